@@ -1,0 +1,29 @@
+"""From a model to its report."""
+
+from __future__ import annotations
+
+from modelviz.graphlib.engine import Engine
+from modelviz.graphlib.gradients import find_cuts
+from modelviz.graphlib.memory import collector_paused
+from modelviz.graphlib.model import Model
+from modelviz.graphlib.report import Report
+
+
+def infer(model: Model) -> Report:
+    with collector_paused():
+        engine = Engine(model)
+        outputs = engine.propagate()
+        ledger = engine.run.ledger
+        failed = {fault.node.id for fault in ledger.faults if fault.diagnostic.severity == "error"}
+        for fault in find_cuts(engine.nodes, outputs, failed):
+            ledger.add(fault)
+        faults = ledger.settled()
+        if failed:
+            from modelviz.graphlib.advice import advise
+
+            faults = advise(engine, faults)
+        diagnostics = [*model.diagnostics, *(fault.diagnostic for fault in faults)]
+        if len(diagnostics) > 1:
+            order = {id: position for position, id in enumerate(engine.nodes)}
+            diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))
+        return Report(model, engine.nodes, outputs, diagnostics)

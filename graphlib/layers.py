@@ -1,0 +1,130 @@
+"""Reads one layer's options, for model files and the builder alike."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from modelviz.graphlib import limits
+from modelviz.graphlib.codes import WARNINGS
+from modelviz.graphlib.declaration import Layer
+from modelviz.graphlib.diagnostics import BadValue, Diagnostic, Location, closest, did_you_mean, listed, quote
+from modelviz.graphlib.op import LAYER_KEYS, REQUIRED, Op, fields_of, is_ignored, our_spelling
+from modelviz.graphlib.options import DEFAULT, NO_STAND_IN, DTypeName, Patterns, as_list, kind_of
+from modelviz.graphlib.scope import Scope
+from modelviz.graphlib.unknown import Unknown
+
+Locate = Callable[[str], Location | None]
+
+
+def bad_option(key: str, bad: BadValue, at: Location | None, code: str = "bad-option") -> Diagnostic:
+    joint = " " if bad.message.startswith(("must", "may")) else ": "
+    return Diagnostic("error", bad.code or code, f"{key}{joint}{bad.message}", help=bad.help, location=at)
+
+
+def unknown_option(owner: str, key: str, choices: list[str], at: Location | None) -> Diagnostic:
+    hint = did_you_mean(key, (*choices, *LAYER_KEYS, "inputs"))
+    if ":" in key:
+        hint = f"put a space after the colon: {key.replace(':', ': ', 1)}"
+    hint = hint or (f"its options are {listed(choices, most=12)}" if choices else "it has no options")
+    return Diagnostic(
+        "error", "unknown-option", f"{owner} has no option {quote(key)}", help=hint, location=at
+    )
+
+
+def read_op(
+    cls: type[Op], given: Mapping[str, Any], scope: Scope, locate: Locate
+) -> tuple[Op, list[Diagnostic]]:
+    """The op with `given` as its options. A bad one is reported, and stood in for where that is safe."""
+    fields = fields_of(cls)
+    options: dict[str, object] = {}
+    problems, usable = [], True
+    for key, value in given.items():
+        name = key if key in fields else our_spelling(cls, key)
+        if name is None:
+            if is_ignored(key):
+                continue
+            problems.append(
+                unknown_option(cls.kind, key, [n for n in fields if n != "param_dtype"], locate(key))
+            )
+            name = closest(key, (name for name in fields if name not in given))
+            if name is None:
+                continue
+        elif name != key and (name in given or name in options):
+            message = f"{key} and {name} are one option, given twice"
+            problems.append(
+                Diagnostic("error", "duplicate-key", message, help=f"keep {name}", location=locate(key))
+            )
+            continue
+        field = fields[name]
+        if scope.resolve(value) in (None, "None") and field.default is not REQUIRED:
+            continue
+        try:
+            options[name] = field.kind.read(value, scope)
+        except BadValue as bad:
+            problems.append(bad_option(key, bad, locate(key)))
+            if field.kind.stand_in is NO_STAND_IN or (
+                field.kind.stand_in is DEFAULT and field.default is REQUIRED
+            ):
+                options[name], usable = None, False
+            elif field.kind.stand_in is not DEFAULT:
+                options[name] = field.kind.stand_in
+    missing = [field for field in fields.values() if field.default is REQUIRED and field.name not in options]
+    if missing and not problems:
+        message = f"{cls.kind} needs {listed(field.name for field in missing)}"
+        help = "; ".join(
+            f"{field.name}: {field.doc[:1].lower()}{field.doc[1:].rstrip('.')}" for field in missing
+        )
+        problems.append(
+            Diagnostic("error", "missing-option", message, help=f"add {help}", location=locate(""))
+        )
+    for field in missing:
+        options[field.name] = field.kind.stand_in
+        usable = usable and field.kind.stand_in not in (NO_STAND_IN, DEFAULT)
+    return cls.made_of(options) if usable else unjudged(cls.kind, "its options can't be read"), problems
+
+
+def unjudged(called: str, reason: str) -> Op:
+    return Unknown.made_of({"called": called, "reason": reason})
+
+
+def with_layer_keys(layer: Layer, given: Mapping[str, Any], scope: Scope, locate: Locate) -> Layer:
+    """`layer` with the keys that any layer may have, except `name` and `inputs`."""
+    changes: dict[str, Any] = {}
+    problems = list(layer.problems)
+    for key, read in _READERS.items():
+        if given.get(key) is not None:
+            try:
+                changes[key] = read(given[key], scope)
+            except BadValue as bad:
+                problems.append(bad_option(key, bad, locate(key)))
+    return layer._replace(problems=problems, **changes)
+
+
+def _repeat(value: object, scope: Scope) -> int:
+    count: int = kind_of(int).read(value, scope)
+    if count < 0:
+        raise BadValue(f"must be at least 0, got {count}")
+    if count > limits.NODES:
+        raise BadValue(f"may be at most {limits.NODES:,}, the limit on a model's nodes", code="limit")
+    return count
+
+
+def _allow(value: object, scope: Scope) -> frozenset[str]:
+    items = as_list(value, scope)
+    codes = frozenset(kind_of(str).read(code, scope) for code in ([value] if items is None else items))
+    for code in sorted(codes.difference(WARNINGS)):
+        hint = did_you_mean(code, WARNINGS) or f"the warnings are {listed(WARNINGS)}; errors can't be allowed"
+        raise BadValue(f"{quote(code)} is not a warning's code", hint)
+    return codes
+
+
+_READERS: dict[str, Callable[[Any, Scope], object]] = {
+    "expect": kind_of(Patterns).read,
+    "repeat": _repeat,
+    "shares": kind_of(str).read,
+    "trainable": kind_of(bool).read,
+    "allow": _allow,
+    "param_dtype": kind_of(DTypeName).read,
+}
+COMMON_KEYS = frozenset(_READERS)

@@ -1,0 +1,94 @@
+"""From a path or an object to a `Model`. A file that is malformed gives a model too: one that says why."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import PurePath
+
+from modelviz.graphlib import limits
+from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean
+from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.memory import collector_paused
+from modelviz.graphlib.model import Model
+
+DOCUMENTS = (".yaml", ".yml", ".json")
+_AS_IT_IS = Request()
+
+
+class NotAModel(Exception):
+    """A YAML or JSON file that was found in a folder, and is something else."""
+
+
+def load(target: object, request: Request = _AS_IT_IS, *, found: bool = False) -> Model:
+    """Raises `ModelvizError` if there is nothing to load, and `NotAModel` only for a file that was `found`."""
+    path, name = split_target(os.fspath(target)) if isinstance(target, str | os.PathLike) else (None, None)
+    try:
+        if path is None:
+            from modelviz.graphlib.load.objects import load_object
+
+            model = load_object(target, request)
+            return model._replace(name=model.name or "model")
+        return _load_file(path, name, request, found)
+    except Malformed as malformed:
+        return Model(
+            PurePath(path or "model").stem, diagnostics=[malformed.diagnostic], path=path, parsed=False
+        )
+    except OSError as error:
+        raise ModelvizError(f"can't read {error.filename or path}: {error.strerror}") from None
+
+
+def split_target(target: str) -> tuple[str, str | None]:
+    """
+    >>> split_target("net.py:Net"), split_target("a:b.yaml")
+    (('net.py', 'Net'), ('a:b.yaml', None))
+    """
+    match = re.fullmatch(r"(.*\.py):(\w+)", target, re.IGNORECASE | re.DOTALL)
+    return (match[1], match[2]) if match else (target, None)
+
+
+def require_path(path: str) -> None:
+    if not os.path.exists(path):
+        folder, name = os.path.split(path)
+        near = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+        hint = did_you_mean(name, near)
+        raise ModelvizError(f"no such file: {path}" + (f"; {hint}" if hint else ""))
+
+
+def _load_file(path: str, name: str | None, request: Request, found: bool) -> Model:
+    require_path(path)
+    suffix = PurePath(path).suffix.lower()
+    if os.path.isdir(path):
+        raise ModelvizError(f"{path} is a folder; name one model file")
+    if suffix == ".py":
+        from modelviz.graphlib.load.python_file import load_python
+
+        return load_python(path, name, request)
+    if suffix not in DOCUMENTS:
+        raise ModelvizError(f"{path} is not a kind of file that modelviz reads: .yaml, .yml, .json or .py")
+    with open(path, "rb") as file:
+        data = file.read(limits.FILE_BYTES + 1)
+    with collector_paused():
+        return _load_document(data, path, request, found)
+
+
+def _load_document(data: bytes, path: str, request: Request, found: bool) -> Model:
+    from modelviz.graphlib.load.document import looks_like_a_model, read_document
+    from modelviz.graphlib.load.syntax import text_of
+    from modelviz.graphlib.load.tree import Tree
+
+    mentions = re.findall(r"\b(?:layers|op)\b", text_of(data)) if found else ["layers"]
+    if not mentions:
+        raise NotAModel
+    try:
+        if len(data) > limits.FILE_BYTES:
+            message = f"the file is larger than {limits.FILE_BYTES // 2**20} MB, the limit for a model file"
+            raise Malformed("limit", message, Location(path))
+        tree = Tree(data, path)
+    except Malformed:
+        if "layers" in mentions:
+            raise
+        raise NotAModel from None
+    if found and not looks_like_a_model(tree.root):
+        raise NotAModel
+    return read_document(tree, request)

@@ -1,0 +1,68 @@
+"""Says why YAML could not be parsed, in terms of what its author most likely did."""
+
+from __future__ import annotations
+
+import json
+import re
+
+import yaml
+
+from modelviz.graphlib.diagnostics import Location, Malformed
+
+_BARE_TEMPLATE = re.compile(r"""(?<!["'\w])[\w?]+\[[^\]]*\]""")
+
+
+def text_of(data: bytes) -> str:
+    """A model file's text, for showing its lines."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def explain(error: Exception, data: bytes, file: str) -> Malformed:
+    mark = getattr(error, "problem_mark", None)
+    if mark is None:
+        return _unreadable(error, data, file)
+    assert isinstance(error, yaml.MarkedYAMLError)
+    lines = re.split(r"\r\n|\r|\n", text_of(data))
+    line = lines[mark.line] if mark.line < len(lines) else ""
+    here = Location(file, mark.line + 1, mark.column + 1, mark.column + 2)
+    problem, context = error.problem or "", error.context or ""
+    template = next((m for m in _BARE_TEMPLATE.finditer(line) if m.start() <= mark.column <= m.end()), None)
+    if template and "flow" in context:
+        at = Location(file, mark.line + 1, template.start() + 1, template.end() + 1)
+        return Malformed("syntax", "a template inside { } or [ ] needs quotes", at, f'write "{template[0]}"')
+    if "\t" in line[: mark.column + 1] and "flow" not in context:
+        return Malformed("syntax", "YAML doesn't allow tabs for indentation", here, "indent with spaces")
+    opened = error.context_mark
+    if opened and ("flow" in context or "quoted" in context) and opened.line < mark.line:
+        bracket = "quote" if "quoted" in context else "{" if "mapping" in context else "["
+        message = f"the {bracket} on line {opened.line + 1} is never closed, or a comma is missing"
+        last = min(mark.line, len(lines) - 1 - (not lines[-1].strip()))
+        at = (
+            here
+            if file.lower().endswith(".json") and last == mark.line
+            else Location(file, opened.line + 1, opened.column + 1)
+        )
+        return Malformed("syntax", message, at)
+    hint = None
+    if "mapping values are not allowed" in problem:
+        hint = "start each key on its own line, or write the layer as {op: dense, units: 8}"
+    elif "block" in context:
+        hint = "check this line's indentation against the lines above"
+    elif "simple key" in context and opened:
+        here, hint = (
+            Location(file, opened.line + 1, opened.column + 1),
+            "write key: value, with a space after the colon",
+        )
+    language = "JSON" if file.lower().endswith(".json") else "YAML"
+    return Malformed("syntax", f"this is not valid {language}: {problem}", here, hint)
+
+
+def _unreadable(error: Exception, data: bytes, file: str) -> Malformed:
+    position = getattr(error, "position", 0)
+    at = Location(file, text_of(data[:position]).count("\n") + 1)
+    if "control characters" in str(error):
+        return Malformed(
+            "encoding", "the file holds a control character", at, "is it a text file? Save it as UTF-8"
+        )
+    message = "the file is not valid UTF-8; it may be Latin-1 or Windows-1252"
+    return Malformed("encoding", message, at, "save it as UTF-8")

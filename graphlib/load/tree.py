@@ -1,0 +1,189 @@
+"""Reads YAML or JSON into maps and lists that remember where each entry stood.
+
+Scalars stay text, or None for a null. What `no`, `010` or `1e-5` means is for the option's type to say.
+The tree is built from the C parser's events, which is ten times faster than `yaml.compose`.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+import yaml
+
+from modelviz.graphlib import limits
+from modelviz.graphlib.diagnostics import Diagnostic, Location, Malformed, quote
+from modelviz.graphlib.load.syntax import explain
+
+_NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
+_SURROGATES = re.compile(rb"(?<!\\)\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)
+
+
+class Quoted(str):
+    """Text in quotes that would otherwise be a number."""
+
+    __slots__ = ()
+
+
+def _span(file: str, start: Any, end: Any) -> Location:
+    return Location(
+        file, start.line + 1, start.column + 1, end.column + 1 if end.line == start.line else None
+    )
+
+
+class Map(dict[str, Any]):
+    __slots__ = ("file", "start", "end", "marks", "faulty")
+    file: str
+    start: Any
+    end: Any
+    marks: dict[str, tuple[Any, Any, Any]]
+    """For each key: where it starts, and where its value starts and ends."""
+    faulty: bool
+    """One of its keys came twice."""
+
+    @property
+    def location(self) -> Location:
+        return _span(self.file, self.start, self.end)
+
+    def locate(self, key: str) -> Location | None:
+        """A key with its value."""
+        return _span(self.file, *self.marks[key][::2]) if key in self.marks else None
+
+    def locate_value(self, key: str) -> Location:
+        return _span(self.file, *self.marks[key][1:]) if key in self.marks else self.location
+
+    def near(self, key: str) -> Location:
+        return self.locate(key) or self.location
+
+
+class Seq(list[Any]):
+    __slots__ = ("file", "start", "marks")
+    file: str
+    start: Any
+    marks: list[tuple[Any, Any]]
+
+    def locate(self, index: int) -> Location:
+        return _span(self.file, *self.marks[index])
+
+
+class Tree:
+    """One file's content. `problems` are faults that still leave a tree."""
+
+    def __init__(self, data: bytes, file: str) -> None:
+        self.file = file
+        self.problems: list[Diagnostic] = []
+        self.anchor_keys: set[str] = set()
+        """The top-level keys under which an anchor is defined."""
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._values = self._aliased = 0
+        if file.lower().endswith(".json"):  # JSON writes some characters as pairs, which YAML refuses
+            data = _SURROGATES.sub(lambda pair: b"\\U%08x" % ord(json.loads(b'"%b"' % pair[0])), data)
+        self._parser: Any = yaml.CBaseLoader(data)
+        try:
+            self.root = self._document()
+        except (yaml.YAMLError, UnicodeError) as error:
+            raise explain(error, data, file) from None
+
+    def _document(self) -> Any:
+        root = None
+        while not isinstance(event := self._parser.get_event(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.NodeEvent):
+                value, _ = self._value(event, 0, False)
+                if root is not None and value is not None:
+                    raise self._refusal(
+                        "the file holds more than one YAML document", event, "keep one model a file"
+                    )
+                root = root if value is None else value
+        return root
+
+    def _value(self, event: Any, depth: int, in_flow: bool) -> tuple[Any, Any]:
+        """The value that starts with `event`, and where it ends."""
+        kind, before = type(event), self._values
+        self._values += 1
+        if kind is yaml.AliasEvent:
+            return self._alias(event), event.end_mark
+        if event.tag and not _TAG.fullmatch(event.tag):
+            raise self._refusal(f"model files have no tag {quote(event.tag)}", event, "write the value out")
+        value: Any
+        if kind is yaml.ScalarEvent:
+            value, end = event.value, event.end_mark
+            if event.style:
+                value = Quoted(value) if value[:1] in "+-.0123456789" else value
+            elif value in _NULLS:
+                value = None
+            elif in_flow and "(" in value and value.count("(") > value.count(")"):
+                message = f"inside {{ }} or [ ], a comma ends the value, so YAML reads only {quote(value)}"
+                raise self._refusal(message, event, "write a list as [3, 3], or put the value in quotes")
+        elif depth >= limits.NESTING:
+            message = f"lists and maps are nested more than {limits.NESTING} deep, which is the limit"
+            raise self._refusal(message, event, code="limit")
+        else:
+            value, end = (self._map if kind is yaml.MappingStartEvent else self._seq)(event, depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._values - before
+        return value, end
+
+    def _seq(self, opening: Any, depth: int) -> tuple[Any, Any]:
+        items = Seq()
+        items.file, items.start, items.marks = self.file, opening.start_mark, []
+        next_event, flow, end = self._parser.get_event, opening.flow_style, opening.end_mark
+        while type(event := next_event()) is not yaml.SequenceEndEvent:
+            value, end = self._value(event, depth, flow)
+            items.append(value)
+            items.marks.append((event.start_mark, end))
+        return items, event.end_mark if flow else end
+
+    def _map(self, opening: Any, depth: int) -> tuple[Any, Any]:
+        entries = Map()
+        entries.file, entries.start, entries.marks, entries.faulty = self.file, opening.start_mark, {}, False
+        next_event, flow, end = self._parser.get_event, opening.flow_style, opening.end_mark
+        merged = []
+        while type(event := next_event()) is not yaml.MappingEndEvent:
+            if type(event) is not yaml.ScalarEvent or not event.value:
+                hint = 'if it is a ? in a list, put it in quotes: "?"'
+                raise self._refusal("a key must be a name or a number", event, hint)
+            key, anchors, first = event.value, len(self._anchors), next_event()
+            value, end = self._value(first, depth, flow)
+            if key == "<<" and not event.style:
+                merged += value if isinstance(value, list) else [value]
+            elif key in entries:
+                self._duplicate(entries, key, _span(self.file, event.start_mark, end))
+            else:
+                entries[key] = value
+                entries.marks[key] = event.start_mark, first.start_mark, end
+                if depth == 1 and len(self._anchors) > anchors:
+                    self.anchor_keys.add(key)
+        entries.end = event.end_mark if flow else end
+        for source in merged:
+            if not isinstance(source, Map):
+                raise self._refusal("<< merges maps, and nothing else", opening, "write <<: *anchor")
+            for key in source:
+                entries.setdefault(key, source[key])
+                entries.marks.setdefault(key, source.marks[key])
+        return entries, entries.end
+
+    def _alias(self, event: Any) -> Any:
+        if event.anchor not in self._anchors:
+            message = f"the alias *{event.anchor} has no finished anchor before it"
+            raise self._refusal(message, event, f"mark a value with &{event.anchor} first")
+        value, count = self._anchors[event.anchor]
+        self._values += count
+        self._aliased += count
+        if self._aliased > limits.ALIASED_VALUES:
+            message = f"the aliases stand for more than {limits.ALIASED_VALUES:,} values, which is the limit"
+            raise self._refusal(message, event, "use a block and repeat", "limit")
+        return value
+
+    def _duplicate(self, entries: Map, key: str, at: Location) -> None:
+        entries.faulty = True
+        first = entries.near(key)
+        hint = "start each layer with '- '" if key == "op" else "remove one of the two"
+        message = f"the key {quote(key)} comes twice, first on line {first.line}"
+        self.problems.append(
+            Diagnostic("error", "duplicate-key", message, None, hint, at, None, first, "first here")
+        )
+
+    def _refusal(self, message: str, event: Any, help: str | None = None, code: str = "syntax") -> Malformed:
+        return Malformed(code, message, _span(self.file, event.start_mark, event.end_mark), help)

@@ -1,0 +1,90 @@
+"""Runs a user's Python, and turns whatever it raises into a diagnostic on their line."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+
+from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean
+
+
+@contextmanager
+def user_code(path: str) -> Iterator[None]:
+    """While the file at `path` runs: its neighbours can be imported, and it prints to standard error."""
+    folder = os.path.dirname(os.path.abspath(path))
+    loaded, bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, folder)
+    sys.dont_write_bytecode = True
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except (Malformed, ModelvizError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise as_malformed(error, path) from None
+    finally:
+        sys.dont_write_bytecode = bytecode
+        if folder in sys.path:
+            sys.path.remove(folder)
+        for name in set(sys.modules) - loaded:  # the next file may have other neighbours of the same names
+            if is_users(vars(sys.modules[name]).get("__file__") or "", folder):
+                del sys.modules[name]
+
+
+def run_file(path: str) -> types.ModuleType:
+    """Run the file as a module. Its `if __name__ == "__main__"` part stays idle."""
+    module = types.ModuleType("_modelviz_target")
+    module.__file__ = os.path.abspath(path)
+    sys.modules[module.__name__] = module
+    with open(path, "rb") as file:
+        code = compile(file.read(), path, "exec", dont_inherit=True)
+    exec(code, vars(module))
+    return module
+
+
+def is_users(file: str, folder: str) -> bool:
+    """Whether `file` is the user's own code under `folder`, as opposed to an installed package."""
+    if not file or file.startswith("<"):
+        return False
+    file = os.path.abspath(file)
+    ours = os.path.realpath(file).startswith(_OUR_FOLDERS)
+    return (
+        file.startswith(folder.rstrip(os.sep) + os.sep)
+        and "-packages" not in file[len(folder) :]
+        and not ours
+    )
+
+
+_OUR_FOLDERS = (
+    os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep,
+    os.path.dirname(os.__file__),
+)
+
+
+def as_malformed(error: BaseException, path: str) -> Malformed:
+    if isinstance(error, SyntaxError):
+        at = Location(error.filename or path, error.lineno, error.offset)
+        return Malformed("python", f"{type(error).__name__}: {error.msg}", at)
+    folder = os.path.dirname(os.path.abspath(path))
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if is_users(frame.filename, folder)
+    ]
+    at = Location(path)
+    if frames:
+        frame = frames[-1]
+        end = frame.end_colno + 1 if frame.end_colno and frame.end_lineno == frame.lineno else None
+        at = Location(frame.filename, frame.lineno, (frame.colno or 0) + 1, end)
+    message, _, hint = str(error).partition("; did you mean ")
+    help = hint and f"did you mean {hint}"
+    if isinstance(error, SystemExit):
+        message, help = "the file exits as it is loaded", 'put its script under if __name__ == "__main__"'
+    elif isinstance(error, AttributeError) and error.name:
+        help = did_you_mean(error.name, dir(error.obj)) or ""
+    elif isinstance(error, NameError) and error.name:
+        *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
+        help = did_you_mean(error.name, (*innermost.f_locals, *innermost.f_globals)) or ""
+    return Malformed("python", f"{type(error).__name__}: {message}", at, help or getattr(error, "help", None))

@@ -1,0 +1,45 @@
+"""Works out a model's or a block's vars, which may be written in terms of each other."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+
+from modelviz.graphlib.diagnostics import BadValue, Malformed, quote
+from modelviz.graphlib.load.tree import Map
+from modelviz.graphlib.scope import Scope
+
+
+def open_scope(outer: Scope, written: Map, given: Mapping[str, object]) -> Scope:
+    """`outer`, with the vars in `written`. Those in `given` are already worked out, and win."""
+    values = dict(given)
+    scope = Scope(ChainMap(values, dict(outer.values)), outer.axis_names)
+    for root in written:
+        path = {} if root in values else {root: _words(written[root])}
+        while path:
+            name = next(reversed(path))
+            needed = next((w for w in path[name] if w in written and w not in values and w != name), None)
+            if needed in path:
+                message = f"the var {quote(needed)} is defined in terms of itself, through {quote(name)}"
+                raise Malformed("cycle", message, written.near(name))
+            if needed is not None:
+                path[needed] = _words(written[needed])
+                continue
+            del path[name]
+            try:
+                values[name] = scope.work_out(written[name])
+            except BadValue as bad:
+                raise Malformed(
+                    bad.code or "bad-option", f"{name}: {bad.message}", written.near(name), bad.help
+                ) from None
+    return Scope({**outer.values, **values}, outer.axis_names)
+
+
+def _words(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+        yield from re.findall(r"\w+", value)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item)

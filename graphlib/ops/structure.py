@@ -1,0 +1,160 @@
+"""Ops that steer values and gradients, and the way out for a layer that we lack."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Annotated, cast
+
+from modelviz.graphlib import sizes
+from modelviz.graphlib.check import LOST, Check
+from modelviz.graphlib.diagnostics import counted
+from modelviz.graphlib.expect import hold_to, line_up
+from modelviz.graphlib.faults import locate
+from modelviz.graphlib.model import Expectation, Ref
+from modelviz.graphlib.op import Op
+from modelviz.graphlib.options import (
+    Natural,
+    Patterns,
+    Templates,
+    kind_of,
+)
+from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.rules.typing import result_dtype
+from modelviz.graphlib.scope import NO_VARS
+from modelviz.graphlib.sizes import Size
+from modelviz.graphlib.templates import Pattern
+from modelviz.graphlib.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor
+
+
+class StopGrad(Op):
+    """Cut the gradient on purpose, so that `no-gradient` stays quiet."""
+
+    cuts_on_purpose = True
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return c.output(x.dims, x.dtype, (), x.value)
+
+
+class CustomGrad(Op):
+    """Give `x`, and send its gradient straight to the further inputs, whatever lies between."""
+
+    least_inputs = 2
+    sample = ("f32[batch, 8]", "f32[batch, 8]")
+
+    def infer(self, c: Check, x: Tensor, *reached: Tensor) -> Tensor:
+        return c.output(x.dims, x.dtype)
+
+
+class Optional(Op):
+    """Mark a value as one that may be missing, as an input with `optional: true` is."""
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return c.output(x.dims, x.dtype, value=x.value)._replace(optional=True)
+
+
+class OrElse(Op):
+    """`x` if it is there, and otherwise `default`. Where the two differ, the result is unknown."""
+
+    sample = ("f32[batch, 8]", "f32[batch, 8]")
+
+    def infer(self, c: Check, x: Tensor, default: Tensor) -> Tensor:
+        if not x.optional:
+            return c.output(x.dims, x.dtype)._replace(optional=False)
+        dims = None
+        if x.rank == default.rank and x.rank is not None:
+            dims = [a if a.size == b.size else ANY for a, b in zip(x.dims, default.dims)]
+        return c.output(dims, x.dtype if x.dtype == default.dtype else None)._replace(
+            optional=default.optional
+        )
+
+
+class Cond(Op):
+    """One of two values, chosen by a scalar truth value. The two must broadcast together."""
+
+    sample = ("u8[]", "f32[batch, 8]", "f32[batch, 8]")
+
+    def infer(self, c: Check, predicate: Tensor, on_true: Tensor, on_false: Tensor) -> Tensor:
+        if predicate.rank:
+            hint = "reduce it with all or any; to choose for each element, use select"
+            c.error("rank", f"the predicate must be a scalar, got {predicate}", hint, rank_of=predicate)
+        if predicate.dtype not in (None, "bool", c.policy.truth):
+            message = f"the predicate must be {c.policy.truth}, got {predicate.dtype}"
+            c.error(
+                "dtype", message, "compare it with something", dtype_of=predicate, wanted=[c.policy.truth]
+            )
+        dims = shapes.broadcast(c, on_true.dims, on_false.dims, what="the branches ")
+        return c.output(dims, result_dtype(c, on_true, on_false), [on_true, on_false])
+
+
+class Container(Op):
+    """Pass several values on together. `pair.1` is the second input of the layer `pair`."""
+
+    sample = ("f32[batch, 8]", "i32[batch]")
+
+    def infer(self, c: Check, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(c.output(x.dims, x.dtype, [x], x.value) for x in inputs)
+
+
+class Custom(Op):
+    """A layer that modelviz lacks, described by its templates. The names in `takes` bind to what arrives.
+
+    Without `gives` nothing is known of its output, and it counts as unchecked.
+
+    >>> preview(Custom(takes="f32[b, n, d]", gives="f32[b, 2*d]"), "f32[batch, seq, 64]")
+    f32[batch, 128]
+    """
+
+    least_inputs = 0
+
+    _: KW_ONLY
+    takes: Annotated[Patterns | None, "A template for each input; by default it takes anything."] = None
+    gives: Annotated[Templates | None, "A template for each output."] = None
+    parameters: Annotated[Natural, "How many trainable scalars it has."] = 0
+
+    def describe(self) -> str:
+        return ""
+
+    def output_count(self) -> int:
+        return len(kind_of(Templates).read(self.gives, NO_VARS)) if self.gives else 1
+
+    def infer(self, c: Check, *inputs: Tensor) -> tuple[Tensor, ...]:
+        takes, gives = cast(Sequence[Pattern], self.takes or ()), cast(Sequence[Tensor], self.gives or ())
+        if takes and len(takes) != len(inputs):
+            c.error(
+                "input-count",
+                f"takes lists {counted(len(takes), 'input')}, got {len(inputs)}",
+                option="takes",
+            )
+        bound = {name: LOST for pattern in takes for dim in pattern.dims for name in sizes.names_in(dim.size)}
+        leading: Dims = UNRANKED
+        for pattern, x in reversed(list(zip(takes, inputs))):
+            pairs, run = line_up(pattern, x)
+            bound.update(
+                {name: x.dims[axis] for axis, dim in pairs or () if (name := sizes.name_of(dim.size))}
+            )
+            leading = run if run is not None else leading
+
+        def fill(dim: Dim) -> Dim:
+            if dim is REST or str(dim.size) in bound:
+                return dim if dim is REST else bound[str(dim.size)]._replace(name=dim.name)
+            return c.derived(size(dim.size), filter(None, map(bound.get, sizes.names_in(dim.size))))._replace(
+                name=dim.name
+            )
+
+        def size(written: Size) -> Size:
+            names = sizes.names_in(written)
+            return sizes.substitute(written, {n: bound[n].size if n in bound else c.size(n) for n in names})
+
+        for slot, (pattern, x) in enumerate(zip(takes, inputs)):
+            subject = "the input" if len(takes) == 1 else f"input {slot}"
+            hold_to(c, x, Expectation(Ref(""), pattern, locate(c.node, "takes"), subject), size)
+        if self.parameters != 0:
+            c.param("weights", size(kind_of(Natural).read(self.parameters, NO_VARS)))
+        if not gives:
+            c.unchecked = "it has no gives"
+            return (c.output(None, None),)
+        return tuple(
+            c.output([each for dim in x.dims for each in (leading if dim is REST else [fill(dim)])], x.dtype)
+            for x in gives
+        )

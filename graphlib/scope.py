@@ -1,0 +1,69 @@
+"""The vars that a layer's options can see."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from modelviz.graphlib import limits, sizes
+from modelviz.graphlib.diagnostics import BadValue, quote
+from modelviz.graphlib.expressions import Number, evaluate
+from modelviz.graphlib.sizes import Expr
+
+_LIST_ITEMS = 10_000
+
+
+class Scope:
+    """Vars by name, already worked out. A name that is no var is an input's size."""
+
+    def __init__(self, values: Mapping[str, object], axis_names: Collection[str] = ()) -> None:
+        self.values = values
+        self.axis_names = axis_names
+
+    def resolve(self, value: object) -> object:
+        """The var that `value` names, or else `value`."""
+        return self.values.get(value, value) if isinstance(value, str) else value
+
+    def number(self, name: str) -> Number:
+        if name not in self.values:
+            return sizes.symbol(name)
+        value = self.values[name]
+        if isinstance(value, str):
+            return evaluate(value)
+        if isinstance(value, bool) or not isinstance(value, int | float | Expr):
+            raise BadValue(f"the var {quote(name)} is {quote(value)}, not a number")
+        return value
+
+    def work_out(self, value: object, depth: int = 0) -> object:
+        """`value` with the vars in it replaced, so that it means the same in any other scope."""
+        if isinstance(value, list | tuple):
+            items = [self.work_out(item, depth + 1) for item in value]
+            if depth == 0 and _longer_than(items, _LIST_ITEMS):
+                raise BadValue(f"a var's list may have at most {_LIST_ITEMS:,} items", code="limit")
+            return items
+        if not isinstance(value, str) or value in self.values:
+            return self.resolve(value)
+        used = []
+
+        def lookup(name: str) -> Number:
+            used.append(name in self.values)
+            return self.number(name)
+
+        with suppress(BadValue):  # then it is text, and whoever needs a number says what is wrong with it
+            number = evaluate(value, lookup)
+            return number if any(used) or not used else value
+        return value
+
+
+NO_VARS = Scope({})
+
+
+def _longer_than(items: list[object], limit: int) -> bool:
+    pending = [(items, 0)]
+    while pending:
+        items, depth = pending.pop()
+        limit -= len(items)
+        if limit < 0 or depth > limits.NESTING:
+            return True
+        pending += [(item, depth + 1) for item in items if isinstance(item, list)]
+    return False

@@ -1,0 +1,138 @@
+"""The public functions and results. They are thin: what they promise is kept apart from how it is done."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from modelviz.graphlib import model as core
+from modelviz.graphlib import report as findings
+from modelviz.graphlib.builder import Outputs, build
+from modelviz.graphlib.diagnostics import Diagnostic
+from modelviz.graphlib.infer import infer
+from modelviz.graphlib.inputs import read_overrides
+from modelviz.graphlib.load import load as load_target
+from modelviz.graphlib.load.objects import Holder
+from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.templates import TemplateLike
+from modelviz.graphlib.tensor import Tensor
+
+if TYPE_CHECKING:
+    import networkx
+
+
+class Model(Holder):
+    """The layers that lead to `outputs`: one value, a list of them, or a dict that names them.
+
+    A shape or dtype fault doesn't raise here. `check` reports it and `draw` shows it.
+    """
+
+    def __init__(
+        self,
+        outputs: Outputs,
+        *,
+        name: str | None = None,
+        framework: Literal["nx", "torch", "keras"] = "nx",
+        channels: Literal["first", "last"] | None = None,
+        param_dtype: str = "f32",
+    ) -> None:
+        self._model = build(outputs, name or "", framework, channels, param_dtype)
+
+    @property
+    def name(self) -> str:
+        return self._model.name or "model"
+
+    def __repr__(self) -> str:
+        return f"<modelviz.Model {self.name}: {len(self._model.nodes):,} nodes>"
+
+
+class Template:
+    """A dtype and a shape. It prints as `f32[batch, 8]`, and equals that text."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._text = str(tensor)
+        self.dtype: str | None = tensor.dtype
+        self.shape: tuple[int | str | None, ...] | None = None
+        """Each size is a number, an expression of names, or None. None itself if the rank is unknown."""
+        self.axes: tuple[str | None, ...] | None = None
+        if tensor.shape is not None:
+            self.shape = tuple(map(findings.plain, tensor.shape))
+            self.axes = tuple(dim.name for dim in tensor.dims)
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Template | str) and self._text == str(other)
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
+
+class Report:
+    """What `check` found."""
+
+    def __init__(self, report: findings.Report) -> None:
+        self._report = report
+        self.ok: bool = report.ok
+        """Whether there is no error."""
+        self.diagnostics: list[Diagnostic] = list(report.diagnostics)
+        self.outputs: dict[str, Template] = {
+            output.name: Template(output.tensor) for output in report.outputs
+        }
+        self.parameters: int | str | None = findings.plain(report.parameters)
+        """Trainable scalars, shared ones once."""
+        self.unchecked: list[str] = report.unchecked
+        """The ids of the nodes that could not be judged."""
+
+    @cached_property
+    def graph(self) -> networkx.DiGraph[str]:
+        """Nodes by id, each with `op`, `outputs` and `parameters`. Each edge has the `template` it carries."""
+        return self._report.graph()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The model's entry in the JSON report."""
+        from modelviz.render.reports.json import model_entry
+
+        return model_entry(self._report)
+
+    def __repr__(self) -> str:
+        from modelviz.render.reports.text import plain_text
+
+        return plain_text(self._report)
+
+
+def load(
+    path: str | os.PathLike[str],
+    *,
+    inputs: Mapping[str, TemplateLike] | None = None,
+    vars: Mapping[str, object] | None = None,
+) -> Model:
+    """The model in a file. A malformed one loads too, and `check` says what is wrong with it.
+
+    Raises `ModelvizError` if there is no such file, or `inputs` or `vars` don't fit it.
+    """
+    model = Model.__new__(Model)
+    model._model = _load(path, inputs, vars)
+    return model
+
+
+def check(
+    model: object,
+    inputs: Mapping[str, TemplateLike] | None = None,
+    *,
+    vars: Mapping[str, object] | None = None,
+) -> Report:
+    """Infer every template of `model`: a `Model`, a path, a `torch.nn.Module`, a Keras model or an ONNX proto.
+
+    `inputs` gives templates in place of the model's own, and `vars` overrides a model file's vars.
+    """
+    return Report(infer(_load(model, inputs, vars)))
+
+
+def _load(
+    model: object, inputs: Mapping[str, TemplateLike] | None, vars: Mapping[str, object] | None
+) -> core.Model:
+    return load_target(model, Request(read_overrides(inputs or {}), vars or {}))
