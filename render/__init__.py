@@ -1,0 +1,1 @@
+"""Presents a report: as pictures, tables and machine-readable formats."""

@@ -1,0 +1,160 @@
+"""Diagnostics for a terminal, in the manner of rustc: the message, the marked source, and help."""
+
+from __future__ import annotations
+
+import re
+import tokenize
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from modelviz.graphlib import limits
+from modelviz.graphlib.diagnostics import Diagnostic, Location, counted, listed
+from modelviz.graphlib.load import DOCUMENTS
+from modelviz.graphlib.load.syntax import text_of
+from modelviz.graphlib.report import Report
+
+Styled: TypeAlias = list[tuple[str, str]]
+"""Pieces of text, each with its rich style. Nothing in the text is ever read as markup."""
+
+COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
+_GUTTER = "bold blue"
+_WIDTH = 100
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: object) -> str:
+    """`text` on one line, with anything that a terminal would act on spelt out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def headline(diagnostic: Diagnostic) -> str:
+    return f"{diagnostic.node}: {diagnostic.message}" if diagnostic.node else diagnostic.message
+
+
+def plain_text(report: Report) -> str:
+    return "".join(text for text, _ in (*diagnostics_text(report), *verdict([report]))).rstrip()
+
+
+def diagnostics_text(report: Report) -> Styled:
+    sources = _Sources()
+    return [piece for diagnostic in report.diagnostics for piece in _diagnostic(diagnostic, sources)]
+
+
+def verdict(reports: Sequence[Report], skipped: int = 0) -> Styled:
+    """The closing lines. Unchecked nodes are counted, so that a run that checked nothing is no pass."""
+    lines: Styled = []
+    unchecked = 0
+    for report in reports:
+        ids = report.unchecked
+        unchecked += len(ids)
+        if ids:
+            reasons = (f"{id} ({report.nodes[id].result.unchecked})" for id in ids)
+            where = report.model.path or report.model.name
+            lines += [
+                ("unchecked", COLOURS["note"]),
+                (printable(f" in {where}: {listed(reasons, most=3)}") + "\n", ""),
+            ]
+    counts = Counter(diagnostic.severity for report in reports for diagnostic in report.diagnostics)
+    parts = [counted(counts["error"], "error") if counts["error"] else "no errors"]
+    parts += [counted(counts["warning"], "warning")] * bool(counts["warning"])
+    parts += [counted(unchecked, "unchecked node")] * bool(unchecked)
+    subject = (
+        printable(reports[0].model.path or reports[0].model.name)
+        if len(reports) == 1
+        else counted(len(reports), "model")
+    )
+    style = COLOURS["error"] if counts["error"] else COLOURS["warning"] if parts[1:] else "bold green"
+    detail = f" ({counted(skipped, 'other file')} skipped)" if skipped else ""
+    if len(reports) == 1 and not counts["error"] and reports[0].outputs:
+        detail = f"; gives {listed((output.tensor for output in reports[0].outputs), most=3)}{detail}"
+    return [*lines, (f"{subject}: ", ""), (", ".join(parts), style), (printable(detail) + "\n", "")]
+
+
+class _Sources:
+    def __init__(self) -> None:
+        self._lines: dict[str, list[str]] = {}
+
+    def line(self, at: Location | None) -> str | None:
+        if at is None or not at.line:
+            return None
+        if at.file not in self._lines:
+            self._lines[at.file] = re.split(r"\r\n|\r|\n", _read(Path(at.file)))
+        lines = self._lines[at.file]
+        return lines[at.line - 1] if at.line <= len(lines) and lines != [""] else None
+
+
+def _read(path: Path) -> str:
+    try:
+        if not path.is_file() or path.stat().st_size > limits.FILE_BYTES:
+            return ""
+        if path.suffix.lower() in DOCUMENTS:
+            return text_of(path.read_bytes())
+        with tokenize.open(path) as file:
+            return file.read()
+    except (OSError, SyntaxError, UnicodeError):
+        return ""
+
+
+def _diagnostic(diagnostic: Diagnostic, sources: _Sources) -> Iterator[tuple[str, str]]:
+    colour, at, origin = COLOURS[diagnostic.severity], diagnostic.location, diagnostic.origin_location
+    yield f"{diagnostic.severity}[{diagnostic.code}]", colour
+    yield f": {printable(headline(diagnostic))}\n", "bold"
+    marks = [(at, "^", "", colour)] if at and sources.line(at) is not None else []
+    notes = list(diagnostic.notes)
+    if (
+        marks
+        and at
+        and origin
+        and origin != at
+        and origin.file == at.file
+        and sources.line(origin) is not None
+    ):
+        marks.append((origin, "-", diagnostic.label or "", _GUTTER))
+    elif diagnostic.origin:
+        where = f" ({_place(origin)})" if origin and origin.line and origin != at else ""
+        notes.insert(0, (diagnostic.label or "it comes from here").replace("here", diagnostic.origin) + where)
+    margin = " " * max((len(str(mark[0].line)) for mark in marks), default=1)
+    if at:
+        yield f"{margin}--> ", _GUTTER
+        yield f"{printable(_place(at))}\n", ""
+    previous = None
+    for place, sign, label, style in sorted(marks, key=lambda mark: (mark[0].line, mark[0].column or 0)):
+        assert place.line
+        shown, indent, length = _excerpt(sources.line(place) or "", place)
+        if previous is None or place.line > previous[0] + 1:
+            yield (f"{margin} |\n" if previous is None else "...\n"), _GUTTER
+        if (place.line, shown) != previous:
+            yield f"{place.line:>{len(margin)}} | ", _GUTTER
+            yield f"{shown}\n", ""
+        yield f"{margin} | ", _GUTTER
+        yield f"{' ' * indent}{sign * length} {printable(label)}".rstrip() + "\n", style
+        previous = place.line, shown
+    for kind, text in (*(("note", note) for note in notes), ("help", diagnostic.help)):
+        if text:
+            yield f"{margin} = ", _GUTTER
+            yield kind, "bold"
+            yield f": {printable(text)}\n", ""
+    yield "\n", ""
+
+
+def _place(at: Location) -> str:
+    return ":".join(str(part) for part in at[:3] if part)
+
+
+def _excerpt(line: str, at: Location) -> tuple[str, int, int]:
+    """The part of `line` to show, and the columns before and under its mark."""
+    start = at.column - 1 if at.column else len(line) - len(line.lstrip())
+    stop = at.end_column - 1 if at.end_column else len(line.rstrip())
+    before, marked, after = line[:start], line[start:stop], line[stop : stop + _WIDTH].rstrip()
+    if len(before) + len(marked) + len(after) > _WIDTH + 20:
+        before = before if len(before) <= 30 else "..." + before[-27:]
+        marked, after = marked[: _WIDTH - 30], "..."
+    before, marked, after = (printable(part.replace("\t", "    ")) for part in (before, marked, after))
+    return before + marked + after, _columns(before), max(_columns(marked), 1)
+
+
+def _columns(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

@@ -1,0 +1,7 @@
+name: bigram
+inputs:
+  sequence: u32[4, 8]
+layers:
+  - op: embedding
+    vocab_size: 65
+    embedding_size: 65
