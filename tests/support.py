@@ -1,0 +1,68 @@
+"""What the tests have in common."""
+
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from modelviz.cli.main import modelviz
+from modelviz.graphlib.infer import infer
+from modelviz.graphlib.inputs import read_overrides
+from modelviz.graphlib.load import load
+from modelviz.graphlib.load.document import read_document
+from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.load.tree import Tree
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "samples"
+NODE_MODULES = ROOT / "tests/tools/node_modules"
+
+
+def cli(*arguments):
+    """Run a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+    return CliRunner().invoke(modelviz, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def process(*arguments, **options):
+    """Run a command as users do, in a process of its own."""
+    command = [str(Path(sys.executable).with_name("modelviz")), *map(str, arguments)]
+    return subprocess.run(command, **{"capture_output": True, "text": True, "timeout": 300, **options})
+
+
+def report_of(target, inputs=None, vars=None):
+    """The engine's report on a path or an object."""
+    return infer(load(target, Request(read_overrides(inputs or {}), vars or {})))
+
+
+def report_of_text(text, inputs=None, vars=None):
+    """The engine's report on a model file's text."""
+    tree = Tree(textwrap.dedent(text).lstrip("\n").encode(), "model.yaml")
+    return infer(read_document(tree, Request(read_overrides(inputs or {}), vars or {})))
+
+
+def lacking(what):
+    """Skip for want of `what`. CI has everything, so there it is a failure."""
+    if os.environ.get("MODELVIZ_ALL_TESTS"):
+        pytest.fail(f"{what} is not installed")
+    pytest.skip(f"needs {what}", allow_module_level=True)
+
+
+def need_module(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        return lacking(name)
+
+
+def need_program(name):
+    return shutil.which(name) or lacking(name)
+
+
+def need_npm(package):
+    return NODE_MODULES / package if (NODE_MODULES / package).exists() else lacking(f"{package} from npm")
