@@ -209,7 +209,11 @@ def is_ignored(key: str) -> bool:
 
 def our_spelling(cls: type[_Options], key: str) -> str | None:
     """The option of `cls` that another library calls `key`."""
-    return next((ours for ours in _layout(cls)[1] if key in _SPELLINGS.get(ours, "").split()), None)
+    return next((ours for ours in _layout(cls)[1] if key in other_spellings(ours)), None)
+
+
+def other_spellings(option: str) -> list[str]:
+    return _SPELLINGS.get(option, "").split()
 
 
 @_once_for_each_class

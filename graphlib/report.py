@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from modelviz.graphlib import dtypes, sizes
+from modelviz.graphlib import sizes
 from modelviz.graphlib.diagnostics import Diagnostic
 from modelviz.graphlib.dtypes import DType
 from modelviz.graphlib.model import Model, Node
@@ -110,11 +110,3 @@ class Report(NamedTuple):
 def plain(size: Size) -> int | str | None:
     """A size as the outside world sees it: a number, an expression's text, or None."""
     return size if isinstance(size, int) else None if size is UNKNOWN else size.text
-
-
-def bytes_of(arrays: Iterable[tuple[DType, Size]]) -> Size:
-    """The memory of arrays, each given as its dtype and its number of elements."""
-    return sizes.total(
-        sizes.ceil_divide(elements * dtypes.BITS[dtype], 8) if dtype in dtypes.BITS else UNKNOWN
-        for dtype, elements in arrays
-    )

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
+from contextlib import suppress
 from pathlib import PurePath
 
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean
+from modelviz.graphlib.load.objects import load_object, refuse_vars
 from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.load.syntax import text_of
 from modelviz.graphlib.memory import collector_paused
 from modelviz.graphlib.model import Model
 
@@ -25,8 +29,6 @@ def load(target: object, request: Request = _AS_IT_IS, *, found: bool = False) -
     path, name = split_target(os.fspath(target)) if isinstance(target, str | os.PathLike) else (None, None)
     try:
         if path is None:
-            from modelviz.graphlib.load.objects import load_object
-
             model = load_object(target, request)
             return model._replace(name=model.name or "model")
         return _load_file(path, name, request, found)
@@ -64,17 +66,56 @@ def _load_file(path: str, name: str | None, request: Request, found: bool) -> Mo
         from modelviz.graphlib.load.python_file import load_python
 
         return load_python(path, name, request)
+    if suffix == ".onnx":
+        from modelviz.graphlib.importers import onnx
+
+        return onnx.load_file(path, _without_vars(request, path))
+    if suffix in (".keras", ".h5", ".hdf5"):
+        from modelviz.graphlib.importers import keras
+
+        return keras.load_file(path, _without_vars(request, path))
     if suffix not in DOCUMENTS:
-        raise ModelvizError(f"{path} is not a kind of file that modelviz reads: .yaml, .yml, .json or .py")
+        kinds = ".yaml, .yml, .json, .py, .onnx, .keras or .h5"
+        raise ModelvizError(f"{path} is not a kind of file that modelviz reads: {kinds}")
     with open(path, "rb") as file:
-        data = file.read(limits.FILE_BYTES + 1)
+        data = file.read(min(os.fstat(file.fileno()).st_size or limits.FILE_BYTES, limits.FILE_BYTES) + 1)
+    if suffix == ".json" and (model := _load_config(data, path, request, found)):
+        return model
     with collector_paused():
         return _load_document(data, path, request, found)
 
 
+def _without_vars(request: Request, path: str) -> Request:
+    refuse_vars(request, f"{path} has no vars; to change a size, use --input")
+    return request
+
+
+def _load_config(data: bytes, path: str, request: Request, found: bool) -> Model | None:
+    """The model, if `data` is Keras's JSON or a Hugging Face config. In a folder, neither counts as one."""
+    config = None
+    if re.search(r'"(class_name|model_type)"', text_of(data)):
+        with suppress(
+            ValueError, RecursionError
+        ):  # then the model file's reader says what is wrong, and where
+            config = json.loads(data)
+    if not isinstance(config, dict) or ("inputs" in config and "layers" in config):
+        return None
+    is_keras = "class_name" in config and "config" in config
+    if found and (is_keras or "model_type" in config):
+        raise NotAModel
+    if is_keras:
+        from modelviz.graphlib.importers import keras
+
+        return keras.load_config(config, path, _without_vars(request, path))
+    if "model_type" in config:
+        from modelviz.graphlib.importers import torch
+
+        return torch.load_config(config, path, request)
+    return None
+
+
 def _load_document(data: bytes, path: str, request: Request, found: bool) -> Model:
     from modelviz.graphlib.load.document import looks_like_a_model, read_document
-    from modelviz.graphlib.load.syntax import text_of
     from modelviz.graphlib.load.tree import Tree
 
     mentions = re.findall(r"\b(?:layers|op)\b", text_of(data)) if found else ["layers"]

@@ -9,6 +9,12 @@ from modelviz.graphlib.load.request import Request
 from modelviz.graphlib.model import Model
 from modelviz.graphlib.values import Value
 
+_BASES = {
+    "keras": {("keras", "Model"), ("tf_keras", "Model")},  # first: on PyTorch, a Keras model is a Module too
+    "torch": {("torch", "Module")},
+    "onnx": {("onnx", "ModelProto")},
+}
+
 
 class Holder:
     """The base of the public `Model`."""
@@ -16,19 +22,41 @@ class Holder:
     _model: Model
 
 
+def framework_of(target: object) -> str | None:
+    """Whose model `target` is, judged by the names of its classes so that no framework gets imported."""
+    bases = {(base.__module__.partition(".")[0], base.__name__) for base in type(target).__mro__}
+    return next((framework for framework, marks in _BASES.items() if bases & marks), None)
+
+
 def is_model(target: object, whole: bool = False) -> bool:
     """Whether `load_object` takes `target`. With `whole`, a bare output doesn't count."""
-    return isinstance(target, Holder) or (not whole and isinstance(target, Value | Sequential))
+    built = isinstance(target, Holder) or (not whole and isinstance(target, Value | Sequential))
+    return built or framework_of(target) is not None
 
 
 def load_object(target: object, request: Request) -> Model:
-    if isinstance(target, Holder):
-        model = target._model
-    elif isinstance(target, Value | Sequential):
-        model = build(target if isinstance(target, Value) else target(), name="")
-    else:
+    if not is_model(target):
         raise TypeError(f"expected a model or a path, got {type(target).__name__}")
+    refuse_vars(request, "the model is already built")
+    match framework_of(target):
+        case "torch":
+            from modelviz.graphlib.importers.torch import load_module
+
+            return load_module(target, request)
+        case "keras":
+            from modelviz.graphlib.importers.keras import load_live
+
+            return load_live(target, request)
+        case "onnx":
+            from modelviz.graphlib.importers.onnx import load_proto
+
+            return load_proto(target, request)
+    if isinstance(target, Value | Sequential):
+        return with_inputs(build(target if isinstance(target, Value) else target(), name=""), request.inputs)
+    assert isinstance(target, Holder)
+    return with_inputs(target._model, request.inputs)
+
+
+def refuse_vars(request: Request, reason: str) -> None:
     if request.vars:
-        name = quote(next(iter(request.vars)))
-        raise ModelvizError(f"can't set {name}: the model is already built; vars go to a file or a function")
-    return with_inputs(model, request.inputs)
+        raise ModelvizError(f"can't set {quote(next(iter(request.vars)))}: {reason}")

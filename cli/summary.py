@@ -1,0 +1,40 @@
+"""`modelviz summary`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from modelviz.cli.model_options import model_options, report_on
+from modelviz.cli.terminal import emit, show, shows_colour
+from modelviz.render import summary
+from modelviz.render.reports.text import diagnostics_text, verdict
+
+
+@click.command("summary")
+@click.argument("model", type=click.Path())
+@click.option("--depth", type=click.IntRange(min=0), help="Open blocks only this many levels deep.")
+@click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text", show_default=True)
+@model_options
+def command(
+    model: str, depth: int | None, form: str, inputs: tuple[str, ...], settings: tuple[str, ...]
+) -> None:
+    """Print a table of layers, templates, parameters and memory.
+
+    Parameters in brackets don't train. A repeated block's row counts all its copies.
+    """
+    report = report_on(model, inputs, settings)
+    if report.nodes and form == "markdown":
+        emit(summary.markdown(report, depth))
+    elif report.nodes:
+        from rich.console import Console
+
+        terminal = sys.stdout.isatty()
+        console = Console(force_terminal=shows_colour(sys.stdout), width=None if terminal else 100_000)
+        with console.capture() as captured:
+            console.print(summary.table(report, depth))
+        emit("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+    if report.diagnostics or report.unchecked:
+        show([("\n", ""), *diagnostics_text(report), *verdict([report])], err=True)
+    raise SystemExit(0 if report.ok else 1)
