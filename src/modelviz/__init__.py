@@ -6,7 +6,7 @@
 {'embedding_0': f32[batch, 8, 16]}
 """
 
-from modelviz._api import Model, Report, Template, check, load
+from modelviz._api import Diagram, Model, Report, Template, check, draw, load
 from modelviz.graphlib import ops as _ops
 from modelviz.graphlib.builder import Input, Sequential, block
 from modelviz.graphlib.diagnostics import Diagnostic, ModelvizError
@@ -15,6 +15,7 @@ from modelviz.graphlib.values import Value
 
 __all__ = [
     "Diagnostic",
+    "Diagram",
     "Input",
     "Model",
     "ModelvizError",
@@ -24,6 +25,7 @@ __all__ = [
     "Value",
     "block",
     "check",
+    "draw",
     "load",
 ]
 __all__ += _ops.__all__

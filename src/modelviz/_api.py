@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from modelviz.graphlib import model as core
 from modelviz.graphlib import report as findings
 from modelviz.graphlib.builder import Outputs, build
-from modelviz.graphlib.diagnostics import Diagnostic
+from modelviz.graphlib.diagnostics import Diagnostic, ModelvizError
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.inputs import read_overrides
 from modelviz.graphlib.load import load as load_target
@@ -21,6 +21,8 @@ from modelviz.graphlib.tensor import Tensor
 
 if TYPE_CHECKING:
     import networkx
+
+    from modelviz.render.view import Direction, Format, ThemeName
 
 
 class Model(Holder):
@@ -46,6 +48,9 @@ class Model(Holder):
 
     def __repr__(self) -> str:
         return f"<modelviz.Model {self.name}: {len(self._model.nodes):,} nodes>"
+
+    def _repr_svg_(self) -> str | None:
+        return check(self)._repr_svg_()
 
 
 class Template:
@@ -103,6 +108,35 @@ class Report:
 
         return plain_text(self._report)
 
+    def _repr_svg_(self) -> str | None:
+        return draw(self)._repr_svg_() if self._report.model.parsed else None
+
+
+class Diagram:
+    """What `draw` made. Jupyter shows it, and `str` gives its text in every format but PNG."""
+
+    def __init__(self, data: bytes, format: Format) -> None:
+        self.data: bytes = data
+        self.format: Format = format
+
+    def __repr__(self) -> str:
+        return f"<modelviz.Diagram: {len(self.data):,} bytes of {self.format}>"
+
+    def __str__(self) -> str:
+        return repr(self) if self.format == "png" else self.data.decode()
+
+    def __bytes__(self) -> bytes:
+        return self.data
+
+    def _repr_svg_(self) -> str | None:
+        return str(self) if self.format == "svg" else None
+
+    def _repr_png_(self) -> bytes | None:
+        return self.data if self.format == "png" else None
+
+    def _repr_markdown_(self) -> str | None:
+        return f"```{self.format}\n{self}```" if self.format in ("mermaid", "dot") else None
+
 
 def load(
     path: str | os.PathLike[str],
@@ -130,6 +164,45 @@ def check(
     `inputs` gives templates in place of the model's own, and `vars` overrides a model file's vars.
     """
     return Report(infer(_load(model, inputs, vars)))
+
+
+def draw(
+    model: object,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    inputs: Mapping[str, TemplateLike] | None = None,
+    vars: Mapping[str, object] | None = None,
+    format: Format | None = None,
+    direction: Direction = "top-down",
+    depth: int | None = None,
+    focus: str | None = None,
+    theme: ThemeName = "light",
+    unfold: bool = False,
+    plumbing: bool = False,
+) -> Diagram:
+    """Draw `model`, broken or not: a `Report`, or anything that `check` takes. With `path`, write it there.
+
+    The format follows the extension of `path`, and is otherwise SVG. The rest are the flags of `modelviz render`.
+    Raises `ModelvizError` for a file that can't be parsed, since there is nothing to draw.
+    """
+    from modelviz.render.draw import Picture, format_for
+    from modelviz.render.reports.text import plain_text
+    from modelviz.render.view import Options
+
+    if not isinstance(model, Report):
+        report = infer(_load(model, inputs, vars))
+    elif inputs or vars:
+        raise ModelvizError("a report is already checked: give inputs and vars to check, or draw the model")
+    else:
+        report = model._report
+    if not report.model.parsed:
+        raise ModelvizError(f"there is nothing to draw\n{plain_text(report)}")
+    picture = Picture(
+        report, Options(format or format_for(path), direction, depth, focus, theme, unfold, plumbing)
+    )
+    if path is not None:
+        picture.save(path)
+    return Diagram(picture.data, picture.options.format)
 
 
 def _load(
