@@ -73,6 +73,10 @@ def command(
         raise click.UsageError(f"--{'check' if check else 'watch'} needs a file: name one with -o")
     if check and watch:
         raise click.UsageError("--check and --watch can't be used together")
+    if watch:
+        from modelviz.cli.watch import watch_model
+
+        watch_model(click.get_current_context(), source)
     report = report_on(model, inputs, settings)
     if report.diagnostics or report.unchecked:
         show([*diagnostics_text(report), *verdict([report])], err=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import graphviz
 
 from modelviz.render.lettering import FONTS, Line, lines_of, message_lines
-from modelviz.render.theme import Theme, ink_of, surface_of, theme_named
+from modelviz.render.theme import STRONG, Theme, ink_of, surface_of, theme_named
 from modelviz.render.view import Box, Options, View
 
 _LARGE = 200
@@ -68,7 +68,7 @@ def _node(box: Box, theme: Theme) -> dict[str, str]:
         node["shape"] = "box3d"
     if box.output:
         node["peripheries"] = "2"
-    if box.severity in ("error", "warning"):
+    if surface_of(box) in STRONG:
         node["penwidth"] = "2"
     return node
 

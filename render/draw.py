@@ -11,7 +11,10 @@ from pathlib import Path
 from modelviz.graphlib.diagnostics import ModelvizError, listed, quote
 from modelviz.graphlib.report import Report
 from modelviz.render.files import write_whole
-from modelviz.render.fold import fold
+from modelviz.render.fold import LAYOUT, Limit, fold
+from modelviz.render.layout import rough_size
+from modelviz.render.mermaid import CHARACTERS, EDGES, mermaid
+from modelviz.render.svg import svg
 from modelviz.render.view import DIRECTIONS, FORMATS, THEMES, Format, Options, View
 
 SUFFIXES: dict[str, Format] = {
@@ -24,6 +27,8 @@ SUFFIXES: dict[str, Format] = {
     ".mmd": "mermaid",
     ".mermaid": "mermaid",
 }
+
+_PNG_SIDE = 32_000
 
 LOOK = 1
 """Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
@@ -52,15 +57,13 @@ class Picture:
 
     @cached_property
     def view(self) -> View:
-        return fold(self.report, self.options)
+        return fold(self.report, self.options, _limit(self.options))
 
     @cached_property
     def stamp(self) -> str:
         """A fingerprint of what the picture shows, which no font or version of Graphviz changes."""
-        options = self.options
-        shown = (options, _all_of(self.report)) if options.format == "html" else self.view
-        content = ascii((LOOK, options.format, options.direction, options.theme, shown))
-        return f"modelviz-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+        html = self.options.format == "html"
+        return _stamp((self.options, _all_of(self.report)) if html else self.view, self.options)
 
     def is_at(self, path: str | os.PathLike[str]) -> bool:
         """Whether the file at `path` is this picture already."""
@@ -78,19 +81,48 @@ class Picture:
 
     @cached_property
     def data(self) -> bytes:
-        format = self.options.format
-        if format == "html":
-            page: str = importlib.import_module("modelviz.render.html").page(self.report, self.options)
-            return f"{page}<!-- {self.stamp} -->\n".encode()
-        if format == "mermaid":
-            from modelviz.render.mermaid import mermaid
+        if self.options.format != "html":
+            return draw_view(self.view, self.options)
+        page: str = importlib.import_module("modelviz.render.html").page(self.report, self.options)
+        return f"{page}<!-- {self.stamp} -->\n".encode()
 
-            return mermaid(self.view, self.options, self.stamp).encode()
+
+def draw_view(view: View, options: Options) -> bytes:
+    """In any format but HTML, which needs the whole report."""
+    stamp = _stamp(view, options)
+    if options.format == "png":
+        from modelviz.render.png import png
+
+        return png(view, options, stamp)
+    if options.format == "dot":
         from modelviz.render.dot import dot
-        from modelviz.render.engine import run_graphviz
 
-        source = dot(self.view, self.options, self.stamp)
-        return source.encode() if format == "dot" else run_graphviz(source, format)
+        return dot(view, options, stamp).encode()
+    return (svg if options.format == "svg" else mermaid)(view, options, stamp).encode()
+
+
+def _stamp(shown: object, options: Options) -> str:
+    content = ascii((LOOK, options.format, options.direction, options.theme, shown))
+    return f"modelviz-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+
+
+def _limit(options: Options) -> Limit:
+    def mermaid_draws(view: View) -> bool:
+        spare = 500  # for the fingerprint, and the note that it was folded further
+        text = mermaid(view, options, "") if len(view.links) < EDGES else None
+        return text is not None and len(text.encode("utf-16-le")) // 2 <= CHARACTERS - spare
+
+    def png_shows(view: View) -> bool:
+        stretch = 1 if options.direction == "top-down" else 3
+        return LAYOUT.holds(view) and max(rough_size(view)) * stretch <= _PNG_SIDE
+
+    if options.format == "mermaid":
+        return Limit(
+            3 * EDGES, mermaid_draws, f"Mermaid's limits of {EDGES} edges and {CHARACTERS:,} characters"
+        )
+    if options.format == "png":
+        return Limit(LAYOUT.boxes, png_shows, f"a PNG's limit of {_PNG_SIDE:,} px a side")
+    return LAYOUT
 
 
 def _all_of(report: Report) -> object:

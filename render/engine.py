@@ -14,13 +14,15 @@ SECONDS = 30
 _BUNDLED = """
 import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=sys.argv[2]))
 """
 
 
-def run_graphviz(source: str, format: str) -> bytes:
-    system = shutil.which("dot")
-    command = [system, f"-T{format}"] if system else [sys.executable, "-P", "-c", _BUNDLED, format]
+def run_graphviz(source: str, format: str, placed: bool = False) -> bytes:
+    """With `placed`, the nodes have their positions already and Graphviz only paints."""
+    system, layout = shutil.which("dot"), "nop2" if placed else "dot"
+    bundled = [sys.executable, "-P", "-c", _BUNDLED, format, layout]
+    command = [system, f"-T{format}", f"-K{layout}"] if system else bundled
     try:
         done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=SECONDS)
     except subprocess.TimeoutExpired:

@@ -57,6 +57,7 @@ FONTS = {
     "detail": Font(11, 14),
     "template": Font(11, 15, mono=True),
     "message": Font(12, 15, bold=True),
+    "sign": Font(16, 16),
     "help": Font(12, 15),
 }
 
@@ -111,7 +112,8 @@ def lines_of(box: Box) -> list[Line]:
         return [Line(box.title, "title")] * bool(box.title)
     lines = [Line(box.title, "title")]
     room = max([_NARROW, lines[0].width, *(min(width_of(text, "template"), 400) for text in box.templates)])
-    lines += (Line(text, "detail", "muted") for text in wrapped(box.details, " · ", "detail", room))
+    details = wrapped(box.details, " · ", "detail", room)
+    lines += (Line(text.replace(" · → ", " → "), "detail", "muted") for text in details)
     for template in box.templates:
         lines += (Line(text, "template") for text in wrapped(template.split(" "), " ", "template", 400))
     if box.cause:

@@ -5,10 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from modelviz.render.fold.links import frames_around
 from modelviz.render.lettering import FONTS, Line, lines_of, message_lines
-from modelviz.render.theme import Theme, surface_of, theme_named
-from modelviz.render.view import Box, Options, View
+from modelviz.render.theme import STRONG, Theme, ink_of, surface_of, theme_named
+from modelviz.render.view import Box, Options, View, frames_around
 
 EDGES = 500
 CHARACTERS = 50_000
@@ -54,8 +53,9 @@ def mermaid(view: View, options: Options, stamp: str) -> str:
         colours = f"fill:{fill},stroke:{outline},color:{theme.inks['text']}"
         lines.append(f"  classDef frame {'fill:none,stroke:#8591a2' if options.theme == 'auto' else colours}")
         lines.append(f"  class {','.join(name for name, _ in frames.values())} frame")
-    if faulty := [str(index) for index, link in enumerate(view.links) if link.faulty]:
-        lines.append(f"  linkStyle {','.join(faulty)} stroke:{theme.inks['error']},stroke-width:2px")
+    for ink in ("error", "added", "removed"):
+        if marked := [str(index) for index, link in enumerate(view.links) if ink_of(link) == ink]:
+            lines.append(f"  linkStyle {','.join(marked)} stroke:{theme.inks[ink]},stroke-width:2px")
     return "\n".join(lines) + "\n"
 
 
@@ -73,7 +73,7 @@ def _style(box: Box, theme: Theme) -> tuple[str, str]:
     if box.shape == "fork":
         return "fork", f"fill:{theme.inks['line']},stroke:{theme.inks['line']}"
     extra = ""
-    if name in ("error", "warning"):
+    if name in STRONG:
         extra = ",stroke-width:3px"
     elif box.cause:
         name, outline, extra = f"{name}_cause", theme.inks["error"], ",stroke-width:2px,stroke-dasharray:6 4"

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from modelviz.graphlib.op import Family
 from modelviz.render.view import Box, Link, ThemeName
+
+Colour: TypeAlias = str
+"""A role: `paper`, an ink, or a surface followed by `-fill` or `-outline`."""
 
 
 class Theme(NamedTuple):
@@ -14,6 +17,10 @@ class Theme(NamedTuple):
     """Text and lines."""
     surfaces: dict[str, tuple[str, str]]
     """Fill and outline."""
+
+    def colour(self, role: Colour) -> str:
+        name, _, part = role.partition("-")
+        return self.surfaces[name][part == "outline"] if part else self.inks.get(name, self.paper)
 
 
 LIGHT = Theme(
@@ -25,6 +32,8 @@ LIGHT = Theme(
         "error": "#b91c1c",
         "warning": "#8a4b05",
         "note": "#556070",
+        "added": "#1a7f37",
+        "removed": "#b91c1c",
     },
     {
         "frame": ("#f8f9fb", "#c9d0da"),
@@ -40,6 +49,9 @@ LIGHT = Theme(
         "unchecked": ("#ffffff", "#7c8798"),
         "error": ("#fef1f1", "#c81e1e"),
         "warning": ("#fffaeb", "#c77a0a"),
+        "added": ("#d9f7e1", "#1a7f37"),
+        "removed": ("#ffe5e3", "#c81e1e"),
+        "changed": ("#fff2c2", "#b26b00"),
     },
 )
 
@@ -52,6 +64,8 @@ DARK = Theme(
         "error": "#ff9088",
         "warning": "#f2c057",
         "note": "#aab4c2",
+        "added": "#56d364",
+        "removed": "#ff9088",
     },
     {
         "frame": ("#151b24", "#3a4453"),
@@ -67,6 +81,9 @@ DARK = Theme(
         "unchecked": ("#0d1117", "#8591a2"),
         "error": ("#3a1618", "#f8615a"),
         "warning": ("#33270e", "#dba127"),
+        "added": ("#12351f", "#46c35f"),
+        "removed": ("#42181a", "#f8615a"),
+        "changed": ("#3a2d0c", "#dba127"),
     },
 )
 
@@ -83,6 +100,9 @@ _HUES: dict[Family, str] = {
     "index": "violet",
 }
 
+STRONG = ("error", "warning", "added", "removed", "changed")
+"""The surfaces that have a thick outline."""
+
 
 def theme_named(name: ThemeName) -> Theme:
     """Formats that can't follow the reader's setting are light under `auto`."""
@@ -92,10 +112,12 @@ def theme_named(name: ThemeName) -> Theme:
 def surface_of(box: Box) -> str:
     if box.severity in ("error", "warning"):
         return box.severity
+    if box.change:
+        return box.change
     if box.unchecked and box.shape != "block":
         return "unchecked"
     return "sign" if box.shape == "sign" else _HUES.get(box.family, "grey")
 
 
 def ink_of(link: Link) -> str:
-    return "error" if link.faulty else "line"
+    return "error" if link.faulty else link.change or "line"

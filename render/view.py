@@ -58,6 +58,8 @@ class Box(NamedTuple):
     tooltip: str = ""
     nodes: tuple[str, ...] = ()
     """The ids of the nodes that it stands for. Of a repeat, those of the first copy."""
+    change: Literal["added", "removed", "changed"] | None = None
+    """In a picture of two models' differences."""
 
     @property
     def severity(self) -> Severity | None:
@@ -84,6 +86,7 @@ class Link(NamedTuple):
     gradient: bool = True
     faulty: bool = False
     """It carries the offending value from a cause to its error."""
+    change: Literal["added", "removed"] | None = None
 
 
 class View(NamedTuple):
@@ -98,3 +101,11 @@ class View(NamedTuple):
     """About the model or the picture as a whole."""
     notice: str | None = None
     """Says why it is folded further than was asked."""
+
+
+def frames_around(view: View) -> dict[str, tuple[str, ...]]:
+    """For each box, the ids of the frames that hold it, outermost first."""
+    paths: dict[str | None, tuple[str, ...]] = {None: ()}
+    for frame in view.frames:
+        paths[frame.id] = (*paths[frame.parent], frame.id)
+    return {box.id: paths[box.frame] for box in view.boxes}

@@ -92,20 +92,15 @@ class Views:
         boxes, labels = [], {}
         for index, (parts, frame) in enumerate(units):
             given = self._given(parts, members[index], leaving[index])
-            labels.update(given if len(given) > 1 else {})
+            labels.update(given if len(given) > 1 and len(leaving[index]) <= wording.MOST_TEMPLATES else {})
             boxes.append(self._box(parts, frame, members[index], given, arriving[index]))
-        links = [
-            Link(
-                boxes[unit_of[feed[0]]].id,
-                boxes[target].id,
-                labels.get(feed, ""),
-                self._template(feed),
-                feed not in self._cut,
-            )
-            for feed, target in crossing
-        ]
+        links: dict[tuple[str, str, str], Link] = {}
+        for feed, target in crossing:
+            ends = boxes[unit_of[feed[0]]].id, boxes[target].id, labels.get(feed, "")
+            if ends not in links or not links[ends].gradient:
+                links[ends] = Link(*ends, self._template(feed), feed not in self._cut)
         blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._blame]
-        view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links))
+        view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links.values()))
         return with_forks(with_faults_traced(view, blame))
 
     def _without_gradient(self) -> Iterator[Feed]:
@@ -130,6 +125,10 @@ class Views:
         first, second = self.layers.entries[before.start], self.layers.entries[part.start]
         return (
             second.node.op.family in _FOLLOWS.get(first.node.op.family, ())
+            and (
+                "norm" in (first.node.op.family, second.node.op.family)
+                or "conv" in first.node.op.kind.lower()
+            )
             and self._feeds[part.start] == [(before.start, 0)]
             and self._uses[before.start] == 1
             and before.start not in self._outputs
@@ -177,9 +176,8 @@ class Views:
         elif len(parts) > 1:
             stem = shared_stem([each.name for each in parts])
             name = stem if stem and not node.op.kind.startswith(stem) else name
-            details = [
-                " → ".join([wording.operation(entries[0]), *(clipped(e.node.op.kind) for e in entries[1:])])
-            ]
+            followers = " ".join(f"→ {clipped(entry.node.op.kind)}" for entry in entries[1:])
+            details = [wording.operation(entries[0]), followers]
         else:
             details = [wording.operation(entries[0], name)]
         details.append(self._parameter_count(part, parts[-1]))

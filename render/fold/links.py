@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Sequence
 
-from modelviz.render.view import Box, Link, View
+from modelviz.render.view import Box, Link, View, frames_around
 
 _MOST_TRAILS = 100
 
@@ -63,11 +63,3 @@ def with_forks(view: View) -> View:
     order = {box.id: index for index, box in enumerate(boxes)}
     links.sort(key=lambda link: order[link.target])
     return view._replace(boxes=tuple(boxes), links=tuple(links))
-
-
-def frames_around(view: View) -> dict[str, tuple[str, ...]]:
-    """For each box, the ids of the frames that hold it, outermost first."""
-    paths: dict[str | None, tuple[str, ...]] = {None: ()}
-    for frame in view.frames:
-        paths[frame.id] = (*paths[frame.parent], frame.id)
-    return {box.id: paths[box.frame] for box in view.boxes}

@@ -41,12 +41,13 @@ class Part:
             pending += reversed(part.children)
 
 
-def joined(parts: Sequence[Part]) -> Part:
-    """A block made of neighbours, named after what their names have in common."""
+def joined(parts: Sequence[Part], by_ends: bool = False) -> Part:
+    """A block made of neighbours, named after what their names have in common, or else after its ends."""
     first, last = parts[0], parts[-1]
     if len(parts) == 1:
         return first
-    name = shared_stem([part.name for part in parts]) or f"{first.name} … {last.name}"
+    stem = "" if by_ends else shared_stem([part.name for part in parts])
+    name = stem or f"{first.name} … {last.name}"
     return Part(f"{first.id} … {last.id}", name, first.start, last.stop, children=list(parts), found=True)
 
 

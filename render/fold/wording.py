@@ -41,8 +41,8 @@ def operation(entry: NodeReport, name: str = "") -> str:
     op = entry.node.op
     said = re.fullmatch(rf"{re.escape(op.kind)}(_\d+)?", name) and op.family != "input"
     options = op.describe()
-    if said and not options[-1:].isdigit():
-        return clipped(options)
+    if said and not options:
+        return ""
     return clipped(op.kind if options == op.kind else f"{op.kind} {options}".strip())
 
 

@@ -1,0 +1,54 @@
+"""`modelviz render --watch`."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from modelviz.cli.terminal import show
+from modelviz.graphlib.load import require_path
+from modelviz.render.reports.text import printable
+
+_POLL_SECONDS = 0.15
+
+
+def watch_model(context: click.Context, source: str) -> NoReturn:
+    """Run the command again after each change. Each run is a new process, so a model's imports are fresh."""
+    require_path(source)
+    command = [sys.executable, "-P", "-c", "from modelviz.cli.main import main; main()", *_arguments(context)]
+    drawn = None
+    while True:
+        state = _state(Path(source))
+        time.sleep(_POLL_SECONDS)
+        if state != drawn and state == _state(Path(source)):  # an editor may save in several steps
+            subprocess.run(command, check=False)
+            drawn = state
+            show([(f"watching {printable(source)}; Ctrl-C stops\n", "dim")], err=True)
+
+
+def _arguments(context: click.Context) -> list[str]:
+    """The command as it was given, without --watch."""
+    words = ["render"]
+    for parameter in context.command.params:
+        value = context.params[parameter.name or ""]
+        if isinstance(parameter, click.Option) and parameter.name != "watch" and value is not None:
+            flag = parameter.opts[-1]
+            values = value if parameter.multiple else [value]
+            words += [flag] * value if parameter.is_flag else [f"{flag}={each}" for each in values]
+    return [*words, "--", context.params["model"]]
+
+
+def _state(source: Path) -> dict[Path, tuple[int, int]]:
+    """When the model last changed, and for a Python model, the modules beside it."""
+    state = {}
+    for path in source.parent.glob("*.py") if source.suffix == ".py" else [source]:
+        with suppress(OSError):
+            status = path.stat()
+            state[path] = status.st_mtime_ns, status.st_size
+    return state
