@@ -288,6 +288,6 @@ def _input(declared: _Declared, call: Call, name: str) -> Layer:
         template = read_template(declared.template)
     except BadValue as bad:
         template = Tensor()
-        problems.append(bad_option(name, bad, call.location, "bad-template"))
+        problems.append(bad_option("", bad, call.location, "bad-template"))
     source = Source.made_of({"template": template._replace(optional=template.optional or declared.optional)})
     return Layer(name, source, location=call.location, problems=problems)

@@ -100,7 +100,11 @@ class Check:
     def finish(self) -> None:
         """Report the conditions that the rule came to rest on, as one warning."""
         if self._needs:
-            help = "other sizes fail here when the model runs; pad the input, or add allow: [size-condition]"
+            name, (modulus, rest) = next(iter(self._needs.items()))
+            declared = modulus * sizes.symbol("n") + rest
+            help = (
+                f"declare {name} as {declared} to promise that, or add allow: [size-condition] to this layer"
+            )
             message = describe_needs(self._needs)
             self.warn(
                 "size-condition",
@@ -129,8 +133,15 @@ class Check:
         choices = (*self.run.model.var_names, *self.run.names)
         hint = did_you_mean(name, choices) or "define it under vars, or use it in an input's template"
         self.error(
-            "unknown-name", f"{quote(name)} is neither a var nor a size of an input", hint, option=option
+            "unknown-name",
+            f"{quote(name)} is neither a var nor a size of an input",
+            hint,
+            option=option,
+            cause=name,
         )
+        value = getattr(self.node.op, option)
+        if isinstance(value, tuple) and len(value) == 1:  # the name may have been meant for a whole list
+            self.node = self.node._replace(broken=True)
 
     def dim(self, value: SizeLike, option: str, name: str | None = None) -> Dim:
         """An axis whose size this layer's `option` gives outright."""
@@ -239,8 +250,13 @@ class Check:
         rank += extra
         if -rank <= axis < rank:
             return axis % rank
+        fixes = (
+            [self.fix(**{option: -1 if axis >= 0 else 0})]
+            if getattr(self.node.op, option, None) == axis
+            else []
+        )
         choices = f"use 0 to {rank - 1}, or -1 to -{rank} to count from the end" if rank > 1 else None
-        self.error("axis", f"{x} has no axis {axis}", choices, option=option, rank_of=x)
+        self.error("axis", f"{x} has no axis {axis}", choices, option=option, rank_of=x, fixes=fixes)
         return None
 
     def axes(self, x: Tensor, axes: Iterable[int | str], option: str = "axes") -> list[int] | None:

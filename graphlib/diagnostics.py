@@ -52,6 +52,15 @@ class ModelvizError(Exception):
     """The job can't be done: no such path, a wrong argument, a missing extra. Commands exit with 2."""
 
 
+class NoSuchName(ModelvizError):
+    """The model has no input or var of a name that `--input` or `--set` gives."""
+
+    def __init__(self, message: str, field: Literal["inputs", "vars"], name: str) -> None:
+        super().__init__(message)
+        self.field = field
+        self.name = name
+
+
 class Malformed(Exception):
     """A file yields no model at all. `load` turns this into a model that holds only the diagnostic."""
 

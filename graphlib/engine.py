@@ -14,7 +14,7 @@ from modelviz.graphlib.model import Expectation, Model, Node, Ref
 from modelviz.graphlib.op import signature_of
 from modelviz.graphlib.report import Edge, ModelOutput, NodeReport, Result
 from modelviz.graphlib.sharing import Sharing
-from modelviz.graphlib.tensor import REST, UNRANKED, Tensor
+from modelviz.graphlib.tensor import UNRANKED, Tensor
 
 _NOTHING = Tensor()
 
@@ -116,7 +116,9 @@ class Engine:
             return Result((_NOTHING,), unchecked="modelviz failed on it")
         outputs = (returned,) if isinstance(returned, Tensor) else tuple(returned)
         ports = getattr(returned, "_fields", None) or tuple(map(str, range(len(outputs))))
-        if node.broken:
+        if c.params and not params:  # they don't fit the layer that it shares with, and either may be wrong
+            outputs = tuple(_doubted(node, output, promises=False) for output in outputs)
+        if c.node.broken:
             outputs = tuple(_in_doubt(node, inputs, output) for output in outputs)
         parameters = sizes.total(p.scalars for p in params if p.trainable and not p.owner) if params else 0
         return Result(
@@ -164,10 +166,15 @@ def _arguments(c: Check) -> Sequence[Tensor | None]:
 def _in_doubt(node: Node, inputs: Sequence[Tensor | None], output: Tensor) -> Tensor:
     """What can still be said of an output when an option was dropped or guessed."""
     ranks = [x.rank for x in inputs if x is not None]
-    if ranks and output.rank not in ranks and node.op.family in ("shape", "index", "reduction", "pool"):
+    if output.rank not in ranks and (not ranks or node.op.family in ("shape", "index", "reduction", "pool")):
         return output._replace(dims=UNRANKED)
+    return _doubted(node, output, promises=True)
+
+
+def _doubted(node: Node, output: Tensor, promises: bool) -> Tensor:
+    """`output` with the sizes that `node` set in doubt. With `promises`, those of its options still hold."""
     dims = (
-        d._replace(doubtful=True) if d is not REST and d.origin == node.id and not d.option else d
+        d._replace(doubtful=True) if d.origin == node.id and not (promises and d.option) else d
         for d in output.dims
     )
     return output._replace(dims=tuple(dims), value=None)

@@ -22,6 +22,10 @@ _Produced: TypeAlias = Ref | Sequence[tuple[str | None, Argument]]
 """A node, or a block's outputs with their names."""
 
 
+_STOOD_IN_FOR = ("bad-option", "missing-option")
+"""After these an option is unknown rather than guessed, so the rest of the layer is still judged."""
+
+
 class _Place(NamedTuple):
     """What the layers of one use of a body inherit."""
 
@@ -128,7 +132,8 @@ class _Expansion:
                     inputs = (self._find({"": produced}, LOST, layer.location), *inputs[1:])
         for problem in layer.problems:
             node = self.nodes[first].id if len(self.nodes) > first else None
-            key = problem.location, problem.code, problem.message.partition(", got")[0]
+            from_var = problem.code in _STOOD_IN_FOR and problem.origin_location
+            key = problem.code, from_var or (problem.location, problem.message.partition(", got")[0])
             self.problems.setdefault(key, problem._replace(node=node))
         for index, pattern in enumerate(layer.expect):
             at = (layer.locate and layer.locate("expect")) or layer.location
@@ -161,7 +166,7 @@ class _Expansion:
             what = what.made_of({**vars(what), "param_dtype": dtype})
         if shared and place.sharer:
             self._sharing[len(self.nodes)] = shared, place.sharer
-        broken = bool(layer.problems)
+        broken = bool(layer.problems) and any(problem.code not in _STOOD_IN_FOR for problem in layer.problems)
         self.nodes.append(
             Node(id, what, inputs, group, twin, None, layer.location, layer.locate, trainable, allow, broken)
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,14 +12,15 @@ from modelviz.graphlib.op import Op
 from modelviz.graphlib.sizes import UNKNOWN
 from modelviz.graphlib.tensor import Dim, Tensor
 
+CLASHES = ("size-mismatch", "broadcast")
+
 
 class Fix(NamedTuple):
     """A change that might cure a fault. `text` becomes the help only if inferring again shows that it does."""
 
     text: str
-    node: str | None = None
+    node: str
     options: Mapping[str, object] = {}
-    """New options for `node`, or with no node, new settings for the model."""
     insert: tuple[int, Op] | None = None
     """A layer to put before one of `node`'s inputs."""
 
@@ -39,6 +40,8 @@ class Fault(NamedTuple):
     fixes: Sequence[Fix] = ()
     names: frozenset[str] = frozenset()
     """The size names that a `size-condition` restricts."""
+    cause: Hashable = None
+    """Faults with one cause are one fault."""
 
 
 class Ledger:
@@ -59,10 +62,15 @@ class Ledger:
 
     def add(self, fault: Fault) -> None:
         keys = list(self._keys(fault))
-        earlier = next((self._seen[key] for key in keys if key in self._seen), None)
+        suspected = [
+            ("suspect", self._source(dim.origin), dim.size) for dim in self._upstream(fault) if dim.origin
+        ]
+        earlier = next((self._seen[key] for key in (*keys, *suspected) if key in self._seen), None)
         if earlier is None:
             earlier = len(self.faults)
             self.faults.append(self._with_origin(fault))
+            if len(suspected) == 2 and fault.diagnostic.code in CLASHES:
+                keys.append(suspected[1])  # of two sizes that clash, the one that was set last
         elif (first := self.faults[earlier].node).id != fault.node.id and (
             first.twin is None or first.twin != fault.node.twin
         ):
@@ -78,12 +86,7 @@ class Ledger:
             if fault.names and any(fault.names <= names for names in restricted):
                 continue
             restricted += [fault.names] if fault.names else []
-            if index in self._also:
-                note = f"the same fault also reaches {listed(self._also[index], most=3)}"
-                fault = fault._replace(
-                    diagnostic=fault.diagnostic._replace(notes=(*fault.diagnostic.notes, note))
-                )
-            kept.append(fault)
+            kept.append(reaching(fault, self._also.get(index, ())))
         return kept[::-1]
 
     def blame(self, diagnostic: Diagnostic, origin: str, option: str | None, what: str) -> Diagnostic:
@@ -100,28 +103,45 @@ class Ledger:
         )
         return diagnostic._replace(origin=node.id, origin_location=locate(node, option), label=label)
 
-    def _written(self, node: Node) -> Hashable:
+    def written(self, node: Node) -> Hashable:
         """The same for every node that one declaration gave rise to."""
         if self.model.declared and node.location and node.location.line:
             return node.location
         return node.twin or node.id
 
     def _source(self, origin: str) -> Hashable:
-        return self._written(self.node(origin))
+        return self.written(self.node(origin))
 
     def _keys(self, fault: Fault) -> Iterator[Hashable]:
         """Faults that have a key in common are one fault."""
         code, node = fault.diagnostic.code, fault.node
         if fault.names:
             return
-        yield code, self._written(node), fault.diagnostic.location
-        if fault.dtype_of and fault.dtype_of.dtype_origin:
-            yield "dtype", self._source(fault.dtype_of.dtype_origin), fault.dtype_of.dtype
+        yield code, self.written(node), fault.diagnostic.location
+        if fault.dtype_of and fault.dtype_of.dtype_origin and not node.op.param_dtype:
+            yield (
+                "dtype",
+                self._source(fault.dtype_of.dtype_origin),
+                fault.dtype_of.dtype,
+                tuple(fault.wanted),
+            )
         if fault.rank_of and fault.rank_of.rank_origin:
             yield "rank", self._source(fault.rank_of.rank_origin), fault.rank_of.rank
-        for dim in fault.dims:
-            if dim.origin and dim.origin != node.id and fault.diagnostic.severity == "error":
-                yield "size", self._source(dim.origin), dim.size, frozenset(each.size for each in fault.dims)
+        if fault.cause is not None:
+            yield "cause", fault.cause
+        for dim in self._upstream(fault):
+            yield (
+                "size",
+                self._source(dim.origin or ""),
+                dim.size,
+                frozenset(each.size for each in fault.dims),
+            )
+
+    def _upstream(self, fault: Fault) -> list[Dim]:
+        """An error's offending sizes that other nodes set, the oldest first."""
+        dims = [d for d in fault.dims if d.origin in self._positions and d.origin != fault.node.id]
+        known = [dim for dim in dims if dim.size is not UNKNOWN and fault.diagnostic.severity == "error"]
+        return sorted(known, key=lambda dim: self._positions[dim.origin or ""])
 
     def _with_origin(self, fault: Fault) -> Fault:
         diagnostic = fault.diagnostic
@@ -134,8 +154,18 @@ class Ledger:
             diagnostic = self.blame(diagnostic, fault.rank_of.rank_origin, None, f"rank {fault.rank_of.rank}")
         elif dims:
             newest = max(dims, key=lambda dim: self._positions[dim.origin or ""])
-            diagnostic = self.blame(diagnostic, newest.origin or "", newest.option, str(newest.size))
+            what = newest.name if diagnostic.code == "axis-name" else newest.size
+            diagnostic = self.blame(diagnostic, newest.origin or "", newest.option, str(what))
         return fault._replace(diagnostic=diagnostic)
+
+
+def reaching(fault: Fault, nodes: Iterable[str]) -> Fault:
+    """`fault`, with a note of the other `nodes` that trip over it."""
+    others = [id for id in dict.fromkeys(nodes) if id != fault.node.id]
+    if not others:
+        return fault
+    notes = (*fault.diagnostic.notes, f"the same fault also reaches {listed(others, most=3)}")
+    return fault._replace(diagnostic=fault.diagnostic._replace(notes=notes))
 
 
 def locate(node: Node, option: str | None) -> Location | None:

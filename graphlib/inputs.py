@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from modelviz.graphlib import sizes
 from modelviz.graphlib.check import Check
-from modelviz.graphlib.diagnostics import BadValue, ModelvizError, did_you_mean, listed, quote
+from modelviz.graphlib.diagnostics import BadValue, ModelvizError, NoSuchName, did_you_mean, listed, quote
 from modelviz.graphlib.model import Model
 from modelviz.graphlib.op import Family, Op
 from modelviz.graphlib.sizes import UNKNOWN, Size
@@ -63,7 +63,7 @@ def with_inputs(model: Model, templates: Mapping[str, Tensor]) -> Model:
     for name in templates:
         if name not in sources:
             hint = did_you_mean(name, sources) or f"its inputs are: {listed(sources) or 'none'}"
-            raise ModelvizError(f"{model.path or model.name} has no input {quote(name)}; {hint}")
+            raise NoSuchName(f"{model.path or model.name} has no input {quote(name)}; {hint}", "inputs", name)
     bound = _bind([(sources[name].template, template) for name, template in templates.items()])
     bound = {name: size for name, size in bound.items() if size is not UNKNOWN}
     ops = {}

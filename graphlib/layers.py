@@ -18,7 +18,7 @@ Locate = Callable[[str], Location | None]
 
 
 def bad_option(key: str, bad: BadValue, at: Location | None, code: str = "bad-option") -> Diagnostic:
-    joint = " " if bad.message.startswith(("must", "may")) else ": "
+    joint = "" if not key else " " if bad.message.startswith(("must", "may")) else ": "
     return Diagnostic("error", bad.code or code, f"{key}{joint}{bad.message}", help=bad.help, location=at)
 
 
@@ -41,6 +41,7 @@ def read_op(
     problems, usable = [], True
     for key, value in given.items():
         name = key if key in fields else our_spelling(cls, key)
+        guessed = name is None
         if name is None:
             if is_ignored(key):
                 continue
@@ -62,7 +63,11 @@ def read_op(
         try:
             options[name] = field.kind.read(value, scope)
         except BadValue as bad:
-            problems.append(bad_option(key, bad, locate(key)))
+            if not guessed:
+                problem = bad_option(key, bad, locate(key))
+                problems.append(
+                    problem._replace(origin_location=scope.place_of(value), label="the value comes from here")
+                )
             if field.kind.stand_in is NO_STAND_IN or (
                 field.kind.stand_in is DEFAULT and field.default is REQUIRED
             ):
@@ -72,8 +77,8 @@ def read_op(
     missing = [field for field in fields.values() if field.default is REQUIRED and field.name not in options]
     if missing and not problems:
         message = f"{cls.kind} needs {listed(field.name for field in missing)}"
-        help = "; ".join(
-            f"{field.name}: {field.doc[:1].lower()}{field.doc[1:].rstrip('.')}" for field in missing
+        help = listed(
+            f"{field.name} ({field.doc[:1].lower()}{field.doc[1:].rstrip('.')})" for field in missing
         )
         problems.append(
             Diagnostic("error", "missing-option", message, help=f"add {help}", location=locate(""))
@@ -98,6 +103,8 @@ def with_layer_keys(layer: Layer, given: Mapping[str, Any], scope: Scope, locate
                 changes[key] = read(given[key], scope)
             except BadValue as bad:
                 problems.append(bad_option(key, bad, locate(key)))
+                if key == "repeat":
+                    changes["what"] = unjudged(layer.what.kind, "its repeat can't be read")
     return layer._replace(problems=problems, **changes)
 
 

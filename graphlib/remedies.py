@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from modelviz.graphlib import dtypes
 from modelviz.graphlib.engine import Engine
-from modelviz.graphlib.faults import Fault, Fix
+from modelviz.graphlib.faults import CLASHES, Fault, Fix
 from modelviz.graphlib.inputs import Source
 from modelviz.graphlib.model import Node
 from modelviz.graphlib.op import spell_option
@@ -32,12 +32,13 @@ class Remedies:
         if fault.dims:
             yield from self._other_channel_order(fault)
         if self.declared:
-            yield from self._missing_transpose(fault)
+            yield from self._missing_transpose(fault) if fault.diagnostic.code in CLASHES else ()
+            yield from self._missing_flatten(fault)
             yield from fault.fixes
         if len(fault.dims) == 2:
             yield from self._other_size(fault)
         if fault.rank_of:
-            yield from self._missing_batch(fault.rank_of)
+            yield from self._other_rank()
 
     def adopt(self, fault: Fault, fix: Fix) -> Fault:
         """`fault` with `fix` as its help, and the node that `fix` changes as its origin."""
@@ -46,6 +47,21 @@ class Remedies:
         if dim and dim.origin:
             diagnostic = self.ledger.blame(diagnostic, dim.origin, dim.option, str(dim.size))
         return fault._replace(diagnostic=diagnostic)
+
+    def with_general_help(self, fault: Fault) -> Fault:
+        """Where no change could be proved: which layers to look at."""
+        help = None
+        known = [dim for dim in fault.dims if dim.origin in self.engine.nodes]
+        if len(known) == 2 and fault.diagnostic.code in CLASHES and known[0].origin != known[1].origin:
+            a, b = (
+                f"{dim.size} from {dim.origin}" + (f" ({dim.option})" if dim.option else "") for dim in known
+            )
+            help = f"make the two sizes agree: {a}, and {b}"
+        elif fault.wanted and self.declared:
+            help = f"convert the input to {fault.wanted[0]} with as_type"
+        elif fault.rank_of and self.declared:
+            help = "new_axis adds an axis; squeeze, flatten or a pool removes one"
+        return fault._replace(diagnostic=fault.diagnostic._replace(help=help))
 
     def _redeclare(self, name: str, template: Tensor, why: str = "") -> Fix:
         options = {"template": template, "declared": self.sources[name].declared}
@@ -94,7 +110,7 @@ class Remedies:
 
     def _missing_transpose(self, fault: Fault) -> Iterator[Fix]:
         """The size that is needed stands on another axis."""
-        if len(fault.dims) != 2 or fault.diagnostic.code == "expect":
+        if len(fault.dims) != 2:
             return
         for x in reversed([x for x in fault.inputs if x is not None and x.rank]):
             for dim, other in fault.dims, fault.dims[::-1]:
@@ -162,11 +178,25 @@ class Remedies:
                     why = f"halving an odd size loses one, so sizes must be multiples of {multiple}: "
                     yield self._redeclare(name, source.template._replace(dims=rounded), why)
 
-    def _missing_batch(self, x: Tensor) -> Iterator[Fix]:
-        if x.rank_origin in self.sources:
-            template = self.sources[x.rank_origin].template
-            dims = (Dim(1), *template.dims)
-            yield self._redeclare(x.rank_origin, template._replace(dims=dims), "add a batch axis: ")
+    def _other_rank(self) -> Iterator[Fix]:
+        for name, source in self.sources.items():
+            template = source.template
+            if template.rank is not None:
+                declared = (source.declared or template).dims
+                batch = declared[0] if len(declared) == template.rank + 1 else Dim(1)
+                if not template.dims or isinstance(template.dims[0].size, int) or batch.size != 1:
+                    yield self._redeclare(
+                        name, template._replace(dims=(batch, *template.dims)), "add a batch axis: "
+                    )
+                else:
+                    yield self._redeclare(name, template._replace(dims=(*template.dims, Dim(1))))
+                yield self._redeclare(name, template._replace(dims=template.dims[:-1]))
+
+    def _missing_flatten(self, fault: Fault) -> Iterator[Fix]:
+        """A layer that needs [batch, features] gets an image."""
+        x = fault.inputs[0] if fault.inputs else None
+        if x is not None and len(x.dims) > 2 and fault.node.op.kind == "dense":
+            yield from self._insert(fault, x, "flatten")
 
 
 def _is_few(size: Size) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from modelviz.graphlib import limits, sizes
-from modelviz.graphlib.diagnostics import BadValue, quote
+from modelviz.graphlib.diagnostics import BadValue, Location, quote
 from modelviz.graphlib.expressions import Number, evaluate
 from modelviz.graphlib.sizes import Expr
 
@@ -16,9 +17,21 @@ _LIST_ITEMS = 10_000
 class Scope:
     """Vars by name, already worked out. A name that is no var is an input's size."""
 
-    def __init__(self, values: Mapping[str, object], axis_names: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        values: Mapping[str, object],
+        axis_names: Collection[str] = (),
+        places: Mapping[str, Location] | None = None,
+    ) -> None:
         self.values = values
         self.axis_names = axis_names
+        self.places = {} if places is None else places
+        """Where each var's value was written out."""
+
+    def place_of(self, value: object) -> Location | None:
+        """Where the first var in `value` got its value."""
+        words = (value, *re.findall(r"\w+", value)) if isinstance(value, str) else ()
+        return next((self.places[word] for word in words if word in self.places), None)
 
     def resolve(self, value: object) -> object:
         """The var that `value` names, or else `value`."""

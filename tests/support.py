@@ -12,12 +12,14 @@ import pytest
 from click.testing import CliRunner
 
 from modelviz.cli.main import modelviz
+from modelviz.graphlib.diagnostics import Malformed
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.inputs import read_overrides
 from modelviz.graphlib.load import load
 from modelviz.graphlib.load.document import read_document
 from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.load.tree import Tree
+from modelviz.graphlib.load.tree import read_tree
+from modelviz.graphlib.model import Model
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
@@ -42,8 +44,21 @@ def report_of(target, inputs=None, vars=None):
 
 def report_of_text(text, inputs=None, vars=None):
     """The engine's report on a model file's text."""
-    tree = Tree(textwrap.dedent(text).lstrip("\n").encode(), "model.yaml")
-    return infer(read_document(tree, Request(read_overrides(inputs or {}), vars or {})))
+    data = text if isinstance(text, bytes) else textwrap.dedent(text).lstrip("\n").encode()
+    try:
+        return infer(
+            read_document(read_tree(data, "model.yaml"), Request(read_overrides(inputs or {}), vars or {}))
+        )
+    except Malformed as malformed:
+        return infer(Model("model", diagnostics=[malformed.diagnostic], parsed=False))
+
+
+def findings(report):
+    return [(found.code, found.node) for found in report.diagnostics]
+
+
+def gives(report):
+    return [str(output.tensor) for output in report.outputs]
 
 
 def lacking(what):

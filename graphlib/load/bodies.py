@@ -209,7 +209,8 @@ class BodyReader:
                 message = f"blocks used with different vars add up to over {limits.REREAD_LAYERS:,} layers, the limit"
                 raise Malformed("limit", message, locate("op"))
             self._open.append(name)
-            inner = open_scope(self._model_scope, written, given) if written else self._model_scope
+            places = {key: scope.place_of(options[key]) or locate(key) for key in given}
+            inner = open_scope(self._model_scope, written, given, places) if written else self._model_scope
             made[key] = self.read(name, block, inner, self._formals(block, inner), ())._replace(
                 opaque=self._opaque(block)
             )

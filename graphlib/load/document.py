@@ -6,13 +6,14 @@ import re
 from pathlib import PurePath
 from typing import Any
 
+from modelviz.graphlib import sizes
 from modelviz.graphlib.declaration import Layer
 from modelviz.graphlib.diagnostics import (
     BadValue,
     Diagnostic,
     Location,
     Malformed,
-    ModelvizError,
+    NoSuchName,
     did_you_mean,
     listed,
     quote,
@@ -29,7 +30,7 @@ from modelviz.graphlib.options import Channels, DTypeName, Kind, kind_of, one_of
 from modelviz.graphlib.policies import POLICIES
 from modelviz.graphlib.scope import NO_VARS, Scope
 from modelviz.graphlib.templates import read_template
-from modelviz.graphlib.tensor import Tensor
+from modelviz.graphlib.tensor import REST, Tensor
 
 VERSION = 1
 KEYS = (
@@ -47,7 +48,11 @@ def read_document(tree: Tree, request: Request) -> Model:
         raise Malformed("bad-structure", message, Location(file, 1, 1), _START)
     version = _setting(root, "version", kind_of(int), NO_VARS)
     if version not in (None, VERSION):
-        help = "upgrade modelviz" if version > VERSION else f"write version: {VERSION}"
+        help = (
+            "upgrade modelviz; or, if this is meant as your model's own version, remove it"
+            if version > VERSION
+            else f"write version: {VERSION}"
+        )
         message = f"the file is in version {version} of the format, but this modelviz reads version {VERSION}"
         raise Malformed("version", message, root.near("version"), help)
     problems = list(tree.problems)
@@ -62,7 +67,9 @@ def read_document(tree: Tree, request: Request) -> Model:
         *(layer.what.template for layer in sources if isinstance(layer.what, Source)),
         *request.inputs.values(),
     ]
-    scope = Scope(scope.values, {dim.name for template in templates for dim in template.dims if dim.name})
+    scope = Scope(
+        scope.values, {dim.name for template in templates for dim in template.dims if dim.name}, scope.places
+    )
     blocks = _section(root, "blocks", "name: block")
     problems += [problem for name in blocks for problem in check_block(name, blocks)]
     if isinstance(framework := root.get("framework"), str):
@@ -80,7 +87,9 @@ def read_document(tree: Tree, request: Request) -> Model:
     if not declared.layers:
         raise Malformed("bad-structure", "the model has no inputs and no layers", root.near("layers"), _START)
     model = expand(declared, settings._replace(diagnostics=[*problems, *reader.problems]))
-    return with_inputs(model, request.inputs)
+    return with_inputs(
+        model, {name: _with_vars(template, scope) for name, template in request.inputs.items()}
+    )
 
 
 def looks_like_a_model(root: object) -> bool:
@@ -116,9 +125,9 @@ def _scope(root: Map, request: Request) -> Scope:
     for name, value in request.vars.items():
         if name not in written:
             hint = did_you_mean(name, written) or f"its vars are: {listed(written, most=12) or 'none'}"
-            raise ModelvizError(f"{root.file} has no var {quote(name)}; {hint}")
+            raise NoSuchName(f"{root.file} has no var {quote(name)}; {hint}", "vars", name)
         written[name] = value
-    return open_scope(NO_VARS, written, {})
+    return open_scope(NO_VARS, written, {}, {})
 
 
 def _sources(root: Map, scope: Scope) -> list[Layer]:
@@ -130,9 +139,19 @@ def _sources(root: Map, scope: Scope) -> list[Layer]:
             template = read_template(_with_dtype_var(scope.resolve(value), scope), scope.number)
         except BadValue as bad:
             template = Tensor()
-            problems.append(bad_option(name, bad, at, "bad-template"))
+            problems.append(bad_option("", bad, at, "bad-template"))
         layers.append(Layer(name, Source.made_of({"template": template}), location=at, problems=problems))
     return layers
+
+
+def _with_vars(template: Tensor, scope: Scope) -> Tensor:
+    """A template from `--input`, in which the file's vars mean what they do in its own templates."""
+    numbers = {name: value for name, value in scope.values.items() if type(value) is int}
+    dims = (
+        dim if dim is REST else dim._replace(size=sizes.substitute(dim.size, numbers))
+        for dim in template.dims
+    )
+    return template._replace(dims=tuple(dims))
 
 
 def _with_dtype_var(value: object, scope: Scope) -> object:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.builder import Sequential, build
-from modelviz.graphlib.diagnostics import ModelvizError, quote
+from modelviz.graphlib.diagnostics import NoSuchName, quote
 from modelviz.graphlib.inputs import with_inputs
 from modelviz.graphlib.load.request import Request
 from modelviz.graphlib.model import Model
@@ -58,5 +58,5 @@ def load_object(target: object, request: Request) -> Model:
 
 
 def refuse_vars(request: Request, reason: str) -> None:
-    if request.vars:
-        raise ModelvizError(f"can't set {quote(next(iter(request.vars)))}: {reason}")
+    for name in request.vars:
+        raise NoSuchName(f"can't set {quote(name)}: {reason}", "vars", name)

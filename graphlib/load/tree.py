@@ -14,11 +14,12 @@ import yaml
 
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Diagnostic, Location, Malformed, quote
-from modelviz.graphlib.load.syntax import explain
+from modelviz.graphlib.load.syntax import explain, text_of
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
-_SURROGATES = re.compile(rb"(?<!\\)\\ud[89ab]..\\ud[c-f]..", re.IGNORECASE)
+_SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_BARE_QUESTION_MARK = re.compile(r"([\[,] *)\?(?= *[,\]])")
 
 
 class Quoted(str):
@@ -68,6 +69,22 @@ class Seq(list[Any]):
         return _span(self.file, *self.marks[index])
 
 
+def read_tree(data: bytes, file: str) -> Tree:
+    """Two things that people write are no valid YAML, and get a second reading in YAML's own spelling."""
+    try:
+        return Tree(data, file)
+    except Malformed as malformed:
+        if malformed.diagnostic.code != "syntax":
+            raise
+        text = text_of(data)
+        mended = _BARE_QUESTION_MARK.sub(r"\1~", text)  # shape: [?, 8]
+        if file.lower().endswith(".json"):  # JSON writes some characters as a pair of escapes
+            mended = _SURROGATES.sub(lambda pair: json.loads(f'"{pair[0]}"'), text)
+        if mended == text:
+            raise
+    return Tree(mended.encode(), file)
+
+
 class Tree:
     """One file's content. `problems` are faults that still leave a tree."""
 
@@ -78,8 +95,6 @@ class Tree:
         """The top-level keys under which an anchor is defined."""
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = self._aliased = 0
-        if file.lower().endswith(".json"):  # JSON writes some characters as pairs, which YAML refuses
-            data = _SURROGATES.sub(lambda pair: b"\\U%08x" % ord(json.loads(b'"%b"' % pair[0])), data)
         self._parser: Any = yaml.CBaseLoader(data)
         try:
             self.root = self._document()
@@ -142,8 +157,7 @@ class Tree:
         merged = []
         while type(event := next_event()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent or not event.value:
-                hint = 'if it is a ? in a list, put it in quotes: "?"'
-                raise self._refusal("a key must be a name or a number", event, hint)
+                raise self._refusal("a key must be a name or a number", event)
             key, anchors, first = event.value, len(self._anchors), next_event()
             value, end = self._value(first, depth, flow)
             if key == "<<" and not event.style:

@@ -6,15 +6,18 @@ import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 
-from modelviz.graphlib.diagnostics import BadValue, Malformed, quote
+from modelviz.graphlib.diagnostics import BadValue, Location, Malformed, quote
 from modelviz.graphlib.load.tree import Map
 from modelviz.graphlib.scope import Scope
 
 
-def open_scope(outer: Scope, written: Map, given: Mapping[str, object]) -> Scope:
+def open_scope(
+    outer: Scope, written: Map, given: Mapping[str, object], given_at: Mapping[str, Location]
+) -> Scope:
     """`outer`, with the vars in `written`. Those in `given` are already worked out, and win."""
     values = dict(given)
-    scope = Scope(ChainMap(values, dict(outer.values)), outer.axis_names)
+    places = {**outer.places, **given_at}
+    scope = Scope(ChainMap(values, dict(outer.values)), outer.axis_names, places)
     for root in written:
         path = {} if root in values else {root: _words(written[root])}
         while path:
@@ -27,13 +30,14 @@ def open_scope(outer: Scope, written: Map, given: Mapping[str, object]) -> Scope
                 path[needed] = _words(written[needed])
                 continue
             del path[name]
+            places[name] = scope.place_of(written[name]) or written.near(name)
             try:
                 values[name] = scope.work_out(written[name])
             except BadValue as bad:
                 raise Malformed(
                     bad.code or "bad-option", f"{name}: {bad.message}", written.near(name), bad.help
                 ) from None
-    return Scope({**outer.values, **values}, outer.axis_names)
+    return Scope({**outer.values, **values}, outer.axis_names, places)
 
 
 def _words(value: object) -> Iterator[str]:

@@ -65,7 +65,8 @@ class Attention(Op):
         heads = c.dim(self.heads, "heads")
         head_size = self._head_size(c, heads, width)
         kv_heads = c.size(self.kv_heads or self.heads)
-        require_divisor(c, "kv_heads", kv_heads, heads, "heads")
+        if not c.shaken:
+            require_divisor(c, "kv_heads", kv_heads, heads, "heads")
         inner, narrow = heads.size * head_size, kv_heads * head_size
         projections = {
             "query_": (width.size, inner),

@@ -211,7 +211,17 @@ def _require_room(c: Check, x: Tensor, axis: int, start: Size, length: Dim) -> b
     whole = x.dims[axis]
     first = whole.size + start if c.exceeds(0, start) else start
     if c.exceeds(0, first) or c.exceeds(first + length.size, whole.size):
-        message = f"{length.size} entries from {start} don't fit axis {axis} of {x}, which is {whole.size}"
-        c.error("slice", message, dims=(whole, length))
+        message = (
+            f"{length.size} entries from index {start} don't fit axis {axis} of {x}, which is {whole.size}"
+        )
+        room = whole.size - first
+        fixes = [c.fix(len=room)] if length.option == "len" and c.exceeds(room, 0) else []
+        c.error(
+            "slice",
+            message,
+            "the start and the length together must fit the axis",
+            dims=(whole, length),
+            fixes=fixes,
+        )
         return False
     return True

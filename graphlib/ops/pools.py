@@ -47,7 +47,7 @@ class _Pool(_OnImage):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         image = windows.image(c, x, self.channels)
         if image is None:
-            return c.output(None, result_dtype(c, x, rule=self.dtype_rule))
+            return c.output(None, result_dtype(c, x))
         count = len(image.spatial)
         matches = not isinstance(self.kernel_size, list | tuple) or len(self.kernel_size) == count
         strides = self.strides or (self.kernel_size if matches else UNKNOWN)

@@ -11,14 +11,14 @@ from modelviz.graphlib.options import (
     Axes,
 )
 from modelviz.graphlib.rules import reshaping, shapes
-from modelviz.graphlib.rules.einsum import einsum
+from modelviz.graphlib.rules.einsum import contracts, einsum
 from modelviz.graphlib.rules.typing import result_dtype
-from modelviz.graphlib.tensor import Dims, Tensor
+from modelviz.graphlib.tensor import ANY, Dims, Tensor
 
 
 class _Product(Op):
     family = "arithmetic"
-    dtype_rule = "product"
+    dtype_rule = "contraction"
 
 
 class Matmul(_Product):
@@ -102,5 +102,7 @@ class Einsum(_Product):
         return self.equation
 
     def infer(self, c: Check, *inputs: Tensor) -> Tensor:
-        rule = "same" if len(inputs) == 1 else None
-        return c.output(einsum(c, self.equation, inputs), result_dtype(c, *inputs, rule=rule))
+        dims = einsum(c, self.equation, inputs)
+        if contracts(self.equation, inputs):
+            return c.output(dims, result_dtype(c, *inputs))
+        return c.output(dims, result_dtype(c, *(x._replace(dims=(ANY,)) for x in inputs), rule="number"))

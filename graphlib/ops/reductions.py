@@ -15,7 +15,7 @@ from modelviz.graphlib.options import (
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.typing import require_indices, result_dtype
 from modelviz.graphlib.rules.windows import Window
-from modelviz.graphlib.tensor import Tensor, spell
+from modelviz.graphlib.tensor import ANY, Tensor, spell
 
 
 class _Reduction(Op):
@@ -190,7 +190,7 @@ class CrossEntropy(Op):
         for got, dim in zip(target.dims, wanted) if not c.shaken else ():
             c.fits(got, dim, message.__str__, fixes=[c.fix(axis=-1)])
         if wanted is ids and not c.shaken:
-            require_indices(c, target, "class ids")
+            require_indices(c, target, "class ids", "cross_entropy" if len(ids) < 2 else "cross_entropy_nd")
         elif not c.shaken:
             result_dtype(c, target, rule="probabilities")
             dtype = dtype and c.policy.promote([prediction._replace(dtype=dtype), target])
@@ -207,4 +207,6 @@ class MeanSquaredError(Op):
     def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
         shapes.broadcast(c, prediction.dims, target.dims)
         shapes.warn_of_outer_broadcast(c, prediction, target)
-        return c.output((), result_dtype(c, prediction, target))
+        return c.output(
+            (), result_dtype(c, *(x._replace(dims=(ANY,), weak=False) for x in (prediction, target)))
+        )

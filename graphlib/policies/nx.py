@@ -54,7 +54,7 @@ RULES = {
     "accumulate": Rule(gives=_accumulated),
     "truth": Rule(gives="u8"),
     "ordering": Rule(REAL, "u8"),
-    "product": Rule(),
+    "contraction": Rule(),
     "weights": Rule(),
     "norm": Rule(),
     "recurrent": Rule(mixing="weights"),

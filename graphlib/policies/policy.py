@@ -17,9 +17,9 @@ class Rule(NamedTuple):
     """Judged on the promoted dtype, or on every input if `each`."""
     gives: Callable[[str], DType] | str | None = None
     """A fixed dtype, or a function of the promoted one. None keeps it."""
-    mixing: Literal["promote", "equal", "equal-or-half", "weights"] = "promote"
-    """How inputs and weights combine. `equal-or-half` also lets half floats meet f32 weights, and
-    `weights` computes in the weights' dtype, whatever comes in."""
+    mixing: Literal["promote", "equal", "equal-or-half", "weights", "input"] = "promote"
+    """How inputs and weights combine. `equal-or-half` also lets half floats meet f32 weights.
+    `weights` and `input` compute in that one's dtype, whatever the other's is."""
     each: bool = False
 
 

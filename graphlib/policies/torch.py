@@ -1,4 +1,4 @@
-"""PyTorch, as observed in 2.13 on the CPU. tests/torch_twins compares every line with the real thing."""
+"""PyTorch, as observed in 2.13 on the CPU. tests/test_torch_policy.py compares every line with the real thing."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ RULES = {
     "accumulate": Rule(gives=_summed),
     "truth": Rule(gives="bool"),
     "ordering": Rule(REAL, "bool"),
-    "product": Rule(_NO_BOOL, mixing="equal"),
+    "contraction": Rule(_NO_BOOL, mixing="equal"),
     "weights": Rule(mixing="equal"),
     "norm": Rule(FLOATS, mixing="equal-or-half"),
     "recurrent": Rule(mixing="equal"),
@@ -92,22 +92,34 @@ RULES = {
     "irfft": nx.RULES["irfft"]._replace(accepts=NUMBERS - HALVES),
     "subtract": Rule(_NO_BOOL, each=True),
     "bias": Rule(),
-    "rms_norm": Rule(INEXACT, mixing="equal-or-half"),
+    "rms_norm": Rule(INEXACT, mixing="input"),
     "abs": Rule(_NO_BOOL, dtypes.real_part),
     "imag": Rule(COMPLEX, dtypes.real_part),
+    "atan2": nx.RULES["real-float"],
+    "logsumexp": nx.RULES["float"],
+    "sign": Rule(REAL),
+    "softsign": Rule(_NO_BOOL, dtypes.as_float),
+    "hard_tanh": Rule(_REAL_NO_BOOL - dtypes.UNSIGNED),
+    "interpolate": Rule(FLOATS | {"u8"}),
+    "lp_pool3d": Rule(_FULL_FLOATS | {"i64", "bool"}, dtypes.as_float),
+    "lp_pool": Rule(FLOATS | {"i64", "bool"}, dtypes.as_float),
+    "real": nx.RULES["magnitude"],
     "conjugate": Rule(),
+    **_each("all any", Rule(gives=lambda dtype: "u8" if dtype == "u8" else "bool")),
     "max_pool1d": Rule(FLOATS),
     "avg_pool": Rule(FLOATS | {"i64"}),
     "avg_pool3d": Rule(_FULL_FLOATS | {"i64"}),
     **_each("negate pow", Rule(_NO_BOOL)),
     **_each("cumulative_sum cumulative_product", Rule(gives=_summed)),
     **_each(
-        "relu relu6 hard_tanh floor ceil round remainder max_pool argmax argmin top_k", Rule(_REAL_NO_BOOL)
+        "relu relu6 median quotient floor ceil round remainder max_pool argmax argmin top_k",
+        Rule(_REAL_NO_BOOL),
     ),
-    **_each("quotient left_shift right_shift", Rule(INTEGERS)),
-    **_each("mean silu dropout", Rule(INEXACT)),
+    **_each("left_shift right_shift", Rule(INTEGERS)),
+    **_each("mean global_avg_pool silu", Rule(INEXACT)),
     **_each("variance standard_deviation", Rule(INEXACT, dtypes.real_part)),
     **_each("softmax log_softmax gelu elu celu selu leaky_relu mish softplus log_sigmoid", Rule(FLOATS)),
+    **_each("dropout cross_entropy mean_squared_error", Rule(FLOATS)),
     **_each("hard_sigmoid hard_silu adaptive_avg_pool adaptive_max_pool", Rule(FLOATS)),
     **_each("scaled_dot_product_attention", Rule(FLOATS, mixing="equal")),
 }
@@ -124,7 +136,7 @@ TORCH = Policy(
         **dict.fromkeys(
             ("embedding", "take", "gather", "indexed_add", "indexed_put"), frozenset({"i32", "i64"})
         ),
-        **dict.fromkeys(("take_along_axis", "one_hot"), frozenset({"i64"})),
+        **dict.fromkeys(("take_along_axis", "one_hot", "cross_entropy_nd"), frozenset({"i64"})),
         "cross_entropy": frozenset({"i64", "u8"}),
     },
     suggested_index="i64",

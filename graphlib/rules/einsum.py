@@ -9,6 +9,7 @@ from modelviz.graphlib import sizes
 from modelviz.graphlib.check import Check
 from modelviz.graphlib.diagnostics import counted, quote
 from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.sizes import UNKNOWN
 from modelviz.graphlib.tensor import ANY, UNRANKED, Dim, Dims, Tensor
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?")
@@ -50,6 +51,17 @@ def einsum(c: Check, equation: str, inputs: Sequence[Tensor]) -> Dims | None:
     c.multiply_adds = sizes.product(dim.size for dim in (*run, *letters.values())) if len(inputs) > 1 else 0
     before_run, after_run = ([letters.get(letter, ANY) for letter in part] for part in (head, tail))
     return shapes.without_repeated_names((*before_run, *(run if dots else ()), *after_run))
+
+
+def contracts(equation: str, inputs: Sequence[Tensor]) -> bool:
+    """Whether two inputs are multiplied as matrices, over an axis that is longer than 1 in both."""
+    left, _, result = "".join(equation.split()).partition("->")
+    longer = []
+    for term, x in zip(left.split(","), inputs):
+        head, _, tail = term.partition("...")
+        pairs = (*zip(head, x.shape or ()), *zip(reversed(tail), reversed(x.shape or ())))
+        longer.append({letter for letter, size in pairs if size not in (1, UNKNOWN) and letter not in result})
+    return len(longer) == 2 and bool(longer[0] & longer[1])
 
 
 def _problem(terms: Sequence[str], result: str, inputs: int) -> str | None:

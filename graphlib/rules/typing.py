@@ -41,8 +41,8 @@ def result_dtype(c: Check, *inputs: Tensor, weights: bool = False, rule: str | N
     return chosen.gives(dtype) if chosen.gives and dtype else dtype
 
 
-def require_indices(c: Check, indices: Tensor, what: str = "indices") -> None:
-    accepted = c.policy.indices.get(c.node.op.kind, dtypes.INTEGERS)
+def require_indices(c: Check, indices: Tensor, what: str = "indices", rule: str | None = None) -> None:
+    accepted = c.policy.indices.get(rule or c.node.op.kind, dtypes.INTEGERS)
     if indices.dtype and indices.dtype not in accepted:
         needed = "integers" if indices.dtype not in dtypes.INTEGERS else listed(sorted(accepted), "or")
         message = f"{what} must be {needed}, got {indices.dtype}"
@@ -58,14 +58,20 @@ def require_within(c: Check, indices: Tensor, count: object, what: str) -> None:
         )
         if highest >= count:
             message = f"the indices reach {highest}, but {what} has only {count} entries"
-            c.error("index-range", message, dims=[dim for dim in indices.dims if dim.size != 1][-1:])
+            fixes = [
+                c.fix(**{key: highest + 1}) for key in ("vocab_size", "classes") if hasattr(c.node.op, key)
+            ]
+            longest = [dim for dim in indices.dims if dim.size != 1][-1:]
+            c.error("index-range", message, "use a shorter input or more entries", dims=longest, fixes=fixes)
 
 
 def _combine(c: Check, rule: Rule, inputs: Sequence[Tensor], weights: bool) -> DType:
     if rule.mixing == "weights":
         return c.param_dtype
     first = inputs[0].dtype
-    if all(x.dtype == first for x in inputs) and (not weights or first == c.param_dtype):
+    if rule.mixing == "input" or (
+        all(x.dtype == first for x in inputs) and (not weights or first == c.param_dtype)
+    ):
         return first
     if rule.mixing == "promote":
         return c.policy.promote([*inputs, Tensor(c.param_dtype, (ANY,))] if weights else inputs)
