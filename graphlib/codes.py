@@ -1,3 +1,27 @@
-"""The codes of diagnostics. A code is public, and never reused for another fault."""
+"""The codes of diagnostics. A code is public, and never reused for another fault.
 
-WARNINGS = ("no-gradient", "silent-broadcast", "size-condition", "squeeze-all")
+What each means is in explanations.toml, which a check doesn't load.
+"""
+
+MODEL_ERRORS = (
+    *("dtype", "dtype-mismatch", "index-dtype", "index-range", "rank", "axis", "axis-name", "size-mismatch"),
+    *("broadcast", "reshape", "squeeze", "slice", "window", "padding", "empty-output", "not-divisible"),
+    *("option-length", "expect", "shared-shape", "trace"),
+)
+"""The model was understood, and can't run."""
+
+FILE_ERRORS = (
+    *("syntax", "encoding", "version", "bad-structure", "bad-template", "bad-option", "missing-option"),
+    *("unknown-op", "unknown-option", "unknown-key", "unknown-name", "unknown-reference", "input-count"),
+    *("duplicate-key", "duplicate-name", "cycle", "limit", "python", "bad-file"),
+)
+"""The model is malformed. Part of it goes unchecked, so these can't be ignored."""
+
+WARNINGS = (
+    *("no-gradient", "silent-broadcast", "size-condition", "squeeze-all"),
+    *("declared-shape", "not-contiguous"),
+)
+
+NOTES = ("data-dependent", "internal")
+
+CODES = (*MODEL_ERRORS, *FILE_ERRORS, *WARNINGS, *NOTES)

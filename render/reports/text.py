@@ -15,6 +15,7 @@ from modelviz.graphlib.diagnostics import Diagnostic, Location, counted, listed
 from modelviz.graphlib.load import DOCUMENTS
 from modelviz.graphlib.load.syntax import text_of
 from modelviz.graphlib.report import Report
+from modelviz.render.reports.outcome import Outcome
 
 Styled: TypeAlias = list[tuple[str, str]]
 """Pieces of text, each with its rich style. Nothing in the text is ever read as markup."""
@@ -22,20 +23,53 @@ Styled: TypeAlias = list[tuple[str, str]]
 COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _GUTTER = "bold blue"
 _WIDTH = 100
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def printable(text: object) -> str:
-    """`text` on one line, with anything that a terminal would act on spelt out."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    """`text` on one line, with anything that a terminal would act on spelt out.
+
+    GitHub's runner takes `##[` for a command wherever it stands in a log, so that is broken up too.
+    """
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text)).replace("##[", "##\\[")
+
+
+def unstyled(pieces: Styled) -> str:
+    return "".join(text for text, _ in pieces)
 
 
 def headline(diagnostic: Diagnostic) -> str:
     return f"{diagnostic.node}: {diagnostic.message}" if diagnostic.node else diagnostic.message
 
 
+def in_full(diagnostic: Diagnostic) -> str:
+    """The message, its notes and its help, for a place that shows the source line by itself."""
+    lines = [
+        headline(diagnostic),
+        *(f"note: {note}" for note in (*_origin_note(diagnostic), *diagnostic.notes)),
+    ]
+    lines += [f"help: {diagnostic.help}"] * bool(diagnostic.help)
+    return "\n".join(map(printable, lines))
+
+
 def plain_text(report: Report) -> str:
-    return "".join(text for text, _ in (*diagnostics_text(report), *verdict([report]))).rstrip()
+    return unstyled([*diagnostics_text(report), *verdict([report])]).rstrip()
+
+
+def text_report(outcome: Outcome) -> Styled:
+    """All that `check` prints."""
+    reports = outcome.reports
+    if outcome.failures and not reports:
+        return []
+    pieces = [piece for report in reports for piece in diagnostics_text(report)]
+    if first := next((diagnostic for report in reports for diagnostic in report.diagnostics), None):
+        pieces.append((f"To learn more about a code, run: modelviz explain {first.code}\n", "dim"))
+    pieces += verdict(reports, outcome.skipped, outcome.ignored)
+    if all(report.ok for report in reports) and any(map(outcome.fails, reports)):
+        pieces.append(("a strict check fails on warnings and unchecked nodes\n", COLOURS["error"]))
+    return pieces
 
 
 def diagnostics_text(report: Report) -> Styled:
@@ -43,34 +77,46 @@ def diagnostics_text(report: Report) -> Styled:
     return [piece for diagnostic in report.diagnostics for piece in _diagnostic(diagnostic, sources)]
 
 
-def verdict(reports: Sequence[Report], skipped: int = 0) -> Styled:
+def verdict(reports: Sequence[Report], skipped: int = 0, ignored: int = 0) -> Styled:
     """The closing lines. Unchecked nodes are counted, so that a run that checked nothing is no pass."""
     lines: Styled = []
-    unchecked = 0
     for report in reports:
-        ids = report.unchecked
-        unchecked += len(ids)
-        if ids:
-            reasons = (f"{id} ({report.nodes[id].result.unchecked})" for id in ids)
-            where = report.model.path or report.model.name
+        if report.unchecked:
             lines += [
                 ("unchecked", COLOURS["note"]),
-                (printable(f" in {where}: {listed(reasons, most=3)}") + "\n", ""),
+                (f" in {_title(report)}: {unchecked_line(report)}\n", ""),
             ]
-    counts = Counter(diagnostic.severity for report in reports for diagnostic in report.diagnostics)
-    parts = [counted(counts["error"], "error") if counts["error"] else "no errors"]
-    parts += [counted(counts["warning"], "warning")] * bool(counts["warning"])
-    parts += [counted(unchecked, "unchecked node")] * bool(unchecked)
-    subject = (
-        printable(reports[0].model.path or reports[0].model.name)
-        if len(reports) == 1
-        else counted(len(reports), "model")
-    )
-    style = COLOURS["error"] if counts["error"] else COLOURS["warning"] if parts[1:] else "bold green"
-    detail = f" ({counted(skipped, 'other file')} skipped)" if skipped else ""
-    if len(reports) == 1 and not counts["error"] and reports[0].outputs:
+    ok, parts = all(report.ok for report in reports), tally(reports)
+    subject = _title(reports[0]) if len(reports) == 1 else counted(len(reports), "model")
+    style = COLOURS["error"] if not ok else COLOURS["warning"] if parts[1:] else "bold green"
+    asides = [f"{counted(ignored, 'diagnostic')} ignored"] * bool(ignored)
+    asides += [f"{counted(skipped, 'other file')} skipped"] * bool(skipped)
+    detail = f" ({', '.join(asides)})" if asides else ""
+    if len(reports) == 1 and ok and reports[0].outputs:
         detail = f"; gives {listed((output.tensor for output in reports[0].outputs), most=3)}{detail}"
     return [*lines, (f"{subject}: ", ""), (", ".join(parts), style), (printable(detail) + "\n", "")]
+
+
+def tally(reports: Sequence[Report]) -> list[str]:
+    """The errors, then any warnings and unchecked nodes, each counted in words."""
+    counts = Counter(diagnostic.severity for report in reports for diagnostic in report.diagnostics)
+    unchecked = sum(len(report.unchecked) for report in reports)
+    parts = [counted(counts["error"], "error") if counts["error"] else "no errors"]
+    parts += [counted(counts["warning"], "warning")] * bool(counts["warning"])
+    return parts + [counted(unchecked, "unchecked node")] * bool(unchecked)
+
+
+def unchecked_line(report: Report) -> str:
+    """The first few nodes that could not be judged, each with the reason."""
+    return printable(
+        listed((f"{id} ({report.nodes[id].result.unchecked})" for id in report.unchecked), most=3)
+    )
+
+
+def _title(report: Report) -> str:
+    """What to call a model at the start of a line, where a CI log would take `::` for a command."""
+    title = printable(report.model.path or report.model.name)
+    return f"./{title}" if title.lstrip().startswith("::") else title
 
 
 class _Sources:
@@ -113,9 +159,8 @@ def _diagnostic(diagnostic: Diagnostic, sources: _Sources) -> Iterator[tuple[str
         and sources.line(origin) is not None
     ):
         marks.append((origin, "-", diagnostic.label or "", _GUTTER))
-    elif diagnostic.origin:
-        where = f" ({_place(origin)})" if origin and origin.line and origin != at else ""
-        notes.insert(0, (diagnostic.label or "it comes from here").replace("here", diagnostic.origin) + where)
+    else:
+        notes[:0] = _origin_note(diagnostic)
     margin = " " * max((len(str(mark[0].line)) for mark in marks), default=1)
     if at:
         yield f"{margin}--> ", _GUTTER
@@ -138,6 +183,18 @@ def _diagnostic(diagnostic: Diagnostic, sources: _Sources) -> Iterator[tuple[str
             yield kind, "bold"
             yield f": {printable(text)}\n", ""
     yield "\n", ""
+
+
+def _origin_note(diagnostic: Diagnostic) -> list[str]:
+    """Where the offending value came from, in words, for when its line is not shown."""
+    if not diagnostic.origin:
+        return []
+    at = diagnostic.origin_location
+    where = f" ({_place(at)})" if at and at.line and at != diagnostic.location else ""
+    label = diagnostic.label or "it comes from here"
+    if label.endswith(" here"):
+        return [f"{label.removesuffix('here')}{diagnostic.origin}{where}"]
+    return [f"{label.removesuffix(' this')} {diagnostic.origin}{where}"]
 
 
 def _place(at: Location) -> str:

@@ -1,0 +1,47 @@
+"""JUnit XML, which GitLab, Jenkins and others show as test results: one test case for each model."""
+
+from __future__ import annotations
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from modelviz.graphlib.report import Report
+from modelviz.render.reports.outcome import Outcome, repository_path
+from modelviz.render.reports.text import headline, plain_text, printable, unchecked_line
+
+
+def junit_report(outcome: Outcome) -> str:
+    totals = {
+        "name": "modelviz",
+        "tests": str(len(outcome.reports) + len(outcome.failures)),
+        "failures": str(sum(map(outcome.fails, outcome.reports))),
+        "errors": str(len(outcome.failures)),
+    }
+    root = Element("testsuites", totals)
+    suite = SubElement(root, "testsuite", totals, skipped="0")
+    for report in outcome.reports:
+        case = _case(suite, report.model.path, report.model.name)
+        if outcome.fails(report):
+            SubElement(case, "failure", _cause(report)).text = plain_text(report)
+        elif report.diagnostics or report.unchecked:
+            SubElement(case, "system-out").text = plain_text(report)
+    for path, message in outcome.failures:
+        error = SubElement(_case(suite, path, path or "check"), "error", message=printable(message))
+        error.text = printable(message)
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}\n'
+
+
+def _case(suite: Element, path: str | None, name: str) -> Element:
+    if path is None:
+        return SubElement(suite, "testcase", classname="modelviz", name=printable(name))
+    file = printable(repository_path(path).as_posix())
+    return SubElement(suite, "testcase", classname=file, name=printable(name), file=file)
+
+
+def _cause(report: Report) -> dict[str, str]:
+    """The first error, or else what a strict run fails on."""
+    for severity in "error", "warning":
+        for diagnostic in report.diagnostics:
+            if diagnostic.severity == severity:
+                return {"type": diagnostic.code, "message": printable(headline(diagnostic))}
+    return {"type": "unchecked", "message": f"unchecked: {unchecked_line(report)}"}

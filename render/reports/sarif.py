@@ -1,0 +1,101 @@
+"""SARIF 2.1.0, for GitHub's code scanning and for editors."""
+
+from __future__ import annotations
+
+import json
+import os
+from importlib.metadata import version
+from typing import Any
+from urllib.parse import quote
+
+from modelviz.graphlib.diagnostics import Diagnostic, Location
+from modelviz.graphlib.explanations import explanations
+from modelviz.graphlib.report import Report
+from modelviz.render.explanation import explanation_markdown, explanation_text
+from modelviz.render.reports.outcome import Outcome, repository_path
+from modelviz.render.reports.text import in_full, printable, unchecked_line, unstyled
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def sarif_report(outcome: Outcome) -> str:
+    codes = sorted({diagnostic.code for report in outcome.reports for diagnostic in report.diagnostics})
+    notifications = [
+        {"level": "error", "message": _message(printable(each.message))} for each in outcome.failures
+    ]
+    notifications += [
+        {
+            "level": "warning",
+            "message": _message(f"unchecked in {printable(report.model.path)}: {unchecked_line(report)}"),
+        }
+        for report in outcome.reports
+        if report.unchecked
+    ]
+    driver = {
+        "name": "modelviz",
+        "version": version("modelviz-cli"),
+        "rules": [_rule(code) for code in codes],
+    }
+    run = {
+        "tool": {"driver": driver},
+        "invocations": [
+            {"executionSuccessful": not outcome.failures, "toolExecutionNotifications": notifications}
+        ],
+        "columnKind": "unicodeCodePoints",
+        "results": [
+            _result(report, diagnostic, codes.index(diagnostic.code))
+            for report in outcome.reports
+            for diagnostic in report.diagnostics
+        ],
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(code: str) -> dict[str, Any]:
+    explanation = explanations()[code]
+    return {
+        "id": code,
+        "name": code.title().replace("-", ""),
+        "shortDescription": _message(explanation.summary),
+        "fullDescription": _message(explanation.paragraphs[0]),
+        "help": {
+            "text": unstyled(explanation_text(explanation)),
+            "markdown": explanation_markdown(explanation),
+        },
+        "defaultConfiguration": {"level": explanation.severity},
+    }
+
+
+def _result(report: Report, diagnostic: Diagnostic, rule: int) -> dict[str, Any]:
+    at = diagnostic.location or Location(report.model.path or report.model.name)
+    result = {
+        "ruleId": diagnostic.code,
+        "ruleIndex": rule,
+        "level": diagnostic.severity,
+        "message": _message(in_full(diagnostic)),
+        "locations": [_location(at, diagnostic.node)],
+    }
+    if diagnostic.origin_location:
+        label = _message(printable(diagnostic.label or "it comes from here"))
+        result["relatedLocations"] = [
+            {"id": 1, **_location(diagnostic.origin_location, diagnostic.origin), "message": label}
+        ]
+    return result
+
+
+def _location(at: Location, node: str | None) -> dict[str, Any]:
+    """A file without lines, such as an ONNX file, gets line 1: code scanning needs one."""
+    path = repository_path(at.file)
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    region = {"startLine": at.line or 1}
+    if at.line and at.column:
+        region["startColumn"] = at.column
+        if at.end_column and at.end_column > at.column:
+            region["endColumn"] = at.end_column
+    physical = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    return {**physical, "logicalLocations": [{"fullyQualifiedName": node}]} if node else physical
+
+
+def _message(text: str) -> dict[str, str]:
+    """In a message, `{0}` is a placeholder and `[a](b)` a link."""
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "\\](")}
