@@ -1,0 +1,70 @@
+"""Finds the blocks of a flat model in its layers' names: `conv2_block1_1_bn` is in `conv2_block1`, in `conv2`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from os.path import commonprefix
+
+from modelviz.graphlib.importers.keras.graph import Call
+
+_LEVELS = 2
+_FEWEST_LAYERS = 3
+_WORD = re.compile(r"[^_/]+")
+
+
+def blocks_of(calls: Sequence[Call]) -> list[tuple[str, ...]]:
+    """For each call, the names of the blocks that hold it, the outermost first.
+
+    A block is an unbroken run of `calls`, so nothing outside it lies on a path through it.
+    """
+    prefixes = [_prefixes(call) for call in calls]
+    paths: list[tuple[str, ...]] = [()] * len(calls)
+    inputs = sum(call.entry.kind == "InputLayer" for call in calls)
+    spans = [range(inputs, len(calls))]
+    for level in range(_LEVELS):
+        inner = []
+        for span in spans:
+            for name, run in _runs(calls, prefixes, span, level):
+                inner.append(run)
+                for position in run if len(run) < len(span) else ():
+                    paths[position] += (name,)
+        spans = inner
+    return paths
+
+
+def _prefixes(call: Call) -> list[str] | None:
+    """The name up to each word with a digit in it, or else its first word. None if Keras made the name up."""
+    name, kind = call.entry.name, call.entry.kind
+    made_up = re.sub(r"_\d+$", "", name).replace("_", "") == kind.lower() or kind.endswith("OpLambda")
+    if made_up and not call.entry.inner:
+        return None
+    words = list(_WORD.finditer(name))
+    numbered = [word for word in words if any(map(str.isdigit, word[0]))]
+    return [
+        name[: word.end()] + "#" * bool(call.number) + str(call.number or "")
+        for word in numbered or words[:1]
+    ]
+
+
+def _runs(
+    calls: Sequence[Call], prefixes: Sequence[list[str] | None], span: range, level: int
+) -> Iterator[tuple[str, range]]:
+    named = [(i, own[level : level + 1]) for i in span if (own := prefixes[i]) is not None]
+    runs = [(key, [i for i, _ in run]) for key, run in groupby(named, lambda pair: "".join(pair[1]))]
+    counts = Counter(key for key, _ in runs)
+    limits = [positions[0] for _, positions in runs[1:]] + [span.stop]
+    for (key, positions), limit in zip(runs, limits):
+        # The unnamed layers that follow, up to the merge that closes a residual branch, belong to it too.
+        merges = [i for i in range(positions[-1] + 1, limit) if len(calls[i].links) > 1]
+        run = range(positions[0], (merges[0] if merges else positions[-1]) + 1)
+        if key and counts[key] == 1 and len(positions) > 1 and len(run) >= _FEWEST_LAYERS:
+            yield _longest(key, [calls[i].entry.name for i in positions]), run
+
+
+def _longest(prefix: str, names: list[str]) -> str:
+    """`expanded_conv` in place of `expanded`, if all the names go on so."""
+    common = commonprefix(names).rpartition("_")[0]
+    return common if len(common) > len(prefix) and not any(map(str.isdigit, prefix)) else prefix

@@ -1,0 +1,13 @@
+"""The rules of Keras's built-in layers, one file a family. Importing this fills `LAYERS`."""
+
+from modelviz.graphlib.importers.keras.layer import LAYERS
+from modelviz.graphlib.importers.keras.layers import (
+    attention,
+    core,
+    images,
+    preprocessing,
+    recurrent,
+    structure,
+)
+
+__all__ = ["LAYERS", "attention", "core", "images", "preprocessing", "recurrent", "structure"]
