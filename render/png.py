@@ -34,11 +34,12 @@ def png(view: View, options: Options, stamp: str) -> bytes:
     for index, mark in enumerate(mark for figure in scene(view, layout) for mark in figure.marks):
         if isinstance(mark, Text):
             line = mark.line
+            room = line.width + 10
             graph.node(
                 str(index),
                 graphviz.nohtml(line.text.replace("\\", "\\\\").replace("&", "&amp;") + r"\l" * mark.flush),
-                pos=f"{mark.x + line.width / 2 * mark.flush:.1f},{height - mark.y:.1f}",
-                width=f"{max(line.width, 1) / 72:.3f}",
+                pos=f"{mark.x + room / 2 * mark.flush:.1f},{height - mark.y:.1f}",
+                width=f"{room / 72:.3f}",
                 fontname=_face(line.font),
                 fontsize=f"{FONTS[line.font].size * shrink[line.font]:.2f}",
                 fontcolor=theme.colour(line.ink),

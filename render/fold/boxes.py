@@ -80,9 +80,9 @@ class Views:
         members = [[p.start for top in parts for p in top.walk() if not p.children] for parts, _ in units]
         unit_of = {number: index for index, numbers in enumerate(members) for number in numbers}
         crossing = {
-            (feed, unit_of[number]): None
+            (feed, unit_of[number]): real
             for number, feeds in self._feeds.items()
-            for feed in feeds
+            for feed, real in zip(feeds, self.layers.feeds(number))
             if unit_of[feed[0]] != unit_of[number]
         }
         leaving: list[set[Feed]] = [set() for _ in units]
@@ -95,10 +95,10 @@ class Views:
             labels.update(given if len(given) > 1 and len(leaving[index]) <= wording.MOST_TEMPLATES else {})
             boxes.append(self._box(parts, frame, members[index], given, arriving[index]))
         links: dict[tuple[str, str, str], Link] = {}
-        for feed, target in crossing:
+        for (feed, target), real in crossing.items():
             ends = boxes[unit_of[feed[0]]].id, boxes[target].id, labels.get(feed, "")
             if ends not in links or not links[ends].gradient:
-                links[ends] = Link(*ends, self._template(feed), feed not in self._cut)
+                links[ends] = Link(*ends, self._template(real), feed not in self._cut)
         blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._blame]
         view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links.values()))
         return with_forks(with_faults_traced(view, blame))
@@ -171,12 +171,12 @@ class Views:
         if part.children:
             families = {entry.node.op.family for entry in entries}
             family = next((each for each in _TELLING if each in families), "other")
-            kind = "" if part.kind in (part.name, "") else clipped(part.kind)
+            kind = "" if part.name.startswith(part.kind) else clipped(part.kind)
             details = [kind, counted(part.period, "layer")]
         elif len(parts) > 1:
             stem = shared_stem([each.name for each in parts])
-            name = stem if stem and not node.op.kind.startswith(stem) else name
-            followers = " ".join(f"→ {clipped(entry.node.op.kind)}" for entry in entries[1:])
+            name = stem if name.removeprefix(stem)[1:].isalpha() and len(stem) > len(node.op.kind) else name
+            followers = " ".join(f"→ {wording.follower(entry)}" for entry in entries[1:])
             details = [wording.operation(entries[0]), followers]
         else:
             details = [wording.operation(entries[0], name)]
@@ -218,10 +218,10 @@ class Views:
 
     def _frame(self, part: Part, parent: str | None) -> Frame:
         detail = self._parameter_count(part, part)
-        first = (part.start + part.period - 1, 0)
-        if part.copies > 1 and self.layers.entries[first[0]].result.outputs:
-            last = self._template(self._last_copy(part, first))
-            detail = detail if last == self._template(first) else f"the last gives {last}"
+        ends = part.start + part.period - 1, part.stop - 1
+        first, last = (", ".join(map(str, self.layers.entries[end].result.outputs)) for end in ends)
+        if last != first:
+            detail = f"the last gives {clipped(last)}"
         lines = [part.id, part.kind, counted(part.period, "layer"), detail]
         tooltip = "\n".join(clipped(line, 300) for line in lines if line)
         return Frame(part.id, parent, _title(part.name, part), detail, part.copies, tooltip)

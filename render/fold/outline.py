@@ -12,7 +12,7 @@ from modelviz.graphlib.model import Group
 from modelviz.graphlib.report import Report
 from modelviz.render.fold.layers import Layers
 from modelviz.render.fold.parts import Part, repeated
-from modelviz.render.fold.runs import Runs, segmented
+from modelviz.render.fold.runs import Runs
 from modelviz.render.view import Options
 
 _WRAPPER_SHARE = 0.75
@@ -72,7 +72,7 @@ class Outline:
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
                 wrapper = most and not level and not (self._model.declared or block.opaque)
                 parts += block.children if wrapper and block.children else [block]
-        return parts if self._unfold else segmented(self._runs.folded(parts), self.layers)
+        return parts if self._unfold else self._runs.arranged(parts)
 
     def _layer(self, number: int, prefix: str) -> Part:
         id = self.layers.entries[number].node.id
@@ -86,9 +86,12 @@ class Outline:
             return block
         if len(children) == 1:
             only = children[0]
-            named = only.children or only.copies > 1
-            whole = only.copies > 1 and only.name[0].isdigit()
-            return replace(only, name=f"{group.name}/{only.name}" if named and not whole else group.name)
+            name = group.name
+            if only.children and only.name.startswith(name):
+                name = only.name
+            elif (only.children or only.copies > 1) and not (only.copies > 1 and only.name[0].isdigit()):
+                name = f"{name}/{only.name}"
+            return replace(only, name=name)
         largest = max(children, key=lambda child: child.period)
         wrapper = largest.period > _WRAPPER_SHARE * (stop - start) and largest.copies == 1
         if wrapper and largest.children and not (self._model.declared or largest.opaque or largest.found):

@@ -63,8 +63,8 @@ def shared_stem(names: Sequence[str]) -> str:
     >>> shared_stem(["conv2_block1_add", "conv2_block1_out"]), shared_stem(["conv_1", "concat"])
     ('conv2_block1', '')
     """
-    match = re.match(r"(.*[^\W_])[_./ -]", os.path.commonprefix([f"{name} " for name in names]))
-    return match[1] if match else ""
+    words = os.path.commonprefix([re.findall(r"[_./ -]*[^_./ -]+", name) for name in names])
+    return "".join(words)
 
 
 def span(first: str, last: str) -> str:
@@ -78,4 +78,4 @@ def span(first: str, last: str) -> str:
     if len(ours) == len(theirs) and len(differing) == 1 and differing[0] % 2:
         ours[differing[0]] += f"–{theirs[differing[0]]}"
         return "".join(ours)
-    return first if first == last else f"{first} … {last}" if "…" not in first + last else "block"
+    return first if first == last else f"{first.partition(' … ')[0]} … {last.rpartition(' … ')[2]}"

@@ -25,9 +25,22 @@ class Runs:
         self._signatures: dict[Part, int] = {}
         self._known: dict[Hashable, int] = {}
 
-    def folded(self, parts: list[Part]) -> list[Part]:
+    def arranged(self, parts: list[Part]) -> list[Part]:
+        """`parts`, with the blocks and runs that are found in them."""
+        if len(parts) < LONG:
+            return self._folded(parts, long=False)
+        blocks = [
+            piece
+            for stretch in _stretches(parts, self._layers)
+            for piece in (stretch if not 4 <= len(stretch) <= len(parts) / 2 else [self._block(stretch)])
+        ]
+        return self._folded(blocks, long=True)
+
+    def _block(self, parts: list[Part]) -> Part:
+        return joined(self.arranged(parts))
+
+    def _folded(self, parts: list[Part], long: bool) -> list[Part]:
         """`parts`, with each run of copies made one part."""
-        long = len(parts) >= LONG
         if not long and sum(bool(part.children) for part in parts) < 2:
             return parts
         signatures = [self._signature(part) for part in parts]
@@ -40,8 +53,9 @@ class Runs:
                 copy = parts[first : first + period]
                 blocks = any(part.children for part in copy)
                 end = first + copies * period
-                if copies > 1 and (blocks or (long and end - first >= 6)):
-                    block = joined(self.folded(copy))
+                alike = not parallel or (period == 1 and blocks and self._meet(parts[first:end]))
+                if copies > 1 and alike and (blocks or (long and end - first >= 6)):
+                    block = self._block(copy)
                     name = span(block.name, joined(parts[end - period : end]).name)
                     run = repeated(block, copies, name)
                     run.parallel = parallel
@@ -51,6 +65,11 @@ class Runs:
         return [
             runs[i][1] if i in runs else part for i, part in enumerate(parts) if i in runs or not taken[i]
         ]
+
+    def _meet(self, copies: Sequence[Part]) -> bool:
+        """Whether blocks that stand side by side, such as heads, all go into the same layer."""
+        uses = {max(self._layers.last_use[copy.start : copy.stop]) for copy in copies}
+        return len(uses) == 1
 
     def _signature(self, part: Part) -> int:
         if part not in self._signatures:
@@ -128,26 +147,19 @@ def _repetitions(signatures: list[int]) -> Iterator[tuple[int, int, int]]:
             start += length
 
 
-def segmented(parts: list[Part], layers: Layers) -> list[Part]:
-    """In a long list, make a block of each stretch where the one path branches and joins again."""
-    if len(parts) < LONG:
-        return parts
-    result: list[Part] = []
+def _stretches(parts: list[Part], layers: Layers) -> Iterator[list[Part]]:
+    """Cuts `parts` wherever all paths join. An activation stays with the join before it."""
     stretch: list[Part] = []
     reach, end = 0, parts[-1].stop
-    for index, part in enumerate(parts):
+    for part, following in zip(parts, parts[1:]):
         stretch.append(part)
-        following = parts[index + 1] if index + 1 < len(parts) else None
-        if reach < part.stop or not following:  # nothing from before passes this part by
-            if len(stretch) > 2 and following and _only_activates(following, part, layers):
-                reach = following.start
-                continue
-            plain = len(stretch) < 4 or len(stretch) > len(parts) * 0.8 or any(p.copies > 1 for p in stretch)
-            result += stretch if plain else [joined(stretch)]
+        passed_by = reach >= part.stop
+        if not passed_by and not (len(stretch) > 2 and _only_activates(following, part, layers)):
+            yield stretch
             stretch = []
         if layers.entries[part.start].node.op.family != "input":
             reach = max([reach, *(use for use in layers.last_use[part.start : part.stop] if use < end)])
-    return result
+    yield [*stretch, parts[-1]]
 
 
 def _only_activates(part: Part, before: Part, layers: Layers) -> bool:

@@ -41,9 +41,15 @@ def operation(entry: NodeReport, name: str = "") -> str:
     op = entry.node.op
     said = re.fullmatch(rf"{re.escape(op.kind)}(_\d+)?", name) and op.family != "input"
     options = op.describe()
-    if said and not options:
-        return ""
+    if said and (not options or re.match(r"[^,]*[a-z]{3}", options)):  # "12 heads" stands alone, "64" doesn't
+        return "" if options == op.kind else clipped(options)
     return clipped(op.kind if options == op.kind else f"{op.kind} {options}".strip())
+
+
+def follower(entry: NodeReport) -> str:
+    """One word for a layer that is merged into the one before it."""
+    op = entry.node.op
+    return clipped(op.describe() if op.kind.lower() == "activation" else op.kind)
 
 
 def template_lines(named: Sequence[tuple[str, str]]) -> tuple[str, ...]:

@@ -130,7 +130,7 @@ class _Assembly:
             sides[frame] = min(old[0], left), max(old[1], right)
 
         for slot in self.columns.all:
-            include(slot.frame, slot.x - slot.room // 2, slot.x + slot.room // 2)
+            include(slot.frame, slot.x - max(slot.room // 2, slot.heading), slot.x + slot.room // 2)
         for frame in reversed(self.view.frames):
             left, right = sides[frame.id]
             heading = 0 if self.upright else heading_size(frame)[1] - 2

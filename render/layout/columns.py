@@ -22,6 +22,7 @@ SPACING = 18
 
 FRAME_PADDING = 12
 PORT_SPACING = 16
+ARRIVAL_SPACING = 24
 LEFT_RIGHT_HEADING = 40
 
 
@@ -34,7 +35,9 @@ class Slot:
     width: int = 0
     height: int = 0
     room: int = 2
-    """Its width with what must stay clear beside it: labels, or its frame's heading."""
+    """Its width with the labels beside it."""
+    heading: int = 0
+    """How much must stay clear to the left of its middle, for its frame's heading."""
     x: int = 0
 
 
@@ -88,13 +91,15 @@ class Columns:
     def _make_room_for_headings(self) -> None:
         """A heading stands to the left of the line that enters its frame."""
         rows = self.rows
-        first: dict[str, Slot] = {}
+        first: dict[str, str] = {}
         for id in sorted(rows.boxes, key=lambda id: id not in rows.main):
             for frame in rows.around[id]:
                 if rows.row[frame] == rows.row[id]:
-                    first.setdefault(frame, self.slots[id])
+                    first.setdefault(frame, id)
         for each in rows.view.frames:
-            first[each.id].room = max(first[each.id].room, 2 * heading_size(each)[0] + 16)
+            slot = self.slots[first[each.id]]
+            spread = min(slot.width // 2, ARRIVAL_SPACING * (len(rows.sources[first[each.id]]) - 1))
+            slot.heading = max(slot.heading, heading_size(each)[0] + 8 + max(spread, 0))
 
     def _line_up_lanes(self) -> None:
         """Residual edges that follow each other down one side of a frame do so at one distance."""
@@ -144,7 +149,7 @@ class Columns:
             graphs[frame.id] = graphviz.Digraph(f"cluster_{index}", graph_attr={"margin": margin})
         main = [self.slots[id] for id in reversed(rows.main)]
         for slot in dict.fromkeys([*main, *self.all]):
-            graphs[slot.frame].node(names[slot], width=f"{slot.room / 72:.3f}")
+            graphs[slot.frame].node(names[slot], width=f"{max(slot.room, 2 * slot.heading) / 72:.3f}")
         for frame in reversed(rows.view.frames):
             graphs[frame.parent].subgraph(graphs[frame.id])
         edges = self._edges()
@@ -152,7 +157,7 @@ class Columns:
             graph.edge(names[above], names[below], weight=str(weight))
         if len(heads := _heads(self.all, edges)) > 1:  # Graphviz would start each piece in the first row
             for head in heads:
-                graph.edge("top", names[head], minlen=str(head.row + 1), weight="0")
+                graph.edge("top", names[head], minlen=str(head.row + 1))
         placed = [
             line.split() for line in run_graphviz(graph.source, "plain").decode(errors="replace").splitlines()
         ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from modelviz.render.layout.columns import PORT_SPACING, Columns, Value
+from modelviz.render.layout.columns import ARRIVAL_SPACING, PORT_SPACING, Columns, Value
 from modelviz.render.layout.rows import SIGN
 from modelviz.render.lettering import width_of
 
@@ -77,7 +77,7 @@ class Wires:
                 self.arrivals[value, target] = Arrival(x, True) if sideways else Arrival(slot.x)
             return
         reach = slot.width // 2 - _CORNER
-        step = max(1, min(24, reach // max(1, len(values) - 1)))
+        step = max(1, min(ARRIVAL_SPACING, reach // max(1, len(values) - 1)))
         ports: list[int] = []
         for index, value in enumerate(nearest):
             x = coming[value]
@@ -102,7 +102,8 @@ class Wires:
             or (slot.frame not in around and (slot.x < sign.x) == (x < sign.x))
             for slot in others
         )
-        return abs(x - sign.x) >= SIGN + 4 and not blocked
+        under_heading = sign.heading and x < sign.x
+        return abs(x - sign.x) >= SIGN + 4 and not (blocked or under_heading)
 
     def _lay_tracks(self) -> None:
         turns: list[dict[Value, list[int]]] = [{} for _ in range(self._rows.count)]
