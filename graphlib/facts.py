@@ -7,11 +7,13 @@ with a witness: numbers at which they differ.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from math import lcm, prod
-from typing import NamedTuple
+from math import gcd, lcm, prod
+from typing import NamedTuple, TypeVar
 
 from modelviz.graphlib import sizes
 from modelviz.graphlib.sizes import UNKNOWN, Expr, Size
+
+_T = TypeVar("_T")
 
 _STEPS = (101, 347, 89, 1013, 211, 577, 1499, 67, 829, 163, 2003, 431, 1201)
 _RESIDUES_TRIED = 1024
@@ -30,6 +32,7 @@ class Verdict(NamedTuple):
     equal: bool
     needs: Mapping[str, Multiple] = {}
     pins: Mapping[str, int] = {}
+    """The number that a name, or an expression of names, must be."""
 
 
 EQUAL, UNEQUAL = Verdict(True), Verdict(False)
@@ -47,22 +50,31 @@ class Facts:
         self.multiples: dict[str, Multiple] = {}
         self.aliases: dict[str, Size] = {}
         self._settled: dict[Size, Verdict] = {}
+        self._pinned: set[str] = set()
+        """The names in expressions that must be one number, which no alias can record."""
+
+    def copy(self) -> Facts:
+        """The same assumptions, for a branch whose own must not outlive it."""
+        other = Facts(self.promised)
+        other.multiples, other.aliases, other._pinned = {**self.multiples}, {**self.aliases}, {*self._pinned}
+        return other
 
     def equate(self, a: Size, b: Size) -> Verdict:
         """Judge `a == b`, and from now on assume whatever condition that takes."""
         if a == b:
             return EQUAL
-        gap = self.simplify(a) - self.simplify(b)
+        a, b = self.simplify(a), self.simplify(b)
+        gap = a - b
         if isinstance(gap, int) or gap is UNKNOWN:
             return Verdict(gap == 0 or gap is UNKNOWN)
         if gap not in self._settled:
             verdict = self._judge(gap)
             if not verdict.equal and not self.promised:
-                verdict = self._unify(gap)
+                verdict = self._empty_addend(a, b) or self._unify(gap)
             if verdict.needs or verdict.pins:
                 self.multiples.update(verdict.needs)
                 self._settled.clear()
-                return verdict
+                return Verdict(True, _named(verdict.needs), _named(verdict.pins))
             self._settled[gap] = verdict
         return self._settled[gap]
 
@@ -72,7 +84,7 @@ class Facts:
             return size
         if self.aliases:
             size = sizes.substitute(size, self.aliases)
-        if not self.multiples or "//" not in str(size):
+        if not self.multiples or isinstance(size, int) or "//" not in size.key:
             return size
         moduli = {name: m.modulus for name, m in self.multiples.items() if m.remainder == 0}
         scaled = sizes.substitute(size, {name: m * sizes.symbol(name) for name, m in moduli.items()})
@@ -99,28 +111,59 @@ class Facts:
                 return Verdict(True, {name: m for name, m in trial.items() if m != known[name]})
         return UNEQUAL
 
+    def _empty_addend(self, a: Size, b: Size) -> Verdict | None:
+        """`past + seq` is `seq` while a cache is empty, so a file that needs this can still run."""
+        for longer, shorter in (a, b), (b, a):
+            name = sizes.name_of(longer - shorter)
+            if name and isinstance(shorter, Expr) and name not in sizes.names_in(shorter):
+                return self._pin(sizes.symbol(name), 0)
+        return None
+
     def _unify(self, gap: Expr) -> Verdict:
         """Solve `gap == 0` for one name. What can't be solved might still hold, so it passes."""
         if sizes.never_negative(gap - 1) or sizes.never_negative(-gap - 1):
             return UNEQUAL
-        for name in sorted(sizes.names_in(gap)):  # a common factor is never zero
+        names = sorted(sizes.names_in(gap))
+        for name in names:  # a common factor is never zero
             reduced = sizes.exact_quotient(gap, sizes.symbol(name))
             if isinstance(reduced, Expr):
                 return self._unify(reduced)
-        for name in sorted(sizes.names_in(gap), key=lambda name: (len(name), name), reverse=True):
-            n = sizes.terms_of(gap).get(next(iter(sizes.symbol(name).terms)), 0)
-            rest = n * sizes.symbol(name) - gap
-            if n == 0 or name in sizes.names_in(rest):
-                continue
-            value = sizes.exact_quotient(rest, n)
-            if value is None:
-                if isinstance(rest, int):
-                    return UNEQUAL
-                continue
+        constant = gap.terms.get((), 0)
+        common = gcd(*(n for factors, n in gap.terms.items() if factors))
+        if constant % common:
+            return UNEQUAL
+        solutions = {name: value for name in names if (value := _solve(gap, name)) is not None}
+        if solutions:
+            name = max(solutions, key=lambda n: (n[0] == "?", sizes.never_negative(solutions[n]), len(n), n))
+            value = solutions[name]
             self.aliases = {old: sizes.substitute(size, {name: value}) for old, size in self.aliases.items()}
             self.aliases[name] = value
             return Verdict(True, pins={name: value}) if isinstance(value, int) else EQUAL
+        side = (gap - constant) // (common if constant < 0 else -common)
+        if constant and isinstance(side, Expr) and all(n > 0 for n in side.terms.values()):
+            return self._pin(side, abs(constant) // common)
         return EQUAL
+
+    def _pin(self, size: Expr, number: int) -> Verdict:
+        """`size` must be `number`. That is news only the first time that its names are restricted."""
+        names = sizes.names_in(size)
+        if names <= self._pinned:
+            return EQUAL
+        self._pinned |= names
+        return Verdict(True, pins={size.text: number})
+
+
+def _solve(gap: Expr, name: str) -> Size | None:
+    """The value of `name` that makes `gap` zero, if `gap` is linear in it."""
+    symbol = sizes.symbol(name)
+    n = gap.terms.get(next(iter(symbol.terms)), 0)
+    rest = n * symbol - gap
+    return None if n == 0 or name in sizes.names_in(rest) else sizes.exact_quotient(rest, n)
+
+
+def _named(conditions: Mapping[str, _T]) -> dict[str, _T]:
+    """An anonymous size matches whatever it meets, so a condition on it is assumed in silence."""
+    return {name: condition for name, condition in conditions.items() if name[0] != "?"}
 
 
 def describe_needs(needs: Mapping[str, Multiple]) -> str:

@@ -38,20 +38,23 @@ Terms: TypeAlias = dict[Product, int]
 class Expr:
     """A size that is not a plain number. Make one with `symbol` and arithmetic."""
 
-    __slots__ = ("terms", "text")
+    __slots__ = ("terms", "key", "text")
 
-    def __init__(self, terms: Terms, text: str) -> None:
+    def __init__(self, terms: Terms, key: str) -> None:
         self.terms = terms
-        self.text = text
+        self.key = key
+        """The normal form, spelt out."""
+        self.text = "?" if "?" in key else key
+        """What users see: `?` if it hangs on an anonymous size."""
 
     def __repr__(self) -> str:
         return self.text
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.text == other.text
+        return isinstance(other, Expr) and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self.text)
+        return hash(self.key)
 
     def __add__(self, other: Size) -> Size:
         if self is UNKNOWN or other is UNKNOWN:
@@ -99,6 +102,25 @@ UNKNOWN = Expr({}, "?")
 def symbol(name: str) -> Expr:
     """The size called `name`, which should be a Python identifier."""
     return Expr({(Atom(name, "name"),): 1}, name)
+
+
+def anonymous(number: int) -> Expr:
+    """A size that a file leaves unnamed. It is followed like a name, and shown as unknown.
+
+    >>> batch = anonymous(0)
+    >>> 12 * batch, 12 * batch // batch
+    (?, 12)
+    """
+    return symbol(f"?{number}")
+
+
+def is_unknown(size: Size) -> bool:
+    """Whether `size` can't be put in a user's words: it is `UNKNOWN`, or hangs on an anonymous size."""
+    return isinstance(size, Expr) and size.text == "?"
+
+
+def _key(size: Size) -> str:
+    return size.key if isinstance(size, Expr) else str(size)
 
 
 def terms_of(size: Size) -> Terms:
@@ -215,8 +237,8 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
     """`size` with the names in `values` replaced."""
     if isinstance(size, int) or size is UNKNOWN:
         return size
-    if size.text in values:
-        return values[size.text]
+    if size.key in values:
+        return values[size.key]
     return total(
         n * product(_substitute_atom(atom, values) for atom in factors) for factors, n in size.terms.items()
     )
@@ -265,18 +287,18 @@ def _extreme(kind: str, a: Size, b: Size) -> Size:
             return small if kind == "min" else large
     for outer, other in (a, b), (b, a):  # min(min(x, y), y) is min(x, y)
         if any(
-            atom.kind == kind and atom.text == str(outer) and other in atom.operands for atom in atoms(outer)
+            atom.kind == kind and atom.text == _key(outer) and other in atom.operands for atom in atoms(outer)
         ):
             return outer
-    a, b = sorted((a, b), key=lambda size: (isinstance(size, int), str(size)))
-    return _normal({(Atom(f"{kind}({a}, {b})", kind, (a, b)),): 1})
+    a, b = sorted((a, b), key=lambda size: (isinstance(size, int), _key(size)))
+    return _normal({(Atom(f"{kind}({_key(a)}, {_key(b)})", kind, (a, b)),): 1})
 
 
 def _division(a: Size, b: Size) -> Size:
     if a is UNKNOWN:
         return UNKNOWN
     left, right = (
-        text if text.isidentifier() or text.isdigit() else f"({text})" for text in (str(a), str(b))
+        text if text.isidentifier() or text.isdigit() else f"({text})" for text in (_key(a), _key(b))
     )
     return _normal({(Atom(f"{left}//{right}", "//", (a, b)),): 1})
 

@@ -1,0 +1,162 @@
+"""The op of every ONNX node: it checks dtypes by the standard's signature, and shapes by a rule from the table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+from onnx import AttributeProto
+
+from modelviz.graphlib import dtypes
+from modelviz.graphlib.check import Check
+from modelviz.graphlib.dtypes import DType
+from modelviz.graphlib.importers.onnx import known, labels
+from modelviz.graphlib.importers.onnx.call import NOTHING, Call, Refused, Rule
+from modelviz.graphlib.importers.onnx.containers import Contents
+from modelviz.graphlib.importers.onnx.declared import Declared, hold_to_declared
+from modelviz.graphlib.importers.onnx.long_tail import ask_onnx
+from modelviz.graphlib.importers.onnx.progress import progress_of
+from modelviz.graphlib.importers.onnx.rules import RULES
+from modelviz.graphlib.importers.onnx.signatures import Signature
+from modelviz.graphlib.op import Family, Op
+from modelviz.graphlib.report import Param
+from modelviz.graphlib.tensor import REST, Dim, Tensor
+
+
+class Imported(Op):
+    """What the ops of this importer have in common. A subclass gives `results`."""
+
+    least_inputs = 0
+
+    called: str
+    _: KW_ONLY
+    outputs: int = 1
+    declared: Sequence[Declared | None] = ()
+    weights: Sequence[Param] = ()
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.called
+
+    def options(self) -> dict[str, Any]:
+        return {}
+
+    def output_count(self) -> int:
+        return self.outputs
+
+    def infer(self, c: Check, *inputs: Tensor | None) -> tuple[Tensor, ...]:
+        self.steer(c)
+        progress = progress_of(c.run)
+        if progress.quiet or progress.trials:
+            c.node = c.node._replace(broken=True)
+        for weight in self.weights:
+            c.param(
+                weight.name, *weight.shape, trainable=weight.trainable, dtype=weight.dtype, key=weight.key
+            )
+        results = self.results(c) if progress.reached else []
+        outputs = [_output(c, result) for result in (*results, *[NOTHING] * self.outputs)[: self.outputs]]
+        for index, declared in enumerate(self.declared):
+            if declared and progress.reached:
+                outputs[index] = hold_to_declared(c, outputs[index], declared)
+        progress.faulted |= c.shaken and not progress.quiet
+        return tuple(outputs)
+
+    def steer(self, c: Check) -> None:
+        """Enter or leave a branch. This happens even where the model never goes."""
+
+    def results(self, c: Check) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+
+class Stored(Imported):
+    """An initializer."""
+
+    family = "weights"
+
+    template: Tensor
+
+    def results(self, c: Check) -> Sequence[Tensor]:
+        return [self.template]
+
+
+class Operator(Imported):
+    key: str
+    """Its key in the table of rules."""
+    opset: int
+    signature: Signature | None
+    attributes: Mapping[str, Any]
+    protos: Mapping[str, AttributeProto]
+    faulty: bool = False
+    """The node is not written as its signature says, which is already reported."""
+
+    @property
+    def family(self) -> Family:  # type: ignore[override]
+        family = RULES[self.key].family if self.key in RULES else "other"
+        return "weights" if self.weights and self.called in ("MatMul", "Gather", "Einsum") else family
+
+    @property
+    def glyph(self) -> str | None:  # type: ignore[override]
+        return None if self.weights else labels.GLYPHS.get(self.key)
+
+    def options(self) -> dict[str, Any]:
+        return labels.options(self.attributes)
+
+    def describe(self) -> str:
+        return labels.describe(self.options(), self.weights)
+
+    def results(self, c: Check) -> Sequence[Tensor]:
+        if self.faulty:
+            return []
+        entry = RULES.get(self.key)
+        if self.signature:
+            implied = self.signature.output_dtypes(c, self.outputs)
+        elif entry:
+            implied = [c.inputs[0].dtype if c.inputs and c.inputs[0] else None] * self.outputs
+        else:
+            c.unchecked = f"{self.key} is not a standard ONNX operator"
+            return []
+        try:
+            if entry and _takes(entry.rule, c.inputs):
+                call = Call(c, self.called, self.opset, self.attributes, self.outputs)
+                returned = entry.rule(call, *c.inputs)
+            else:
+                returned = ask_onnx(c, self.signature, self.protos, self.outputs)
+        except Refused as refused:
+            c.error(refused.code, refused.message, refused.help, **refused.evidence)
+            returned = NOTHING
+        results = returned if isinstance(returned, list) else [returned] * self.outputs
+        padded = (*results, *[NOTHING] * self.outputs)
+        return [_typed(result, dtype) for result, dtype in zip(padded, implied)]
+
+
+def _takes(rule: Rule, inputs: Sequence[Tensor | None]) -> bool:
+    """Whether `rule` can be called with `inputs`. Another version of the operator may take others."""
+    code = rule.__code__
+    most = code.co_argcount - 1
+    least = most - len(rule.__defaults__ or ())
+    if len(inputs) < least or any(x is None for x in inputs[:least]):
+        return False
+    return len(inputs) <= most or bool(code.co_flags & 0x04)  # it has *inputs
+
+
+def _typed(result: Tensor, implied: DType) -> Tensor:
+    dtype = result.dtype or implied
+    if result.value is None or isinstance(result.value, Contents):
+        return result._replace(dtype=dtype)
+    followed = dtype in dtypes.REAL
+    return result._replace(dtype=dtype, value=known.stored(result.value, dtype) if followed else None)
+
+
+def _output(c: Check, result: Tensor) -> Tensor:
+    dims: Sequence[Any] = result.dims
+    if c.run.facts.aliases:
+        dims = [_unified(c, dim) for dim in dims]
+    output = c.output(dims, result.dtype, value=None if c.shaken else result.value)
+    return output._replace(optional=result.optional) if output.optional != result.optional else output
+
+
+def _unified(c: Check, dim: object) -> object:
+    if not isinstance(dim, Dim) or dim is REST or isinstance(dim.size, int):
+        return dim
+    return dim._replace(size=c.run.facts.simplify(dim.size))

@@ -1,0 +1,71 @@
+"""Tells layers from plumbing, and gives each weight to the layer that uses it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from modelviz.graphlib import dtypes
+from modelviz.graphlib.importers.onnx.control import Branch, LoopStart
+from modelviz.graphlib.importers.onnx.operator import Imported, Operator, Stored
+from modelviz.graphlib.model import Node, Ref
+from modelviz.graphlib.report import Param
+
+_VIEWS = {
+    "Identity", "Cast", "CastLike", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Expand",
+    "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear",
+}  # fmt: skip
+_WEIGHT_DTYPES = dtypes.INEXACT | {"i8", "u8", "i4", "u4", "i2", "u2"}
+_SETTING = re.compile(r".*_(scale|zero_point)|scales|roi|min|max|starts|ends|split")
+"""The names of inputs that hold a setting, whatever their dtype."""
+_STATISTIC = re.compile(r"(input_)?(mean|var)")
+_MOST_WEIGHTS_CARRIED = 16
+
+
+def assign_roles(nodes: Sequence[Node]) -> list[Node]:
+    """Mark as plumbing the views, and whatever hangs only on constants and sizes."""
+    fixed: dict[
+        str, Sequence[Param]
+    ] = {}  # the nodes that no data reaches, with the weights that they pass on
+    assigned = []
+    for node in nodes:
+        op = node.op
+        if isinstance(op, Stored):
+            fixed[node.id] = _as_weight(node.id, op)
+        elif isinstance(op, Branch) or (isinstance(op, Operator) and op.called in ("Shape", "Size")):
+            fixed[node.id] = ()
+        elif isinstance(op, Imported):
+            op.weights = _arriving(node, fixed)
+            if isinstance(op, Operator) and _is_fixed(node, op, fixed):
+                fixed[node.id], op.weights = op.weights, ()
+        is_view = isinstance(op, Operator) and op.called in _VIEWS and not op.weights
+        assigned.append(node._replace(plumbing=True) if node.id in fixed or is_view else node)
+    return assigned
+
+
+def _is_fixed(node: Node, op: Operator, fixed: dict[str, Sequence[Param]]) -> bool:
+    """A position embedding takes no data either, but it is a layer."""
+    is_layer = op.weights and (op.family in ("weights", "norm") or len(op.weights) > _MOST_WEIGHTS_CARRIED)
+    if is_layer or op.signature is None or op.called.startswith("Random"):
+        return False
+    return all(ref.node in fixed for ref in node.inputs if isinstance(ref, Ref))
+
+
+def _as_weight(id: str, op: Stored) -> Sequence[Param]:
+    """A scalar is a constant of the formula, such as an epsilon."""
+    x = op.template
+    if x.dtype not in _WEIGHT_DTYPES or not x.shape or x.elements == 0:
+        return ()
+    return [Param(id, x.shape, x.dtype, x.elements, key=id)]
+
+
+def _arriving(node: Node, fixed: dict[str, Sequence[Param]]) -> list[Param]:
+    ports = node.op.signature.inputs if isinstance(node.op, Operator) and node.op.signature else ()
+    own = node.inputs[: node.op.outputs] if isinstance(node.op, LoopStart) else node.inputs
+    weights = {}
+    for slot, ref in enumerate(own):
+        port = ports[slot].name if slot < len(ports) else ""
+        if isinstance(ref, Ref) and fixed.get(ref.node) and not _SETTING.fullmatch(port):
+            for weight in fixed[ref.node]:
+                weights[weight.key] = weight._replace(trainable=not _STATISTIC.fullmatch(port))
+    return list(weights.values())
