@@ -98,8 +98,10 @@ def totals(diff: Diff) -> list[Edit]:
 
 
 def _markdown_cells(row: Row) -> Sequence[str]:
-    details = [code(row.description), *(f"{edit.what}: {_arrow(*edit[1:])}" for edit in row.edits)]
-    details += (f"{code(array.what)}: {_arrow(*array[1:])}" for array in row.arrays)
+    details = [
+        code(row.description),
+        *(f"{code(what)}: {_arrow(a, b)}" for what, a, b in (*row.edits, *row.arrays)),
+    ]
     return (
         row.status,
         code(row.name) + f" × {row.times:,}" * (row.times > 1),

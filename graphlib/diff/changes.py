@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from modelviz.graphlib.diff.matching import match
-from modelviz.graphlib.diff.outline import Numbers, Outline, Part
+from modelviz.graphlib.diff.outline import Numbers, Outline, Part, describe
 from modelviz.graphlib.memory import collector_paused
 from modelviz.graphlib.model import Ref
 from modelviz.graphlib.op import Op, spell_option
@@ -117,14 +117,14 @@ class _Comparison:
         lenders = self.old.layers.get(a.node.shares or ""), self.new.layers.get(b.node.shares or "")
         if (lenders[0] and (lenders[0].twin or lenders[0])) is not lenders[1]:
             edits.append(Edit("shares", a.node.shares or "nothing", b.node.shares or "nothing"))
-        if edits or _arrays(a) != _arrays(b) or (templates(a) != templates(b) and not b.node.plumbing):
+        if edits or _arrays(a) != _arrays(b) or templates(a) != templates(b):
             return Change(old, new, tuple(edits))
         return None
 
     def _op_edits(self, a: Op, b: Op) -> Iterator[Edit]:
         before, after = self.old.options(a), self.new.options(b)
         if a.kind != b.kind:
-            yield Edit("op", f"{a.kind} {a.describe()}".strip(), f"{b.kind} {b.describe()}".strip())
+            yield Edit("op", f"{a.kind} {describe(a)}".strip(), f"{b.kind} {describe(b)}".strip())
         elif before != after:
             for key in {**before, **after}:
                 if before.get(key) != after.get(key):
@@ -156,8 +156,8 @@ def _renaming(old: Part, new: Part) -> Iterator[Edit]:
 
 
 def _default(op: Op, key: str) -> str:
-    value = getattr(op, key, None)
-    return "default" if value is None else spell_option(value)
+    value = getattr(type(op), key, None)
+    return spell_option(value) if isinstance(value, int | float | str | tuple) else "default"
 
 
 def _constants(entry: NodeReport) -> list[object]:
@@ -169,10 +169,8 @@ def _arrays(entry: NodeReport) -> object:
 
 
 def _inputs(report: Report, entry: NodeReport) -> str:
-    names = {edge.slot: report.nodes[edge.source].output_name(edge.output) for edge in entry.edges}
-    return spell_option(
-        [
-            names.get(slot, "?" if isinstance(each, Ref) else each)
-            for slot, each in enumerate(entry.node.inputs)
-        ]
-    )
+    given: dict[int, object] = {
+        slot: each for slot, each in enumerate(entry.node.inputs) if not isinstance(each, Ref)
+    }
+    given |= {edge.slot: report.nodes[edge.source].output_name(edge.output) for edge in entry.edges}
+    return spell_option([given[slot] for slot in sorted(given)])

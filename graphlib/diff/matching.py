@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from modelviz.graphlib.diff.alignment import Items, align
-from modelviz.graphlib.diff.outline import Numbers, Outline, Part
+from modelviz.graphlib.diff.outline import Numbers, Outline, Part, mark_automatic
 
 
 def match(old: Outline, new: Outline) -> None:
+    mark_automatic(old, new)
     matcher = _Matcher(old, new)
     matcher.pair(old.root, new.root)
     while matcher.pending:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from modelviz.graphlib.inputs import Source
 from modelviz.graphlib.model import Group, Node
 from modelviz.graphlib.op import Op, spell_option
-from modelviz.graphlib.report import NodeReport, Report
-from modelviz.graphlib.values import OPS
+from modelviz.graphlib.report import Edge, NodeReport, Report
+from modelviz.graphlib.unknown import Unknown
 
 _NUMBERING = re.compile(r"(?:^|[_./:#@])\d+(?![^_./])")
 
@@ -58,24 +59,23 @@ class Outline:
         self.groups: dict[str | None, Part] = {None: self.root}
         self._options: dict[int, Mapping[str, str]] = {}
         declared = report.model.declared
-        for id, entry in report.nodes.items():
+        for entry in _without_plumbing(report):
             node, parent = entry.node, self._group(entry.node.group)
-            self.layers[id] = layer = Part(id, _own_name(node), node.op.kind, parent, entry)
+            self.layers[node.id] = layer = Part(node.id, _own_name(node), node.op.kind, parent, entry)
             parent.members.append(layer)
             traits = () if declared else (_stem(layer.name), str(entry.result.outputs))
             layer.likeness = numbers[layer.kind, *self.options(node.op).items(), traits]
         for group in reversed(self.groups.values()):
             inside = tuple(member.likeness for member in group.members)
             group.likeness = inside[0] if group.repeat is not None else numbers[group.kind, inside]
-            _mark_automatic(group.members, declared)
+
+    def parts(self) -> Iterator[Part]:
+        return (member for group in self.groups.values() for member in group.members)
 
     def options(self, op: Op) -> Mapping[str, str]:
-        """The options that are set, as text. An importer's own op has only its description."""
+        """The options that are set, as text."""
         if id(op) not in self._options:
-            if _is_ours(op):
-                self._options[id(op)] = {key: spell_option(value) for key, value in op.options().items()}
-            else:
-                self._options[id(op)] = {"options": words} if (words := op.describe()) else {}
+            self._options[id(op)] = _options(op)
         return self._options[id(op)]
 
     def _group(self, id: str | None) -> Part:
@@ -85,18 +85,50 @@ class Outline:
             id = missing[-1].parent
         part = self.groups[id]
         for group in reversed(missing):
-            part.members.append(Part(group.id, group.name, group.kind, part, repeat=group.repeat))
+            kind = group.kind if self.report.model.declared else _stem(group.kind) or "block"
+            part.members.append(Part(group.id, group.name, kind, part, repeat=group.repeat))
             self.groups[group.id] = part = part.members[-1]
         return part
 
 
+def mark_automatic(*sides: Outline) -> None:
+    """Our counted names are `dense_0`, `dense_1`. An imported model's may be `0`, `1`, or `dense`, `dense_1`."""
+    imported = [part for side in sides if not side.report.model.declared for part in side.parts()]
+    counted = {stem for part in imported if (stem := _stem(part.name)) != part.name}
+    for side in sides:
+        for part in side.parts():
+            op, _, count = part.name.rpartition("_")
+            ours = op == part.kind and count.isdecimal()
+            part.automatic = part.is_copy or (
+                ours if side.report.model.declared else _stem(part.name) in counted
+            )
+
+
 def describe(op: Op) -> str:
     """The options by their names, as a reviewer would look for them in the file."""
-    return Op.describe(op) if _is_ours(op) else op.describe()
+    return ", ".join(f"{key}={value}" for key, value in _options(op).items())
 
 
-def _is_ours(op: Op) -> bool:
-    return OPS.get(op.kind) is type(op)
+def _options(op: Op) -> dict[str, str]:
+    if isinstance(op, Source):
+        return {"optional": "true"} if op.template.optional else {}
+    return (
+        {} if isinstance(op, Unknown) else {key: spell_option(value) for key, value in op.options().items()}
+    )
+
+
+def _without_plumbing(report: Report) -> Iterator[NodeReport]:
+    """The nodes, less an imported model's bookkeeping. An edge from that comes from its first input instead."""
+    outputs = {output.node for output in report.outputs}
+    behind: dict[str, Edge | None] = {}
+    for id, entry in report.nodes.items():
+        if behind and any(edge.source in behind for edge in entry.edges):
+            through = ((behind.get(edge.source, edge), edge.slot) for edge in entry.edges)
+            entry = entry._replace(edges=tuple(edge._replace(slot=slot) for edge, slot in through if edge))
+        if entry.node.plumbing and entry.result.parameters == 0 and id not in outputs:
+            behind[id] = entry.edges[0] if entry.edges else None
+        else:
+            yield entry
 
 
 def _own_name(node: Node) -> str:
@@ -109,16 +141,3 @@ def _stem(name: str) -> str:
     ('dense', '/features/features/Conv', 'conv1')
     """
     return _NUMBERING.sub("", name)
-
-
-def _mark_automatic(siblings: list[Part], declared: bool) -> None:
-    """Ours are `dense_0`, `dense_1`. An imported model's may be `0`, `1`, or `dense`, `dense_1`."""
-    if declared:
-        for part in siblings:
-            op, _, count = part.name.rpartition("_")
-            part.automatic = part.is_copy or (op == part.kind and count.isdecimal())
-        return
-    stems = [_stem(part.name) for part in siblings]
-    counted = {stem for stem, part in zip(stems, siblings) if stem != part.name}
-    for stem, part in zip(stems, siblings):
-        part.automatic = stem in counted

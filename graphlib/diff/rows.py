@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from modelviz.graphlib import sizes
@@ -80,16 +81,11 @@ def row_of(part: Part, changes: Sequence[Change]) -> Row:
 
 
 def _array_edits(old: NodeReport, new: NodeReport) -> Iterator[Edit]:
-    before, after = (
-        {
-            param.name.rpartition(".")[2]: str(tensor(param.dtype, param.shape))
-            for param in entry.result.params
-        }
-        for entry in (old, new)
-    )
-    for name in {**before, **after}:
-        if before.get(name) != after.get(name):
-            yield Edit(name, before.get(name, "none"), after.get(name, "none"))
+    """By position: an exporter numbers its weights anew each time."""
+    for a, b in zip_longest(old.result.params, new.result.params):
+        before, after = (str(tensor(param.dtype, param.shape)) if param else "none" for param in (a, b))
+        if before != after and (param := b or a):
+            yield Edit(param.name.rpartition(".")[2], before, after)
 
 
 def _repeat_edit(part: Part, status: Status) -> Iterator[Edit]:

@@ -208,7 +208,7 @@ def test_the_text(pair):
 def test_the_markdown(pair):
     assert cli("diff", *pair, "-o", "diff.md").stdout == ""
     last = Path("diff.md").read_text(encoding="utf-8").splitlines()[-1]
-    assert last == "| changed | `head` | `dense` | `f32[4, 2]` → `f32[4, 4]` | `+18` | units: `2` → `4` |"
+    assert last == "| changed | `head` | `dense` | `f32[4, 2]` → `f32[4, 4]` | `+18` | `units`: `2` → `4` |"
 
 
 def test_long_markdown_fits_a_comment(write):

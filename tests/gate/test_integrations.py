@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from support import ROOT, need_module, need_program
+from support import ROOT, cli, need_module, need_program
 
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text(encoding="utf-8"))
 
@@ -40,17 +40,21 @@ def test_the_hook_passes_try_repo(models, write, tmp_path_factory):
             git("commit", "-m", "Start", folder=folder),
         )
     environment = {**os.environ, "PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("cache"))}
-
-    def try_repo(*files):
-        return run(sys.executable, "-m", "pre_commit", "try-repo", copy, "--files", *files, env=environment)
-
-    passed = try_repo("good.yaml", "compose.yaml", "train.py")
-    assert passed.returncode == 0, passed.stdout
-    assert re.search(r"modelviz check\.+Passed", passed.stdout)
+    files = "good.yaml", "compose.yaml", "train.py"
+    result = run(
+        sys.executable, "-m", "pre_commit", "try-repo", copy, "--verbose", "--files", *files, env=environment
+    )
+    assert result.returncode == 0, result.stdout
+    assert re.search(r"modelviz check\.+Passed", result.stdout)
+    assert "good.yaml: no errors" in result.stdout
     assert not Path("ran").exists()
-    failed = try_repo("good.yaml", "bad.yaml")
-    assert failed.returncode == 1
-    assert "error[index-dtype]" in failed.stdout
+
+
+def test_the_hook_fails_on_a_broken_model(models):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
+    result = cli(*hook["entry"].split()[1:], *(name for name in models[:2] if re.search(hook["files"], name)))
+    assert result.exit_code == 1
+    assert "error[index-dtype]" in result.stdout
 
 
 def test_the_workflows_in_the_docs_pass_actionlint(write):
