@@ -1,0 +1,93 @@
+"""A figure in a document: what a marker or a directive asks for, in the arguments of `render`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import click
+
+from modelviz.cli.model_options import report_on
+from modelviz.cli.render import picture_options
+from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.load import split_target
+from modelviz.graphlib.report import Report
+from modelviz.render import summary
+from modelviz.render.draw import Picture, format_for
+from modelviz.render.markers import fenced
+from modelviz.render.view import FORMATS, Options
+
+
+class Figure(NamedTuple):
+    """Its paths are already joined to the document's folder."""
+
+    model: str
+    output: str | None
+    table: bool
+    options: Options
+    inputs: tuple[str, ...]
+    settings: tuple[str, ...]
+    exit_zero: bool
+
+    @property
+    def source(self) -> str:
+        """The model's file."""
+        return split_target(self.model)[0]
+
+    def report(self) -> Report:
+        return report_on(self.model, self.inputs, self.settings)
+
+    def fails(self, report: Report) -> bool:
+        """`--exit-zero` excuses a fault that the figure shows, but not a file that gives no figure."""
+        return not (report.model.parsed and (report.ok or self.exit_zero))
+
+    def markdown(self, picture: Picture) -> str | None:
+        """The figure itself, if it is a table or a diagram's source."""
+        if self.table:
+            return summary.markdown(picture.report, self.options.depth)
+        if self.options.format in ("mermaid", "dot"):
+            return fenced(self.options.format, picture.data.decode())
+        return None
+
+
+@click.command(add_help_option=False)
+@click.argument("model")
+@click.option("-o", "--output")
+@click.option("--format", type=click.Choice([*FORMATS, "table"]))
+@picture_options
+def _arguments() -> None:
+    """Only ever parsed."""
+
+
+def read_figure(arguments: str | Sequence[str], folder: str) -> Figure:
+    """Text is split as a shell would split it. Raises `ModelvizError` for a wrong argument."""
+    try:
+        words = shlex.split(arguments) if isinstance(arguments, str) else list(arguments)
+    except ValueError as error:
+        raise ModelvizError(f"can't read the arguments: {str(error).lower()}") from None
+    if any("\0" in word for word in words):
+        raise ModelvizError("can't read the arguments: they hold a NUL character")
+    try:
+        given: dict[str, Any] = _arguments.make_context("modelviz", words).params
+    except click.UsageError as error:
+        raise ModelvizError(error.format_message()) from None
+    model, output, format = given.pop("model"), given.pop("output"), given.pop("format")
+    table = format == "table"
+    if output == "-" and format in ("table", "mermaid", "dot"):
+        output = None
+    if output == "-":
+        raise ModelvizError("a picture needs a file: name one with -o, or leave -o out")
+    if output and table:
+        raise ModelvizError("a table goes in the document itself: leave -o out")
+    rest = given.pop("inputs"), given.pop("settings"), given.pop("exit_zero")
+    options = Options(format if format in FORMATS else format_for(output), **given)
+    return Figure(_within(folder, model), _within(folder, output) if output else None, table, options, *rest)
+
+
+def _within(folder: str, path: str) -> str:
+    """Without `..` where that names the same file, which it doesn't behind a link."""
+    joined = os.path.join(folder, path)
+    short = os.path.normpath(joined)
+    return short if os.path.realpath(short) == os.path.realpath(joined) else joined
