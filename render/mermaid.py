@@ -61,7 +61,7 @@ def mermaid(view: View, options: Options, stamp: str) -> str:
 
 def _node(box: Box) -> str:
     if box.shape == "fork":
-        return "@{shape: f-circ}"
+        return '((" "))'
     opening, closing = _BRACKETS[box.shape]
     return f'{opening}"{_label(lines_of(box))}"{closing}'
 
@@ -71,7 +71,7 @@ def _style(box: Box, theme: Theme) -> tuple[str, str]:
     name = surface_of(box)
     fill, outline = theme.surfaces[name]
     if box.shape == "fork":
-        return "fork", f"fill:{theme.inks['line']},stroke:{theme.inks['line']}"
+        return "fork", f"fill:{theme.inks['line']},stroke:{theme.inks['line']},font-size:1px"
     extra = ""
     if name in STRONG:
         extra = ",stroke-width:3px"
@@ -90,4 +90,5 @@ def _label(lines: Iterable[Line]) -> str:
 
 def _text(text: str) -> str:
     escaped = _RISKY.sub(lambda match: f"#{ord(match[0])};", text)
+    escaped = re.sub("(?<=#36;)(?=#36;)|(?<=#58;)(?=fa-)", "<wbr>", escaped)  # these act even when escaped
     return escaped.replace("#58; ", ": ") if escaped.strip() else "#32;"

@@ -16,7 +16,7 @@ _DASHES = {"solid": "", "dashed": ' stroke-dasharray="5 3"', "dotted": ' stroke-
 
 def svg(view: View, options: Options, stamp: str) -> str:
     layout = lay_out(view, options.direction)
-    painter = _Painter(options)
+    painter = Painter(options)
     width, height = layout.width, layout.height
     paper = f'<rect width="{width}" height="{height}" rx="8"{painter.colours("paper")}/>'
     figures = [painter.figure(figure) for figure in scene(view, layout)]
@@ -34,7 +34,7 @@ def svg(view: View, options: Options, stamp: str) -> str:
     return "\n".join(lines)
 
 
-class _Painter:
+class Painter:
     """Colours are attributes, which every viewer reads. Under `auto`, classes let a style sheet replace them."""
 
     def __init__(self, options: Options) -> None:

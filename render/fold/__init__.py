@@ -50,7 +50,8 @@ class _Folding:
         self.levels: list[list[Part]] = []
         """The blocks that each further step of depth opens."""
         level = [focus] if focus and focus is not outline.root else outline.root.children
-        while level := [part for part in level if part.children and not part.opaque]:
+        skipped = options.depth is None and not options.unfold
+        while level := [p for p in level if p.children and not p.opaque and not (skipped and p.stands_for)]:
             self.levels.append(level)
             level = [child for part in level for child in part.children]
         self.always = {
@@ -94,6 +95,13 @@ class _Folding:
                 if wanted and self._fits(opened | around, room):
                     opened |= around
                     shown.add(part.kind)
+            inside = {part for repeat in opened if repeat.copies > 1 for part in repeat.walk()}
+            for level in self.levels[
+                depth:
+            ]:  # the repeated block is most of the model, so it gets what room is left
+                if not self._fits(deeper := opened | inside.intersection(level), PAGE):
+                    break
+                opened = deeper
         return depth, opened
 
     def _worth_showing(self, opened: set[Part]) -> Iterator[tuple[Part, set[Part]]]:

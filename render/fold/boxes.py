@@ -53,7 +53,7 @@ class Views:
             for each in found:
                 if each.severity == "error" and each.origin in layers.numbers:
                     origin = shown_for(layers.numbers[each.origin])
-                    self._causes.setdefault(origin, clipped(each.label or "the cause of an error"))
+                    self._causes.setdefault(origin, wording.cause(each))
                     self._blame.append((origin, shown_for(number)))
         self._cut = set(self._without_gradient())
         self._parameters = cache(layers.parameters)
@@ -147,13 +147,13 @@ class Views:
             names = result.ports or [""] * len(result.outputs)
             return {(numbers[-1], index): clipped(name, 24) for index, name in enumerate(names)}
         feeds = leaving | {(n, index) for n in numbers if n in self._outputs for index in self._outputs[n]}
-        given = {}
+        given: dict[Feed, str] = {}
+        taken = set()
         for number, index in sorted(feeds) or [(numbers[-1], 0)][: len(entries[numbers[-1]].result.outputs)]:
             node, _, result = entries[number]
-            name = node.id.removeprefix(parts[0].id).lstrip("/") + (
-                f".{result.ports[index]}" if result.ports else ""
-            )
-            given[number, index] = clipped(name, 24)
+            name = clipped(result.ports[index] if result.ports else node.id.rpartition("/")[2], 20)
+            given[number, index] = f"{name} ({len(given) + 1})" if name in taken else name
+            taken.add(name)
         return given
 
     def _box(
@@ -170,7 +170,7 @@ class Views:
         name, family = part.name, node.op.family
         if part.children:
             families = {entry.node.op.family for entry in entries}
-            family = next((each for each in _TELLING if each in families), "other")
+            family = part.stands_for or next((each for each in _TELLING if each in families), "other")
             kind = "" if part.name.startswith(part.kind) else clipped(part.kind)
             details = [kind, counted(part.period, "layer")]
         elif len(parts) > 1:

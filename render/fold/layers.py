@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
@@ -33,7 +34,7 @@ class Layers:
             key=lambda entry: entry.node.op.family != "input" or bool(entry.edges or entry.node.group)
         )
         if not report.model.declared:
-            self.entries = self._gathered(self.entries, 0)
+            self.entries = self._gathered(self._shared_first(), 0)
         self.numbers = {entry.node.id: number for number, entry in enumerate(self.entries)}
         self.diagnostics: dict[int, list[Diagnostic]] = {}
         for diagnostic in report.diagnostics:
@@ -93,6 +94,23 @@ class Layers:
                 if shown != id and entry.result.parameters != 0:
                     self._parameters[shown] = self._parameters.get(shown, 0) + entry.result.parameters
         self.entries = [entry for entry in self.entries if entry.node.id not in hidden]
+
+    def _shared_first(self) -> list[NodeReport]:
+        """Exporters compute a mask inside the first block that needs it, which would make that block differ."""
+        loose: set[str] = set()
+        uses: Counter[str] = Counter()
+        for entry in self.entries:
+            id, sources = entry.node.id, {source for source, _ in self._named_feeds(entry)}
+            uses.update(sources)
+            weighs = entry.result.params or id in self._parameters
+            if entry.node.group is None and not weighs and sources <= loose:
+                loose.add(id)
+        early: set[str] = set()
+        for entry in reversed(self.entries):
+            id = entry.node.id
+            if id in early or (id in loose and (uses[id] > 1 or entry.node.op.family == "input")):
+                early.update([id, *(source for source, _ in self._named_feeds(entry))])
+        return sorted(self.entries, key=lambda entry: entry.node.id not in early)
 
     def _gathered(self, entries: list[NodeReport], level: int) -> list[NodeReport]:
         """`entries` in an order that keeps each group together, unless values leave it and come back."""

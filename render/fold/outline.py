@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,6 +10,7 @@ from itertools import groupby
 
 from modelviz.graphlib.diagnostics import ModelvizError, did_you_mean, listed, quote
 from modelviz.graphlib.model import Group
+from modelviz.graphlib.op import Family
 from modelviz.graphlib.report import Report
 from modelviz.render.fold.layers import Layers
 from modelviz.render.fold.parts import Part, repeated
@@ -17,6 +19,11 @@ from modelviz.render.view import Options
 
 _WRAPPER_SHARE = 0.75
 """An imported module that holds more of its parent than this adds nothing to the picture."""
+
+_SPELT_OUT: tuple[tuple[Family, re.Pattern[str]], ...] = (
+    ("norm", re.compile(r"norm|\bln(?![a-z])", re.IGNORECASE)),
+    ("activation", re.compile(r"gelu|activation|(?<![a-z])act(?![a-z])", re.IGNORECASE)),
+)
 
 
 class Outline:
@@ -76,7 +83,11 @@ class Outline:
 
     def _layer(self, number: int, prefix: str) -> Part:
         id = self.layers.entries[number].node.id
-        name = id.lstrip("/").removeprefix(prefix.lstrip("/")).lstrip("/.") if prefix else id
+        name = (
+            id.lstrip("/").removeprefix(prefix.lstrip("/")).lstrip("/.")
+            if not self._model.declared
+            else id.removeprefix(prefix and f"{prefix}/")
+        )
         return Part(id, name or id.rpartition("/")[2], number, number + 1)
 
     def _block(self, group: Group, start: int, stop: int, level: int) -> Part:
@@ -92,12 +103,23 @@ class Outline:
             elif (only.children or only.copies > 1) and not (only.copies > 1 and only.name[0].isdigit()):
                 name = f"{name}/{only.name}"
             return replace(only, name=name)
+        block.stands_for = None if self._model.declared else self._spelt_out(group, children)
         largest = max(children, key=lambda child: child.period)
         wrapper = largest.period > _WRAPPER_SHARE * (stop - start) and largest.copies == 1
         if wrapper and largest.children and not (self._model.declared or largest.opaque or largest.found):
             at = children.index(largest)
             children[at : at + 1] = largest.children
         return block
+
+    def _spelt_out(self, group: Group, children: list[Part]) -> Family | None:
+        """The one layer that an exporter has turned into these few operators."""
+        if len(children) > 16 or any(child.children for child in children):
+            return None
+        families = [self.layers.entries[child.start].node.op.family for child in children]
+        if families == ["weights", "arithmetic"] and len(self.layers.feeds(children[1].start)) == 1:
+            return "weights"
+        named = (family for family, name in _SPELT_OUT if name.search(f"{group.name} {group.kind}"))
+        return None if "weights" in families else next(named, None)
 
     def _copies(self, group: Group, count: int, start: int, stop: int, level: int) -> Iterator[Part]:
         """A `repeat`. A later copy with a fault of its own stands alone, between those before and after it."""

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from modelviz.graphlib.op import Family
+
 
 @dataclass(eq=False, slots=True)
 class Part:
@@ -25,6 +27,8 @@ class Part:
     parallel: bool = False
     """The copies stand side by side instead of feeding each other."""
     opaque: bool = False
+    stands_for: Family | None = None
+    """One layer, such as a norm, that an exporter has spelt out. It opens only on request."""
     found: bool = False
     """The model has no such block: it was recognised in a long list of layers."""
 
@@ -47,7 +51,7 @@ def joined(parts: Sequence[Part], by_ends: bool = False) -> Part:
     if len(parts) == 1:
         return first
     stem = "" if by_ends else shared_stem([part.name for part in parts])
-    name = stem or f"{first.name} … {last.name}"
+    name = stem or _from_to(first.name, last.name)
     return Part(f"{first.id} … {last.id}", name, first.start, last.stop, children=list(parts), found=True)
 
 
@@ -78,4 +82,8 @@ def span(first: str, last: str) -> str:
     if len(ours) == len(theirs) and len(differing) == 1 and differing[0] % 2:
         ours[differing[0]] += f"–{theirs[differing[0]]}"
         return "".join(ours)
-    return first if first == last else f"{first.partition(' … ')[0]} … {last.rpartition(' … ')[2]}"
+    return first if first == last else _from_to(first, last)
+
+
+def _from_to(first: str, last: str) -> str:
+    return f"{first.partition(' … ')[0]} … {last.rpartition(' … ')[2]}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from operator import eq
 
 from modelviz.render.fold.layers import Layers
-from modelviz.render.fold.parts import Part, joined, repeated, span
+from modelviz.render.fold.parts import Part, joined, repeated, shared_stem, span
 
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
@@ -29,15 +30,26 @@ class Runs:
         """`parts`, with the blocks and runs that are found in them."""
         if len(parts) < LONG:
             return self._folded(parts, long=False)
-        blocks = [
-            piece
-            for stretch in _stretches(parts, self._layers)
-            for piece in (stretch if not 4 <= len(stretch) <= len(parts) / 2 else [self._block(stretch)])
-        ]
+        blocks: list[Part] = []
+        for stretch in _stretches(parts, self._layers):
+            fed = self._layers.feeds(stretch[0].start) and not any(map(self._is_input, stretch))
+            blocks += [self._block(stretch)] if fed and 4 <= len(stretch) <= len(parts) / 2 else stretch
         return self._folded(blocks, long=True)
 
+    def _is_input(self, part: Part) -> bool:
+        return self._layers.entries[part.start].node.op.kind == "input"
+
     def _block(self, parts: list[Part]) -> Part:
-        return joined(self.arranged(parts))
+        return self._joined(self.arranged(parts))
+
+    def _joined(self, parts: list[Part]) -> Part:
+        """A stem that most of the model's names have, such as `node`, names no block."""
+        names = [part.name for part in parts]
+        return joined(parts, by_ends=shared_stem(names) == self._usual_stem or any(" … " in n for n in names))
+
+    @cached_property
+    def _usual_stem(self) -> str:
+        return shared_stem([entry.node.id for entry in self._layers.entries if entry.edges])
 
     def _folded(self, parts: list[Part], long: bool) -> list[Part]:
         """`parts`, with each run of copies made one part."""
@@ -56,8 +68,8 @@ class Runs:
                 alike = not parallel or (period == 1 and blocks and self._meet(parts[first:end]))
                 if copies > 1 and alike and (blocks or (long and end - first >= 6)):
                     block = self._block(copy)
-                    name = span(block.name, joined(parts[end - period : end]).name)
-                    run = repeated(block, copies, name)
+                    name = span(block.name, self._joined(parts[end - period : end]).name)
+                    run = repeated(block, copies, "block" if " … " in block.name else name)
                     run.parallel = parallel
                     runs[first] = end, run
                     taken[first:end] = b"\1" * (end - first)
@@ -87,7 +99,7 @@ class Runs:
                     node.trainable,
                     bool(result.unchecked),
                     tuple((fault.code, fault.message) for fault in faults),
-                    part.start if part.start in self._apart else None,
+                    part.start if part.start in self._apart or self._is_input(part) else None,
                 )
             key = key, part.copies, part.opaque
             self._signatures[part] = self._known.setdefault(key, len(self._known))
@@ -151,14 +163,15 @@ def _stretches(parts: list[Part], layers: Layers) -> Iterator[list[Part]]:
     """Cuts `parts` wherever all paths join. An activation stays with the join before it."""
     stretch: list[Part] = []
     reach, end = 0, parts[-1].stop
+    far = (end - parts[0].start) // 2  # a value that goes further, such as a mask, belongs to no one block
     for part, following in zip(parts, parts[1:]):
         stretch.append(part)
         passed_by = reach >= part.stop
         if not passed_by and not (len(stretch) > 2 and _only_activates(following, part, layers)):
             yield stretch
             stretch = []
-        if layers.entries[part.start].node.op.family != "input":
-            reach = max([reach, *(use for use in layers.last_use[part.start : part.stop] if use < end)])
+        uses = layers.last_use[part.start : part.stop]
+        reach = max([reach, *(use for use in uses if use < min(end, part.start + far))])
     yield [*stretch, parts[-1]]
 
 

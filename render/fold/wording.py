@@ -77,6 +77,14 @@ def messages(found: Iterable[Diagnostic], own: str | None = None) -> tuple[Messa
     return tuple(shown)
 
 
+def cause(diagnostic: Diagnostic) -> str:
+    """The words on the box where an error's value came from."""
+    what, said, _ = (diagnostic.label or "").partition(" comes from ")
+    return (
+        f"{clipped(what)} comes from here" if said else clipped(diagnostic.label or "the cause of an error")
+    )
+
+
 def description(report: Report, parameters: Size) -> str:
     """The picture in a sentence or two, for those who can't see it."""
     inputs = [

@@ -60,21 +60,36 @@ def lay_out(view: View, direction: Direction) -> Layout:
 def rough_size(view: View) -> tuple[int, int]:
     """About how wide and high it is top-down, without Graphviz, so that every machine folds alike."""
     rows = Rows(view)
-    main, beside, lanes = [0] * rows.count, [0] * rows.count, [0] * rows.count
-    for id, (width, _) in rows.sizes.items():
-        (main if id in rows.main else beside)[rows.row[id]] += width + SPACING
-    for passed in rows.lanes().values():
-        for row in passed:
-            lanes[row] += SPACING + 2
     turns = [0] * rows.count
     for source, uses in Counter(link.source for link in view.links).items():
         turns[rows.row[source]] += uses > 1
     for id, sources in rows.sources.items():
         turns[rows.row[id] - 1] += max(0, len(sources) - 1 - (rows.boxes[id].shape == "sign"))
-    nesting = max(map(len, rows.around.values()), default=0)
-    right = max((a // 2 + b + c for a, b, c in zip(main, beside, lanes)), default=0)
-    width = max(main, default=0) // 2 + right + 2 * FRAME_PADDING * nesting
-    return width + 2 * MARGIN, Heights(rows, turns).total + 2 * MARGIN
+    return _rough_width(rows) + 2 * MARGIN, Heights(rows, turns).total + 2 * MARGIN
+
+
+def _rough_width(rows: Rows) -> int:
+    """The width with the main path straight, and all else to the right of it."""
+    reach = {id: (width // 2, width // 2) for id, (width, _) in rows.sizes.items()}
+    members: dict[str | None, list[str]] = {None: [], **{frame.id: [] for frame in rows.view.frames}}
+    for box in rows.view.boxes:
+        members[box.frame].append(box.id)
+    for frame in rows.view.frames:
+        members[frame.parent].append(frame.id)
+    main = {each for id in rows.main for each in (id, *rows.around[id])}
+    lanes = Counter(row for passed in rows.lanes().values() for row in passed)
+    headings = {frame.id: heading_size(frame)[0] + 8 for frame in rows.view.frames}
+    for container, inside in reversed(members.items()):
+        left = max((reach[id][0] for id in inside if id in main), default=0)
+        right: Counter[int] = Counter()
+        for id in inside:
+            for row in range(rows.row[id], rows.last_row(id) + 1):
+                passing = lanes.pop(row, 0) * (SPACING + 2)
+                right[row] += passing + (reach[id][1] if id in main else sum(reach[id]) + SPACING)
+        widest = max(right.values(), default=0)
+        if container is not None:
+            reach[container] = max(left, headings[container]) + FRAME_PADDING, widest + FRAME_PADDING
+    return left + widest
 
 
 def effort(view: View) -> int:

@@ -25,6 +25,9 @@ PORT_SPACING = 16
 ARRIVAL_SPACING = 24
 LEFT_RIGHT_HEADING = 40
 
+_MAIN, _LANE, _CHAIN = 4000, 500, 300
+"""Edge weights. Graphviz narrows a frame with a weight of 128, and must bend none of these for that."""
+
 
 @dataclass(eq=False, slots=True)
 class Slot:
@@ -123,11 +126,13 @@ class Columns:
             main = rows.main.get(source) in self.targets[source, label]
             main_until = rows.row[rows.main[source] or source] if main else 0
             for above, below in zip(lane, lane[1:]):
-                edges.append((above, below, 400 if below.row < main_until else 2 if above is lane[0] else 40))
+                edges.append(
+                    (above, below, _MAIN if below.row < main_until else 2 if above is lane[0] else _LANE)
+                )
             for target in self.targets[source, label]:
                 slot = self.slots[target]
                 chain = uses[source] == 1 and len(rows.sources[target]) == 1
-                weight = 400 if rows.main.get(source) == target else 8 if chain else 1
+                weight = _MAIN if rows.main.get(source) == target else _CHAIN if chain else 1
                 edges.append((lane[slot.row - 1 - lane[0].row], slot, weight))
         return sorted(edges, key=lambda edge: -edge[2])
 
