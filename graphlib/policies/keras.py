@@ -49,7 +49,7 @@ RULES = {
     "norm": Rule(mixing="weights"),
     "real-part": Rule(gives=dtypes.real_part),
     **dict.fromkeys(("cumulative_sum", "cumulative_product"), Rule(gives=_counted)),
-    **dict.fromkeys(("floor", "ceil"), Rule(REAL, dtypes.as_float)),
+    **dict.fromkeys(("floor", "ceil", "median"), Rule(REAL, dtypes.as_float)),
     **dict.fromkeys(("real", "imag"), Rule(gives=dtypes.real_part)),
     **dict.fromkeys(("remainder", "clip"), Rule(REAL, _counted)),
     "conjugate": Rule(),

@@ -20,7 +20,8 @@ def blocks_of(calls: Sequence[Call]) -> list[tuple[str, ...]]:
 
     A block is an unbroken run of `calls`, so nothing outside it lies on a path through it.
     """
-    prefixes = [_prefixes(call) for call in calls]
+    stems = {stem for call in calls for stem in _stems(call.entry.name)}
+    prefixes = [_prefixes(call, stems) for call in calls]
     paths: list[tuple[str, ...]] = [()] * len(calls)
     inputs = sum(call.entry.kind == "InputLayer" for call in calls)
     spans = [range(inputs, len(calls))]
@@ -35,18 +36,20 @@ def blocks_of(calls: Sequence[Call]) -> list[tuple[str, ...]]:
     return paths
 
 
-def _prefixes(call: Call) -> list[str] | None:
-    """The name up to each word with a digit in it, or else its first word. None if Keras made the name up."""
+def _stems(name: str) -> list[str]:
+    """The name up to each word but the last that has a digit in it."""
+    words = list(_WORD.finditer(name))[:-1]
+    return [name[: word.end()] for word in words if any(map(str.isdigit, word[0]))][:_LEVELS]
+
+
+def _prefixes(call: Call, stems: set[str]) -> list[str] | None:
+    """The blocks that a layer's name speaks for. None if Keras made the name up."""
     name, kind = call.entry.name, call.entry.kind
     made_up = re.sub(r"_\d+$", "", name).replace("_", "") == kind.lower() or kind.endswith("OpLambda")
     if made_up and not call.entry.inner:
         return None
-    words = list(_WORD.finditer(name))
-    numbered = [word for word in words if any(map(str.isdigit, word[0]))]
-    return [
-        name[: word.end()] + "#" * bool(call.number) + str(call.number or "")
-        for word in numbered or words[:1]
-    ]
+    own = [*_stems(name), *[name] * (name in stems)] or _WORD.findall(name)[:1]
+    return [f"{stem}#{call.number + 1}" if call.number else stem for stem in own]
 
 
 def _runs(
@@ -58,10 +61,17 @@ def _runs(
     limits = [positions[0] for _, positions in runs[1:]] + [span.stop]
     for (key, positions), limit in zip(runs, limits):
         # The unnamed layers that follow, up to the merge that closes a residual branch, belong to it too.
-        merges = [i for i in range(positions[-1] + 1, limit) if len(calls[i].links) > 1]
+        last = calls[positions[-1]].entry.name
+        merges = [i for i in range(positions[-1] + 1, limit) if _merges(calls[i], last)]
         run = range(positions[0], (merges[0] if merges else positions[-1]) + 1)
-        if key and counts[key] == 1 and len(positions) > 1 and len(run) >= _FEWEST_LAYERS:
+        mostly_named = len(positions) > max(1, len(run) / 3)
+        if key and counts[key] == 1 and mostly_named and len(run) >= _FEWEST_LAYERS:
             yield _longest(key, [calls[i].entry.name for i in positions]), run
+
+
+def _merges(call: Call, layer: str) -> bool:
+    sources = [link.layer for link in call.links]
+    return len(sources) > 1 and layer in sources
 
 
 def _longest(prefix: str, names: list[str]) -> str:

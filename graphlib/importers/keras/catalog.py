@@ -97,7 +97,7 @@ def _layer(entry: Entry, depth: int) -> Layer:
             "kind": entry.kind,
             "spatial": int(spatial[1]) if spatial else None,
             "trainable": entry.config.get("trainable") is not False,
-            **_dtypes(entry.config.get("dtype")),
+            **dtypes_of(entry.config.get("dtype")),
             **_options(cls, given),
             **fixed,
         }
@@ -110,7 +110,7 @@ def _wrapped(key: str, saved: object, depth: int) -> Layer:
     return _layer(read_entry(saved), depth + 1)
 
 
-def _dtypes(policy: object) -> dict[str, Any]:
+def dtypes_of(policy: object) -> dict[str, Any]:
     """What a dtype policy such as `mixed_float16` or `int8_from_float32` says."""
     config = as_map(as_map(policy).get("config"))
     name = policy if isinstance(policy, str) else config.get("source_name") or config.get("name")

@@ -14,6 +14,9 @@ SUBCLASSED = (
     "build a Functional model from it: x = keras.Input(shape), then keras.Model(x, model.call(x))",
 )
 
+CONNECTIONS = 200_000
+"""The limit on tensors that go into layers, with a nested model counted for each of its calls."""
+
 CallId: TypeAlias = tuple[str, int]
 
 
@@ -54,7 +57,7 @@ class Graph(NamedTuple):
     first_call: Mapping[str, int]
     """What links call a nested model's first call: some versions count from 1."""
     size: int
-    """The number of nodes, nested models included."""
+    """The number of connections, nested models included."""
 
     def target(self, link: Link) -> CallId:
         return link.layer, link.call - self.first_call.get(link.layer, 0)
@@ -103,9 +106,9 @@ def _graph(saved: dict[str, Any], depth: int) -> Graph | None:
         inputs, outputs = ([Link(call.entry.name, call.number, 0)] for call in (calls[0], calls[-1]))
         last, names = calls[-1].entry.inner, []
         outputs = [outputs[0]._replace(output=index) for index in range(len(last.outputs) if last else 1)]
-    size = sum(1 + (call.entry.inner.size if call.entry.inner else 0) for call in calls)
-    if size > limits.NODES:
-        raise Damaged(f"the model has more than {limits.NODES:,} layer calls, the limit", code="limit")
+    size = sum(map(_connections, calls))
+    if size > CONNECTIONS:
+        raise Damaged(f"the model has more than {CONNECTIONS:,} connections, the limit", code="limit")
     name, trainable = config.get("name"), config.get("trainable") is not False
     graph = Graph(
         name if isinstance(name, str) else "",
@@ -121,6 +124,14 @@ def _graph(saved: dict[str, Any], depth: int) -> Graph | None:
         size=size,
     )
     return graph._replace(calls=_in_order(graph))
+
+
+def _connections(call: Call) -> int:
+    entry = call.entry
+    held = len(
+        _listed(entry.config.get("layers") or entry.config.get("cells"))
+    )  # by a Pipeline or a stacked cell
+    return max(len(call.links), 1) + (entry.inner.size if entry.inner else held)
 
 
 def _functional_calls(entries: Sequence[Entry]) -> list[Call]:
@@ -220,5 +231,9 @@ def _in_order(graph: Graph) -> list[Call]:
             order.append(calls[id])
         elif id in calls and id not in seen:
             seen.add(id)
-            pending += [(id, True), *((graph.target(each), False) for each in reversed(calls[id].links))]
+            earlier = [
+                (id[0], id[1] - 1),
+                *map(graph.target, calls[id].links),
+            ]  # a layer's calls stay in order
+            pending += [(id, True), *((each, False) for each in reversed(earlier))]
     return order

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
 
-from modelviz.graphlib import dtypes
+from modelviz.graphlib import dtypes, sizes
 from modelviz.graphlib.check import Check
 from modelviz.graphlib.diagnostics import counted
 from modelviz.graphlib.dtypes import DType
 from modelviz.graphlib.op import Op
+from modelviz.graphlib.report import Param
 from modelviz.graphlib.sizes import UNKNOWN, Size
 from modelviz.graphlib.tensor import Dim, Tensor, spell
 
@@ -55,6 +56,8 @@ class Layer(Op):
         outputs = self.rule(c, **arguments)
         if c.params and not c.shaken:
             self._hold_weights(c, [dim for x in inputs for dim in x.dims])
+        if len(self.built) == len(c.params):
+            c.params[:] = map(_as_built, c.params, self.built)
         return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
 
     def describe(self) -> str:
@@ -121,6 +124,11 @@ class Layer(Op):
             param._replace(name=prefix + param.name, trainable=param.trainable and self.trainable)
             for param in c.params[count:]
         ]
+
+
+def _as_built(param: Param, shape: tuple[Size, ...]) -> Param:
+    scalars = sizes.product(shape)
+    return param._replace(shape=shape, scalars=scalars) if isinstance(scalars, int) else param
 
 
 def reads(table: dict[str, Reading], names: str, **fixed: object) -> Callable[[_L], _L]:

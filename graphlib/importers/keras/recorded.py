@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
 
-from modelviz.graphlib import limits
+from modelviz.graphlib import dtypes, limits
 from modelviz.graphlib.check import Check
+from modelviz.graphlib.dtypes import DType
+from modelviz.graphlib.importers.keras.catalog import dtypes_of
 from modelviz.graphlib.importers.keras.graph import Call, CallId, Graph
 from modelviz.graphlib.importers.keras.saved import as_map, decode, template
 from modelviz.graphlib.op import Op
@@ -23,6 +25,8 @@ class Opaque(Op):
     """None for a layer whose fault is already reported."""
     got: ClassVar[Sequence[Tensor]] = ()
     gave: ClassVar[Sequence[Tensor]] = (Tensor(),)
+    compute: ClassVar[DType] = None
+    """What it is taken to make of floats, as in Keras itself, where only a shape is recorded."""
     weights: ClassVar[Sequence[tuple[Sequence[Size], bool]]] = ()
 
     def infer(self, c: Check, *inputs: Tensor) -> tuple[Tensor, ...]:
@@ -34,12 +38,13 @@ class Opaque(Op):
             return tuple(c.output(None, None) for _ in self.gave)
         same_sizes = all(_as_recorded(x, then) for x, then in pairs)
         same_dtypes = all(then.dtype in (None, x.dtype) for x, then in pairs)
-        return tuple(
-            c.output(
-                x.dims if same_sizes or x.rank is None else [ANY] * x.rank, x.dtype if same_dtypes else None
-            )
-            for x in self.gave
-        )
+        floats = all(x.dtype in dtypes.FLOATS for x in inputs)
+        outputs = []
+        for x in self.gave:
+            dims = x.dims if same_sizes or x.rank is None else [ANY] * x.rank
+            dtype = x.dtype or (self.compute if floats and x.rank is not None else None)
+            outputs.append(c.output(dims, dtype if same_dtypes else None))
+        return tuple(outputs)
 
 
 def _as_recorded(x: Tensor, then: Tensor) -> bool:
@@ -97,4 +102,6 @@ class Records:
         kind = (
             f"tf.{function}" if entry.kind.endswith("OpLambda") and isinstance(function, str) else entry.kind
         )
-        return Opaque.made_of({"kind": kind, "reason": reason, "got": got, "gave": gave, "weights": weights})
+        compute = dtypes_of(entry.config.get("dtype"))["compute"] if kind == entry.kind else None
+        record = {"got": got, "gave": gave, "compute": compute, "weights": weights}
+        return Opaque.made_of({"kind": kind, "reason": reason, **record})

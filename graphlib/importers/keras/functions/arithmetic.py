@@ -39,19 +39,19 @@ class Function(Layer):
 )
 @reads(
     FUNCTIONS,
-    """Celu Elu Gelu HardShrink HardSigmoid HardSilu HardTanh LeakyRelu LogSigmoid Selu Sigmoid Silu SoftShrink
+    """Celu Elu Gelu HardShrink HardSigmoid HardSilu LeakyRelu LogSigmoid Selu Sigmoid Silu SoftShrink
     Softplus Softsign SparsePlus SparseSigmoid Squareplus Tanh TanhShrink Threshold""",
     dtype_rule="float",
     family="activation",
 )
-@reads(FUNCTIONS, "Relu Relu6", dtype_rule="number", family="activation")
+@reads(FUNCTIONS, "Relu Relu6 HardTanh", dtype_rule="number", family="activation")
 @reads(FUNCTIONS, "BatchNorm LayerNorm RMSNorm Normalize", dtype_rule="float", family="norm")
 @reads(FUNCTIONS, "Negative Sign Round Trunc NanToNum Conj Conjugate Copy", dtype_rule="number")
 @reads(FUNCTIONS, "Tril Triu Roll Flip Fliplr Flipud", family="shape")
 @reads(FUNCTIONS, "Abs Absolute Real Imag", dtype_rule="magnitude")
 @reads(FUNCTIONS, "Angle Fabs", dtype_rule="component")
 @reads(FUNCTIONS, "Square Clip", dtype_rule="counting")
-@reads(FUNCTIONS, "BitwiseNot BitwiseInvert", dtype_rule="integer")
+@reads(FUNCTIONS, "BitwiseNot BitwiseInvert")
 @reads(FUNCTIONS, "LogicalNot Isfinite Isinf Isnan Isneginf Isposinf Isreal IsIn Signbit", dtype_rule="truth")
 @reads(FUNCTIONS, "Digitize", gives="i32")
 @reads(FUNCTIONS, "StopGradient", has_gradient=False, cuts_on_purpose=True, family="other")
@@ -92,7 +92,6 @@ class Cast(Function):
 @reads(
     FUNCTIONS,
     "BitwiseAnd BitwiseOr BitwiseXor BitwiseLeftShift BitwiseRightShift LeftShift RightShift Gcd Lcm",
-    dtype_rule="integer",
 )
 @reads(FUNCTIONS, "BinaryCrossentropy", dtype_rule="float", family="loss")
 class Binary(Function):

@@ -43,6 +43,18 @@ class Reshape(_Layout):
         return c.output(reshaped(c, x, self.newshape, "newshape"), x.dtype)
 
 
+@reads(FUNCTIONS, "ShapeOf")
+class ShapeOf(_Layout):
+    """`tf.shape`."""
+
+    cuts_on_purpose = True
+
+    dtype: DTypeName = "i32"
+
+    def rule(self, c: Check, x: Tensor) -> Tensor:
+        return c.output([UNKNOWN if x.rank is None else x.rank], self.dtype, grad_to=())
+
+
 @reads(FUNCTIONS, "Transpose")
 class Transpose(_Layout):
     axes: Integers | None = None

@@ -6,12 +6,14 @@ from typing import Any
 
 from modelviz.graphlib.importers.keras.graph import Call
 from modelviz.graphlib.importers.keras.layer import FUNCTIONS, Reading
+from modelviz.graphlib.importers.keras.saved import Link
 
 _RENAMED = {
     "acos": "Arccos",
     "asin": "Arcsin",
     "atan": "Arctan",
     "atan2": "Arctan2",
+    "bias_add": "Add",
     "clip_by_value": "Clip",
     "concat": "Concatenate",
     "eq": "Equal",
@@ -28,6 +30,7 @@ _RENAMED = {
     "pow": "Power",
     "reduce_variance": "Var",
     "reverse": "Flip",
+    "shape": "ShapeOf",
     "rgb_to_grayscale": "RGBToGrayscale",
     "squared_difference": "Maximum",  # alike in shape and dtype
     "swish": "Silu",
@@ -44,6 +47,7 @@ _CLASSES = {name: name.removeprefix("reduce_").title().replace("_", "") for name
 
 _ARGUMENTS = {
     "y": "x2",
+    "bias": "x2",
     "b": "x2",
     "other": "x2",
     "x": "x1",
@@ -54,6 +58,7 @@ _ARGUMENTS = {
     "num_or_size_splits": "indices_or_sections",
     "slice_spec": "key",
     "output_type": "dtype",
+    "out_type": "dtype",
 }
 _DEFAULTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("argmax", "argmin"), {"axis": 0, "dtype": "int64"}),
@@ -84,12 +89,18 @@ def translate(call: Call) -> tuple[Reading | None, Call]:
     given = {_ARGUMENTS.get(key, key): value for key, value in call.kwargs.items() if value is not None}
     kwargs = {**_DEFAULTS.get(name, {}), **given}
     if "data_format" in kwargs:
-        kwargs["data_format"] = "channels_last" if kwargs["data_format"] == "NHWC" else "channels_first"
+        kwargs["data_format"] = (
+            "channels_first" if str(kwargs["data_format"])[:2] == "NC" else "channels_last"
+        )
     if name == "reshape":
-        kwargs["newshape"] = kwargs.pop("shape", "missing")
+        shape = kwargs.get("shape", "missing")  # a size from tf.shape is whatever the others leave
+        kwargs["newshape"] = (
+            [None if isinstance(n, Link) else n for n in shape] if type(shape) is list else shape
+        )
     elif name == "split":
         fixed = {**fixed, "by_sizes": True}
     elif name == "resize":
         fixed = {**fixed, "gives": None if kwargs.get("method") == "nearest" else "f32"}
-    reading = None if kwargs.get("preserve_aspect_ratio") else (cls, fixed)
+    channel_bias = name == "bias_add" and kwargs.get("data_format") == "channels_first"
+    reading = None if channel_bias or kwargs.get("preserve_aspect_ratio") else (cls, fixed)
     return reading, call._replace(kwargs=kwargs)

@@ -170,6 +170,27 @@ class SeparableConv(_Convolution):
         return c.dim(self.filters, "filters")
 
 
+@reads(LAYERS, "LocallyConnected1D LocallyConnected2D")
+class LocallyConnected(_Convolution):
+    """Keras 2's convolution with other weights at each place, as its default implementation stores them."""
+
+    filters: Count
+
+    def describe(self) -> str:
+        return self.summary(self.filters)
+
+    def rule(self, c: Check, x: Tensor) -> Tensor:
+        image = self.image(c, x)
+        along = self.windows(c, image, self.kernel_size, "kernel_size")
+        spatial = self.slide(c, image, along)
+        places = [dim.size for dim in spatial]
+        c.param("kernel", *places, *(window.size for window in along), image.channels.size, self.filters)
+        c.multiply_adds = image.batch.size * c.params[-1].scalars
+        if self.use_bias:
+            c.param("bias", *places, self.filters)
+        return c.output(image.dims(c.dim(self.filters, "filters"), spatial), self.computed(c, x))
+
+
 @reads(LAYERS, "MaxPooling?D AveragePooling?D")
 class Pool(Sliding):
     family = "pool"

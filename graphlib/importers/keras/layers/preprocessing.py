@@ -163,8 +163,6 @@ class TextVectorization(Lookup):
         return notes(self.output_mode, self.max_tokens and f"{self.max_tokens} tokens")
 
     def rule(self, c: Check, x: Tensor) -> Tensor:
-        if x.dtype not in (None, "string"):
-            c.error("dtype", f"TextVectorization takes strings, got {x}", dtype_of=x, wanted=["string"])
         if not x.rank or x.rank > 2 or (x.rank == 1 and not self.split):
             return self.encoded(c, Tensor(), self.depth)
         length = self.output_sequence_length or (UNKNOWN if self.split else x.dims[-1].size)
