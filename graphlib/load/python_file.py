@@ -2,29 +2,52 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
+import sys
 import types
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from pathlib import PurePath
 
-from modelviz.graphlib.diagnostics import ModelvizError, did_you_mean, listed, quote
+from modelviz.graphlib.diagnostics import ModelvizError, NoSuchName, did_you_mean, listed, quote
 from modelviz.graphlib.load.objects import is_model, load_object
 from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.load.user_code import run_file, user_code
+from modelviz.graphlib.load.user_code import imported_by, literal, run_file, user_code
 from modelviz.graphlib.model import Model
+
+_TORCH_USERS = {
+    "torch",
+    "torchvision",
+    "torchaudio",
+    "timm",
+    "transformers",
+    "lightning",
+    "pytorch_lightning",
+}
 
 
 def load_python(path: str, name: str | None, request: Request) -> Model:
+    packages = imported_by(path)
     with user_code(path):
-        target = find_target(run_file(path), path, name)
+        with _without_weights(bool(packages & _TORCH_USERS) and "keras" not in packages):
+            target = find_target(run_file(path), path, name)
         if not is_model(target) and callable(target):
-            target = call_with(target, request.vars, f"{path}:{name or 'model'}")
+            with _without_weights("torch" in sys.modules and "keras" not in packages):
+                target = call_with(target, request.vars, f"{path}:{name or 'model'}")
             request = request._replace(vars={})
         if not is_model(target):
             raise ModelvizError(f"{path}:{name or 'model'} gives a {type(target).__name__}, not a model")
         model = load_object(target, request)
     return model._replace(path=path, name=model.name or PurePath(path).stem)
+
+
+def _without_weights(uses_torch: bool) -> AbstractContextManager[None]:
+    if not uses_torch or find_spec("torch") is None:
+        return nullcontext()
+    from modelviz.graphlib.importers.torch import building
+
+    return building()
 
 
 def find_target(module: types.ModuleType, path: str, name: str | None) -> object:
@@ -51,21 +74,18 @@ def find_target(module: types.ModuleType, path: str, name: str | None) -> object
 
 def call_with(make: Callable[..., object], settings: Mapping[str, object], label: str) -> object:
     """Call a class or a function, with `--set` as its keyword arguments."""
-    arguments = {key: _literal(value) for key, value in settings.items()}
+    arguments = {key: literal(value) for key, value in settings.items()}
+    signature = inspect.signature(make)
+    if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
+        for key in arguments:
+            if key not in signature.parameters:
+                hint = did_you_mean(key, signature.parameters)
+                hint = hint or f"its arguments are: {listed(signature.parameters, most=12) or 'none'}"
+                raise NoSuchName(f"{label} has no argument {quote(key)}; {hint}", "vars", key)
     try:
-        inspect.signature(make).bind(**arguments)
+        signature.bind(**arguments)
     except TypeError as error:
         raise ModelvizError(
             f"can't call {label}: {error}; give its arguments with --set NAME=VALUE"
         ) from None
     return make(**arguments)
-
-
-def _literal(value: object) -> object:
-    """Text from the command line as the Python value that it spells, or else as it is."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(value, value))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return value

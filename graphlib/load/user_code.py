@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import os
+import re
 import sys
 import traceback
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
-from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean
+from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean, missing_extra
 
 
 @contextmanager
@@ -25,6 +28,8 @@ def user_code(path: str) -> Iterator[None]:
     except (Malformed, ModelvizError):
         raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "transformers"):
+            raise missing_extra(error.name, f"{path} imports {error.name}, so it") from None
         raise as_malformed(error, path) from None
     finally:
         sys.dont_write_bytecode = bytecode
@@ -33,6 +38,20 @@ def user_code(path: str) -> Iterator[None]:
         for name in set(sys.modules) - loaded:  # the next file may have other neighbours of the same names
             if is_users(vars(sys.modules[name]).get("__file__") or "", folder):
                 del sys.modules[name]
+
+
+def imported_by(path: str) -> set[str]:
+    """The packages that the file imports, itself or through its neighbours, without running anything."""
+    packages: set[str] = set()
+    waiting, seen = [Path(path)], {path}
+    while waiting:
+        for name in re.findall(r"(?m)^\s*(?:from|import) +(\w[\w.]*)", waiting.pop().read_text("latin-1")):
+            packages.add(name.partition(".")[0])
+            neighbour = Path(path).parent.joinpath(*name.split("."))
+            files = (Path(f"{neighbour}.py"), neighbour / "__init__.py") if name not in seen else ()
+            waiting += filter(Path.is_file, files)
+            seen.add(name)
+    return packages
 
 
 def run_file(path: str) -> types.ModuleType:
@@ -88,3 +107,13 @@ def as_malformed(error: BaseException, path: str) -> Malformed:
         *_, (innermost, _) = traceback.walk_tb(error.__traceback__)
         help = did_you_mean(error.name, (*innermost.f_locals, *innermost.f_globals)) or ""
     return Malformed("python", f"{type(error).__name__}: {message}", at, help or getattr(error, "help", None))
+
+
+def literal(value: object) -> object:
+    """Text from the command line as the Python value that it spells, or else as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return ast.literal_eval({"true": "True", "false": "False", "null": "None"}.get(value, value))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return value

@@ -1,0 +1,87 @@
+"""Answers code that asks for a tensor's elements, which a trace doesn't have."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from types import FrameType
+from typing import Any
+
+import torch
+
+from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib.importers.torch import sites
+from modelviz.graphlib.importers.torch.record import Axis
+from modelviz.graphlib.importers.torch.tensors import mapped, names
+
+READS = names(
+    "item tolist numpy array __bool__ __int__ __float__ __complex__ __index__ is_nonzero equal allclose contains"
+)
+USUALLY_TRUE = names("all is_all_true equal allclose isfinite")
+_TURNS_OF_A_LOOP = 2
+
+
+class Tagged(int):
+    """A number that remembers the axes that it came from, so that doubt follows it through Python."""
+
+    axes: Sequence[Axis]
+
+    def __new__(cls, number: int, axes: Sequence[Axis] = ()) -> Tagged:
+        tagged = super().__new__(cls, number)
+        tagged.axes = axes
+        return tagged
+
+
+def _keeping_tags(operator: str) -> Callable[..., Any]:
+    def method(*operands: Any) -> Any:
+        result = getattr(int, operator)(*operands)
+        axes = dict.fromkeys(axis for operand in operands for axis in getattr(operand, "axes", ()))
+        return Tagged(result, list(axes)) if isinstance(result, int) else result
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "floordiv", "mod", "radd", "rsub", "rmul", "rfloordiv", "rmod", "neg"):
+    setattr(Tagged, f"__{_name}__", _keeping_tags(f"__{_name}__"))
+
+
+def tagged(axis: Axis) -> int:
+    """The axis's size, for Python to work with."""
+    is_marked = axis.doubtful or any(each.disputes for each in axis.ancestry())
+    return Tagged(axis.size, (axis,)) if is_marked else axis.size
+
+
+class Guesses:
+    def __init__(self, flipped: Collection[Location]) -> None:
+        self._flipped = flipped
+        self._turns: Counter[tuple[FrameType, Location]] = Counter()
+        self.last_branch: Location | None = None
+        self.made_up_numbers = False
+        self.escaped: list[Axis] = []
+        """The axes of the tensors that went to NumPy."""
+
+    def branch(self, likely: bool, places: Iterable[sites.Place]) -> tuple[bool, bool]:
+        """Which way to go, and whether the choice leaves some of the user's code unchecked."""
+        frame, site = sites.innermost(places)
+        self.last_branch = site
+        statements = sites.statements_at(site.file, site.line)
+        answer = likely != (site in self._flipped)
+        if statements and isinstance(guard := statements[-1], ast.Assert):
+            is_negated = isinstance(guard.test, ast.UnaryOp) and isinstance(guard.test.op, ast.Not)
+            return is_negated == (site in self._flipped), False
+        if any(isinstance(statement, ast.While) for statement in statements):
+            self._turns[frame, site] += 1
+            if isinstance(loop := statements[-1], ast.While):  # go in, so that the body is checked
+                answer = isinstance(loop.test, ast.UnaryOp) == (site in self._flipped)
+            if self._turns[frame, site] % (_TURNS_OF_A_LOOP + 1) == 0:
+                answer = not answer
+        only_raises = statements and isinstance(getattr(statements[-1], "body", [None])[-1], ast.Raise)
+        return answer, sites.is_users(site.file) and not only_raises
+
+    def elements(self, function: Callable[..., Any], meta: torch.Tensor, *rest: Any, **options: Any) -> Any:
+        """What `item`, `tolist` or `numpy` gives for a tensor of ones."""
+        self.made_up_numbers = True
+        result = function(torch.ones(meta.shape, dtype=meta.dtype), *rest, **options)
+        guess = (Axis(1, doubtful=True),)
+        return mapped(result, lambda n: n if isinstance(n, bool) else Tagged(n, guess), int)

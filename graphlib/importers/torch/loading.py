@@ -1,0 +1,61 @@
+"""From a module and its inputs' templates to a `Model`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from torch import nn
+
+from modelviz.graphlib import limits, sizes
+from modelviz.graphlib.diagnostics import ModelvizError, quote
+from modelviz.graphlib.importers.torch.assembly import assemble
+from modelviz.graphlib.importers.torch.formulas import Formulas
+from modelviz.graphlib.importers.torch.record import Axis, Trace
+from modelviz.graphlib.importers.torch.running import Runner
+from modelviz.graphlib.importers.torch.signature import Signature
+from modelviz.graphlib.importers.torch.symbolic import trials_for
+from modelviz.graphlib.importers.torch.tensors import torch_dtype
+from modelviz.graphlib.importers.torch.tracing import Input, trace
+from modelviz.graphlib.model import Model
+from modelviz.graphlib.tensor import Tensor
+
+_OPEN_BATCH, _OPEN_SIZE = 3, 64
+"""What `?` is traced as."""
+
+
+def model_of(
+    module: nn.Module, templates: Mapping[str, Tensor], options: Mapping[str, object] | None = None
+) -> Model:
+    signature, runner = Signature(module, options), Runner()
+    signature.check(templates)
+
+    def run(binding: Mapping[str, int]) -> Trace:
+        inputs = {name: _input(name, template, binding) for name, template in templates.items()}
+        return trace(module, signature, inputs, runner)
+
+    try:
+        trials = trials_for(templates, run)
+        formulas = Formulas(trials, (template.shape or () for template in templates.values()))
+        return assemble(type(module).__name__, trials[0].trace, formulas, templates)
+    finally:
+        Axis.spelled.clear()
+
+
+def _input(name: str, template: Tensor, binding: Mapping[str, int]) -> Input:
+    dtype = torch_dtype(template.dtype)
+    if dtype is None or template.shape is None:
+        raise ModelvizError(
+            f"input {quote(name)}: a module is run on its inputs, so {template} needs "
+            "a dtype that PyTorch has and a known number of axes"
+        )
+    given = [sizes.substitute(size, binding) for size in template.shape]
+    unknown = [at for at, size in enumerate(given) if not isinstance(size, int) or size < 0]
+    shape = [
+        size if isinstance(size, int) and at not in unknown else _OPEN_SIZE if at else _OPEN_BATCH
+        for at, size in enumerate(given)
+    ]
+    if sizes.product([*(max(size, 1) for size in shape), dtype.itemsize]) > limits.SIZE:  # type: ignore[operator]
+        raise ModelvizError(
+            f"input {quote(name)}: {template} is past PyTorch's limit of {limits.SIZE:,} bytes"
+        )
+    return Input(dtype, tuple(shape), unknown)

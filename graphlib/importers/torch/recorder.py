@@ -1,0 +1,112 @@
+"""Writes a trace: which node is being made, in which module, from which values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import nn
+
+from modelviz.graphlib import limits
+from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib.importers.torch import naming, recovery, sites
+from modelviz.graphlib.importers.torch.guesses import Guesses
+from modelviz.graphlib.importers.torch.record import Call, Finding, Trace, Value, Weight
+from modelviz.graphlib.importers.torch.tensors import dtype_name
+from modelviz.graphlib.importers.torch.values import Values
+from modelviz.graphlib.importers.torch.weightless import made_at
+
+MOST_CALLS = limits.NODES // 10
+"""PyTorch functions called in one run of `forward`."""
+
+
+class TooLong(BaseException):
+    """Ends a run that is past `MOST_CALLS`, whatever the traced code catches."""
+
+
+class Recorder:
+    def __init__(self, root: nn.Module, flipped: Collection[Location], offers_faults: bool) -> None:
+        self.root = root
+        self.trace = Trace()
+        self.guesses = Guesses(flipped)
+        self.values = Values(self.guesses.escaped)
+        self.paths = {id(module): path for path, module in root.named_modules()}
+        self.names = {id(weight): name for name, weight in root.named_parameters()}
+        self.ids = naming.Ids(self.paths.values())
+        self.top: FrameType | None = None
+        """The frame that calls the model."""
+        self.group: str | None = None
+        self.module: Any = None
+        self.whole: Call | None = None
+        """The node of the layer that is running, if it is taken whole."""
+        self.has_marks = False
+        """Whether any size is in doubt or in dispute."""
+        self.has_faults = False
+        self.offers_faults = offers_faults
+        self.offered: list[BaseException] = []
+        self.calls = 0
+
+    def stack(self) -> Iterator[sites.Place]:
+        return sites.stack(self.top)
+
+    def here(self) -> Location | None:
+        hashable = self.module is not None and type(self.module).__hash__ is object.__hash__
+        return sites.locate(self.stack()) or (made_at.get(self.module) if hashable else None)
+
+    def count_call(self) -> None:
+        self.calls += 1
+        if self.calls > MOST_CALLS:
+            raise TooLong(self.here())
+
+    def node_for(self, name: str, inputs: Sequence[Value]) -> Call:
+        """The node that a function's call belongs to."""
+        node = self.whole
+        if node is None:
+            for value in inputs:
+                if value.weight is not None and value.source is None:
+                    self._add_parameter(value)
+            node = self.add(self.ids.for_function(self.group, name), name)
+        node.take(inputs)
+        return node
+
+    def add(self, id: str, kind: str) -> Call:
+        node = Call(id, kind, self.group, self.here(), naming.family_of(kind))
+        node.stops_gradient = not torch.is_grad_enabled()
+        self.trace.calls.append(node)
+        return node
+
+    def own(self, node: Call, name: str, array: torch.Tensor) -> None:
+        """Count `array` towards `node`. A parameter that `forward` makes afresh is not trained."""
+        trainable = array.requires_grad and id(array) in self.names
+        node.weights.setdefault(
+            id(array), Weight(name, tuple(array.shape), dtype_name(array.dtype), trainable, id(array))
+        )
+
+    def _add_parameter(self, value: Value) -> None:
+        path = self.names.get(id(value.weight))
+        node = self.add(self.ids.for_module(path or f"{self.group or 'forward'}.parameter"), "parameter")
+        node.family, node.outputs = "weights", [value]
+        self.own(node, node.id.rpartition(".")[2], value.weight)
+        value.source = value.dtype_origin = value.rank_origin = node
+        for axis in value.axes:
+            axis.origin = node
+
+    def offer(self, error: Exception) -> None:
+        """Raise `error` in the traced code, if that stands ready to catch it."""
+        if self.offers_faults and sites.would_catch(error, self.stack()):
+            self.offered.append(error)
+            raise error
+
+    def report(self, node: Call, found: Finding, values: Sequence[Value], arguments: Any = ()) -> None:
+        """Put `found` on `node`, unless it is the echo of an earlier fault."""
+        self.has_marks = True
+        if found.severity != "error":
+            node.findings.append(found)
+        elif not recovery.is_echo(found, values, arguments):
+            self.has_faults = True
+            recovery.dispute(found)
+            node.findings.append(found)
+        elif not node.findings:
+            node.unchecked = recovery.UNSURE

@@ -1,0 +1,50 @@
+"""The op of a traced call, which tells the engine what was recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from modelviz.graphlib.check import Check
+from modelviz.graphlib.diagnostics import Diagnostic
+from modelviz.graphlib.faults import Fault
+from modelviz.graphlib.importers.torch.record import Weight
+from modelviz.graphlib.op import Op
+from modelviz.graphlib.sizes import Size
+from modelviz.graphlib.tensor import Tensor
+
+
+class Recorded(NamedTuple):
+    """A diagnostic, and its evidence as the fields of a `Fault`."""
+
+    diagnostic: Diagnostic
+    evidence: dict[str, Any]
+
+
+class Replay(Op):
+    """Each instance has its own `kind`, `family` and `glyph`."""
+
+    least_inputs = 0
+
+    description: str
+    results: Sequence[Tensor]
+    weights: Sequence[Weight]
+    recorded: Sequence[Recorded]
+    multiply_adds: Size
+    unchecked: str | None
+
+    def describe(self) -> str:
+        return self.description
+
+    def options(self) -> dict[str, Any]:
+        return {"description": self.description} if self.description else {}
+
+    def infer(self, c: Check, *inputs: Tensor | None) -> Sequence[Tensor]:
+        for weight in self.weights:
+            c.param(
+                weight.name, *weight.shape, trainable=weight.trainable, dtype=weight.dtype, key=weight.key
+            )
+        for diagnostic, evidence in self.recorded:
+            c.run.ledger.add(Fault(diagnostic, c.node, inputs, **evidence))
+        c.multiply_adds, c.unchecked = self.multiply_adds, self.unchecked
+        return self.results

@@ -1,0 +1,167 @@
+"""Runs a module once on meta tensors, and leaves it as it was."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+from modelviz.graphlib.diagnostics import Location, Malformed
+from modelviz.graphlib.importers.torch.functions import Functions
+from modelviz.graphlib.importers.torch.modules import Modules
+from modelviz.graphlib.importers.torch.record import Axis, Call, Trace
+from modelviz.graphlib.importers.torch.recorder import MOST_CALLS, Recorder, TooLong
+from modelviz.graphlib.importers.torch.running import Runner
+from modelviz.graphlib.importers.torch.signature import Signature, returned
+from modelviz.graphlib.importers.torch.tensors import META, blank
+from modelviz.graphlib.importers.torch.weightless import replaced, unnoticed
+
+_MOST_RETRIES = 12
+
+
+class Input(NamedTuple):
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    unknown: Collection[int] = ()
+    """The axes whose size the template leaves open."""
+
+
+def trace(module: nn.Module, signature: Signature, inputs: Mapping[str, Input], runner: Runner) -> Trace:
+    """The run that gets furthest. If a guess at the data leads to an exception, the other way is tried."""
+    flipped: set[Location] = set()
+    offers_faults = True
+    best = _run(module, signature, inputs, runner, flipped, offers_faults)
+    for _ in range(_MOST_RETRIES):
+        if offers_faults and any(crash.was_offered for crash in best.crashes):
+            offers_faults = False
+            best = _run(module, signature, inputs, runner, flipped, offers_faults)
+            continue
+        crash = next((crash for crash in best.crashes if crash.guess and crash.guess not in flipped), None)
+        if crash is None or crash.guess is None:
+            break
+        flipped.add(crash.guess)
+        other = _run(module, signature, inputs, runner, flipped, offers_faults)
+        if any(each.location == crash.location for each in other.crashes):
+            break
+        best = other
+    return best
+
+
+def _run(
+    module: nn.Module,
+    signature: Signature,
+    inputs: Mapping[str, Input],
+    runner: Runner,
+    flipped: Collection[Location],
+    offers_faults: bool,
+) -> Trace:
+    with unnoticed(), _restored(module), redirect_stdout(sys.stderr):
+        recorder = Recorder(module, flipped, offers_faults)
+        recorder.top = sys._getframe()
+        args, kwargs = signature.arguments(
+            {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
+        )
+        modules = Modules(recorder, nn.Module._call_impl)
+        try:
+            with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
+                result = module(*args, **kwargs)
+        except TooLong as stop:
+            message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
+            raise Malformed("limit", message, stop.args[0], "give it a shorter sequence") from None
+        for name, tensor in [] if modules.has_crashed else returned(result):
+            value = recorder.values.of(tensor)
+            if value.source is None:
+                node = recorder.node_for("constant", [value])
+                value = recorder.values.of(recorder.values.alias(tensor, node))
+                node.outputs.append(value)
+            recorder.trace.outputs.append((name, value))
+        _add_unused(recorder)
+    return recorder.trace
+
+
+def _add_input(recorder: Recorder, name: str, given: Input, location: Location | None) -> torch.Tensor:
+    node = Call(recorder.ids.for_function(None, name), "input", location=location)
+    axes = [Axis(size, doubtful=at in given.unknown) for at, size in enumerate(given.shape)]
+    for axis in axes[:1]:
+        axis.is_batch = True
+    recorder.has_marks |= bool(given.unknown)
+    recorder.trace.calls.append(node)
+    meta = blank(given.shape, given.dtype)
+    node.outputs.append(recorder.values.add(meta, axes, node, ()))
+    return meta
+
+
+def _add_unused(recorder: Recorder) -> None:
+    """A node for each module whose parameters `forward` never reached. They count all the same."""
+    counted = {key for call in recorder.trace.calls for key in call.weights}
+    for path, module in recorder.root.named_modules():
+        own = module.named_parameters(recurse=False)
+        if spare := [
+            (name, weight) for name, weight in own if id(weight) not in counted and not is_lazy(weight)
+        ]:
+            node = Call(recorder.ids.for_module(path or spare[0][0]), type(module).__name__, plumbing=True)
+            node.description = "never called"
+            node.unchecked = "the run stopped before it" if recorder.trace.crashes else None
+            for name, weight in spare:
+                recorder.own(node, name, weight)
+            recorder.trace.calls.append(node)
+
+
+@contextmanager
+def _intercepted(modules: Modules) -> Iterator[None]:
+    thread, call, autocast = threading.get_ident(), nn.Module.__call__, torch.autocast.__init__
+
+    def traced_call(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if threading.get_ident() != thread:
+            return call(module, *args, **kwargs)
+        return modules.call(getattr(module, "_orig_mod", module), args, kwargs)
+
+    def autocast_on_cpu(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
+        autocast(self, "cpu", dtype or (None if device_type == "cpu" else torch.float16), *args, **kwargs)
+
+    with (
+        replaced(nn.Module, "__call__", traced_call),
+        replaced(torch.autocast, "__init__", autocast_on_cpu),
+        torch.compiler.set_stance("force_eager"),
+    ):
+        yield
+
+
+@contextmanager
+def _restored(root: nn.Module) -> Iterator[None]:
+    """Undoes what `forward` assigns to its modules: caches, counters, and a lazy layer's weights."""
+    undo: list[Callable[[], None]] = []
+    for module in root.modules():
+        undo.append(_snapshot(module))
+        for holder in module._parameters, module._buffers:
+            for name, array in holder.items():
+                if is_lazy(array):
+                    holder[name] = type(array)(array.requires_grad, META, array.dtype)  # type: ignore[union-attr,arg-type,misc,call-overload,unused-ignore]
+    try:
+        yield
+    finally:
+        for restore in undo:
+            restore()
+
+
+def _snapshot(module: nn.Module) -> Callable[[], None]:
+    kind, attributes = type(module), vars(module)
+    holders = [attributes, *(item for item in attributes.values() if isinstance(item, dict | list))]
+    contents = [list(holder.items() if isinstance(holder, dict) else holder) for holder in holders]
+
+    def restore() -> None:
+        object.__setattr__(module, "__class__", kind)
+        for holder, items in zip(holders, contents):
+            if isinstance(holder, list):
+                holder[:] = items
+            elif len(holder) != len(items) or any(holder.get(key) is not item for key, item in items):
+                holder.clear()
+                holder.update(items)
+
+    return restore
