@@ -11,7 +11,7 @@ from onnx import AttributeProto, ValueInfoProto
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Diagnostic, Location, did_you_mean, quote
 from modelviz.graphlib.importers.onnx.declared import read_declared
-from modelviz.graphlib.importers.onnx.operator import Imported
+from modelviz.graphlib.importers.onnx.operators import Imported
 from modelviz.graphlib.importers.onnx.protos import SizeNames
 from modelviz.graphlib.importers.onnx.scopes import Path
 from modelviz.graphlib.importers.onnx.steps import Step, attribute_value
@@ -92,7 +92,7 @@ class Builder:
         shown = [scope.shown(name) if name else f"{site.id}.{index}" for index, name in enumerate(names)]
         records = (scope.records.get(name) for name in shown)
         declared = [record and read_declared(record, self.sizes, self._overridden) for record in records]
-        options |= {"called": site.step.op_type, "outputs": len(names) or 1, "declared": declared}
+        options |= {"kind": site.step.op_type, "outputs": len(names) or 1, "declared": declared}
         self.add(site.id, cls.made_of(options), inputs, site.path, shown)
         for index, name in enumerate(names):
             self.define(scope, name, Ref(site.id, index))

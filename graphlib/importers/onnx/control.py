@@ -10,7 +10,7 @@ from modelviz.graphlib.engine import Engine
 from modelviz.graphlib.importers.onnx import known, signs
 from modelviz.graphlib.importers.onnx.call import NOTHING, Call, Refused, shaped
 from modelviz.graphlib.importers.onnx.containers import either
-from modelviz.graphlib.importers.onnx.operator import Imported
+from modelviz.graphlib.importers.onnx.operators import Imported
 from modelviz.graphlib.importers.onnx.progress import progress_of
 from modelviz.graphlib.model import Node, Ref
 from modelviz.graphlib.op import Op

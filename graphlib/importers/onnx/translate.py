@@ -11,7 +11,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, Operator
 from modelviz.graphlib.diagnostics import BadValue, Location, Malformed, counted, listed
 from modelviz.graphlib.importers.onnx import control, scopes
 from modelviz.graphlib.importers.onnx.builder import Builder, Scope, Site
-from modelviz.graphlib.importers.onnx.operator import Operator, Stored
+from modelviz.graphlib.importers.onnx.operators import Operator, Stored
 from modelviz.graphlib.importers.onnx.protos import stored_tensor, template_of
 from modelviz.graphlib.importers.onnx.roles import assign_roles
 from modelviz.graphlib.importers.onnx.scopes import Module, Path
@@ -37,7 +37,8 @@ def translate(proto: ModelProto, path: str | None, request: Request) -> Model:
     builder = Builder(location, overridden=bool(request.inputs))
     with collector_paused():
         outputs = _Translator(proto, builder).outputs()
-        nodes, groups = scopes.grouped(assign_roles(builder.nodes), builder.paths)
+        nodes, groups = scopes.grouped(builder.nodes, builder.paths)
+        nodes = assign_roles(nodes)
     model = Model(
         PurePath(path).stem if path else str(proto.graph.name),
         nodes,
@@ -97,7 +98,7 @@ class _Translator:
             dense = {str(each.name): stored_tensor(each) for each in graph.initializer}
             sparse = {str(each.values.name): stored_tensor(each) for each in graph.sparse_initializer}
             for name, template in (dense | sparse).items():
-                op = Stored.made_of({"called": "initializer", "template": template})
+                op = Stored.made_of({"kind": "initializer", "template": template})
                 builder.add(id := builder.fresh(scope.shown(name)), op, (), None, [scope.shown(name)])
                 scope.values[name] = Ref(id)
         for cycle in cycles:
@@ -209,7 +210,7 @@ class _Translator:
         builder, condition, results = self._builder, (site.inputs or [LOST])[:1], []
         for name, body in ("then", then), ("else", otherwise):
             id, path = builder.fresh(f"{site.id}/{name}"), _inside(site, name, f" {name}")
-            builder.add(id, control.Branch.made_of({"called": name, "when": body is then}), condition, path)
+            builder.add(id, control.Branch.made_of({"kind": name, "when": body is then}), condition, path)
             results += self._body(site, body, name, path, id)
         builder.finish(site, control.If, [*condition, *results])
 
@@ -218,7 +219,7 @@ class _Translator:
         carried = len(given) - 2
         _require_ports("the body", body, len(given), 1 + max(carried, len(site.step.outputs)))
         id, path = builder.fresh(f"{site.id}/start"), _inside(site, "Loop", " body")
-        start = control.LoopStart.made_of({"called": "LoopStart", "outputs": len(given)})
+        start = control.LoopStart.made_of({"kind": "LoopStart", "outputs": len(given)})
         builder.add(id, start, given, path, (site.scope.shown(str(each.name)) for each in body.input))
         first = len(builder.nodes)
         results = self._body(site, body, "body", path, id)
@@ -238,7 +239,7 @@ class _Translator:
         options = {"states": count - scanned, "attributes": attributes}
         _require_ports("the body", body, count, max(count - scanned, len(site.step.outputs)))
         id, path = builder.fresh(f"{site.id}/start"), _inside(site, "Scan", " body")
-        start = control.ScanStart.made_of({"called": "ScanStart", "outputs": count + 1, **options})
+        start = control.ScanStart.made_of({"kind": "ScanStart", "outputs": count + 1, **options})
         builder.add(id, start, site.inputs, path, (site.scope.shown(str(each.name)) for each in body.input))
         results = self._body(site, body, "body", path, id)
         inputs = [*_outputs_of(id, [count, *range(count - scanned)]), *results]

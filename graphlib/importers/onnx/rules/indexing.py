@@ -106,7 +106,7 @@ def _from_front(position: Size, length: Size) -> Size:
 def _require_within(n: Call, indices: Tensor, x: Tensor, axis: int) -> None:
     values, dim = indices.value, x.dims[axis]
     if values and isinstance(dim.size, int):
-        ends = (values[0], values[-1]) if isinstance(values, range) else values
+        ends = (values[0], values[-1]) if isinstance(values, range) else known.whole_numbers(indices) or ()
         outside = [index for index in ends if isinstance(index, int) and not -dim.size <= index < dim.size]
         if outside:
             message = f"the indices reach {max(outside, key=abs)}, but axis {axis} of {x} has only {dim.size} entries"

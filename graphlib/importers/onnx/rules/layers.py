@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from modelviz.graphlib import sizes
 from modelviz.graphlib.check import LOST
-from modelviz.graphlib.importers.onnx.call import Call, rule, shaped
+from modelviz.graphlib.importers.onnx.call import NOTHING, Call, rule, shaped
 from modelviz.graphlib.rules import einsum, shapes
 from modelviz.graphlib.sizes import UNKNOWN
 from modelviz.graphlib.tensor import ANY, Dim, Dims, Tensor
@@ -14,6 +14,10 @@ _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
 def multiply(n: Call, a: Tensor, b: Tensor) -> Dims | None:
     """The product's shape. After a fault, weights still give their columns, unless a transpose would cure it."""
+    if a.rank and b.rank and b.rank > 2 and not n.c.equal(a.dims[-1].size, b.dims[-2].size):
+        b = b._replace(
+            dims=(*(dim._replace(doubtful=True) for dim in b.dims[:-2]), *b.dims[-2:])
+        )  # one fault
     dims = shapes.matmul(n.c, a, b)
     if dims and n.c.shaken and b.rank == 2 and a.rank and a.dims[-1].size != b.dims[-1].size:
         return (*dims[:-1], b.dims[-1])
@@ -36,7 +40,9 @@ def quantized_matmul(
 @rule("Gemm", "weights")
 def gemm(n: Call, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     c = n.c
-    rows, inner = _matrix(n, a, "transA", "the first input")
+    if n.opset >= 29 and a.rank is None:
+        return NOTHING
+    *rows, inner = _matrix(n, a, "transA", "the first input", stacked=n.opset >= 29)
     depth, columns = _matrix(n, b, "transB", "the second input")
     left, right = (f"{x}{' transposed' * bool(n.get(flag, 0))}" for x, flag in ((a, "transA"), (b, "transB")))
     message = (
@@ -44,17 +50,17 @@ def gemm(n: Call, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     )
     help = f"is transB meant to be {1 - n.get('transB', 0)}?" if inner.size == columns.size else None
     c.fits(inner, depth, message.__str__, help)
-    dims: Dims = (rows, columns._replace(doubtful=True) if c.shaken and help else columns)
+    dims: Dims = (*rows, columns._replace(doubtful=True) if c.shaken and help else columns)
     if bias is not None and not c.shaken:
         dims = shapes.broadcast_to(c, bias.dims, dims, "the bias")
-    c.multiply_adds = rows.size * inner.size * columns.size
+    c.multiply_adds = a.elements * columns.size
     return shaped(dims)
 
 
-def _matrix(n: Call, x: Tensor, flag: str, what: str) -> Dims:
-    if n.c.shaken or not n.c.rank(x, 2, 2, what=what):
+def _matrix(n: Call, x: Tensor, flag: str, what: str, stacked: bool = False) -> Dims:
+    if n.c.shaken or not n.c.rank(x, 1 if stacked else 2, None if stacked else 2, what=what):
         return (LOST, LOST) if n.c.shaken else (ANY, ANY)
-    return x.dims[::-1] if n.get(flag, 0) else x.dims
+    return (*x.dims[:-2], *x.dims[-2:][::-1]) if n.get(flag, 0) else x.dims
 
 
 @rule("Einsum", "arithmetic")

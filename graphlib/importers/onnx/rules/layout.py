@@ -59,6 +59,11 @@ def flatten(n: Call, x: Tensor) -> Tensor:
     return shaped([reshaping.merged(n.c, x.dims[:axis]), reshaping.merged(n.c, x.dims[axis:])], x.value)
 
 
+def each_once(x: Tensor, axes: list[int]) -> list[int]:
+    """Runtimes let `axes` name an axis twice."""
+    return list({axis + (x.rank or 0) * (axis < 0): axis for axis in axes}.values())
+
+
 @rule("Squeeze", "shape")
 def squeeze(n: Call, x: Tensor, axes: Tensor | None = None) -> Tensor:
     c, axes = n.c, n.either("axes", axes)
@@ -68,7 +73,7 @@ def squeeze(n: Call, x: Tensor, axes: Tensor | None = None) -> Tensor:
     if not listed:  # a named size may be 1 as well, and then the rank differs
         certain = all(isinstance(dim.size, int) and not dim.doubtful for dim in x.dims)
         return shaped([dim for dim in x.dims if dim.size != 1], x.value) if certain else NOTHING
-    positions = c.axes(x, dict.fromkeys(listed))
+    positions = c.axes(x, each_once(x, listed))
     if positions is None:
         return NOTHING
     for axis in positions:

@@ -6,8 +6,9 @@ from functools import reduce
 
 from modelviz.graphlib.importers.onnx import known
 from modelviz.graphlib.importers.onnx.call import NOTHING, Call, rule, shaped
+from modelviz.graphlib.importers.onnx.rules.layout import each_once
 from modelviz.graphlib.rules import shapes
-from modelviz.graphlib.tensor import ANY, Tensor
+from modelviz.graphlib.tensor import ANY, Dim, Tensor
 
 _FOLDS = {
     "ReduceProd": known.multiply,
@@ -28,8 +29,7 @@ def reduction(n: Call, x: Tensor, axes: Tensor | None = None) -> Tensor:
         return shaped(x.dims)
     if x.rank is None and not listed and keep:
         return NOTHING
-    once = {axis + (x.rank or 0) * (axis < 0): axis for axis in listed}
-    dims = shapes.reduce(n.c, x, list(once.values()) or None, keep)
+    dims = shapes.reduce(n.c, x, each_once(x, listed) or None, keep)
     values = known.elements(x)
     if n.op_type in _FOLDS and dims is not None and all(dim.size == 1 for dim in dims) and values is not None:
         if values:
@@ -58,4 +58,4 @@ def top_k(n: Call, x: Tensor, k: Tensor | None = None) -> Tensor:
 def global_pool(n: Call, x: Tensor) -> Tensor:
     if not n.c.rank(x, 3, layout="[batch, channels, spatial...]"):
         return NOTHING
-    return shaped(shapes.reduce(n.c, x, range(2, len(x.dims)), keep=True))
+    return shaped((*x.dims[:2], *[Dim(1)] * (len(x.dims) - 2)))

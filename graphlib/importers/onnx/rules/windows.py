@@ -30,16 +30,25 @@ def _windows(n: Call, kernel: Sequence[Size]) -> list[Window]:
 def _slide(n: Call, image: Image, along: Sequence[Window], ceil: bool = False) -> list[Dim]:
     spatial = []
     for axis, (dim, window) in enumerate(zip(image.spatial, along), 2):
-        moved = LOST if n.c.shaken else windows.slide(n.c, dim, window, axis, ceil)
+        plain = _rounded_up(window) if ceil and not isinstance(dim.size, int) else None
+        moved = LOST if n.c.shaken else windows.slide(n.c, dim, plain or window, axis, ceil and not plain)
         spatial.append(resized(n, moved, moved.size))
     return spatial
+
+
+def _rounded_up(window: Window) -> Window | None:
+    """`ceil_mode` as more padding, which gives a simpler formula. None if the last window may lie in it."""
+    if isinstance(window.padding, str):
+        return None
+    low, high = window.padding[0], window.padding[1] + window.stride - 1
+    return window._replace(padding=(low, high)) if sizes.never_negative(window.extent - high - 1) else None
 
 
 def _image(n: Call, x: Tensor, spatial: int) -> Image | None:
     """`x` by role, with unknown axes if its rank is unknown."""
     if x.rank is None and spatial > 0:
         return Image(ANY, ANY, (ANY,) * spatial, True)
-    return windows.image(n.c, x, "first", spatial or None)
+    return windows.image(n.c, x, "first", spatial if spatial > 0 else None)
 
 
 def _kernel(n: Call, w: Tensor) -> list[Size]:
@@ -60,7 +69,8 @@ def _weights(n: Call, x: Tensor, w: Tensor) -> Tensor | None:
 def _require_channels(n: Call, x: Tensor, w: Tensor, have: Dim, wanted: Dim, groups: int) -> None:
     split = f" in {groups} groups" if groups > 1 else ""
     message = f"the weights {w} take {wanted.size} channels{split}, but the input {x} has {have.size}"
-    n.c.fits(wanted, have, message.__str__)
+    if not n.c.shaken:
+        n.c.fits(wanted, have, message.__str__)
 
 
 def convolve(n: Call, x: Tensor, given: Tensor, bias: Tensor | None) -> Tensor:
@@ -70,10 +80,13 @@ def convolve(n: Call, x: Tensor, given: Tensor, bias: Tensor | None) -> Tensor:
         return NOTHING
     groups, (filters, depth) = n.count("group", 1), w.dims[:2]
     along = _windows(n, _kernel(n, w))
-    _require_channels(n, x, w, image.channels, depth._replace(size=depth.size * groups), groups)
+    wanted = depth._replace(size=depth.size * groups)
+    if image.spatial[-1].size == wanted.size:  # if the channels stand last, the spatial axes are wrong too
+        _require_channels(n, x, w, image.channels, wanted, groups)
+    dims = image.dims(filters, _slide(n, image, along))
+    _require_channels(n, x, w, image.channels, wanted, groups)
     if not n.c.shaken and not n.c.divides(groups, filters.size):
         n.c.error("not-divisible", f"group is {groups}, which doesn't divide the {filters.size} filters")
-    dims = image.dims(filters, _slide(n, image, along))
     n.expect(bias, "the bias", filters, why=f"for the weights {w}")
     n.c.multiply_adds = sizes.product(dim.size for dim in (*dims, *w.dims[1:]))
     return shaped(dims)

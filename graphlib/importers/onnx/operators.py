@@ -23,21 +23,19 @@ from modelviz.graphlib.op import Family, Op
 from modelviz.graphlib.report import Param
 from modelviz.graphlib.tensor import REST, Dim, Tensor
 
+NEWEST_RULES = 29
+"""The opset that the rules were checked against. An operator that changes after it gets onnx's own rule."""
+
 
 class Imported(Op):
-    """What the ops of this importer have in common. A subclass gives `results`."""
+    """What the ops of this importer have in common. Each instance has its own `kind`."""
 
     least_inputs = 0
 
-    called: str
     _: KW_ONLY
     outputs: int = 1
     declared: Sequence[Declared | None] = ()
     weights: Sequence[Param] = ()
-
-    @property
-    def kind(self) -> str:  # type: ignore[override]
-        return self.called
 
     def options(self) -> dict[str, Any]:
         return {}
@@ -47,19 +45,27 @@ class Imported(Op):
 
     def infer(self, c: Check, *inputs: Tensor | None) -> tuple[Tensor, ...]:
         self.steer(c)
-        progress = progress_of(c.run)
-        if progress.quiet or progress.trials:
-            c.node = c.node._replace(broken=True)
         for weight in self.weights:
-            c.param(
-                weight.name, *weight.shape, trainable=weight.trainable, dtype=weight.dtype, key=weight.key
-            )
-        results = self.results(c) if progress.reached else []
-        outputs = [_output(c, result) for result in (*results, *[NOTHING] * self.outputs)[: self.outputs]]
+            name, shape, dtype = weight.name, weight.shape, weight.dtype
+            c.param(name, *shape, trainable=weight.trainable, dtype=dtype, key=weight.key)
+        progress = progress_of(c.run)
+        if not progress.reached:
+            return (c.output(None, None),) * self.outputs
+        if not progress.quiet and not progress.trials:
+            return self._outputs(c)
+        muted = Check(c.run, c.node._replace(broken=True), c.inputs)
+        muted.shaken = False
+        outputs = self._outputs(muted)
+        c.unchecked, c.multiply_adds = muted.unchecked, muted.multiply_adds
+        progress.faulted |= muted.shaken and not progress.quiet
+        return outputs
+
+    def _outputs(self, c: Check) -> tuple[Tensor, ...]:
+        results = (*self.results(c), *[NOTHING] * self.outputs)
+        outputs = [_output(c, result) for result in results[: self.outputs]]
         for index, declared in enumerate(self.declared):
-            if declared and progress.reached:
+            if declared:
                 outputs[index] = hold_to_declared(c, outputs[index], declared)
-        progress.faulted |= c.shaken and not progress.quiet
         return tuple(outputs)
 
     def steer(self, c: Check) -> None:
@@ -93,7 +99,7 @@ class Operator(Imported):
     @property
     def family(self) -> Family:  # type: ignore[override]
         family = RULES[self.key].family if self.key in RULES else "other"
-        return "weights" if self.weights and self.called in ("MatMul", "Gather", "Einsum") else family
+        return "weights" if self.weights and self.kind in ("MatMul", "Gather", "Einsum") else family
 
     @property
     def glyph(self) -> str | None:  # type: ignore[override]
@@ -117,8 +123,8 @@ class Operator(Imported):
             c.unchecked = f"{self.key} is not a standard ONNX operator"
             return []
         try:
-            if entry and _takes(entry.rule, c.inputs):
-                call = Call(c, self.called, self.opset, self.attributes, self.outputs)
+            if entry and self._is_familiar() and _takes(entry.rule, c.inputs):
+                call = Call(c, self.kind, self.opset, self.attributes, self.outputs)
                 returned = entry.rule(call, *c.inputs)
             else:
                 returned = ask_onnx(c, self.signature, self.protos, self.outputs)
@@ -128,6 +134,9 @@ class Operator(Imported):
         results = returned if isinstance(returned, list) else [returned] * self.outputs
         padded = (*results, *[NOTHING] * self.outputs)
         return [_typed(result, dtype) for result, dtype in zip(padded, implied)]
+
+    def _is_familiar(self) -> bool:
+        return self.signature is None or self.signature.schema.since_version <= NEWEST_RULES
 
 
 def _takes(rule: Rule, inputs: Sequence[Tensor | None]) -> bool:
