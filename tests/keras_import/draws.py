@@ -263,7 +263,7 @@ def _(dice, cls, n):
 
 @draws("Pipeline")
 def _(dice, cls, n):
-    return cls([L.Rescaling(0.5), L.Resizing(*dice.each(2, 3, 6))]), (8, 8, 3)
+    return cls([L.Rescaling(0.5), L.RandomFlip(), L.Resizing(*dice.each(2, 3, 6))]), (8, 8, 3)
 
 
 @draws("CategoryEncoding Discretization")

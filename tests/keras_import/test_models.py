@@ -62,6 +62,18 @@ def test_mixed_precision():
     assert ours(model) == theirs(model)
 
 
+def test_a_quantized_kernel_does_not_train():
+    model = model_of(L.Dense(3), (4,))
+    model.quantize("int8")
+    assert report_on(config_of(model)).parameters == counts(model)[0] == 3
+
+
+def test_a_structure_that_has_no_rule_is_unchecked():
+    model = model_of(lambda a, b: L.Identity(name="same")([a, b]), (4,), (5,))
+    report = report_on(config_of(model))
+    assert (report.diagnostics, report.unchecked) == ([], ["same"])
+
+
 class Halve(L.Layer):
     def build(self, shape):
         self.scale = self.add_weight(shape=(shape[-1],))

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from functools import cache
+from collections.abc import Mapping
 from typing import Any
 
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import BadValue, counted
 from modelviz.graphlib.importers.keras.functions import FUNCTIONS, tensorflow
 from modelviz.graphlib.importers.keras.graph import Call, Entry, read_entry
-from modelviz.graphlib.importers.keras.layer import Layer
+from modelviz.graphlib.importers.keras.layer import Layer, parameters_of
 from modelviz.graphlib.importers.keras.layers import LAYERS
 from modelviz.graphlib.importers.keras.saved import array, as_map, decode, dtype_named, links_in
 from modelviz.graphlib.op import REQUIRED, fields_of
@@ -81,6 +80,8 @@ def _layer(entry: Entry, depth: int) -> Layer:
         )
     if depth > _MOST_WRAPPERS:
         raise NoRule(f"it wraps layers more than {_MOST_WRAPPERS} deep")
+    if entry.config.get("time_major"):
+        raise NoRule("there is no rule for time_major")
     cls, fixed = LAYERS[entry.kind]
     given = {}
     for key in fields_of(cls).keys() & entry.config.keys():
@@ -117,7 +118,8 @@ def dtypes_of(policy: object) -> dict[str, Any]:
     mode, _, name = str(name or "float32").rpartition("_from_")
     compute = dtype_named(name.removeprefix("mixed_"))
     stored = None if name.startswith("mixed_") or compute not in ("f16", "bf16", "f64") else compute
-    return {"compute": compute, "param_dtype": stored, "quantized": (mode or config.get("mode")) == "int8"}
+    quantized = {"int8": "i8", "int4": "i4"}.get(str(mode or config.get("mode"))[:4])
+    return {"compute": compute, "param_dtype": stored, "quantized": quantized}
 
 
 def _options(cls: type[Layer], given: Mapping[str, Any]) -> dict[str, Any]:
@@ -127,25 +129,17 @@ def _options(cls: type[Layer], given: Mapping[str, Any]) -> dict[str, Any]:
             try:
                 options[name] = field.kind.read(given[name], NO_VARS)
             except BadValue as bad:
+                if name in _WRAPPED:
+                    raise NoRule("there is no rule for it around such a layer") from None
                 raise BadValue(f"{name} {bad.message}", bad.help) from None
         elif field.default is REQUIRED:
             raise BadValue(f"the config has no {name}", code="missing-option")
     return options
 
 
-@cache
-def _parameters(rule: Callable[..., object]) -> list[tuple[str, bool, bool]]:
-    """Each tensor that the rule takes: its name, whether it is a list, and whether it is needed."""
-    names = rule.__code__.co_varnames[2 : rule.__code__.co_argcount]
-    needed = len(names) - len(rule.__defaults__ or ())
-    return [
-        (name, rule.__annotations__[name].startswith("Sequence"), i < needed) for i, name in enumerate(names)
-    ]
-
-
 def _bind(call: Call, op: Layer, named: Mapping[str, Any]) -> tuple[Layer, list[Any]]:
     cls = type(op)
-    parameters = _parameters(cls.rule)
+    parameters = parameters_of(cls.rule)
     names = [name for name, _, _ in parameters]
     args = [list(call.args)] if cls.spreads else call.args
     given = {**call.kwargs, **dict(zip(cls.call or names, args)), **named}
@@ -158,6 +152,8 @@ def _bind(call: Call, op: Layer, named: Mapping[str, Any]) -> tuple[Layer, list[
     slots: dict[str, int | range] = {}
     for name, several, needed in parameters:
         items = _tensors(given.get(name), several)
+        if len(items) > 1 and cls.takes_structures:
+            raise NoRule("there is a rule only for one tensor going in")
         if (needed and not items) or (len(items) > 1 and not several):
             wanted = "a list of tensors" if several else "one tensor"
             what = f" as {name}" if name != names[0] else ""

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeVar, dataclass_transform
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
 from modelviz.graphlib import dtypes, sizes
 from modelviz.graphlib.check import Check
@@ -33,6 +34,8 @@ class Layer(Op):
     """Arguments of the call that switch something on."""
     spreads: ClassVar[bool] = False
     """Whether all positional arguments are one list."""
+    takes_structures: ClassVar[bool] = False
+    """Whether Keras also lets it take a list or map of tensors, for which `rule` is not made."""
     keywords: ClassVar[str | None] = None
     """The field that takes the call's other keywords."""
     slots: ClassVar[Mapping[str, int | range]] = {}
@@ -40,7 +43,7 @@ class Layer(Op):
     spatial: ClassVar[int | None] = None
     """The 2 of Conv2D."""
     compute: ClassVar[DType] = "f32"
-    quantized: ClassVar[bool] = False
+    quantized: ClassVar[DType] = None
     built: ClassVar[Sequence[tuple[Size, ...]]] = ()
     """The shapes of its weights, if they were made for other inputs than those now given."""
 
@@ -106,9 +109,7 @@ class Layer(Op):
 
     def weigh(self, c: Check, name: str, shape: Sequence[Size], lora_rank: int | None = None) -> None:
         """Declare a kernel. Quantizing or LoRA freezes it."""
-        c.param(
-            name, *shape, trainable=not (lora_rank or self.quantized), dtype="i8" if self.quantized else None
-        )
+        c.param(name, *shape, trainable=not (lora_rank or self.quantized), dtype=self.quantized)
         if lora_rank and shape:
             c.param(f"lora_{name}_a", *shape[:-1], lora_rank)
             c.param(f"lora_{name}_b", lora_rank, shape[-1])
@@ -124,6 +125,23 @@ class Layer(Op):
             param._replace(name=prefix + param.name, trainable=param.trainable and self.trainable)
             for param in c.params[count:]
         ]
+
+
+class Parameter(NamedTuple):
+    name: str
+    several: bool
+    needed: bool
+
+
+@cache
+def parameters_of(rule: Callable[..., object]) -> list[Parameter]:
+    """The tensors that a rule takes."""
+    names = rule.__code__.co_varnames[2 : rule.__code__.co_argcount]
+    needed = len(names) - len(rule.__defaults__ or ())
+    return [
+        Parameter(name, rule.__annotations__[name].startswith("Sequence"), position < needed)
+        for position, name in enumerate(names)
+    ]
 
 
 def _as_built(param: Param, shape: tuple[Size, ...]) -> Param:

@@ -238,6 +238,8 @@ class Elementwise(Layer):
 class Unchanged(Layer):
     family = "activation"
 
+    takes_structures = True
+
     rate: Number | None = None
 
     def describe(self) -> str:

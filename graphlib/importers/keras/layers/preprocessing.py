@@ -57,6 +57,7 @@ class Augmentation(Layer):
 @reads(LAYERS, "Resizing CenterCrop RandomCrop")
 class Resizing(OnImage):
     family = "pool"
+    takes_structures = True
 
     height: Count
     width: Count

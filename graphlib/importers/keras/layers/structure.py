@@ -10,7 +10,15 @@ from modelviz.graphlib.check import LOST, Check
 from modelviz.graphlib.dtypes import DType
 from modelviz.graphlib.importers.keras import kinds
 from modelviz.graphlib.importers.keras.kinds import Count, Integer, Integers, Shape
-from modelviz.graphlib.importers.keras.layer import LAYERS, Layer, Outputs, notes, ranked, reads
+from modelviz.graphlib.importers.keras.layer import (
+    LAYERS,
+    Layer,
+    Outputs,
+    notes,
+    parameters_of,
+    ranked,
+    reads,
+)
 from modelviz.graphlib.op import Family, Op, spell_option
 from modelviz.graphlib.rules import reshaping, shapes
 from modelviz.graphlib.tensor import ANY, UNRANKED, Dim, Dims, Tensor
@@ -18,11 +26,13 @@ from modelviz.graphlib.tensor import ANY, UNRANKED, Dim, Dims, Tensor
 
 def _takes_one(layer: object) -> bool:
     """Whether `layer` can be applied to one tensor."""
-    if not isinstance(layer, Layer):
-        return False
-    rule = type(layer).rule
-    first = rule.__annotations__[rule.__code__.co_varnames[2]]
-    return first == "Tensor" and rule.__code__.co_argcount - len(rule.__defaults__ or ()) == 3
+    return isinstance(layer, Layer) and sum(each.needed for each in parameters_of(type(layer).rule)) == 1
+
+
+def _apply(c: Check, layer: Layer, x: Tensor, prefix: str = "") -> Sequence[Tensor]:
+    with layer.wrapped(c, prefix):
+        outputs = layer.rule(c, [x] if parameters_of(type(layer).rule)[0].several else x)
+    return [outputs] if isinstance(outputs, Tensor) else outputs
 
 
 Inner: TypeAlias = Annotated[Layer, kinds.kind("a layer of one input", _takes_one)]
@@ -189,10 +199,6 @@ class Dot(_Merge):
         return (a.dims[0], *(LOST if c.shaken else dim for dim in free), *[Dim(1)] * (not free))
 
 
-def _several(outputs: Outputs) -> Sequence[Tensor]:
-    return [outputs] if isinstance(outputs, Tensor) else outputs
-
-
 def _one_step(c: Check, x: Tensor) -> Tensor:
     help = "a recurrent layer before it needs return_sequences=True"
     fits = ranked(c, x, 3, None, "[batch, time, ...]", help)
@@ -206,6 +212,8 @@ def _all_steps(c: Check, x: Tensor, step: Tensor) -> Tensor:
 
 
 class _Wrapper(Layer):
+    takes_structures = True
+
     layer: Inner
 
     @property
@@ -219,17 +227,15 @@ class _Wrapper(Layer):
 @reads(LAYERS, "TimeDistributed")
 class TimeDistributed(_Wrapper):
     def rule(self, c: Check, x: Tensor) -> Outputs:
-        with self.layer.wrapped(c, ""):
-            steps = _several(self.layer.rule(c, _one_step(c, x)))
-            c.multiply_adds *= x.dims[1].size if (x.rank or 0) > 1 else sizes.UNKNOWN
+        steps = _apply(c, self.layer, _one_step(c, x))
+        c.multiply_adds *= x.dims[1].size if (x.rank or 0) > 1 else sizes.UNKNOWN
         return [_all_steps(c, x, step) for step in steps]
 
 
 @reads(LAYERS, "SpectralNormalization")
 class SpectralNormalization(_Wrapper):
     def rule(self, c: Check, x: Tensor) -> Outputs:
-        with self.layer.wrapped(c, ""):
-            outputs = self.layer.rule(c, x)
+        outputs = _apply(c, self.layer, x)
         for kernel in c.params[:1]:
             c.param("vector_u", 1, *kernel.shape[-1:], trainable=False)
         return outputs
@@ -237,6 +243,8 @@ class SpectralNormalization(_Wrapper):
 
 @reads(LAYERS, "Pipeline")
 class Pipeline(Layer):
+    takes_structures = True
+
     layers: Inners
 
     def describe(self) -> str:
@@ -244,8 +252,7 @@ class Pipeline(Layer):
 
     def rule(self, c: Check, x: Tensor) -> Tensor:
         for index, layer in enumerate(self.layers):
-            with layer.wrapped(c, f"{index}_"):
-                x = _several(layer.rule(c, x))[0]
+            x = _apply(c, layer, x, f"{index}_")[0]
         return x
 
 
@@ -281,8 +288,9 @@ class InnerInput(Op):
 
     def infer(self, c: Check, x: Tensor | None = None) -> Tensor:
         declared, dims = self.declared, UNRANKED if x is None else x.dims
+        dtype = declared.dtype or (x.dtype if x else None)
         if x is None or not x.rank or not declared.rank:
-            return c.output(dims, declared.dtype)
+            return c.output(dims, dtype)
         if x.rank == declared.rank + 1 and dims[-1].size == 1:
             dims = dims[:-1]
         elif x.rank == declared.rank - 1 and declared.dims[-1].size == 1:
@@ -291,15 +299,16 @@ class InnerInput(Op):
         help = "build the nested model with an Input of the shape that arrives, or None where sizes may vary"
         if len(dims) != declared.rank:
             if not self.strict:
-                return c.output(dims, declared.dtype)
+                return c.output(dims, dtype)
             c.error("rank", problem, help, rank_of=x)
-            return c.output((LOST, *declared.dims[1:]), declared.dtype)
+            return c.output((LOST, *declared.dims[1:]), dtype)
         kept = [dims[0]]
         for got, wanted in zip(dims[1:], declared.dims[1:]):
-            if isinstance(wanted.size, int) and (self.strict or not isinstance(got.size, int)):
-                got = c.same(got, wanted, problem.__str__, help) if self.strict else wanted
+            width = len(kept) == len(dims) - 1 and not isinstance(got.size, int)  # weights were built for it
+            if isinstance(wanted.size, int) and (self.strict or width):
+                got = c.same(got, wanted, problem.__str__, help)
             kept.append(got)
-        return c.output(kept, declared.dtype or x.dtype)
+        return c.output(kept, dtype)
 
 
 class Constant(Op):
