@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import graphviz
 
+from modelviz.render.layout.rows import Rows
 from modelviz.render.lettering import FONTS, Line, lines_of, message_lines
 from modelviz.render.theme import STRONG, Theme, ink_of, surface_of, theme_named
 from modelviz.render.view import Box, Options, View
@@ -19,11 +20,11 @@ def dot(view: View, options: Options, stamp: str) -> str:
     theme = theme_named(options.theme)
     graph = graphviz.Digraph(comment=stamp)
     graph.attr(rankdir="TB" if options.direction == "top-down" else "LR", ranksep="0.3", nodesep="0.3")
-    graph.attr(bgcolor=theme.paper, fontname="Helvetica", tooltip=_tooltip(view.title), pad="0.2")
+    graph.attr(bgcolor=theme.paper, fontname="Arial", tooltip=_tooltip(view.title), pad="0.2")
     if len(view.boxes) > _LARGE:
         graph.attr(nslimit="1", mclimit="0.1")
-    graph.attr("node", shape="box", fontname="Helvetica", margin="0.14,0.06", height="0.3")
-    graph.attr("edge", arrowsize="0.7", fontname="Helvetica")
+    graph.attr("node", shape="box", fontname="Arial", margin="0.14,0.06", height="0.3")
+    graph.attr("edge", arrowsize="0.7", fontname="Arial")
     if view.messages:
         graph.attr(label=_label(message_lines(view.messages), theme), labeljust="l")
     names = {box.id: f"n{index}" for index, box in enumerate(view.boxes)}
@@ -34,11 +35,12 @@ def dot(view: View, options: Options, stamp: str) -> str:
         graphs[frame.id] = cluster = graphviz.Digraph(f"cluster_{index}")
         cluster.attr(label=_label(lines, theme, "left"), labeljust="l", tooltip=_tooltip(frame.tooltip))
         cluster.attr(style="rounded,filled", fillcolor=fill, color=outline, margin="12")
+    main = Rows(view).main
     for box in view.boxes:
-        graphs[box.frame].node(names[box.id], **_node(box, theme))
+        graphs[box.frame].node(names[box.id], group="main" if box.id in main else None, **_node(box, theme))
     for frame in reversed(view.frames):
         graphs[frame.parent].subgraph(graphs[frame.id])
-    order = {box.id: index for index, box in enumerate(view.boxes)}
+    forks = {box.id for box in view.boxes if box.shape == "fork"}
     for link in view.links:
         graph.edge(
             names[link.source],
@@ -47,8 +49,8 @@ def dot(view: View, options: Options, stamp: str) -> str:
             color=theme.inks[ink_of(link)],
             penwidth="2" if link.faulty else None,
             style=None if link.gradient else "dashed",
-            arrowhead="none" if view.boxes[order[link.target]].shape == "fork" else None,
-            weight="20" if order[link.target] == order[link.source] + 1 else None,
+            arrowhead="none" if link.target in forks else None,
+            weight="20" if main.get(link.source) == link.target else None,
         )
     source: str = graph.source
     return source
@@ -80,7 +82,7 @@ def _label(lines: Iterable[Line], theme: Theme, align: str = "center") -> str:
             font = FONTS[line.font]
             text = html.escape(line.text, quote=False).replace("\\", "\\\\").replace("]", "&#93;")
             text = text if "]]" in line.text or line.text == "]" else text.replace("&#93;", "]")
-            face = ' face="Courier"' if font.mono else ""
+            face = ' face="monospace"' if font.mono else ""
             rows.append(
                 f'<tr><td align="{"left" if line.prose else align}">'
                 f'<font point-size="{font.size}" color="{theme.inks[line.ink]}"{face}>'

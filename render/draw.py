@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import importlib
 import os
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +28,7 @@ SUFFIXES: dict[str, Format] = {
 }
 
 _PNG_SIDE = 32_000
+_ENDINGS = {"svg": b"</svg>", "png": b"IEND", "dot": b"}"}
 
 LOOK = 1
 """Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
@@ -62,15 +62,20 @@ class Picture:
     @cached_property
     def stamp(self) -> str:
         """A fingerprint of what the picture shows, which no font or version of Graphviz changes."""
-        html = self.options.format == "html"
-        return _stamp((self.options, _all_of(self.report)) if html else self.view, self.options)
+        if self.options.format != "html":
+            return _stamp(self.view, self.options)
+        from modelviz.render.html import quoted
+
+        return _stamp((self.options, _all_of(self.report), quoted(self.report)), self.options)
 
     def is_at(self, path: str | os.PathLike[str]) -> bool:
-        """Whether the file at `path` is this picture already."""
+        """Whether the file at `path` is this picture already: whole, and not the remains of a merge."""
         try:
-            return os.path.isfile(path) and self.stamp.encode() in Path(path).read_bytes()
+            data = Path(path).read_bytes() if os.path.isfile(path) else b""
         except OSError:
             return False
+        whole = _ENDINGS.get(self.options.format, b"") in data and b"\n>>>>>>> " not in data
+        return whole and self.stamp.encode() in data
 
     def save(self, path: str | os.PathLike[str]) -> bool:
         """Write it, unless the file is fresh. Says whether it wrote."""
@@ -83,8 +88,9 @@ class Picture:
     def data(self) -> bytes:
         if self.options.format != "html":
             return draw_view(self.view, self.options)
-        page: str = importlib.import_module("modelviz.render.html").page(self.report, self.options)
-        return f"{page}<!-- {self.stamp} -->\n".encode()
+        from modelviz.render.html import page
+
+        return f"{page(self.report, self.options)}<!-- {self.stamp} -->\n".encode()
 
 
 def draw_view(view: View, options: Options) -> bytes:

@@ -22,7 +22,7 @@ _BRACKETS = {"layer": ("(", ")"), "block": ("[[", "]]"), "sign": ("((", "))")}
 def mermaid(view: View, options: Options, stamp: str) -> str:
     theme = theme_named(options.theme)
     lines = [f"flowchart {'TD' if options.direction == 'top-down' else 'LR'}", f"  %% {stamp}"]
-    lines.append("  %%{init: {'flowchart': {'rankSpacing': 28, 'padding': 8, 'wrappingWidth': 480}}}%%")
+    lines.append("  %%{init: {'flowchart': {'wrappingWidth': 480}}}%%")
     names = {box.id: f"n{index}" for index, box in enumerate(view.boxes)}
     frames = {frame.id: (f"f{index}", frame.title) for index, frame in enumerate(view.frames)}
     around = frames_around(view)

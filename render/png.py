@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 import zlib
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import graphviz
 
@@ -23,11 +24,12 @@ _PROBE = "embedding_0 needs f32[batch, 768], got 1,024"
 
 
 def png(view: View, options: Options, stamp: str) -> bytes:
-    layout = lay_out(view, options.direction)
+    with ThreadPoolExecutor(1) as pool:  # two runs of Graphviz, side by side
+        measuring = pool.submit(_shrinkage)
+        layout, shrink = lay_out(view, options.direction), measuring.result()
     width, height = layout.width, layout.height
     theme = theme_named(options.theme)
     canvas = _Canvas(theme, height)
-    shrink = _shrinkage()
     graph = graphviz.Graph(node_attr={"shape": "plaintext", "margin": "0", "fixedsize": "true"})
     graph.node("page", "", pos=f"{width / 2},{height / 2}", width=str(width / 72), height=str(height / 72))
     graph.attr("node", height="0.01")

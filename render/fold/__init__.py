@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from modelviz.render.fold.boxes import Views
 from modelviz.render.fold.outline import Outline
 from modelviz.render.fold.parts import Part, joined
 from modelviz.render.layout import effort, rough_size
+from modelviz.render.layout.columns import FRAME_PADDING
 from modelviz.render.view import Message, Options, View
 
 PAGE = (900, 1400)
@@ -21,6 +23,9 @@ TALL_PAGE = (900, 2000)
 """A picture may grow to this to show the inside of a repeated block."""
 
 _MOST_ON_A_PAGE = 400
+
+_WIDTH_USED = 0.85
+"""Graphviz may put branches on both sides of the main path, which is wider than the estimate."""
 
 
 class Limit(NamedTuple):
@@ -58,6 +63,7 @@ class _Folding:
             part
             for part in outline.root.walk()
             if part.children
+            and part is not outline.root
             and (outline.has_fault(part) or (focus and part.start <= focus.start and focus.stop <= part.stop))
         }
 
@@ -86,9 +92,13 @@ class _Folding:
         while depth < len(self.levels) and self._fits(self._to_depth(depth + 1), PAGE):
             depth += 1
         opened = self._to_depth(depth)
-        if depth < len(self.levels) and self._count(opened) <= _MOST_ON_A_PAGE and not self.outline.faults:
-            width, height = rough_size(self.views.view(opened, merge=True))
-            room = max(width, TALL_PAGE[0]), TALL_PAGE[1] if height < TALL_PAGE[1] else height + PAGE[1] // 2
+        if (
+            depth < len(self.levels)
+            and self._count(opened) <= _MOST_ON_A_PAGE
+            and not any(map(self.outline.has_fault, opened))
+        ):
+            _, height = rough_size(self.views.view(opened, merge=True))
+            room = TALL_PAGE[0], TALL_PAGE[1] if height < TALL_PAGE[1] else height + PAGE[1] // 2
             shown = {part.kind for part in opened if part.copies > 1}
             for part, around in self._worth_showing(opened):
                 wanted = part.kind not in shown and (part.copies > 1 or not opened)
@@ -132,11 +142,16 @@ class _Folding:
                 count += 1
         return count
 
+    @cached_property
+    def _least_width(self) -> int:
+        """Many inputs side by side may be too wide already. That is no reason to keep blocks closed."""
+        return rough_size(self.views.view(self.always, merge=True))[0] + 2 * FRAME_PADDING
+
     def _fits(self, opened: set[Part], page: tuple[int, int], merge: bool = True) -> bool:
         if self._count(opened) > _MOST_ON_A_PAGE:
             return False
         width, height = rough_size(self.views.view(opened, merge))
-        return width <= page[0] and height <= page[1]
+        return (width <= page[0] * _WIDTH_USED or width <= self._least_width) and height <= page[1]
 
     def _within_limit(self, opened: set[Part], merge: bool) -> View | None:
         if self._count(opened) > self.limit.boxes:

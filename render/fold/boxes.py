@@ -85,14 +85,14 @@ class Views:
             for feed, real in zip(feeds, self.layers.feeds(number))
             if unit_of[feed[0]] != unit_of[number]
         }
-        leaving: list[set[Feed]] = [set() for _ in units]
-        for feed, _ in crossing:
-            leaving[unit_of[feed[0]]].add(feed)
+        leaving: list[dict[Feed, set[int]]] = [{} for _ in units]
+        for feed, target in crossing:
+            leaving[unit_of[feed[0]]].setdefault(feed, set()).add(target)
         arriving = Counter(target for _, target in crossing)
         boxes, labels = [], {}
         for index, (parts, frame) in enumerate(units):
-            given = self._given(parts, members[index], leaving[index])
-            labels.update(given if len(given) > 1 and len(leaving[index]) <= wording.MOST_TEMPLATES else {})
+            given = self._given(parts, members[index], set(leaving[index]))
+            labels.update(given if _needs_labels(given, leaving[index]) else {})
             boxes.append(self._box(parts, frame, members[index], given, arriving[index]))
         links: dict[tuple[str, str, str], Link] = {}
         for (feed, target), real in crossing.items():
@@ -149,9 +149,10 @@ class Views:
         feeds = leaving | {(n, index) for n in numbers if n in self._outputs for index in self._outputs[n]}
         given: dict[Feed, str] = {}
         taken = set()
+        names_of = {part.start: part.name for part in parts[0].walk() if not part.children}
         for number, index in sorted(feeds) or [(numbers[-1], 0)][: len(entries[numbers[-1]].result.outputs)]:
-            node, _, result = entries[number]
-            name = clipped(result.ports[index] if result.ports else node.id.rpartition("/")[2], 20)
+            result = entries[number].result
+            name = clipped(result.ports[index] if result.ports else names_of[number], 20)
             given[number, index] = f"{name} ({len(given) + 1})" if name in taken else name
             taken.add(name)
         return given
@@ -182,7 +183,8 @@ class Views:
             details = [wording.operation(entries[0], name)]
         details.append(self._parameter_count(part, parts[-1]))
         if not part.children:
-            details += [f"shares {clipped(node.shares)}"] * bool(node.shares)
+            owner = node.shares or next((param.owner for param in result.params if param.owner), None)
+            details += [f"shares {clipped(owner)}"] * bool(owner and result.params)
             details += ["frozen"] * (not node.trainable and bool(result.params))
         outputs = [name for number in numbers for name in self._outputs.get(number, {}).values()]
         if outputs:
@@ -241,6 +243,13 @@ class Views:
             if each * first.copies == total and (words := wording.parameter_count(each)):
                 return f"{words} each"
         return wording.parameter_count(total)
+
+
+def _needs_labels(given: dict[Feed, str], targets: dict[Feed, set[int]]) -> bool:
+    """Outputs get a line each, unless they are too many, or are only numbered and all go the same way."""
+    together = len(targets) == len(given) and len({frozenset(each) for each in targets.values()}) == 1
+    numbered = all(name.isdigit() for name in given.values())
+    return len(given) > 1 and len(targets) <= wording.MOST_TEMPLATES and not (together and numbered)
 
 
 def _title(name: str, part: Part) -> str:

@@ -77,6 +77,13 @@ class Layers:
         report = self.report
         needed = {id for found in report.diagnostics for id in (found.node, found.origin)}
         needed.update(output.node for output in report.outputs)
+        users: dict[str, set[str | None]] = {}
+        for entry in self.entries:
+            for edge in entry.edges:
+                if edge.output:
+                    users.setdefault(edge.source, set()).add(entry.node.group)
+        # What hands several values to several blocks, as rotary tables are, would pass for a residual if bridged.
+        needed.update(id for id, groups in users.items() if len(groups) > 2 and report.nodes[id].edges)
         hidden = {id for id, entry in report.nodes.items() if entry.node.plumbing and id not in needed}
         for id, entry in report.nodes.items():
             feeds: dict[tuple[str, int], None] = {}

@@ -13,7 +13,7 @@ from modelviz.graphlib.model import Group
 from modelviz.graphlib.op import Family
 from modelviz.graphlib.report import Report
 from modelviz.render.fold.layers import Layers
-from modelviz.render.fold.parts import Part, repeated
+from modelviz.render.fold.parts import Part, joined, repeated
 from modelviz.render.fold.runs import Runs
 from modelviz.render.view import Options
 
@@ -104,6 +104,11 @@ class Outline:
                 name = f"{name}/{only.name}"
             return replace(only, name=name)
         block.stands_for = None if self._model.declared else self._spelt_out(group, children)
+        for child in children:
+            rest = child.name.removeprefix(f"{group.name}_")
+            child.name = (
+                rest if rest[:1].isalpha() and not (self._model.declared or child.children) else child.name
+            )
         largest = max(children, key=lambda child: child.period)
         wrapper = largest.period > _WRAPPER_SHARE * (stop - start) and largest.copies == 1
         if wrapper and largest.children and not (self._model.declared or largest.opaque or largest.found):
@@ -128,7 +133,7 @@ class Outline:
         alone = {(number - start) // size for number in within} - {0}
         cuts = sorted({0, count, *alone, *(copy + 1 for copy in alone)})
         for first, end in zip(cuts, cuts[1:]):
-            (copy,) = self._parts(start + first * size, start + (first + 1) * size, level + 1, group.id)
+            copy = joined(self._parts(start + first * size, start + (first + 1) * size, level + 1, group.id))
             numbers = (
                 "" if end - first == count else f"/{first}" if end - first == 1 else f"/{first}–{end - 1}"
             )

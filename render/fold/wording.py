@@ -39,11 +39,15 @@ def parameter_count(count: Size) -> str:
 def operation(entry: NodeReport, name: str = "") -> str:
     """The op and its options. A `name` such as `relu_0` has already said which op it is."""
     op = entry.node.op
-    said = re.fullmatch(rf"{re.escape(op.kind)}(_\d+)?", name) and op.family != "input"
+    said = _letters(re.sub(r"_\d+$", "", name)) == _letters(op.kind.rpartition(".")[2]) and op.kind != "input"
     options = op.describe()
     if said and (not options or re.match(r"[^,]*[a-z]{3}", options)):  # "12 heads" stands alone, "64" doesn't
         return "" if options == op.kind else clipped(options)
     return clipped(op.kind if options == op.kind else f"{op.kind} {options}".strip())
+
+
+def _letters(name: str) -> str:
+    return name.replace("_", "").lower()
 
 
 def follower(entry: NodeReport) -> str:

@@ -70,13 +70,8 @@ class Rows:
         before: dict[str, str | None] = {}
         for id, box in self.boxes.items():
             before[id] = best = max(self.sources[id], key=score.__getitem__, default=None)
-            work = (
-                4
-                if box.family in ("weights", "attention", "recurrent")
-                else 1.5
-                if box.family == "input"
-                else 1
-            )
+            heavy = box.shape == "fork" or box.family in ("weights", "attention", "recurrent")
+            work = 4 if heavy else 1.5 if box.family == "input" else 1
             score[id] = work + (0 if best is None else score[best])
         path: dict[str, str | None] = {}
         following = None

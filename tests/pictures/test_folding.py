@@ -234,3 +234,28 @@ def test_more_faults_than_fit_are_listed_on_closed_boxes():
     layers = [{"op": "relu", "inputs": "x", f"option{index}": 1} for index in range(600)]
     view = Picture(checked(layers), Options("mermaid")).view
     assert len(view.links) < 500 and all(box.severity == "error" for box in view.boxes[1:])
+
+
+def test_a_mask_computed_inside_the_first_block_does_not_keep_it_from_folding():
+    rows, groups, last = [], [], "x"
+    for index in range(3):
+        groups.append(block := f"b{index}")
+        rows.append((f"{block}/fc", Dense(8), [last], block, False))
+        rows += [("mask", Tanh(), ["x"], None, False)] * (index == 0)
+        rows.append((last := f"{block}/add", Add(), [f"{block}/fc", "mask"], block, False))
+    view = fold(imported(*rows, groups=groups), Options())
+    assert titles(view.frames) == ["b0–2 × 3"] and ("mask", "b0/add") in ends(view)
+
+
+def test_a_norm_that_an_exporter_spelt_out_opens_only_on_request():
+    rows = [("norm/a", Tanh(), ["x"], "norm", False), ("norm/b", Add(), ["x", "norm/a"], "norm", False)]
+    report = imported(*rows, ("fc", Dense(8), ["norm/b"], None, False), groups=["norm"])
+    assert [box.family for box in fold(report, Options()).boxes] == ["input", "norm", "weights"]
+    assert titles(fold(report, Options(depth=1)).frames) == ["norm"]
+
+
+def test_identical_blocks_side_by_side_fold_if_they_meet():
+    heads = [{"name": f"head{index}", "op": "residual", "inputs": "x"} for index in range(4)]
+    joined = {"op": "concatenate", "axis": 1, "inputs": [head["name"] for head in heads]}
+    assert titles(view_of([*heads, joined]).frames) == ["head0–3 × 4 in parallel"]
+    assert len(view_of([*heads, {**joined, "inputs": ["head0", "head1"]}], depth=1).frames) == 4

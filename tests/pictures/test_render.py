@@ -118,6 +118,15 @@ def test_check_judges_by_the_fingerprint_and_a_fresh_file_is_not_rewritten(model
     assert out.read_bytes() == elsewhere
 
 
+def test_a_file_that_is_cut_short_or_holds_a_merge_conflict_is_stale(model):
+    cli("render", model)
+    whole = (out := model.with_suffix(".svg")).read_text()
+    for damaged in whole[:-20], f"<<<<<<< ours\n{whole}=======\n>>>>>>> theirs\n":
+        out.write_text(damaged)
+        assert cli("render", model, "--check").exit_code == 1
+        assert cli("render", model).exit_code == 0 and out.read_text() == whole
+
+
 def test_the_same_model_gives_the_same_bytes_wherever_it_is(tmp_path, monkeypatch):
     drawn = set()
     for seed, path in enumerate([SAMPLES / "unet.yaml", shutil.copy(SAMPLES / "unet.yaml", tmp_path)]):
