@@ -46,7 +46,7 @@ def _ref(value: Value) -> Ref:
 def _shown(trace: Trace) -> set[Call]:
     """The calls that are not plumbing: those with a finding, and the live ones that compute on real data."""
     ends = {value.source for _, value in trace.outputs}
-    noted = {call for call in trace.calls if call.findings and call.kind != "bool"}
+    noted = {call for call in trace.calls if call.findings and call.kind != "condition"}
     alive = ends | noted
     for call in reversed(trace.calls):
         if call in alive or call.is_read or (trace.crashes and call.outputs):
@@ -124,7 +124,8 @@ def _recorded(call: Call, formulas: Formulas) -> Iterator[Recorded]:
         dims = [Dim(formulas.of(axis), origin=_id(_origin(axis))) for axis in found.axes]
         dims = dims if found.code != SQUEEZE_ALL else []
         fields = {"dims": dims, "dtype_of": evidence(found.dtype_of), "rank_of": evidence(found.rank_of)}
-        yield Recorded(diagnostic, fields)
+        cause = diagnostic.location, re.sub(r"[_@]?\d+", "", call.id), message  # one line, run many times
+        yield Recorded(diagnostic, {**fields, "cause": cause})
 
 
 def _origin(axis: Axis) -> Call | None:

@@ -13,14 +13,14 @@ _CODES = {
     "index-dtype": r"tensors used as indices must|dtype int\w*(/int64)? for index|index tensor|"
     r"Expected .*'indices' to have",
     "dtype-mismatch": r"same dtype|same type|should be the same|expected scalar type|Found dtype|mixed dtype|"
-    r"can't be cast to|dtypes match|Expected .*dtype to be equal",
+    r"can't be cast to|Promotion of|dtypes match|Expected .*dtype to be equal",
     "dtype": r"not implemented for '|bool tensor|boolean (mask|tensor)|floating.point|Expected .*dtype|"
-    r"only support.* (float|bool)|scalar type",
+    r"only support.* (float|bool)|only implemented on integer|scalar type",
     "rank": r"\d-?D (\(\w+\) |or \d-?D )*(input|tensor)|number of dim|must be a matrix|too many indices|"
-    r"-dimensional|spatial dimensions|\dD tensors expected|values to unpack",
+    r"-dimensional|spatial dimensions|\dD tensors expected",
     "broadcast": r"broadcast|must match the (size|existing size)",
     "reshape": r"is invalid for input of size|don't multiply up",
-    "index-range": r"out of bounds|index out of range",
+    "index-range": r"out of bounds|index (k )?out of range|k not in range|Class values must be smaller",
     "not-divisible": r"divisible",
     "padding": r"Padding size|pad should be",
     "size-mismatch": r"size|shape|channel|mismatch",
@@ -41,8 +41,6 @@ def code_of(error: BaseException) -> str:
 
 def is_about_templates(error: BaseException) -> bool:
     """False for an exception that made-up elements, or a kernel that only the CPU lacks, may have caused."""
-    if re.search(r"selected index k out of range|Class values must be smaller", str(error)):
-        return True
     return not _NOT_THE_MODELS.search(str(error)) and code_of(error) != "trace"
 
 

@@ -56,6 +56,8 @@ def model_of_pretrained(module: Any, given: Mapping[str, Tensor]) -> Model:
     takes = inspect.signature(module.forward).parameters
     defaults = _default_inputs(module, takes)
     main = next(iter(defaults), None)
+    if main == "input_ids" and "attention_mask" in given and not given.keys() & {main, "inputs_embeds"}:
+        given = {main: given["attention_mask"]._replace(dtype="i64"), **given}
     if given and ("inputs_embeds" in given or main in given):  # only a decoder can't do without its own
         batch = next(iter(given.values())).dims[:1]
         needed = {name: template for name, template in defaults.items() if name.startswith("decoder_")}

@@ -23,6 +23,7 @@ from modelviz.graphlib.importers.torch.tensors import (
     MOVES,
     blank,
     is_in_place,
+    is_in_vmap,
     mapped,
     moved_dtype,
     name_of,
@@ -56,7 +57,7 @@ class Functions(TorchFunctionMode):
         if name in _ANSWERS or name in _IGNORED:
             return _ANSWERS.get(name)
         tensors = tensors_in((args, kwargs))
-        if any(map(torch._C._functorch.is_functorch_wrapped_tensor, tensors)):  # inside vmap
+        if any(map(is_in_vmap, tensors)):
             return func(*mapped(args, self._meta), **kwargs)
         if name in ("requires_grad", "hash") or not (
             tensors or name in FACTORIES or name.endswith("_window")
@@ -80,15 +81,16 @@ class Functions(TorchFunctionMode):
         return (self._read if name in READS else self._call)(func, name, args, kwargs)
 
     def _meta(self, tensor: torch.Tensor) -> Any:
-        return (
-            tensor if torch._C._functorch.is_functorch_wrapped_tensor(tensor) else self.values.of(tensor).meta
-        )
+        return tensor if is_in_vmap(tensor) else self.values.of(tensor).meta
 
     def _answer(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         answer = func(*mapped(args, self._meta), **kwargs)
-        if not self.recorder.has_marks or name not in ("shape", "size"):
+        if name not in ("shape", "size"):
             return answer
         axes = self.values.of(args[0]).axes
+        if not self.recorder.has_marks:
+            self.recorder.measured.setdefault(self.recorder.group, set()).update(axes)
+            return answer
         if isinstance(answer, int):
             return tagged(axes[(*args[1:], *kwargs.values())[0]])
         return torch.Size(map(tagged, axes))
@@ -112,9 +114,9 @@ class Functions(TorchFunctionMode):
             likely = name in USUALLY_TRUE or bool(x.source and x.source.kind in USUALLY_TRUE)
             answer, is_partial = recorder.guesses.branch(likely, recorder.stack())
             if is_partial:
-                message = f"this depends on the data, so only the way where it is {answer} was checked"
+                message = "this condition depends on the data, so only one way through it was checked"
                 note = Finding("data-dependent", message, severity="note", location=recorder.here())
-                recorder.node_for("bool", call.values).findings.append(note)
+                recorder.node_for("condition", call.values).findings.append(note)
             return answer
         recorder.has_marks = True
         if x.source:
@@ -157,7 +159,9 @@ class Functions(TorchFunctionMode):
     def _judge(self, call: Invocation) -> tuple[Outcome, Finding | None]:
         outcome = self.runner.run(call)
         error = outcome.error
-        has_known_ids = call.name == "embedding" and call.values[0].known is not None
+        has_known_ids = call.name in ("embedding", "getitem") and any(
+            v.known is not None for v in call.values
+        )
         found = rules.fault_in(call) if error or has_known_ids or not outcome.is_certain else None
         if error or found:
             self.recorder.offer(error or RuntimeError(found and found.code))
@@ -189,6 +193,10 @@ class Functions(TorchFunctionMode):
             else:
                 axes = lineage.axes_of(call, meta.shape, node, outcome.is_guess)
             value = self.values.add(meta, axes, node, call.values, known)
+            if call.name == "squeeze" and meta.dim() < call.values[0].rank:  # a guessed 1 may not be one
+                value.loose |= any(
+                    axis.doubtful and axis.size == 1 and axis not in axes for axis in call.values[0].axes
+                )
             if call.name in VIEWS and args and isinstance(args[0], torch.Tensor):
                 value.base = args[0]
                 value.weight = call.values[0].weight if self.recorder.whole else None
@@ -219,7 +227,8 @@ class Functions(TorchFunctionMode):
                 own = lineage.axes_of(call, meta.shape, node, False)
             value = self.values.add(meta, own, node, call.values)
             is_weighted = any(each.weight is not None for each in call.values)
-            is_shaky = not is_weighted and (axes is None or bool(found and found.dtype_of))
+            is_shaky = bool(found and found.dtype_of) and (meta.dtype != torch.float32 or not is_weighted)
+            is_shaky |= axes is None and not is_weighted
             value = replace(value, loose=value.loose or is_loose, shaky=value.shaky or is_shaky)
             self._give(node, self.values.bind(meta, value))
         return result

@@ -56,6 +56,7 @@ class Guesses:
     def __init__(self, flipped: Collection[Location]) -> None:
         self._flipped = flipped
         self._turns: Counter[tuple[FrameType, Location]] = Counter()
+        self._met: set[object] = set()
         self.last_branch: Location | None = None
         self.made_up_numbers = False
         self.escaped: list[Axis] = []
@@ -64,7 +65,7 @@ class Guesses:
     def branch(self, likely: bool, places: Iterable[sites.Place]) -> tuple[bool, bool]:
         """Which way to go, and whether the choice leaves some of the user's code unchecked."""
         frame, site = sites.innermost(places)
-        self.last_branch = site
+        self.last_branch = site = site._replace(column=frame.f_lasti)  # one condition may hold several
         statements = sites.statements_at(site.file, site.line)
         answer = likely != (site in self._flipped)
         if statements and isinstance(guard := statements[-1], ast.Assert):
@@ -77,7 +78,9 @@ class Guesses:
             if self._turns[frame, site] % (_TURNS_OF_A_LOOP + 1) == 0:
                 answer = not answer
         only_raises = statements and isinstance(getattr(statements[-1], "body", [None])[-1], ast.Raise)
-        return answer, sites.is_users(site.file) and not only_raises
+        is_new = site[:2] not in self._met
+        self._met.add(site[:2])
+        return answer, is_new and sites.is_users(site.file) and not only_raises
 
     def elements(self, function: Callable[..., Any], meta: torch.Tensor, *rest: Any, **options: Any) -> Any:
         """What `item`, `tolist` or `numpy` gives for a tensor of ones."""

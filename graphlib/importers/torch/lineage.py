@@ -150,6 +150,11 @@ def _by_rule(call: Invocation, shape: Sequence[int], node: Call) -> list[Axis] |
         return axes
     if name == "permute":
         return [x.axes[at] for at in leaves((call.args[1:], call.kwargs)) if isinstance(at, int)]
+    if name in ("nonzero", "argwhere") and len(shape) == 2:
+        return [Axis(shape[0], node, doubtful=x.known is None), Axis(shape[1], node)]
+    if name == "one_hot":
+        is_counted = call.get(1, "num_classes", default=-1) == -1
+        return [*x.axes, Axis(shape[-1], node, doubtful=is_counted and x.known is None)]
     if name == "unsqueeze":
         at = call.get(1, "dim", "axis") % len(shape)
         return [*x.axes[:at], Axis(1, node), *x.axes[at:]]

@@ -16,6 +16,7 @@ from modelviz.graphlib.importers.torch.signature import Signature
 from modelviz.graphlib.importers.torch.symbolic import trials_for
 from modelviz.graphlib.importers.torch.tensors import torch_dtype
 from modelviz.graphlib.importers.torch.tracing import Input, trace
+from modelviz.graphlib.memory import collector_paused
 from modelviz.graphlib.model import Model
 from modelviz.graphlib.tensor import Tensor
 
@@ -34,7 +35,8 @@ def model_of(
         return trace(module, signature, inputs, runner)
 
     try:
-        trials = trials_for(templates, run)
+        with collector_paused():
+            trials = trials_for(templates, run)
         formulas = Formulas(trials, (template.shape or () for template in templates.values()))
         return assemble(type(module).__name__, trials[0].trace, formulas, templates)
     finally:

@@ -16,7 +16,7 @@ from modelviz.graphlib.importers.torch import complaints, naming, recurrent, sit
 from modelviz.graphlib.importers.torch.record import Axis, Call, Crash, Finding
 from modelviz.graphlib.importers.torch.recorder import Recorder
 from modelviz.graphlib.importers.torch.rules.layers import wrong_rank_for
-from modelviz.graphlib.importers.torch.tensors import blank, mapped, tensors_in
+from modelviz.graphlib.importers.torch.tensors import blank, is_in_vmap, mapped, tensors_in
 from modelviz.graphlib.model import Group
 
 
@@ -30,7 +30,7 @@ class Modules:
 
     def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
-        if recorder.whole is not None:
+        if recorder.whole is not None or any(map(is_in_vmap, tensors_in((args, kwargs)))):
             return self._run(module, *args, **kwargs)
         if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
             self._materialise(module, args, kwargs)
@@ -104,7 +104,9 @@ class Modules:
         if rnn.batch_first and len(steps) == 3:  # it is computed with time first, so it isn't contiguous
             output = output.transpose(0, 1).contiguous().transpose(0, 1)
         for meta, axes in zip((output, *last), (steps, *states)):
-            self.values.add(meta, axes, node, [x, weight]).loose |= bool(fault and fault.loose)
+            value = self.values.add(meta, axes, node, [x, weight])
+            value.loose |= bool(fault and fault.loose)
+            value.shaky = bool(fault and fault.dtype_of) and value.dtype != "f32"
         sequence = tuple.__new__(PackedSequence, (output, *input[1:])) if is_packed else output
         return sequence, tuple(last) if rnn.mode == "LSTM" else last[0]
 

@@ -95,7 +95,7 @@ def does_nothing(module: nn.Module) -> bool:
 
 def describe_call(call: Invocation) -> str:
     if call.name == "scaled_dot_product_attention" and call.values[0].rank == 4:
-        return f"{call.values[0].shape[1]} heads"
+        return f"{call.values[0].shape[1]} heads" + ", causal" * bool(call.get(5, "is_causal"))
     if call.name == "einsum" and isinstance(call.args[0], str):
         return call.args[0]
     if call.stem in GLYPHS and len(call.args) == 2 and not isinstance(call.args[1], Value | int):

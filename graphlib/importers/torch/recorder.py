@@ -13,7 +13,7 @@ from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Location
 from modelviz.graphlib.importers.torch import naming, recovery, sites
 from modelviz.graphlib.importers.torch.guesses import Guesses
-from modelviz.graphlib.importers.torch.record import Call, Finding, Trace, Value, Weight
+from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Trace, Value, Weight
 from modelviz.graphlib.importers.torch.tensors import dtype_name
 from modelviz.graphlib.importers.torch.values import Values
 from modelviz.graphlib.importers.torch.weightless import made_at
@@ -43,6 +43,8 @@ class Recorder:
         """The node of the layer that is running, if it is taken whole."""
         self.has_marks = False
         """Whether any size is in doubt or in dispute."""
+        self.measured: dict[str | None, set[Axis]] = {}
+        """The axes whose sizes each module read as plain numbers, before any was in doubt."""
         self.has_faults = False
         self.offers_faults = offers_faults
         self.offered: list[BaseException] = []
@@ -104,7 +106,7 @@ class Recorder:
         self.has_marks = True
         if found.severity != "error":
             node.findings.append(found)
-        elif not recovery.is_echo(found, values, arguments):
+        elif not recovery.is_echo(found, values, arguments, self.measured.get(self.group, ())):
             self.has_faults = True
             recovery.dispute(found)
             node.findings.append(found)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,7 @@ from modelviz.graphlib.importers.torch.tensors import blank, leaves, tensors_in
 UNSURE = "its input hangs on an earlier fault or on the data"
 
 
-def is_echo(found: Finding, values: Sequence[Value], arguments: Any = ()) -> bool:
+def is_echo(found: Finding, values: Sequence[Value], arguments: Any, measured: Iterable[Axis]) -> bool:
     """Whether `found` might go away once the faults before it are mended, or with real data."""
     if found.dtype_of:
         return any(value.shaky for value in values)
@@ -31,6 +31,7 @@ def is_echo(found: Finding, values: Sequence[Value], arguments: Any = ()) -> boo
             return True
         return _is_disputed(a, b) or _is_disputed(b, a)
     axes = [*(found.axes or (axis for value in values for axis in value.axes)), *tags]
+    axes += measured if found.code == "reshape" else ()
     return is_loose or any(each.doubtful or each.disputes for axis in axes for each in axis.ancestry())
 
 

@@ -22,7 +22,7 @@ class Recurrence(NamedTuple):
 
 
 def is_recurrent(module: nn.Module) -> bool:
-    return type(module).forward in _FORWARDS
+    return isinstance(module, nn.RNNBase) and type(module).forward in _FORWARDS
 
 
 def recur(rnn: Any, x: Value, given: Any, weight: Value, packed_batch: Axis | None) -> Recurrence:

@@ -34,8 +34,9 @@ class Signature:
         self.required = [parameter.name for parameter in named if parameter.default is _PARAMETER.empty]
         self._ordered = [p.name for p in named if p.kind != _PARAMETER.KEYWORD_ONLY]
         self._takes_more = _PARAMETER.VAR_POSITIONAL in kinds
-        self._takes_any_name = _PARAMETER.VAR_KEYWORD in kinds
-        self._is_pytorchs = type(module).forward.__module__.startswith("torch.") if named else False
+        is_pretrained = type(module).__module__.startswith("transformers.")  # its **kwargs are not tensors
+        self._takes_any_name = _PARAMETER.VAR_KEYWORD in kinds and not is_pretrained
+        self._is_pytorchs = type(module).__module__.startswith("torch.")
         self.location = _definition(module)
 
     def check(self, given: Mapping[str, object]) -> None:

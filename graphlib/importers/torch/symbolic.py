@@ -24,6 +24,7 @@ _TINY: Ladder = ((5, 7, 8, 6), (4, 6, 7, 8), (6, 8, 5, 7))
 _WIDE: Ladder = ((131, 197, 322, 452), (149, 229, 380, 274), (167, 241, 298, 424))
 _HUGE: Ladder = ((4099, 6007, 9002, 16012), (5003, 7001, 8198, 12004))
 _STEPS: Ladder = ((2, 3, 5, 8), (3, 7, 4, 5), (5, 6, 7, 9))
+_BOUNDS = ("window", "index-range", "padding")
 _ROUND = ((2,) * 6, (2,) * 5 + (3, 5, 7), (2,) * 9)
 """The prime factors of round sizes: for strides, for patches and windows, and for long blocks."""
 
@@ -46,7 +47,7 @@ def trials_for(templates: Mapping[str, Tensor], run: Callable[[Mapping[str, int]
     ladders = [_WIDE, _SHORT, _TINY] if is_image else [_SHORT, _TINY, _WIDE, _HUGE]
     ladder, first = ladders[0], attempt(ladders[0], 0)
     for other in ladders[1:] if others else ():
-        if _faults(first) and _faults(trial := attempt(other, 0)) < _faults(first):
+        if _faults(first) and _is_better(trial := attempt(other, 0), first):
             ladder, first = other, trial
     trials = [first, *(attempt(ladder, step) for step in (1, 2, 3))]
     worst = max(trials, key=_faults)
@@ -54,7 +55,7 @@ def trials_for(templates: Mapping[str, Tensor], run: Callable[[Mapping[str, int]
         return trials
     if _faults(worst) > _faults(first) and others and ladder is not _TINY:  # the larger ones passed a bound
         tiny = [attempt(_TINY, step) for step in range(4)]
-        if all(_faults(trial) <= _faults(first) for trial in tiny):
+        if all(_faults(trial) <= _faults(first) and not _is_better(first, trial) for trial in tiny):
             return tiny
     for factors in _ROUND:
         scales = dict.fromkeys([*others, *batches], prod(factors))
@@ -76,6 +77,15 @@ def _rung(ladder: Ladder, at: int, step: int) -> int:
 
 def _faults(trial: Trial) -> int:
     return len(trial.trace.failed)
+
+
+def _is_better(trial: Trial, other: Trial) -> bool:
+    """Fewer faults is not enough: a size that fails early hides the faults after it."""
+    ours, theirs = ({call.id: call for call in each.trace.failed} for each in (trial, other))
+    bounds = [
+        sum(f.code in _BOUNDS for call in each.values() for f in call.findings) for each in (ours, theirs)
+    ]
+    return bounds[0] < bounds[1] or ours.keys() < theirs.keys()
 
 
 def _names(templates: Mapping[str, Tensor]) -> tuple[list[str], list[str], bool]:

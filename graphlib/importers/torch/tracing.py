@@ -36,20 +36,19 @@ def trace(module: nn.Module, signature: Signature, inputs: Mapping[str, Input], 
     """The run that gets furthest. If a guess at the data leads to an exception, the other way is tried."""
     flipped: set[Location] = set()
     offers_faults = True
-    best = _run(module, signature, inputs, runner, flipped, offers_faults)
+    best = latest = _run(module, signature, inputs, runner, flipped, offers_faults)
     for _ in range(_MOST_RETRIES):
         if offers_faults and any(crash.was_offered for crash in best.crashes):
             offers_faults = False
-            best = _run(module, signature, inputs, runner, flipped, offers_faults)
+            best = latest = _run(module, signature, inputs, runner, flipped, offers_faults)
             continue
-        crash = next((crash for crash in best.crashes if crash.guess and crash.guess not in flipped), None)
+        crash = next((crash for crash in latest.crashes if crash.guess and crash.guess not in flipped), None)
         if crash is None or crash.guess is None:
             break
         flipped.add(crash.guess)
-        other = _run(module, signature, inputs, runner, flipped, offers_faults)
-        if any(each.location == crash.location for each in other.crashes):
-            break
-        best = other
+        latest = _run(module, signature, inputs, runner, flipped, offers_faults)
+        if all(each.location != crash.location for each in latest.crashes):
+            best = latest
     return best
 
 

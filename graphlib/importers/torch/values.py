@@ -88,7 +88,7 @@ class Values:
         if tensor.is_meta and not is_weight:  # `Variable` and autograd functions rewrap a tensor unseen
             for _, value in islice(reversed(self._table.values()), _RECENT):
                 if _storage(value.meta) == _storage(tensor) and value.shape == tensor.shape:
-                    return replace(value, meta=tensor)
+                    return value
         axes = tuple(Axis(size) for size in tensor.shape)
         value = Value(blank_like(tensor), dtype_name(tensor.dtype), axes)
         if is_weight:

@@ -55,10 +55,13 @@ def replaced(holder: object, name: str, value: object) -> Iterator[None]:
 def unnoticed() -> Iterator[None]:
     """Puts every random state back, and keeps warnings about meta tensors from the user."""
     states = random.getstate(), numpy.random.get_state(), torch.get_rng_state()
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # what runs on the CPU is so small that more threads only wait for each other
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
+        torch.set_num_threads(threads)
         random.setstate(states[0])
         numpy.random.set_state(states[1])
         torch.set_rng_state(states[2])
@@ -99,6 +102,8 @@ class _Weightless(TorchFunctionMode):
             return func(*args, **kwargs)
         if name in _READS:
             return func(torch.ones((), dtype=args[0].dtype).expand(args[0].shape), *args[1:], **kwargs)
+        if name in ("allclose", "equal"):
+            return True
         if name == "data=":
             return func(args[0], _on_device_of(*args))
         if is_in_place(name) and not tensors[0].is_meta:
@@ -107,10 +112,13 @@ class _Weightless(TorchFunctionMode):
             args, kwargs = mapped((args, kwargs), lambda x: x if x.is_meta else blank_like(x))
         try:
             return func(*args, **kwargs)
-        except (NotImplementedError, RuntimeError):
-            if not is_in_place(name):  # only an initialiser's values are lost
+        except RuntimeError as error:
+            if is_in_place(name):  # only an initialiser's values are lost
+                return tensors[0]
+            if not isinstance(error, NotImplementedError):
                 raise
-            return tensors[0]
+        args, kwargs = mapped((args, kwargs), lambda x: torch.ones(x.shape, dtype=x.dtype))
+        return mapped(func(*args, **kwargs), blank_like)
 
 
 def _make(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:

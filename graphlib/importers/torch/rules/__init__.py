@@ -31,6 +31,7 @@ _RULES: dict[str, Callable[[Invocation], Finding | None]] = {
     "view": shapes.reshape,
     "reshape": shapes.reshape,
     "index_select": shapes.index_select,
+    "getitem": shapes.index,
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
+import numpy
 import torch
 
 from modelviz.graphlib.importers.torch.invocation import Invocation
@@ -20,10 +21,12 @@ ELEMENTWISE = ARITHMETIC | names(
 
 def elementwise(call: Invocation) -> Finding | None:
     values, stem = call.values, call.stem
+    if stem == "where" and len(call.args) + len(call.kwargs) == 1:  # `nonzero` by another name
+        return None
     if found := broadcast(values):
         return found
     widest = max(values, key=lambda value: (value.meta.numel(), value.rank))
-    if call.name != stem and (shape := torch.broadcast_shapes(*(v.shape for v in values))) != values[0].shape:
+    if call.name != stem and (shape := broadcast_shape(values)) != values[0].shape:
         message = f"in place, {values[0]} can't grow to take {values[1]}"
         help = "use the form that is not in place, as in x = x + y"
         return Finding("broadcast", message, help, stand_in=[Axis(size, doubtful=True) for size in shape])
@@ -38,6 +41,10 @@ def elementwise(call: Invocation) -> Finding | None:
         message = f"a bool tensor can't take part in a subtraction, got {truth}"
         return Finding("dtype", message, help, dtype_of=truth, stand_in=widest.axes)
     return None
+
+
+def broadcast_shape(values: Sequence[Value]) -> torch.Size:
+    return torch.Size(numpy.broadcast_shapes(*(value.shape for value in values)))
 
 
 def broadcast(values: Sequence[Value]) -> Finding | None:
@@ -88,10 +95,10 @@ def product(call: Invocation) -> Finding | None:
             help, stand_in = "transpose the second, with .transpose(-2, -1)", [*a.axes[:-1], wanted]
         stand_in = stand_in if b.weight is not None and not help else doubted(stand_in)
         return Finding("size-mismatch", message, help, (got, wanted), stand_in=stand_in)
-    for x, y in zip(a.axes[-3::-1] if a.rank > 2 else (), b.axes[-3::-1] if b.rank > 2 else ()):
-        if x.size != y.size and (rank or 1 not in (x.size, y.size)):
-            message = f"{a} @ {b} needs the batch axes to agree, but they are {x} and {y}"
-            return Finding("broadcast", message, axes=(x, y), stand_in=doubted(stand_in))
+    for left, right in zip(a.axes[:-2][::-1], b.axes[:-2][::-1]):
+        if left.size != right.size and (rank or 1 not in (left.size, right.size)):
+            message = f"{a} @ {b} needs the batch axes to agree, but they are {left} and {right}"
+            return Finding("broadcast", message, axes=(left, right), stand_in=doubted(stand_in))
     if a.dtype != b.dtype and not torch.is_autocast_enabled("cpu"):
         odd, usual = (b, a) if a.weight is not None or (a.dtype == "f32" and b.weight is None) else (a, b)
         message, help = f"{a} @ {b} needs one dtype", f"convert {odd} with {cast_to(usual.dtype)}"
@@ -146,6 +153,22 @@ def reshape(call: Invocation) -> Finding | None:
         help, evidence = f"each sample has {each} elements; .flatten(1) keeps the batch at any size", (each,)
     stand_in = [Axis(x.shape[0] if size == -1 else size, doubtful=True) for size in target]
     return Finding("reshape", message, help, evidence, stand_in=stand_in)
+
+
+def index(call: Invocation) -> Finding | None:
+    """Constant indices past the end, as far as each item of the index plainly stands for one axis."""
+    x, items = call.args
+    for axis, item in zip(x.axes, items if isinstance(items, tuple) else (items,)):
+        if isinstance(item, Value) and item.dtype in ("i64", "i32"):
+            if item.known is not None and item.known.numel() and (top := int(item.known.max())) >= axis.size:
+                message = f"the indices go up to {top}, on an axis of {axis} in {x}"
+                return Finding(
+                    "index-range",
+                    message,
+                )
+        elif type(item) not in (int, slice):
+            break
+    return None
 
 
 def index_select(call: Invocation) -> Finding | None:

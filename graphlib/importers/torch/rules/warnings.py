@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import torch
-
 from modelviz.graphlib.importers.torch.invocation import Invocation
 from modelviz.graphlib.importers.torch.record import Finding, Value
 from modelviz.graphlib.importers.torch.rules.losses import BROADCASTING
-from modelviz.graphlib.importers.torch.rules.shapes import ARITHMETIC
+from modelviz.graphlib.importers.torch.rules.shapes import ARITHMETIC, broadcast_shape
 
 SQUEEZE_ALL = "squeeze-all"
 
@@ -37,7 +35,7 @@ def _squeeze_all(x: Value) -> Finding | None:
 
 
 def _stretched_loss(guess: Value, target: Value) -> Finding | None:
-    shape = torch.broadcast_shapes(guess.shape, target.shape)
+    shape = broadcast_shape([guess, target])
     if shape.numel() == max(guess.meta.numel(), target.meta.numel()):
         return None
     column = max(guess, target, key=lambda value: value.rank)

@@ -1,0 +1,71 @@
+"""Hugging Face configs. sweep.py runs many more model types."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import modelviz as mv
+from support import SAMPLES, cli, need_module, report_of
+
+transformers = need_module("transformers")
+
+GPT2 = SAMPLES / "torch/gpt2/config.json"
+judge = runpy.run_path(str(Path(__file__).with_name("sweep.py")))["judge"]
+SHALLOW = {"num_hidden_layers": 1}
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "output"),
+    [
+        ("bert", SHALLOW, "f32[batch, seq, 30522]"),
+        ("mixtral", SHALLOW, "f32[batch, seq, 32000]"),
+        ("t5", {"num_layers": 1}, "f32[batch, target, 32128]"),
+        ("whisper", {"encoder_layers": 1, "decoder_layers": 1}, "f32[batch, target, 51865]"),
+        ("vit", SHALLOW, "f32[batch, 2]"),
+        ("wav2vec2", SHALLOW, "f32[batch, 49, 32]"),
+    ],
+)
+def test_a_model_type_checks_with_its_default_inputs(tmp_path, kind, changes, output):
+    report, parameters = judge(kind, tmp_path, **changes)
+    assert (report.diagnostics, report.unchecked, report.parameters) == ([], [], parameters)
+    assert report.outputs["logits"] == output
+
+
+def test_gpt2_agrees_with_its_model_file_and_fits_a_page(tmp_path):
+    ours, theirs = report_of(SAMPLES / "gpt2.yaml"), report_of(GPT2)
+    assert (theirs.parameters, str(theirs.outputs[0].tensor)) == (
+        ours.parameters,
+        str(ours.outputs[0].tensor),
+    )
+    mv.draw(GPT2, tmp_path / "gpt2.svg")
+    svg = (tmp_path / "gpt2.svg").read_text()
+    width, height = (float(re.search(f'{side}="([\\d.]+)', svg)[1]) for side in ("width", "height"))
+    assert width <= 900 and height <= 1600
+    assert "× 12" in svg and "c_attn" in svg
+
+
+def test_set_overrides_a_key_and_a_bound_is_checked():
+    report = mv.check(GPT2, {"input_ids": "i64[1, 2000]"}, vars={"n_layer": "1"})
+    assert [(d.code, d.node) for d in report.diagnostics] == [("index-range", "transformer.wpe")]
+
+
+@pytest.mark.parametrize(
+    ("config", "status", "words"),
+    [
+        ({"model_type": "lama"}, 2, "did you mean 'llama'"),
+        ({"model_type": "mine", "auto_map": {"AutoModel": "mine.Model"}}, 2, "never runs"),
+        ({"model_type": ["bert"]}, 1, "must be a name"),
+        ({"model_type": "bert", "num_attention_heads": 7}, 1, "can't build this config"),
+        ({"model_type": "bert", "num_hidden_layers": 10**9}, 1, "limit"),
+        ({"model_type": "bert", **SHALLOW, "attn_implementation": "someone/kernel"}, 0, "no errors"),
+        ({"model_type": "bert", **SHALLOW, "auto_map": {"AutoModel": "mine.Model"}}, 0, "no errors"),
+    ],
+)
+def test_odd_configs(tmp_path, config, status, words):
+    (tmp_path / "mine.py").write_text("raise SystemExit('this must never run')")
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    result = cli("check", tmp_path / "config.json")
+    assert result.exit_code == status and words in " ".join(result.output.split())
