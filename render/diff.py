@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from modelviz.graphlib.diagnostics import counted, listed
 from modelviz.graphlib.diff.changes import Diff, Edit, Status
 from modelviz.graphlib.diff.rows import Row, rows_of
-from modelviz.graphlib.report import Report
 from modelviz.graphlib.sizes import UNKNOWN, Size
 from modelviz.render.reports.markdown import code, table
 from modelviz.render.reports.text import Styled, printable, tally
@@ -33,13 +32,13 @@ def diff_text(diff: Diff) -> Styled:
     widths = [
         max((len(cell) for cell in column if len(cell) <= _WIDEST), default=0) for column in zip(*cells)
     ]
-    pieces: Styled = [(f"old: {_title(diff.old.report)}\nnew: {_title(diff.new.report)}\n\n", "bold")]
+    pieces: Styled = [("old: {}\nnew: {}\n\n".format(*_titles(diff)), "bold")]
     for row, (*left, gain) in zip(rows, cells):
         line = "  ".join(cell.ljust(width) for cell, width in zip(left, widths))
         line += f"  {gain:>{widths[-1]}} parameters" * bool(gain)
         follows = row.status == "changed" and not row.edits
         pieces.append((f"{SIGNS[row.status]} {line}".rstrip() + "\n", "" if follows else _STYLES[row.status]))
-        edits = (f"{what}: {before} -> {after}" for what, before, after in (*row.edits, *row.arrays))
+        edits = (spell_edit(edit, "->") for edit in (*row.edits, *row.arrays))
         details = [row.description, *edits]
         pieces += [(f"      {printable(detail)}\n", "") for detail in details if detail]
     pieces += [("\n", "")] * bool(rows)
@@ -51,7 +50,7 @@ def diff_text(diff: Diff) -> Styled:
 
 
 def diff_markdown(diff: Diff) -> str:
-    names = " → ".join(code(_title(side.report)) for side in (diff.old, diff.new))
+    names = " → ".join(map(code, _titles(diff)))
     parts = [f"**{headline(diff).capitalize()}** in {names}\n"]
     parts.append("".join(f"- {what}: {_arrow(before, after)}\n" for what, before, after in totals(diff)))
     rows, shown, room = rows_of(diff), [], TABLE_CHARACTERS
@@ -97,6 +96,12 @@ def totals(diff: Diff) -> list[Edit]:
     return [*lines, *diff.edits, *[Edit("check", *checks)] * (checks != ["no errors"] * 2)]
 
 
+def spell_edit(edit: Edit, arrow: str) -> str:
+    """A value that holds an arrow of its own, as in `16 → 64`, goes in brackets."""
+    before, after = (f"({value})" if "→" in value else value for value in edit[1:])
+    return f"{edit.what}: {before} {arrow} {after}"
+
+
 def _markdown_cells(row: Row) -> Sequence[str]:
     details = [
         code(row.description),
@@ -124,8 +129,12 @@ def _outputs(row: Row) -> list[str]:
     return list(dict.fromkeys(filter(None, row.outputs)))
 
 
-def _title(report: Report) -> str:
-    return printable(report.model.path or report.model.name)
+def _titles(diff: Diff) -> list[str]:
+    """The files, with the models' names where both are in one."""
+    models = diff.old.report.model, diff.new.report.model
+    if models[0].path == models[1].path and models[0].name != models[1].name:
+        return [printable(f"{model.path} ({model.name})") for model in models]
+    return [printable(model.path or model.name) for model in models]
 
 
 def _count(size: Size) -> str:

@@ -10,7 +10,7 @@ from modelviz.graphlib.diagnostics import ModelvizError, counted
 from modelviz.graphlib.diff.changes import Change, Diff, templates
 from modelviz.graphlib.diff.outline import Outline, Part, describe
 from modelviz.graphlib.diff.rows import lasting_groups, row_of, without_indices
-from modelviz.render.diff import SIGNS, growth, headline, totals
+from modelviz.render.diff import SIGNS, growth, headline, spell_edit, totals
 from modelviz.render.fold.links import with_forks
 from modelviz.render.fold.wording import clipped
 from modelviz.render.view import Box, Frame, Link, Message, View
@@ -148,7 +148,7 @@ class _Drawing:
             details.append(describe(part.entry.node.op))
         if changes:
             row = row_of(part, changes)
-            details += (f"{what}: {a} → {b}" for what, a, b in row.edits)
+            details += (spell_edit(edit, "→") for edit in row.edits)
             details += [f"{gain} parameters"] if (gain := growth(*row.parameters)) else []
             self._rewired.update(len(self.boxes) for edit in row.edits if edit.what == "inputs")
         self.boxes.append(
@@ -209,6 +209,8 @@ def _title(copies: Sequence[Part]) -> str:
     part = copies[0]
     count = len(copies) * (part.repeat or 1)
     name = part.parent.name if part.parent and part.is_copy else part.name
+    if copies[1:] and not part.is_copy:  # blocks.0, blocks.1, ...
+        name = name.rpartition(".")[0] or part.kind
     return clipped(name) + f" × {count:,}" * (count > 1)
 
 

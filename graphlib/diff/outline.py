@@ -105,8 +105,8 @@ def mark_automatic(*sides: Outline) -> None:
 
 
 def describe(op: Op) -> str:
-    """The options by their names, as a reviewer would look for them in the file."""
-    return ", ".join(f"{key}={value}" for key, value in _options(op).items())
+    """The options by their names, as a reviewer would look for them. A traced call has only a description."""
+    return ", ".join(f"{key}={value}" for key, value in _options(op).items()).removeprefix("description=")
 
 
 def _options(op: Op) -> dict[str, str]:
