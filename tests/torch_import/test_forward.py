@@ -52,6 +52,10 @@ return x.masked_select(x > 0).mean()
 return x.nonzero().float().mean(0)
 return x[torch.where(x > 0)].sum()
 return x.unique().sum()
+return x.long().unique(return_inverse=True)[1]
+assert self.linear(x).requires_grad;return x
+y = x.detach().clone();y.data = x[0];return y
+n = (x[..., 0] > -9).sum(1);return self.linear(x.view(4, int(n[0]), -1)).sum(1)
 return torch.where(x.long())[0].sum()
 return torch.where(x > 0, 1.0, x).where(x < 0, x) + x.masked_fill(x > 0, x.min())
 return torch.bincount(x.argmax(-1).flatten(), minlength=8).sum()

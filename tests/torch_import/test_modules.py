@@ -164,6 +164,9 @@ def steps(_, x):
         (lambda m, x: x + m.table(torch.arange(x.size(1))), "f32[batch, seq, 8]"),
         (lambda m, x: x[:, : int(x.size(1) ** 0.5)], "f32[batch, ?, 8]"),
         (lambda m, x: x[x[..., 0] > 0], "f32[?, 8]"),
+        (lambda m, x: x[:, : int(x.max())], "f32[batch, ?, 8]"),
+        (lambda m, x: torch.arange(x.long().max()) < x[:, 0, :1], "bool[batch, ?]"),
+        (lambda m, x: x.repeat_interleave(x[0, :, 0].long(), 1), "f32[batch, ?, 8]"),
         (steps, "f32[batch, seq, 8]"),
     ],
 )

@@ -112,7 +112,7 @@ def _tensor(value: Value, sizes: list[Size]) -> Tensor:
 
 def _recorded(call: Call, formulas: Formulas) -> Iterator[Recorded]:
     def evidence(value: Value | None) -> Tensor | None:
-        return value and _tensor(value, [formulas.of(axis) for axis in value.axes])
+        return _tensor(value, [formulas.of(axis) for axis in value.axes]) if value else None
 
     for found in call.findings:
         if found.code == SQUEEZE_ALL and isinstance(size := formulas.of(found.axes[0]), int) and size != 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -41,7 +42,7 @@ def model_of_config(written: Mapping[str, Any], path: str, request: Request) -> 
     import huggingface_hub.constants
 
     verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.set_verbosity(logging.CRITICAL)
     try:
         with replaced(huggingface_hub.constants, "HF_HUB_OFFLINE", True):
             module = _build(written, path, request.vars)

@@ -6,8 +6,7 @@ Where none does, the size is unknown.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import combinations, islice
 from math import lcm, prod
@@ -44,8 +43,8 @@ class Formulas:
             for size in shape:
                 self._remember(size)
         if self._names:
-            others = [dict(_keyed(trial.trace)) for trial in trials[1:]]
-            for key, call in _keyed(trials[0].trace):
+            others = [dict(trial.trace.keyed()) for trial in trials[1:]]
+            for key, call in trials[0].trace.keyed():
                 if others and all(key in other for other in others):
                     self._twins[call] = [call, *(other[key] for other in others)]
                 self._outputs[call] = [self._fit_output(call, index) for index in range(len(call.outputs))]
@@ -140,15 +139,6 @@ class Formulas:
             numbers = tuple(value for value in values if isinstance(value, int))
             self._numbers[size] = numbers if len(numbers) == len(values) else None
         return self._numbers[size]
-
-
-def _keyed(trace: Trace) -> Iterator[tuple[Hashable, Call]]:
-    """Each call, with a key that its twin has in a trace whose loops turn more often."""
-    seen: Counter[Hashable] = Counter()
-    for call in trace.calls:
-        place = call.location, call.kind, call.group
-        seen[place] += 1
-        yield (place, seen[place]), call
 
 
 def _combinations(factors: Sequence[Size]) -> Iterator[Size]:

@@ -54,6 +54,16 @@ class Functions(TorchFunctionMode):
         name, kwargs = name_of(func), kwargs or {}
         if name == "grad" and func is torch.autograd.grad:
             return tuple(self._call(torch.clone, "grad", (x,), {}) for x in tensors_in(args[1]))
+        if name == "data=" and self.values.of(args[0]).weight is None:
+            self.values.bind(args[0], self.values.of(args[1]))
+        if (
+            name == "requires_grad"
+            and not isinstance(args[0], torch.nn.Parameter)
+            and not is_in_vmap(args[0])
+        ):
+            source = self.values.of(args[0]).source  # no autograd graph is built, so this is an estimate
+            is_computed = bool(source and source.inputs and not source.stops_gradient)
+            return func(*args) or (is_computed and args[0].is_floating_point())
         if name in _ANSWERS or name in _IGNORED:
             return _ANSWERS.get(name)
         tensors = tensors_in((args, kwargs))
@@ -167,7 +177,7 @@ class Functions(TorchFunctionMode):
             self.recorder.offer(error or RuntimeError(found and found.code))
         if error and not found and (warning := recovery.not_contiguous(call, error)):
             return Outcome(call.run(lambda value: value.meta.contiguous())), warning
-        return outcome, found or (error and complaints.quoted(call, error))
+        return outcome, found or (complaints.quoted(call, error) if error else None)
 
     def _keep(self, call: Invocation, node: Call, outcome: Outcome, args: Sequence[Any]) -> Any:
         """Record the call's results, and give the tensors that the traced code goes on with."""

@@ -53,8 +53,9 @@ def tagged(axis: Axis) -> int:
 
 
 class Guesses:
-    def __init__(self, flipped: Collection[Location]) -> None:
+    def __init__(self, flipped: Collection[Location], number: int) -> None:
         self._flipped = flipped
+        self._number = number
         self._turns: Counter[tuple[FrameType, Location]] = Counter()
         self._met: set[object] = set()
         self.last_branch: Location | None = None
@@ -83,8 +84,8 @@ class Guesses:
         return answer, is_new and sites.is_users(site.file) and not only_raises
 
     def elements(self, function: Callable[..., Any], meta: torch.Tensor, *rest: Any, **options: Any) -> Any:
-        """What `item`, `tolist` or `numpy` gives for a tensor of ones."""
+        """What `item`, `tolist` or `numpy` gives for a tensor that holds one number throughout."""
         self.made_up_numbers = True
-        result = function(torch.ones(meta.shape, dtype=meta.dtype), *rest, **options)
-        guess = (Axis(1, doubtful=True),)
+        result = function(torch.full(meta.shape, self._number).to(meta.dtype), *rest, **options)
+        guess = (Axis(self._number, doubtful=True),)
         return mapped(result, lambda n: n if isinstance(n, bool) else Tagged(n, guess), int)

@@ -21,6 +21,7 @@ PRODUCTS = names("matmul mm bmm addmm baddbmm")
 JOINS = names("cat concat concatenate")
 REDUCTIONS = names("sum mean amax amin max min argmax argmin logsumexp prod any all median std var")
 _RESHAPES = names("view reshape view_as reshape_as flatten unflatten")
+_COUNTED = names("repeat_interleave unique unique_consecutive")
 _MOST_PARENTS = 16
 
 
@@ -82,19 +83,25 @@ def axes_of(call: Invocation, shape: Sequence[int], node: Call, is_guess: bool) 
     elif call.name.startswith("new_"):
         data = []
     found = _by_size(data, shape, from_the_end=len(data) > 1 or call.name == "expand")
-    if is_guess and call.name != "getitem":  # an equal size is chance
-        found = [axis if len(shape) > 1 and at > 0 else None for at, axis in enumerate(found)]
+    if is_guess and call.name in _COUNTED:  # along that axis, an equal size is chance
+        dim = call.get(2, "dim") if call.name == "repeat_interleave" else call.kwargs.get("dim")
+        found = [None if len(shape) == 1 or dim in (at, at - len(shape)) else a for at, a in enumerate(found)]
+    elif is_guess and call.name != "getitem":
+        found = found if len(shape) > 1 else [None] * len(shape)
     elif is_guess:  # a mask that keeps everything
         masks = {prod(v.shape) for v in call.values[1:] if v.dtype == "bool"}
         found = [None if size in masks or size == 1 else axis for axis, size in zip(found, shape)]
     spare = [axis for value in data for axis in value.axes if axis not in found][:_MOST_PARENTS]
     is_fixed = call.name.startswith("adaptive_") or call.stem in REDUCTIONS
+    has_guessed_one = any(axis.doubtful and axis.size == 1 for value in data for axis in value.axes)
     axes = []
     for position, (size, axis) in enumerate(zip(shape, found)):
         given = [tag for tag in tags if tag.size and size % tag.size == 0 and (tag.size > 1 or size == 1)]
         if axis is None or (given and axis not in given and any(tag.doubtful for tag in given)):
             parents = [] if is_fixed else [*_sources(call, data, spare, position, shape), *tags]
-            axis = Axis(size, node, parents, is_guess)
+            axis = Axis(size, node, parents, is_guess or (size == 1 and has_guessed_one and not is_fixed))
+        elif size == 1 and has_guessed_one and not axis.is_batch:  # one 1 looks like another
+            axis = Axis(1, node, doubtful=True)
         axes.append(axis)
     return tuple(axes)
 

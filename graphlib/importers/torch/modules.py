@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -142,6 +143,8 @@ class Modules:
         )
         if sites.is_our_bug(error) and not _is_pytorchs(error):
             node.unchecked = f"modelviz failed on it with {text}"
+        elif re.search(r"\b[Mm]eta\b|INTERNAL ASSERT", str(error)):
+            node.unchecked = f"it can't run without data: {text}"
         elif is_doubtful and not is_typo:
             node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
         else:

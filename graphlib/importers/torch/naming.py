@@ -114,7 +114,7 @@ def describe_module(module: Any) -> str:
         return f"{module.num_heads} heads"
     if isinstance(module, nn.RNNBase):
         notes = module.num_layers > 1 and f"{module.num_layers} layers", module.bidirectional and "both ways"
-        return ", ".join(filter(None, (f"{module.input_size} → {module.hidden_size}", *notes)))
+        return ", ".join(note for note in (f"{module.input_size} → {module.hidden_size}", *notes) if note)
     if isinstance(module, nn.modules.dropout._DropoutNd):
         return f"p={module.p}"
     if type(module).__name__ == "Conv1D" and hasattr(module, "nf"):  # GPT-2's linear layer

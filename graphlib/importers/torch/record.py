@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -163,6 +164,17 @@ class Trace:
     groups: dict[str, Group] = field(default_factory=dict)
     outputs: list[tuple[str | None, Value]] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
+
+    made_up_numbers: bool = False
+    """Python read elements that the trace doesn't have."""
+
+    def keyed(self) -> Iterator[tuple[Hashable, Call]]:
+        """Each call, with a key that its twin has even in a trace whose loops turn more often."""
+        seen: Counter[Hashable] = Counter()
+        for call in self.calls:
+            place = call.location, call.kind, call.group
+            seen[place] += 1
+            yield (place, seen[place]), call
 
     @property
     def failed(self) -> list[Call]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any
 
@@ -16,7 +16,7 @@ from modelviz.graphlib.importers.torch.guesses import Guesses
 from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Trace, Value, Weight
 from modelviz.graphlib.importers.torch.tensors import dtype_name
 from modelviz.graphlib.importers.torch.values import Values
-from modelviz.graphlib.importers.torch.weightless import made_at
+from modelviz.graphlib.importers.torch.weightless import place_of
 
 MOST_CALLS = limits.NODES // 10
 """PyTorch functions called in one run of `forward`."""
@@ -27,10 +27,10 @@ class TooLong(BaseException):
 
 
 class Recorder:
-    def __init__(self, root: nn.Module, flipped: Collection[Location], offers_faults: bool) -> None:
+    def __init__(self, root: nn.Module, guesses: Guesses, offers_faults: bool) -> None:
         self.root = root
         self.trace = Trace()
-        self.guesses = Guesses(flipped)
+        self.guesses = guesses
         self.values = Values(self.guesses.escaped)
         self.paths = {id(module): path for path, module in root.named_modules()}
         self.names = {id(weight): name for name, weight in root.named_parameters()}
@@ -54,8 +54,7 @@ class Recorder:
         return sites.stack(self.top)
 
     def here(self) -> Location | None:
-        hashable = self.module is not None and type(self.module).__hash__ is object.__hash__
-        return sites.locate(self.stack()) or (made_at.get(self.module) if hashable else None)
+        return sites.locate(self.stack()) or place_of(self.module)
 
     def count_call(self) -> None:
         self.calls += 1
@@ -106,6 +105,8 @@ class Recorder:
         self.has_marks = True
         if found.severity != "error":
             node.findings.append(found)
+        elif isinstance(self.module, torch.jit.ScriptModule):
+            node.unchecked = "TorchScript doesn't run as it would on real tensors"
         elif not recovery.is_echo(found, values, arguments, self.measured.get(self.group, ())):
             self.has_faults = True
             recovery.dispute(found)

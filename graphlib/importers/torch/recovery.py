@@ -11,7 +11,7 @@ import torch
 from modelviz.graphlib.importers.torch import complaints
 from modelviz.graphlib.importers.torch.guesses import Tagged
 from modelviz.graphlib.importers.torch.invocation import Invocation
-from modelviz.graphlib.importers.torch.record import Axis, Finding, Value
+from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Trace, Value
 from modelviz.graphlib.importers.torch.tensors import blank, leaves, tensors_in
 
 UNSURE = "its input hangs on an earlier fault or on the data"
@@ -50,6 +50,32 @@ def dispute(found: Finding) -> None:
             got.disputes += ((got.size, wanted.size),)
 
 
+def doubt_what_differs(trace: Trace, other: Trace) -> None:
+    """Take back the sizes and faults that change when the made-up elements do. `int(x)` loses its tag."""
+    twins = dict(other.keyed())
+    for key, call in trace.keyed():
+        twin = twins.get(key)
+        errors = [found for found in call.findings if found.severity == "error"]
+        if errors and (twin is None or _faults_of(twin) != _faults_of(call)):
+            call.findings = [found for found in call.findings if found.severity != "error"]
+            call.unchecked = UNSURE
+        for value, again in zip(call.outputs, twin.outputs if twin else ()):
+            if value.rank == again.rank and value.shape != again.shape:
+                pairs = zip(value.axes, again.shape)
+                value.axes = tuple(a if a.size == n else Axis(a.size, call, doubtful=True) for a, n in pairs)
+
+
+def _faults_of(call: Call) -> list[object]:
+    shapes = [value.shape for value in call.inputs]
+    return [
+        (
+            found.code,
+            [axis.size for axis in found.axes] or (None if found.dtype_of or found.rank_of else shapes),
+        )
+        for found in call.findings
+    ]
+
+
 def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any, Sequence[Axis] | None, bool]:
     """What the failed call gives: meta tensors, the axes of the first if known, and whether shapes are guesses."""
     if found and found.stand_in is not None:
@@ -75,7 +101,9 @@ def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any,
                 with suppress(Exception):
                     return call.swapped(number, -1).run(lambda value: value.meta), None, True
     first = next((value for value in call.values if value.weight is None), None)
-    return blank(first.shape, first.meta.dtype) if first else blank((1,), torch.float32), None, True
+    guess = blank(first.shape, first.meta.dtype) if first else blank((1,), torch.float32)
+    parts = call.get(1, "split_size_or_sections") if call.name == "split" else None
+    return (guess,) * len(parts) if isinstance(parts, list | tuple) else guess, None, True
 
 
 def not_contiguous(call: Invocation, error: Exception) -> Finding | None:

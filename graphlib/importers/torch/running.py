@@ -110,7 +110,7 @@ def _hollow(value: Value) -> torch.Tensor:
 
 
 def _key(call: Invocation) -> Hashable:
-    def describe(item: Any) -> Hashable:
+    def describe(item: Any) -> Any:
         if isinstance(item, Value):
             return item.meta.shape, item.meta.stride(), item.meta.dtype
         if isinstance(item, list | tuple):

@@ -77,14 +77,11 @@ class Signature:
             root, _, key = name.partition(".")
             parts.setdefault(roots[root], {})[key] = tensor
         named = {root: _gathered(items) for root, items in parts.items()}
-        ordered = []
+        ordered: list[Any] = []
         for name in self._ordered:  # by position while that is possible, as hooks expect
-            if name not in named or (name not in self.required and ordered):
+            if name not in named or not (name in self.required or self._takes_more):
                 break
-            if name in self.required or self._takes_more:
-                ordered.append(named.pop(name))
-            else:
-                break
+            ordered.append(named.pop(name))
         if self._takes_more and not (self._takes_any_name and self.names):
             ordered += [named.pop(name) for name in list(named) if name not in self.names]
         return ordered, {**self.options, **named}

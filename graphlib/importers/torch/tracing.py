@@ -14,15 +14,18 @@ from torch.nn.parameter import is_lazy
 
 from modelviz.graphlib.diagnostics import Location, Malformed
 from modelviz.graphlib.importers.torch.functions import Functions
+from modelviz.graphlib.importers.torch.guesses import Guesses
 from modelviz.graphlib.importers.torch.modules import Modules
 from modelviz.graphlib.importers.torch.record import Axis, Call, Trace
 from modelviz.graphlib.importers.torch.recorder import MOST_CALLS, Recorder, TooLong
+from modelviz.graphlib.importers.torch.recovery import doubt_what_differs
 from modelviz.graphlib.importers.torch.running import Runner
 from modelviz.graphlib.importers.torch.signature import Signature, returned
 from modelviz.graphlib.importers.torch.tensors import META, blank
 from modelviz.graphlib.importers.torch.weightless import replaced, unnoticed
 
 _MOST_RETRIES = 12
+_LAZY = nn.UninitializedParameter, nn.UninitializedBuffer
 
 
 class Input(NamedTuple):
@@ -36,19 +39,25 @@ def trace(module: nn.Module, signature: Signature, inputs: Mapping[str, Input], 
     """The run that gets furthest. If a guess at the data leads to an exception, the other way is tried."""
     flipped: set[Location] = set()
     offers_faults = True
-    best = latest = _run(module, signature, inputs, runner, flipped, offers_faults)
+
+    def run(number: int = 1) -> Trace:
+        return _run(module, signature, inputs, runner, Guesses(flipped, number), offers_faults)
+
+    best = latest = run()
     for _ in range(_MOST_RETRIES):
         if offers_faults and any(crash.was_offered for crash in best.crashes):
             offers_faults = False
-            best = latest = _run(module, signature, inputs, runner, flipped, offers_faults)
+            best = latest = run()
             continue
         crash = next((crash for crash in latest.crashes if crash.guess and crash.guess not in flipped), None)
         if crash is None or crash.guess is None:
             break
         flipped.add(crash.guess)
-        latest = _run(module, signature, inputs, runner, flipped, offers_faults)
+        latest = run()
         if all(each.location != crash.location for each in latest.crashes):
             best = latest
+    if best.made_up_numbers:
+        doubt_what_differs(best, run(number=2))
     return best
 
 
@@ -57,11 +66,11 @@ def _run(
     signature: Signature,
     inputs: Mapping[str, Input],
     runner: Runner,
-    flipped: Collection[Location],
+    guesses: Guesses,
     offers_faults: bool,
 ) -> Trace:
     with unnoticed(), _restored(module), redirect_stdout(sys.stderr):
-        recorder = Recorder(module, flipped, offers_faults)
+        recorder = Recorder(module, guesses, offers_faults)
         recorder.top = sys._getframe()
         args, kwargs = signature.arguments(
             {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
@@ -81,6 +90,7 @@ def _run(
                 node.outputs.append(value)
             recorder.trace.outputs.append((name, value))
         _add_unused(recorder)
+    recorder.trace.made_up_numbers = guesses.made_up_numbers
     return recorder.trace
 
 
@@ -138,10 +148,12 @@ def _restored(root: nn.Module) -> Iterator[None]:
     undo: list[Callable[[], None]] = []
     for module in root.modules():
         undo.append(_snapshot(module))
-        for holder in module._parameters, module._buffers:
+        holders: Any = module._parameters, module._buffers
+        for holder in holders:
             for name, array in holder.items():
-                if is_lazy(array):
-                    holder[name] = type(array)(array.requires_grad, META, array.dtype)  # type: ignore[union-attr,arg-type,misc,call-overload,unused-ignore]
+                if isinstance(array, _LAZY):
+                    fresh: Any = type(array)
+                    holder[name] = fresh(array.requires_grad, META, array.dtype)
     try:
         yield
     finally:

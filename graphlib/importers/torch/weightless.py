@@ -37,8 +37,17 @@ from modelviz.graphlib.importers.torch.tensors import (
 _SMALL_IF_RANDOM = 1024
 _READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
 
-made_at: WeakKeyDictionary[nn.Module, Location] = WeakKeyDictionary()
+_made_at: WeakKeyDictionary[nn.Module, Location] = WeakKeyDictionary()
 """Where each module was made. It locates the layers of a bare `Sequential`, which has no `forward` to point at."""
+
+
+def is_hashed_by_identity(module: nn.Module) -> bool:
+    """False for a dataclass, whose fields may not be set yet."""
+    return not any("__hash__" in vars(base) for base in type(module).__mro__[:-1])
+
+
+def place_of(module: nn.Module | None) -> Location | None:
+    return _made_at.get(module) if module is not None and is_hashed_by_identity(module) else None
 
 
 @contextmanager
@@ -74,8 +83,8 @@ def weightless() -> Iterator[None]:
     def noting_the_place(module: nn.Module, *args: Any, **kwargs: Any) -> None:
         initialise(module, *args, **kwargs)
         outside = (place for place in sites.stack(top) if place[0].f_locals.get("self") is not module)
-        if type(module).__hash__ is object.__hash__ and (location := sites.locate(outside)):
-            made_at[module] = location
+        if is_hashed_by_identity(module) and (location := sites.locate(outside)):
+            _made_at[module] = location
 
     with unnoticed(), replaced(nn.Module, "__init__", noting_the_place), _Weightless():
         yield

@@ -88,7 +88,7 @@ def pool(call: Invocation) -> Finding | None:
 def _wrong_rank(x: Value, count: int, filters: Axis | None) -> Finding:
     message = f"the input must be [batch, channels, {_SPATIAL[count]}], got {x}"
     spatial = (Axis(64, doubtful=True) for _ in range(count))
-    stand_in = filters and [*doubted(x.axes[:1]), filters, *spatial]
+    stand_in = [*doubted(x.axes[:1]), filters, *spatial] if filters else None
     return Finding("rank", message, rank_of=x, stand_in=stand_in)
 
 
@@ -161,7 +161,11 @@ def _norm_dtype(x: Value, arrays: list[Value]) -> Finding | None:
 
 def wrong_rank_for(module: nn.Module, x: Value) -> Finding | None:
     """The check that batch norms make in Python, before any function is called."""
-    layouts = {nn.BatchNorm1d: (2, 3), nn.BatchNorm2d: (4,), nn.BatchNorm3d: (5,)}
+    layouts: dict[type, tuple[int, ...]] = {
+        nn.BatchNorm1d: (2, 3),
+        nn.BatchNorm2d: (4,),
+        nn.BatchNorm3d: (5,),
+    }
     ranks = layouts.get(type(module), (x.rank,))
     if x.rank in ranks:
         return None
