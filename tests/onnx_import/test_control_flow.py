@@ -130,6 +130,11 @@ def test_a_function_is_a_block_with_its_callers_attributes():
     assert report.nodes["y/dense"].result.parameters == 30
 
 
+def test_what_feeds_a_function_stays_outside_it():
+    text = FUNCTIONS.replace("a = local.Twice<along = 1>(x, w)", "a = Relu(x)")
+    assert check(text, v=(4, 5)).nodes["a"].node.group is None
+
+
 def test_a_fault_in_a_function_is_on_the_call_that_has_it():
     assert found(check(FUNCTIONS, w=(4, 3), v=(7, 5))) == [("error", "size-mismatch", "y/dense")]
 

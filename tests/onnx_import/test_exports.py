@@ -154,3 +154,21 @@ def test_an_old_opset_writes_inputs_as_attributes():
     }"""
     report = assert_exact(model_of(text, opset=9), *IMAGES)
     assert outputs(report) == ["f32[batch, 2*height + 4, 2]"]
+
+
+def test_onnxruntimes_own_operators():
+    text = """g (int32[batch, seq] ids) => (y) {
+        x, mask = com.microsoft.EmbedLayerNormalization(ids, "", table, table, "", gain, gain)
+        a = com.microsoft.Attention<num_heads = 2>(x, qkv, bias)
+        b = com.microsoft.MultiHeadAttention<num_heads = 2>(a, x, x)
+        c, "", "", sum = com.microsoft.SkipLayerNormalization(b, x, gain)
+        d = com.microsoft.BiasGelu(c, gain)
+        e = SimplifiedLayerNormalization(d, gain)
+        scores = com.microsoft.FusedMatMul<transB = 1>(e, x)
+        y = com.microsoft.MatMulNBits<K = 16, N = 8, bits = 4, block_size = 16>(e, packed, scales)
+    }"""
+    model = with_weights(model_of(text), table=(20, 16), gain=(16,), qkv=(16, 48), bias=(48,), scales=(8,))
+    model.graph.initializer.append(
+        onnx.helper.make_tensor("packed", onnx.TensorProto.UINT8, [8, 1, 8], [1] * 64)
+    )
+    assert outputs(assert_exact(model, *TEXTS)) == ["f32[batch, seq, 8]"]

@@ -95,7 +95,8 @@ def mapped(work: Callable[..., Element], *inputs: Tensor) -> Elements | None:
     arrays = [each for x in inputs if (each := array(x)) is not None]
     if len(arrays) < len(inputs):
         return None
-    return flat(np.frompyfunc(work, len(arrays), 1)(*arrays))
+    with np.errstate(all="ignore"):  # a model may hold NaN
+        return flat(np.frompyfunc(work, len(arrays), 1)(*arrays))
 
 
 def stored(values: Elements | None, dtype: DType) -> Sequence[Size] | None:

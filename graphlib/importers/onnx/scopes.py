@@ -16,6 +16,8 @@ from modelviz.graphlib.model import Group, Node, Ref
 class Module(NamedTuple):
     name: str
     kind: str
+    inlined: bool = False
+    """A function or a body, whose members are known for certain."""
 
 
 Path: TypeAlias = tuple[Module, ...]
@@ -55,7 +57,7 @@ def grouped(nodes: Sequence[Node], paths: dict[str, Path | None]) -> tuple[list[
 
     def id_of(path: Path) -> str | None:
         if path not in ids:
-            parent, (name, kind) = id_of(path[:-1]), path[-1]
+            parent, (name, kind, _) = id_of(path[:-1]), path[-1]
             id = f"{parent}/{name}" if parent else name
             while id in taken:
                 id += "/"
@@ -72,8 +74,11 @@ def _fill_in(nodes: Sequence[Node], paths: dict[str, Path | None]) -> None:
     for node in reversed(nodes):
         if paths[node.id] is None:
             paths[node.id] = wanted.get(node.id)
+        if (own := paths[node.id]) is None:
+            continue
+        path = tuple(takewhile(lambda module: not module.inlined, own))
         for ref in node.inputs:
-            if isinstance(ref, Ref) and (path := paths[node.id]) is not None:
+            if isinstance(ref, Ref):
                 wanted[ref.node] = _common(path, wanted.get(ref.node, path) or ())
 
 

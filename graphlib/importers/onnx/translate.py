@@ -63,7 +63,7 @@ def _records(graph: GraphProto) -> dict[str, ValueInfoProto]:
 
 def _inside(site: Site, kind: str, suffix: str = "") -> Path:
     """The group for a function's or a body's nodes."""
-    return (*(site.path or ()), Module(site.id.rpartition("/")[2] + suffix, kind))
+    return (*(site.path or ()), Module(site.id.rpartition("/")[2] + suffix, kind, inlined=True))
 
 
 class _Translator:

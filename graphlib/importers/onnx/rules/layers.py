@@ -9,7 +9,7 @@ from modelviz.graphlib.rules import einsum, shapes
 from modelviz.graphlib.sizes import UNKNOWN
 from modelviz.graphlib.tensor import ANY, Dim, Dims, Tensor
 
-_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4, "DynamicQuantizeLSTM": 4}
 
 
 def multiply(n: Call, a: Tensor, b: Tensor) -> Dims | None:

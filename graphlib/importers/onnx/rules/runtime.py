@@ -79,6 +79,15 @@ def packed_matmul(n: Call, a: Tensor, *rest: Tensor | None) -> Tensor:
     return shaped(layers.multiply(n, a, Tensor(a.dtype, (Dim(n.count("K")), Dim(n.count("N"))))))
 
 
+@rule("DynamicQuantizeLSTM", "recurrent", _DOMAIN)
+def quantized_lstm(n: Call, x: Tensor, w: Tensor, r: Tensor, *rest: Tensor | None) -> list[Tensor]:
+    """An LSTM whose weights have their last two axes swapped."""
+    w, r = (
+        each._replace(dims=(each.dims[0], *each.dims[:0:-1])) if each.rank else NOTHING for each in (w, r)
+    )
+    return layers.recurrent(n, x, w, r, *rest[:4])
+
+
 @rule("SkipLayerNormalization SkipSimplifiedLayerNormalization", "norm", _DOMAIN)
 def skip_layer_norm(n: Call, x: Tensor, skip: Tensor, scale: Tensor, *rest: Tensor | None) -> list[Tensor]:
     dims = shapes.broadcast_to(n.c, skip.dims, x.dims, "the skip")

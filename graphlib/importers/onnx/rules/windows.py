@@ -73,6 +73,13 @@ def _require_channels(n: Call, x: Tensor, w: Tensor, have: Dim, wanted: Dim, gro
         n.c.fits(wanted, have, message.__str__)
 
 
+def _with_bias(n: Call, filters: Dim, w: Tensor, bias: Tensor | None) -> Dim:
+    """The output's channels. If the weights and the bias disagree on them, either may be wrong."""
+    sound = not n.c.shaken
+    n.expect(bias, "the bias", filters, why=f"for the weights {w}")
+    return LOST if sound and n.c.shaken else filters
+
+
 def convolve(n: Call, x: Tensor, given: Tensor, bias: Tensor | None) -> Tensor:
     w = _weights(n, x, given)
     image = _image(n, x, len(w.dims) - 2) if w else None
@@ -83,11 +90,11 @@ def convolve(n: Call, x: Tensor, given: Tensor, bias: Tensor | None) -> Tensor:
     wanted = depth._replace(size=depth.size * groups)
     if image.spatial[-1].size == wanted.size:  # if the channels stand last, the spatial axes are wrong too
         _require_channels(n, x, w, image.channels, wanted, groups)
-    dims = image.dims(filters, _slide(n, image, along))
+    spatial = _slide(n, image, along)
     _require_channels(n, x, w, image.channels, wanted, groups)
     if not n.c.shaken and not n.c.divides(groups, filters.size):
         n.c.error("not-divisible", f"group is {groups}, which doesn't divide the {filters.size} filters")
-    n.expect(bias, "the bias", filters, why=f"for the weights {w}")
+    dims = image.dims(_with_bias(n, filters, w, bias), spatial)
     n.c.multiply_adds = sizes.product(dim.size for dim in (*dims, *w.dims[1:]))
     return shaped(dims)
 
@@ -139,9 +146,8 @@ def conv_transpose(n: Call, x: Tensor, given: Tensor, bias: Tensor | None = None
             size -= sizes.total(window.padding)
         grown = LOST if n.c.shaken else windows.unslide(n.c, dim, size, axis + 2)
         spatial.append(resized(n, grown, grown.size))
-    n.expect(bias, "the bias", filters, why=f"for the weights {w}")
     n.c.multiply_adds = x.elements * sizes.product(dim.size for dim in w.dims[1:])
-    return shaped(image.dims(filters, spatial))
+    return shaped(image.dims(_with_bias(n, filters, w, bias), spatial))
 
 
 @rule("MaxPool AveragePool LpPool", "pool")
