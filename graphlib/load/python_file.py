@@ -16,6 +16,7 @@ from modelviz.graphlib.load.request import Request
 from modelviz.graphlib.load.user_code import imported_by, literal, run_file, user_code
 from modelviz.graphlib.model import Model
 
+_NEED_WEIGHTS = {"keras", "onnx"}
 _TORCH_USERS = {
     "torch",
     "torchvision",
@@ -30,10 +31,10 @@ _TORCH_USERS = {
 def load_python(path: str, name: str | None, request: Request) -> Model:
     packages = imported_by(path)
     with user_code(path):
-        with _without_weights(bool(packages & _TORCH_USERS) and "keras" not in packages):
+        with _without_weights(bool(packages & _TORCH_USERS) and not packages & _NEED_WEIGHTS):
             target = find_target(run_file(path), path, name)
         if not is_model(target) and callable(target):
-            with _without_weights("torch" in sys.modules and "keras" not in packages):
+            with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS):
                 target = call_with(target, request.vars, f"{path}:{name or 'model'}")
             request = request._replace(vars={})
         if not is_model(target):

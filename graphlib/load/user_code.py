@@ -14,13 +14,16 @@ from pathlib import Path
 
 from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean, missing_extra
 
+_TARGET = "_modelviz_target"
+
 
 @contextmanager
 def user_code(path: str) -> Iterator[None]:
     """While the file at `path` runs: its neighbours can be imported, and it prints to standard error."""
     folder = os.path.dirname(os.path.abspath(path))
-    loaded, bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, folder)
+    roots = [folder, str(_package_of(path)[0]), os.getcwd()]
+    loaded, bytecode, search = set(sys.modules), sys.dont_write_bytecode, list(sys.path)
+    sys.path[:] = [folder, *search, *roots[1:]]
     sys.dont_write_bytecode = True
     try:
         with redirect_stdout(sys.stderr):
@@ -33,11 +36,28 @@ def user_code(path: str) -> Iterator[None]:
         raise as_malformed(error, path) from None
     finally:
         sys.dont_write_bytecode = bytecode
-        if folder in sys.path:
-            sys.path.remove(folder)
-        for name in set(sys.modules) - loaded:  # the next file may have other neighbours of the same names
-            if is_users(vars(sys.modules[name]).get("__file__") or "", folder):
-                del sys.modules[name]
+        own = [name for name in set(sys.modules) - loaded if _is_neighbour(name, roots)]
+        for name in own:  # the next file may have other neighbours of the same names
+            del sys.modules[name]
+        sys.path[:] = search
+
+
+def _package_of(path: str) -> tuple[Path, str]:
+    """The folder that holds the file's package, and the package's name, for its relative imports."""
+    folder = top = Path(path).absolute().parent
+    while (top.parent / "__init__.py").is_file() and top.parent != top:
+        top = top.parent
+    return top.parent, ".".join(folder.relative_to(top.parent).parts)
+
+
+def _is_neighbour(name: str, roots: list[str]) -> bool:
+    members = getattr(sys.modules[name], "__dict__", {})
+    if name == _TARGET:
+        return True
+    is_namespace = members.get("__spec__") and not members.get("__file__")
+    file = next(iter(members.get("__path__", ())), "") if is_namespace else members.get("__file__") or ""
+    top = name.partition(".")[0]
+    return any(is_users(file, root) and file.startswith(os.path.join(root, top)) for root in roots)
 
 
 def imported_by(path: str) -> set[str]:
@@ -45,7 +65,7 @@ def imported_by(path: str) -> set[str]:
     packages: set[str] = set()
     waiting, seen = [Path(path)], {path}
     while waiting:
-        for name in re.findall(r"(?m)^\s*(?:from|import) +(\w[\w.]*)", waiting.pop().read_text("latin-1")):
+        for name in re.findall(r"(?m)^\s*(?:from|import) +\.?(\w[\w.]*)", waiting.pop().read_text("latin-1")):
             packages.add(name.partition(".")[0])
             neighbour = Path(path).parent.joinpath(*name.split("."))
             files = (Path(f"{neighbour}.py"), neighbour / "__init__.py") if name not in seen else ()
@@ -56,7 +76,8 @@ def imported_by(path: str) -> set[str]:
 
 def run_file(path: str) -> types.ModuleType:
     """Run the file as a module. Its `if __name__ == "__main__"` part stays idle."""
-    module = types.ModuleType("_modelviz_target")
+    module = types.ModuleType(_TARGET)
+    module.__package__ = _package_of(path)[1]
     module.__file__ = os.path.abspath(path)
     sys.modules[module.__name__] = module
     with open(path, "rb") as file:

@@ -52,6 +52,8 @@ return x.masked_select(x > 0).mean()
 return x.nonzero().float().mean(0)
 return x[torch.where(x > 0)].sum()
 return x.unique().sum()
+n = (x[..., 0] > -9).sum(1);return self.linear(torch.cat(x.flatten(0, 1).split(n.tolist()))).sum(0)
+return torch.cat([F.pad(x, (torch.tensor(n), 0), "reflect") for n in (1, 2)], 2)
 return x.long().unique(return_inverse=True)[1]
 assert self.linear(x).requires_grad;return x
 y = x.detach().clone();y.data = x[0];return y

@@ -91,6 +91,18 @@ def test_wrong_flags_are_explained(net_file, flags, words):
     assert result.exit_code == 2 and words in " ".join(result.stderr.split())
 
 
+@pytest.mark.parametrize("is_package", [True, False])
+def test_a_file_may_import_from_its_package_and_from_the_working_folder(tmp_path, monkeypatch, is_package):
+    (folder := tmp_path / "nets").mkdir()
+    write(folder, "__init__.py" if is_package else "other.py", "")
+    write(folder, "net.py", "from .parts import block\nfrom settings import WIDTH\nmodel = block(WIDTH)\n")
+    write(folder, "parts.py", "from torch import nn\ndef block(n): return nn.Linear(8, n)\n")
+    write(tmp_path, "settings.py", "WIDTH = 10**10\n")
+    monkeypatch.chdir(tmp_path)
+    assert gives(mv.check("nets/net.py", {"x": "f32[2, 8]"})) == [f"f32[2, {10**10}]"]
+    assert not {"nets", "nets.parts", "settings"} & set(sys.modules)
+
+
 def test_a_bare_sequential_is_located_where_its_layers_are_made(tmp_path):
     source = "from torch import nn\nmodel = nn.Sequential(\n  nn.Linear(8, 4),\n  nn.Linear(5, 2),\n)\n"
     (error,) = mv.check(write(tmp_path, "net.py", source), {"x": "f32[2, 8]"}).diagnostics
@@ -202,6 +214,15 @@ def test_a_size_that_works_only_by_chance_is_an_error():
         lambda m, x: m.head(x.flatten(1)), "f32[batch, seq, 8]", head=nn.Linear(512, 2)
     ).diagnostics
     assert "it is 8*seq in f32[batch, 8*seq]" in error.message and "in_features=" not in error.help
+
+
+def test_an_asserted_bound_hides_no_fault():
+    def forward(m, x):
+        assert x.size(1) <= 8
+        return m.head(x)
+
+    (error,) = check(forward, "f32[batch, seq, 8]", head=nn.Linear(7, 2)).diagnostics
+    assert error.node == "head" and "f32[batch, seq, 8]" in error.message
 
 
 def test_any_size_matches_whatever_it_meets():

@@ -28,9 +28,9 @@ def assemble(name: str, trace: Trace, formulas: Formulas, templates: Mapping[str
     nodes = []
     for call in trace.calls:
         op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas)
-        names = tuple(f"{call.id}.{port}" for port in call.ports)
-        node = Node(call.id, op, refs[call], call.group, location=call.location, output_names=names)
-        nodes.append(node._replace(plumbing=call not in shown))
+        nodes.append(
+            Node(call.id, op, refs[call], call.group, location=call.location, plumbing=call not in shown)
+        )
     return Model(name, nodes, outputs, trace.groups, framework="torch", declared=False)
 
 
@@ -87,6 +87,7 @@ def _replay(call: Call, formulas: Formulas) -> Op:
             "cuts_on_purpose": call.stops_gradient,
             "description": call.description,
             "results": results or [Tensor()],
+            "ports": call.ports,
             "weights": list(call.weights.values()),
             "recorded": list(_recorded(call, formulas)),
             "multiply_adds": formulas.multiply_adds(call),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,12 @@ from modelviz.graphlib.diagnostics import (
     ModelvizError,
     NoSuchName,
     did_you_mean,
+    listed,
     quote,
 )
 from modelviz.graphlib.importers.torch import complaints
 from modelviz.graphlib.importers.torch.loading import model_of
+from modelviz.graphlib.importers.torch.replay import Replay
 from modelviz.graphlib.importers.torch.tensors import dtype_name
 from modelviz.graphlib.importers.torch.weightless import replaced, weightless
 from modelviz.graphlib.load.request import Request
@@ -65,7 +67,24 @@ def model_of_pretrained(module: Any, given: Mapping[str, Tensor]) -> Model:
         has_own = any(name.startswith("decoder_input") or name == "labels" for name in given)
         defaults = {} if has_own else {k: t._replace(dims=(*batch, *t.dims[1:])) for k, t in needed.items()}
     options = {"use_cache": False} if "use_cache" in takes else {}
-    return model_of(module, {**given, **defaults, **given}, options)
+    model = model_of(module, {**given, **defaults, **given}, options)
+    if defaults:
+        _vouch_for_defaults(model, defaults, list(takes))
+    return model
+
+
+def _vouch_for_defaults(model: Model, defaults: Mapping[str, Tensor], takes: Sequence[str]) -> None:
+    """An error may be that of our inputs, not of the model. Only token ids are the same everywhere."""
+    found = (
+        each.diagnostic for node in model.nodes if isinstance(node.op, Replay) for each in node.op.recorded
+    )
+    error = next((diagnostic for diagnostic in found if diagnostic.severity == "error"), None)
+    if error and (error.code == "trace" or not all(name.endswith("input_ids") for name in defaults)):
+        tried = listed(f"{name}={template}" for name, template in defaults.items())
+        raise ModelvizError(
+            f"{model.name} fails on the default inputs, {tried} ({error.node}: {error.message}); "
+            f"give its own with --input NAME=TEMPLATE: it takes {listed(takes)}"
+        )
 
 
 def _build(written: Mapping[str, Any], path: str, settings: Mapping[str, object]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from modelviz.graphlib.importers.torch import complaints, lineage, naming, recovery, recurrent, rules, sites
-from modelviz.graphlib.importers.torch.guesses import READS, USUALLY_TRUE, tagged
+from modelviz.graphlib.importers.torch.guesses import READS, USUALLY_TRUE, adding_up, tagged
 from modelviz.graphlib.importers.torch.invocation import Invocation
 from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Value
 from modelviz.graphlib.importers.torch.recorder import Recorder
@@ -35,7 +36,7 @@ _ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "
 _IGNORED = names("backward retain_grad register_hook data= grad= requires_grad= assert_async record_stream")
 _QUESTIONS = names(
     "shape size dim ndim ndimension dtype numel nelement len stride is_contiguous is_floating_point is_complex "
-    "layout is_nested is_sparse element_size data_ptr storage_offset untyped_storage repr grad_fn is_leaf "
+    "layout is_nested is_sparse element_size data_ptr storage_offset untyped_storage grad_fn is_leaf "
     "base version result_type has_compatible_shallow_copy_type"
 )
 _FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside")
@@ -78,6 +79,8 @@ class Functions(TorchFunctionMode):
             return self._answer(func, name, args, kwargs)
         if name in ("requires_grad_", "share_memory_", "detach_"):
             return args[0]
+        if name == "repr":
+            return f"tensor(..., size={tuple(args[0].shape)})"
         if name == "format":
             return format(1 if args[0].numel() == 1 else "tensor(...)", args[1])
         if name == "type" and len(args) + len(kwargs) == 1:
@@ -146,6 +149,10 @@ class Functions(TorchFunctionMode):
             ]
             node.outputs += (self.values.add(x, axes, node, call.values, known) for x, axes, known in parts)
             return tuple(x for x, _, _ in parts)
+        if name == "split" and len(args) > 1:
+            with suppress(IndexError):  # a wrong axis is reported below
+                total = call.values[0].shape[call.get(2, "dim", default=0)]
+                call.args = (call.args[0], adding_up(call.args[1], total), *call.args[2:])
         with torch.no_grad():
             outcome, found = self._judge(call)
             if not (found or outcome.unchecked or is_in_place(name) or tensors_in(outcome.result)):

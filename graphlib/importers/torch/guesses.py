@@ -52,6 +52,18 @@ def tagged(axis: Axis) -> int:
     return Tagged(axis.size, (axis,)) if is_marked else axis.size
 
 
+def adding_up(parts: Any, total: int) -> Any:
+    """Sizes to split an axis into. Guessed ones are replaced by some that add up to `total`."""
+    tags = (
+        [axis for part in parts for axis in getattr(part, "axes", ()) if axis.doubtful]
+        if isinstance(parts, list | tuple)
+        else []
+    )
+    if not tags:
+        return parts
+    return [Tagged((total + at) // len(parts), tags[:1]) for at in range(len(parts))]
+
+
 class Guesses:
     def __init__(self, flipped: Collection[Location], number: int) -> None:
         self._flipped = flipped

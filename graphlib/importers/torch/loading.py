@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 from collections.abc import Mapping
 
 from torch import nn
@@ -27,6 +28,7 @@ _OPEN_BATCH, _OPEN_SIZE = 3, 64
 def model_of(
     module: nn.Module, templates: Mapping[str, Tensor], options: Mapping[str, object] | None = None
 ) -> Model:
+    linecache.checkcache()  # the file may have changed since the last check
     signature, runner = Signature(module, options), Runner()
     signature.check(templates)
 

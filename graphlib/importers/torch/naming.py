@@ -21,6 +21,7 @@ GLYPHS = {"add": "+", "sub": "−", "rsub": "−", "mul": "×", "div": "÷"}
 CASTS = names("float double half bfloat16 long int short bool byte char type_as")
 _PLUMBING = (VIEWS | MOVES | CASTS | FACTORIES | names("clone copy repeat tile")) - {"flatten", "detach"}
 _FAMILIES = {
+    "other": r"rotary",
     "loss": r"loss|entropy|kl_?div",
     "norm": r"norm",
     "attention": r"attention",

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import namedtuple
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.check import Check
@@ -28,6 +30,7 @@ class Replay(Op):
 
     description: str
     results: Sequence[Tensor]
+    ports: tuple[str, ...]
     weights: Sequence[Weight]
     recorded: Sequence[Recorded]
     multiply_adds: Size
@@ -47,4 +50,12 @@ class Replay(Op):
         for diagnostic, evidence in self.recorded:
             c.run.ledger.add(Fault(diagnostic, c.node, inputs, **evidence))
         c.multiply_adds, c.unchecked = self.multiply_adds, self.unchecked
-        return self.results
+        if len(self.ports) != len(self.results):
+            return self.results
+        named: Sequence[Tensor] = _tuple_of(self.ports)(*self.results)
+        return named
+
+
+@cache
+def _tuple_of(ports: tuple[str, ...]) -> Any:
+    return namedtuple("Results", ports, rename=True)

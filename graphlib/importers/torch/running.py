@@ -65,6 +65,8 @@ class Outcome(NamedTuple):
     is_guess: bool = False
     """Its sizes depend on the data."""
     unchecked: str | None = None
+    read_constants: bool = False
+    """It may hang on the elements of its arguments, so it holds for this call alone."""
 
 
 class Runner:
@@ -74,7 +76,7 @@ class Runner:
     def run(self, call: Invocation) -> Outcome:
         key = None if call.name in VIEWS or is_in_place(call.name) else _key(call)
         outcome = self._outcomes.get(key) or _run(call)
-        if key is not None and not outcome.error and not outcome.is_guess:
+        if key is not None and not (outcome.error or outcome.is_guess or outcome.read_constants):
             self._outcomes[key] = outcome._replace(result=mapped(outcome.result, blank_like))
             return outcome._replace(result=mapped(outcome.result, blank_like))
         return outcome
@@ -89,7 +91,8 @@ def constant_result(call: Invocation, result: Any) -> Any:
     if any(value.known is None for value in needed):
         return None
     with suppress(Exception):  # the elements just stay unknown
-        return call.run(lambda value: _hollow(value) if value.known is None else value.known, real=True)
+        real = call.run(lambda value: _hollow(value) if value.known is None else value.known, real=True)
+        return None if any(x.is_meta for x in tensors_in(real)) else real
     return None
 
 
@@ -140,7 +143,9 @@ def _run(call: Invocation) -> Outcome:
     try:
         result = call.run(lambda value: value.meta)
     except Exception as error:
-        return _after_failure(call, error)
+        return _after_failure(call, error)._replace(
+            read_constants=any(v.known is not None for v in call.values)
+        )
     if call.stem in VIEWS or call.name in FACTORIES or call.name in RANDOM_FILLS or not tensors_in(result):
         return Outcome(result, is_certain=True)
     if _elements(call, result) <= _CHEAP and call.name not in _READS_ITS_INDICES:

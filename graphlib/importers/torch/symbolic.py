@@ -24,7 +24,7 @@ _TINY: Ladder = ((5, 7, 8, 6), (4, 6, 7, 8), (6, 8, 5, 7))
 _WIDE: Ladder = ((131, 197, 322, 452), (149, 229, 380, 274), (167, 241, 298, 424))
 _HUGE: Ladder = ((4099, 6007, 9002, 16012), (5003, 7001, 8198, 12004))
 _STEPS: Ladder = ((2, 3, 5, 8), (3, 7, 4, 5), (5, 6, 7, 9))
-_BOUNDS = ("window", "index-range", "padding")
+_BOUNDS = ("window", "index-range", "padding", "trace")
 _ROUND = ((2,) * 6, (2,) * 5 + (3, 5, 7), (2,) * 9)
 """The prime factors of round sizes: for strides, for patches and windows, and for long blocks."""
 
@@ -50,18 +50,18 @@ def trials_for(templates: Mapping[str, Tensor], run: Callable[[Mapping[str, int]
         if _faults(first) and _is_better(trial := attempt(other, 0), first):
             ladder, first = other, trial
     trials = [first, *(attempt(ladder, step) for step in (1, 2, 3))]
-    worst = max(trials, key=_faults)
+    worst = max(trials, key=lambda trial: len(_faults(trial)))
     if not _faults(worst):
         return trials
-    if _faults(worst) > _faults(first) and others and ladder is not _TINY:  # the larger ones passed a bound
-        tiny = [attempt(_TINY, step) for step in range(4)]
-        if all(_faults(trial) <= _faults(first) and not _is_better(first, trial) for trial in tiny):
+    if others and ladder is not _TINY and any(_faults(trial) != _faults(first) for trial in trials):
+        tiny = [attempt(_TINY, step) for step in range(4)]  # the larger sizes may have passed a bound
+        if all(_faults(trial) == _faults(first) for trial in tiny):
             return tiny
     for factors in _ROUND:
         scales = dict.fromkeys([*others, *batches], prod(factors))
         if (least := _faults(attempt(ladder, 1, scales))) < _faults(worst):
 
-            def holds(scales: Mapping[str, int], least: int = least) -> bool:
+            def holds(scales: Mapping[str, int], least: set[str] = least) -> bool:
                 return all(_faults(attempt(ladder, step, scales)) <= least for step in (0, 1))
 
             if holds(scales) and (needs := _loosened(scales, factors, holds)):
@@ -75,17 +75,17 @@ def _rung(ladder: Ladder, at: int, step: int) -> int:
     return ladder[at % len(ladder)][step] + 6 * (step + 1) * (at // len(ladder))
 
 
-def _faults(trial: Trial) -> int:
-    return len(trial.trace.failed)
+def _faults(trial: Trial) -> set[str]:
+    return {call.id for call in trial.trace.failed}
 
 
 def _is_better(trial: Trial, other: Trial) -> bool:
-    """Fewer faults is not enough: a size that fails early hides the faults after it."""
-    ours, theirs = ({call.id: call for call in each.trace.failed} for each in (trial, other))
-    bounds = [
-        sum(f.code in _BOUNDS for call in each.values() for f in call.findings) for each in (ours, theirs)
-    ]
-    return bounds[0] < bounds[1] or ours.keys() < theirs.keys()
+    """Fewer faults is not enough: a size that is out of bounds fails early, and hides the faults after it."""
+    ours, theirs = (
+        any(found.code in _BOUNDS for call in each.trace.failed for found in call.findings)
+        for each in (trial, other)
+    )
+    return ours < theirs or _faults(trial) < _faults(other)
 
 
 def _names(templates: Mapping[str, Tensor]) -> tuple[list[str], list[str], bool]:
