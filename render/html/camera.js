@@ -23,12 +23,13 @@ const camera = {
     this.pan((about[0] - this.x) * (1 - change), (about[1] - this.y) * (1 - change));
   },
 
-  /** Shows all of `rect`, or its beginning if that would take a scale below `least`. */
-  fit(rect, least = 0) {
+  /** Shows all of `rect`, or the part around `start` if that would take a scale below `least`. */
+  fit(rect, least = 0, start = rect) {
     const fits = this.size().map((side, axis) => Math.max(side - 2 * MARGIN, 1) / (rect[axis + 2] - rect[axis]));
     const whole = Math.min(...fits, 1.15);
     this.scale = whole >= least ? whole : clamp(fits[ACROSS], least, 1);
-    this.centre(rect);
+    this.centre(start);
+    this.confine(rect);
   },
 
   centre(rect) {

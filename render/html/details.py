@@ -27,11 +27,12 @@ _TOTAL = "trainable in all"
 
 
 def quoted(report: Report) -> list[object]:
-    """All that the page takes from the model's files, for its fingerprint."""
+    """The source lines and options that the page shows and a picture doesn't, for its fingerprint."""
     places = [entry.node.location for entry in report.nodes.values()]
     places += [group.location for group in report.model.groups.values()]
     places += [diagnostic.location for diagnostic in report.diagnostics]
-    return list(map(_Quotes(report).at, dict.fromkeys(places)))
+    options = (_options(entry, report) for id, entry in report.nodes.items() if entry.node.twin in (None, id))
+    return [*map(_Quotes(report).at, dict.fromkeys(places)), *options]
 
 
 class _Quotes:
@@ -139,6 +140,8 @@ class Details:
             weights.append(
                 (clipped(param.name), clipped(f"{param.dtype or '?'}{spell(param.shape)}{state}", 300))
             )
+        number = self._layers.numbers[node.id]
+        total = self._layers.parameters(number, number + 1)  # with weights that are nodes of their own
         slots = signature_of(type(node.op)).names if report.model.declared and len(edges) > 1 else ()
         inputs = []
         for edge in edges:
@@ -154,22 +157,15 @@ class Details:
             "copies": copies,
             "remarks": remarks,
             "sections": _sections(
-                Options=self._options(entry),
+                Options=_options(entry, report),
                 Inputs=inputs,
                 Outputs=[
                     (clipped(name), clipped(output, 300)) for name, output in zip(names, result.outputs)
                 ],
-                Parameters=weights and [*weights, (_TOTAL, _count(result.parameters))],
+                Parameters=[*weights, (_TOTAL, _count(total))] if weights or total != 0 else [],
             ),
             "source": self._quotes.at(node.location),
         }
-
-    def _options(self, entry: NodeReport) -> list[Row]:
-        """An importer's ops keep their own records as options, so only their description is shown."""
-        op = entry.node.op
-        if self._report.model.declared and op.kind != "input" and not entry.result.unchecked:
-            return [(key, clipped(spell_option(value), 300)) for key, value in op.options().items()]
-        return [("", clipped(op.describe(), 300))] if op.describe() else []
 
     def _block(self, item: Frame | Box) -> dict[str, Any]:
         """An open block, or a box that stands for several nodes."""
@@ -212,6 +208,14 @@ class Details:
             "origin": origin and self._node_row(origin, origin, diagnostic.label or "it comes from here"),
             "source": self._quotes.at(diagnostic.location),
         }
+
+
+def _options(entry: NodeReport, report: Report) -> list[Row]:
+    """An importer's ops keep their own records as options, so only their description is shown."""
+    op = entry.node.op
+    if report.model.declared and op.kind != "input" and not entry.result.unchecked:
+        return [(key, clipped(spell_option(value), 300)) for key, value in op.options().items()]
+    return [("", clipped(op.describe(), 300))] if op.describe() else []
 
 
 def _sections(**sections: list[Row]) -> list[tuple[str, list[Row]]]:

@@ -68,7 +68,7 @@ function toggle(block, open = !block.open) {
 function toggleAll(open) {
   blocks.forEach((block) => (block.open = open));
   refresh();
-  camera.fit(extent, LEGIBLE);
+  camera.fit(extent, LEGIBLE, items[0]?.at);
 }
 
 function step(by) {
@@ -234,7 +234,7 @@ select(null);
 // In a hidden tab of a docs page the picture has no size yet, so the first fit waits for one.
 const firstFit = new ResizeObserver(() => {
   if (!picture.clientWidth) return;
-  camera.fit(extent, LEGIBLE);
+  camera.fit(extent, LEGIBLE, items[0]?.at);
   firstFit.disconnect();
 });
 firstFit.observe(picture.parentElement);

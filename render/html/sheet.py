@@ -13,6 +13,7 @@ from modelviz.graphlib.report import Report
 from modelviz.render.fold import LAYOUT, fold
 from modelviz.render.fold.boxes import Views
 from modelviz.render.fold.outline import Outline
+from modelviz.render.fold.parts import Part
 from modelviz.render.layout import Rect, lay_out
 from modelviz.render.layout.rows import Rows
 from modelviz.render.lettering import SANS
@@ -117,7 +118,7 @@ class Sheet:
             view = self._views.view(set(self.parts.values()))
             if LAYOUT.holds(view):
                 return view
-        return fold(self.report, self._options._replace(depth=len(self.parts)))
+        return fold(self.report, self._options._replace(depth=len(self.parts)), LAYOUT)
 
     def _in_order(self) -> Iterator[Frame | Box]:
         frames = {frame.id: frame for frame in self.view.frames}
@@ -130,7 +131,7 @@ class Sheet:
         main = Rows(self.view).main
         axes = {frame: id for id in main for frame in self.around[id]}
         level: set[str | None] = {None}
-        opened = set()
+        opened: set[Part] = set()
         while inner := [frame.id for frame in self.view.frames if frame.parent in level]:
             rows = Rows(self._views.view(opened))
             for id in inner:
