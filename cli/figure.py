@@ -17,6 +17,7 @@ from modelviz.graphlib.report import Report
 from modelviz.render import summary
 from modelviz.render.draw import Picture, format_for
 from modelviz.render.markers import fenced
+from modelviz.render.reports.text import plain_text, printable
 from modelviz.render.view import FORMATS, Options
 
 
@@ -42,6 +43,11 @@ class Figure(NamedTuple):
     def fails(self, report: Report) -> bool:
         """`--exit-zero` excuses a fault that the figure shows, but not a file that gives no figure."""
         return not (report.model.parsed and (report.ok or self.exit_zero))
+
+    def complaint(self, report: Report) -> str:
+        """Why it fails, for the log of a documentation build."""
+        way_out = "\nTo show a fault on purpose, add the option exit-zero." * report.model.parsed
+        return f"{printable(report.model.name)} has errors\n{plain_text(report)}{way_out}"
 
     def markdown(self, picture: Picture) -> str | None:
         """The figure itself, if it is a table or a diagram's source."""

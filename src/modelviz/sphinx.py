@@ -1,0 +1,141 @@
+"""The Sphinx extension: `.. modelviz:: MODEL`, with the flags of `modelviz render` as its options."""
+
+from __future__ import annotations
+
+import os
+from importlib.metadata import version
+from typing import Any
+
+from docutils import nodes
+from docutils.parsers.rst import directives
+from sphinx.application import Sphinx
+from sphinx.transforms.post_transforms import SphinxPostTransform
+from sphinx.util import logging
+from sphinx.util.docutils import SphinxDirective
+
+from modelviz.cli.figure import Figure, read_figure
+from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.report import Report
+from modelviz.render import summary
+from modelviz.render.draw import Picture, draw_view
+from modelviz.render.html.inline import inline, png_uri
+from modelviz.render.reports.text import printable
+from modelviz.render.summary import _Outline as Outline
+
+__all__ = ["setup"]
+
+_log = logging.getLogger(__name__)
+
+_VALUED = ("format", "direction", "depth", "focus", "theme", "input", "set")
+_FLAGS = ("unfold", "plumbing", "exit-zero")
+
+
+class diagram(nodes.General, nodes.Element):
+    """A picture that waits for its builder, since one reading of the sources serves them all."""
+
+
+class _Directive(SphinxDirective):
+    """Every fault is a warning, which is what fails `sphinx-build -W`."""
+
+    required_arguments = 1
+    final_argument_whitespace = True
+    option_spec = {
+        **dict.fromkeys((*_VALUED, "caption", "name"), directives.unchanged_required),
+        **dict.fromkeys(_FLAGS, directives.flag),
+    }
+
+    def run(self) -> list[nodes.Node]:
+        try:
+            figure = read_figure(self._arguments(), "")
+            self.env.note_dependency(os.path.abspath(figure.source))
+            report = figure.report()
+            if figure.fails(report):
+                self._warn(figure.complaint(report))
+            shown = self._shown(figure, report) if report.model.parsed else []
+        except ModelvizError as error:
+            self._warn(printable(error))
+            return []
+        if not shown:
+            return []
+        whole: nodes.Element = nodes.container("", *shown)
+        if caption := self.options.get("caption"):
+            words, problems = self.state.inline_text(caption, self.lineno)
+            whole = nodes.figure("", *shown, nodes.caption(caption, "", *words), *problems)
+        self.set_source_info(whole)
+        self.add_name(whole)
+        return [whole]
+
+    def _arguments(self) -> list[str]:
+        """`input` and `set` take one value a line."""
+        given = self.options
+        words = [
+            f"--{key}={line.strip()}" for key in _VALUED for line in given.get(key, "").splitlines() if line
+        ]
+        words += [f"--{key}" for key in _FLAGS if key in given]
+        return [*words, "--", self.env.relfn2path(self.arguments[0])[1]]
+
+    def _warn(self, message: str) -> None:
+        _log.warning("%s", message, location=self.get_location(), type="modelviz")
+        self.env.note_reread()  # or else the next build would pass, on its cached copy of this page
+
+    def _shown(self, figure: Figure, report: Report) -> list[nodes.Node]:
+        if figure.table:
+            return _table(report, figure.options.depth)
+        picture, format = Picture(report, figure.options), figure.options.format
+        if format in ("dot", "mermaid"):
+            return [nodes.literal_block("", picture.data.decode(), language="none")]
+        html = inline(picture.data, format, report.model.name)
+        node = diagram(html=html, view=picture.view, options=figure.options)
+        self.set_source_info(node)
+        return [node]
+
+
+class _Inline(SphinxPostTransform):
+    default_priority = 100
+    formats = ("html",)
+
+    def run(self, **_: Any) -> None:
+        for node in list(self.document.findall(diagram)):
+            node.replace_self(nodes.raw("", node["html"], format="html"))
+
+
+class _Raster(SphinxPostTransform):
+    """LaTeX and the other builders get a PNG."""
+
+    default_priority = 101  # before Sphinx turns an image's data into a file
+
+    def run(self, **_: Any) -> None:
+        for node in list(self.document.findall(diagram)):
+            view = node["view"]
+            try:
+                uri = png_uri(draw_view(view, node["options"]._replace(format="png")))
+            except ModelvizError as error:
+                _log.warning("%s", printable(error), location=node, type="modelviz")
+                node.replace_self([])
+            else:
+                image = nodes.image(uri=uri, candidates={"?": uri}, alt=f"Diagram of {view.title}")
+                node.replace_self(image)
+
+
+def _table(report: Report, depth: int | None) -> list[nodes.Node]:
+    def row(*cells: str) -> nodes.row:
+        return nodes.row("", *(nodes.entry("", nodes.paragraph(text=printable(cell))) for cell in cells))
+
+    body = nodes.tbody()
+    for each in Outline(report, depth).rows():
+        name = "\N{NO-BREAK SPACE}" * 4 * each.depth + each.name + f" ({each.mark})" * bool(each.mark)
+        body += row(name, each.op, "; ".join(each.outputs), *each.figures())
+    columns = [nodes.colspec(colwidth=1) for _ in summary.HEADINGS]
+    group = nodes.tgroup("", *columns, nodes.thead("", row(*summary.HEADINGS)), body, cols=len(columns))
+    totals = (nodes.paragraph(text=f"{label}: {figure}") for label, figure in summary.totals(report))
+    return [
+        nodes.table("", group, classes=["colwidths-auto"]),
+        nodes.bullet_list("", *(nodes.list_item("", total) for total in totals), bullet="-"),
+    ]
+
+
+def setup(app: Sphinx) -> dict[str, Any]:
+    app.add_directive("modelviz", _Directive)
+    app.add_post_transform(_Inline)
+    app.add_post_transform(_Raster)
+    return {"version": version("modelviz-cli"), "parallel_read_safe": True, "parallel_write_safe": True}
