@@ -129,7 +129,7 @@ def _table(report: Report, depth: int | None) -> list[nodes.Node]:
     group = nodes.tgroup("", *columns, nodes.thead("", row(*summary.HEADINGS)), body, cols=len(columns))
     totals = (nodes.paragraph(text=f"{label}: {figure}") for label, figure in summary.totals(report))
     return [
-        nodes.table("", group, classes=["colwidths-auto"]),
+        nodes.table("", group, classes=["colwidths-auto"], support_smartquotes=False),
         nodes.bullet_list("", *(nodes.list_item("", total) for total in totals), bullet="-"),
     ]
 

@@ -126,7 +126,7 @@ def test_sphinx_builds_strictly_for_html_and_latex_and_follows_the_model(project
     text = f"{net}   :set: width=77\n      kinds=5\n   :input: x=f32[3, 8]\n   :caption: A *net*\n   :name: net\n\n"
     text += "See :ref:`net`.\n\n.. modelviz:: /broken.yaml\n   :exit-zero:\n\n"
     text += ".. modelviz:: /gpt2.yaml\n   :format: table\n\n"
-    text += "".join(f"{net}   :format: {form}\n\n" for form in ("mermaid", "png", "html"))
+    text += "".join(f"{net}   :format: {form}\n\n" for form in ("mermaid", "png", "html", "table"))
     status, log = sphinx(project, text)
     assert status == 0, log
     built = project / "html/guide/page.html"
@@ -137,8 +137,8 @@ def test_sphinx_builds_strictly_for_html_and_latex_and_follows_the_model(project
     images = re.findall(r"sphinxincludegraphics\{\{(\w+)\}\.png", (project / "latex/test.tex").read_text())
     assert len(images) == 4
     assert all((project / f"latex/{name}.png").read_bytes().startswith(b"\x89PNG") for name in images)
-    (project / "my models/net.yaml").write_text(GOOD.replace("head", "renamed"))
-    assert sphinx(project)[0] == 0 and "renamed" in built.read_text()
+    (project / "my models/net.yaml").write_text(GOOD.replace("head", 'a"b--c'))
+    assert sphinx(project)[0] == 0 and "<td><p>a&quot;b--c</p></td>" in built.read_text()
 
 
 def test_sphinx_fails_a_strict_build_every_time(project):
