@@ -88,6 +88,12 @@ def test_a_nested_model_must_get_its_inputs():
     assert errors(report) == [("inner/in", "input-count")]
 
 
+def test_a_nested_model_starts_from_its_own_shape_after_an_unchecked_layer():
+    inner = functional(*INNER, name="inner", calls=["mine"])
+    report = report_on(functional(source("x", 4), layer("Mine", "mine", "x"), inner))
+    assert (errors(report), gives(report), report.parameters) == ([], ["f32[?, 3]"], 18)
+
+
 def test_other_inputs_must_fit_the_weights():
     flat = sequential(IMAGE, conv("c"), layer("Flatten", "f"), dense("y"))
     pooled = sequential(IMAGE, conv("c"), layer("GlobalMaxPooling2D", "f"), dense("y"))

@@ -53,6 +53,18 @@ def test_a_saved_file_is_read_without_keras(tmp_path, suffix):
     assert gives(report_of(path)) == ["f32[batch, 2]", "f32[batch, 6]"]
 
 
+def test_the_functions_that_carry_masks():
+    def call(a, b, steps):
+        x, y = (L.Embedding(9, 4, mask_zero=True)(ids) for ids in (a, b))
+        x = L.MultiHeadAttention(2, 3)(L.Add()([x, y]), L.Masking()(steps), use_causal_mask=True)
+        x = L.Concatenate()([L.Attention()([x, y]), L.TimeDistributed(L.Dense(2))(y), L.Dense(2)(steps)])
+        return L.GlobalAveragePooling1D()(x), L.Bidirectional(L.LSTM(2))(L.BatchNormalization()(x))
+
+    for length in 5, None:
+        model = model_of(call, ("int32", length), ("int32", length), (length, 3))
+        assert ours(model) == theirs(model)
+
+
 def test_mixed_precision():
     def call(x):
         x = L.Flatten(dtype="mixed_float16")(L.Dense(3, dtype="mixed_float16")(x) * 2)
@@ -104,6 +116,12 @@ def test_a_record_is_not_used_for_other_inputs():
 def test_a_custom_layer_in_a_sequential():
     model = keras.Sequential([keras.Input((8, 5)), Halve(name="halve"), L.Dense(3)])
     assert str(report_on(config_of(model)).nodes["halve"].result.outputs[0]) == "f32[?, 4, 5]"
+
+
+def test_a_custom_layer_that_ends_a_nested_model():
+    encoder = model_of(Halve(name="halve"), (8, 5))
+    report = report_on(config_of(model_of(lambda x: L.Dense(3)(keras.tree.flatten(encoder(x))[0]), (8, 5))))
+    assert (gives(report), report.parameters) == (["f32[?, 4, 3]"], 18)
 
 
 def test_a_live_model_counts_custom_weights_and_layers_that_models_share():

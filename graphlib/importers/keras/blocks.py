@@ -60,18 +60,22 @@ def _runs(
     counts = Counter(key for key, _ in runs)
     limits = [positions[0] for _, positions in runs[1:]] + [span.stop]
     for (key, positions), limit in zip(runs, limits):
-        # The unnamed layers that follow, up to the merge that closes a residual branch, belong to it too.
-        last = calls[positions[-1]].entry.name
-        merges = [i for i in range(positions[-1] + 1, limit) if _merges(calls[i], last)]
-        run = range(positions[0], (merges[0] if merges else positions[-1]) + 1)
+        run = range(positions[0], _end(calls, positions, limit))
         mostly_named = len(positions) > max(1, len(run) / 3)
         if key and counts[key] == 1 and mostly_named and len(run) >= _FEWEST_LAYERS:
             yield _longest(key, [calls[i].entry.name for i in positions]), run
 
 
-def _merges(call: Call, layer: str) -> bool:
-    sources = [link.layer for link in call.links]
-    return len(sources) > 1 and layer in sources
+def _end(calls: Sequence[Call], positions: Sequence[int], limit: int) -> int:
+    """Unnamed layers after a block belong to it, up to a merge that closes its residual branch."""
+    last = calls[positions[-1]].entry.name
+    own = {link.layer for link in calls[positions[0]].links}
+    for position in range(positions[0], limit):
+        sources = {link.layer for link in calls[position].links}
+        if position > positions[-1] and len(sources) > 1 and last in sources and sources <= own:
+            return position + 1
+        own.add(calls[position].entry.name)
+    return positions[-1] + 1
 
 
 def _longest(prefix: str, names: list[str]) -> str:

@@ -76,7 +76,7 @@ def _layer(entry: Entry, depth: int) -> Layer:
         raise NoRule("a Lambda is Python code, which is never run")
     if entry.kind not in LAYERS or str(module).partition(".")[0] not in _KERAS or entry.inner:
         raise NoRule(
-            "it is a custom layer, whose code is not in the file" if depth == 0 else "it wraps a custom layer"
+            "it is a custom layer, whose code is never run" if depth == 0 else "it wraps a custom layer"
         )
     if depth > _MOST_WRAPPERS:
         raise NoRule(f"it wraps layers more than {_MOST_WRAPPERS} deep")

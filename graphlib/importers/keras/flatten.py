@@ -13,7 +13,7 @@ from modelviz.graphlib.importers.keras import catalog, recorded
 from modelviz.graphlib.importers.keras.blocks import blocks_of
 from modelviz.graphlib.importers.keras.graph import Call, CallId, Entry, Graph
 from modelviz.graphlib.importers.keras.layers.structure import Constant, EachStep, InnerInput, JoinSteps
-from modelviz.graphlib.importers.keras.saved import Link, as_map, leaves, template
+from modelviz.graphlib.importers.keras.saved import Link, as_map, leaves
 from modelviz.graphlib.inputs import Source
 from modelviz.graphlib.model import LOST, Argument, Group, Model, Node, Output, Ref
 from modelviz.graphlib.op import Op
@@ -41,7 +41,7 @@ class _Scope(NamedTuple):
 
 def flatten(graph: Graph, path: str | None) -> Model:
     flattener = _Flattener(path, "first" if _has_channels_first(graph) else None)
-    refs = flattener.add_model(_Scope(graph, "", None, graph.trainable, (), None, {}))
+    refs = flattener.add_model(_Scope(graph, "", None, graph.trainable, (), None, {}), {})
     names: Sequence[str | None] = graph.output_names or [None] * len(refs)
     return Model(
         PurePath(path).stem if path else graph.name,
@@ -73,9 +73,9 @@ class _Flattener:
         self._size_names: set[str] = set()
         self._reported: set[Hashable] = set()
 
-    def add_model(self, scope: _Scope) -> list[Ref]:
+    def add_model(self, scope: _Scope, returned: Mapping[int, Tensor]) -> list[Ref]:
         graph = scope.graph
-        records = recorded.Records(graph)
+        records = recorded.Records(graph, returned)
         for call, blocks in zip(graph.calls, blocks_of(graph.calls)):
             group, name = scope.group, call.entry.name + f"#{call.number + 1}" * bool(call.number)
             for block in blocks:
@@ -86,7 +86,7 @@ class _Flattener:
             if call.entry.kind == "InputLayer":
                 self._add_input(scope, call.entry, id, group)
             elif call.entry.inner:
-                made = self._add_nested(scope, call, call.entry.inner, id, group)
+                made = self._add_nested(scope, call, call.entry.inner, id, group, records)
             else:
                 self._add_layer(scope, call, id, group, records)
             scope.made[call.entry.name, call.number] = made
@@ -150,15 +150,13 @@ class _Flattener:
         return value if value is None or isinstance(value, int | float) else LOST
 
     def _add_input(self, scope: _Scope, entry: Entry, id: str, group: str | None) -> None:
-        config = entry.config
-        shape = config.get("batch_shape") or config.get("batch_input_shape")
-        declared = template(shape, config.get("dtype") or "float32")
+        shape, declared = entry.saved_shape, entry.declared
         if shape is not None and declared.rank is None:
             message = f"an input's shape must list at most {limits.RANK} sizes or None, got {quote(shape)}"
             self._error(scope, "bad-template", message, id)
         if scope.given is None:
             declared = self._with_names(declared, entry.name, len(scope.graph.inputs) > 1)
-            self._add(id, Source(declared._replace(optional=config.get("optional") is True)), (), group)
+            self._add(id, Source(declared._replace(optional=entry.config.get("optional") is True)), (), group)
         else:
             op = InnerInput.made_of({"declared": declared, "strict": scope.graph.kind == "Functional"})
             self._add(
@@ -187,7 +185,7 @@ class _Flattener:
         return shared if isinstance(shared, int) else (scope.identity, entry.name)
 
     def _add_nested(
-        self, scope: _Scope, call: Call, inner: Graph, id: str, group: str | None
+        self, scope: _Scope, call: Call, inner: Graph, id: str, group: str | None, records: recorded.Records
     ) -> str | list[Ref]:
         passed = call.args[0] if call.args else call.kwargs.get("inputs")
         names = [link.layer for link in inner.inputs]
@@ -210,7 +208,8 @@ class _Flattener:
         self._group(inner_id, inner_id.removeprefix(scope.prefix), inner.kind, group)
         trainable = scope.trainable and inner.trainable and call.entry.config.get("trainable") is not False
         identity, given = self._identity(scope, call.entry), dict(zip(names, arguments))
-        outputs = self.add_model(_Scope(inner, f"{inner_id}/", inner_id, trainable, identity, given, {}))
+        inside = _Scope(inner, f"{inner_id}/", inner_id, trainable, identity, given, {})
+        outputs = self.add_model(inside, {} if stepwise else records.of(call))
         if stepwise:
             self._add(id, JoinSteps.made_of({}), [*(whole or [LOST]), *(outputs or [LOST])], group)
         return id if stepwise else outputs

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import quote
-from modelviz.graphlib.importers.keras.saved import Damaged, Link, as_map, decode, leaves, links_in
+from modelviz.graphlib.importers.keras.saved import Damaged, Link, as_map, decode, leaves, links_in, template
+from modelviz.graphlib.tensor import Tensor
 
 SUBCLASSED = (
     "{} is a subclassed model: its call method is Python code, so there is no graph of layers to read",
@@ -29,6 +30,15 @@ class Entry(NamedTuple):
     saved: dict[str, Any]
     inner: Graph | None = None
     """The model that it is, or that it applies to each time step."""
+
+    @property
+    def saved_shape(self) -> object:
+        """For an input layer."""
+        return self.config.get("batch_shape") or self.config.get("batch_input_shape")
+
+    @property
+    def declared(self) -> Tensor:
+        return template(self.saved_shape, self.config.get("dtype") or "float32")
 
 
 class Call(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import ClassVar
 
@@ -58,15 +58,24 @@ def unreadable(call: Call) -> Op:
 
 
 class Records:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, returned: Mapping[int, Tensor]) -> None:
         self.graph = graph
+        self.returned = returned
+        """What the model that calls this one recorded of its outputs."""
+
+    def of(self, call: Call) -> dict[int, Tensor]:
+        return self._outputs.get((call.entry.name, call.number), {})
 
     @cached_property
     def _outputs(self) -> dict[CallId, dict[int, Tensor]]:
         """What each call gave, as the layers that use it recorded."""
         outputs: dict[CallId, dict[int, Tensor]] = {}
         pairs = [pair for call in self.graph.calls for pair in zip(call.links, self._inputs(call))]
-        for link, seen in (*pairs, *((link, Tensor()) for link in self.graph.outputs)):
+        shapes = [call.entry.declared.shape for call in self.graph.calls if call.entry.kind == "InputLayer"]
+        fixed = all(shape and UNKNOWN not in shape[1:] for shape in shapes)  # or else calls may differ
+        returned = self.returned if fixed else {}
+        pairs += [(link, returned.get(index, Tensor())) for index, link in enumerate(self.graph.outputs)]
+        for link, seen in pairs:
             known = outputs.setdefault(self.graph.target(link), {})
             if link.output < limits.OUTPUTS and known.get(link.output, Tensor()).rank is None:
                 known[link.output] = seen
@@ -84,7 +93,7 @@ class Records:
 
     def stand_in(self, call: Call, reason: str) -> Op:
         entry = call.entry
-        known = self._outputs.get((entry.name, call.number)) or {0: Tensor()}
+        known = self.of(call) or {0: Tensor()}
         gave = [known.get(index, Tensor()) for index in range(max(known) + 1)]
         got = self._inputs(call)
         if any(x.rank is None for x in got):  # there is no telling whether the record is stale

@@ -40,6 +40,8 @@ class _Attention(Layer):
 
 @reads(LAYERS, "MultiHeadAttention")
 class MultiHeadAttention(_Attention):
+    call = ("query", "value", "key")
+
     num_heads: Count
     key_dim: Count
     value_dim: Count | None = None
@@ -78,6 +80,8 @@ class MultiHeadAttention(_Attention):
 
 @reads(LAYERS, "GroupedQueryAttention GroupQueryAttention")
 class GroupedQueryAttention(_Attention):
+    call = ("query", "value", "key")
+
     head_dim: Count
     num_query_heads: Count
     num_key_value_heads: Count

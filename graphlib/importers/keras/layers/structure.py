@@ -289,6 +289,8 @@ class InnerInput(Op):
     def infer(self, c: Check, x: Tensor | None = None) -> Tensor:
         declared, dims = self.declared, UNRANKED if x is None else x.dims
         dtype = declared.dtype or (x.dtype if x else None)
+        if x is not None and x.rank is None and declared.rank:
+            return c.output((ANY, *declared.dims[1:]), dtype)
         if x is None or not x.rank or not declared.rank:
             return c.output(dims, dtype)
         if x.rank == declared.rank + 1 and dims[-1].size == 1:
