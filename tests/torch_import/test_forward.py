@@ -102,6 +102,7 @@ return F.grid_sample(x[:, None], F.affine_grid(x[:, :2, :3], [4, 1, 5, 5]))
 return torch.sparse.mm(torch.eye(4).to_sparse(), x[:, 0])
 return torch.vmap(torch.dot)(x[0], x[1])
 return torch.vmap(self.linear)(x)
+return torch.vmap(lambda v: v.to(v.device) + torch.ones(8))(x)
 return checkpoint(self.linear, x, use_reentrant=False) + checkpoint(self.linear, x, use_reentrant=True)
 return Reverse.apply(self.linear(x))
 x = x.requires_grad_();y = self.linear(x).sum();return torch.autograd.grad(y, x, create_graph=True)[0]

@@ -69,6 +69,9 @@ class Functions(TorchFunctionMode):
             return _ANSWERS.get(name)
         tensors = tensors_in((args, kwargs))
         if any(map(is_in_vmap, tensors)):
+            if name in MOVES and name != "type":
+                return args[0].to(moved_dtype(name, args, kwargs))
+            kwargs = {key: item for key, item in kwargs.items() if key != "device"}
             return func(*mapped(args, self._meta), **kwargs)
         if name in ("requires_grad", "hash") or not (
             tensors or name in FACTORIES or name.endswith("_window")
