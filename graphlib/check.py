@@ -165,7 +165,10 @@ class Check:
         verdict = self.run.facts.equate(a, b)
         self._needs.update(verdict.needs)
         for name, number in verdict.pins.items():
-            self.warn("size-condition", f"{name} is declared as any size, but must be {number} here")
+            help = (
+                f"if only {number} is meant, declare the input so; if not, work this size out from the input"
+            )
+            self.warn("size-condition", f"{name} is declared as any size, but must be {number} here", help)
         return verdict.equal
 
     def same(

@@ -75,7 +75,7 @@ def _walk(node: ast.expr, text: str, lookup: Lookup) -> Number:
     match node:
         case ast.Constant(value=int() | float() as number) if not isinstance(number, bool):
             return _bounded(number)
-        case ast.Name(id=name):
+        case ast.Name(id=name) if name != "_" and name.lower() not in ANY_SIZE:
             return lookup(name)
         case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
             value = _walk(operand, text, lookup)

@@ -49,6 +49,8 @@ class Facts:
         self.promised = promised
         self.multiples: dict[str, Multiple] = {}
         self.aliases: dict[str, Size] = {}
+        self._mentions: dict[str, set[str]] = {}
+        """For a name, the aliases whose value may hold it."""
         self._settled: dict[Size, Verdict] = {}
         self._pinned: set[str] = set()
         """The names in expressions that must be one number, which no alias can record."""
@@ -57,6 +59,7 @@ class Facts:
         """The same assumptions, for a branch whose own must not outlive it."""
         other = Facts(self.promised)
         other.multiples, other.aliases, other._pinned = {**self.multiples}, {**self.aliases}, {*self._pinned}
+        other._mentions = {name: {*aliases} for name, aliases in self._mentions.items()}
         return other
 
     def equate(self, a: Size, b: Size) -> Verdict:
@@ -136,13 +139,20 @@ class Facts:
         if solutions:
             name = max(solutions, key=lambda n: (n[0] == "?", sizes.never_negative(solutions[n]), len(n), n))
             value = solutions[name]
-            self.aliases = {old: sizes.substitute(size, {name: value}) for old, size in self.aliases.items()}
-            self.aliases[name] = value
+            self._alias(name, value)
             return Verdict(True, pins={name: value}) if isinstance(value, int) else EQUAL
         side = (gap - constant) // (common if constant < 0 else -common)
         if constant and isinstance(side, Expr) and all(n > 0 for n in side.terms.values()):
             return self._pin(side, abs(constant) // common)
         return EQUAL
+
+    def _alias(self, name: str, value: Size) -> None:
+        stale = self._mentions.pop(name, ())
+        for old in stale:
+            self.aliases[old] = sizes.substitute(self.aliases[old], {name: value})
+        self.aliases[name] = value
+        for other in sizes.names_in(value):
+            self._mentions.setdefault(other, set()).update(stale, (name,))
 
     def _pin(self, size: Expr, number: int) -> Verdict:
         """`size` must be `number`. That is news only the first time that its names are restricted."""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from modelviz.graphlib.diagnostics import Diagnostic, listed
 from modelviz.graphlib.faults import Fault
+from modelviz.graphlib.model import Model
 from modelviz.graphlib.report import ModelOutput, NodeReport
 
 # What the backward pass brings to a value is one of these, or else the id of the node that cut it.
@@ -17,7 +18,10 @@ def _better(a: int | str | None, b: int | str) -> int | str:
 
 
 def find_cuts(
-    nodes: Mapping[str, NodeReport], outputs: Sequence[ModelOutput], failed: Collection[str | None]
+    nodes: Mapping[str, NodeReport],
+    outputs: Sequence[ModelOutput],
+    failed: Collection[str | None],
+    model: Model,
 ) -> Iterator[Fault]:
     """One `no-gradient` for each layer that keeps the gradient from parameters with no other way to it."""
     if not any(_may_cut(entry, nodes) for entry in nodes.values()):
@@ -49,7 +53,7 @@ def find_cuts(
     for id, layers in starved.items():
         node = nodes[id].node
         if id not in failed and "no-gradient" not in node.allow and not node.broken:
-            yield Fault(_warning(nodes[id], list(layers)), node)
+            yield Fault(_warning(nodes[id], list(layers), model), node)
 
 
 def _may_cut(entry: NodeReport, nodes: Mapping[str, NodeReport]) -> bool:
@@ -59,7 +63,7 @@ def _may_cut(entry: NodeReport, nodes: Mapping[str, NodeReport]) -> bool:
     return False
 
 
-def _warning(entry: NodeReport, layers: Sequence[str]) -> Diagnostic:
+def _warning(entry: NodeReport, layers: Sequence[str], model: Model) -> Diagnostic:
     node, result = entry.node, entry.result
     cut = [port for port, output in zip(result.ports, result.outputs) if output.grad_to == ()]
     kept = [port for port, output in zip(result.ports, result.outputs) if output.grad_to != ()]
@@ -67,9 +71,10 @@ def _warning(entry: NodeReport, layers: Sequence[str]) -> Diagnostic:
     message = (
         f"no gradient flows back through {what}, so the parameters of {listed(layers, most=4)} can't train"
     )
-    instead = f"use {node.id}.{kept[0]}, or " if cut and kept else ""
+    owner = f"{node.id}." if model.declared else "its "
+    instead = f"use {owner}{kept[0]}, or " if cut and kept else ""
     help = (
         f"{instead}compute the loss from a value before {node.id} and make that an output; "
-        "if the cut is meant, mark it with stop_grad"
+        f"if the cut is meant, mark it with {model.stop_grad}"
     )
     return Diagnostic("warning", "no-gradient", message, node.id, help, node.location)

@@ -15,7 +15,7 @@ def infer(model: Model) -> Report:
         outputs = engine.propagate()
         ledger = engine.run.ledger
         failed = {fault.node.id for fault in ledger.faults if fault.diagnostic.severity == "error"}
-        for fault in find_cuts(engine.nodes, outputs, failed):
+        for fault in find_cuts(engine.nodes, outputs, failed, model):
             ledger.add(fault)
         faults = ledger.settled()
         if failed:

@@ -12,7 +12,7 @@ ALIASED_VALUES = 2_000_000
 NODES = 1_000_000
 """Nodes in a model once blocks and `repeat` are expanded."""
 
-REREAD_LAYERS = 100_000
+REREAD_LAYERS = 50_000
 """Layers read again because their block is used with other values for its vars."""
 
 EXPRESSION_CHARACTERS = 500

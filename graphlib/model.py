@@ -103,6 +103,8 @@ class Model(NamedTuple):
     """Offered when an option holds a name that no input introduces."""
     declared: bool = True
     """Written with our ops in YAML, JSON or Python, so help may propose our options and layers."""
+    stop_grad: str = "stop_grad"
+    """How its author would mark a cut of the gradient as meant."""
     promised: bool = True
     """A size name stands for every size. False for ONNX and Keras, whose names are unified."""
     parsed: bool = True

@@ -9,7 +9,7 @@ from modelviz.graphlib import sizes
 from modelviz.graphlib.diagnostics import Diagnostic
 from modelviz.graphlib.dtypes import DType
 from modelviz.graphlib.model import Model, Node
-from modelviz.graphlib.sizes import UNKNOWN, Size
+from modelviz.graphlib.sizes import Size
 from modelviz.graphlib.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -109,4 +109,4 @@ class Report(NamedTuple):
 
 def plain(size: Size) -> int | str | None:
     """A size as the outside world sees it: a number, an expression's text, or None."""
-    return size if isinstance(size, int) else None if size is UNKNOWN else size.text
+    return size if isinstance(size, int) else None if sizes.is_unknown(size) else size.text

@@ -11,7 +11,7 @@ from modelviz.graphlib.costs import Costs, costs_of
 from modelviz.graphlib.diagnostics import counted
 from modelviz.graphlib.model import Group
 from modelviz.graphlib.report import NodeReport, Report
-from modelviz.graphlib.sizes import UNKNOWN, Size
+from modelviz.graphlib.sizes import Size, is_unknown
 from modelviz.render.reports.text import COLOURS, printable
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Row(NamedTuple):
         return parameters, memory, _brief(_count(costs.multiply_adds)) if costs.multiply_adds != 0 else ""
 
 
-class _Outline:
+class Outline:
     def __init__(self, report: Report, depth: int | None) -> None:
         self.report, self.depth = report, depth
         self.members: dict[str | None, list[Group | NodeReport]] = {None: []}
@@ -147,7 +147,7 @@ def table(report: Report, depth: int | None = None) -> RenderableType:
     )
     for index, heading in enumerate(HEADINGS):
         layers.add_column(heading, justify="right" if index > 2 else "left", overflow="fold")
-    for row in _Outline(report, depth).rows():
+    for row in Outline(report, depth).rows():
         name = Text.assemble("  " * row.depth, printable(row.name))
         if row.mark:
             name.append(f" ({row.mark})", COLOURS.get(row.mark, COLOURS["note"]))
@@ -163,7 +163,7 @@ def table(report: Report, depth: int | None = None) -> RenderableType:
 
 def markdown(report: Report, depth: int | None = None) -> str:
     lines = [f"| {' | '.join(HEADINGS)} |", "|---|---|---|--:|--:|--:|"]
-    for row in _Outline(report, depth).rows():
+    for row in Outline(report, depth).rows():
         name = "&emsp;" * row.depth + _literal(row.name) + (f" **({row.mark})**" if row.mark else "")
         outputs = "<br>".join(
             f"`{output}`" if "`" not in output and "|" not in output else _literal(output)
@@ -186,7 +186,7 @@ def _literal(text: str) -> str:
 def _count(size: Size) -> str:
     if isinstance(size, int):
         return f"{size:,}"
-    return "unknown" if size is UNKNOWN else re.sub(r"\b\d{4,}\b", lambda n: f"{int(n[0]):,}", size.text)
+    return "unknown" if is_unknown(size) else re.sub(r"\b\d{4,}\b", lambda n: f"{int(n[0]):,}", size.text)
 
 
 def _brief(figure: str) -> str:
@@ -195,7 +195,7 @@ def _brief(figure: str) -> str:
 
 def _memory(size: Size) -> str:
     if not isinstance(size, int):
-        return _count(size) + " bytes" * (size is not UNKNOWN)
+        return _count(size) + " bytes" * (not is_unknown(size))
     units = ("bytes", "KiB", "MiB", "GiB", "TiB")
     power = min(max(size.bit_length() - 1, 0) // 10, len(units) - 1)
     return f"{size} bytes" if power == 0 else f"{Decimal(size) / 1024**power:,.1f} {units[power]}"

@@ -26,65 +26,16 @@ from modelviz.render.reports.text import plain_text
 from modelviz.render.view import Options
 from support import SAMPLES, report_of_text
 
-TOKENS = [
-    *["0", "1", "2", "7", "-1", "1e3", "1e999", ".5", "1_0", "010", "0x1f", "9223372036854775807", "n", "m", "batch", "min", "max", "None", "?", "_", "...", "模", "²", "٣", "é", "if"],
-    *["+", "-", "*", "//", "/", "%", "**", "(", ")", "(", ")", "[", "]", ",", "=", ".", "f32", "'", "\\", "#"],
-    *(" ", "\n", "\0", "\ud800"),
-]
+NUMBERS = "0 1 2 7 -1 1e3 1e999 .5 1_0 010 0x1f 9223372036854775807"
+NAMES = "n m batch min max None ? _ ... 模 ² ٣ é if f32"
+SIGNS = "+ - * // / % ** ( ) ( ) [ ] , = . ' \\ #"
+TOKENS = [*f"{NUMBERS} {NAMES} {SIGNS}".split(), " ", "\n", "\0", "\ud800"]
 VALUES = [
-    *(
-        0,
-        1,
-        2,
-        3,
-        -1,
-        -2,
-        7,
-        100,
-        2**62,
-        0.5,
-        1e300,
-        True,
-        False,
-        None,
-        "",
-        "?",
-        "n",
-        "2*n",
-        "n//2",
-        "n - 5",
-        "x0",
-    ),
-    *(
-        "same",
-        "first",
-        "f16",
-        "bool",
-        "string",
-        "relu",
-        "inf",
-        "f32[n, 8]",
-        "?[...]",
-        "(3, 3)",
-        "a b -> b a",
-        "ij->i",
-    ),
-    *(
-        [],
-        [0],
-        [1, 1],
-        [-1, 2],
-        [0, 1, 2],
-        ["n", -1],
-        [[1, 2]],
-        [[1, 2], [0, 0]],
-        [None],
-        [[]],
-        ["rows"],
-        {},
-        {"a": 1},
-    ),
-    *({"op": "relu"}, [{"op": "relu"}], ["x0", "x0"], "y.1", "y/0"),
+    *(0, 1, 2, 3, -1, -2, 7, 100, 2**62, 0.5, 1e300, True, False, None),
+    *("", "?", "n", "2*n", "n//2", "n - 5", "x0", "y.1", "y/0", "same", "first", "f16", "bool", "string"),
+    *("relu", "inf", "f32[n, 8]", "?[...]", "(3, 3)", "a b -> b a", "ij->i"),
+    *([], [0], [1, 1], [-1, 2], [0, 1, 2], ["n", -1], [[1, 2]], [[1, 2], [0, 0]], [None], [[]], ["rows"]),
+    *({}, {"a": 1}, {"op": "relu"}, [{"op": "relu"}], ["x0", "x0"]),
 ]
 KEYS = "name op inputs expect repeat shares trainable allow param_dtype vars layers outputs blocks opaque framework"
 TEXTS = [
@@ -119,7 +70,8 @@ def expressions(dice):
 
 
 def templates(dice):
-    text = f"{dice.choice(['f32', '', '?', soup(dice, most=2)])}[{', '.join(soup(dice, most=3) for _ in range(dice.randint(0, 3)))}]"
+    sizes = ", ".join(soup(dice, most=3) for _ in range(dice.randint(0, 3)))
+    text = f"{dice.choice(['f32', '', '?', soup(dice, most=2)])}[{sizes}]"
     value = dice.choice(
         [text, text, {"shape": dice.choice(VALUES), "dtype": dice.choice(VALUES)}, dice.choice(VALUES)]
     )

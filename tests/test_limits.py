@@ -42,7 +42,7 @@ HOSTILE = {
             3, "blocks:\n  b0: {layers: [relu]}\n", "  b{this}: {{layers: [{{op: b{last}, repeat: 1000}}]}}\n"
         )
         + "layers: [{op: b3, repeat: 1000}]",
-        "1,000,000,000,000 nodes",
+        "1,000,000,000,001 nodes",
     ),
     "doubling blocks": (
         START

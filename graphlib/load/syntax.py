@@ -7,6 +7,7 @@ import re
 
 import yaml
 
+from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Location, Malformed
 
 _BARE_TEMPLATE = re.compile(r"""(?<!["'\w])[\w?]+\[[^\]]*\]""")
@@ -26,6 +27,8 @@ def explain(error: Exception, data: bytes, file: str) -> Malformed:
     line = lines[mark.line] if mark.line < len(lines) else ""
     here = Location(file, mark.line + 1, mark.column + 1, mark.column + 2)
     problem, context = error.problem or "", error.context or ""
+    if "nesting depth" in problem:  # the parser reads ahead, and so meets its own limit before ours
+        return too_deep(here)
     template = next((m for m in _BARE_TEMPLATE.finditer(line) if m.start() <= mark.column <= m.end()), None)
     if template and "flow" in context:
         at = Location(file, mark.line + 1, template.start() + 1, template.end() + 1)
@@ -55,6 +58,11 @@ def explain(error: Exception, data: bytes, file: str) -> Malformed:
         )
     language = "JSON" if file.lower().endswith(".json") else "YAML"
     return Malformed("syntax", f"this is not valid {language}: {problem}", here, hint)
+
+
+def too_deep(at: Location) -> Malformed:
+    message = f"lists and maps are nested more than {limits.NESTING} deep, which is the limit"
+    return Malformed("limit", message, at)
 
 
 def _unreadable(error: Exception, data: bytes, file: str) -> Malformed:

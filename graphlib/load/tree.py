@@ -14,7 +14,7 @@ import yaml
 
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Diagnostic, Location, Malformed, quote
-from modelviz.graphlib.load.syntax import explain, text_of
+from modelviz.graphlib.load.syntax import explain, text_of, too_deep
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
@@ -132,8 +132,7 @@ class Tree:
                 message = f"inside {{ }} or [ ], a comma ends the value, so YAML reads only {quote(value)}"
                 raise self._refusal(message, event, "write a list as [3, 3], or put the value in quotes")
         elif depth >= limits.NESTING:
-            message = f"lists and maps are nested more than {limits.NESTING} deep, which is the limit"
-            raise self._refusal(message, event, code="limit")
+            raise too_deep(_span(self.file, event.start_mark, event.end_mark))
         else:
             value, end = (self._map if kind is yaml.MappingStartEvent else self._seq)(event, depth + 1)
         if event.anchor:

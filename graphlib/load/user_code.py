@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import linecache
 import os
 import re
 import sys
@@ -25,6 +26,7 @@ def user_code(path: str) -> Iterator[None]:
     loaded, bytecode, search = set(sys.modules), sys.dont_write_bytecode, list(sys.path)
     sys.path[:] = [folder, *search, *roots[1:]]
     sys.dont_write_bytecode = True
+    linecache.checkcache()  # the file may have changed since this process last read it
     try:
         with redirect_stdout(sys.stderr):
             yield

@@ -107,7 +107,8 @@ class Transpose(_Layout):
         if x.rank is None or self.axes is None:
             return c.output(None if x.rank is None else x.dims[::-1], x.dtype)
         if len(self.axes) != x.rank:
-            message = f"axes has {counted(len(self.axes), 'entry', 'entries')}, but {x} has {counted(x.rank, 'axis', 'axes')}"
+            entries = counted(len(self.axes), "entry", "entries")
+            message = f"axes has {entries}, but {x} has {counted(x.rank, 'axis', 'axes')}"
             c.error("option-length", message, "list every axis, the batch included", option="axes", rank_of=x)
             return c.output(None, x.dtype)
         order = c.axes(x, self.axes)

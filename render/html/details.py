@@ -15,8 +15,7 @@ from modelviz.graphlib.sizes import Size
 from modelviz.graphlib.tensor import spell
 from modelviz.render.fold.wording import clipped, parameter_count
 from modelviz.render.html.sheet import Sheet
-from modelviz.render.reports.text import _Sources as Sources
-from modelviz.render.reports.text import printable, tally
+from modelviz.render.reports.text import Sources, printable, tally
 from modelviz.render.view import Box, Frame
 
 Row: TypeAlias = tuple[str, str] | tuple[str, str, int]

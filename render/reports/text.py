@@ -73,7 +73,7 @@ def text_report(outcome: Outcome) -> Styled:
 
 
 def diagnostics_text(report: Report) -> Styled:
-    sources = _Sources()
+    sources = Sources()
     return [piece for diagnostic in report.diagnostics for piece in _diagnostic(diagnostic, sources)]
 
 
@@ -119,7 +119,7 @@ def _title(report: Report) -> str:
     return f"./{title}" if title.lstrip().startswith("::") else title
 
 
-class _Sources:
+class Sources:
     def __init__(self) -> None:
         self._lines: dict[str, list[str]] = {}
 
@@ -144,7 +144,7 @@ def _read(path: Path) -> str:
         return ""
 
 
-def _diagnostic(diagnostic: Diagnostic, sources: _Sources) -> Iterator[tuple[str, str]]:
+def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str, str]]:
     colour, at, origin = COLOURS[diagnostic.severity], diagnostic.location, diagnostic.origin_location
     yield f"{diagnostic.severity}[{diagnostic.code}]", colour
     yield f": {printable(headline(diagnostic))}\n", "bold"

@@ -20,7 +20,7 @@ from modelviz.render import summary
 from modelviz.render.draw import Picture, draw_view
 from modelviz.render.html.inline import inline, png_uri
 from modelviz.render.reports.text import printable
-from modelviz.render.summary import _Outline as Outline
+from modelviz.render.summary import Outline
 
 __all__ = ["setup"]
 

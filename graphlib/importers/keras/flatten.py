@@ -53,6 +53,7 @@ def flatten(graph: Graph, path: str | None) -> Model:
         framework="keras",
         channels=flattener.channels,
         declared=False,
+        stop_grad="keras.ops.stop_gradient",
         promised=False,
     )
 

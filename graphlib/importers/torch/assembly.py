@@ -31,7 +31,7 @@ def assemble(name: str, trace: Trace, formulas: Formulas, templates: Mapping[str
         nodes.append(
             Node(call.id, op, refs[call], call.group, location=call.location, plumbing=call not in shown)
         )
-    return Model(name, nodes, outputs, trace.groups, framework="torch", declared=False)
+    return Model(name, nodes, outputs, trace.groups, framework="torch", declared=False, stop_grad=".detach()")
 
 
 def _ref(value: Value) -> Ref:
