@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar
 
 from modelviz.graphlib import sizes
 from modelviz.graphlib.check import Check
-from modelviz.graphlib.ops.dense import Affine
+from modelviz.graphlib.ops.dense import _Affine
 from modelviz.graphlib.options import (
     Channels,
     Count,
@@ -24,7 +24,7 @@ from modelviz.graphlib.sizes import UNKNOWN, Size
 from modelviz.graphlib.tensor import ANY, Dim, Tensor
 
 
-class _Convolution(Affine):
+class _Convolution(_Affine):
     spatial_axes: ClassVar[int | None] = None
 
     _: KW_ONLY

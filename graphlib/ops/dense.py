@@ -18,7 +18,7 @@ from modelviz.graphlib.rules.weights import check_declared, weigh
 from modelviz.graphlib.tensor import ANY, UNRANKED, Dims, Tensor
 
 
-class Affine(Op):
+class _Affine(Op):
     family = "weights"
     dtype_rule = "weights"
 
@@ -32,7 +32,7 @@ class Affine(Op):
         )
 
 
-class Dense(Affine):
+class Dense(_Affine):
     """A fully connected layer on the last axis.
 
     >>> preview(Dense(10), "f32[batch, 64]")
@@ -56,7 +56,7 @@ class Dense(Affine):
         return c.output((*leading, units), result_dtype(c, x, weights=True))
 
 
-class Bilinear(Affine):
+class Bilinear(_Affine):
     """One learned bilinear form of two inputs for each unit.
 
     >>> preview(Bilinear(5), "f32[batch, 3]", "f32[batch, 4]")
