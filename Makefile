@@ -1,9 +1,9 @@
-# Both targets need only Python 3.11 or later: they make their own environment in $(VENV).
+# The targets need only Python 3.11 or later: they make their own environment in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
 
-.PHONY: demo test install
+.PHONY: demo test docs install
 
 demo: install
 	$(VENV)/bin/modelviz render samples/broken/float-indices.yaml -o build/bigram.svg --exit-zero
@@ -11,6 +11,13 @@ demo: install
 
 test: install
 	$(VENV)/bin/python -m pytest -q -n auto
+
+# Writes the generated pages and pictures. Some of their examples need these extras.
+docs: EXTRAS = test,transformers,onnx
+docs: install
+	$(VENV)/bin/modelviz ops --format markdown > docs/ops.md
+	MODELVIZ_UPDATE=1 $(VENV)/bin/python -m pytest -q tests/gate/test_codes.py tests/gate/test_diff.py::test_the_example_in_the_docs
+	$(VENV)/bin/modelviz embed README.md docs/gallery.md
 
 # Not an editable install: that needs the links in src/modelviz, which some clones lack.
 install: $(VENV)/bin/python

@@ -1,4 +1,4 @@
-"""The gallery shows every sample as it is drawn today. To refresh it, run: modelviz embed docs/gallery.md"""
+"""The gallery shows every sample as it is drawn today. To refresh it and the README's picture, run: make docs"""
 
 from pathlib import Path
 
@@ -19,4 +19,10 @@ def test_every_sample_is_in_the_gallery():
 def test_the_gallery_is_fresh():
     need_module("transformers")
     result = cli("embed", GALLERY, "--check")
+    assert result.exit_code == 0, result.stderr
+
+
+def test_the_picture_in_the_readme_is_fresh():
+    assert Document((ROOT / "README.md").read_text(encoding="utf-8")).markers
+    result = cli("embed", ROOT / "README.md", "--check")
     assert result.exit_code == 0, result.stderr
