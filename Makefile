@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
 
-.PHONY: demo test docs install
+.PHONY: demo test docs bench install
 
 demo: install
 	$(VENV)/bin/modelviz render samples/broken/float-indices.yaml -o build/bigram.svg --exit-zero
@@ -18,6 +18,11 @@ docs: install
 	$(VENV)/bin/modelviz ops --format markdown > docs/ops.md
 	MODELVIZ_UPDATE=1 $(VENV)/bin/python -m pytest -q tests/gate/test_codes.py tests/gate/test_diff.py::test_the_example_in_the_docs
 	$(VENV)/bin/modelviz embed README.md docs/gallery.md
+
+# Needs Linux and the system's Graphviz, which the peers draw with.
+bench: install
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
+	$(VENV)/bin/python benchmarks/run.py
 
 # Not an editable install: that needs the links in src/modelviz, which some clones lack.
 install: $(VENV)/bin/python

@@ -1,0 +1,63 @@
+"""Write the files that the benchmark reads into the current folder."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download
+
+HERE = Path(__file__).parent
+START = "inputs:\n  x: f32[batch, 8]\n"
+
+
+def write(name: str, text: str) -> None:
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text(text)
+
+
+def chain(length: int) -> str:
+    """No layer is like another, so that neither folding nor a cache can help."""
+    return START + "layers:\n" + "".join(f"  - {{op: dense, units: {8 + n}}}\n" for n in range(length))
+
+
+def faulty_cnns() -> None:
+    """One wrong size, in each checker's own spelling."""
+    write("faulty.yaml", Path("samples/cnn.yaml").read_text().replace("1600", "1500"))
+    module = (HERE / "peers/cnn.py").read_text().replace("1600", "1500")
+    write("faulty.py", module)
+    write("for_pyrefly.py", module.replace("image: Tensor", "image: Tensor[[4, 1, 28, 28]]"))
+    write("pyrefly.toml", f"python-interpreter-path = '{sys.executable}'")
+    imports = "from typing import Annotated\nfrom torchshapeflow import Shape\nimport torch\n"
+    annotated = module.replace("image: Tensor", "image: Annotated[torch.Tensor, Shape(4, 1, 28, 28)]")
+    write("for_tsf.py", annotated.replace("import torch\n", imports))
+
+
+def large_models() -> None:
+    for length in 1_000, 10_000, 100_000:
+        write(f"chain-{length}.yaml", chain(length))
+    cnn = Path("samples/cnn.yaml").read_text()
+    for n in range(1_000):
+        write(f"folder/{n}.yaml", cnn.replace("filters: 32", f"filters: {n + 1}"))
+
+
+def hostile_files() -> None:
+    aliases = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
+    write("aliases.yaml", f"a0: &a0 [relu]\n{aliases}{START}layers: *a30")
+    write("brackets.yaml", f"{START}layers: {'[' * 100_000}{']' * 100_000}")
+    write("recursive.yaml", START + "blocks: {a: {layers: [a]}}\nlayers: [a]")
+    blocks = "".join(f"  b{n + 1}: {{layers: [{{op: b{n}, repeat: 1000}}]}}\n" for n in range(4))
+    write("repeats.yaml", f"{START}blocks:\n  b0: {{layers: [relu]}}\n{blocks}layers: [b4]")
+    write("tower.yaml", START + "layers: [{op: dense, units: 9**9**9}]")
+    with open("gigabyte.yaml", "wb") as file:
+        file.truncate(2**30)
+
+
+if __name__ == "__main__":
+    shutil.copytree(HERE.parent / "samples", "samples")
+    shutil.copytree(HERE / "peers", "peers")
+    faulty_cnns()
+    large_models()
+    hostile_files()
+    subprocess.run([sys.executable, "peers/on_keras.py", "cnn.keras"], check=True)
+    shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "minilm.onnx")
