@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import chain, count
 from typing import Any
 
 from modelviz.graphlib import limits, sizes
@@ -100,12 +101,15 @@ class Check:
     def finish(self) -> None:
         """Report the conditions that the rule came to rest on, as one warning."""
         if self._needs:
-            name, (modulus, rest) = next(iter(self._needs.items()))
-            declared = modulus * sizes.symbol("n") + rest
-            help = (
-                f"declare {name} as {declared} to promise that, or add allow: [size-condition] to this layer"
+            order = {name: position for position, name in enumerate(self.run.names)}
+            needs = dict(sorted(self._needs.items(), key=lambda need: order.get(need[0], 0)))
+            fresh = (name for name in chain("nmk", map("n{}".format, count(1))) if name not in self.run.names)
+            declared = listed(
+                f"{name} as {modulus * sizes.symbol(next(fresh)) + rest}"
+                for name, (modulus, rest) in needs.items()
             )
-            message = describe_needs(self._needs)
+            help = f"declare {declared} to promise that, or add allow: [size-condition] to this layer"
+            message = describe_needs(needs)
             self.warn(
                 "size-condition",
                 message,

@@ -28,6 +28,7 @@ class Layer(NamedTuple):
     trainable: bool = True
     allow: frozenset[str] = frozenset()
     param_dtype: str | None = None
+    source_of: Callable[[str], str | None] | None = None
 
 
 class Formal(NamedTuple):

@@ -167,8 +167,22 @@ class _Expansion:
         if shared and place.sharer:
             self._sharing[len(self.nodes)] = shared, place.sharer
         broken = bool(layer.problems) and any(problem.code not in _STOOD_IN_FOR for problem in layer.problems)
+        at, source = layer.location, layer.source_of
         self.nodes.append(
-            Node(id, what, inputs, group, twin, None, layer.location, layer.locate, trainable, allow, broken)
+            Node(
+                id,
+                what,
+                inputs,
+                group,
+                twin,
+                None,
+                at,
+                layer.locate,
+                trainable,
+                allow,
+                broken,
+                source_of=source,
+            )
         )
         return Ref(id)
 

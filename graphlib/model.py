@@ -51,6 +51,8 @@ class Node(NamedTuple):
     """An imported file's own names for the outputs."""
     plumbing: bool = False
     """Bookkeeping in an imported model (views, casts, size arithmetic, weights). Pictures hide it."""
+    source_of: Callable[[str], str | None] | None = None
+    """Names the var that one of its options takes its value from."""
 
 
 class Group(NamedTuple):
@@ -109,3 +111,11 @@ class Model(NamedTuple):
     """A size name stands for every size. False for ONNX and Keras, whose names are unified."""
     parsed: bool = True
     """False when the file gave no graph at all, only `diagnostics`."""
+
+    def name_within(self, id: str, group: str) -> str:
+        """A node's id, less the id of a group around it."""
+        if self.declared:
+            name = id.removeprefix(group and f"{group}/")
+        else:
+            name = id.lstrip("/").removeprefix(group.lstrip("/")).lstrip("/.")
+        return name or id.rpartition("/")[2]

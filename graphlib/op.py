@@ -222,8 +222,8 @@ def fields_of(cls: type[Op]) -> dict[str, Field]:
     fields = {}
     for name, default in _layout(cls)[1].items():
         if name not in LAYER_KEYS:
-            owner = next(base for base in cls.__mro__ if name in base.__dict__.get("__annotations__", ()))
-            holder = type("holder", (), {"__annotations__": {name: owner.__annotations__[name]}})
+            owner = next(base for base in cls.__mro__ if name in _annotations(base))
+            holder = type("holder", (), {"__annotations__": {name: _annotations(owner)[name]}})
             hint = get_type_hints(holder, vars(sys.modules[owner.__module__]), include_extras=True)[name]
             doc = next((text for text in getattr(hint, "__metadata__", ()) if isinstance(text, str)), "")
             fields[name] = Field(name, kind_of(hint), doc, default)
@@ -246,6 +246,11 @@ def ports_of(cls: type[Op]) -> tuple[str, ...]:
     return () if getattr(returned, "__name__", "Tensor") == "Tensor" else tuple(returned._fields)
 
 
+def _annotations(cls: type) -> Mapping[str, object]:
+    """The class's own. From Python 3.14 on they are not in its `__dict__`."""
+    return {} if cls is object else cls.__annotations__
+
+
 @_once_for_each_class
 def _layout(cls: type[_Options]) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The options that can be given by position, and every option's default."""
@@ -254,7 +259,7 @@ def _layout(cls: type[_Options]) -> tuple[tuple[str, ...], dict[str, Any]]:
     for base in reversed(cls.__mro__):
         own: list[str] = []
         by_position = True
-        for name, annotation in base.__dict__.get("__annotations__", {}).items():
+        for name, annotation in _annotations(base).items():
             if name == "_":
                 by_position = False
             elif not str(annotation).startswith("ClassVar") and name != "infer":

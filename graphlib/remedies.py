@@ -42,7 +42,11 @@ class Remedies:
 
     def adopt(self, fault: Fault, fix: Fix) -> Fault:
         """`fault` with `fix` as its help, and the node that `fix` changes as its origin."""
-        diagnostic = fault.diagnostic._replace(help=fix.text)
+        source_of = self.ledger.node(fix.node).source_of
+        source = next(filter(None, map(source_of, fix.options)), None) if source_of else None
+        diagnostic = fault.diagnostic._replace(
+            help=f"{fix.text}; it now comes from {source}" if source else fix.text
+        )
         dim = next((dim for dim in fault.dims if dim.origin == fix.node != fault.node.id), None)
         if dim and dim.origin:
             diagnostic = self.ledger.blame(diagnostic, dim.origin, dim.option, str(dim.size))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 from modelviz.graphlib import limits, sizes
@@ -30,8 +30,14 @@ class Scope:
 
     def place_of(self, value: object) -> Location | None:
         """Where the first var in `value` got its value."""
-        words = (value, *re.findall(r"\w+", value)) if isinstance(value, str) else ()
-        return next((self.places[word] for word in words if word in self.places), None)
+        return next((self.places[word] for word in words_in(value) if word in self.places), None)
+
+    def source_of(self, options: Mapping[str, object], key: str) -> str | None:
+        """In words, the var that the option `key` takes its value from."""
+        name = next((word for word in words_in(options.get(key)) if word in self.values), None)
+        if name is None:
+            return None
+        return f"the var {name}" + (f", on line {self.places[name].line}" if name in self.places else "")
 
     def resolve(self, value: object) -> object:
         """The var that `value` names, or else `value`."""
@@ -69,6 +75,16 @@ class Scope:
 
 
 NO_VARS = Scope({})
+
+
+def words_in(value: object) -> Iterator[str]:
+    """Whatever in `value` could name a var."""
+    if isinstance(value, str):
+        yield value
+        yield from re.findall(r"\w+", value)
+    elif isinstance(value, list):
+        for item in value:
+            yield from words_in(item)
 
 
 def _longer_than(items: list[object], limit: int) -> bool:

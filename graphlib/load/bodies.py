@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from modelviz.graphlib import limits
@@ -115,9 +116,9 @@ class BodyReader:
                 Diagnostic("error", "bad-structure", "a name must be text", location=entry.near("name"))
             )
             name = None
-        layer = Layer(
-            namer.next(what.kind) if name is None else str(name), what, (), at, entry.locate, problems
-        )
+        name = namer.next(what.kind) if name is None else str(name)
+        source_of = partial(scope.source_of, entry) if scope.values else None
+        layer = Layer(name, what, (), at, entry.locate, problems, source_of=source_of)
         return layer if COMMON_KEYS.isdisjoint(entry) else with_layer_keys(layer, entry, scope, entry.near)
 
     def _what(

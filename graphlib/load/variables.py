@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from modelviz.graphlib.diagnostics import BadValue, Location, Malformed, quote
 from modelviz.graphlib.load.tree import Map
-from modelviz.graphlib.scope import Scope
+from modelviz.graphlib.scope import Scope, words_in
 
 
 def open_scope(
@@ -19,7 +18,7 @@ def open_scope(
     places = {**outer.places, **given_at}
     scope = Scope(ChainMap(values, dict(outer.values)), outer.axis_names, places)
     for root in written:
-        path = {} if root in values else {root: _words(written[root])}
+        path = {} if root in values else {root: words_in(written[root])}
         while path:
             name = next(reversed(path))
             needed = next((w for w in path[name] if w in written and w not in values and w != name), None)
@@ -27,7 +26,7 @@ def open_scope(
                 message = f"the var {quote(needed)} is defined in terms of itself, through {quote(name)}"
                 raise Malformed("cycle", message, written.near(name))
             if needed is not None:
-                path[needed] = _words(written[needed])
+                path[needed] = words_in(written[needed])
                 continue
             del path[name]
             places[name] = scope.place_of(written[name]) or written.near(name)
@@ -38,12 +37,3 @@ def open_scope(
                     bad.code or "bad-option", f"{name}: {bad.message}", written.near(name), bad.help
                 ) from None
     return Scope({**outer.values, **values}, outer.axis_names, places)
-
-
-def _words(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-        yield from re.findall(r"\w+", value)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _words(item)

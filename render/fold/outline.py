@@ -83,12 +83,7 @@ class Outline:
 
     def _layer(self, number: int, prefix: str) -> Part:
         id = self.layers.entries[number].node.id
-        name = (
-            id.lstrip("/").removeprefix(prefix.lstrip("/")).lstrip("/.")
-            if not self._model.declared
-            else id.removeprefix(prefix and f"{prefix}/")
-        )
-        return Part(id, name or id.rpartition("/")[2], number, number + 1)
+        return Part(id, self._model.name_within(id, prefix), number, number + 1)
 
     def _block(self, group: Group, start: int, stop: int, level: int) -> Part:
         children = self._parts(start, stop, level + 1, group.id)

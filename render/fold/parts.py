@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 from modelviz.graphlib.op import Family
 
@@ -67,8 +67,8 @@ def shared_stem(names: Sequence[str]) -> str:
     >>> shared_stem(["conv2_block1_add", "conv2_block1_out"]), shared_stem(["conv_1", "concat"])
     ('conv2_block1', '')
     """
-    words = os.path.commonprefix([re.findall(r"[_./ -]*[^_./ -]+", name) for name in names])
-    return "".join(words)
+    columns = zip(*(re.findall(r"[_./ -]*[^_./ -]+", name) for name in names))
+    return "".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
 
 
 def span(first: str, last: str) -> str:

@@ -1,0 +1,43 @@
+from modelviz.render.summary import Outline, totals
+from support import SAMPLES, need_module, report_of, report_of_text
+
+
+def rows(report, depth=None):
+    return {row.name: row for row in Outline(report, depth).rows()}
+
+
+def test_the_totals_of_a_small_model():
+    report = report_of_text("""
+        framework: torch
+        inputs:
+          x: f32[batch, 8]
+        layers: [{op: dense, units: 4}, batch_norm, {op: dense, units: 2, trainable: false}]
+    """)
+    figures = dict(totals(report))
+    assert figures["Trainable parameters"] == str(8 * 4 + 4 + 2 * 4)
+    assert figures["Multiply-adds"] == f"{8 * 4 + 4 * 2}*batch"
+    assert figures["Activation memory"] == f"{4 * (4 + 4 + 2)}*batch bytes"
+    assert rows(report)["dense_1"].figures()[0] == "(10)"
+
+
+def test_a_repeat_counts_every_copy_and_lists_one():
+    listed = rows(report_of(SAMPLES / "gpt2.yaml"))
+    assert listed["decoder × 12"].costs.trainable == 12 * 7_087_872
+    assert listed["up"].costs.trainable == 768 * 3072 + 3072
+    assert "up" not in rows(report_of(SAMPLES / "gpt2.yaml"), depth=1)
+
+
+def test_an_imported_models_identical_blocks_are_listed_once():
+    nn = need_module("torch").nn
+
+    def block(width):
+        return nn.Sequential(nn.Linear(8, width), nn.ReLU(), nn.Linear(width, 8))
+
+    report = report_of(nn.Sequential(block(16), block(16), block(16), block(32)), {"input": "f32[2, 8]"})
+    listed = [(row.depth, row.name, row.costs.trainable) for row in Outline(report, None).rows()]
+    assert listed[1:] == [
+        (0, "0–2 × 3", 3 * 280),
+        *[(1, "0", 144), (1, "1", 0), (1, "2", 136)],
+        (0, "3", 552),
+        *[(1, "0", 288), (1, "1", 0), (1, "2", 264)],
+    ]
