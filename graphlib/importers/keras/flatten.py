@@ -11,8 +11,8 @@ from modelviz.graphlib import limits, sizes
 from modelviz.graphlib.diagnostics import BadValue, Diagnostic, Location, counted, did_you_mean, quote
 from modelviz.graphlib.importers.keras import catalog, recorded
 from modelviz.graphlib.importers.keras.blocks import blocks_of
+from modelviz.graphlib.importers.keras.edges import Constant, EachStep, InnerInput, JoinSteps
 from modelviz.graphlib.importers.keras.graph import Call, CallId, Entry, Graph
-from modelviz.graphlib.importers.keras.layers.structure import Constant, EachStep, InnerInput, JoinSteps
 from modelviz.graphlib.importers.keras.saved import Link, as_map, leaves
 from modelviz.graphlib.inputs import Source
 from modelviz.graphlib.model import LOST, Argument, Group, Model, Node, Output, Ref

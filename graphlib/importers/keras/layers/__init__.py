@@ -5,9 +5,21 @@ from modelviz.graphlib.importers.keras.layers import (
     attention,
     core,
     images,
+    merging,
     preprocessing,
     recurrent,
-    structure,
+    reshaping,
+    wrappers,
 )
 
-__all__ = ["LAYERS", "attention", "core", "images", "preprocessing", "recurrent", "structure"]
+__all__ = [
+    "LAYERS",
+    "attention",
+    "core",
+    "images",
+    "merging",
+    "preprocessing",
+    "recurrent",
+    "reshaping",
+    "wrappers",
+]
