@@ -103,6 +103,14 @@ return torch.sparse.mm(torch.eye(4).to_sparse(), x[:, 0])
 return torch.vmap(torch.dot)(x[0], x[1])
 return torch.vmap(self.linear)(x)
 return torch.vmap(lambda v: v.to(v.device) + torch.ones(8))(x)
+return torch.func.vmap(torch.func.jacrev(self.linear))(x[0])
+return torch.func.jvp(self.linear, (x,), (x,))[1] + self.linear(x)
+return torch.func.hessian(lambda v: self.linear(v).tanh().sum())(x[0, 0])
+return torch.func.grad(lambda v: (v * torch.arange(8, device=v.device)).sum())(x)
+y, pull = torch.func.vjp(self.linear, x);return pull(y)[0]
+x = x[0].requires_grad_();return torch.autograd.grad(self.linear(x), x, torch.ones(3, 6, 8), is_grads_batched=True)[0]
+x = x.requires_grad_();assert x.grad is None;self.linear(x).sum().backward();return x.grad.sign()
+self.linear(x).sum().backward();return x @ self.linear.weight.grad
 return checkpoint(self.linear, x, use_reentrant=False) + checkpoint(self.linear, x, use_reentrant=True)
 return Reverse.apply(self.linear(x))
 x = x.requires_grad_();y = self.linear(x).sum();return torch.autograd.grad(y, x, create_graph=True)[0]
@@ -228,6 +236,7 @@ trace | return x if x > 0 else -x
 trace | return x.item()
 trace | assert x.shape[1] == 7
 trace | return self.liner(x)
+trace | return (x, x).cuda()
 trace | return torch.cat(x, x)
 trace | try:;    pass;finally:;    raise ValueError
 """
@@ -271,6 +280,21 @@ def test_an_idiom_has_no_error_where_the_cpu_cannot_vouch_for_it(tmp_path, case,
     monkeypatch.setattr("modelviz.graphlib.importers.torch.running._CHEAP", 0)
     report = mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"})
     assert report.ok, report
+
+
+@pytest.mark.parametrize(
+    ("case", "why"),
+    [
+        ("assert x.is_cuda", "without a GPU"),
+        ("raise RuntimeError('this kernel needs CUDA')", "without a GPU"),
+        ("raise NotImplementedError('no backward on CPU')", "without a GPU"),
+        ("g = [];y = self.linear(x);y.register_hook(g.append);y.sum().backward();return g[0]", "backward, which is not run"),
+        ("return torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)", "quantized"),
+    ],
+)  # fmt: skip
+def test_what_a_trace_cannot_run_is_unchecked(tmp_path, case, why):
+    report = mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"})
+    assert report.ok and why in str(report)
 
 
 @pytest.mark.parametrize("batch", [4, 400_000], ids=["small", "too large for the CPU"])

@@ -11,7 +11,16 @@ import numpy
 import torch
 from torch.overrides import TorchFunctionMode
 
-from modelviz.graphlib.importers.torch import complaints, lineage, naming, recovery, recurrent, rules, sites
+from modelviz.graphlib.importers.torch import (
+    complaints,
+    lineage,
+    naming,
+    recovery,
+    recurrent,
+    rules,
+    sites,
+    transforms,
+)
 from modelviz.graphlib.importers.torch.guesses import READS, USUALLY_TRUE, adding_up, tagged
 from modelviz.graphlib.importers.torch.invocation import Invocation
 from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Value
@@ -21,10 +30,10 @@ from modelviz.graphlib.importers.torch.running import VIEWS, Outcome, Runner, co
 from modelviz.graphlib.importers.torch.tensors import (
     CPU,
     FACTORIES,
+    META,
     MOVES,
     blank,
     is_in_place,
-    is_in_vmap,
     mapped,
     moved_dtype,
     name_of,
@@ -32,7 +41,7 @@ from modelviz.graphlib.importers.torch.tensors import (
     tensors_in,
 )
 
-_ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "get_device": -1, "grad": None}
+_ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "get_device": -1}
 _IGNORED = names("backward retain_grad register_hook data= grad= requires_grad= assert_async record_stream")
 _QUESTIONS = names(
     "shape size dim ndim ndimension dtype numel nelement len stride is_contiguous is_floating_point is_complex "
@@ -40,6 +49,11 @@ _QUESTIONS = names(
     "base version result_type has_compatible_shallow_copy_type"
 )
 _FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside")
+
+
+def _gradient(x: torch.Tensor, batch: torch.Tensor | None = None) -> torch.Tensor:
+    """A tensor like the gradient of `x`, or like one for each row of `batch`."""
+    return (x if batch is None else x.expand(len(batch), *x.shape)).clone()
 
 
 class Functions(TorchFunctionMode):
@@ -53,29 +67,26 @@ class Functions(TorchFunctionMode):
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
         name, kwargs = name_of(func), kwargs or {}
-        if name == "grad" and func is torch.autograd.grad:
-            return tuple(self._call(torch.clone, "grad", (x,), {}) for x in tensors_in(args[1]))
+        if name == "hash":
+            return func(*args)
+        self.recorder.skipped_backward |= name == "backward"
+        tensors = tensors_in((args, kwargs))
+        if name not in _ANSWERS and name not in _IGNORED and transforms.is_transformed(tensors):
+            return self._unrecorded(func, name, args, kwargs)
+        if func is torch.autograd.grad:
+            batch = tensors_in(kwargs["grad_outputs"])[:1] if kwargs.get("is_grads_batched") else []
+            return tuple(self._call(_gradient, "grad", (x, *batch), {}) for x in tensors_in(args[1]))
+        if name == "grad":
+            return self._call(_gradient, "grad", args, {}) if self.recorder.skipped_backward else None
         if name == "data=" and self.values.of(args[0]).weight is None:
             self.values.bind(args[0], self.values.of(args[1]))
-        if (
-            name == "requires_grad"
-            and not isinstance(args[0], torch.nn.Parameter)
-            and not is_in_vmap(args[0])
-        ):
+        if name == "requires_grad" and not isinstance(args[0], torch.nn.Parameter):
             source = self.values.of(args[0]).source  # no autograd graph is built, so this is an estimate
             is_computed = bool(source and source.inputs and not source.stops_gradient)
             return func(*args) or (is_computed and args[0].is_floating_point())
         if name in _ANSWERS or name in _IGNORED:
             return _ANSWERS.get(name)
-        tensors = tensors_in((args, kwargs))
-        if any(map(is_in_vmap, tensors)):
-            if name in MOVES and name != "type":
-                return args[0].to(moved_dtype(name, args, kwargs))
-            kwargs = {key: item for key, item in kwargs.items() if key != "device"}
-            return func(*mapped(args, self._meta), **kwargs)
-        if name in ("requires_grad", "hash") or not (
-            tensors or name in FACTORIES or name.endswith("_window")
-        ):
+        if name == "requires_grad" or not (tensors or name in FACTORIES or name.endswith("_window")):
             return func(*args, **kwargs)
         self.recorder.count_call()
         if name in _QUESTIONS:
@@ -96,8 +107,18 @@ class Functions(TorchFunctionMode):
             func, name, args = torch.as_tensor, "as_tensor", args[1:2]
         return (self._read if name in READS else self._call)(func, name, args, kwargs)
 
+    def _unrecorded(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        kwargs = {key: item for key, item in kwargs.items() if key != "device"}
+        with transforms.suspended():
+            args, kwargs = mapped((args, kwargs), self._meta)
+        if name in MOVES and name != "type":
+            return args[0].to(moved_dtype(name, args, kwargs))
+        if name in FACTORIES and not tensors_in(args):
+            kwargs["device"] = META
+        return func(*args, **kwargs)
+
     def _meta(self, tensor: torch.Tensor) -> Any:
-        return tensor if is_in_vmap(tensor) else self.values.of(tensor).meta
+        return tensor if transforms.is_wrapped(tensor) else self.values.of(tensor).meta
 
     def _answer(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         answer = func(*mapped(args, self._meta), **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,12 +13,13 @@ from torch._C import DisableTorchFunction
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.rnn import PackedSequence
 
-from modelviz.graphlib.diagnostics import did_you_mean
+from modelviz.graphlib.diagnostics import Location, did_you_mean
 from modelviz.graphlib.importers.torch import complaints, naming, recurrent, sites
 from modelviz.graphlib.importers.torch.record import Axis, Call, Crash, Finding
 from modelviz.graphlib.importers.torch.recorder import Recorder
 from modelviz.graphlib.importers.torch.rules.layers import wrong_rank_for
-from modelviz.graphlib.importers.torch.tensors import blank, is_in_vmap, mapped, tensors_in
+from modelviz.graphlib.importers.torch.tensors import blank, mapped, tensors_in
+from modelviz.graphlib.importers.torch.transforms import is_transformed
 from modelviz.graphlib.model import Group
 
 
@@ -31,7 +33,7 @@ class Modules:
 
     def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
-        if recorder.whole is not None or any(map(is_in_vmap, tensors_in((args, kwargs)))):
+        if recorder.whole is not None or is_transformed(tensors_in((args, kwargs))):
             return self._run(module, *args, **kwargs)
         if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
             self._materialise(module, args, kwargs)
@@ -141,10 +143,16 @@ class Modules:
         is_doubtful = (
             recorder.has_faults or recorder.guesses.made_up_numbers or any(v.in_doubt for v in latest)
         )
-        if sites.is_our_bug(error) and not _is_pytorchs(error):
+        if "QuantizedMeta" in str(error):
+            node.unchecked = "quantized tensors can't be traced"
+        elif sites.is_our_bug(error) and not _is_pytorchs(error):
             node.unchecked = f"modelviz failed on it with {text}"
         elif re.search(r"\b[Mm]eta\b|INTERNAL ASSERT", str(error)):
             node.unchecked = f"it can't run without data: {text}"
+        elif _wants_a_gpu(error, at):
+            node.unchecked = f"it can't run without a GPU: {text}"
+        elif recorder.skipped_backward and not is_typo:
+            node.unchecked = f"after backward, which is not run, it stopped with {text}"
         elif is_doubtful and not is_typo:
             node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
         else:
@@ -171,6 +179,15 @@ def _is_pytorchs(error: BaseException) -> bool:
         "invalid combination",
     )
     return any(word in str(error) for word in words)
+
+
+def _wants_a_gpu(error: BaseException, at: Location | None) -> bool:
+    if isinstance(error, AssertionError) and at and at.line:
+        line = linecache.getline(at.file, at.line)
+        if re.search(r"""is_cuda|is_available|== ["']cuda""", line):
+            return True
+    words = r"\bCPU\b|CUDA|GPU" if isinstance(error, NotImplementedError) else r"CUDA|NVIDIA|\bGPU"
+    return not isinstance(error, AttributeError | NameError) and bool(re.search(words, str(error)))
 
 
 def _help(error: BaseException) -> str | None:

@@ -41,9 +41,9 @@ VIEWS = names(
     "chunk unbind tensor_split contiguous detach data as_strided"
 )
 SHAPE_ONLY = names("zeros_like ones_like full_like new_zeros new_ones new_full new_tensor")
-_RANDOM = (RANDOM_FACTORIES | RANDOM_FILLS) | names(
+_NEVER_KNOWN = (RANDOM_FACTORIES | RANDOM_FILLS) | names(
     "rand_like randn_like randint_like empty_like new_empty new bernoulli multinomial poisson dropout "
-    "gumbel_softmax"
+    "gumbel_softmax grad"
 )
 _SIZED_BY_OPTIONS = re.compile(
     "new|repeat|tile|interpolate|upsample|adaptive|pad|fold|one_hot|fft|resize|grid"
@@ -85,7 +85,7 @@ class Runner:
 def constant_result(call: Invocation, result: Any) -> Any:
     """The real result, if it is small and follows from constants alone."""
     tensors = tensors_in(result)
-    if call.name in _RANDOM or any(x.numel() > SMALL for x in tensors):
+    if call.name in _NEVER_KNOWN or any(x.numel() > SMALL for x in tensors):
         return None
     needed = call.values[call.name in SHAPE_ONLY :]
     if any(value.known is None for value in needed):

@@ -51,10 +51,6 @@ _OPERATORS = names("add sub mul div truediv floordiv mod pow matmul and or xor l
 _CONVERSIONS = names("bool int float complex index")
 
 
-def is_in_vmap(x: torch.Tensor) -> bool:
-    return torch._C._functorch.is_functorch_wrapped_tensor(x)
-
-
 def is_in_place(name: str) -> bool:
     return name == "setitem" or (name.endswith("_") and not name.endswith("__"))
 
