@@ -187,6 +187,11 @@ def test_the_long_tail_keeps_names_and_reports_faults():
     assert found(check("g (float[batch, 3, 4] x) => (y) { y = Det(x) }")) == [("error", "size-mismatch", "y")]
 
 
+def test_a_remainder_by_a_fraction_is_one_dtype_error():
+    report = check("g () => (y) <int64 a = {7}, float b = {0.5}> { y = Mod(a, b) }")
+    assert found(report) == [("error", "dtype-mismatch", "y")]
+
+
 def test_nodes_may_come_in_any_order():
     assert outputs(check("g (float[2] x) => (y) { y = Relu(a)\na = Concat<axis = 0>(x, x) }")) == ["f32[4]"]
 

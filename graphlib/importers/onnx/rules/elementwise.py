@@ -136,7 +136,8 @@ def can_follow(n: Call, dims: Dims) -> bool:
 
 def _remainder(n: Call) -> Callable[[Element, Element], Element]:
     def floored(a: Element, b: Element) -> Element:
-        return known.floor(a) // known.floor(b) if b != 0 else UNKNOWN
+        divisor = known.floor(b)
+        return known.floor(a) // divisor if divisor != 0 else UNKNOWN
 
     quotient = known.divide_integers if n.get("fmod", 0) else floored
     return lambda a, b: known.subtract(a, known.multiply(b, quotient(a, b)))
