@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from modelviz.graphlib.engine import Engine
 from modelviz.graphlib.faults import Fault, Fix, reaching
+from modelviz.graphlib.free_weights import free_names
 from modelviz.graphlib.model import Model, Node, Ref
 from modelviz.graphlib.remedies import Remedies
 
@@ -62,7 +63,13 @@ def _errors(faults: Iterable[Fault]) -> set[_Error]:
 def _errors_with(original: Engine, fix: Fix) -> set[_Error]:
     engine = Engine(_changed(original, fix))
     engine.propagate()
-    return _errors(engine.run.ledger.faults)
+    # It is no cure to make a layer's weights depend on a length.
+    freed = {
+        (id, "free-weights")
+        for id, entry in original.nodes.items()
+        if isinstance(entry.result.parameters, int) and free_names(engine.nodes[id])
+    }
+    return _errors(engine.run.ledger.faults) | freed
 
 
 def _changed(engine: Engine, fix: Fix) -> Model:
@@ -76,6 +83,8 @@ def _changed(engine: Engine, fix: Fix) -> Model:
             target.op.family != "input" and node.op.kind == target.op.kind and ledger.written(node) == line
         ):
             node = node._replace(op=node.op.made_of({**vars(node.op), **fix.options}))
+            if fix.rewire:
+                node = node._replace(inputs=fix.rewire(node.inputs))
             if fix.insert:
                 slot, op = fix.insert
                 nodes.append(Node(f"{node.id}\0fix", op, node.inputs[slot : slot + 1]))

@@ -19,9 +19,9 @@ FILE_ERRORS = (
 
 WARNINGS = (
     *("no-gradient", "silent-broadcast", "size-condition", "squeeze-all"),
-    *("declared-shape", "not-contiguous"),
+    *("declared-shape", "not-contiguous", "swapped-state"),
 )
 
-NOTES = ("data-dependent", "internal")
+NOTES = ("data-dependent", "free-weights", "internal")
 
 CODES = (*MODEL_ERRORS, *FILE_ERRORS, *WARNINGS, *NOTES)

@@ -156,6 +156,8 @@ def _arguments(c: Check) -> Sequence[Tensor | None]:
     wanted = counted(least if missing else len(names), "input") + (f" ({', '.join(names)})" if names else "")
     example = ", ".join(names[:least] if least <= len(names) else "ab")
     help = f"say which layers feed it, as in inputs: [{example}]" if least else None
+    if not missing and len(names) > max(least, 1):
+        help = f"give them by name, as in inputs: {{{names[0]}: a, {names[-1]}: b}}"
     given = sum(x is not None for x in inputs)
     c.error("input-count", f"{kind} takes {amount}{wanted}, got {given}", help, option="inputs")
     c.node = c.node._replace(broken=True)
@@ -165,6 +167,7 @@ def _arguments(c: Check) -> Sequence[Tensor | None]:
 
 def _in_doubt(node: Node, inputs: Sequence[Tensor | None], output: Tensor) -> Tensor:
     """What can still be said of an output when an option was dropped or guessed."""
+    output = output._replace(grad_to=None)
     ranks = [x.rank for x in inputs if x is not None]
     if output.rank not in ranks and (not ranks or node.op.family in ("shape", "index", "reduction", "pool")):
         return output._replace(dims=UNRANKED)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from modelviz.graphlib.diagnostics import Diagnostic, Location, listed
-from modelviz.graphlib.model import Model, Node
+from modelviz.graphlib.model import Argument, Model, Node
 from modelviz.graphlib.op import Op
 from modelviz.graphlib.sizes import UNKNOWN
 from modelviz.graphlib.tensor import Dim, Tensor
+
+Arguments: TypeAlias = tuple[Argument, ...]
 
 CLASHES = ("size-mismatch", "broadcast")
 
@@ -23,6 +25,7 @@ class Fix(NamedTuple):
     options: Mapping[str, object] = {}
     insert: tuple[int, Op] | None = None
     """A layer to put before one of `node`'s inputs."""
+    rewire: Callable[[Arguments], Arguments] | None = None
 
 
 class Fault(NamedTuple):

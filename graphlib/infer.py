@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.engine import Engine
+from modelviz.graphlib.free_weights import notes_on
 from modelviz.graphlib.gradients import find_cuts
 from modelviz.graphlib.memory import collector_paused
 from modelviz.graphlib.model import Model
@@ -23,6 +24,8 @@ def infer(model: Model) -> Report:
 
             faults = advise(engine, faults)
         diagnostics = [*model.diagnostics, *(fault.diagnostic for fault in faults)]
+        if model.declared and not failed:
+            diagnostics += notes_on(engine.nodes)
         if len(diagnostics) > 1:
             order = {id: position for position, id in enumerate(engine.nodes)}
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))

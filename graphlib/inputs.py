@@ -91,7 +91,10 @@ def size_names(model: Model) -> dict[str, Size]:
         (op.declared or op.template, op.template) for node in model.nodes if isinstance(op := node.op, Source)
     ]
     current = {
-        name: sizes.symbol(name) for _, new in pairs for dim in new.dims for name in sizes.names_in(dim.size)
+        name: sizes.symbol(name)
+        for _, new in pairs
+        for dim in new.dims
+        for name in sorted(sizes.names_in(dim.size))
     }
     return {**current, **_bind(pairs)}
 

@@ -9,12 +9,26 @@ from modelviz.graphlib import limits
 from modelviz.graphlib.codes import WARNINGS
 from modelviz.graphlib.declaration import Layer
 from modelviz.graphlib.diagnostics import BadValue, Diagnostic, Location, closest, did_you_mean, listed, quote
-from modelviz.graphlib.op import LAYER_KEYS, REQUIRED, Op, fields_of, is_ignored, our_spelling
+from modelviz.graphlib.op import LAYER_KEYS, REQUIRED, Op, fields_of, is_ignored, our_spelling, signature_of
 from modelviz.graphlib.options import DEFAULT, NO_STAND_IN, DTypeName, Patterns, as_list, kind_of
 from modelviz.graphlib.scope import Scope
 from modelviz.graphlib.unknown import Unknown
+from modelviz.graphlib.values import OPS
 
 Locate = Callable[[str], Location | None]
+
+
+_DONE_OTHERWISE = {
+    "num_layers": "stack layers with repeat",
+    "bidirectional": "wrap the layer, as in {op: bidirectional, layer: {op: lstm, units: 64}}",
+    **dict.fromkeys(
+        ("return_sequences", "return_state"),
+        "leave it out, and refer to NAME.sequence, or NAME.hidden for the last step",
+    ),
+    "batch_first": "leave it out: the batch always comes first",
+    **dict.fromkeys(("inplace", "padding_idx", "device"), "leave it out: it changes no shape"),
+}
+"""Help for other libraries' options that have no twin here."""
 
 
 def bad_option(key: str, bad: BadValue, at: Location | None, code: str = "bad-option") -> Diagnostic:
@@ -32,6 +46,15 @@ def unknown_option(owner: str, key: str, choices: list[str], at: Location | None
     )
 
 
+def _instead(cls: type[Op], key: str) -> str | None:
+    inputs = signature_of(cls).names
+    if key in inputs[1:]:
+        return f"{key} is an input: write inputs: {{{inputs[0]}: a, {key}: b}}"
+    if key == "axis" and f"{cls.kind}_along_axis" in OPS:
+        return f"for one axis, use {cls.kind}_along_axis"
+    return _DONE_OTHERWISE.get(key)
+
+
 def read_op(
     cls: type[Op], given: Mapping[str, Any], scope: Scope, locate: Locate
 ) -> tuple[Op, list[Diagnostic]]:
@@ -45,9 +68,8 @@ def read_op(
         if name is None:
             if is_ignored(key):
                 continue
-            problems.append(
-                unknown_option(cls.kind, key, [n for n in fields if n != "param_dtype"], locate(key))
-            )
+            problem = unknown_option(cls.kind, key, [n for n in fields if n != "param_dtype"], locate(key))
+            problems.append(problem._replace(help=_instead(cls, key) or problem.help))
             name = closest(key, (name for name in fields if name not in given))
             if name is None:
                 continue

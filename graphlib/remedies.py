@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from modelviz.graphlib import dtypes
+from modelviz.graphlib import dtypes, rewiring
 from modelviz.graphlib.engine import Engine
 from modelviz.graphlib.faults import CLASHES, Fault, Fix
 from modelviz.graphlib.inputs import Source
@@ -12,7 +12,6 @@ from modelviz.graphlib.model import Node
 from modelviz.graphlib.op import spell_option
 from modelviz.graphlib.sizes import UNKNOWN, Size
 from modelviz.graphlib.tensor import Dim, Dims, Tensor
-from modelviz.graphlib.values import OPS
 
 _MOST_CHANNELS_IN_AN_IMAGE = 4
 
@@ -25,6 +24,8 @@ class Remedies:
         self.sources = {node.id: node.op for node in engine.model.nodes if isinstance(node.op, Source)}
 
     def propose(self, fault: Fault) -> Iterator[Fix]:
+        if self.declared:
+            yield from rewiring.propose(self.engine, fault)
         if fault.dtype_of:
             yield from fault.fixes
             yield from self._other_dtype(fault, fault.dtype_of)
@@ -75,14 +76,6 @@ class Remedies:
         changes = " and ".join(f"{key}: {spell_option(value)}" for key, value in options.items())
         return Fix(f"{why}set {changes} on {node.id}", node.id, options)
 
-    def _insert(self, fault: Fault, x: Tensor, kind: str, **options: object) -> Iterator[Fix]:
-        edges = self.engine.nodes[fault.node.id].edges
-        for edge in (edge for edge in edges if fault.inputs[edge.slot] is x):
-            source = self.engine.nodes[edge.source].output_name(edge.output)
-            layer = spell_option({"op": kind, **options})
-            text = f"put {layer} between {source} and {fault.node.id}"
-            yield Fix(text, fault.node.id, insert=(edge.slot, OPS[kind].made_of(options)))
-
     def _other_dtype(self, fault: Fault, x: Tensor) -> Iterator[Fix]:
         origin = x.dtype_origin
         for dtype in fault.wanted:
@@ -96,7 +89,7 @@ class Remedies:
                     ):
                         yield self._set(node, **{option: dtype})
             if self.declared:
-                yield from self._insert(fault, x, "as_type", dtype=dtype)
+                yield from rewiring.insert(self.engine, fault, x, "as_type", dtype=dtype)
 
     def _other_channel_order(self, fault: Fault) -> Iterator[Fix]:
         """An image whose few channels stand at the wrong end."""
@@ -125,7 +118,7 @@ class Remedies:
                     if x.dims[axis].size == other.size:
                         order = list(range(len(x.dims)))
                         order[at], order[axis] = axis, at
-                        yield from self._insert(fault, x, "transpose", axes=tuple(order))
+                        yield from rewiring.insert(self.engine, fault, x, "transpose", axes=tuple(order))
 
     def _other_size(self, fault: Fault) -> Iterator[Fix]:
         """Change whichever of two unequal sizes was set last."""
@@ -200,7 +193,7 @@ class Remedies:
         """A layer that needs [batch, features] gets an image."""
         x = fault.inputs[0] if fault.inputs else None
         if x is not None and len(x.dims) > 2 and fault.node.op.kind == "dense":
-            yield from self._insert(fault, x, "flatten")
+            yield from rewiring.insert(self.engine, fault, x, "flatten")
 
 
 def _is_few(size: Size) -> bool:

@@ -52,3 +52,68 @@ def test_a_module_is_told_to_detach():
 
     (found,) = report_of(nn.Sequential(Best(4, 4)), {"input": "f32[2, 4]"}).diagnostics
     assert (found.code, found.help.rpartition(" ")[2]) == ("no-gradient", ".detach()")
+
+
+SEQUENCE = 'x: "f32[batch, seq, 64]"'
+IMAGE = 'x: "f32[batch, 16, 8, 8]"'
+
+
+def torch_model(inputs, *layers):
+    return report_of_text(f"framework: torch\ninputs: {{{inputs}}}\nlayers: [{', '.join(layers)}]")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "layers", "help"),
+    [
+        (
+            IMAGE,
+            "{name: c, op: conv, filters: 12}, {name: y, op: concatenate, inputs: [x, c]}",
+            "set axis: 1 on y",
+        ),
+        (
+            IMAGE,
+            "{name: c, op: conv, filters: 12}, {op: concatenate, inputs: [x, c], axis: 2}",
+            "set filters: 16 on c",
+        ),
+        (
+            IMAGE,
+            "global_avg_pool, {name: gate, op: sigmoid}, {op: multiply, inputs: [x, gate]}",
+            "put {op: reshape, shape: [batch, 16, 1, 1]} between gate and",
+        ),
+        (SEQUENCE, "{op: attention, heads: 4, inputs: [x, x, x]}", "drop the third"),
+        (
+            f'{SEQUENCE}, m: "bool[batch, seq]"',
+            "{op: attention, heads: 4}",
+            "the second input is the context",
+        ),
+        (SEQUENCE, "{op: attention, heads: 4, mask: x}", "mask is an input"),
+        (
+            SEQUENCE,
+            "{name: p, op: param, shape: [512, 64]}, {op: add, inputs: [x, p]}",
+            "put {op: slice_along_axis, start_index: 0, len: seq, axis: 0} between p and",
+        ),
+        (SEQUENCE, '{op: gru, units: 8}, {op: dense, units: 2, expect: "f32[batch, 2]"}', "gru_0.hidden"),
+        (SEQUENCE, "{op: lstm, units: 8, num_layers: 2}", "stack layers with repeat"),
+    ],
+)
+def test_help_for_what_newcomers_write(inputs, layers, help):
+    (found,) = torch_model(inputs, layers).diagnostics
+    assert help in found.help
+
+
+def test_help_never_makes_weights_depend_on_a_length():
+    dense = '{op: dense, units: 2, expect: "f32[batch, 2]"}'
+    assert "put {op: flatten}" in torch_model(IMAGE, dense).diagnostics[0].help
+    assert "put {op: flatten}" not in torch_model(SEQUENCE, dense).diagnostics[0].help
+
+
+def test_a_wrong_number_of_inputs_cuts_no_gradient():
+    attend = "{op: attention, heads: 4, inputs: [x, x, dense_0, dense_0], repeat: 3}"
+    assert findings(torch_model(SEQUENCE, "{op: dense, units: 64}", attend)) == [
+        ("input-count", "attention_0/0")
+    ]
+
+
+def test_free_weights_are_noted_once_unless_an_option_uses_the_name():
+    assert findings(torch_model(SEQUENCE, "batch_norm", "batch_norm")) == [("free-weights", "batch_norm_0")]
+    assert findings(torch_model('x: "f32[batch, d]"', "layer_norm", "{op: dense, units: 4*d}")) == []

@@ -68,7 +68,13 @@ class _Convolution(_Affine):
 
     def _summary(self, kernel_size: PerAxis, width: str) -> str:
         stride = self.strides != 1 and f"stride {_by(self.strides)}"
-        return self._notes(width, f"kernel {_by(kernel_size)}", stride)
+        dilation = (
+            set(_by(self.kernel_dilation).split("×")) != {"1"} and f"dilation {_by(self.kernel_dilation)}"
+        )
+        groups = getattr(self, "feature_group_size", 1)
+        causal = self.padding == "causal" and "causal"
+        kernel = f"kernel {_by(kernel_size)}"
+        return self._notes(width, kernel, stride, dilation, groups != 1 and f"{groups} groups", causal)
 
 
 class Conv(_Convolution):
@@ -161,7 +167,7 @@ class ConvTranspose(_Convolution):
 
 
 class _Depthwise(_Convolution):
-    channel_multiplier: Annotated[Count, "Output channels for each input channel."]
+    channel_multiplier: Annotated[Count, "Output channels for each input channel."] = 1
     kernel_size: Annotated[PerAxis, "The window's size."] = 1
     _: KW_ONLY
     input_dilation: Annotated[PerAxis, "The spacing put between the input's elements."] = 1

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from modelviz.graphlib import sizes
 from modelviz.graphlib.check import LOST, Check
+from modelviz.graphlib.model import Ref
 from modelviz.graphlib.op import Op
 from modelviz.graphlib.options import (
     ActivationName,
@@ -53,6 +54,12 @@ class _Recurrent(Op):
         self, c: Check, state: Dims, steps: Dims, mask: Tensor | None, **given: Tensor | None
     ) -> None:
         """Check the first states against the shape `state`, and the mask against [batch, time]."""
+        if [argument.output for argument in c.node.inputs[1:3] if isinstance(argument, Ref)] == [
+            "hidden",
+            "cell",
+        ]:
+            help = "the order is x, cell, hidden; swap the two, or give the inputs by name"
+            c.warn("swapped-state", "cell gets a hidden state, and hidden gets a cell", help, option="inputs")
         for name, x in {**given, "mask": mask}.items():
             wanted = steps if name == "mask" else state
             if x is not None and c.rank(x, len(wanted), len(wanted), spell(wanted), name):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from modelviz.graphlib.diagnostics import Diagnostic, counted
-from modelviz.graphlib.op import Family
+from modelviz.graphlib.op import Family, signature_of
 from modelviz.render.fold import wording
 from modelviz.render.fold.layers import Feed
 from modelviz.render.fold.links import with_faults_traced, with_forks
@@ -96,12 +96,23 @@ class Views:
             boxes.append(self._box(parts, frame, members[index], given, arriving[index]))
         links: dict[tuple[str, str, str], Link] = {}
         for (feed, target), real in crossing.items():
-            ends = boxes[unit_of[feed[0]]].id, boxes[target].id, labels.get(feed, "")
+            source = boxes[unit_of[feed[0]]]
+            role = self._role(real, members[target][0]) if boxes[target].shape == "layer" else ""
+            ends = source.id, boxes[target].id, labels.get(feed, "" if role in source.title else role)
             if ends not in links or not links[ends].gradient:
                 links[ends] = Link(*ends, self._template(real), feed not in self._cut)
         blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._blame]
         view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links.values()))
         return with_forks(with_faults_traced(view, blame))
+
+    def _role(self, feed: Feed, number: int) -> str:
+        """What a declared attention layer takes `feed` as, if not as its query."""
+        node, edges, _ = self.layers.entries[number]
+        if node.op.kind != "attention" or not self.layers.report.model.declared:
+            return ""
+        slots = [e.slot for e in edges if (self.layers.numbers[e.source], e.output) == feed]
+        names = signature_of(type(node.op)).names
+        return names[slots[0]] if slots and 0 < slots[0] < len(names) else ""
 
     def _without_gradient(self) -> Iterator[Feed]:
         """The outputs through which no gradient gets back to a parameter that comes before them."""
@@ -226,6 +237,8 @@ class Views:
             detail = f"the last gives {clipped(last)}"
         lines = [part.id, part.kind, counted(part.period, "layer"), detail]
         tooltip = "\n".join(clipped(line, 300) for line in lines if line)
+        if self.layers.report.model.declared and part.kind not in part.name:
+            detail = " · ".join(filter(None, (clipped(part.kind), detail)))
         return Frame(part.id, parent, _title(part.name, part), detail, part.copies, tooltip)
 
     def _last_copy(self, part: Part, feed: Feed) -> Feed:

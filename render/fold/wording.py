@@ -40,7 +40,10 @@ def operation(entry: NodeReport, name: str = "") -> str:
     """The op and its options. A `name` such as `relu_0` has already said which op it is."""
     op = entry.node.op
     said = _letters(re.sub(r"_\d+$", "", name)) == _letters(op.kind.rpartition(".")[2]) and op.kind != "input"
-    options = op.describe()
+    numbers = [
+        f"{argument:g}" for argument in entry.node.inputs if op.glyph and isinstance(argument, int | float)
+    ]
+    options = op.describe() or (f"with {listed(numbers)}" if numbers else "")
     if said and (not options or re.match(r"[^,]*[a-z]{3}", options)):  # "12 heads" stands alone, "64" doesn't
         return "" if options == op.kind else clipped(options)
     return clipped(op.kind if options == op.kind else f"{op.kind} {options}".strip())

@@ -139,7 +139,10 @@ def test_a_fault_in_one_copy_of_a_repeat_is_shown_even_at_depth_0():
 
 def test_a_repeat_that_changes_the_shape_says_what_the_last_copy_gives():
     layers = [{"name": "body", "op": "shrink", "repeat": 3}]
-    assert view_of(layers, SHRINK, "f32[1, 8, 8, 4]").frames[0].detail == "the last gives f32[1, 2, 2, 4]"
+    assert (
+        view_of(layers, SHRINK, "f32[1, 8, 8, 4]").frames[0].detail
+        == "shrink · the last gives f32[1, 2, 2, 4]"
+    )
     assert view_of(layers, SHRINK, "f32[1, 8, 8, 4]", depth=0).boxes[1].templates == ("f32[1, 2, 2, 4]",)
 
 

@@ -240,3 +240,20 @@ def test_a_notebook_shows_models_reports_and_diagrams():
     nbclient.NotebookClient(notebook, timeout=120, kernel_name="python3").execute()
     for cell in notebook.cells:
         assert "f32[4, 8, 65]" in texts(cell.outputs[0].data["image/svg+xml"])
+
+
+def test_a_picture_says_what_tells_layers_and_inputs_apart(tmp_path):
+    (model := tmp_path / "m.yaml").write_text("""
+        inputs: {x: "f32[2, 9, 8]", memory: "f32[2, 5, 8]"}
+        blocks:
+          mixer:
+            layers:
+              - {op: conv, filters: 8, kernel_size: 2, dilation: 4, groups: 2, padding: causal}
+              - {op: multiply, inputs: [conv_0, 0.5]}
+        layers:
+          - {name: first, op: mixer, inputs: x}
+          - {op: attention, heads: 2, inputs: [first, memory]}
+    """)
+    drawn = cli("render", model, "-o", "-").stdout
+    for words in "dilation 4", "2 groups", "causal", "with 0.5", "context", "mixer":
+        assert words in drawn
