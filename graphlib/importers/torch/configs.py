@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 from transformers.models.auto.modeling_auto import MODEL_MAPPING
 
 from modelviz.graphlib.diagnostics import (
+    BadValue,
     Location,
     Malformed,
     ModelvizError,
@@ -26,7 +28,7 @@ from modelviz.graphlib.diagnostics import (
 from modelviz.graphlib.importers.torch import complaints
 from modelviz.graphlib.importers.torch.loading import model_of
 from modelviz.graphlib.importers.torch.replay import Replay
-from modelviz.graphlib.importers.torch.tensors import dtype_name
+from modelviz.graphlib.importers.torch.tensors import dtype_name, leaves
 from modelviz.graphlib.importers.torch.weightless import replaced, weightless
 from modelviz.graphlib.load.request import Request
 from modelviz.graphlib.load.user_code import literal
@@ -37,7 +39,8 @@ from modelviz.graphlib.tensor import Tensor
 _NOT_THE_MODELS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
 """Keys that choose code, which may be on the Hub. No shape depends on them."""
 
-_MOST_LAYERS = 4096
+_MOST = {r"(?!max_).*(layers?|depths?|blocks)": 4096, "num_labels": 1_000_000}
+"""By key, the limits on what transformers makes one at a time."""
 
 
 def model_of_config(written: Mapping[str, Any], path: str, request: Request) -> Model:
@@ -98,14 +101,8 @@ def _build(written: Mapping[str, Any], path: str, settings: Mapping[str, object]
     config_class = CONFIG_MAPPING[kind]
     try:
         keys = {**_without_code(written), **_settings(config_class, written, settings, path)}
+        _require_within_limits(keys, path)
         config = config_class.from_dict(keys)
-        if (
-            isinstance(count := keys.get("num_hidden_layers", keys.get("n_layer")), int)
-            and count > _MOST_LAYERS
-        ):
-            raise Malformed(
-                "limit", f"{count:,} layers are past the limit of {_MOST_LAYERS:,}", Location(path)
-            )
         model_class = _class_for(config, path)
         with weightless(), replaced(transformers.PreTrainedModel, "initialize_weights", lambda _: None):
             return model_class._from_config(config).eval()
@@ -116,6 +113,16 @@ def _build(written: Mapping[str, Any], path: str, settings: Mapping[str, object]
     except Exception as error:
         message = f"transformers can't build this config: {type(error).__name__}: {complaints.gist(error)}"
         raise Malformed("bad-file", message, Location(path)) from None
+
+
+def _require_within_limits(keys: Mapping[str, Any], path: str) -> None:
+    for key, value in keys.items():
+        if isinstance(value, dict):
+            _require_within_limits(value, path)
+        elif most := next((most for pattern, most in _MOST.items() if re.fullmatch(pattern, key)), None):
+            for count in leaves(value):
+                if isinstance(count, int) and count > most:
+                    raise Malformed("limit", f"{key} has {count:,}; the limit is {most:,}", Location(path))
 
 
 def _without_code(written: Mapping[str, Any]) -> dict[str, Any]:
@@ -162,8 +169,12 @@ def _default_inputs(module: Any, takes: Mapping[str, Any]) -> dict[str, Tensor]:
         names = ["input_ids", "pixel_values"]
     if config.is_encoder_decoder and "decoder_input_ids" in takes:
         names.append("decoder_input_ids")
-    texts = {name: _default_template(name, config, dtype) for name in names if name in takes}
-    return {name: read_template(text) for name, text in texts.items() if text}
+    defaults = {}
+    for name in names:
+        with suppress(AttributeError, BadValue, TypeError):  # the config lacks a size, or has a useless one
+            if name in takes and (text := _default_template(name, config, dtype)):
+                defaults[name] = read_template(text)
+    return defaults
 
 
 def _default_template(name: str, config: Any, dtype: str | None) -> str | None:
@@ -178,14 +189,13 @@ def _default_template(name: str, config: Any, dtype: str | None) -> str | None:
         height, width = side if isinstance(side, list | tuple) and len(side) == 2 else (side, side)
         frames = f"{vision.num_frames}, " if getattr(vision, "num_frames", None) else ""
         return f"{dtype}[batch, {frames}{getattr(vision, 'num_channels', 3)}, {height}, {width}]"
-    with suppress(AttributeError):
-        if name == "input_values":
-            is_spectrum = hasattr(config, "num_mel_bins")
-            shape = f"{config.max_length}, {config.num_mel_bins}" if is_spectrum else "16000"
-            return f"{dtype}[batch, {'1, ' * hasattr(config, 'codebook_size')}{shape}]"
-        if name == "input_features" and hasattr(config, "num_mel_bins"):
-            return f"{dtype}[batch, {config.num_mel_bins}, {2 * config.max_source_positions}]"
-        if name == "input_features":
-            width = getattr(config, "input_feat_per_channel", None) or config.feature_projection_input_dim
-            return f"{dtype}[batch, 100, {width}]"
+    if name == "input_values":
+        is_spectrum = hasattr(config, "num_mel_bins")
+        shape = f"{config.max_length}, {config.num_mel_bins}" if is_spectrum else "16000"
+        return f"{dtype}[batch, {'1, ' * hasattr(config, 'codebook_size')}{shape}]"
+    if name == "input_features" and hasattr(config, "num_mel_bins"):
+        return f"{dtype}[batch, {config.num_mel_bins}, {2 * config.max_source_positions}]"
+    if name == "input_features":
+        width = getattr(config, "input_feat_per_channel", None) or config.feature_projection_input_dim
+        return f"{dtype}[batch, 100, {width}]"
     return None

@@ -35,6 +35,8 @@ from modelviz.graphlib.importers.torch.tensors import (
 )
 
 _SMALL_IF_RANDOM = 1024
+_LONG_RANGE = 2**24
+"""A shorter range is always real, since ranges are slow to start on meta."""
 _READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
 
 _made_at: WeakKeyDictionary[nn.Module, Location] = WeakKeyDictionary()
@@ -134,7 +136,8 @@ def _make(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]
     kwargs.pop("pin_memory", None)
     if name in ("tensor", "as_tensor", "asarray") or "out" in kwargs or tensors_in(args):
         return func(*args, **kwargs)
-    if name not in ("arange", "linspace"):  # slow to start on meta, and only one axis long
+    numbers = (abs(n) for n in (*args, *kwargs.values()) if isinstance(n, int | float))
+    if name not in ("arange", "linspace") or max(numbers, default=0) > _LONG_RANGE:
         meta = func(*args, **{**kwargs, "device": META})
         if meta.numel() > (_SMALL_IF_RANDOM if name in RANDOM_FACTORIES else SMALL):
             return meta
