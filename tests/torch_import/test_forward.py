@@ -107,6 +107,8 @@ return torch.func.vmap(torch.func.jacrev(self.linear))(x[0])
 return torch.func.jvp(self.linear, (x,), (x,))[1] + self.linear(x)
 return torch.func.hessian(lambda v: self.linear(v).tanh().sum())(x[0, 0])
 return torch.func.grad(lambda v: (v * torch.arange(8, device=v.device)).sum())(x)
+p = {k: torch.stack([w, w]) for k, w in self.linear.named_parameters()};return torch.vmap(lambda p: torch.func.functional_call(self.linear, p, x))(p)
+return torch.sparse.mm(x[0].to_sparse().coalesce(), x[1].T)
 y, pull = torch.func.vjp(self.linear, x);return pull(y)[0]
 x = x[0].requires_grad_();return torch.autograd.grad(self.linear(x), x, torch.ones(3, 6, 8), is_grads_batched=True)[0]
 x = x.requires_grad_();assert x.grad is None;self.linear(x).sum().backward();return x.grad.sign()
@@ -289,12 +291,24 @@ def test_an_idiom_has_no_error_where_the_cpu_cannot_vouch_for_it(tmp_path, case,
         ("raise RuntimeError('this kernel needs CUDA')", "without a GPU"),
         ("raise NotImplementedError('no backward on CPU')", "without a GPU"),
         ("g = [];y = self.linear(x);y.register_hook(g.append);y.sum().backward();return g[0]", "backward, which is not run"),
+        ("torch.distributed.all_reduce(x);return x", "distributed job"),
+        ("return x / torch.distributed.get_world_size()", "distributed job"),
+        ("return x.to_sparse().values()", "sparse"),
+        ("assert x.to_sparse().is_sparse", "sparse"),
+        ("from torch.autograd import forward_ad as f;with f.dual_level():;    return f.unpack_dual(f.make_dual(x, x) * 2)[1].T", "tangent"),
         ("return torch.quantize_per_tensor(x, 0.1, 0, torch.quint8)", "quantized"),
     ],
 )  # fmt: skip
 def test_what_a_trace_cannot_run_is_unchecked(tmp_path, case, why):
     report = mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"})
     assert report.ok and why in str(report)
+
+
+def test_a_failed_topk_still_gives_values_and_indices(tmp_path):
+    path, _ = written(tmp_path, "values, indices = x.topk(9);return values, self.linear(x)")
+    report = mv.check(f"{path}:Net", {"x": "f32[4, 6, 8]"})
+    assert ([d.code for d in report.diagnostics], report.unchecked) == (["index-range"], [])
+    assert report.outputs["linear"] == "f32[4, 6, 8]"
 
 
 @pytest.mark.parametrize("batch", [4, 400_000], ids=["small", "too large for the CPU"])

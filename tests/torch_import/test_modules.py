@@ -281,3 +281,12 @@ def test_an_endless_forward_is_refused(monkeypatch):
             x = x + 1
 
     assert codes(check(forward, "f32[2]")) == ["limit"]
+
+
+def test_a_run_past_the_limit_at_our_own_sizes_hides_no_fault(monkeypatch):
+    monkeypatch.setattr("modelviz.graphlib.importers.torch.recorder.MOST_CALLS", 200)
+
+    def forward(_, x):
+        return [x.softmax(5), *(x[:, step] for step in range(x.shape[1]))]
+
+    assert codes(check(forward, "f32[batch, seq]")) == ["axis"]

@@ -32,6 +32,11 @@ _NOT_THE_MODELS = re.compile(
     r"not implemented for '(Half|BFloat16|ComplexHalf|Float8\w*|UInt\d+)'|Unsupported dtype (Half|BFloat16)|"
     r"ZeroDivision|linalg\.|probability|\bCPU\b(?!\w*Type)(?!\))|between 0 and 1"
 )
+_LACKS = {
+    r"process group": "it can't run outside a distributed job",
+    r"QuantizedMeta": "quantized tensors can't be traced",
+    r"(?i)expected sparse|sparse.*Strided": "sparse tensors are traced as dense ones",
+}
 _LONGEST = 240
 
 
@@ -42,6 +47,11 @@ def code_of(error: BaseException) -> str:
 def is_about_templates(error: BaseException) -> bool:
     """False for an exception that made-up elements, or a kernel that only the CPU lacks, may have caused."""
     return not _NOT_THE_MODELS.search(str(error)) and code_of(error) != "trace"
+
+
+def lack_behind(error: BaseException) -> str | None:
+    """What a trace lacks, if that is why `error` was raised."""
+    return next((lack for words, lack in _LACKS.items() if re.search(words, str(error))), None)
 
 
 def gist(error: BaseException) -> str:

@@ -48,6 +48,14 @@ _QUESTIONS = names(
     "layout is_nested is_sparse element_size data_ptr storage_offset untyped_storage grad_fn is_leaf "
     "base version result_type has_compatible_shallow_copy_type"
 )
+_DEPARTURES = {
+    "backward": "backward, which is not run",
+    "make_dual": "make_dual, whose tangent is not followed",
+    **dict.fromkeys(
+        names("is_sparse is_sparse_csr to_sparse to_sparse_csr sparse_coo_tensor sparse_csr_tensor"),
+        "a sparse tensor, which is traced as a dense one",
+    ),
+}
 _FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside")
 
 
@@ -62,6 +70,7 @@ class Functions(TorchFunctionMode):
         self.recorder = recorder
         self.values = recorder.values
         self.runner = runner
+        self._has_gradients = False
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
@@ -69,7 +78,8 @@ class Functions(TorchFunctionMode):
         name, kwargs = name_of(func), kwargs or {}
         if name == "hash":
             return func(*args)
-        self.recorder.skipped_backward |= name == "backward"
+        self._has_gradients |= name == "backward"
+        self.recorder.departure = _DEPARTURES.get(name, self.recorder.departure)
         tensors = tensors_in((args, kwargs))
         if name not in _ANSWERS and name not in _IGNORED and transforms.is_transformed(tensors):
             return self._unrecorded(func, name, args, kwargs)
@@ -77,7 +87,7 @@ class Functions(TorchFunctionMode):
             batch = tensors_in(kwargs["grad_outputs"])[:1] if kwargs.get("is_grads_batched") else []
             return tuple(self._call(_gradient, "grad", (x, *batch), {}) for x in tensors_in(args[1]))
         if name == "grad":
-            return self._call(_gradient, "grad", args, {}) if self.recorder.skipped_backward else None
+            return self._call(_gradient, "grad", args, {}) if self._has_gradients else None
         if name == "data=" and self.values.of(args[0]).weight is None:
             self.values.bind(args[0], self.values.of(args[1]))
         if name == "requires_grad" and not isinstance(args[0], torch.nn.Parameter):
@@ -101,8 +111,8 @@ class Functions(TorchFunctionMode):
             return torch.empty(0, dtype=args[0].dtype).type()
         if name in MOVES:
             func, args, kwargs = torch.Tensor.to, (args[0], moved_dtype(name, args, kwargs)), {}
-        elif name == "deepcopy":
-            func, name, args = torch.clone, "clone", args[:1]
+        elif name in ("deepcopy", "coalesce"):
+            func, name, args = torch.clone, name.replace("deepcopy", "clone"), args[:1]
         elif name == "array_wrap":
             func, name, args = torch.as_tensor, "as_tensor", args[1:2]
         return (self._read if name in READS else self._call)(func, name, args, kwargs)

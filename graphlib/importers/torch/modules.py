@@ -14,12 +14,11 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.rnn import PackedSequence
 
 from modelviz.graphlib.diagnostics import Location, did_you_mean
-from modelviz.graphlib.importers.torch import complaints, naming, recurrent, sites
+from modelviz.graphlib.importers.torch import complaints, naming, recurrent, sites, transforms
 from modelviz.graphlib.importers.torch.record import Axis, Call, Crash, Finding
 from modelviz.graphlib.importers.torch.recorder import Recorder
 from modelviz.graphlib.importers.torch.rules.layers import wrong_rank_for
 from modelviz.graphlib.importers.torch.tensors import blank, mapped, tensors_in
-from modelviz.graphlib.importers.torch.transforms import is_transformed
 from modelviz.graphlib.model import Group
 
 
@@ -33,7 +32,7 @@ class Modules:
 
     def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
-        if recorder.whole is not None or is_transformed(tensors_in((args, kwargs))):
+        if recorder.whole is not None or transforms.is_active():
             return self._run(module, *args, **kwargs)
         if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
             self._materialise(module, args, kwargs)
@@ -143,16 +142,16 @@ class Modules:
         is_doubtful = (
             recorder.has_faults or recorder.guesses.made_up_numbers or any(v.in_doubt for v in latest)
         )
-        if "QuantizedMeta" in str(error):
-            node.unchecked = "quantized tensors can't be traced"
+        if lack := complaints.lack_behind(error):
+            node.unchecked = lack
         elif sites.is_our_bug(error) and not _is_pytorchs(error):
             node.unchecked = f"modelviz failed on it with {text}"
         elif re.search(r"\b[Mm]eta\b|INTERNAL ASSERT", str(error)):
             node.unchecked = f"it can't run without data: {text}"
         elif _wants_a_gpu(error, at):
             node.unchecked = f"it can't run without a GPU: {text}"
-        elif recorder.skipped_backward and not is_typo:
-            node.unchecked = f"after backward, which is not run, it stopped with {text}"
+        elif recorder.departure and not is_typo:
+            node.unchecked = f"after {recorder.departure}, it stopped with {text}"
         elif is_doubtful and not is_typo:
             node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
         else:

@@ -46,8 +46,8 @@ class Recorder:
         self.measured: dict[str | None, set[Axis]] = {}
         """The axes whose sizes each module read as plain numbers, before any was in doubt."""
         self.has_faults = False
-        self.skipped_backward = False
-        """Whether the traced code called `backward`, which is not run, and so calls no hook."""
+        self.departure: str | None = None
+        """Something that was not done as in a real run, and so may be the cause of a later exception."""
         self.offers_faults = offers_faults
         self.offered: list[BaseException] = []
         self.calls = 0

@@ -12,9 +12,10 @@ from modelviz.graphlib.importers.torch import complaints
 from modelviz.graphlib.importers.torch.guesses import Tagged
 from modelviz.graphlib.importers.torch.invocation import Invocation
 from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Trace, Value
-from modelviz.graphlib.importers.torch.tensors import blank, leaves, tensors_in
+from modelviz.graphlib.importers.torch.tensors import blank, leaves, names, tensors_in
 
 UNSURE = "its input hangs on an earlier fault or on the data"
+_WITH_INDICES = names("topk kthvalue sort mode cummax cummin")
 
 
 def is_echo(found: Finding, values: Sequence[Value], arguments: Any, measured: Iterable[Axis]) -> bool:
@@ -102,6 +103,8 @@ def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any,
                     return call.swapped(number, -1).run(lambda value: value.meta), None, True
     first = next((value for value in call.values if value.weight is None), None)
     guess = blank(first.shape, first.meta.dtype) if first else blank((1,), torch.float32)
+    if call.name in _WITH_INDICES:
+        return getattr(torch.return_types, call.name)((guess, guess.long())), None, True
     parts = call.get(1, "split_size_or_sections") if call.name == "split" else None
     return (guess,) * len(parts) if isinstance(parts, list | tuple) else guess, None, True
 

@@ -176,6 +176,8 @@ def _probed(call: Invocation, result: Any) -> Outcome:
 
 
 def _after_failure(call: Invocation, error: Exception) -> Outcome:
+    if lack := complaints.lack_behind(error):
+        return Outcome(unchecked=lack)
     needs_data = isinstance(error, NotImplementedError) or bool(_NEEDS_DATA.search(str(error)))
     is_guess = needs_data and any(value.known is None for value in call.values)
     if needs_data:

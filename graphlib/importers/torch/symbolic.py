@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from math import prod
 
 from modelviz.graphlib import sizes
+from modelviz.graphlib.diagnostics import Malformed
 from modelviz.graphlib.facts import Multiple, describe_needs
 from modelviz.graphlib.importers.torch.formulas import Trial
 from modelviz.graphlib.importers.torch.record import Finding, Trace
@@ -45,7 +46,24 @@ def trials_for(templates: Mapping[str, Tensor], run: Callable[[Mapping[str, int]
         return Trial(binding, run(binding))
 
     ladders = [_WIDE, _SHORT, _TINY] if is_image else [_SHORT, _TINY, _WIDE, _HUGE]
-    ladder, first = ladders[0], attempt(ladders[0], 0)
+    first = attempt(ladders[0], 0)
+    try:
+        return _best_trials(attempt, ladders, first, batches, others)
+    except Malformed:  # a run at sizes that we chose is past the limit, which must not hide a fault
+        if not _faults(first):
+            raise
+    return [first, *(attempt(ladders[0], step) for step in (1, 2, 3))]
+
+
+def _best_trials(
+    attempt: Callable[..., Trial],
+    ladders: Sequence[Ladder],
+    first: Trial,
+    batches: list[str],
+    others: list[str],
+) -> list[Trial]:
+    """If the model fails at the first sizes, smaller, larger and round ones are tried."""
+    ladder = ladders[0]
     for other in ladders[1:] if others else ():
         if _faults(first) and _is_better(trial := attempt(other, 0), first):
             ladder, first = other, trial

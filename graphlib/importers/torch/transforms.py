@@ -14,7 +14,11 @@ def is_wrapped(x: torch.Tensor) -> bool:
     return _functorch.is_functorch_wrapped_tensor(x)
 
 
-def is_differentiating() -> bool:
+def is_active() -> bool:
+    return bool(_functorch.get_interpreter_stack())
+
+
+def _is_differentiating() -> bool:
     """`grad`, `jvp` and the like wrap every tensor that is made while they run. `vmap` wraps only its own."""
     return any(
         each.key() != _functorch.TransformType.Vmap for each in _functorch.get_interpreter_stack() or ()
@@ -23,7 +27,7 @@ def is_differentiating() -> bool:
 
 def is_transformed(tensors: Iterable[torch.Tensor]) -> bool:
     """Whether a call on `tensors` belongs to a transform."""
-    return any(map(is_wrapped, tensors)) or is_differentiating()
+    return any(map(is_wrapped, tensors)) or _is_differentiating()
 
 
 def suspended() -> AbstractContextManager[object]:
