@@ -94,9 +94,10 @@ def quote(value: object) -> str:
 def closest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that `word` most likely misspells."""
     import difflib
+    from unicodedata import normalize
 
     by_case = {choice.lower(): choice for choice in choices}
-    matches = difflib.get_close_matches(word.lower()[:100], by_case, n=1, cutoff=0.66)
+    matches = difflib.get_close_matches(normalize("NFKC", word[:100]).lower(), by_case, n=1, cutoff=0.66)
     return by_case[matches[0]] if matches else None
 
 

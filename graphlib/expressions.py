@@ -98,7 +98,8 @@ def _apply(op: ast.operator, a: Number, b: Number, text: str) -> Number:
         raise ZeroDivisionError
     result = sizes.exact_quotient(a, b) if isinstance(op, ast.Div) else _OPERATORS[type(op)](a, b)
     if result is None:
-        raise BadValue(f"{quote(text)} may not be a whole number", "use // to divide and round down")
+        message = f"{quote(text)} is read as a division, which may not give a whole number"
+        raise BadValue(message, "use // to divide and round down")
     if result is UNKNOWN and UNKNOWN not in (a, b):
         limit = limits.EXPRESSION_CHARACTERS
         raise BadValue(

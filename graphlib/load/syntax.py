@@ -12,6 +12,17 @@ from modelviz.graphlib.diagnostics import Location, Malformed
 
 _BARE_TEMPLATE = re.compile(r"""(?<!["'\w])[\w?]+\[[^\]]*\]""")
 
+_STRAYS = (
+    (r"(```)", "this is a Markdown code fence", "remove the ``` lines around the model"),
+    (r"\s*(//|/\*)", "this is not how a comment starts here", "remove it, or start it with #"),
+    (
+        r"(?:[ -]*|[^#\"']*?:)(\xa0)",
+        "this is a no-break space, not a space",
+        "type it again as a plain space",
+    ),
+)
+"""What comes along when a model is copied from a page or from other code."""
+
 
 def text_of(data: bytes) -> str:
     """A model file's text, for showing its lines."""
@@ -29,6 +40,13 @@ def explain(error: Exception, data: bytes, file: str) -> Malformed:
     problem, context = error.problem or "", error.context or ""
     if "nesting depth" in problem:  # the parser reads ahead, and so meets its own limit before ours
         return too_deep(here)
+    before = [number for number, each in enumerate(lines[: mark.line]) if each.strip()]
+    for number in (*before[:1], *before[-1:], mark.line):  # the parser may stumble only on a later line
+        for pattern, message, help in _STRAYS:
+            if number < len(lines) and (stray := re.match(pattern, lines[number])):
+                return Malformed(
+                    "syntax", message, Location(file, number + 1, stray.start(1) + 1, stray.end(1) + 1), help
+                )
     template = next((m for m in _BARE_TEMPLATE.finditer(line) if m.start() <= mark.column <= m.end()), None)
     if template and "flow" in context:
         at = Location(file, mark.line + 1, template.start() + 1, template.end() + 1)

@@ -33,8 +33,11 @@ def user_code(path: str) -> Iterator[None]:
     except (Malformed, ModelvizError):
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "transformers"):
-            raise missing_extra(error.name, f"{path} imports {error.name}, so it") from None
+        for name in "torch", "transformers":
+            # Where the package is missing, a folder of that name is imported in its place.
+            hollow = name in sys.modules and not getattr(sys.modules[name], "__file__", None)
+            if hollow or (isinstance(error, ModuleNotFoundError) and error.name == name):
+                raise missing_extra(name, f"{path} imports {name}, so it") from None
         raise as_malformed(error, path) from None
     finally:
         sys.dont_write_bytecode = bytecode
