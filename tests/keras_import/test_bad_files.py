@@ -85,6 +85,19 @@ def test_a_bad_file_says_what_it_is(tmp_path, words):
     assert words in diagnostic["message"]
 
 
+@pytest.mark.parametrize(
+    ("mark", "offset", "byte"),
+    [(b"model_config", 17, 5), (b"GCOL", 57, 11), (b"model_config", 51, 110)],
+    ids=["crash", "endless loop", "gigabytes"],
+)
+def test_damage_that_the_hdf5_library_does_not_survive(tmp_path, mark, offset, byte):
+    hdf5(path := tmp_path / "model.h5", ["model_weights"], backend="tensorflow", model_config=GOOD)
+    data = bytearray(path.read_bytes())
+    data[data.index(mark) + offset] = byte
+    path.write_bytes(data)
+    assert [d.message for d in report_of(path).diagnostics] == ["the HDF5 file is truncated or damaged"]
+
+
 def test_hdf5_without_the_extra_names_it(tmp_path, monkeypatch):
     hdf5(tmp_path / "model.h5", model_config=GOOD)
     assert report_of(tmp_path / "model.h5").parameters == 15

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import json
+import os
+import subprocess
+import sys
 import zipfile
 import zlib
+from importlib.util import find_spec
 from typing import Any
 
 from modelviz.graphlib import limits
 from modelviz.graphlib.diagnostics import Location, Malformed, missing_extra
 from modelviz.graphlib.importers.files import require_content
+from modelviz.graphlib.importers.keras import hdf5
 
 _ZIP, _HDF5 = b"PK", b"\x89HDF"
+_HDF5_SECONDS = 60
 _AGAIN = "save or download it again"
 _SAVE_WHOLE = 'save the whole model with model.save("model.keras"), or its layers with model.to_json()'
 
@@ -54,18 +60,25 @@ def _from_zip(path: str) -> bytes:
         raise Malformed("bad-file", "the archive is truncated or damaged", Location(path), _AGAIN) from None
 
 
-def _from_hdf5(path: str) -> str | bytes:
-    try:
-        import h5py
-    except ImportError:
-        raise missing_extra("keras", "reading HDF5 files") from None
-    try:
-        with h5py.File(path, "r", locking=False) as file:
-            text = file.attrs.get("model_config")
-            weights = "layer_names" in file.attrs or bool({"layers", "vars", "model_weights"} & set(file))
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError):
-        raise Malformed("bad-file", "the HDF5 file is truncated or damaged", Location(path), _AGAIN) from None
-    if not isinstance(text, str | bytes):
-        what = "holds only weights, not the model's layers" if weights else "holds no Keras model"
-        raise Malformed("bad-file", f"the file {what}", Location(path), _SAVE_WHOLE)
+def _from_hdf5(path: str) -> bytes:
+    status, text = _run_reader(path) if find_spec("h5py") else (hdf5.NO_H5PY, b"")
+    if status == hdf5.NO_H5PY:
+        raise missing_extra("keras", "reading HDF5 files")
+    if status in (hdf5.ONLY_WEIGHTS, hdf5.NO_MODEL):
+        what = "no Keras model" if status == hdf5.NO_MODEL else "only weights, not the model's layers"
+        raise Malformed("bad-file", f"the file holds {what}", Location(path), _SAVE_WHOLE)
+    if status != 0:
+        raise Malformed("bad-file", "the HDF5 file is truncated or damaged", Location(path), _AGAIN)
     return text
+
+
+def _run_reader(path: str) -> tuple[int, bytes]:
+    command = [sys.executable, "-P", hdf5.__file__, path]
+    packages = os.pathsep.join(map(str, filter(None, sys.path)))
+    environment = {**os.environ, "PYTHONPATH": packages, "OPENBLAS_NUM_THREADS": "1"}
+    try:
+        run = subprocess.run(command, capture_output=True, env=environment, timeout=_HDF5_SECONDS)
+    except subprocess.TimeoutExpired:
+        message = f"reading the HDF5 file takes more than {_HDF5_SECONDS} seconds, the limit"
+        raise Malformed("limit", message, Location(path), f"if it is damaged, {_AGAIN}") from None
+    return run.returncode, run.stdout
