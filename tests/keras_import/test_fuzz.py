@@ -1,20 +1,25 @@
-"""Mutated configs give a report or a refusal: never a traceback, and never an `internal` note."""
+"""Mutated configs and damaged files give a report or a refusal: never a traceback, nor an `internal` note.
+
+For a long run, from tests/: python -m keras_import.test_fuzz SECONDS
+"""
 
 import json
-import os
 import random
+import zipfile
+from functools import partial
 
-import pytest
 from keras_import import test_functions, test_keras2, test_models
 from keras_import.configs import report_on
 from keras_import.draws import DRAWS, Dice
-from keras_import.oracle import L, config_of, model_of
+from keras_import.oracle import L, config_of, model_of, numpy
+from keras_import.test_bad_files import GOOD, archive, hdf5
+from onnx_import import campaign
 
 from modelviz.graphlib.diagnostics import Malformed
 from modelviz.graphlib.importers.keras.functions import FUNCTIONS
 from modelviz.graphlib.importers.keras.layers import LAYERS
+from support import report_of
 
-ROUNDS = int(os.environ.get("MODELVIZ_KERAS_MUTANTS", 3000))
 ODD = [
     *(None, True, 0, 1, 2, 3, -1, -7, 64, 10**9, 2**63 - 1, 10**30, 0.5, float("nan"), "", "x0", "same", "string"),
     *("channels_first", [], {}, [0], [1], [-1], [None], [1, 1], [0, 0], [-1, -1], [2, 3, 4], [[1, 2]], [[]]),
@@ -27,8 +32,7 @@ def without_noise(item):
     return {key: value for key, value in item.items() if not key.endswith(NOISE)}
 
 
-@pytest.fixture(scope="module")
-def seeds():
+def sound_configs():
     models = [test_models.tangled(), test_models.with_custom_layers()]
     for name, (draw, n) in DRAWS.items():
         models.append(model_of(*draw(Dice(name), getattr(L, name, L.GroupQueryAttention), n)))
@@ -74,25 +78,51 @@ def mutate(config, dice):
             holder[key] = json.loads(json.dumps(dice.choice(ODD)))
 
 
-def test_a_mutated_config_is_handled(seeds):
-    failures, read = {}, 0
-    for number in range(ROUNDS):
-        dice = random.Random(number)
-        config = json.loads(dice.choice(seeds))
-        for _ in range(dice.randint(1, 3)):
-            mutate(config, dice) if config else None
-        try:
-            report = report_on(config)
-            for entry in report.nodes.values():
-                entry.node.op.describe()
-        except Malformed:
-            continue
-        except Exception as error:
-            failures.setdefault(repr(error)[:80], number)
-            continue
-        read += 1
-        for note in report.diagnostics:
-            if note.code == "internal":
-                failures.setdefault(f"{report.nodes[note.node].node.op.kind}: {note.message[35:110]}", number)
-    assert failures == {}
-    assert read > ROUNDS / 2
+def is_read(configs, seed):
+    """Whether a mutant of one of `configs` gives a report. The alternative is a refusal."""
+    dice = random.Random(seed)
+    config = json.loads(dice.choice(configs))
+    for _ in range(dice.randint(1, 3)):
+        mutate(config, dice) if config else None
+    try:
+        return bool(campaign.survived(report_on(config)))
+    except Malformed:
+        return False
+
+
+def damaged(seed, folder):
+    """A .keras or .h5 file with some of its bytes changed."""
+    dice, path = random.Random(seed), folder / "model.keras"
+    if dice.random() < 0.9:  # an HDF5 file is read by another process, which is slow to start
+        members = {"metadata.json": "{}", "config.json": GOOD, "model.weights.h5": ""}
+        archive(path, members, dice.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]))
+    else:
+        text = dice.choice([GOOD, numpy.bytes_(GOOD)])
+        hdf5(path := folder / "model.h5", ["model_weights"], backend="tensorflow", model_config=text)
+    data = bytearray(path.read_bytes())
+    used = [at for at in range(len(data)) if any(data[max(at - 4, 0) : at + 1])]
+    for at in dice.sample(used, dice.randint(1, 3)):
+        data[at : at + dice.choice([*[1] * 20, 0, 9, len(data)])] = [dice.randrange(dice.choice([16, 256]))]
+    path.write_bytes(data)
+    return path
+
+
+def test_a_mutated_config_is_handled():
+    configs = sound_configs()
+    assert sum(is_read(configs, seed) for seed in range(3000)) > 1500
+
+
+def test_a_damaged_file_is_handled(tmp_path):
+    reports = [campaign.survived(report_of(damaged(seed, tmp_path))) for seed in range(100)]
+    assert 25 < sum(not report.ok for report in reports) < 100
+
+
+def trial(configs, seed, folder):
+    if seed % 40:
+        is_read(configs, seed)
+    else:
+        campaign.survived(report_of(damaged(seed, folder)))
+
+
+if __name__ == "__main__":
+    campaign.main(partial(trial, sound_configs()))

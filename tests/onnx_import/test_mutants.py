@@ -1,11 +1,17 @@
-"""Damaged models never give a traceback or an `internal` note."""
+"""Damaged models never give a traceback or an `internal` note.
+
+For a long run, from tests/: python -m onnx_import.test_mutants SECONDS
+"""
 
 import random
+import warnings
+from functools import partial
 
 import pytest
+from onnx_import import campaign
 from onnx_import.models import graphs_in, model_of, onnx, with_weights
+from onnx_import.test_node_cases import prepared
 
-from modelviz.render.reports.json import json_report
 from support import report_of
 
 NUMBERS = [0, 1, -1, 2, -2, 3, 7, 64, -100, 2**31, 2**63 - 1, -(2**63)]
@@ -51,7 +57,7 @@ def mutate(model, r):
             node.op_type, node.domain = schema.name, schema.domain
             del node.attribute[:], node.input[:]
             node.input.extend(
-                r.choices(names[1:], k=max(schema.min_input, min(schema.max_input, r.randrange(6))))
+                r.choices(names[1:] or names, k=max(schema.min_input, min(schema.max_input, r.randrange(6))))
             )
             for name, attribute in sorted(schema.attributes.items()):
                 if attribute.required or r.random() < 0.2:
@@ -86,10 +92,7 @@ def mutate(model, r):
 
 
 def assert_survives(target):
-    report = report_of(target)
-    assert [(d.node, d.message) for d in report.diagnostics if d.code == "internal"] == []
-    assert json_report([report])
-    return report
+    return campaign.survived(report_of(target))
 
 
 def mutant(model, seed):
@@ -100,9 +103,22 @@ def mutant(model, seed):
     return copy
 
 
+def damaged(model, seed, folder):
+    r, data = random.Random(seed), bytearray(model.SerializeToString())
+    for _ in range(r.randint(1, 3)):
+        at = r.randrange(len(data))
+        data[at : at + r.choice([*[1] * 20, 0, 9, len(data)])] = [r.randrange(r.choice([16, 128, 256]))]
+    (folder / "m.onnx").write_bytes(data)
+    return folder / "m.onnx"
+
+
+def seed_model():
+    return with_weights(model_of(SEED), w=(4, 3, 3, 3))
+
+
 @pytest.fixture(scope="module")
 def sound():
-    model = with_weights(model_of(SEED), w=(4, 3, 3, 3))
+    model = seed_model()
     assert assert_survives(model).ok
     return model
 
@@ -113,10 +129,25 @@ def test_mutated_graphs(sound):
 
 
 def test_flipped_bytes(sound, tmp_path):
-    r, path = random.Random(0), tmp_path / "m.onnx"
-    for _ in range(300):
-        data = bytearray(sound.SerializeToString())
-        for _ in range(r.randint(1, 3)):
-            data[r.randrange(len(data))] = r.randrange(256)
-        path.write_bytes(data)
-        assert_survives(path)
+    for seed in range(300):
+        assert_survives(damaged(sound, seed, tmp_path))
+
+
+def operator_cases():
+    """The onnx package's cases for every operator, as they are and with constant inputs."""
+    from onnx.backend.test.case.node import collect_testcases
+
+    with warnings.catch_warnings(action="ignore"):
+        cases = [case for case in collect_testcases() if case.model.ByteSize() < 4000]
+    return [model for case in cases for model in (case.model, prepared(case.model, case.data_sets[0][0]))]
+
+
+def trial(sound, others, seed, folder):
+    model = sound if seed % 4 == 0 else random.Random(-seed).choice(others)
+    assert_survives(damaged(model, seed, folder) if seed % 3 == 0 else mutant(model, seed))
+
+
+if __name__ == "__main__":
+    models = seed_model(), operator_cases()
+    assert_survives(models[0])
+    campaign.main(partial(trial, *models))
