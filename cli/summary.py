@@ -10,6 +10,9 @@ from modelviz.cli.model_options import model_options, report_on
 from modelviz.cli.terminal import emit, show, shows_colour
 from modelviz.render import summary
 from modelviz.render.reports.text import diagnostics_text, verdict
+from modelviz.render.summary_rows import Outline
+
+_MOST_ROWS_WRAPPED = 500
 
 
 @click.command("summary")
@@ -28,13 +31,13 @@ def command(
     if report.nodes and form == "markdown":
         emit(summary.markdown(report, depth))
     elif report.nodes:
-        from rich.console import Console
+        rows = Outline(report, depth).rows()
+        if sys.stdout.isatty() and len(rows) <= _MOST_ROWS_WRAPPED:
+            from rich.console import Console
 
-        terminal = sys.stdout.isatty()
-        console = Console(force_terminal=shows_colour(sys.stdout), width=None if terminal else 100_000)
-        with console.capture() as captured:
-            console.print(summary.table(report, depth))
-        emit("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+            Console(force_terminal=shows_colour(sys.stdout)).print(summary.table(report, rows))
+        else:
+            emit(summary.text(report, rows))
     if report.diagnostics or report.unchecked:
         show([("\n", ""), *diagnostics_text(report), *verdict([report])], err=True)
     raise SystemExit(0 if report.ok else 1)

@@ -1,5 +1,10 @@
-from modelviz.render.summary import Outline, totals
-from support import SAMPLES, need_module, report_of, report_of_text
+import os
+import pty
+import subprocess
+
+from modelviz.render.summary import totals
+from modelviz.render.summary_rows import Outline
+from support import SAMPLES, need_module, process, report_of, report_of_text
 
 
 def rows(report, depth=None):
@@ -17,7 +22,7 @@ def test_the_totals_of_a_small_model():
     assert figures["Trainable parameters"] == str(8 * 4 + 4 + 2 * 4)
     assert figures["Multiply-adds"] == f"{8 * 4 + 4 * 2}*batch"
     assert figures["Activation memory"] == f"{4 * (4 + 4 + 2)}*batch bytes"
-    assert rows(report)["dense_1"].figures()[0] == "(10)"
+    assert rows(report)["dense_1"].costs[:2] == (0, 10)
 
 
 def test_a_repeat_counts_every_copy_and_lists_one():
@@ -41,3 +46,14 @@ def test_an_imported_models_identical_blocks_are_listed_once():
         (0, "3", 552),
         *[(1, "0", 288), (1, "1", 0), (1, "2", 264)],
     ]
+
+
+def test_a_wide_terminal_shows_what_a_file_gets():
+    model = SAMPLES / "sentiment.json"
+    reader, writer = pty.openpty()
+    environment = {**os.environ, "COLUMNS": "200", "NO_COLOR": "1"}
+    process("summary", model, capture_output=False, stdout=writer, stderr=subprocess.DEVNULL, env=environment)
+    shown = os.read(reader, 100_000).decode()
+    os.close(reader), os.close(writer)
+    assert "49,408" in shown
+    assert [line.rstrip() for line in shown.splitlines()] == process("summary", model).stdout.splitlines()

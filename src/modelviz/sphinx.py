@@ -20,7 +20,7 @@ from modelviz.render import summary
 from modelviz.render.draw import Picture, draw_view
 from modelviz.render.html.inline import inline, png_uri
 from modelviz.render.reports.text import printable
-from modelviz.render.summary import Outline
+from modelviz.render.summary_rows import Outline
 
 __all__ = ["setup"]
 
@@ -124,7 +124,7 @@ def _table(report: Report, depth: int | None) -> list[nodes.Node]:
     body = nodes.tbody()
     for each in Outline(report, depth).rows():
         name = "\N{NO-BREAK SPACE}" * 4 * each.depth + each.name + f" ({each.mark})" * bool(each.mark)
-        body += row(name, each.op, "; ".join(each.outputs), *each.figures())
+        body += row(name, each.op, "; ".join(each.outputs), *summary.figures(each.costs))
     columns = [nodes.colspec(colwidth=1) for _ in summary.HEADINGS]
     group = nodes.tgroup("", *columns, nodes.thead("", row(*summary.HEADINGS)), body, cols=len(columns))
     totals = (nodes.paragraph(text=f"{label}: {figure}") for label, figure in summary.totals(report))
