@@ -1,7 +1,10 @@
 """Help speaks in the terms that the model's author used."""
 
+import re
+
 import pytest
 
+from modelviz import ModelvizError
 from support import findings, need_module, report_of, report_of_text
 
 HEADS = """
@@ -117,3 +120,12 @@ def test_a_wrong_number_of_inputs_cuts_no_gradient():
 def test_free_weights_are_noted_once_unless_an_option_uses_the_name():
     assert findings(torch_model(SEQUENCE, "batch_norm", "batch_norm")) == [("free-weights", "batch_norm_0")]
     assert findings(torch_model('x: "f32[batch, d]"', "layer_norm", "{op: dense, units: 4*d}")) == []
+
+
+def test_the_input_that_a_module_is_offered_fits_its_first_layer():
+    nn = need_module("torch").nn
+    for layer in nn.Embedding(9, 4), nn.Conv1d(5, 4, 3), nn.Conv2d(3, 4, 3), nn.Linear(7, 4), nn.ReLU():
+        with pytest.raises(ModelvizError) as refusal:
+            report_of(nn.Sequential(layer))
+        name, template = re.search(r'--input "(\w+)=(.*?)"', str(refusal.value)).groups()
+        assert findings(report_of(nn.Sequential(layer), {name: template})) == []

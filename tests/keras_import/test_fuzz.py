@@ -13,8 +13,8 @@ from keras_import.configs import report_on
 from keras_import.draws import DRAWS, Dice
 from keras_import.oracle import L, config_of, model_of, numpy
 from keras_import.test_bad_files import GOOD, archive, hdf5
-from onnx_import import campaign
 
+import campaign
 from modelviz.graphlib.diagnostics import Malformed
 from modelviz.graphlib.importers.keras.functions import FUNCTIONS
 from modelviz.graphlib.importers.keras.layers import LAYERS

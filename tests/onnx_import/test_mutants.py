@@ -8,10 +8,10 @@ import warnings
 from functools import partial
 
 import pytest
-from onnx_import import campaign
 from onnx_import.models import graphs_in, model_of, onnx, with_weights
 from onnx_import.test_node_cases import prepared
 
+import campaign
 from support import report_of
 
 NUMBERS = [0, 1, -1, 2, -2, 3, 7, 64, -100, 2**31, 2**63 - 1, -(2**63)]

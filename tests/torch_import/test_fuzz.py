@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import cache
 
 import pytest
-from onnx_import import campaign
 
+import campaign
 from modelviz.graphlib.diagnostics import ModelvizError
 from support import need_module, report_of
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from os.path import commonprefix
+from itertools import groupby, takewhile
 
 from modelviz.graphlib.importers.keras.graph import Call
 
@@ -80,5 +79,6 @@ def _end(calls: Sequence[Call], positions: Sequence[int], limit: int) -> int:
 
 def _longest(prefix: str, names: list[str]) -> str:
     """`expanded_conv` in place of `expanded`, if all the names go on so."""
-    common = commonprefix(names).rpartition("_")[0]
+    columns = zip(*(name.split("_")[:-1] for name in names))
+    common = "_".join(words[0] for words in takewhile(lambda words: len(set(words)) == 1, columns))
     return common if len(common) > len(prefix) and not any(map(str.isdigit, prefix)) else prefix

@@ -38,6 +38,7 @@ class Signature:
         self._takes_any_name = _PARAMETER.VAR_KEYWORD in kinds and not is_pretrained
         self._is_pytorchs = type(module).__module__.startswith("torch.")
         self.location = _definition(module)
+        self._module = module
 
     def check(self, given: Mapping[str, object]) -> None:
         """Refuse names that `forward` doesn't take, and ask for those that it needs."""
@@ -56,7 +57,7 @@ class Signature:
         if not given and not missing:
             missing = self.names[:1] or ["x"] * self._takes_more
         if missing:
-            flags = " ".join(f'--input "{name}=f32[batch, 8]"' for name in missing)
+            flags = " ".join(f'--input "{name}={_likely_input(self._module)}"' for name in missing)
             raise ModelvizError(
                 f"{self.label} takes {listed(self.names, most=8) or 'inputs'}; give the dtype and shape of "
                 f"{listed(missing)}, as in {flags} (from Python, inputs={{...}})"
@@ -91,6 +92,18 @@ def _gathered(items: dict[str, torch.Tensor]) -> Any:
     if "" in items:
         return items[""]
     return tuple(items[key] for key in sorted(items, key=int)) if all(map(str.isdecimal, items)) else items
+
+
+def _likely_input(module: nn.Module) -> str:
+    """What the first layer with weights would take."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Embedding):
+            return "i64[batch, seq]"
+        if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d):
+            return f"f32[batch, {layer.in_channels or 3}{', 32' * len(layer.kernel_size)}]"
+        if isinstance(layer, nn.Linear):
+            return f"f32[batch, {layer.in_features or 8}]"
+    return "f32[batch, 8]"
 
 
 def _definition(module: nn.Module) -> Location | None:
