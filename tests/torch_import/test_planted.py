@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 import modelviz as mv
 from support import need_module
 
@@ -159,9 +161,10 @@ def errors_in(module, x):
     return [f"{d.node}: {d.message}" for d in report.diagnostics if d.severity == "error"]
 
 
-def test_each_planted_fault_gives_one_error():
+@pytest.mark.parametrize("seed", [1, 77])
+def test_each_planted_fault_gives_one_error(seed):
     found, false = [], []
-    for module, x, runs in planted(seed=1):
+    for module, x, runs in planted(seed):
         if runs:
             false += errors_in(module, x)
         else:

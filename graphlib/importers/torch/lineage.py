@@ -94,6 +94,8 @@ def axes_of(call: Invocation, shape: Sequence[int], node: Call, is_guess: bool) 
     spare = [axis for value in data for axis in value.axes if axis not in found][:_MOST_PARENTS]
     is_fixed = call.name.startswith("adaptive_") or call.stem in REDUCTIONS
     has_guessed_one = any(axis.doubtful and axis.size == 1 for value in data for axis in value.axes)
+    if any(axis.doubtful and axis.size == 1 for axis in spare) and (at := _remainder(call)) is not None:
+        found[at] = None  # a guessed 1 has gone into it
     axes = []
     for position, (size, axis) in enumerate(zip(shape, found)):
         given = [tag for tag in tags if tag.size and size % tag.size == 0 and (tag.size > 1 or size == 1)]
@@ -104,6 +106,15 @@ def axes_of(call: Invocation, shape: Sequence[int], node: Call, is_guess: bool) 
             axis = Axis(1, node, doubtful=True)
         axes.append(axis)
     return tuple(axes)
+
+
+def _remainder(call: Invocation) -> int | None:
+    """The axis of a reshape's result whose size is whatever is left over."""
+    if call.name == "flatten":
+        start = call.get(1, "start_dim", default=0)
+        return start % max(call.values[0].rank, 1) if isinstance(start, int) else None
+    target = list(leaves((call.args[1:], call.kwargs))) if call.name in ("view", "reshape") else []
+    return next((at for at, size in enumerate(target) if isinstance(size, int) and size == -1), None)
 
 
 def _sources(

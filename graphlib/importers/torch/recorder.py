@@ -51,6 +51,7 @@ class Recorder:
         self.offers_faults = offers_faults
         self.offered: list[BaseException] = []
         self.calls = 0
+        self._first_faults: dict[object, Call] = {}
 
     def stack(self) -> Iterator[sites.Place]:
         return sites.stack(self.top)
@@ -105,13 +106,22 @@ class Recorder:
     def report(self, node: Call, found: Finding, values: Sequence[Value], arguments: Any = ()) -> None:
         """Put `found` on `node`, unless it is the echo of an earlier fault."""
         self.has_marks = True
+        measured = self.measured.get(self.group, ())
         if found.severity != "error":
             node.findings.append(found)
         elif isinstance(self.module, torch.jit.ScriptModule):
             node.unchecked = "TorchScript doesn't run as it would on real tensors"
-        elif not recovery.is_echo(found, values, arguments, self.measured.get(self.group, ())):
+        elif not self._is_again(node, found) and not recovery.is_echo(found, values, arguments, measured):
             self.has_faults = True
             recovery.dispute(found)
             node.findings.append(found)
         elif not node.findings:
             node.unchecked = recovery.UNSURE
+
+    def _is_again(self, node: Call, found: Finding) -> bool:
+        """Whether one function call in a loop has already failed so on another output of the same call."""
+        if node is self.whole or not node.inputs:
+            return False
+        key = found.code, node.group, node.location, node.inputs[0].source
+        first = self._first_faults.setdefault(key, node)
+        return first is not node and bool(first.findings)

@@ -58,7 +58,8 @@ class Values:
             if each.rank == value.rank and each.weight is None:
                 value.rank_origin = each.rank_origin or value.rank_origin
         value.loose = any(each.loose for each in inputs)
-        value.shaky = not is_weighted and any(each.shaky for each in inputs)
+        is_settled = any(each.weight is not None and each.dtype == value.dtype for each in inputs)
+        value.shaky = not is_settled and any(each.shaky for each in inputs)
         return self.bind(meta, value)
 
     def alias(self, tensor: torch.Tensor, node: Call) -> torch.Tensor:
