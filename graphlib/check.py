@@ -14,7 +14,6 @@ from modelviz.graphlib.expressions import evaluate, whole
 from modelviz.graphlib.facts import Facts, Multiple, describe_needs
 from modelviz.graphlib.faults import Fault, Fix, Ledger, locate
 from modelviz.graphlib.model import Model, Node
-from modelviz.graphlib.op import spell_option
 from modelviz.graphlib.options import SizeLike
 from modelviz.graphlib.policies import POLICIES
 from modelviz.graphlib.report import Param
@@ -95,8 +94,7 @@ class Check:
 
     def fix(self, **options: object) -> Fix:
         """A proposal to give this layer other `options`."""
-        changes = listed(f"{key}: {spell_option(value)}" for key, value in options.items())
-        return Fix(f"set {changes} on {self.node.id}", self.node.id, options)
+        return Fix.setting(self.node, **options)
 
     def finish(self) -> None:
         """Report the conditions that the rule came to rest on, as one warning."""

@@ -167,7 +167,6 @@ class _Expansion:
         if shared and place.sharer:
             self._sharing[len(self.nodes)] = shared, place.sharer
         broken = bool(layer.problems) and any(problem.code not in _STOOD_IN_FOR for problem in layer.problems)
-        at, source = layer.location, layer.source_of
         self.nodes.append(
             Node(
                 id,
@@ -176,12 +175,12 @@ class _Expansion:
                 group,
                 twin,
                 None,
-                at,
+                layer.location,
                 layer.locate,
                 trainable,
                 allow,
                 broken,
-                source_of=source,
+                source_of=layer.source_of,
             )
         )
         return Ref(id)

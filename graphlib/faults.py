@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from modelviz.graphlib.diagnostics import Diagnostic, Location, listed
 from modelviz.graphlib.model import Argument, Model, Node
-from modelviz.graphlib.op import Op
+from modelviz.graphlib.op import Op, spell_option
 from modelviz.graphlib.sizes import UNKNOWN
 from modelviz.graphlib.tensor import Dim, Tensor
 
@@ -26,6 +26,12 @@ class Fix(NamedTuple):
     insert: tuple[int, Op] | None = None
     """A layer to put before one of `node`'s inputs."""
     rewire: Callable[[Arguments], Arguments] | None = None
+
+    @classmethod
+    def setting(cls, node: Node, why: str = "", /, **options: object) -> Fix:
+        """A proposal to give `node` other `options`."""
+        changes = listed(f"{key}: {spell_option(value)}" for key, value in options.items())
+        return cls(f"{why}set {changes} on {node.id}", node.id, options)
 
 
 class Fault(NamedTuple):

@@ -9,7 +9,6 @@ from modelviz.graphlib.engine import Engine
 from modelviz.graphlib.faults import CLASHES, Fault, Fix
 from modelviz.graphlib.inputs import Source
 from modelviz.graphlib.model import Node
-from modelviz.graphlib.op import spell_option
 from modelviz.graphlib.sizes import UNKNOWN, Size
 from modelviz.graphlib.tensor import Dim, Dims, Tensor
 
@@ -72,10 +71,6 @@ class Remedies:
         options = {"template": template, "declared": self.sources[name].declared}
         return Fix(f"{why}declare {name} as {template}", name, options)
 
-    def _set(self, node: Node, why: str = "", /, **options: object) -> Fix:
-        changes = " and ".join(f"{key}: {spell_option(value)}" for key, value in options.items())
-        return Fix(f"{why}set {changes} on {node.id}", node.id, options)
-
     def _other_dtype(self, fault: Fault, x: Tensor) -> Iterator[Fix]:
         origin = x.dtype_origin
         for dtype in fault.wanted:
@@ -87,7 +82,7 @@ class Remedies:
                     if getattr(node.op, option, None) == x.dtype and (
                         option != "param_dtype" or dtype in dtypes.FLOATS
                     ):
-                        yield self._set(node, **{option: dtype})
+                        yield Fix.setting(node, **{option: dtype})
             if self.declared:
                 yield from rewiring.insert(self.engine, fault, x, "as_type", dtype=dtype)
 
@@ -144,9 +139,9 @@ class Remedies:
         value = getattr(node.op, option, None)
         if isinstance(value, tuple):
             for axis in reversed([i for i, item in enumerate(value) if item == dim.size]):
-                yield self._set(node, **{option: (*value[:axis], size, *value[axis + 1 :])})
+                yield Fix.setting(node, **{option: (*value[:axis], size, *value[axis + 1 :])})
         elif value == dim.size:
-            yield self._set(node, **{option: size})
+            yield Fix.setting(node, **{option: size})
 
     def _other_window(self, node: Node) -> Iterator[Fix]:
         """A conv or pool that trims, or strides, one branch but not the other."""
@@ -154,11 +149,11 @@ class Remedies:
         if kernel is None:
             return
         if isinstance(kernel, int) and getattr(node.op, "padding", None) != kernel // 2:
-            yield self._set(node, padding=kernel // 2)
-        yield self._set(node, padding="same")
+            yield Fix.setting(node, padding=kernel // 2)
+        yield Fix.setting(node, padding="same")
         if hasattr(node.op, "output_padding"):
-            yield self._set(node, "the skip is off by one: ", output_padding=1)
-        yield from (self._set(node, strides=stride) for stride in (1, 2))
+            yield Fix.setting(node, "the skip is off by one: ", output_padding=1)
+        yield from (Fix.setting(node, strides=stride) for stride in (1, 2))
 
     def _rounder_input(self, fault: Fault) -> Iterator[Fix]:
         """Halving an odd size and doubling it again loses one."""

@@ -54,7 +54,7 @@ def _concatenation_axis(fault: Fault) -> Iterator[Fix]:
     for x in fault.inputs[:1]:
         for axis, dim in enumerate(x.dims if x else ()):
             if dim in fault.dims:
-                yield Fix(f"set axis: {axis} on {fault.node.id}", fault.node.id, {"axis": axis})
+                yield Fix.setting(fault.node, axis=axis)
 
 
 def _lined_up(engine: Engine, fault: Fault) -> Iterator[Fix]:

@@ -55,14 +55,9 @@ def text(report: Report, rows: Sequence[Row]) -> str:
     """As wide as it needs to be. rich takes a millisecond for each row, so this is for files and long tables."""
     from rich.cells import cell_len
 
-    lines = [
-        HEADINGS,
-        *(
-            line
-            for row in rows
-            for line in zip_longest(*(cell.split("\n") for cell in _cells(row)), fillvalue="")
-        ),
-    ]
+    lines: list[Sequence[str]] = [HEADINGS]
+    for row in rows:
+        lines += zip_longest(*(cell.split("\n") for cell in _cells(row)), fillvalue="")
     widths = [max(map(cell_len, column)) for column in zip(*lines)]
 
     def aligned(line: Sequence[str]) -> str:

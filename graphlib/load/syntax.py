@@ -40,13 +40,8 @@ def explain(error: Exception, data: bytes, file: str) -> Malformed:
     problem, context = error.problem or "", error.context or ""
     if "nesting depth" in problem:  # the parser reads ahead, and so meets its own limit before ours
         return too_deep(here)
-    before = [number for number, each in enumerate(lines[: mark.line]) if each.strip()]
-    for number in (*before[:1], *before[-1:], mark.line):  # the parser may stumble only on a later line
-        for pattern, message, help in _STRAYS:
-            if number < len(lines) and (stray := re.match(pattern, lines[number])):
-                return Malformed(
-                    "syntax", message, Location(file, number + 1, stray.start(1) + 1, stray.end(1) + 1), help
-                )
+    if stray := _stray_near(lines, mark.line, file):
+        return stray
     template = next((m for m in _BARE_TEMPLATE.finditer(line) if m.start() <= mark.column <= m.end()), None)
     if template and "flow" in context:
         at = Location(file, mark.line + 1, template.start() + 1, template.end() + 1)
@@ -76,6 +71,17 @@ def explain(error: Exception, data: bytes, file: str) -> Malformed:
         )
     language = "JSON" if file.lower().endswith(".json") else "YAML"
     return Malformed("syntax", f"this is not valid {language}: {problem}", here, hint)
+
+
+def _stray_near(lines: list[str], stumble: int, file: str) -> Malformed | None:
+    """The parser may stumble only on a later line, so the first line and the one before count too."""
+    before = [number for number, line in enumerate(lines[:stumble]) if line.strip()]
+    for number in *before[:1], *before[-1:], stumble:
+        for pattern, message, help in _STRAYS:
+            if number < len(lines) and (stray := re.match(pattern, lines[number])):
+                at = Location(file, number + 1, stray.start(1) + 1, stray.end(1) + 1)
+                return Malformed("syntax", message, at, help)
+    return None
 
 
 def too_deep(at: Location) -> Malformed:

@@ -68,9 +68,9 @@ class _Convolution(_Affine):
 
     def _summary(self, kernel_size: PerAxis, width: str) -> str:
         stride = self.strides != 1 and f"stride {_by(self.strides)}"
-        dilation = (
-            set(_by(self.kernel_dilation).split("×")) != {"1"} and f"dilation {_by(self.kernel_dilation)}"
-        )
+        spacing = self.kernel_dilation
+        is_dilated = any(each != 1 for each in spacing) if isinstance(spacing, list | tuple) else spacing != 1
+        dilation = is_dilated and f"dilation {_by(spacing)}"
         groups = getattr(self, "feature_group_size", 1)
         causal = self.padding == "causal" and "causal"
         kernel = f"kernel {_by(kernel_size)}"

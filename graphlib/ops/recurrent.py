@@ -54,10 +54,8 @@ class _Recurrent(Op):
         self, c: Check, state: Dims, steps: Dims, mask: Tensor | None, **given: Tensor | None
     ) -> None:
         """Check the first states against the shape `state`, and the mask against [batch, time]."""
-        if [argument.output for argument in c.node.inputs[1:3] if isinstance(argument, Ref)] == [
-            "hidden",
-            "cell",
-        ]:
+        given_ports = [argument.output for argument in c.node.inputs[1:3] if isinstance(argument, Ref)]
+        if given_ports == ["hidden", "cell"]:
             help = "the order is x, cell, hidden; swap the two, or give the inputs by name"
             c.warn("swapped-state", "cell gets a hidden state, and hidden gets a cell", help, option="inputs")
         for name, x in {**given, "mask": mask}.items():
