@@ -32,10 +32,13 @@ def command(
         emit(summary.markdown(report, depth))
     elif report.nodes:
         rows = Outline(report, depth).rows()
-        if sys.stdout.isatty() and len(rows) <= _MOST_ROWS_WRAPPED:
+        terminal, colour = sys.stdout.isatty(), shows_colour(sys.stdout)
+        if (terminal or colour) and len(rows) <= _MOST_ROWS_WRAPPED:
             from rich.console import Console
 
-            Console(force_terminal=shows_colour(sys.stdout)).print(summary.table(report, rows))
+            Console(force_terminal=colour, width=None if terminal else 100_000).print(
+                summary.table(report, rows)
+            )
         else:
             emit(summary.text(report, rows))
     if report.diagnostics or report.unchecked:

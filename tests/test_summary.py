@@ -57,3 +57,8 @@ def test_a_wide_terminal_shows_what_a_file_gets():
     os.close(reader), os.close(writer)
     assert "49,408" in shown
     assert [line.rstrip() for line in shown.splitlines()] == process("summary", model).stdout.splitlines()
+
+
+def test_forced_colour_reaches_a_piped_summary():
+    environment = {**os.environ, "FORCE_COLOR": "1", "NO_COLOR": "", "TERM": "xterm"}
+    assert "\x1b[" in process("summary", SAMPLES / "cnn.yaml", env=environment).stdout

@@ -41,7 +41,9 @@ def operation(entry: NodeReport, name: str = "") -> str:
     op = entry.node.op
     said = _letters(re.sub(r"_\d+$", "", name)) == _letters(op.kind.rpartition(".")[2]) and op.kind != "input"
     numbers = [
-        f"{argument:g}" for argument in entry.node.inputs if op.glyph and isinstance(argument, int | float)
+        f"{argument:g}" if isinstance(argument, float) else clipped(argument, 20)
+        for argument in entry.node.inputs
+        if op.glyph and isinstance(argument, int | float)
     ]
     options = op.describe() or (f"with {listed(numbers)}" if numbers else "")
     if said and (not options or re.match(r"[^,]*[a-z]{3}", options)):  # "12 heads" stands alone, "64" doesn't

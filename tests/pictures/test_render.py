@@ -257,3 +257,8 @@ def test_a_picture_says_what_tells_layers_and_inputs_apart(tmp_path):
     drawn = cli("render", model, "-o", "-").stdout
     for words in "dilation 4", "2 groups", "causal", "with 0.5", "context", "mixer":
         assert words in drawn
+
+
+def test_a_scalar_too_large_for_a_float_is_drawn(tmp_path):
+    mv.draw(mv.Model(mv.Input("x", "f32[2]") * 10**400), tmp_path / "m.svg")
+    assert "with 1000000000…" in (tmp_path / "m.svg").read_text(encoding="utf-8")
