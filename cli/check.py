@@ -15,7 +15,6 @@ from modelviz.cli.settings import find_settings, read_ignored
 from modelviz.cli.terminal import complain, emit, show
 from modelviz.graphlib.codes import CODES, FILE_ERRORS
 from modelviz.graphlib.diagnostics import ModelvizError, counted, listed
-from modelviz.graphlib.infer import infer
 from modelviz.graphlib.load import NotAModel
 from modelviz.graphlib.report import Report
 from modelviz.render.reports.outcome import Failure, Outcome
@@ -49,6 +48,7 @@ def command(
     only_models: bool,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
+    timeout: float | None,
 ) -> None:
     """Check models, and the model files in folders.
 
@@ -58,7 +58,7 @@ def command(
     ignored = project.ignore | read_ignored(ignore)
     finder = Finder(project)
     targets = finder.among(paths) if only_models else finder.targets(paths)
-    outcome = _check(targets, Overrides(read_request(inputs, settings)), ignored)
+    outcome = _check(targets, Overrides(read_request(inputs, settings), timeout), ignored)
     failures = [*finder.failures, *outcome.failures]
     if not (outcome.reports or failures or only_models):
         failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
@@ -73,7 +73,7 @@ def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[s
         for target in targets:
             progress.begin(target.path)
             try:
-                report = infer(overrides.load(target.path, target.request, found=target.found))
+                report = overrides.report(target.path, target.request, found=target.found)
             except NotAModel:
                 skipped += 1
             except ModelvizError as error:
@@ -86,7 +86,7 @@ def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[s
             else:
                 kept = [d for d in report.diagnostics if d.code not in ignored or not report.model.parsed]
                 left_out += len(report.diagnostics) - len(kept)
-                reports.append(_as_variant(report._replace(diagnostics=kept), target.variant))
+                reports.append(_as_variant(report._replace(diagnostics=kept), target))
     if unused := overrides.unused():  # the models are not the ones that were asked for
         return Outcome([], [*failures, *(Failure(None, message) for message in unused)])
     return Outcome(reports, failures, skipped, left_out)
@@ -96,13 +96,18 @@ def _about(path: str, message: str) -> str:
     return message if path.partition(":")[0] in message else f"{path}: {message}"
 
 
-def _as_variant(report: Report, variant: str) -> Report:
-    """Tells apart the reports on one file with different inputs or vars."""
-    if not variant:
+def _as_variant(report: Report, target: Target) -> Report:
+    """Says which inputs and vars the settings gave, and tells apart the reports on one file."""
+    if not target.variant:
         return report
+    name = report.model.name
+    if target.is_one_of_several and any(target.request):
+        name = f"{name} ({target.variant})"
+    note = f"checked with {target.variant}"
     return report._replace(
-        model=report.model._replace(name=f"{report.model.name} ({variant})"),
-        diagnostics=[d._replace(notes=(*d.notes, f"checked with {variant}")) for d in report.diagnostics],
+        model=report.model._replace(name=name),
+        diagnostics=[d._replace(notes=(*d.notes, note)) for d in report.diagnostics],
+        variant=target.variant,
     )
 
 

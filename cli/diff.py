@@ -13,10 +13,9 @@ from modelviz.cli.overrides import Overrides
 from modelviz.cli.terminal import emit, show
 from modelviz.graphlib.diagnostics import ModelvizError
 from modelviz.graphlib.diff.changes import Diff, compare
-from modelviz.graphlib.infer import infer
 from modelviz.graphlib.load import split_target
 from modelviz.render.diff import diff_markdown, diff_text
-from modelviz.render.files import write_whole
+from modelviz.render.files import require_output_name, write_whole
 from modelviz.render.reports.text import diagnostics_text, printable, unstyled, verdict
 from modelviz.render.view import DIRECTIONS, THEMES, Direction, Format, Options, ThemeName
 
@@ -43,15 +42,17 @@ def command(
     theme: ThemeName,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
+    timeout: float | None,
     exit_zero: bool,
 ) -> None:
     """Show what changed in layers, templates and parameters.
 
     A difference is no failure: the exit status is 1 only if one of the models has errors.
     """
+    require_output_name(output)
     form = form or _format_for(output)
-    overrides = Overrides(read_request(inputs, settings))
-    reports = [infer(overrides.load(path)) for path in (old, new)]
+    overrides = Overrides(read_request(inputs, settings), timeout)
+    reports = [overrides.report(path) for path in (old, new)]
     if unused := overrides.unused():
         raise ModelvizError(unused[0])
     for report in reports:

@@ -10,12 +10,13 @@ from pathlib import Path, PurePath
 import click
 
 from modelviz.cli.figure import Figure, read_figure
+from modelviz.cli.model_options import timeout_option
 from modelviz.cli.terminal import complain, show
 from modelviz.graphlib.diagnostics import ModelvizError, counted
 from modelviz.graphlib.load import require_path, split_target
 from modelviz.graphlib.report import Report
 from modelviz.render.draw import SUFFIXES, Picture
-from modelviz.render.files import write_whole
+from modelviz.render.files import require_ours, require_output_name, require_writable, write_whole
 from modelviz.render.markers import BadMarker, Document, Marker, link
 from modelviz.render.reports.text import diagnostics_text, printable, verdict
 from modelviz.render.view import Options
@@ -26,7 +27,8 @@ _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 @click.command("embed")
 @click.argument("documents", metavar="DOC.md...", nargs=-1, required=True, type=click.Path())
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a diagram is stale.")
-def command(documents: tuple[str, ...], check: bool) -> None:
+@timeout_option
+def command(documents: tuple[str, ...], check: bool, timeout: float | None) -> None:
     """Refresh the diagrams that Markdown files mark.
 
     A marker takes the arguments of render, with paths relative to the document. With --format table it gives
@@ -36,7 +38,7 @@ def command(documents: tuple[str, ...], check: bool) -> None:
         <!-- modelviz models/gpt2.yaml --format mermaid -->
         <!-- /modelviz -->
     """
-    run = _Run(check)
+    run = _Run(check, timeout)
     for path in dict.fromkeys(documents):
         try:
             run.refresh(path)
@@ -50,8 +52,9 @@ def command(documents: tuple[str, ...], check: bool) -> None:
 
 
 class _Run:
-    def __init__(self, check: bool) -> None:
+    def __init__(self, check: bool, timeout: float | None) -> None:
         self.check = check
+        self._timeout = timeout
         self.status = 0
         self.count = 0
         self._reports: dict[object, Report] = {}
@@ -64,9 +67,8 @@ class _Run:
 
     def refresh(self, path: str) -> None:
         """Nothing is written until every marker of the document has been drawn."""
-        text, encoding = _read(path)
-        document = Document(text)
-        contents: dict[Marker, str] = {}
+        document = Document(_read(path)[0])
+        contents: dict[str, str] = {}
         files: dict[str, bytes] = {}
         sound = True
         for marker in document.markers:
@@ -79,22 +81,25 @@ class _Run:
                 continue
             if content is None or document.holds(marker, content):
                 continue
-            contents[marker] = content
+            contents[marker.arguments] = content
             if self.check:
                 self.fail(1, f"{place}: the diagram is stale; run this without --check to refresh it")
         self.count += len(document.markers)
         if self.check or not sound:
             return
-        if contents:
-            files[path] = document.filled(contents).encode(*encoding)
+        for target in (*files, path) if contents else files:
+            require_writable(target)
         for target, data in files.items():
             write_whole(target, data)
             _say(f"wrote {target}")
+        if contents:
+            _fill(path, contents)
+            _say(f"wrote {path}")
 
     def _content(self, marker: Marker, folder: str, place: str, files: dict[str, bytes]) -> str | None:
         """What belongs between the markers, if the model can be drawn. A stale picture is added to `files`."""
         figure = read_figure(marker.arguments, folder)
-        report = self._report(figure, place)
+        report = self._report(figure._replace(timeout=figure.timeout or self._timeout), place)
         if not report.model.parsed:
             return None
         picture = Picture(report, figure.options)
@@ -108,6 +113,9 @@ class _Run:
                 state = "stale" if os.path.exists(target) else "missing"
                 self.fail(1, f"{place}: {target} is {state}; run this without --check to draw it")
             else:
+                require_output_name(target)
+                if not figure.output:
+                    require_ours(target)
                 files[target] = picture.data
         address = PurePath(os.path.relpath(target, folder or ".")).as_posix()
         if figure.options.format == "html":
@@ -138,6 +146,21 @@ class _Run:
         stamp, first = self._claims.setdefault(os.path.realpath(target), (picture.stamp, place))
         if stamp != picture.stamp:
             raise ModelvizError(f"{first} draws another picture to {target}; name a different file with -o")
+
+
+def _fill(path: str, contents: dict[str, str]) -> None:
+    """Put each content under the markers with its arguments, in the document as it is now.
+
+    It is read again because it may have been edited while the models were checked.
+    """
+    text, encoding = _read(path)
+    document = Document(text)
+    stale = {
+        marker: contents[marker.arguments]
+        for marker in document.markers
+        if marker.arguments in contents and not document.holds(marker, contents[marker.arguments])
+    }
+    write_whole(path, document.filled(stale).encode(*encoding), was=text.encode(*encoding))
 
 
 def _beside_the_model(figure: Figure) -> str:

@@ -31,6 +31,7 @@ class Figure(NamedTuple):
     inputs: tuple[str, ...]
     settings: tuple[str, ...]
     exit_zero: bool
+    timeout: float | None
 
     @property
     def source(self) -> str:
@@ -38,7 +39,7 @@ class Figure(NamedTuple):
         return split_target(self.model)[0]
 
     def report(self) -> Report:
-        return report_on(self.model, self.inputs, self.settings)
+        return report_on(self.model, self.inputs, self.settings, self.timeout)
 
     def fails(self, report: Report) -> bool:
         """`--exit-zero` excuses a fault that the figure shows, but not a file that gives no figure."""
@@ -87,7 +88,7 @@ def read_figure(arguments: str | Sequence[str], folder: str) -> Figure:
         raise ModelvizError("a picture needs a file: name one with -o, or leave -o out")
     if output and table:
         raise ModelvizError("a table goes in the document itself: leave -o out")
-    rest = given.pop("inputs"), given.pop("settings"), given.pop("exit_zero")
+    rest = given.pop("inputs"), given.pop("settings"), given.pop("exit_zero"), given.pop("timeout")
     options = Options(format if format in FORMATS else format_for(output), **given)
     return Figure(_within(folder, model), _within(folder, output) if output else None, table, options, *rest)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -25,7 +26,9 @@ class Target(NamedTuple):
     found: bool = False
     """It was met in a folder, and may be no model."""
     variant: str = ""
-    """Its inputs and vars in words, when the settings list the same model several times."""
+    """The inputs and vars that the settings give it, in words."""
+    is_one_of_several: bool = False
+    """The settings ask for other runs of the same model."""
 
 
 class Finder:
@@ -55,8 +58,19 @@ class Finder:
 
     def _variants(self, identity: str, target: Target) -> list[Target]:
         requests = [entry.request for entry in self._listed.get(identity, ())]
+        if requests and all(map(any, requests)) and _file_of(target.path) in self._in_listed_folders:
+            requests.insert(0, Request())
         several = len(requests) > 1
-        return [Target(target.path, each, False, _words(each) * several) for each in requests] or [target]
+        own = "its own inputs and vars" if several else ""
+        return [Target(target.path, each, False, _words(each) or own, several) for each in requests] or [
+            target
+        ]
+
+    @cached_property
+    def _in_listed_folders(self) -> set[str]:
+        """The files that the settings list by listing a folder."""
+        folders = [entry.path for entry in self._settings.models if os.path.isdir(entry.path)]
+        return {_file_of(file) for folder in folders for file in Finder(self._settings)._walk(folder)}
 
     def _walk(self, top: str) -> Iterator[str]:
         for folder, folders, names in os.walk(top, onerror=self._unreadable):

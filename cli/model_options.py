@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
+from modelviz.cli.reading import read_report
 from modelviz.graphlib.diagnostics import ModelvizError, quote
-from modelviz.graphlib.infer import infer
 from modelviz.graphlib.inputs import read_overrides
-from modelviz.graphlib.load import load
 from modelviz.graphlib.load.request import Request
 from modelviz.graphlib.report import Report
 
@@ -18,7 +17,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def model_options(command: Command) -> Command:
-    """Adds `--input` and `--set`, which arrive as `inputs` and `settings`."""
+    """Adds `--input`, `--set` and `--timeout`, which arrive as `inputs`, `settings` and `timeout`."""
     inputs = click.option(
         "--input",
         "inputs",
@@ -29,7 +28,13 @@ def model_options(command: Command) -> Command:
     settings = click.option(
         "--set", "settings", multiple=True, metavar="VAR=VALUE", help="Give a var this value."
     )
-    return inputs(settings(command))
+    return inputs(settings(timeout_option(command)))
+
+
+def timeout_option(command: Command) -> Command:
+    seconds = click.FloatRange(min=0, min_open=True)
+    help = "End a Python model that runs longer than this."
+    return click.option("--timeout", type=seconds, metavar="SECONDS", help=help)(command)
 
 
 def read_request(inputs: Sequence[str], settings: Sequence[str]) -> Request:
@@ -38,8 +43,8 @@ def read_request(inputs: Sequence[str], settings: Sequence[str]) -> Request:
     )
 
 
-def report_on(target: str, inputs: Sequence[str], settings: Sequence[str]) -> Report:
-    return infer(load(target, read_request(inputs, settings)))
+def report_on(target: str, inputs: Sequence[str], settings: Sequence[str], timeout: float | None) -> Report:
+    return read_report(target, read_request(inputs, settings), timeout)
 
 
 def _pairs(arguments: Sequence[str], example: str) -> dict[str, str]:

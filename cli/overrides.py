@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+from modelviz.cli.reading import read_report
 from modelviz.graphlib.diagnostics import NoSuchName
-from modelviz.graphlib.load import load
 from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.model import Model
+from modelviz.graphlib.report import Report
 
 _NOTHING = Request()
 
 
 class Overrides:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, timeout: float | None) -> None:
         self._request = request
+        self._timeout = timeout
         self._taken: set[tuple[str, str]] = set()
         self._refusals: dict[tuple[str, str], list[str]] = {}
 
-    def load(self, path: str, own: Request = _NOTHING, *, found: bool = False) -> Model:
-        """The model with its `own` inputs and vars, which it must have, and the shared ones that it has."""
+    def report(self, path: str, own: Request = _NOTHING, *, found: bool = False) -> Report:
+        """Checks the model with its `own` inputs and vars, which it must have, and the shared ones that it has."""
         inputs, vars = dict(self._request.inputs), dict(self._request.vars)
         while True:
             try:
-                model = load(path, Request({**own.inputs, **inputs}, {**own.vars, **vars}), found=found)
+                request = Request({**own.inputs, **inputs}, {**own.vars, **vars})
+                report = read_report(path, request, self._timeout, found=found)
             except NoSuchName as refusal:
                 offered = inputs if refusal.field == "inputs" else vars
                 if refusal.name not in offered:
@@ -30,7 +32,7 @@ class Overrides:
                 self._refusals.setdefault((refusal.field, refusal.name), []).append(str(refusal))
             else:
                 self._taken.update([("inputs", name) for name in inputs], [("vars", name) for name in vars])
-                return model
+                return report
 
     def unused(self) -> list[str]:
         """A message for each name that no model had."""

@@ -11,6 +11,7 @@ from modelviz.cli.model_options import Command, model_options, report_on
 from modelviz.cli.terminal import complain, emit, show
 from modelviz.graphlib.load import split_target
 from modelviz.render.draw import Picture, format_for
+from modelviz.render.files import require_ours, require_output_name
 from modelviz.render.reports.text import COLOURS, diagnostics_text, printable, verdict
 from modelviz.render.view import DIRECTIONS, FORMATS, THEMES, Format, Options
 
@@ -18,7 +19,7 @@ from modelviz.render.view import DIRECTIONS, FORMATS, THEMES, Format, Options
 def picture_options(command: Command) -> Command:
     """Adds the flags that say what to draw, but not where or in which format.
 
-    They arrive as `inputs`, `settings`, `exit_zero` and the fields of `Options`.
+    They arrive as `inputs`, `settings`, `timeout`, `exit_zero` and the fields of `Options`.
     """
     options = [
         click.option("--direction", type=click.Choice(DIRECTIONS), default="top-down", show_default=True),
@@ -55,6 +56,7 @@ def command(
     format: Format | None,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
+    timeout: float | None,
     exit_zero: bool,
     check: bool,
     watch: bool,
@@ -69,6 +71,9 @@ def command(
     if output is None:
         beside = f"{os.path.splitext(source)[0]}.{options.format}"
         output = "-" if options.format in ("dot", "mermaid") else beside
+        if output != "-" and not check:
+            require_ours(output)
+    require_output_name(output)
     if output == "-" and (check or watch):
         raise click.UsageError(f"--{'check' if check else 'watch'} needs a file: name one with -o")
     if check and watch:
@@ -77,7 +82,7 @@ def command(
         from modelviz.cli.watch import watch_model
 
         watch_model(click.get_current_context(), source)
-    report = report_on(model, inputs, settings)
+    report = report_on(model, inputs, settings, timeout)
     if report.diagnostics or report.unchecked:
         show([*diagnostics_text(report), *verdict([report])], err=True)
     if not report.model.parsed:

@@ -43,7 +43,10 @@ class Settings(NamedTuple):
 
 def find_settings() -> Settings:
     """From the nearest pyproject.toml that has the table, looking no higher than the repository's root."""
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:  # the folder has been removed
+        return Settings(models=())
     for folder in (here, *here.parents):
         file = os.path.relpath(folder / "pyproject.toml")
         try:

@@ -21,13 +21,18 @@ _MOST_ROWS_WRAPPED = 500
 @click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text", show_default=True)
 @model_options
 def command(
-    model: str, depth: int | None, form: str, inputs: tuple[str, ...], settings: tuple[str, ...]
+    model: str,
+    depth: int | None,
+    form: str,
+    inputs: tuple[str, ...],
+    settings: tuple[str, ...],
+    timeout: float | None,
 ) -> None:
     """Print a table of layers, templates, parameters and memory.
 
     Parameters in brackets don't train. A repeated block's row counts all its copies.
     """
-    report = report_on(model, inputs, settings)
+    report = report_on(model, inputs, settings, timeout)
     if report.nodes and form == "markdown":
         emit(summary.markdown(report, depth))
     elif report.nodes:

@@ -22,6 +22,6 @@ WARNINGS = (
     *("declared-shape", "not-contiguous", "swapped-state"),
 )
 
-NOTES = ("data-dependent", "free-weights", "internal")
+NOTES = ("data-dependent", "free-weights", "internal", "stopped")
 
 CODES = (*MODEL_ERRORS, *FILE_ERRORS, *WARNINGS, *NOTES)

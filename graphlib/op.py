@@ -177,6 +177,9 @@ class Op(_Options):
             and (type(given[key]), given[key]) != (type(default), default)
         }
 
+    def default_of(self, option: str) -> object:
+        return getattr(type(self), option, None)
+
     def describe(self) -> str:
         """The options in a few words, for pictures and tables."""
         return ", ".join(

@@ -76,6 +76,8 @@ class Report(NamedTuple):
     """By id, each after the nodes that feed it."""
     outputs: Sequence[ModelOutput]
     diagnostics: Sequence[Diagnostic]
+    variant: str = ""
+    """In words, the inputs and vars that the project's settings gave this run."""
 
     @property
     def ok(self) -> bool:

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib import limits
+from modelviz.graphlib.diagnostics import Location, Malformed
 
 OPS: dict[str, type[Any]] = {}
 """Every op that a model can name. `Op` fills it as the classes in `ops/` are defined."""
@@ -19,8 +20,12 @@ class Call:
     """One application of a layer. `serial` orders calls as they were made."""
 
     def __init__(self, layer: Any, inputs: Sequence[object], named: Mapping[str, object]) -> None:
+        self.depth: int = 1
+        """The longest chain of calls that ends in this one. It shows up a loop that never ends."""
         for argument in (*inputs, *named.values()):
-            if argument is not None and not isinstance(argument, Value | int | float):
+            if isinstance(argument, Value):
+                self.depth = max(self.depth, argument._call.depth + 1)
+            elif argument is not None and not isinstance(argument, int | float):
                 raise TypeError(
                     f"a layer's inputs are values from mv.Input or other layers, not {type(argument).__name__}"
                 )
@@ -29,6 +34,9 @@ class Call:
         self.named = named
         self.location = caller()
         self.serial = next(serials)
+        if self.depth > limits.NODES or (self.depth % 50_000 == 0 and _is_endless()):
+            message = f"the model has more than {limits.NODES:,} nodes, the limit"
+            raise Malformed("limit", message, self.location)
 
 
 class Value:
@@ -114,6 +122,12 @@ def _positions(code: Any) -> Sequence[tuple[int | None, int | None, int | None, 
         _last_positions[:] = code, list(code.co_positions())
     positions: Sequence[tuple[int | None, int | None, int | None, int | None]] = _last_positions[1]
     return positions
+
+
+def _is_endless() -> bool:
+    from modelviz.graphlib.guard.statements import is_in_an_endless_loop
+
+    return is_in_an_endless_loop()
 
 
 def _apply(kind: str, *inputs: Operand) -> Value:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelviz.graphlib.diagnostics import ModelvizError, listed, quote
 from modelviz.graphlib.report import Report
-from modelviz.render.files import write_whole
+from modelviz.render.files import require_output_name, write_whole
 from modelviz.render.fold import LAYOUT, Limit, fold
 from modelviz.render.layout import rough_size
 from modelviz.render.mermaid import CHARACTERS, EDGES, mermaid
@@ -79,6 +79,7 @@ class Picture:
 
     def save(self, path: str | os.PathLike[str]) -> bool:
         """Write it, unless the file is fresh. Says whether it wrote."""
+        require_output_name(path)
         stale = not self.is_at(path)
         if stale:
             write_whole(path, self.data, self.report.model.path)

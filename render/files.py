@@ -1,32 +1,79 @@
-"""Writes outputs so that an existing file is replaced whole or left alone."""
+"""Writes outputs so that an existing file is replaced whole or left alone, and only if it is ours to replace."""
 
 from __future__ import annotations
 
 import os
+import re
 import stat
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from modelviz.graphlib.diagnostics import ModelvizError
 
+_MODEL_FILES = ".yaml .yml .json .py .ipynb .onnx .keras .h5 .hdf5 .pt .pth .ckpt .safetensors"
+_OTHER_PICTURES = ".jpg .jpeg .gif .webp .bmp .tif .tiff .avif .heic .ico .pdf .eps .ps .emf .wmf .svgz"
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
+_FINGERPRINT = re.compile(rb"modelviz-[0-9a-f]{16}\b")
 
-def write_whole(path: str | os.PathLike[str], data: bytes, source: str | None = None) -> None:
-    """Replace `path` with `data`, unless it is the model file `source`. Missing folders are made."""
+
+def require_output_name(path: str | os.PathLike[str]) -> None:
+    """Refuse a name that belongs to another kind of file. Such an `-o` is most often a slip of the keyboard."""
+    suffix = PurePath(path).suffix.lower()
+    if suffix in _OTHER_PICTURES.split():
+        raise ModelvizError(
+            f"won't write {path}: modelviz draws .svg, .png, .html, .dot and .mmd, not {suffix}"
+        )
+    behind_a_link = "" if _is_descriptor(path) or not os.path.islink(path) else os.path.realpath(path)
+    if {suffix, PurePath(behind_a_link).suffix.lower()} & set(_MODEL_FILES.split()):
+        raise ModelvizError(f"won't write {path}: that is the name of a model file; give the output another")
+
+
+def require_ours(path: str) -> None:
+    """Refuse a path that we chose ourselves, if someone else's file is there."""
+    try:
+        data = Path(path).read_bytes() if os.path.isfile(path) else b""
+    except OSError as error:
+        raise ModelvizError(f"can't read {path}: {error.strerror}") from None
+    if data and not _FINGERPRINT.search(data):
+        raise ModelvizError(
+            f"won't write over {path}: modelviz didn't draw it; name another file with -o, or this one to replace it"
+        )
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """Renaming a draft would replace a read-only file too, as would root."""
+    if os.path.isfile(path) and not (os.access(path, os.W_OK) and os.stat(path).st_mode & 0o222):
+        raise ModelvizError(f"won't write over {path}: it is read-only")
+
+
+def write_whole(
+    path: str | os.PathLike[str], data: bytes, source: str | None = None, *, was: bytes | None = None
+) -> None:
+    """Replace `path` with `data`, unless it is the model file `source`, or no longer holds what it `was`.
+
+    Missing folders are made.
+    """
     try:
         target = Path(path)
         if source and target.exists() and os.path.exists(source) and target.samefile(source):
             raise ModelvizError(f"won't write over {path}: it is the model itself")
-        if target.exists() and not target.is_file():  # a device or a pipe can't be replaced, only written to
-            target.write_bytes(data)
+        if _is_descriptor(path) or (target.exists() and not target.is_file()):
+            with open(target, "ab") as stream:  # a device, a pipe or the shell's `>>` is only written to
+                stream.write(data)
         else:
-            _replace(Path(os.path.realpath(target)), data)
+            require_writable(path)
+            _replace(Path(os.path.realpath(target)), data, was)
     except BrokenPipeError:
         raise
     except OSError as error:
         raise ModelvizError(f"can't write {path}: {error.strerror}") from None
 
 
-def _replace(target: Path, data: bytes) -> None:
+def _is_descriptor(path: str | os.PathLike[str]) -> bool:
+    return bool(_DESCRIPTOR.fullmatch(os.path.normpath(path)))
+
+
+def _replace(target: Path, data: bytes, was: bytes | None) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".modelviz-{os.urandom(6).hex()}.tmp")
     try:
@@ -36,6 +83,8 @@ def _replace(target: Path, data: bytes) -> None:
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
             draft.chmod(stat.S_IMODE(target.stat().st_mode))
+        if was is not None and target.read_bytes() != was:
+            raise ModelvizError(f"{target.name} was saved just as it was being refreshed; run this again")
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

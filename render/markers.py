@@ -44,6 +44,9 @@ class Document:
         code = self._code_lines() if found else set()
         opened = None
         for number, match in found.items():
+            if number in code and opened and match["closing"]:  # going on would take the prose after it
+                message = f"a code block after the marker on line {opened.line} is still open here; close it"
+                raise BadMarker(number, message)
             if number in code:
                 continue
             arguments, end, after = match["rest"].partition("-->")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from modelviz.cli.main import modelviz
+from modelviz.cli.group import modelviz
 from modelviz.graphlib.diagnostics import Malformed
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.inputs import read_overrides

@@ -1,12 +1,10 @@
 """Without its extra, a model gets the command that installs it."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
-from support import SAMPLES
+from support import SAMPLES, process
 
 # Installed packages are hidden from the finder that knows them; a plain folder can still be imported.
 HIDING = """
@@ -19,14 +17,18 @@ def find_spec(name, path=None, target=None, real=PathFinder.find_spec):
     return real(name, path, target)
 
 PathFinder.find_spec = find_spec
-from modelviz.cli.main import main
-main()
 """
 
 
+@pytest.fixture(autouse=True)
+def hidden(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("hiding")
+    (folder / "sitecustomize.py").write_text(HIDING)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+
+
 def check(folder, *arguments):
-    command = [sys.executable, "-P", "-c", HIDING, "check", *map(os.fspath, arguments)]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return process("check", *arguments, cwd=folder)
 
 
 @pytest.mark.parametrize(

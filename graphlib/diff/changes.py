@@ -156,7 +156,7 @@ def _renaming(old: Part, new: Part) -> Iterator[Edit]:
 
 
 def _default(op: Op, key: str) -> str:
-    value = getattr(type(op), key, None)
+    value = op.default_of(key)
     return spell_option(value) if isinstance(value, int | float | str | tuple) else "default"
 
 

@@ -116,7 +116,7 @@ def _load_config(data: bytes, path: str, request: Request, found: bool) -> Model
 
 def _load_document(data: bytes, path: str, request: Request, found: bool) -> Model:
     from modelviz.graphlib.load.document import looks_like_a_model, read_document
-    from modelviz.graphlib.load.tree import read_tree
+    from modelviz.graphlib.load.tree import read_tree, refuse_too_many_layers
 
     mentions = re.findall(r"\b(?:layers|op)\b", text_of(data)) if found else ["layers"]
     if not mentions:
@@ -125,6 +125,7 @@ def _load_document(data: bytes, path: str, request: Request, found: bool) -> Mod
         if len(data) > limits.FILE_BYTES:
             message = f"the file is larger than {limits.FILE_BYTES // 2**20} MB, the limit for a model file"
             raise Malformed("limit", message, Location(path))
+        refuse_too_many_layers(data, path)
         tree = read_tree(data, path)
     except Malformed:
         if "layers" in mentions:

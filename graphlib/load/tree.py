@@ -69,6 +69,21 @@ class Seq(list[Any]):
         return _span(self.file, *self.marks[index])
 
 
+def refuse_too_many_layers(data: bytes, file: str) -> None:
+    """Counts the layers that the file writes out, which is far quicker than reading them."""
+    if len(data) < 2 * limits.NODES:
+        return
+    text = re.sub(r"(?m)#.*", "", text_of(data))
+    listed = sum(match[1].count(",") for match in re.finditer(r"""\blayers"?:\s*\[([^][{}]*)""", text))
+    for match in re.finditer(r"(?m)^( *)layers: *\r?\n\s*?( *- )", text):
+        end = re.compile(rf"\n {{0,{len(match[1])}}}[^\s-]|\Z").search(text, match.end())
+        listed += text.count(f"\n{match[2]}", match.start(), end.start() if end else None)
+    written = max(listed, len(re.findall(r"""op["']? *:(?<![\w-]op:)""", text)))
+    if written > limits.NODES:
+        message = f"the file has {written:,} layers; the limit is {limits.NODES:,}"
+        raise Malformed("limit", message, Location(file), "write a block once, and repeat it")
+
+
 def read_tree(data: bytes, file: str) -> Tree:
     """Two things that people write are no valid YAML, and get a second reading in YAML's own spelling."""
     try:

@@ -10,26 +10,29 @@ import sys
 import traceback
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from modelviz.graphlib.diagnostics import Location, Malformed, ModelvizError, did_you_mean, missing_extra
+from modelviz.graphlib.guard import ownership
 
 _TARGET = "_modelviz_target"
 
 
 @contextmanager
 def user_code(path: str) -> Iterator[None]:
-    """While the file at `path` runs: its neighbours can be imported, and it prints to standard error."""
-    folder = os.path.dirname(os.path.abspath(path))
-    roots = [folder, str(_package_of(path)[0]), os.getcwd()]
-    loaded, bytecode, search = set(sys.modules), sys.dont_write_bytecode, list(sys.path)
+    """While the file at `path` runs, its neighbours can be imported and its command line is empty."""
+    start, folder = os.getcwd(), os.path.dirname(os.path.abspath(path))
+    roots = [folder, str(_package_of(path)[0]), start]
+    loaded, bytecode, search, words = set(sys.modules), sys.dont_write_bytecode, list(sys.path), sys.argv
     sys.path[:] = [folder, *search, *roots[1:]]
-    sys.dont_write_bytecode = True
-    linecache.checkcache()  # the file may have changed since this process last read it
+    sys.dont_write_bytecode, sys.argv = True, [path]
     try:
-        with redirect_stdout(sys.stderr):
+        try:
             yield
+        finally:
+            with suppress(OSError):
+                os.chdir(start)
     except (Malformed, ModelvizError):
         raise
     except (Exception, SystemExit) as error:
@@ -40,7 +43,7 @@ def user_code(path: str) -> Iterator[None]:
                 raise missing_extra(name, f"{path} imports {name}, so it") from None
         raise as_malformed(error, path) from None
     finally:
-        sys.dont_write_bytecode = bytecode
+        sys.dont_write_bytecode, sys.argv = bytecode, words
         own = [name for name in set(sys.modules) - loaded if _is_neighbour(name, roots)]
         for name in own:  # the next file may have other neighbours of the same names
             del sys.modules[name]
@@ -79,16 +82,20 @@ def imported_by(path: str) -> set[str]:
     return packages
 
 
-def run_file(path: str) -> types.ModuleType:
-    """Run the file as a module. Its `if __name__ == "__main__"` part stays idle."""
+def new_module(path: str) -> types.ModuleType:
+    """The module in which to run the file. Its `if __name__ == "__main__"` part will stay idle."""
     module = types.ModuleType(_TARGET)
     module.__package__ = _package_of(path)[1]
     module.__file__ = os.path.abspath(path)
     sys.modules[module.__name__] = module
+    return module
+
+
+def run_file(path: str, module: types.ModuleType) -> None:
     with open(path, "rb") as file:
         code = compile(file.read(), path, "exec", dont_inherit=True)
+    linecache.getlines(path)  # now, while a relative path still leads to it
     exec(code, vars(module))
-    return module
 
 
 def is_users(file: str, folder: str) -> bool:
@@ -96,18 +103,11 @@ def is_users(file: str, folder: str) -> bool:
     if not file or file.startswith("<"):
         return False
     file = os.path.abspath(file)
-    ours = os.path.realpath(file).startswith(_OUR_FOLDERS)
     return (
         file.startswith(folder.rstrip(os.sep) + os.sep)
         and "-packages" not in file[len(folder) :]
-        and not ours
+        and not (ownership.is_ours(file) or file.startswith(os.path.dirname(os.__file__)))
     )
-
-
-_OUR_FOLDERS = (
-    os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep,
-    os.path.dirname(os.__file__),
-)
 
 
 def as_malformed(error: BaseException, path: str) -> Malformed:
@@ -126,7 +126,10 @@ def as_malformed(error: BaseException, path: str) -> Malformed:
     message, _, hint = str(error).partition("; did you mean ")
     help = hint and f"did you mean {hint}"
     if isinstance(error, SystemExit):
-        message, help = "the file exits as it is loaded", 'put its script under if __name__ == "__main__"'
+        message = "the file exits as it is loaded"
+        help = (
+            'put its script under if __name__ == "__main__", or give its flags defaults: it is run with none'
+        )
     elif isinstance(error, AttributeError) and error.name:
         help = did_you_mean(error.name, dir(error.obj)) or ""
     elif isinstance(error, NameError) and error.name:

@@ -24,6 +24,7 @@ def model_entry(report: Report) -> dict[str, Any]:
     return {
         "path": report.model.path,
         "name": report.model.name,
+        **({"checked_with": report.variant} if report.variant else {}),
         "parameters": plain(report.parameters),
         "unchecked": report.unchecked,
         "nodes": [_node(entry) for entry in report.nodes.values()],

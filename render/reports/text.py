@@ -81,6 +81,9 @@ def verdict(reports: Sequence[Report], skipped: int = 0, ignored: int = 0) -> St
     """The closing lines. Unchecked nodes are counted, so that a run that checked nothing is no pass."""
     lines: Styled = []
     for report in reports:
+        if report.variant:
+            run = f"{_title(report)} with {printable(report.variant)}"
+            lines.append((f"checked {run}: {', '.join(tally([report]))}\n", ""))
         if report.unchecked:
             lines += [
                 ("unchecked", COLOURS["note"]),

@@ -6,26 +6,26 @@
 {'embedding_0': f32[batch, 8, 16]}
 """
 
-from modelviz._api import Diagram, Model, Report, Template, check, draw, load
-from modelviz.graphlib import ops as _ops
-from modelviz.graphlib.builder import Input, Sequential, block
-from modelviz.graphlib.diagnostics import Diagnostic, ModelvizError
-from modelviz.graphlib.ops import *  # noqa: F403 (one class for each op)
-from modelviz.graphlib.values import Value
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from modelviz._public import *  # noqa: F403
+    from modelviz.graphlib.ops import *  # noqa: F403
+else:
+    import sys
 
-__all__ = [
-    "Diagnostic",
-    "Diagram",
-    "Input",
-    "Model",
-    "ModelvizError",
-    "Report",
-    "Sequential",
-    "Template",
-    "Value",
-    "block",
-    "check",
-    "draw",
-    "load",
-]
-__all__ += _ops.__all__
+    # The names are loaded at their first use, so that the command starts without them.
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__" or (name[0] != "_" and name not in ("cli", "render", "graphlib")):
+            import importlib
+
+            public = importlib.import_module("modelviz._public")
+            globals().update({each: getattr(public, each) for each in ("__all__", *public.__all__)})
+        if name not in globals():
+            raise AttributeError(
+                f"module 'modelviz' has no attribute {name!r}", name=name, obj=sys.modules[__name__]
+            )
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*__getattr__("__all__"), *globals()})

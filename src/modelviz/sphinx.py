@@ -26,7 +26,7 @@ __all__ = ["setup"]
 
 _log = logging.getLogger(__name__)
 
-_VALUED = ("format", "direction", "depth", "focus", "theme", "input", "set")
+_VALUED = ("format", "direction", "depth", "focus", "theme", "input", "set", "timeout")
 _FLAGS = ("unfold", "plumbing", "exit-zero")
 
 

@@ -95,10 +95,10 @@ def test_one_bad_file_does_not_stop_the_rest(models, write):
 
 
 def test_a_bug_on_one_file_does_not_stop_the_rest(models, monkeypatch):
-    from modelviz.cli import check
+    from modelviz.cli import reading
 
-    infer = check.infer
-    monkeypatch.setattr(check, "infer", lambda model: 1 / 0 if model.name == "bad" else infer(model))
+    infer = reading.infer
+    monkeypatch.setattr(reading, "infer", lambda model: 1 / 0 if model.name == "bad" else infer(model))
     result = cli("check", "bad.yaml", "good.yaml")
     assert result.exit_code == 2
     assert "bad.yaml: modelviz failed with ZeroDivisionError" in result.stderr
@@ -165,10 +165,10 @@ def project(write):
 
 
 def test_a_bare_check_takes_its_models_from_the_settings(project, monkeypatch):
-    assert shapes() == [[2, 16], [1, 32], [2, 3], [2, 3]]
-    assert [model["name"] for model in entries()][:2] == ["a (width=16)", "a (width=32, x=f32[1, 8])"]
+    assert shapes() == [[2, 4], [2, 16], [1, 32], [2, 3], [2, 3]]
+    assert [model["name"] for model in entries()][:3] == ["a", "a (width=16)", "a (width=32, x=f32[1, 8])"]
     monkeypatch.chdir("models")
-    assert shapes() == [[2, 16], [1, 32], [2, 3], [2, 3]]
+    assert shapes() == [[2, 4], [2, 16], [1, 32], [2, 3], [2, 3]]
 
 
 def test_a_named_model_keeps_its_settings_and_flags_win(project):
@@ -232,6 +232,8 @@ def on_a_terminal(*arguments, **environment):
         with suppress(OSError):
             while data := os.read(ours, 4096):
                 shown += data
+                if b"checking [red]" in shown:
+                    Path("seen").touch()
     os.close(ours)
     return shown.decode()
 
@@ -242,7 +244,7 @@ def test_a_terminal_gets_colour_unless_it_asks_for_none(models):
 
 
 def test_a_slow_run_shows_progress_only_on_a_terminal(models, write):
-    waits = "import sys, time\nwhile sys.stderr.isatty() and 'rich.progress' not in sys.modules: time.sleep(0.05)\n"
+    waits = "import os, time\nwhile not os.path.exists('seen'): time.sleep(0.05)\n"
     write("[red]slow.py", waits + PYTHON)
     assert "checking [red]slow.py:net" in on_a_terminal("check", "good.yaml", "[red]slow.py:net")
     assert process("check", "good.yaml", "[red]slow.py:net").stderr == ""

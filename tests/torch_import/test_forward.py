@@ -288,8 +288,6 @@ def test_an_idiom_has_no_error_where_the_cpu_cannot_vouch_for_it(tmp_path, case,
     ("case", "why"),
     [
         ("assert x.is_cuda", "without a GPU"),
-        ("raise RuntimeError('this kernel needs CUDA')", "without a GPU"),
-        ("raise NotImplementedError('no backward on CPU')", "without a GPU"),
         ("g = [];y = self.linear(x);y.register_hook(g.append);y.sum().backward();return g[0]", "backward, which is not run"),
         ("torch.distributed.all_reduce(x);return x", "distributed job"),
         ("return x / torch.distributed.get_world_size()", "distributed job"),

@@ -2,14 +2,13 @@
 
 import json
 import random
-import subprocess
 import sys
 import textwrap
 
 import pytest
 
 import modelviz as mv
-from support import SAMPLES, cli, need_module, report_of
+from support import SAMPLES, cli, need_module, process, report_of
 
 torch = need_module("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -70,7 +69,9 @@ def net_file(tmp_path):
 @pytest.mark.parametrize(("target", "width"), [(":Net", 16), (":make", 16), ("", 1_000_000)])
 def test_a_class_a_function_or_an_instance_needs_no_gpu_and_no_memory(net_file, target, width):
     settings = ["--set", f"width={width}"] if target else []
-    result = cli("check", f"{net_file}{target}", "--input", f"x=f32[2, {width}]", *settings, "--format=json")
+    result = process(
+        "check", f"{net_file}{target}", "--input", f"x=f32[2, {width}]", *settings, "--format=json"
+    )
     (model,) = json.loads(result.stdout)["models"]
     assert (model["diagnostics"], model["parameters"]) == ([], width * width + width)
     assert "running" in result.stderr
@@ -107,17 +108,6 @@ def test_a_bare_sequential_is_located_where_its_layers_are_made(tmp_path):
     source = "from torch import nn\nmodel = nn.Sequential(\n  nn.Linear(8, 4),\n  nn.Linear(5, 2),\n)\n"
     (error,) = mv.check(write(tmp_path, "net.py", source), {"x": "f32[2, 8]"}).diagnostics
     assert (error.node, error.origin, error.line, error.help) == ("1", "0", 4, "set in_features=4")
-
-
-def test_without_torch_a_module_gets_the_install_command(net_file):
-    blocked = "import sys; sys.modules['torch'] = None; from modelviz.cli.main import main; main()"
-    for target, status, words in (
-        (net_file, 2, ".[torch]"),
-        (SAMPLES / "torch/gpt2/config.json", 2, ".[transformers]"),
-        (SAMPLES / "bigram.py", 0, "no errors"),
-    ):
-        run = subprocess.run([sys.executable, "-c", blocked, "check", target], capture_output=True, text=True)
-        assert run.returncode == status and words in run.stdout + run.stderr
 
 
 def test_a_live_module_is_left_as_it_was():

@@ -14,6 +14,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from modelviz.graphlib.diagnostics import missing_extra
+from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.load.request import Request
 from modelviz.graphlib.model import Model
 
@@ -29,6 +30,17 @@ def building() -> AbstractContextManager[None]:
     from modelviz.graphlib.importers.torch.weightless import weightless
 
     return weightless()
+
+
+def warm_up() -> None:
+    """Check a tiny module, which makes PyTorch load all that it loads only at first use."""
+    from torch import nn
+
+    from modelviz.graphlib.templates import read_template
+
+    with guarded(), building():
+        module = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2), nn.ReLU())
+    load_module(module, Request({"x": read_template("f32[2, 2]")}))
 
 
 def load_module(module: Any, request: Request) -> Model:
@@ -52,4 +64,5 @@ def load_config(config: Mapping[str, Any], path: str, request: Request) -> Model
         raise missing_extra("transformers", "reading a Hugging Face config")
     from modelviz.graphlib.importers.torch.configs import model_of_config
 
-    return model_of_config(config, path, request)
+    with guarded():
+        return model_of_config(config, path, request)

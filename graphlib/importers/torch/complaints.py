@@ -59,6 +59,13 @@ def gist(error: BaseException) -> str:
     return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
 
 
+def our_bug(error: BaseException) -> Finding:
+    message = f"modelviz failed here with {type(error).__name__}: {gist(error)}"
+    return Finding(
+        "internal", message, "this is a bug in modelviz; please report it with the model", severity="note"
+    )
+
+
 def quoted(call: Invocation, error: Exception) -> Finding:
     """A finding in PyTorch's words, with whatever evidence those point to."""
     code, values = code_of(error), call.values

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +22,7 @@ from modelviz.graphlib.importers.torch import (
     sites,
     transforms,
 )
+from modelviz.graphlib.importers.torch.counting import NeedsRecording, QuickCalls
 from modelviz.graphlib.importers.torch.guesses import READS, USUALLY_TRUE, adding_up, tagged
 from modelviz.graphlib.importers.torch.invocation import Invocation
 from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Value
@@ -33,6 +35,7 @@ from modelviz.graphlib.importers.torch.tensors import (
     META,
     MOVES,
     blank,
+    call_pytorch,
     is_in_place,
     mapped,
     moved_dtype,
@@ -71,11 +74,20 @@ class Functions(TorchFunctionMode):
         self.values = recorder.values
         self.runner = runner
         self._has_gradients = False
+        self._quick_calls = QuickCalls(self.values)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name, kwargs = name_of(func), kwargs or {}
+        try:
+            return self._stand_in_for(func, args, kwargs or {})
+        except Exception as error:
+            if not self.recorder.note_if_our_bug(error):
+                raise
+            raise RuntimeError("modelviz failed") from error  # an operator would swallow a TypeError
+
+    def _stand_in_for(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        name = name_of(func)
         if name == "hash":
             return func(*args)
         self._has_gradients |= name == "backward"
@@ -97,7 +109,7 @@ class Functions(TorchFunctionMode):
         if name in _ANSWERS or name in _IGNORED:
             return _ANSWERS.get(name)
         if name == "requires_grad" or not (tensors or name in FACTORIES or name.endswith("_window")):
-            return func(*args, **kwargs)
+            return call_pytorch(func, *args, **kwargs)
         self.recorder.count_call()
         if name in _QUESTIONS:
             return self._answer(func, name, args, kwargs)
@@ -106,7 +118,7 @@ class Functions(TorchFunctionMode):
         if name == "repr":
             return f"tensor(..., size={tuple(args[0].shape)})"
         if name == "format":
-            return format(1 if args[0].numel() == 1 else "tensor(...)", args[1])
+            return call_pytorch(format, 1 if args[0].numel() == 1 else "tensor(...)", args[1])
         if name == "type" and len(args) + len(kwargs) == 1:
             return torch.empty(0, dtype=args[0].dtype).type()
         if name in MOVES:
@@ -115,7 +127,12 @@ class Functions(TorchFunctionMode):
             func, name, args = torch.clone, name.replace("deepcopy", "clone"), args[:1]
         elif name == "array_wrap":
             func, name, args = torch.as_tensor, "as_tensor", args[1:2]
-        return (self._read if name in READS else self._call)(func, name, args, kwargs)
+        if name in READS:
+            return self._read(func, name, args, kwargs)
+        if self.recorder.only_counts and tensors:
+            with suppress(NeedsRecording):
+                return self._quick_calls.make(func, name, args, kwargs)
+        return self._call(func, name, args, kwargs)
 
     def _unrecorded(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         kwargs = {key: item for key, item in kwargs.items() if key != "device"}
@@ -125,14 +142,15 @@ class Functions(TorchFunctionMode):
             return args[0].to(moved_dtype(name, args, kwargs))
         if name in FACTORIES and not tensors_in(args):
             kwargs["device"] = META
-        return func(*args, **kwargs)
+        return call_pytorch(func, *args, **kwargs)
 
     def _meta(self, tensor: torch.Tensor) -> Any:
         return tensor if transforms.is_wrapped(tensor) else self.values.of(tensor).meta
 
     def _answer(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        answer = func(*mapped(args, self._meta), **kwargs)
-        if name not in ("shape", "size"):
+        metas = args if self.recorder.only_counts else mapped(args, self._meta)
+        answer = call_pytorch(func, *metas, **kwargs)
+        if name not in ("shape", "size") or self.recorder.only_counts:
             return answer
         axes = self.values.of(args[0]).axes
         if not self.recorder.has_marks:
@@ -156,7 +174,8 @@ class Functions(TorchFunctionMode):
             return call.run(lambda value: value.known.clone(), real=True)
         is_branch = name in ("__bool__", "is_nonzero", "equal", "allclose", "contains")
         if name not in ("tolist", "numpy", "array", "equal", "allclose", "contains") and not x.in_doubt:
-            func(torch.zeros((), dtype=x.meta.dtype).expand(x.shape))  # raises unless it has one element
+            hollow = torch.zeros((), dtype=x.meta.dtype).expand(x.shape)
+            call_pytorch(func, hollow)  # raises unless it has one element
         if is_branch or (name == "item" and x.dtype == "bool"):
             likely = name in USUALLY_TRUE or bool(x.source and x.source.kind in USUALLY_TRUE)
             answer, is_partial = recorder.guesses.branch(likely, recorder.stack())
@@ -215,7 +234,7 @@ class Functions(TorchFunctionMode):
         )
         found = rules.fault_in(call) if error or has_known_ids or not outcome.is_certain else None
         if error or found:
-            self.recorder.offer(error or RuntimeError(found and found.code))
+            self.recorder.offer(copy(error) if error else RuntimeError(found and found.code))
         if error and not found and (warning := recovery.not_contiguous(call, error)):
             return Outcome(call.run(lambda value: value.meta.contiguous())), warning
         return outcome, found or (complaints.quoted(call, error) if error else None)

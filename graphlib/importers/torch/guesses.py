@@ -11,9 +11,11 @@ from typing import Any
 import torch
 
 from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib.guard.guard import let_values_loose
+from modelviz.graphlib.guard.statements import statements_at
 from modelviz.graphlib.importers.torch import sites
 from modelviz.graphlib.importers.torch.record import Axis
-from modelviz.graphlib.importers.torch.tensors import mapped, names
+from modelviz.graphlib.importers.torch.tensors import call_pytorch, mapped, names
 
 READS = names(
     "item tolist numpy array __bool__ __int__ __float__ __complex__ __index__ is_nonzero equal allclose contains"
@@ -75,11 +77,14 @@ class Guesses:
         self.escaped: list[Axis] = []
         """The axes of the tensors that went to NumPy."""
 
+    def forget_frames(self) -> None:
+        self._turns.clear()
+
     def branch(self, likely: bool, places: Iterable[sites.Place]) -> tuple[bool, bool]:
         """Which way to go, and whether the choice leaves some of the user's code unchecked."""
         frame, site = sites.innermost(places)
         self.last_branch = site = site._replace(column=frame.f_lasti)  # one condition may hold several
-        statements = sites.statements_at(site.file, site.line)
+        statements = statements_at(site.file, site.line)
         answer = likely != (site in self._flipped)
         if statements and isinstance(guard := statements[-1], ast.Assert):
             is_negated = isinstance(guard.test, ast.UnaryOp) and isinstance(guard.test.op, ast.Not)
@@ -98,6 +103,7 @@ class Guesses:
     def elements(self, function: Callable[..., Any], meta: torch.Tensor, *rest: Any, **options: Any) -> Any:
         """What `item`, `tolist` or `numpy` gives for a tensor that holds one number throughout."""
         self.made_up_numbers = True
-        result = function(torch.full(meta.shape, self._number).to(meta.dtype), *rest, **options)
+        let_values_loose()
+        result = call_pytorch(function, torch.full(meta.shape, self._number).to(meta.dtype), *rest, **options)
         guess = (Axis(self._number, doubtful=True),)
         return mapped(result, lambda n: n if isinstance(n, bool) else Tagged(n, guess), int)

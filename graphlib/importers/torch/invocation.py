@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from modelviz.graphlib.importers.torch.record import Value
-from modelviz.graphlib.importers.torch.tensors import CPU, FACTORIES, META, mapped
+from modelviz.graphlib.importers.torch.tensors import CPU, FACTORIES, META, call_pytorch, mapped
 
 
 @dataclass(slots=True)
@@ -42,7 +42,7 @@ class Invocation:
         if "device" in kwargs or (self.name in FACTORIES and not (self.name == "normal" and self.values)):
             kwargs["device"] = CPU if real else META
             kwargs.pop("pin_memory", None)
-        return self.function(*args, **kwargs)
+        return call_pytorch(self.function, *args, **kwargs)
 
     def swapped(self, old: int, new: int) -> Invocation:
         """The same call, with the number `new` wherever it had `old`."""

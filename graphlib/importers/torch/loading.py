@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import linecache
+import threading
 from collections.abc import Mapping
 
 from torch import nn
 
 from modelviz.graphlib import limits, sizes
-from modelviz.graphlib.diagnostics import ModelvizError, quote
+from modelviz.graphlib.diagnostics import Diagnostic, Malformed, ModelvizError, quote
+from modelviz.graphlib.guard.guard import guarded
+from modelviz.graphlib.importers.torch import complaints
 from modelviz.graphlib.importers.torch.assembly import assemble
 from modelviz.graphlib.importers.torch.formulas import Formulas
 from modelviz.graphlib.importers.torch.record import Axis, Trace
@@ -18,17 +20,20 @@ from modelviz.graphlib.importers.torch.symbolic import trials_for
 from modelviz.graphlib.importers.torch.tensors import torch_dtype
 from modelviz.graphlib.importers.torch.tracing import Input, trace
 from modelviz.graphlib.memory import collector_paused
-from modelviz.graphlib.model import Model
+from modelviz.graphlib.model import Model, Node
 from modelviz.graphlib.tensor import Tensor
+from modelviz.graphlib.unknown import Unknown
 
 _OPEN_BATCH, _OPEN_SIZE = 3, 64
 """What `?` is traced as."""
+
+_one_trace_at_a_time = threading.RLock()
+"""The threads of a guarded script share its guard, so that alone doesn't keep their traces apart."""
 
 
 def model_of(
     module: nn.Module, templates: Mapping[str, Tensor], options: Mapping[str, object] | None = None
 ) -> Model:
-    linecache.checkcache()  # the file may have changed since the last check
     signature, runner = Signature(module, options), Runner()
     signature.check(templates)
 
@@ -36,13 +41,25 @@ def model_of(
         inputs = {name: _input(name, template, binding) for name, template in templates.items()}
         return trace(module, signature, inputs, runner)
 
-    try:
-        with collector_paused():
-            trials = trials_for(templates, run)
-        formulas = Formulas(trials, (template.shape or () for template in templates.values()))
-        return assemble(type(module).__name__, trials[0].trace, formulas, templates)
-    finally:
-        Axis.spelled.clear()
+    with guarded() as guard, _one_trace_at_a_time:
+        try:
+            with collector_paused():
+                trials = trials_for(templates, run)
+            formulas = Formulas(trials, (template.shape or () for template in templates.values()))
+            model = assemble(type(module).__name__, trials[0].trace, formulas, templates)
+        except (Malformed, ModelvizError, MemoryError):
+            raise
+        except Exception as error:
+            model = _unchecked(type(module).__name__, error)
+        finally:
+            Axis.spelled.clear()
+    return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
+
+
+def _unchecked(name: str, bug: Exception) -> Model:
+    found = complaints.our_bug(bug)
+    note = Diagnostic(found.severity, found.code, found.message, "forward", found.help)
+    return Model(name, [Node("forward", Unknown(name, "modelviz failed on it"))], diagnostics=[note])
 
 
 def _input(name: str, template: Tensor, binding: Mapping[str, int]) -> Input:

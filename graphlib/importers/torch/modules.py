@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,8 +11,8 @@ from torch._C import DisableTorchFunction
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.rnn import PackedSequence
 
-from modelviz.graphlib.diagnostics import Location, did_you_mean
-from modelviz.graphlib.importers.torch import complaints, naming, recurrent, sites, transforms
+from modelviz.graphlib.diagnostics import ModelvizError, did_you_mean
+from modelviz.graphlib.importers.torch import causes, complaints, naming, recurrent, sites, transforms
 from modelviz.graphlib.importers.torch.record import Axis, Call, Crash, Finding
 from modelviz.graphlib.importers.torch.recorder import Recorder
 from modelviz.graphlib.importers.torch.rules.layers import wrong_rank_for
@@ -32,7 +30,7 @@ class Modules:
 
     def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
-        if recorder.whole is not None or transforms.is_active():
+        if recorder.whole is not None or recorder.only_counts or transforms.is_active():
             return self._run(module, *args, **kwargs)
         if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
             self._materialise(module, args, kwargs)
@@ -116,6 +114,8 @@ class Modules:
         """Run `module`. If it raises, report that, and let its caller go on with a guess."""
         try:
             return self._run(module, *args, **kwargs)
+        except (ModelvizError, MemoryError):
+            raise
         except (Exception, SystemExit) as error:
             if isinstance(error, Exception):
                 self.recorder.offer(error)
@@ -142,20 +142,22 @@ class Modules:
         is_doubtful = (
             recorder.has_faults or recorder.guesses.made_up_numbers or any(v.in_doubt for v in latest)
         )
-        if lack := complaints.lack_behind(error):
-            node.unchecked = lack
-        elif sites.is_our_bug(error) and not _is_pytorchs(error):
-            node.unchecked = f"modelviz failed on it with {text}"
-        elif re.search(r"\b[Mm]eta\b|INTERNAL ASSERT", str(error)):
-            node.unchecked = f"it can't run without data: {text}"
-        elif _wants_a_gpu(error, at):
-            node.unchecked = f"it can't run without a GPU: {text}"
-        elif recorder.departure and not is_typo:
+        raiser = causes.raiser_of(error)
+        is_certain = is_typo or (
+            raiser == "user"
+            and not recorder.has_faults
+            and causes.is_raised_whatever_the_data(error, self._is_known)
+        )
+        if lack := causes.lack_behind(error):
+            node.unchecked = f"{lack}: {text}"
+        elif recorder.note_if_our_bug(error):
+            node.unchecked = "modelviz failed on it"
+        elif recorder.departure and not is_certain:
             node.unchecked = f"after {recorder.departure}, it stopped with {text}"
-        elif is_doubtful and not is_typo:
+        elif is_doubtful and not is_certain:
             node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
         else:
-            code = complaints.code_of(error) if recorder.whole or _is_pytorchs(error) else "trace"
+            code = complaints.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
             recorder.has_faults = True
             node.findings.append(Finding(code, text, _help(error), location=at))
         meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
@@ -165,28 +167,9 @@ class Modules:
             node.outputs.append(value)
         return (meta, None) if gives_two else meta
 
-
-def _is_pytorchs(error: BaseException) -> bool:
-    """An exception that PyTorch raised through us: a missing axis, or `bool` of many elements."""
-    words = (
-        "Dimension",
-        "Boolean value",
-        "Scalar",
-        "one element",
-        "0-d",
-        "integer tensors",
-        "invalid combination",
-    )
-    return any(word in str(error) for word in words)
-
-
-def _wants_a_gpu(error: BaseException, at: Location | None) -> bool:
-    if isinstance(error, AssertionError) and at and at.line:
-        line = linecache.getline(at.file, at.line)
-        if re.search(r"""is_cuda|is_available|== ["']cuda""", line):
-            return True
-    words = r"\bCPU\b|CUDA|GPU" if isinstance(error, NotImplementedError) else r"CUDA|NVIDIA|\bGPU"
-    return not isinstance(error, AttributeError | NameError) and bool(re.search(words, str(error)))
+    def _is_known(self, tensor: torch.Tensor) -> bool:
+        value = self.values.of(tensor)
+        return not (value.in_doubt or value.shaky)
 
 
 def _help(error: BaseException) -> str | None:

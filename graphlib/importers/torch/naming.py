@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import torch
@@ -71,6 +72,7 @@ def is_whole(module: nn.Module) -> bool:
     return not has_layers and not (code and sites.is_users(code.co_filename))
 
 
+@cache
 def family_of(kind: str) -> str:
     if kind in REDUCTIONS:
         return "reduction"

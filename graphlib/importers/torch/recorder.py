@@ -9,25 +9,23 @@ from typing import Any
 import torch
 from torch import nn
 
-from modelviz.graphlib import limits
-from modelviz.graphlib.diagnostics import Location
-from modelviz.graphlib.importers.torch import naming, recovery, sites
+from modelviz.graphlib.diagnostics import Location, ModelvizError
+from modelviz.graphlib.guard.statements import is_in_an_endless_loop
+from modelviz.graphlib.importers.torch import causes, complaints, naming, recovery, sites
+from modelviz.graphlib.importers.torch.counting import (
+    MOST_CALLS,
+    RECORDED_AT_FIRST,
+    TooLong,
+)
 from modelviz.graphlib.importers.torch.guesses import Guesses
 from modelviz.graphlib.importers.torch.record import Axis, Call, Finding, Trace, Value, Weight
 from modelviz.graphlib.importers.torch.tensors import dtype_name
 from modelviz.graphlib.importers.torch.values import Values
 from modelviz.graphlib.importers.torch.weightless import place_of
 
-MOST_CALLS = limits.NODES // 10
-"""PyTorch functions called in one run of `forward`."""
-
-
-class TooLong(BaseException):
-    """Ends a run that is past `MOST_CALLS`, whatever the traced code catches."""
-
 
 class Recorder:
-    def __init__(self, root: nn.Module, guesses: Guesses, offers_faults: bool) -> None:
+    def __init__(self, root: nn.Module, guesses: Guesses, offers_faults: bool, records_all: bool) -> None:
         self.root = root
         self.trace = Trace()
         self.guesses = guesses
@@ -50,7 +48,11 @@ class Recorder:
         """Something that was not done as in a real run, and so may be the cause of a later exception."""
         self.offers_faults = offers_faults
         self.offered: list[BaseException] = []
+        self._has_a_bug = False
         self.calls = 0
+        self.only_counts = False
+        """The run is so long that it is no longer recorded. See counting.py."""
+        self._records_all = records_all
         self._first_faults: dict[object, Call] = {}
 
     def stack(self) -> Iterator[sites.Place]:
@@ -61,8 +63,17 @@ class Recorder:
 
     def count_call(self) -> None:
         self.calls += 1
-        if self.calls > MOST_CALLS:
+        if self.calls > MOST_CALLS or (self.calls % 1000 == 0 and is_in_an_endless_loop(self.top)):
             raise TooLong(self.here())
+        if self.calls > RECORDED_AT_FIRST and not self._records_all:
+            self.only_counts = True
+
+    def release_tensors(self) -> None:
+        """The run is over. A tensor that lives on after this is held by the traced code."""
+        self.top = None
+        self.offered.clear()
+        self.guesses.forget_frames()
+        self.values.release_tensors()
 
     def node_for(self, name: str, inputs: Sequence[Value]) -> Call:
         """The node that a function's call belongs to."""
@@ -102,6 +113,18 @@ class Recorder:
         if self.offers_faults and sites.would_catch(error, self.stack()):
             self.offered.append(error)
             raise error
+
+    def note_if_our_bug(self, error: BaseException) -> bool:
+        """The note is made at once, since the traced code may catch the exception."""
+        is_meant = error in self.offered or isinstance(error, ModelvizError | MemoryError)
+        if is_meant or complaints.lack_behind(error) or causes.raiser_of(error) != "modelviz":
+            return False
+        if not self._has_a_bug:
+            self._has_a_bug = True
+            node = self.node_for("unchecked", ())
+            node.unchecked = "modelviz failed on it"
+            node.findings.append(complaints.our_bug(error)._replace(location=self.here()))
+        return True
 
     def report(self, node: Call, found: Finding, values: Sequence[Value], arguments: Any = ()) -> None:
         """Put `found` on `node`, unless it is the echo of an earlier fault."""

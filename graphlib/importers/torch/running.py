@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable
 from contextlib import suppress
+from itertools import count
+from math import prod
 from typing import Any, NamedTuple
 
 import torch
@@ -34,6 +36,7 @@ _CHEAP = 2**19
 """The most elements, in and out, of a call that is tried on the CPU as a matter of course."""
 _AFFORDABLE = 2**24
 """The same for a call that meta tensors can't settle."""
+_SHORT_AXIS = 8
 
 VIEWS = names(
     "view view_as reshape reshape_as transpose swapaxes swapdims permute movedim moveaxis t T mT H mH expand "
@@ -72,12 +75,20 @@ class Outcome(NamedTuple):
 class Runner:
     def __init__(self) -> None:
         self._outcomes: dict[Hashable, Outcome] = {}
+        self.has_seen_a_long_run_end = False
+        """Then the later runs are recorded in full from the start. See counting.py."""
 
     def run(self, call: Invocation) -> Outcome:
         key = None if call.name in VIEWS or is_in_place(call.name) else _key(call)
         outcome = self._outcomes.get(key) or _run(call)
-        if key is not None and not (outcome.error or outcome.is_guess or outcome.read_constants):
-            self._outcomes[key] = outcome._replace(result=mapped(outcome.result, blank_like))
+        if outcome.error:  # its frames hold every tensor that was tried
+            outcome.error.__traceback__ = outcome.error.__context__ = outcome.error.__cause__ = None
+        is_by_constants = outcome.read_constants or (
+            outcome.error and any(v.known is not None for v in call.values)
+        )
+        if key is not None and not (outcome.is_guess or is_by_constants):
+            if key not in self._outcomes:
+                self._outcomes[key] = outcome._replace(result=mapped(outcome.result, blank_like))
             return outcome._replace(result=mapped(outcome.result, blank_like))
         return outcome
 
@@ -140,6 +151,8 @@ def _run(call: Invocation) -> Outcome:
         rows, weights = call.values[:2]  # the meta kernel wrongly demands bf16
         if rows.shape[1] == weights.shape[1]:
             return Outcome(blank((rows.shape[0], weights.shape[2]), rows.meta.dtype))
+    if call.stem in ("setitem", "index_put") and len(call.args) > 2 and (error := _fault_in_the_index(call)):
+        return Outcome(error=error)
     try:
         result = call.run(lambda value: value.meta)
     except Exception as error:
@@ -156,7 +169,65 @@ def _run(call: Invocation) -> Outcome:
         if [x.shape for x in tensors_in(real)] == [x.shape for x in tensors_in(result)]:
             return Outcome(mapped(real, blank_like), is_certain=True)
         return Outcome(result)
+    if call.name not in _READS_ITS_INDICES and (fault := _fault_in_a_small_copy(call, needs_data=False)):
+        return Outcome(result, fault)
     return _probed(call, result)
+
+
+def _fault_in_the_index(call: Invocation) -> Exception | None:
+    """Meta tensors don't check the tensors that say where to write. Reading from the same places does."""
+    x, index = call.args[0], tuple(call.args[1]) if call.stem == "index_put" else call.args[1]
+    indices = [each for each in leaves(index) if isinstance(each, Value)]
+    if not indices:
+        return None
+    return _run(Invocation(torch.Tensor.__getitem__, "getitem", (x, index), {}, [x, *indices])).error
+
+
+def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | None:
+    """What the CPU says against a call that is too large for it, tried on smaller tensors.
+
+    Sizes that are equal stay equal, and the others keep their order. That may break a sum or a product that the
+    call needs. So a fault counts only if meta tensors, which check those, find none in the small call either.
+    """
+    given = {n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)}
+    large = sorted({size for value in call.values for size in value.shape if size > _SHORT_AXIS})
+    small = dict(zip(large, (n for n in count(_SHORT_AXIS + 1) if n not in given)))
+
+    def shape_of(value: Value) -> list[int]:
+        return [small.get(size, size) for size in value.shape]
+
+    def elements() -> int:
+        try:
+            result = () if needs_data else call.run(lambda value: blank(shape_of(value), value.meta.dtype))
+        except Exception:
+            return _AFFORDABLE + 1
+        return sum(x.numel() for x in tensors_in(result)) + sum(
+            prod(shape_of(value)) for value in call.values
+        )
+
+    # Meta kernels are slow, so they are asked first only where the options may make the result large.
+    if max(given, default=0) > _CHEAP or sum(prod(shape_of(value)) for value in call.values) > _AFFORDABLE:
+        return None
+    if _SIZED_BY_OPTIONS.search(call.name) and elements() > _CHEAP:
+        return None
+    try:
+        call.run(lambda value: _filled(shape_of(value), value.meta.dtype), real=True)
+    except Exception as error:
+        is_fault = _holds_for_any_data(call, error) if needs_data else complaints.is_about_templates(error)
+        may_be_the_shrinking = given & set(large) or re.search("divisible|multiple|groups", str(error))
+        if complaints.code_of(error) in complaints.SIZE_FREE:
+            may_be_the_shrinking = None
+        if is_fault and not may_be_the_shrinking and elements() <= _AFFORDABLE:
+            true = {str(n): str(size) for size, n in small.items()}
+            return RuntimeError(re.sub(r"\b\d+\b", lambda n: true.get(n[0], n[0]), str(error)))
+    return None
+
+
+def _holds_for_any_data(call: Invocation, error: Exception) -> bool:
+    """Of an exception from a call that reads its elements, which we made up."""
+    code = complaints.code_of(error)
+    is_about_axes = code in ("broadcast", "rank") and call.name not in _READS_ITS_INDICES
+    return code in complaints.SIZE_FREE or is_about_axes or "mask" in str(error)
 
 
 def _probed(call: Invocation, result: Any) -> Outcome:
@@ -197,8 +268,10 @@ def _after_failure(call: Invocation, error: Exception) -> Outcome:
         except Exception as real_error:
             if not needs_data:
                 return Outcome(error=real_error if complaints.is_about_templates(real_error) else error)
-            if complaints.code_of(real_error) in complaints.SIZE_FREE or "mask" in str(real_error):
+            if _holds_for_any_data(call, real_error):
                 return Outcome(error=real_error)
+    elif needs_data and (fault := _fault_in_a_small_copy(call, needs_data=True)):
+        return Outcome(error=fault)
     if needs_data:
         return Outcome(unchecked=f"{call.name} can't run without data")
     return Outcome(error=error)

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 import ast
-import linecache
 import os
 import sys
-import traceback
 from collections.abc import Iterable, Iterator
-from functools import cache, lru_cache
-from itertools import islice
-from types import CodeType, FrameType
+from functools import cache
+from types import FrameType
 from typing import TypeAlias
 
 import torch
 
 from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib.guard.ownership import is_ours, location_of
+from modelviz.graphlib.guard.ownership import is_users as is_users
+from modelviz.graphlib.guard.statements import statements_at
 
 Place: TypeAlias = tuple[FrameType, int]
 """A frame, and the offset of its instruction."""
 
 _OURS, _LIBRARY, _USERS = range(3)
-_OUR_FOLDER = os.path.dirname(__file__) + os.sep
+_PYTORCH = os.path.dirname(torch.__file__) + os.sep
 
 
 def stack(top: FrameType | None) -> Iterator[Place]:
@@ -46,33 +46,16 @@ def locate(places: Iterable[Place]) -> Location | None:
     for frame, offset in places:
         owner = _owner(frame.f_code.co_filename)
         if owner == _USERS:
-            return _location(frame.f_code.co_filename, frame.f_code, offset)
+            return location_of(frame.f_code.co_filename, frame.f_code, offset)
         if owner == _LIBRARY and best is None:
-            best = _location(frame.f_code.co_filename, frame.f_code, offset)
+            best = location_of(frame.f_code.co_filename, frame.f_code, offset)
     return best
 
 
 def innermost(places: Iterable[Place]) -> tuple[FrameType, Location]:
     """The code that called us, whoever wrote it."""
-    frame, offset = next(each for each in places if not each[0].f_code.co_filename.startswith(_OUR_FOLDER))
-    return frame, _location(frame.f_code.co_filename, frame.f_code, offset)
-
-
-def is_users(file: str | None) -> bool:
-    return file is not None and _owner(file) == _USERS
-
-
-def is_our_bug(error: BaseException) -> bool:
-    return traceback.extract_tb(error.__traceback__)[-1].filename.startswith(_OUR_FOLDER)
-
-
-def statements_at(file: str, line: int | None) -> list[ast.stmt]:
-    """The statements of one function that hold `line`, the outermost first."""
-    found: list[ast.stmt] = []
-    for statement in _statements("".join(linecache.getlines(file))):
-        if statement.lineno <= (line or 0) <= (statement.end_lineno or 0):
-            found = [] if isinstance(statement, ast.FunctionDef) else [*found, statement]
-    return found
+    frame, offset = next(each for each in places if not is_ours(each[0].f_code.co_filename))
+    return frame, location_of(frame.f_code.co_filename, frame.f_code, offset)
 
 
 def would_catch(error: BaseException, places: Iterable[Place]) -> bool:
@@ -90,29 +73,8 @@ def would_catch(error: BaseException, places: Iterable[Place]) -> bool:
     return False
 
 
-@lru_cache(maxsize=32)
-def _statements(source: str) -> list[ast.stmt]:
-    try:
-        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
-    except SyntaxError:  # a notebook's cell, or a file that has changed since it was imported
-        return []
-
-
 @cache
 def _owner(file: str) -> int:
-    if file.startswith((_OUR_FOLDER, os.path.dirname(torch.__file__) + os.sep, "<frozen")):
-        return _OURS
-    if "-packages" in file:
-        return _LIBRARY
-    return _OURS if file.startswith(os.path.dirname(os.__file__) + os.sep) else _USERS
-
-
-@lru_cache(maxsize=4096)
-def _location(file: str, code: CodeType, offset: int) -> Location:
-    line, last, start, stop = next(islice(code.co_positions(), offset // 2, None))
-    text = linecache.getline(file, line or 0).encode()
-
-    def column(at: int) -> int:  # Python counts bytes
-        return len(text[:at].decode(errors="ignore")) + 1 if text else at + 1
-
-    return Location(file, line, column(start or 0), column(stop) if stop and last == line else None)
+    if is_users(file):
+        return _USERS
+    return _LIBRARY if "-packages" in file and not file.startswith(_PYTORCH) and not is_ours(file) else _OURS

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,6 +15,7 @@ SMALL = 2**16
 """The most elements in a constant whose values are kept."""
 
 CPU, META = torch.device("cpu"), torch.device("meta")
+_NESTS = (list, tuple, dict, slice)
 
 
 def names(text: str) -> frozenset[str]:
@@ -51,6 +52,11 @@ _OPERATORS = names("add sub mul div truediv floordiv mod pow matmul and or xor l
 _CONVERSIONS = names("bool int float complex index")
 
 
+def call_pytorch(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Pass on a call of the traced code's. An exception from this frame is PyTorch's, and no bug of ours."""
+    return function(*args, **kwargs)
+
+
 def is_in_place(name: str) -> bool:
     return name == "setitem" or (name.endswith("_") and not name.endswith("__"))
 
@@ -79,17 +85,21 @@ def blank_like(x: torch.Tensor) -> torch.Tensor:
     return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype, device=META)
 
 
-def leaves(tree: Any) -> Iterator[Any]:
+def leaves(tree: Any) -> list[Any]:
     """Everything in nested lists, tuples, dicts and slices."""
-    if isinstance(tree, list | tuple):
-        for item in tree:
-            yield from leaves(item)
-    elif isinstance(tree, dict):
-        yield from leaves(list(tree.values()))
+    if isinstance(tree, dict):
+        tree = list(tree.values())
     elif isinstance(tree, slice):
-        yield from (tree.start, tree.stop, tree.step)
-    else:
-        yield tree
+        return [tree.start, tree.stop, tree.step]
+    elif not isinstance(tree, _NESTS):
+        return [tree]
+    found = []
+    for item in tree:
+        if isinstance(item, _NESTS):
+            found += leaves(item)
+        else:
+            found.append(item)
+    return found
 
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:

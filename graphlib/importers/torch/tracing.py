@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+import weakref
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -13,19 +15,21 @@ from torch import nn
 from torch.nn.parameter import is_lazy
 
 from modelviz.graphlib.diagnostics import Location, Malformed
+from modelviz.graphlib.guard.patches import Patches
+from modelviz.graphlib.importers.torch.counting import MOST_CALLS, TooLong
 from modelviz.graphlib.importers.torch.functions import Functions
 from modelviz.graphlib.importers.torch.guesses import Guesses
 from modelviz.graphlib.importers.torch.modules import Modules
 from modelviz.graphlib.importers.torch.record import Axis, Call, Trace
-from modelviz.graphlib.importers.torch.recorder import MOST_CALLS, Recorder, TooLong
+from modelviz.graphlib.importers.torch.recorder import Recorder
 from modelviz.graphlib.importers.torch.recovery import doubt_what_differs
+from modelviz.graphlib.importers.torch.restoring import restored
 from modelviz.graphlib.importers.torch.running import Runner
 from modelviz.graphlib.importers.torch.signature import Signature, returned
-from modelviz.graphlib.importers.torch.tensors import META, blank
-from modelviz.graphlib.importers.torch.weightless import replaced, unnoticed
+from modelviz.graphlib.importers.torch.tensors import blank
+from modelviz.graphlib.importers.torch.weightless import unnoticed
 
 _MOST_RETRIES = 12
-_LAZY = nn.UninitializedParameter, nn.UninitializedBuffer
 
 
 class Input(NamedTuple):
@@ -41,7 +45,9 @@ def trace(module: nn.Module, signature: Signature, inputs: Mapping[str, Input], 
     offers_faults = True
 
     def run(number: int = 1) -> Trace:
-        return _run(module, signature, inputs, runner, Guesses(flipped, number), offers_faults)
+        while not (done := _run(module, signature, inputs, runner, Guesses(flipped, number), offers_faults)):
+            runner.has_seen_a_long_run_end = True
+        return done
 
     best = latest = run()
     for _ in range(_MOST_RETRIES):
@@ -68,30 +74,43 @@ def _run(
     runner: Runner,
     guesses: Guesses,
     offers_faults: bool,
-) -> Trace:
-    with unnoticed(), _restored(module), redirect_stdout(sys.stderr):
-        recorder = Recorder(module, guesses, offers_faults)
-        recorder.top = sys._getframe()
-        args, kwargs = signature.arguments(
-            {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
-        )
-        modules = Modules(recorder, nn.Module._call_impl)
+) -> Trace | None:
+    """None if the run was long, and so only its calls were counted."""
+    if runner.has_seen_a_long_run_end:
+        gc.collect()  # the collector is paused, and the traces that were dropped are large
+    made_up: list[weakref.ref[torch.Tensor]] = []
+    with unnoticed(), restored(module, made_up):
+        recorder = Recorder(module, guesses, offers_faults, runner.has_seen_a_long_run_end)
+        recorder.values.made_up = made_up
+        stopped_at = None
         try:
-            with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
-                result = module(*args, **kwargs)
+            _record(recorder, signature, inputs, runner)
         except TooLong as stop:
-            message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
-            raise Malformed("limit", message, stop.args[0], "give it a shorter sequence") from None
-        for name, tensor in [] if modules.has_crashed else returned(result):
-            value = recorder.values.of(tensor)
-            if value.source is None:
-                node = recorder.node_for("constant", [value])
-                value = recorder.values.of(recorder.values.alias(tensor, node))
-                node.outputs.append(value)
-            recorder.trace.outputs.append((name, value))
-        _add_unused(recorder)
+            stopped_at = stop.args
+        recorder.release_tensors()
+    if stopped_at:
+        message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
+        raise Malformed("limit", message, stopped_at[0], "give it a shorter sequence, or fewer steps")
     recorder.trace.made_up_numbers = guesses.made_up_numbers
-    return recorder.trace
+    return None if recorder.only_counts else recorder.trace
+
+
+def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input], runner: Runner) -> None:
+    recorder.top = sys._getframe()
+    args, kwargs = signature.arguments(
+        {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
+    )
+    modules = Modules(recorder, nn.Module._call_impl)
+    with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
+        result = recorder.root(*args, **kwargs)
+    for name, tensor in [] if modules.has_crashed else returned(result):
+        value = recorder.values.of(tensor)
+        if value.source is None:
+            node = recorder.node_for("constant", [value])
+            value = recorder.values.of(recorder.values.alias(tensor, node))
+            node.outputs.append(value)
+        recorder.trace.outputs.append((name, value))
+    _add_unused(recorder)
 
 
 def _add_input(recorder: Recorder, name: str, given: Input, location: Location | None) -> torch.Tensor:
@@ -124,55 +143,19 @@ def _add_unused(recorder: Recorder) -> None:
 
 @contextmanager
 def _intercepted(modules: Modules) -> Iterator[None]:
-    thread, call, autocast = threading.get_ident(), nn.Module.__call__, torch.autocast.__init__
-
-    def traced_call(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        if threading.get_ident() != thread:
-            return call(module, *args, **kwargs)
+    def traced_call(real: object, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         return modules.call(getattr(module, "_orig_mod", module), args, kwargs)
 
-    def autocast_on_cpu(self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any) -> None:
-        autocast(self, "cpu", dtype or (None if device_type == "cpu" else torch.float16), *args, **kwargs)
+    def autocast_on_cpu(
+        real: Any, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        real(self, "cpu", dtype or (None if device_type == "cpu" else torch.float16), *args, **kwargs)
 
+    thread = threading.get_ident()
     with (
-        replaced(nn.Module, "__call__", traced_call),
-        replaced(torch.autocast, "__init__", autocast_on_cpu),
+        Patches(lambda: threading.get_ident() == thread) as patches,
         torch.compiler.set_stance("force_eager"),
     ):
+        patches.wrap(nn.Module, "__call__", traced_call)
+        patches.wrap(torch.autocast, "__init__", autocast_on_cpu)
         yield
-
-
-@contextmanager
-def _restored(root: nn.Module) -> Iterator[None]:
-    """Undoes what `forward` assigns to its modules: caches, counters, and a lazy layer's weights."""
-    undo: list[Callable[[], None]] = []
-    for module in root.modules():
-        undo.append(_snapshot(module))
-        holders: Any = module._parameters, module._buffers
-        for holder in holders:
-            for name, array in holder.items():
-                if isinstance(array, _LAZY):
-                    fresh: Any = type(array)
-                    holder[name] = fresh(array.requires_grad, META, array.dtype)
-    try:
-        yield
-    finally:
-        for restore in undo:
-            restore()
-
-
-def _snapshot(module: nn.Module) -> Callable[[], None]:
-    kind, attributes = type(module), vars(module)
-    holders = [attributes, *(item for item in attributes.values() if isinstance(item, dict | list))]
-    contents = [list(holder.items() if isinstance(holder, dict) else holder) for holder in holders]
-
-    def restore() -> None:
-        object.__setattr__(module, "__class__", kind)
-        for holder, items in zip(holders, contents):
-            if isinstance(holder, list):
-                holder[:] = items
-            elif len(holder) != len(items) or any(holder.get(key) is not item for key, item in items):
-                holder.clear()
-                holder.update(items)
-
-    return restore

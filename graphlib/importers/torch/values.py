@@ -6,6 +6,7 @@ so nothing that `forward` does can change it.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -29,6 +30,22 @@ class Values:
         """The storage of constants that unknown elements have since been written into."""
         self._escaped = escaped
         self._room = _KNOWN_ELEMENTS
+        self._all: list[Value] = []
+        self.made_up: list[weakref.ref[torch.Tensor]] = []
+        """Every meta tensor that the traced code was given."""
+
+    def note_made_up(self, tensor: torch.Tensor) -> None:
+        self.made_up.append(weakref.ref(tensor))
+
+    def release_tensors(self) -> None:
+        for value in self._all:
+            value.meta = value.base = None
+        self._table.clear()
+
+    def is_constant(self, tensor: torch.Tensor) -> bool:
+        """Whether its elements are known."""
+        is_new = tensor.is_meta and id(tensor) not in self._table
+        return not is_new and self.of(tensor).known is not None
 
     def of(self, tensor: torch.Tensor) -> Value:
         entry = self._table.get(id(tensor))
@@ -39,6 +56,7 @@ class Values:
 
     def bind(self, tensor: torch.Tensor, value: Value) -> Value:
         self._table[id(tensor)] = tensor, value
+        self._all.append(value)
         return value
 
     def add(
@@ -60,12 +78,14 @@ class Values:
         value.loose = any(each.loose for each in inputs)
         is_settled = any(each.weight is not None and each.dtype == value.dtype for each in inputs)
         value.shaky = not is_settled and any(each.shaky for each in inputs)
+        self.note_made_up(meta)
         return self.bind(meta, value)
 
     def alias(self, tensor: torch.Tensor, node: Call) -> torch.Tensor:
         """The same value under another identity, as `node`'s own."""
         meta = self.of(tensor).meta.detach()
         self.bind(meta, replace(self.of(tensor), meta=meta, source=node, weight=None, base=tensor))
+        self.note_made_up(meta)
         alias: torch.Tensor = meta
         return alias
 

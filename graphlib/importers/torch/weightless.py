@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib.guard.guard import let_values_loose
 from modelviz.graphlib.importers.torch import sites
 from modelviz.graphlib.importers.torch.tensors import (
     CPU,
@@ -81,19 +83,25 @@ def unnoticed() -> Iterator[None]:
 @contextmanager
 def weightless() -> Iterator[None]:
     top, initialise = sys._getframe(2), nn.Module.__init__
+    thread, mode = threading.get_ident(), _Weightless()
 
     def noting_the_place(module: nn.Module, *args: Any, **kwargs: Any) -> None:
         initialise(module, *args, **kwargs)
+        if threading.get_ident() != thread:
+            return
+        mode.has_made_a_module = True
         outside = (place for place in sites.stack(top) if place[0].f_locals.get("self") is not module)
         if is_hashed_by_identity(module) and (location := sites.locate(outside)):
             _made_at[module] = location
 
-    with unnoticed(), replaced(nn.Module, "__init__", noting_the_place), _Weightless():
+    with unnoticed(), replaced(nn.Module, "__init__", noting_the_place), mode:
         yield
 
 
 class _Weightless(TorchFunctionMode):
     """Large tensors are made on the meta device. Small ones stay real, so that code can read them."""
+
+    has_made_a_module = False
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
@@ -109,6 +117,8 @@ class _Weightless(TorchFunctionMode):
             return _make(func, name, args, kwargs)
         if name in RANDOM_FILLS and (any_meta or tensors[0].numel() > SMALL):
             return tensors[0]
+        if name in _READS and self.has_made_a_module and (any_meta or not _is_constructing()):
+            let_values_loose()
         if not any_meta:
             return func(*args, **kwargs)
         if name in _READS:
@@ -130,6 +140,14 @@ class _Weightless(TorchFunctionMode):
                 raise
         args, kwargs = mapped((args, kwargs), lambda x: torch.ones(x.shape, dtype=x.dtype))
         return mapped(func(*args, **kwargs), blank_like)
+
+
+def _is_constructing() -> bool:
+    """A constructor reads small constants, such as a list of drop rates. Those are not weights."""
+    return any(
+        frame.f_code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), nn.Module)
+        for frame, _ in sites.stack(None)
+    )
 
 
 def _make(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:

@@ -32,6 +32,7 @@ _RULES: dict[str, Callable[[Invocation], Finding | None]] = {
     "reshape": shapes.reshape,
     "index_select": shapes.index_select,
     "getitem": shapes.index,
+    "setitem": shapes.index,
 }
 
 

@@ -157,8 +157,8 @@ def reshape(call: Invocation) -> Finding | None:
 
 def index(call: Invocation) -> Finding | None:
     """Constant indices past the end, as far as each item of the index plainly stands for one axis."""
-    x, items = call.args
-    for axis, item in zip(x.axes, items if isinstance(items, tuple) else (items,)):
+    x, items = call.args[:2]
+    for at, (axis, item) in enumerate(zip(x.axes, items if isinstance(items, tuple) else (items,))):
         if isinstance(item, Value) and item.dtype in ("i64", "i32"):
             if item.known is not None and item.known.numel() and (top := int(item.known.max())) >= axis.size:
                 message = f"the indices go up to {top}, on an axis of {axis} in {x}"
@@ -166,8 +166,19 @@ def index(call: Invocation) -> Finding | None:
                     "index-range",
                     message,
                 )
+        elif isinstance(item, Value) and item.dtype == "bool":
+            return _mask_fault(x, at, item)
         elif type(item) not in (int, slice):
             break
+    return None
+
+
+def _mask_fault(x: Value, start: int, mask: Value) -> Finding | None:
+    for at, (got, wanted) in enumerate(zip(mask.axes, x.axes[start:]), start):
+        if got.size != wanted.size:
+            message = f"the mask {mask} doesn't fit {x}: axis {at} is {got} against {wanted}"
+            stand_in = [*x.axes[:start], Axis(1, doubtful=True), *x.axes[start + mask.rank :]]
+            return Finding("size-mismatch", message, None, (got, wanted), stand_in=stand_in, loose=True)
     return None
 
 

@@ -1,0 +1,20 @@
+"""From a model's name to its report. A Python model is checked in the worker, and any other here."""
+
+from __future__ import annotations
+
+from modelviz.graphlib.infer import infer
+from modelviz.graphlib.load import load, require_path, split_target
+from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.report import Report
+
+
+def read_report(
+    target: str, request: Request, timeout: float | None = None, *, found: bool = False
+) -> Report:
+    path = split_target(target)[0]
+    if not path.lower().endswith(".py"):
+        return infer(load(target, request, found=found))
+    from modelviz.cli.worker.client import shared_worker
+
+    require_path(path)
+    return shared_worker().check(target, request, timeout)

@@ -1,0 +1,131 @@
+"""The command's side of the worker."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+
+from modelviz.cli.worker.messages import Ended, Job, Stop, receive, send
+from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.memory import collector_paused
+from modelviz.graphlib.report import Report
+
+CAN_FORK = sys.platform == "linux"
+"""Windows has no `fork`, and macOS's own libraries may crash after one."""
+
+_SERVE = """
+import sys
+sys.path[:] = sys.argv[2:]
+from modelviz.cli.worker.server import serve
+serve(can_fork=sys.argv[1] == "True")
+"""
+
+
+class Worker:
+    """Checks one Python model at a time. Its process starts with the first, and ends with ours."""
+
+    def __init__(self, can_fork: bool = CAN_FORK) -> None:
+        self._can_fork = can_fork
+        self._process: subprocess.Popen[bytes] | None = None
+        self._owner = os.getpid()
+        self._lock = threading.Lock()
+
+    def check(self, target: str, request: Request, timeout: float | None = None) -> Report:
+        job = Job(target, request, os.getcwd(), dict(os.environ), list(sys.path))
+        late = threading.Event()
+
+        def end_it() -> None:
+            late.set()
+            self.stop()
+
+        timer = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), end_it)
+        with self._lock:
+            process = self._start()
+            assert process.stdin and process.stdout
+            try:
+                send(process.stdin.fileno(), job)
+                receive(process.stdout.fileno())
+                if timeout:
+                    timer.start()
+                ended: Ended = receive(process.stdout.fileno())
+            except (EOFError, BrokenPipeError):
+                ended = Ended(process.wait(), b"")
+                self.close()
+            except BaseException:
+                self.close()
+                raise
+            finally:
+                timer.cancel()
+            if not self._can_fork:
+                self.close()
+        if not ended.answer:
+            late_words = (
+                f"was still running after {timeout or 0:g} s, the limit that --timeout sets, and was ended"
+            )
+            raise ModelvizError(f"{target} {late_words if late.is_set() else _how_it_ended(ended.status)}")
+        with collector_paused():
+            answer: Report | BaseException = pickle.loads(ended.answer)
+        if isinstance(answer, BaseException):
+            raise answer
+        return answer
+
+    def stop(self) -> None:
+        """End the job that is running. Any thread may call this."""
+        process = self._process
+        with suppress(OSError, ValueError):
+            if process and process.stdin and self._can_fork:
+                send(process.stdin.fileno(), Stop())
+            elif process:
+                _kill(process)
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process and process.stdin and process.stdout and self._owner == os.getpid():
+            process.stdin.close()
+            process.stdout.close()
+            if self._can_fork:  # it ends its job first, unless it is still importing
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.5)
+            _kill(process)
+            process.wait()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        if self._process is None or self._owner != os.getpid():  # Sphinx forks to read in parallel
+            self._owner = os.getpid()
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _SERVE, str(self._can_fork), *sys.path],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                start_new_session=True,
+            )
+        return self._process
+
+
+@cache
+def shared_worker() -> Worker:
+    worker = Worker()
+    atexit.register(worker.close)
+    return worker
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """End it, and on Unix whatever it started."""
+    with suppress(OSError):
+        if sys.platform != "win32":
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+
+
+def _how_it_ended(status: int) -> str:
+    if status >= 0:
+        return f"ended its process, with status {status}, before its model was checked"
+    reason = signal.strsignal(-status) or f"signal {-status}"
+    return f"crashed: {reason}" + ("; it may have run out of memory" if -status == 9 else "")

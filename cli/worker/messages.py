@@ -1,0 +1,86 @@
+"""What goes between a command and its worker: plain data, which needs neither PyTorch nor the user's code to read."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from modelviz.graphlib.described import Described, described
+from modelviz.graphlib.inputs import Source
+from modelviz.graphlib.load.request import Request
+from modelviz.graphlib.model import Node
+from modelviz.graphlib.op import Op
+from modelviz.graphlib.sizes import UNKNOWN
+from modelviz.graphlib.tensor import REST
+from modelviz.graphlib.unknown import Unknown
+from modelviz.graphlib.values import OPS
+
+_LENGTH_BYTES = 8
+
+
+class Job(NamedTuple):
+    """One model to check, and the surroundings to check it in."""
+
+    target: str
+    request: Request
+    folder: str
+    environment: Mapping[str, str]
+    import_path: Sequence[str]
+
+
+class Started(NamedTuple):
+    """The user's code is about to run, and with it the clock of `--timeout`."""
+
+
+class Stop(NamedTuple):
+    """Asks the worker to end the job that is running."""
+
+
+class Ended(NamedTuple):
+    """A job's process has ended. `answer` is a packed `Report` or exception, or empty if it gave none."""
+
+    status: int
+    answer: bytes
+
+
+def send(descriptor: int, message: object) -> None:
+    data = pack(message)
+    with open(descriptor, "wb", closefd=False) as channel:
+        channel.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+
+def receive(descriptor: int) -> Any:
+    """The next message. Raises `EOFError` if the other side has gone."""
+    return pickle.loads(_read(descriptor, int.from_bytes(_read(descriptor, _LENGTH_BYTES))))
+
+
+def pack(message: object) -> bytes:
+    buffer = io.BytesIO()
+    _PlainPickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
+    return buffer.getvalue()
+
+
+def _read(descriptor: int, length: int) -> bytes:
+    data = bytearray()
+    while len(data) < length:
+        if not (more := os.read(descriptor, min(length - len(data), 2**20))):
+            raise EOFError
+        data += more
+    return bytes(data)
+
+
+class _PlainPickler(pickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        kind = type(item)
+        if item is UNKNOWN or item is REST:  # these are told by their identity
+            return "UNKNOWN" if item is UNKNOWN else "REST"
+        if kind is Node and (item.locate or item.source_of):  # functions that only inference calls
+            return Node, tuple(item._replace(locate=None, source_of=None))
+        if isinstance(item, Op) and not (kind in (Source, Unknown) or OPS.get(item.kind) is kind):
+            return Described.made_of, (vars(described(item)),)
+        if isinstance(item, int | str):  # of a subclass, such as an enum
+            return (int, (int(item),)) if isinstance(item, int) else (str, (str.__str__(item)[:],))
+        return NotImplemented

@@ -1,0 +1,131 @@
+"""The worker process. It imports PyTorch once, and gives each job a fresh copy of itself.
+
+Where `fork` isn't safe, it does one job itself and ends.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import select
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import NoReturn
+
+from modelviz.cli.worker.messages import Ended, Job, Started, pack, receive, send
+from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.guard import overlay
+from modelviz.graphlib.infer import infer
+from modelviz.graphlib.load import load, split_target
+from modelviz.graphlib.load.python_file import uses_torch
+from modelviz.graphlib.load.user_code import imported_by
+
+
+def serve(can_fork: bool) -> NoReturn:
+    """Take jobs from standard input and answer on standard output, until the command has gone."""
+    try:
+        gc.set_threshold(200_000, 50, 100)  # as in the command
+        jobs, answers = _take_over_the_streams()
+        while True:
+            job = receive(jobs)
+            if not isinstance(job, Job):  # a request to stop that came too late
+                continue
+            _enter(job)
+            _warm_up(job)
+            send(answers, Started())
+            if not can_fork:
+                threading.Thread(target=_end_when_told, args=(jobs,), daemon=True).start()
+                send(answers, Ended(0, _answer(job)))
+                break
+            send(answers, _in_a_copy(job, jobs, answers))
+    except (EOFError, BrokenPipeError):
+        pass
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    os._exit(0)
+
+
+def _take_over_the_streams() -> tuple[int, int]:
+    """From here on, whatever prints, be it C or a child process, prints to standard error."""
+    jobs, answers = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdin = open(0, closefd=False)  # noqa: SIM115
+    sys.stdout = sys.stderr = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    return jobs, answers
+
+
+def _enter(job: Job) -> None:
+    os.chdir(job.folder)
+    os.environ.clear()
+    os.environ.update(job.environment)
+    sys.path[:] = job.import_path
+
+
+def _warm_up(job: Job) -> None:
+    """Load what every PyTorch check needs, before the copy is made."""
+    with suppress(Exception):  # the job will meet the same fault, and report it
+        if uses_torch(imported_by(split_target(job.target)[0])) and find_spec("torch"):
+            from modelviz.graphlib.importers.torch import warm_up
+
+            warm_up()
+            gc.freeze()
+
+
+def _answer(job: Job) -> bytes:
+    try:
+        return pack(infer(load(job.target, job.request)))
+    except (ModelvizError, MemoryError) as error:
+        return pack(error)
+    except Exception as error:
+        return pack(
+            ModelvizError(f"modelviz failed with {type(error).__name__}: {error}; please report this bug")
+        )
+    except BaseException as error:
+        return pack(ModelvizError(f"{job.target} was ended by {type(error).__name__}"))
+    finally:
+        with suppress(Exception):
+            sys.stderr.flush()
+
+
+def _in_a_copy(job: Job, jobs: int, answers: int) -> Ended:
+    with tempfile.TemporaryFile() as answer, tempfile.TemporaryDirectory(prefix="modelviz-") as scratch:
+        if (process := os.fork()) == 0:
+            try:
+                os.setpgid(0, 0)
+                os.close(jobs)
+                os.close(answers)
+                own = os.getpid()
+                overlay.scratch_parent = scratch
+                data = _answer(job)
+                if os.getpid() == own:  # and not a further copy, which the script made
+                    answer.write(data)
+                    answer.flush()
+            finally:
+                os._exit(0)
+        status = _wait_for(process, jobs)
+        answer.seek(0)
+        return Ended(status, answer.read() if status == 0 else b"")
+
+
+def _wait_for(process: int, jobs: int) -> int:
+    """Wait until the job ends, or the command says to stop or has gone. Then end all that the job started."""
+    with suppress(OSError):
+        os.setpgid(process, process)
+    while not os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if select.select([jobs], [], [], 0.005)[0]:
+            break
+    with suppress(OSError):
+        os.killpg(process, signal.SIGKILL)
+    with suppress(OSError):  # in case it left its group
+        os.kill(process, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+
+
+def _end_when_told(jobs: int) -> None:
+    os.read(jobs, 1)
+    os._exit(1)

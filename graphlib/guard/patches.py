@@ -1,0 +1,121 @@
+"""Puts our functions in place of other libraries' for a while, and then puts theirs back."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+StandIn = Callable[..., Any]
+"""Takes the function that it stands in for, and then that function's arguments."""
+
+
+class Patches(ExitStack):
+    """Every patch is undone on exit. A stand-in is used only by the threads for which `applies()` is true."""
+
+    def __init__(self, applies: Callable[[], bool]) -> None:
+        super().__init__()
+        self._applies = applies
+        self._waiting: dict[str, Callable[[Any], None]] = {}
+        self._is_over = False
+        self.callback(setattr, self, "_is_over", True)
+
+    def applies(self) -> bool:
+        return not self._is_over and self._applies()
+
+    def replace(self, holder: Any, name: str, value: object) -> None:
+        """For every thread."""
+        if name in vars(holder):
+            self.callback(setattr, holder, name, vars(holder)[name])
+        else:  # it is inherited
+            self.callback(delattr, holder, name)
+        setattr(holder, name, value)
+
+    def wrap(self, holder: Any, name: str, stand_in: StandIn) -> None:
+        if hasattr(holder, name):
+            self.replace(holder, name, self._wrapper(getattr(holder, name), stand_in))
+
+    def wrap_everywhere(self, stand_ins: dict[Any, StandIn], package: str = "") -> None:
+        """Wrap functions under each name that they have, such as the one that `from os import remove` made.
+
+        Of the installed packages, only `package` is searched: there are thousands of modules in the rest.
+        """
+        # Unlike a plain function, a partial doesn't become a method when a class holds it. Nor does a builtin.
+        wrappers = [
+            (
+                original,
+                functools.update_wrapper(functools.partial(self._wrapper(original, stand_in)), original),
+            )
+            for original, stand_in in stand_ins.items()
+        ]
+        before = set(sys.modules)
+        searched = [name for name in before if _is_searched(name, package)]
+        _swap(searched, wrappers)
+        originals = [(wrapper, original) for original, wrapper in wrappers]
+        self.callback(lambda: _swap([*searched, *(set(sys.modules) - before)], originals))
+
+    def on_import(self, name: str, install: Callable[[Any], None]) -> None:
+        """Call `install` with the module now, or else as soon as it has been imported."""
+        if name in sys.modules:
+            install(sys.modules[name])
+            return
+        if self not in sys.meta_path:
+            sys.meta_path.insert(0, self)
+            self.callback(sys.meta_path.remove, self)
+        self._waiting[name] = install
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Python's import system asks this of everything in `sys.meta_path`."""
+        install = self._waiting.pop(name, None)
+        if install is None:
+            return None
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._waiting[name] = install
+        if spec and spec.loader and spec.has_location:
+            run = spec.loader.exec_module
+
+            def run_and_install(module: ModuleType) -> None:
+                run(module)
+                if not self._is_over:
+                    install(module)
+
+            spec.loader.exec_module = run_and_install  # type: ignore[method-assign]
+        return spec
+
+    def _wrapper(self, original: Callable[..., Any], stand_in: StandIn) -> Callable[..., Any]:
+        @functools.wraps(original, updated=())
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return stand_in(original, *args, **kwargs) if self.applies() else original(*args, **kwargs)
+
+        return wrapper
+
+
+def _is_searched(name: str, package: str) -> bool:
+    top = name.partition(".")[0]
+    if top in ("posix", "nt", "_io", "importlib"):  # the import system's own copies
+        return False
+    return top == package or "-packages" not in (_members(name).get("__file__") or "")
+
+
+def _members(name: str) -> dict[str, Any]:
+    module = sys.modules.get(name)
+    if not issubclass(type(module), ModuleType):
+        return {}
+    members: dict[str, Any] = object.__getattribute__(module, "__dict__")  # without waking a lazy module
+    return members
+
+
+def _swap(modules: Iterable[str], pairs: Iterable[tuple[object, object]]) -> None:
+    instead = {id(old): new for old, new in pairs}
+    for members in map(_members, modules):
+        if not instead.keys().isdisjoint(map(id, list(members.values()))):
+            members.update(
+                {key: instead[id(value)] for key, value in list(members.items()) if id(value) in instead}
+            )
