@@ -16,7 +16,7 @@ test: install
 docs: EXTRAS = test,transformers,onnx
 docs: install
 	$(VENV)/bin/modelviz ops --format markdown > docs/ops.md
-	MODELVIZ_UPDATE=1 $(VENV)/bin/python -m pytest -q tests/gate/test_codes.py tests/gate/test_diff.py::test_the_example_in_the_docs
+	MODELVIZ_UPDATE=1 $(VENV)/bin/python -m pytest -q tests/reports/test_codes.py tests/diff/test_diff.py::test_the_example_in_the_docs
 	$(VENV)/bin/modelviz embed README.md docs/gallery.md
 
 # Needs Linux and the system's Graphviz, which the peers draw with.

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import click
 
-from modelviz.cli.model_options import report_on
-from modelviz.cli.render import picture_options
-from modelviz.graphlib.diagnostics import ModelvizError
-from modelviz.graphlib.load import split_target
-from modelviz.graphlib.report import Report
-from modelviz.render import summary
-from modelviz.render.draw import Picture, format_for
+from modelviz.cli.options import picture_options, report_on
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.load.target import split_target
+from modelviz.render.listings import summary
 from modelviz.render.markers import fenced
-from modelviz.render.reports.text import plain_text, printable
-from modelviz.render.view import FORMATS, Options
+from modelviz.render.picture.draw import Picture, format_for
+from modelviz.render.picture.view import FORMATS, Options
+from modelviz.render.text.diagnostics import plain_text
+from modelviz.render.text.styled import printable
 
 
 class Figure(NamedTuple):

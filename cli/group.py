@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from modelviz.cli.streams import discard_unwritten
-from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.cli.terminal.streams import discard_unwritten
+from modelviz.graphlib.base.errors import ModelvizError
 
 COMMANDS = ("render", "check", "summary", "diff", "embed", "ops", "explain", "schema")
 
@@ -23,7 +23,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"modelviz.cli.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"modelviz.cli.commands.{cmd_name}").command
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -61,7 +61,7 @@ def _failures_in_one_line() -> Iterator[None]:
         message = f"{error.filename or 'standard output'}: {error.strerror}"
         if isinstance(error, FileNotFoundError) and not error.filename:
             message = "the current folder has been removed; change to one that exists"
-    from modelviz.cli.terminal import complain
+    from modelviz.cli.terminal.output import complain
 
     with suppress(OSError):
         complain(message)

@@ -16,7 +16,7 @@ def main() -> None:
             signal.signal(signal.SIGINT, interrupt)
         gc.set_threshold(200_000, 50, 100)  # a model is many small objects that all live to the end
         from modelviz.cli.group import modelviz
-        from modelviz.cli.streams import prepare_streams
+        from modelviz.cli.terminal.streams import prepare_streams
 
         prepare_streams()
         try:

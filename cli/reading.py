@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.load import load, require_path, split_target
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.report import Report
+from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.load.target import load, require_path, split_target
 
 
 def read_report(

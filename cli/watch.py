@@ -11,9 +11,9 @@ from typing import NoReturn
 
 import click
 
-from modelviz.cli.terminal import show
-from modelviz.graphlib.load import require_path
-from modelviz.render.reports.text import printable
+from modelviz.cli.terminal.output import show
+from modelviz.graphlib.load.target import require_path
+from modelviz.render.text.styled import printable
 
 _POLL_SECONDS = 0.15
 

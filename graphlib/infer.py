@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from modelviz.graphlib.engine import Engine
-from modelviz.graphlib.free_weights import notes_on
-from modelviz.graphlib.gradients import find_cuts
-from modelviz.graphlib.memory import collector_paused
-from modelviz.graphlib.model import Model
-from modelviz.graphlib.report import Report
+from modelviz.graphlib.analysis.free_weights import notes_on
+from modelviz.graphlib.analysis.gradients import find_cuts
+from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.engine.propagate import Engine
+from modelviz.graphlib.ir.model import Model
+from modelviz.graphlib.ir.report import Report
 
 
 def infer(model: Model) -> Report:
@@ -20,7 +20,7 @@ def infer(model: Model) -> Report:
             ledger.add(fault)
         faults = ledger.settled()
         if failed:
-            from modelviz.graphlib.advice import advise
+            from modelviz.graphlib.analysis.fixes.prove import advise
 
             faults = advise(engine, faults)
         diagnostics = [*model.diagnostics, *(fault.diagnostic for fault in faults)]

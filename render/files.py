@@ -8,7 +8,7 @@ import stat
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.base.errors import ModelvizError
 
 _MODEL_FILES = ".yaml .yml .json .py .ipynb .onnx .keras .h5 .hdf5 .pt .pth .ckpt .safetensors"
 _OTHER_PICTURES = ".jpg .jpeg .gif .webp .bmp .tif .tiff .avif .heic .ico .pdf .eps .ps .emf .wmf .svgz"

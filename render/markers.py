@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
-from modelviz.graphlib.diagnostics import ModelvizError
-from modelviz.render.reports.text import printable
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.render.text.styled import printable
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _MARKER = re.compile(

@@ -12,14 +12,13 @@ import pytest
 from click.testing import CliRunner
 
 from modelviz.cli.group import modelviz
-from modelviz.graphlib.diagnostics import Malformed
+from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.native.file.document import read_document
+from modelviz.graphlib.frontends.native.file.yaml_tree import read_tree
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.inputs import read_overrides
-from modelviz.graphlib.load import load
-from modelviz.graphlib.load.document import read_document
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.load.tree import read_tree
-from modelviz.graphlib.model import Model
+from modelviz.graphlib.ir.model import Model
+from modelviz.graphlib.load.target import load
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"

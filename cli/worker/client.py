@@ -13,10 +13,10 @@ from contextlib import suppress
 from functools import cache
 
 from modelviz.cli.worker.messages import Ended, Job, Stop, receive, send
-from modelviz.graphlib.diagnostics import ModelvizError
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.memory import collector_paused
-from modelviz.graphlib.report import Report
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.ir.report import Report
 
 CAN_FORK = sys.platform == "linux"
 """Windows has no `fork`, and macOS's own libraries may crash after one."""

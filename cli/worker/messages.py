@@ -8,15 +8,15 @@ import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from modelviz.graphlib.described import Described, described
-from modelviz.graphlib.inputs import Source
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.model import Node
-from modelviz.graphlib.op import Op
-from modelviz.graphlib.sizes import UNKNOWN
-from modelviz.graphlib.tensor import REST
-from modelviz.graphlib.unknown import Unknown
-from modelviz.graphlib.values import OPS
+from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.ir.described import Described, described
+from modelviz.graphlib.ir.model import Node
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.ops.unchecked import Unknown
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes.tensor import REST
 
 _LENGTH_BYTES = 8
 

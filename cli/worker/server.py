@@ -17,12 +17,12 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from modelviz.cli.worker.messages import Ended, Job, Started, pack, receive, send
-from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.frontends.common.user_code import imported_by
 from modelviz.graphlib.guard import overlay
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.load import load, split_target
 from modelviz.graphlib.load.python_file import uses_torch
-from modelviz.graphlib.load.user_code import imported_by
+from modelviz.graphlib.load.target import load, split_target
 
 
 def serve(can_fork: bool) -> NoReturn:
@@ -70,7 +70,7 @@ def _warm_up(job: Job) -> None:
     """Load what every PyTorch check needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
         if uses_torch(imported_by(split_target(job.target)[0])) and find_spec("torch"):
-            from modelviz.graphlib.importers.torch import warm_up
+            from modelviz.graphlib.frontends.torch import warm_up
 
             warm_up()
             gc.freeze()

@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from modelviz.graphlib.diagnostics import Location
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.guard.overlay import Overlay
 from modelviz.graphlib.guard.patches import Patches
 

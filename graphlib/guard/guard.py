@@ -12,10 +12,11 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TextIO
 
-from modelviz.graphlib.diagnostics import Diagnostic, Location, listed
+from modelviz.graphlib.base.code_owners import is_users, users_line
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.guard import file_calls, libraries
 from modelviz.graphlib.guard.overlay import Overlay
-from modelviz.graphlib.guard.ownership import is_users, users_line
 from modelviz.graphlib.guard.patches import Patches
 
 _one_at_a_time = threading.Lock()

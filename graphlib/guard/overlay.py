@@ -17,7 +17,7 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.base.errors import ModelvizError
 
 LARGEST_COPY = 256 * 2**20
 _LARGEST_LOG = 16 * 2**20

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from modelviz.graphlib.builder import Sequential, build
-from modelviz.graphlib.diagnostics import NoSuchName, quote
-from modelviz.graphlib.inputs import with_inputs
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.model import Model
-from modelviz.graphlib.values import Value
+from modelviz.graphlib.base.errors import NoSuchName
+from modelviz.graphlib.base.wording import quote
+from modelviz.graphlib.frontends.common.request import Request, with_inputs
+from modelviz.graphlib.frontends.native.builder import Sequential, build
+from modelviz.graphlib.ir.calls import Value
+from modelviz.graphlib.ir.model import Model
 
 _BASES = {
     "keras": {("keras", "Model"), ("tf_keras", "Model")},  # first: on PyTorch, a Keras model is a Module too
@@ -40,15 +40,15 @@ def load_object(target: object, request: Request) -> Model:
     refuse_vars(request, "the model is already built")
     match framework_of(target):
         case "torch":
-            from modelviz.graphlib.importers.torch import load_module
+            from modelviz.graphlib.frontends.torch import load_module
 
             return load_module(target, request)
         case "keras":
-            from modelviz.graphlib.importers.keras import load_live
+            from modelviz.graphlib.frontends.keras import load_live
 
             return load_live(target, request)
         case "onnx":
-            from modelviz.graphlib.importers.onnx import load_proto
+            from modelviz.graphlib.frontends.onnx import load_proto
 
             return load_proto(target, request)
     if isinstance(target, Value | Sequential):

@@ -13,20 +13,12 @@ from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import PurePath
 
-from modelviz.graphlib.diagnostics import (
-    Diagnostic,
-    Location,
-    ModelvizError,
-    NoSuchName,
-    did_you_mean,
-    listed,
-    quote,
-)
-from modelviz.graphlib.guard.guard import Guard, guarded
-from modelviz.graphlib.guard.ownership import is_users, users_line
-from modelviz.graphlib.load.objects import is_model, load_object
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.load.user_code import (
+from modelviz.graphlib.base.code_owners import is_users, users_line
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
+from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.frontends.common.user_code import (
     as_malformed,
     imported_by,
     literal,
@@ -34,7 +26,9 @@ from modelviz.graphlib.load.user_code import (
     run_file,
     user_code,
 )
-from modelviz.graphlib.model import Model
+from modelviz.graphlib.guard.guard import Guard, guarded
+from modelviz.graphlib.ir.model import Model
+from modelviz.graphlib.load.objects import is_model, load_object
 
 _NEED_WEIGHTS = {"keras", "onnx"}
 _TORCH_USERS = {
@@ -125,7 +119,7 @@ def _stop_note(why: str, at: Location | None) -> Diagnostic:
 def _without_weights(is_needed: bool) -> AbstractContextManager[None]:
     if not is_needed or find_spec("torch") is None:
         return nullcontext()
-    from modelviz.graphlib.importers.torch import building
+    from modelviz.graphlib.frontends.torch import building
 
     return building()
 

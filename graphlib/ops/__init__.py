@@ -1,6 +1,7 @@
 """Every op, one file a family. Importing this fills `values.OPS`."""
 
-from modelviz.graphlib.ops.activations import (
+from modelviz.graphlib.ir.registry import register
+from modelviz.graphlib.ops.layers.activations import (
     Activation,
     AlphaDropout,
     Celu,
@@ -29,8 +30,38 @@ from modelviz.graphlib.ops.activations import (
     SpatialDropout,
     Tanh,
 )
-from modelviz.graphlib.ops.attention import Attention, ScaledDotProductAttention
-from modelviz.graphlib.ops.binary import (
+from modelviz.graphlib.ops.layers.attention import Attention, ScaledDotProductAttention
+from modelviz.graphlib.ops.layers.convolutions import (
+    Conv,
+    ConvTranspose,
+    DepthwiseConv,
+    SeparableConv2d,
+    SeparableConv3d,
+)
+from modelviz.graphlib.ops.layers.dense import Bias, Bilinear, Dense, Embedding
+from modelviz.graphlib.ops.layers.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RmsNorm
+from modelviz.graphlib.ops.layers.pools import (
+    AdaptiveAvgPool,
+    AdaptiveLpPool,
+    AdaptiveMaxPool,
+    AvgPool,
+    BlurPool,
+    GlobalAvgPool,
+    GlobalLpPool,
+    GlobalMaxPool,
+    LpPool,
+    MaxPool,
+    Pad,
+    Resize,
+    Upsample,
+    WindowMax,
+    WindowMean,
+    WindowMin,
+    WindowProduct,
+    WindowSum,
+)
+from modelviz.graphlib.ops.layers.recurrent import Bidirectional, ConvLstm, Gru, Lstm
+from modelviz.graphlib.ops.math.binary import (
     Add,
     Atan2,
     BitwiseAnd,
@@ -57,75 +88,9 @@ from modelviz.graphlib.ops.binary import (
     Select,
     Subtract,
 )
-from modelviz.graphlib.ops.convolutions import (
-    Conv,
-    ConvTranspose,
-    DepthwiseConv,
-    SeparableConv2d,
-    SeparableConv3d,
-)
-from modelviz.graphlib.ops.dense import Bias, Bilinear, Dense, Embedding
-from modelviz.graphlib.ops.fourier import Fft, Fft2, Ifft, Ifft2, Irfft, Rfft
-from modelviz.graphlib.ops.indexing import (
-    Argmax,
-    Argmin,
-    Argsort,
-    Gather,
-    IndexedAdd,
-    IndexedPut,
-    OneHot,
-    Sort,
-    Take,
-    TakeAlongAxis,
-    TopK,
-)
-from modelviz.graphlib.ops.joining import (
-    Concatenate,
-    PutSlice,
-    Slice,
-    SliceAlongAxis,
-    Split,
-    Stack,
-    StackColumns,
-)
-from modelviz.graphlib.ops.layout import (
-    Broadcast,
-    Flatten,
-    NewAxis,
-    Rename,
-    Reshape,
-    Reverse,
-    Squeeze,
-    Tile,
-    Transpose,
-    Tril,
-    Triu,
-)
-from modelviz.graphlib.ops.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RmsNorm
-from modelviz.graphlib.ops.pools import (
-    AdaptiveAvgPool,
-    AdaptiveLpPool,
-    AdaptiveMaxPool,
-    AvgPool,
-    BlurPool,
-    GlobalAvgPool,
-    GlobalLpPool,
-    GlobalMaxPool,
-    LpPool,
-    MaxPool,
-    Pad,
-    Resize,
-    Upsample,
-    WindowMax,
-    WindowMean,
-    WindowMin,
-    WindowProduct,
-    WindowSum,
-)
-from modelviz.graphlib.ops.products import Dot, Einsum, Matmul, Outer
-from modelviz.graphlib.ops.rearrange import Rearrange
-from modelviz.graphlib.ops.recurrent import Bidirectional, ConvLstm, Gru, Lstm
-from modelviz.graphlib.ops.reductions import (
+from modelviz.graphlib.ops.math.fourier import Fft, Fft2, Ifft, Ifft2, Irfft, Rfft
+from modelviz.graphlib.ops.math.products import Dot, Einsum, Matmul, Outer
+from modelviz.graphlib.ops.math.reductions import (
     All,
     Any,
     CrossEntropy,
@@ -146,9 +111,7 @@ from modelviz.graphlib.ops.reductions import (
     Sum,
     Variance,
 )
-from modelviz.graphlib.ops.sources import Constant, Iota, Param
-from modelviz.graphlib.ops.structure import Cond, Container, Custom, CustomGrad, Optional, OrElse, StopGrad
-from modelviz.graphlib.ops.unary import (
+from modelviz.graphlib.ops.math.unary import (
     Abs,
     Acos,
     Acosh,
@@ -192,6 +155,44 @@ from modelviz.graphlib.ops.unary import (
     Sqrt,
     Tan,
 )
+from modelviz.graphlib.ops.structure import Cond, Container, Custom, CustomGrad, Optional, OrElse, StopGrad
+from modelviz.graphlib.ops.tensors.indexing import (
+    Argmax,
+    Argmin,
+    Argsort,
+    Gather,
+    IndexedAdd,
+    IndexedPut,
+    OneHot,
+    Sort,
+    Take,
+    TakeAlongAxis,
+    TopK,
+)
+from modelviz.graphlib.ops.tensors.joining import (
+    Concatenate,
+    PutSlice,
+    Slice,
+    SliceAlongAxis,
+    Split,
+    Stack,
+    StackColumns,
+)
+from modelviz.graphlib.ops.tensors.layout import (
+    Broadcast,
+    Flatten,
+    NewAxis,
+    Rename,
+    Reshape,
+    Reverse,
+    Squeeze,
+    Tile,
+    Transpose,
+    Tril,
+    Triu,
+)
+from modelviz.graphlib.ops.tensors.rearrange import Rearrange
+from modelviz.graphlib.ops.tensors.sources import Constant, Iota, Param
 
 __all__ = [
     "Abs", "Acos", "Acosh", "Activation", "AdaptiveAvgPool", "AdaptiveLpPool", "AdaptiveMaxPool", "Add",
@@ -219,3 +220,5 @@ __all__ = [
     "Tril", "Triu", "Upsample", "Variance", "WindowMax", "WindowMean", "WindowMin", "WindowProduct",
     "WindowSum",
 ]  # fmt: skip
+
+register(globals()[name] for name in __all__)

@@ -6,25 +6,20 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, cast
 
-from modelviz.graphlib import sizes
-from modelviz.graphlib.check import LOST, Check
-from modelviz.graphlib.diagnostics import counted
-from modelviz.graphlib.expect import hold_to, line_up
-from modelviz.graphlib.faults import locate
-from modelviz.graphlib.model import Expectation, Ref
-from modelviz.graphlib.op import Op
-from modelviz.graphlib.options import (
-    Natural,
-    Patterns,
-    Templates,
-    kind_of,
-)
+from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.engine.expectations import hold_to, line_up
+from modelviz.graphlib.engine.ledger import locate
+from modelviz.graphlib.ir.model import Expectation, Ref
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.option_types import Natural, Patterns, Templates, kind_of
+from modelviz.graphlib.ir.var_scope import NO_VARS
 from modelviz.graphlib.rules import shapes
-from modelviz.graphlib.rules.typing import result_dtype
-from modelviz.graphlib.scope import NO_VARS
-from modelviz.graphlib.sizes import Size
-from modelviz.graphlib.templates import Pattern
-from modelviz.graphlib.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor
+from modelviz.graphlib.rules.dtypes import result_dtype
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.parse_template import Pattern
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor
 
 
 class StopGrad(Op):

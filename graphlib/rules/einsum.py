@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from modelviz.graphlib import sizes
-from modelviz.graphlib.check import Check
-from modelviz.graphlib.diagnostics import counted, quote
+from modelviz.graphlib.base.wording import counted, quote
+from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.rules import shapes
-from modelviz.graphlib.sizes import UNKNOWN
-from modelviz.graphlib.tensor import ANY, UNRANKED, Dim, Dims, Tensor
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dim, Dims, Tensor
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?")
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from modelviz.graphlib import sizes
-from modelviz.graphlib.check import LOST, Check
-from modelviz.graphlib.faults import Fix
-from modelviz.graphlib.sizes import UNKNOWN, Size
-from modelviz.graphlib.tensor import Dim, Dims, Tensor, spell
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.ir.fix import Fix
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
+from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor, spell
 
 
 def merged(c: Check, dims: Sequence[Dim]) -> Dim:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from modelviz.graphlib import sizes
-from modelviz.graphlib.check import LOST, Check
-from modelviz.graphlib.diagnostics import listed
-from modelviz.graphlib.sizes import UNKNOWN
-from modelviz.graphlib.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor, rank_of, spell
+from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor, rank_of, spell
 
 _INSERTED_ON_PURPOSE = ("axis", "shape", "pattern")
 """The options of `new_axis`, `reshape` and `rearrange`. An axis of 1 from these is meant to broadcast."""

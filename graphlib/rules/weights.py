@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from modelviz.graphlib.check import Check
-from modelviz.graphlib.options import SizeLike
-from modelviz.graphlib.sizes import Size
-from modelviz.graphlib.tensor import Dim, Tensor
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.option_types import SizeLike
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 
 def check_declared(c: Check, x: Tensor, dim: Dim, declared: SizeLike | None, option: str) -> Dim:

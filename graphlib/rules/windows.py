@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from modelviz.graphlib import sizes
-from modelviz.graphlib.check import LOST, Check
-from modelviz.graphlib.diagnostics import counted
-from modelviz.graphlib.options import SizeLike
-from modelviz.graphlib.sizes import UNKNOWN, Size
-from modelviz.graphlib.tensor import REST, Dim, Dims, Tensor
+from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.ir.option_types import SizeLike
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
+from modelviz.graphlib.shapes.tensor import REST, Dim, Dims, Tensor
 
 
 class Image(NamedTuple):

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from modelviz.graphlib.diagnostics import Location, counted
-from modelviz.render.reports import markdown
-from modelviz.render.reports.outcome import Outcome, repository_path
-from modelviz.render.reports.text import (
-    diagnostics_text,
-    in_full,
-    printable,
-    tally,
-    unchecked_line,
-    unstyled,
-)
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.wording import counted
+from modelviz.render.text import markdown
+from modelviz.render.text.diagnostics import diagnostics_text, in_full, tally, unchecked_line
+from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.styled import printable, unstyled
 
 SUMMARY_CHARACTERS = 200_000
 """GitHub drops a summary of more than 1 MiB, and a character takes up to four bytes."""

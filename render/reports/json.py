@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from modelviz.graphlib.diagnostics import Diagnostic
-from modelviz.graphlib.memory import collector_paused
-from modelviz.graphlib.report import NodeReport, Report, plain
-from modelviz.graphlib.tensor import Tensor
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.ir.report import NodeReport, Report, plain
+from modelviz.graphlib.shapes.tensor import Tensor
 
 VERSION = 1
 

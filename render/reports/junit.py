@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from modelviz.graphlib.report import Report
-from modelviz.render.reports.outcome import Outcome, repository_path
-from modelviz.render.reports.text import headline, plain_text, printable, unchecked_line
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.text.diagnostics import headline, plain_text, unchecked_line
+from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.styled import printable
 
 
 def junit_report(outcome: Outcome) -> str:

@@ -8,12 +8,13 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
 
-from modelviz.graphlib.diagnostics import Diagnostic, Location
-from modelviz.graphlib.explanations import explanations
-from modelviz.graphlib.report import Report
-from modelviz.render.explanation import explanation_markdown, explanation_text
-from modelviz.render.reports.outcome import Outcome, repository_path
-from modelviz.render.reports.text import in_full, printable, unchecked_line, unstyled
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.catalog.explanations import explanations
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.listings.explanation import explanation_markdown, explanation_text
+from modelviz.render.text.diagnostics import in_full, unchecked_line
+from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.styled import printable, unstyled
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

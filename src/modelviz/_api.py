@@ -7,22 +7,22 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from modelviz.graphlib import model as core
-from modelviz.graphlib import report as findings
-from modelviz.graphlib.builder import Outputs, build
-from modelviz.graphlib.diagnostics import Diagnostic, ModelvizError
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.native.builder import Outputs, build
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.inputs import read_overrides
-from modelviz.graphlib.load import load as load_target
+from modelviz.graphlib.ir import model as core
+from modelviz.graphlib.ir import report as findings
 from modelviz.graphlib.load.objects import Holder
-from modelviz.graphlib.load.request import Request
-from modelviz.graphlib.templates import TemplateLike
-from modelviz.graphlib.tensor import Tensor
+from modelviz.graphlib.load.target import load as load_target
+from modelviz.graphlib.shapes.parse_template import TemplateLike
+from modelviz.graphlib.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
     import networkx
 
-    from modelviz.render.view import Direction, Format, ThemeName
+    from modelviz.render.picture.view import Direction, Format, ThemeName
 
 
 class Model(Holder):
@@ -104,7 +104,7 @@ class Report:
         return model_entry(self._report)
 
     def __repr__(self) -> str:
-        from modelviz.render.reports.text import plain_text
+        from modelviz.render.text.diagnostics import plain_text
 
         return plain_text(self._report)
 
@@ -185,9 +185,9 @@ def draw(
     The format follows the extension of `path`, and is otherwise SVG. The rest are the flags of `modelviz render`.
     Raises `ModelvizError` for a file that can't be parsed, since there is nothing to draw.
     """
-    from modelviz.render.draw import Picture, format_for
-    from modelviz.render.reports.text import plain_text
-    from modelviz.render.view import Options
+    from modelviz.render.picture.draw import Picture, format_for
+    from modelviz.render.picture.view import Options
+    from modelviz.render.text.diagnostics import plain_text
 
     if not isinstance(model, Report):
         report = infer(_load(model, inputs, vars))

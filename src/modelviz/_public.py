@@ -2,10 +2,11 @@
 
 from modelviz._api import Diagram, Model, Report, Template, check, draw, load
 from modelviz.graphlib import ops as _ops
-from modelviz.graphlib.builder import Input, Sequential, block
-from modelviz.graphlib.diagnostics import Diagnostic, ModelvizError
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.frontends.native.builder import Input, Sequential, block
+from modelviz.graphlib.ir.calls import Value
 from modelviz.graphlib.ops import *  # noqa: F403 (one class for each op)
-from modelviz.graphlib.values import Value
 
 __all__ = [
     "Diagnostic",

@@ -11,11 +11,11 @@ from mkdocs.plugins import BasePlugin, get_plugin_logger
 from mkdocs.structure.pages import Page
 
 from modelviz.cli.figure import read_figure
-from modelviz.graphlib.diagnostics import ModelvizError
-from modelviz.render.draw import Picture
-from modelviz.render.html.inline import inline
+from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.render.markers import BadMarker, Document, Marker
-from modelviz.render.reports.text import printable
+from modelviz.render.picture.draw import Picture
+from modelviz.render.picture.formats.html.inline import inline
+from modelviz.render.text.styled import printable
 
 __all__ = ["Plugin"]
 

@@ -14,13 +14,13 @@ from sphinx.util import logging
 from sphinx.util.docutils import SphinxDirective
 
 from modelviz.cli.figure import Figure, read_figure
-from modelviz.graphlib.diagnostics import ModelvizError
-from modelviz.graphlib.report import Report
-from modelviz.render import summary
-from modelviz.render.draw import Picture, draw_view
-from modelviz.render.html.inline import inline, png_uri
-from modelviz.render.reports.text import printable
-from modelviz.render.summary_rows import Outline
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.listings import summary
+from modelviz.render.listings.summary_rows import Outline
+from modelviz.render.picture.draw import Picture, draw_view
+from modelviz.render.picture.formats.html.inline import inline, png_uri
+from modelviz.render.text.styled import printable
 
 __all__ = ["setup"]
 

@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from modelviz.graphlib.diagnostics import ModelvizError
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.inputs import Source
-from modelviz.graphlib.model import Group, Model, Node, Output, Ref
+from modelviz.graphlib.ir.model import Group, Model, Node, Output, Ref
 from modelviz.graphlib.ops import Add, Dense, Relu, Reshape, Tanh
-from modelviz.graphlib.tensor import tensor
-from modelviz.render.draw import Picture
-from modelviz.render.fold import fold
-from modelviz.render.view import Options
+from modelviz.graphlib.shapes.tensor import tensor
+from modelviz.render.picture.draw import Picture
+from modelviz.render.picture.fold.folding import fold
+from modelviz.render.picture.view import Options
 from support import SAMPLES, report_of, report_of_text
 
 RESIDUAL = {

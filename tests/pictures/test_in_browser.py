@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from modelviz.render.draw import draw
-from modelviz.render.theme import DARK, LIGHT
-from modelviz.render.view import DIRECTIONS, Options
+from modelviz.render.picture.draw import draw
+from modelviz.render.picture.theme import DARK, LIGHT
+from modelviz.render.picture.view import DIRECTIONS, Options
 from support import NODE_MODULES, SAMPLES, need_module, need_npm, need_program, report_of, report_of_text
 
 OVERFLOWING = """() => [...document.querySelectorAll('.node, .cluster')].flatMap(group => {

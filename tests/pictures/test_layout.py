@@ -5,10 +5,10 @@ from itertools import combinations
 
 import pytest
 
-from modelviz.render.fold import fold
-from modelviz.render.layout import Rect, lay_out, rough_size
-from modelviz.render.layout.rows import Rows
-from modelviz.render.view import DIRECTIONS, Options, frames_around
+from modelviz.render.picture.fold.folding import fold
+from modelviz.render.picture.layout.placing import Rect, lay_out, rough_size
+from modelviz.render.picture.layout.rows import Rows
+from modelviz.render.picture.view import DIRECTIONS, Options, frames_around
 from support import SAMPLES, report_of, report_of_text
 
 MODELS = sorted(SAMPLES.rglob("*.yaml"))

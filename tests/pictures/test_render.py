@@ -13,13 +13,13 @@ from xml.etree import ElementTree
 import pytest
 
 import modelviz as mv
-from modelviz.graphlib.diagnostics import Diagnostic
+from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.model import Model
-from modelviz.render import engine as graphviz_engine
-from modelviz.render.draw import draw
-from modelviz.render.engine import run_graphviz
-from modelviz.render.view import DIRECTIONS, Options
+from modelviz.graphlib.ir.model import Model
+from modelviz.render.picture import run_graphviz as graphviz_engine
+from modelviz.render.picture.draw import draw
+from modelviz.render.picture.run_graphviz import run_graphviz
+from modelviz.render.picture.view import DIRECTIONS, Options
 from support import SAMPLES, cli, need_module, process, report_of
 
 BIGRAM = SAMPLES / "bigram.yaml"

@@ -8,7 +8,7 @@ from itertools import combinations, pairwise
 
 import pytest
 
-from modelviz.render.html import sheet
+from modelviz.render.picture.formats.html import sheet
 from support import SAMPLES, cli, process
 
 FAULTY = """\

@@ -1,0 +1,154 @@
+"""`modelviz check`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+import click
+
+from modelviz.cli.options import model_options, read_request
+from modelviz.cli.project.discovery import Finder, Target
+from modelviz.cli.project.overrides import Overrides
+from modelviz.cli.project.settings import find_settings, read_ignored
+from modelviz.cli.terminal.output import complain, emit, show
+from modelviz.cli.terminal.progress import Progress
+from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import counted, listed
+from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.load.target import NotAModel
+from modelviz.render.text.diagnostics import text_report
+from modelviz.render.text.outcome import Failure, Outcome
+
+FORMATS = ("text", "json", "github", "sarif", "junit")
+
+
+def _ignorable(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    return [code for code in CODES if code.startswith(typed) and code not in FILE_ERRORS]
+
+
+@click.command("check")
+@click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
+@click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
+@click.option("--strict/--no-strict", default=None, help="Also fail on warnings and unchecked nodes.")
+@click.option(
+    "--ignore", multiple=True, metavar="CODE", shell_complete=_ignorable, help="Leave out this code."
+)
+@click.option(
+    "--only-models",
+    is_flag=True,
+    help="Skip each PATH that a bare 'modelviz check' would not check. For hooks that pass every changed file.",
+)
+@model_options
+def command(
+    paths: tuple[str, ...],
+    form: str,
+    strict: bool | None,
+    ignore: tuple[str, ...],
+    only_models: bool,
+    inputs: tuple[str, ...],
+    settings: tuple[str, ...],
+    timeout: float | None,
+) -> None:
+    """Check models, and the model files in folders.
+
+    With no PATH, checks the models that [tool.modelviz] lists in pyproject.toml, or else the current folder.
+    """
+    project = find_settings()
+    ignored = project.ignore | read_ignored(ignore)
+    finder = Finder(project)
+    targets = finder.among(paths) if only_models else finder.targets(paths)
+    outcome = _check(targets, Overrides(read_request(inputs, settings), timeout), ignored)
+    failures = [*finder.failures, *outcome.failures]
+    if not (outcome.reports or failures or only_models):
+        failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
+    outcome = outcome._replace(failures=failures, strict=project.strict if strict is None else strict)
+    _present(outcome, form)
+    raise SystemExit(outcome.status)
+
+
+def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[str]) -> Outcome:
+    reports, failures, skipped, left_out = [], [], 0, 0
+    with Progress(len(targets)) as progress:
+        for target in targets:
+            progress.begin(target.path)
+            try:
+                report = overrides.report(target.path, target.request, found=target.found)
+            except NotAModel:
+                skipped += 1
+            except ModelvizError as error:
+                failures.append(Failure(target.path, _about(target.path, str(error))))
+            except MemoryError:
+                failures.append(Failure(target.path, f"{target.path}: out of memory"))
+            except Exception as error:  # our bug: the other models still deserve their check
+                message = f"modelviz failed with {type(error).__name__}: {error}; please report this bug"
+                failures.append(Failure(target.path, f"{target.path}: {message}"))
+            else:
+                kept = [d for d in report.diagnostics if d.code not in ignored or not report.model.parsed]
+                left_out += len(report.diagnostics) - len(kept)
+                reports.append(_as_variant(report._replace(diagnostics=kept), target))
+    if unused := overrides.unused():  # the models are not the ones that were asked for
+        return Outcome([], [*failures, *(Failure(None, message) for message in unused)])
+    return Outcome(reports, failures, skipped, left_out)
+
+
+def _about(path: str, message: str) -> str:
+    return message if path.partition(":")[0] in message else f"{path}: {message}"
+
+
+def _as_variant(report: Report, target: Target) -> Report:
+    """Says which inputs and vars the settings gave, and tells apart the reports on one file."""
+    if not target.variant:
+        return report
+    name = report.model.name
+    if target.is_one_of_several and any(target.request):
+        name = f"{name} ({target.variant})"
+    note = f"checked with {target.variant}"
+    return report._replace(
+        model=report.model._replace(name=name),
+        diagnostics=[d._replace(notes=(*d.notes, note)) for d in report.diagnostics],
+        variant=target.variant,
+    )
+
+
+def _no_model(paths: Sequence[str], skipped: int) -> Failure:
+    where = listed("the current folder" if path == os.curdir else path for path in paths) or "[tool.modelviz]"
+    seen = f" ({counted(skipped, 'other file')} skipped)" if skipped else ""
+    hint = "a model file has top-level inputs and layers, and Python runs only when named, as in net.py:Net"
+    return Failure(None, f"no model found in {where}{seen}; {hint}")
+
+
+def _present(outcome: Outcome, form: str) -> None:
+    if form == "text":
+        show(text_report(outcome))
+    elif form == "json":
+        from modelviz.render.reports.json import json_report
+
+        emit(json_report(outcome.reports))
+    elif form == "sarif":
+        from modelviz.render.reports.sarif import sarif_report
+
+        emit(sarif_report(outcome))
+    elif form == "junit":
+        from modelviz.render.reports.junit import junit_report
+
+        emit(junit_report(outcome))
+    else:
+        _present_on_github(outcome)
+        return
+    emit(b"")  # on a terminal, the failures stand last
+    for failure in outcome.failures:
+        complain(failure.message)
+
+
+def _present_on_github(outcome: Outcome) -> None:
+    from modelviz.render.reports.github import github_report, step_summary
+
+    emit(github_report(outcome))
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with open(path, "a", encoding="utf-8") as summary:
+                summary.write(step_summary(outcome))
+        except OSError as error:
+            raise ModelvizError(f"can't write the step summary {path}: {error.strerror}") from None

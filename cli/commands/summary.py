@@ -1,0 +1,51 @@
+"""`modelviz summary`."""
+
+from __future__ import annotations
+
+import sys
+
+import click
+
+from modelviz.cli.options import model_options, report_on
+from modelviz.cli.terminal.output import emit, show, shows_colour
+from modelviz.render.listings import summary
+from modelviz.render.listings.summary_rows import Outline
+from modelviz.render.text.diagnostics import diagnostics_text, verdict
+
+_MOST_ROWS_WRAPPED = 500
+
+
+@click.command("summary")
+@click.argument("model", type=click.Path())
+@click.option("--depth", type=click.IntRange(min=0), help="Open blocks only this many levels deep.")
+@click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text", show_default=True)
+@model_options
+def command(
+    model: str,
+    depth: int | None,
+    form: str,
+    inputs: tuple[str, ...],
+    settings: tuple[str, ...],
+    timeout: float | None,
+) -> None:
+    """Print a table of layers, templates, parameters and memory.
+
+    Parameters in brackets don't train. A repeated block's row counts all its copies.
+    """
+    report = report_on(model, inputs, settings, timeout)
+    if report.nodes and form == "markdown":
+        emit(summary.markdown(report, depth))
+    elif report.nodes:
+        rows = Outline(report, depth).rows()
+        terminal, colour = sys.stdout.isatty(), shows_colour(sys.stdout)
+        if (terminal or colour) and len(rows) <= _MOST_ROWS_WRAPPED:
+            from rich.console import Console
+
+            Console(force_terminal=colour, width=None if terminal else 100_000).print(
+                summary.table(report, rows)
+            )
+        else:
+            emit(summary.text(report, rows))
+    if report.diagnostics or report.unchecked:
+        show([("\n", ""), *diagnostics_text(report), *verdict([report])], err=True)
+    raise SystemExit(0 if report.ok else 1)

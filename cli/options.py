@@ -1,0 +1,85 @@
+"""The flags that every command which reads a model has."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import click
+
+from modelviz.cli.reading import read_report
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import quote
+from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.picture.view import DIRECTIONS, THEMES
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def model_options(command: Command) -> Command:
+    """Adds `--input`, `--set` and `--timeout`, which arrive as `inputs`, `settings` and `timeout`."""
+    inputs = click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="NAME=TEMPLATE",
+        help='Give an input this template, as in "x=f32[1, 8]".',
+    )
+    settings = click.option(
+        "--set", "settings", multiple=True, metavar="VAR=VALUE", help="Give a var this value."
+    )
+    return inputs(settings(timeout_option(command)))
+
+
+def timeout_option(command: Command) -> Command:
+    seconds = click.FloatRange(min=0, min_open=True)
+    help = "End a Python model that runs longer than this."
+    return click.option("--timeout", type=seconds, metavar="SECONDS", help=help)(command)
+
+
+def read_request(inputs: Sequence[str], settings: Sequence[str]) -> Request:
+    return Request(
+        read_overrides(_pairs(inputs, '--input "x=f32[1, 8]"')), _pairs(settings, "--set width=64")
+    )
+
+
+def report_on(target: str, inputs: Sequence[str], settings: Sequence[str], timeout: float | None) -> Report:
+    return read_report(target, read_request(inputs, settings), timeout)
+
+
+def _pairs(arguments: Sequence[str], example: str) -> dict[str, str]:
+    pairs = {}
+    for argument in arguments:
+        name, sign, value = argument.partition("=")
+        if not sign or not name.strip() or "[" in name:
+            raise ModelvizError(f"{quote(argument)} needs a name and =, as in {example}")
+        pairs[name.strip()] = value.strip()
+    return pairs
+
+
+def picture_options(command: Command) -> Command:
+    """Adds the flags that say what to draw, but not where or in which format.
+
+    They arrive as `inputs`, `settings`, `timeout`, `exit_zero` and the fields of `Options`.
+    """
+    options = [
+        click.option("--direction", type=click.Choice(DIRECTIONS), default="top-down", show_default=True),
+        click.option(
+            "--depth",
+            type=click.IntRange(min=0),
+            metavar="N",
+            help="Open N levels of blocks.  [default: as many as fit a page]",
+        ),
+        click.option("--focus", metavar="BLOCK", help="Open this block and close the others."),
+        click.option("--unfold", is_flag=True, help="Draw every layer of every copy of a repeated block."),
+        click.option(
+            "--plumbing", is_flag=True, help="Draw an imported model's views, casts and weights too."
+        ),
+        click.option("--theme", type=click.Choice(THEMES), default="light", show_default=True),
+        model_options,
+        click.option("--exit-zero", is_flag=True, help="Exit with 0 even if the model drawn has errors."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,0 +1,118 @@
+"""Works out which files to check, from the paths that are named and the project's settings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import PurePath
+from typing import NamedTuple
+
+from modelviz.cli.project.settings import Listed, Settings
+from modelviz.graphlib.base.source_text import DOCUMENTS
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.load.target import split_target
+from modelviz.render.text.outcome import Failure
+
+_SUFFIXES = (*DOCUMENTS, ".onnx", ".keras")
+_INSTALLED = ("node_modules", "site-packages", "__pycache__")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+
+
+class Target(NamedTuple):
+    path: str
+    request: Request = Request()
+    """The inputs and vars that the settings give it."""
+    found: bool = False
+    """It was met in a folder, and may be no model."""
+    variant: str = ""
+    """The inputs and vars that the settings give it, in words."""
+    is_one_of_several: bool = False
+    """The settings ask for other runs of the same model."""
+
+
+class Finder:
+    def __init__(self, settings: Settings) -> None:
+        self.failures: list[Failure] = []
+        """The folders that could not be read."""
+        self._settings = settings
+        self._listed: dict[str, list[Listed]] = {}
+        for entry in settings.models:
+            self._listed.setdefault(_identity(entry.path), []).append(entry)
+
+    def targets(self, paths: Sequence[str]) -> list[Target]:
+        """What `paths` name, or with none, what the settings do. Each file comes once."""
+        files: dict[str, Target] = {}
+        for path in paths or [entry.path for entry in self._settings.models]:
+            if os.path.isdir(path):
+                for file in self._walk(path):
+                    files.setdefault(_identity(file), Target(file, found=True))
+            else:
+                files[_identity(path)] = Target(path)
+        return [variant for identity, target in files.items() for variant in self._variants(identity, target)]
+
+    def among(self, paths: Sequence[str]) -> list[Target]:
+        """The project's own targets, as far as their files are among `paths` or in those folders."""
+        named = {_file_of(target.path) for target in self.targets(paths)}
+        return [target for target in self.targets(()) if _file_of(target.path) in named]
+
+    def _variants(self, identity: str, target: Target) -> list[Target]:
+        requests = [entry.request for entry in self._listed.get(identity, ())]
+        if requests and all(map(any, requests)) and _file_of(target.path) in self._in_listed_folders:
+            requests.insert(0, Request())
+        several = len(requests) > 1
+        own = "its own inputs and vars" if several else ""
+        return [Target(target.path, each, False, _words(each) or own, several) for each in requests] or [
+            target
+        ]
+
+    @cached_property
+    def _in_listed_folders(self) -> set[str]:
+        """The files that the settings list by listing a folder."""
+        folders = [entry.path for entry in self._settings.models if os.path.isdir(entry.path)]
+        return {_file_of(file) for folder in folders for file in Finder(self._settings)._walk(folder)}
+
+    def _walk(self, top: str) -> Iterator[str]:
+        for folder, folders, names in os.walk(top, onerror=self._unreadable):
+            folders[:] = sorted(name for name in folders if self._enters(os.path.join(folder, name)))
+            for name in sorted(names):
+                path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
+                if name.lower().endswith(_SUFFIXES) and os.path.isfile(path) and not self._excluded(path):
+                    yield path
+
+    def _enters(self, folder: str) -> bool:
+        name = os.path.basename(folder)
+        return not (
+            name.startswith(".")
+            or name in _INSTALLED
+            or any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)
+            or self._excluded(folder)
+        )
+
+    def _excluded(self, path: str) -> bool:
+        if not self._settings.exclude:
+            return False
+        inside = PurePath(os.path.relpath(path, self._settings.folder))
+        return any(
+            fnmatchcase(spelling, pattern)
+            for pattern in self._settings.exclude
+            for spelling in (str(inside), inside.name)
+        )
+
+    def _unreadable(self, error: OSError) -> None:
+        self.failures.append(Failure(error.filename, f"can't read {error.filename}: {error.strerror}"))
+
+
+def _file_of(target: str) -> str:
+    return os.path.realpath(split_target(target)[0])
+
+
+def _identity(target: str) -> str:
+    """The same for every spelling of one model."""
+    return f"{_file_of(target)}:{split_target(target)[1] or 'model'}"
+
+
+def _words(request: Request) -> str:
+    pairs = [*request.vars.items(), *request.inputs.items()]
+    return ", ".join(f"{name}={value}" for name, value in pairs)

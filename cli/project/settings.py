@@ -1,0 +1,123 @@
+"""Reads `[tool.modelviz]` from pyproject.toml."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.frontends.common.request import Request, read_overrides
+
+_KEYS = {
+    "models": (list, 'a list, as in ["models", { path = "net.py:Net" }]'),
+    "exclude": (list, 'a list of patterns, as in ["models/drafts"]'),
+    "ignore": (list, 'a list of codes, as in ["squeeze-all"]'),
+    "strict": (bool, "true or false"),
+}
+_MODEL_KEYS = {
+    "path": (str, "a file or a folder, in quotes"),
+    "inputs": (dict, 'a table, as in { x = "f32[1, 8]" }'),
+    "vars": (dict, "a table, as in { width = 64 }"),
+}
+
+
+class Listed(NamedTuple):
+    """An entry of `models`. Its path is relative to the current folder."""
+
+    path: str
+    request: Request = Request()
+
+
+class Settings(NamedTuple):
+    folder: str = "."
+    """Where the pyproject.toml is."""
+    models: Sequence[Listed] = (Listed("."),)
+    exclude: Sequence[str] = ()
+    ignore: frozenset[str] = frozenset()
+    strict: bool = False
+
+
+def find_settings() -> Settings:
+    """From the nearest pyproject.toml that has the table, looking no higher than the repository's root."""
+    try:
+        here = Path.cwd()
+    except FileNotFoundError:  # the folder has been removed
+        return Settings(models=())
+    for folder in (here, *here.parents):
+        file = os.path.relpath(folder / "pyproject.toml")
+        try:
+            if (table := _table(file)) is not None:
+                return _settings(table, os.path.relpath(folder))
+        except ModelvizError as error:
+            raise ModelvizError(f"{file}: {error}") from None
+        if os.path.exists(folder / ".git"):
+            break
+    return Settings()
+
+
+def read_ignored(words: Iterable[str]) -> frozenset[str]:
+    """The codes in `words`, each of which may list several with commas."""
+    codes = [code for word in words for code in word.lower().replace(",", " ").split()]
+    for code in codes:
+        if code not in CODES:
+            hint = did_you_mean(code, CODES) or "'modelviz explain' lists the codes"
+            raise ModelvizError(f"can't ignore {quote(code)}: there is no such code; {hint}")
+        if code in FILE_ERRORS:
+            raise ModelvizError(f"can't ignore {quote(code)}: a malformed model would pass unchecked")
+    return frozenset(codes)
+
+
+def _table(file: str) -> object:
+    data = Path(file).read_bytes() if os.path.isfile(file) else b""
+    if b"modelviz" not in data:
+        return None
+    import tomllib
+
+    try:
+        tools = tomllib.loads(data.decode("utf-8-sig")).get("tool")
+    except (ValueError, RecursionError) as error:
+        raise ModelvizError(f"this is not valid TOML: {error}") from None
+    return tools.get("modelviz") if isinstance(tools, dict) else None
+
+
+def _settings(written: object, folder: str) -> Settings:
+    table = _checked(written, "[tool.modelviz]", _KEYS)
+    for key in "exclude", "ignore":
+        if not all(isinstance(item, str) for item in table.get(key, ())):
+            raise ModelvizError(f"{key} must be {_KEYS[key][1]}")
+    return Settings(
+        folder,
+        [_listed(entry, folder) for entry in table.get("models", ["."])],
+        [os.path.normpath(pattern) for pattern in table.get("exclude", ())],
+        read_ignored(table.get("ignore", ())),
+        table.get("strict", False),
+    )
+
+
+def _listed(written: object, folder: str) -> Listed:
+    entry = _checked({"path": written} if isinstance(written, str) else written, "a model", _MODEL_KEYS)
+    if "path" not in entry:
+        raise ModelvizError('a model needs a path, as in { path = "net.yaml" }')
+    if "\0" in entry["path"]:
+        raise ModelvizError(f"{quote(entry['path'])} is not a path")
+    path = os.path.normpath(os.path.join(folder, entry["path"]))
+    request = Request(read_overrides(entry.get("inputs", {})), entry.get("vars", {}))
+    if any(request) and os.path.isdir(path):
+        raise ModelvizError(f"{entry['path']} is a folder; inputs and vars belong to one model file")
+    return Listed(path, request)
+
+
+def _checked(table: object, owner: str, keys: Mapping[str, tuple[type, str]]) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise ModelvizError(f"{owner} must be a table, got {quote(table)}")
+    for key, value in table.items():
+        if key not in keys:
+            hint = did_you_mean(key, keys) or f"its keys are {listed(keys)}"
+            raise ModelvizError(f"{owner} has no key {quote(key)}; {hint}")
+        if not isinstance(value, keys[key][0]):
+            raise ModelvizError(f"{key} must be {keys[key][1]}")
+    return table

@@ -1,0 +1,1 @@
+"""Analyses read a model whose templates are known, and add what they find."""

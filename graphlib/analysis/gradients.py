@@ -1,0 +1,81 @@
+"""Finds trainable parameters that no gradient can reach."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.engine.ledger import Fault
+from modelviz.graphlib.ir.model import Model
+from modelviz.graphlib.ir.report import ModelOutput, NodeReport
+
+# What the backward pass brings to a value is one of these, or else the id of the node that cut it.
+_FLOWS, _STOPPED = 2, 1
+
+
+def _better(a: int | str | None, b: int | str) -> int | str:
+    return b if a is None or (isinstance(b, int) and (isinstance(a, str) or b > a)) else a
+
+
+def find_cuts(
+    nodes: Mapping[str, NodeReport],
+    outputs: Sequence[ModelOutput],
+    failed: Collection[str | None],
+    model: Model,
+) -> Iterator[Fault]:
+    """One `no-gradient` for each layer that keeps the gradient from parameters with no other way to it."""
+    if not any(_may_cut(entry, nodes) for entry in nodes.values()):
+        return
+    arriving: dict[str, dict[int, int | str]] = {}
+    for output in outputs:
+        arriving.setdefault(output.node, {})[output.output] = _FLOWS
+    reached: dict[Hashable, int | str] = {}
+    holders: dict[Hashable, str] = {}
+    for id in reversed(list(nodes)):
+        node, edges, result = nodes[id]
+        for index, state in arriving.pop(id, {}).items():
+            open_slots = result.outputs[index].grad_to
+            for edge in edges:
+                onward = state
+                if open_slots is not None and edge.slot not in open_slots:
+                    onward = _STOPPED if node.op.cuts_on_purpose or state == _STOPPED else id
+                slots = arriving.setdefault(edge.source, {})
+                slots[edge.output] = _better(slots.get(edge.output), onward)
+            for param in result.params:
+                if param.trainable:
+                    key = (id, param.name) if param.key is None else param.key
+                    reached[key] = _better(reached.get(key), state)
+                    holders[key] = param.owner or id
+    starved: dict[str, dict[str, None]] = {}
+    for key, state in reversed(reached.items()):
+        if isinstance(state, str):
+            starved.setdefault(state, {})[holders[key]] = None
+    for id, layers in starved.items():
+        node = nodes[id].node
+        if id not in failed and "no-gradient" not in node.allow and not node.broken:
+            yield Fault(_warning(nodes[id], list(layers), model), node)
+
+
+def _may_cut(entry: NodeReport, nodes: Mapping[str, NodeReport]) -> bool:
+    for output in entry.result.outputs:
+        if output.grad_to is not None:
+            return any(nodes[e.source].edges or nodes[e.source].result.params for e in entry.edges)
+    return False
+
+
+def _warning(entry: NodeReport, layers: Sequence[str], model: Model) -> Diagnostic:
+    node, result = entry.node, entry.result
+    cut = [port for port, output in zip(result.ports, result.outputs) if output.grad_to == ()]
+    kept = [port for port, output in zip(result.ports, result.outputs) if output.grad_to != ()]
+    what = f"the {listed(cut)} of {node.op.kind}" if cut else node.op.kind
+    message = (
+        f"no gradient flows back through {what}, so the parameters of {listed(layers, most=4)} can't train"
+    )
+    owner = f"{node.id}." if model.declared else "its "
+    instead = f"use {owner}{kept[0]}, or " if cut and kept else ""
+    help = (
+        f"{instead}compute the loss from a value before {node.id} and make that an output; "
+        f"if the cut is meant, mark it with {model.stop_grad}"
+    )
+    return Diagnostic("warning", "no-gradient", message, node.id, help, node.location)

@@ -1,0 +1,1 @@
+"""Diagnostics, errors, wording and limits. Nothing here knows what a tensor is."""

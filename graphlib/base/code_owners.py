@@ -1,0 +1,56 @@
+"""Tells the user's own code from ours, Python's and the installed packages'."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from functools import cache, lru_cache
+from itertools import islice
+from types import CodeType, FrameType
+
+from modelviz.graphlib.base.diagnostics import Location
+
+_GRAPHLIB = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+_OUR_FOLDERS = (
+    *(os.path.join(os.path.dirname(_GRAPHLIB), name, "") for name in ("graphlib", "render", "cli")),
+    os.path.join(os.path.dirname(os.path.realpath(sys.modules["modelviz"].__file__ or "")), ""),
+)
+_PYTHON = os.path.join(os.path.dirname(os.__file__), "")
+
+
+@cache
+def is_ours(file: str) -> bool:
+    return os.path.realpath(file).startswith(_OUR_FOLDERS)
+
+
+def is_guards(file: str) -> bool:
+    """The guard's stand-ins only pass calls on, so an exception there is the real function's."""
+    return os.path.dirname(file) == os.path.join(os.path.dirname(os.path.dirname(__file__)), "guard")
+
+
+@cache
+def is_users(file: str | None) -> bool:
+    return bool(
+        file and "-packages" not in file and not file.startswith((_PYTHON, "<frozen")) and not is_ours(file)
+    )
+
+
+def users_line() -> Location | None:
+    """The innermost line of the user's code that is running."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return location_of(frame.f_code.co_filename, frame.f_code, frame.f_lasti) if frame else None
+
+
+@lru_cache(maxsize=4096)
+def location_of(file: str, code: CodeType, offset: int) -> Location:
+    """Where the instruction at `offset` was written. `file` is in the key since equal code may be in two."""
+    line, last, start, stop = next(islice(code.co_positions(), offset // 2, None))
+    text = linecache.getline(file, line or 0).encode()
+
+    def column(at: int) -> int:  # Python counts bytes
+        return len(text[:at].decode(errors="ignore")) + 1 if text else at + 1
+
+    return Location(file, line, column(start or 0), column(stop) if stop and last == line else None)

@@ -1,0 +1,48 @@
+"""Reads the statements around a line of the user's code."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import sys
+from functools import lru_cache
+from types import FrameType
+
+from modelviz.graphlib.base.code_owners import is_users
+
+
+def statements_at(file: str, line: int | None) -> list[ast.stmt]:
+    """The statements of one function that hold `line`, the outermost first."""
+    found: list[ast.stmt] = []
+    for statement in statements_in(file):
+        if statement.lineno <= (line or 0) <= (statement.end_lineno or 0):
+            found = [] if isinstance(statement, ast.FunctionDef) else [*found, statement]
+    return found
+
+
+def statements_in(file: str) -> list[ast.stmt]:
+    return _statements("".join(linecache.getlines(file)))
+
+
+def is_in_an_endless_loop(top: FrameType | None = None) -> bool:
+    """Whether the user's code below the frame `top` is running a `while True` that has no way out."""
+    ways_out = ast.Break | ast.Return | ast.Raise | ast.Yield | ast.YieldFrom
+    is_endless = False
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame is not top:
+        file = frame.f_code.co_filename
+        for statement in reversed(statements_at(file, frame.f_lineno) if is_users(file) else []):
+            if isinstance(statement, ast.While) and getattr(statement.test, "value", None) in (True, 1):
+                is_endless |= not any(isinstance(node, ways_out) for node in ast.walk(statement))
+            elif isinstance(statement, ast.Try | ast.With) and is_endless:
+                return False  # an exception, such as `StopIteration`, may be its way out
+        frame = frame.f_back
+    return is_endless
+
+
+@lru_cache(maxsize=32)
+def _statements(source: str) -> list[ast.stmt]:
+    try:
+        return [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.stmt)]
+    except SyntaxError:  # a notebook's cell, or a file that has changed since it was imported
+        return []

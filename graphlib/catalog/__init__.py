@@ -1,0 +1,1 @@
+"""What modelviz says of itself: the op reference, the schema and the explanations."""

@@ -1,0 +1,1 @@
+"""One pass over a model, and what each op's rule works with."""

@@ -1,0 +1,1 @@
+"""Each front end turns one kind of file or object into a `Model`."""

@@ -1,0 +1,1 @@
+"""Reads the config of a Keras file or a live model."""

@@ -1,0 +1,1 @@
+"""From a Keras config to our nodes and groups."""

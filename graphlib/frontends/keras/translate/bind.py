@@ -1,0 +1,183 @@
+"""Finds the rule for a saved layer, reads its options, and lines its call's tensors up with the rule."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.frontends.keras.read.call_graph import Call, Entry, read_entry
+from modelviz.graphlib.frontends.keras.read.json_values import array, as_map, decode, dtype_named, links_in
+from modelviz.graphlib.frontends.keras.rules.base import Layer, parameters_of
+from modelviz.graphlib.frontends.keras.rules.functions import FUNCTIONS, tensorflow
+from modelviz.graphlib.frontends.keras.rules.layers import LAYERS
+from modelviz.graphlib.ir.op import REQUIRED, fields_of
+from modelviz.graphlib.ir.var_scope import NO_VARS
+
+_KERAS = ("keras", "tf_keras", "keras_core", "tensorflow")
+_FIRST_ARGUMENTS = ("inputs", "x", "x1", "sequences", "images", "data")
+_WRAPPED = ("layer", "backward_layer", "cell", "cells", "layers")
+_MOST_WRAPPERS = 8
+
+
+class NoRule(Exception):
+    """The layer can't be judged, for the reason given."""
+
+
+def bind(call: Call) -> tuple[Layer, list[Any]]:
+    """The op for `call`, and the values that go in. Raises `BadValue` for a fault in a built-in layer."""
+    entry = call.entry
+    if entry.kind.endswith("OpLambda") or _is_function(entry):
+        try:
+            return _bind_function(call)
+        except BadValue:
+            raise NoRule("there is no rule for it with these arguments") from None
+    try:
+        return _bind(call, _layer(entry, 0), {})
+    except BadValue as bad:
+        if "module" not in entry.saved and bad.code in ("missing-option", "input-count"):
+            raise NoRule("it seems to be a custom layer with a built-in's name") from None
+        raise
+
+
+def _is_function(entry: Entry) -> bool:
+    """The op `Add` or the layer `Add`? HDF5 files name no module, but there only layers are `trainable`."""
+    if "module" in entry.saved:
+        return re.match(r"keras(_core)?(\.src)?\.ops", str(entry.saved["module"])) is not None
+    nodes = entry.saved.get("inbound_nodes")
+    keras_3 = isinstance(nodes, list) and any("args" in as_map(node) for node in nodes[:1])
+    return keras_3 and "trainable" not in entry.config and entry.kind in FUNCTIONS
+
+
+def _bind_function(call: Call) -> tuple[Layer, list[Any]]:
+    entry = call.entry
+    if entry.kind.endswith("OpLambda"):
+        kind = f"tf.{entry.config.get('function')}"
+        saved = {}  # its dtype is the layer's, not the function's
+        reading, call = tensorflow.translate(call)
+    else:
+        kind = "ops." + re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", entry.kind).lower()
+        saved, reading = entry.config, FUNCTIONS.get(entry.kind)
+    if reading is None:
+        raise NoRule("there is no rule for this function")
+    cls, fixed = reading
+    named = {**call.kwargs, **dict(zip(cls.call, call.args))}
+    given = {**{key: decode(saved[key]) for key in fields_of(cls) if key in saved}, **named}
+    if cls.keywords:
+        given[cls.keywords] = {key: value for key, value in call.kwargs.items() if key not in cls.call}
+    return _bind(call, cls.made_of({"kind": kind, **_options(cls, given), **fixed}), named)
+
+
+def _layer(entry: Entry, depth: int) -> Layer:
+    module = entry.saved.get("module", "keras")
+    if entry.kind == "Lambda":
+        raise NoRule("a Lambda is Python code, which is never run")
+    if entry.kind not in LAYERS or str(module).partition(".")[0] not in _KERAS or entry.inner:
+        raise NoRule(
+            "it is a custom layer, whose code is never run" if depth == 0 else "it wraps a custom layer"
+        )
+    if depth > _MOST_WRAPPERS:
+        raise NoRule(f"it wraps layers more than {_MOST_WRAPPERS} deep")
+    if entry.config.get("time_major"):
+        raise NoRule("there is no rule for time_major")
+    cls, fixed = LAYERS[entry.kind]
+    given = {}
+    for key in fields_of(cls).keys() & entry.config.keys():
+        value = entry.config[key]
+        if key not in _WRAPPED or value is None:
+            given[key] = decode(value)
+        elif isinstance(value, list):
+            given[key] = [_wrapped(key, each, depth) for each in value]
+        else:
+            given[key] = _wrapped(key, value, depth)
+    spatial = re.search(r"(\d)D", entry.kind)
+    return cls.made_of(
+        {
+            "kind": entry.kind,
+            "spatial": int(spatial[1]) if spatial else None,
+            "trainable": entry.config.get("trainable") is not False,
+            **dtypes_of(entry.config.get("dtype")),
+            **_options(cls, given),
+            **fixed,
+        }
+    )
+
+
+def _wrapped(key: str, saved: object, depth: int) -> Layer:
+    if not isinstance(as_map(saved).get("class_name"), str):
+        raise BadValue(f"{key} must be a layer", code="missing-option")
+    return _layer(read_entry(saved), depth + 1)
+
+
+def dtypes_of(policy: object) -> dict[str, Any]:
+    """What a dtype policy such as `mixed_float16` or `int8_from_float32` says."""
+    config = as_map(as_map(policy).get("config"))
+    name = policy if isinstance(policy, str) else config.get("source_name") or config.get("name")
+    mode, _, name = str(name or "float32").rpartition("_from_")
+    compute = dtype_named(name.removeprefix("mixed_"))
+    stored = None if name.startswith("mixed_") or compute not in ("f16", "bf16", "f64") else compute
+    quantized = {"int8": "i8", "int4": "i4"}.get(str(mode or config.get("mode"))[:4])
+    return {"compute": compute, "param_dtype": stored, "quantized": quantized}
+
+
+def _options(cls: type[Layer], given: Mapping[str, Any]) -> dict[str, Any]:
+    options = {}
+    for name, field in fields_of(cls).items():
+        if given.get(name) is not None and name != "param_dtype":
+            try:
+                options[name] = field.kind.read(given[name], NO_VARS)
+            except BadValue as bad:
+                if name in _WRAPPED:
+                    raise NoRule("there is no rule for it around such a layer") from None
+                raise BadValue(f"{name} {bad.message}", bad.help) from None
+        elif field.default is REQUIRED:
+            raise BadValue(f"the config has no {name}", code="missing-option")
+    return options
+
+
+def _bind(call: Call, op: Layer, named: Mapping[str, Any]) -> tuple[Layer, list[Any]]:
+    cls = type(op)
+    parameters = parameters_of(cls.rule)
+    names = [name for name, _, _ in parameters]
+    args = [list(call.args)] if cls.spreads else call.args
+    given = {**call.kwargs, **dict(zip(cls.call or names, args)), **named}
+    if names[0] not in given:
+        given[names[0]] = next((given[key] for key in _FIRST_ARGUMENTS if key in given), None)
+    first = given[names[0]]
+    if "initial_state" in names and type(first) is list and len(first) > 1:  # as Keras 2 saves it
+        given.update({names[0]: first[0], "initial_state": first[1:]})
+    values: list[Any] = []
+    slots: dict[str, int | range] = {}
+    for name, several, needed in parameters:
+        items = _tensors(given.get(name), several)
+        if len(items) > 1 and cls.takes_structures:
+            raise NoRule("there is a rule only for one tensor going in")
+        if (needed and not items) or (len(items) > 1 and not several):
+            wanted = "a list of tensors" if several else "one tensor"
+            what = f" as {name}" if name != names[0] else ""
+            message = f"{op.kind} takes {wanted}{what}, got {counted(len(items), 'tensor')}"
+            help = "merge them first, with Concatenate or Add" if items else None
+            raise BadValue(message, help, "input-count")
+        if items:
+            slots[name] = range(len(values), len(values) + len(items)) if several else len(values)
+            values += items
+    used = {id(value) for value in values}
+    values += [link for link in call.links if id(link) not in used]  # masks, for the most part
+    flags = {key: given[key] is True for key in cls.flags if key in given}
+    return op.made_of({**vars(op), **flags, "slots": slots}), values
+
+
+def _tensors(value: object, several: bool) -> list[Any]:
+    """The links, numbers and constant arrays in one argument."""
+    if value is None:
+        return []
+    if isinstance(value, dict):
+        return list(links_in(value))
+    if type(value) is list and (several or links_in(value)):
+        return [each for item in value for each in _tensors(item, False)]
+    if isinstance(value, int) and abs(value) > limits.SIZE:
+        return [1]
+    return [array(value) if type(value) is list or isinstance(value, str) else value]

@@ -1,0 +1,77 @@
+"""Nodes that are no layer of the model: the edges of a nested model, and constants."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.frontends.keras.rules.layers.wrappers import all_steps, one_step
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dim, Tensor
+
+
+class EachStep(Op):
+    """Before a model that `TimeDistributed` applies."""
+
+    kind = "TimeDistributed"
+    family = "shape"
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return c.output(one_step(c, x).dims, x.dtype)
+
+
+class JoinSteps(Op):
+    """After such a model: its outputs get back the time axis of `x`."""
+
+    kind = "TimeDistributed"
+    family = "shape"
+
+    def infer(self, c: Check, x: Tensor, *steps: Tensor) -> tuple[Tensor, ...]:
+        return tuple(all_steps(c, x, step) for step in steps)
+
+
+class InnerInput(Op):
+    """An input of a nested model. Keras casts what arrives, and adds or drops a last axis of 1."""
+
+    kind = "InputLayer"
+    family = "shape"
+    least_inputs = 0
+    declared: ClassVar[Tensor]
+    strict: ClassVar[bool]
+    """A Functional model refuses other sizes. A Sequential only hands them on."""
+
+    def infer(self, c: Check, x: Tensor | None = None) -> Tensor:
+        declared, dims = self.declared, UNRANKED if x is None else x.dims
+        dtype = declared.dtype or (x.dtype if x else None)
+        if x is not None and x.rank is None and declared.rank:
+            return c.output((ANY, *declared.dims[1:]), dtype)
+        if x is None or not x.rank or not declared.rank:
+            return c.output(dims, dtype)
+        if x.rank == declared.rank + 1 and dims[-1].size == 1:
+            dims = dims[:-1]
+        elif x.rank == declared.rank - 1 and declared.dims[-1].size == 1:
+            dims = (*dims, Dim(1))
+        problem = f"the nested model takes {declared}, but gets {x}"
+        help = "build the nested model with an Input of the shape that arrives, or None where sizes may vary"
+        if len(dims) != declared.rank:
+            if not self.strict:
+                return c.output(dims, dtype)
+            c.error("rank", problem, help, rank_of=x)
+            return c.output((LOST, *declared.dims[1:]), dtype)
+        kept = [dims[0]]
+        for got, wanted in zip(dims[1:], declared.dims[1:]):
+            width = len(kept) == len(dims) - 1 and not isinstance(got.size, int)  # weights were built for it
+            if isinstance(wanted.size, int) and (self.strict or width):
+                got = c.same(got, wanted, problem.__str__, help)
+            kept.append(got)
+        return c.output(kept, dtype)
+
+
+class Constant(Op):
+    """An array that a call was given."""
+
+    family = "input"
+    template: ClassVar[Tensor]
+
+    def infer(self, c: Check) -> Tensor:
+        return c.output(self.template.dims, self.template.dtype)._replace(weak=self.template.weak)

@@ -1,0 +1,137 @@
+"""A model as its author wrote it, with blocks and repeats. Model files and the builder both give this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.ir.model import Argument, Output, Ref
+from modelviz.graphlib.ir.op import Op, ports_of, signature_of
+from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.shapes.parse_template import Pattern
+
+
+class Layer(NamedTuple):
+    name: str
+    what: Op | Body
+    inputs: tuple[Argument, ...] = ()
+    """References name a layer or an input of the same body."""
+    location: Location | None = None
+    locate: Callable[[str], Location | None] | None = None
+    problems: Sequence[Diagnostic] = ()
+    """Faults in the declaration. They get their node once it has an id."""
+    expect: Sequence[Pattern] = ()
+    repeat: int | None = None
+    shares: str | None = None
+    """A name in the same body or an id. A leading / makes it an id for certain."""
+    trainable: bool = True
+    allow: frozenset[str] = frozenset()
+    param_dtype: str | None = None
+    source_of: Callable[[str], str | None] | None = None
+
+
+class Formal(NamedTuple):
+    """One input of a block."""
+
+    name: str
+    pattern: Pattern | None = None
+    location: Location | None = None
+    optional: bool = False
+
+
+class Body(NamedTuple):
+    """A block with its vars filled in, or the whole model."""
+
+    kind: str
+    inputs: Sequence[Formal]
+    layers: Sequence[Layer]
+    """Each after those that feed it."""
+    outputs: Sequence[Output]
+    nodes: int
+    """How many nodes and groups it expands to."""
+    opaque: bool = False
+
+
+def body(
+    kind: str,
+    inputs: Sequence[Formal],
+    layers: Sequence[Layer],
+    outputs: Sequence[Output],
+    opaque: bool = False,
+) -> Body:
+    return Body(kind, inputs, layers, outputs, sum(map(nodes_in, layers)), opaque)
+
+
+def nodes_in(layer: Layer) -> int:
+    each = max(layer.what.nodes, 1) if isinstance(layer.what, Body) else 1
+    return each if layer.repeat is None else each * layer.repeat
+
+
+class Namer:
+    """Names the unnamed layers of one body: `dense_0`, `dense_1` and so on."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+        self._counts: dict[str, int] = {}
+
+    def next(self, kind: str, first: int = 0) -> str:
+        count = self._counts.get(kind, first)
+        while f"{kind}_{count}" in self._taken:
+            count += 1
+        self._counts[kind] = count + 1
+        self._taken.add(f"{kind}_{count}")
+        return f"{kind}_{count}"
+
+
+def input_names(what: Op | Body) -> Sequence[str]:
+    return (
+        [formal.name for formal in what.inputs] if isinstance(what, Body) else signature_of(type(what)).names
+    )
+
+
+def takes_inputs(what: Op | Body) -> bool:
+    return bool(input_names(what)) or (isinstance(what, Op) and signature_of(type(what)).variadic is not None)
+
+
+def by_position(
+    what: Op | Body, ordered: Sequence[Argument], named: Mapping[str, Argument], at: Location | None
+) -> tuple[tuple[Argument, ...], list[Diagnostic]]:
+    """Inputs given by name, put in the order that `what` takes them."""
+    names = input_names(what)
+    if not names and takes_inputs(what):
+        return (*ordered, *named.values()), []
+    slots: list[Argument] = [*ordered, *[None] * (len(names) - len(ordered))]
+    problems = []
+    for name, argument in named.items():
+        if name in names:
+            slots[names.index(name)] = argument
+        else:
+            hint = did_you_mean(name, names) or f"its inputs are: {listed(names) or 'none'}"
+            message = f"{what.kind} has no input {quote(name)}"
+            problems.append(Diagnostic("error", "unknown-option", message, help=hint, location=at))
+    while slots and slots[-1] is None:
+        slots.pop()
+    return tuple(slots), problems
+
+
+def both_ways(wrapper: Op, inner: Layer, shared_by_default: bool) -> Body:
+    """What `bidirectional` stands for: `inner` on the sequence, `inner` on its reverse, and their merge."""
+    options = {"axis": 1, "merge": "concatenate", "shared": shared_by_default, **wrapper.options()}
+    flip, at = OPS["reverse"].made_of({"axes": (options["axis"],)}), inner.location
+    layers = [
+        inner._replace(name="forward", inputs=(Ref("x"),)),
+        Layer("reversed", flip, (Ref("x"),), at),
+        inner._replace(
+            name="backward", inputs=(Ref("reversed"),), shares="forward" if options["shared"] else None
+        ),
+        Layer("restored", flip, (Ref("backward"),), at),
+    ]
+    ports = ports_of(type(inner.what)) if isinstance(inner.what, Op) else ()
+    outputs = []
+    for index, port in enumerate(ports or ("merged",)):
+        backward = Ref("backward", index) if index else Ref("restored")
+        layers.append(Layer(port, OPS[options["merge"]].made_of({}), (Ref("forward", index), backward), at))
+        outputs.append(Output(Ref(port), port))
+    return body("bidirectional", [Formal("x")], layers, outputs, opaque=True)

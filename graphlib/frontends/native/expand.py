@@ -1,0 +1,247 @@
+"""Expands a declaration's blocks and repeats into the flat `Model`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
+from modelviz.graphlib.frontends.native.declaration import Body, Layer, nodes_in
+from modelviz.graphlib.ir.model import LOST, Argument, Expectation, Group, Model, Node, Output, Ref
+
+_Produced: TypeAlias = Ref | Sequence[tuple[str | None, Argument]]
+"""A node, or a block's outputs with their names."""
+
+
+_STOOD_IN_FOR = ("bad-option", "missing-option")
+"""After these an option is unknown rather than guessed, so the rest of the layer is still judged."""
+
+
+class _Place(NamedTuple):
+    """What the layers of one use of a body inherit."""
+
+    prefix: str = ""
+    group: str | None = None
+    twin_prefix: str | None = None
+    shared: tuple[str, ...] = ()
+    """The ids that the block whose parameters these are may have."""
+    sharer: Layer | None = None
+    trainable: bool = True
+    allow: frozenset[str] = frozenset()
+    param_dtype: str | None = None
+
+
+def expand(root: Body, settings: Model) -> Model:
+    """`settings`, with the nodes of `root`."""
+    if root.nodes > limits.NODES:
+        message = (
+            f"the model has {root.nodes:,} nodes once repeats are expanded; the limit is {limits.NODES:,}"
+        )
+        raise Malformed(
+            "limit", message, max(root.layers, key=nodes_in).location, "check it with a smaller repeat"
+        )
+    expansion = _Expansion()
+    outputs = [
+        Output(argument, name, output.location)
+        for output, (name, argument) in zip(root.outputs, expansion.body(root, (), _Place()))
+        if isinstance(argument, Ref)
+    ]
+    expansion.link_shares()
+    return settings._replace(
+        nodes=expansion.nodes,
+        outputs=outputs,
+        groups=expansion.groups,
+        expectations=expansion.expectations,
+        diagnostics=[*settings.diagnostics, *expansion.problems.values()],
+    )
+
+
+class _Expansion:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.groups: dict[str, Group] = {}
+        self.expectations: list[Expectation] = []
+        self.problems: dict[object, Diagnostic] = {}
+        self._sharing: dict[int, tuple[tuple[str, ...], Layer]] = {}
+
+    def body(
+        self, body: Body, arguments: Sequence[Argument], place: _Place
+    ) -> list[tuple[str | None, Argument]]:
+        known: dict[str, _Produced] = {}
+        for formal, argument in zip(body.inputs, arguments):
+            known[formal.name] = (
+                argument if isinstance(argument, Ref) and not argument.output else [(None, argument)]
+            )
+            if formal.pattern and isinstance(argument, Ref):
+                subject = f"the input {formal.name} of {place.group}"
+                self.expectations.append(Expectation(argument, formal.pattern, formal.location, subject))
+        for layer in body.layers:
+            inputs = tuple([self._find(known, argument, layer.location) for argument in layer.inputs])
+            known[layer.name] = self._layer(layer, inputs, place)
+        return [(output.name, self._find(known, output.ref, output.location)) for output in body.outputs]
+
+    def _find(self, known: dict[str, _Produced], argument: Argument, at: Location | None) -> Argument:
+        if not isinstance(argument, Ref):
+            return argument
+        produced = known.get(argument.node, LOST)
+        if isinstance(produced, Ref):
+            return Ref(produced.node, argument.output) if argument.output else produced
+        for index, (name, value) in enumerate(produced):
+            if argument.output in (index, index - len(produced), str(index), name):
+                return value
+        if len(produced) == 1 and isinstance(only := produced[0][1], Ref) and not only.output:
+            return Ref(only.node, argument.output)
+        names = [name or str(index) for index, (name, _) in enumerate(produced)]
+        hint = did_you_mean(str(argument.output), names) or f"its outputs are: {listed(names) or 'none'}"
+        self._report(
+            "unknown-reference", f"{argument.node} has no output {quote(argument.output)}", None, hint, at
+        )
+        return LOST
+
+    def _layer(self, layer: Layer, inputs: tuple[Argument, ...], place: _Place) -> _Produced:
+        id = place.prefix + layer.name
+        twin = None if place.twin_prefix is None else place.twin_prefix + layer.name
+        shared = tuple(f"{owner}/{layer.name}" for owner in place.shared) if place.shared else ()
+        if layer.shares:
+            target = layer.shares
+            shared = (target[1:],) if target.startswith("/") else (place.prefix + target, target)
+            place = place._replace(sharer=layer)
+        first = len(self.nodes)
+        if layer.repeat is None:
+            produced = self._once(layer, layer.name, inputs, id, twin, shared, place.group, place)
+        else:
+            self.groups[id] = Group(
+                id, layer.name, layer.what.kind, place.group, layer.repeat, False, layer.location
+            )
+            produced = [(None, inputs[0] if inputs else LOST)]
+            for copy in range(layer.repeat):
+                owners = (*(f"{owner}/{copy}" for owner in shared[:2]), *shared[-2:]) if shared else ()
+                produced = self._once(
+                    layer, str(copy), inputs, f"{id}/{copy}", f"{twin or id}/0", owners, id, place
+                )
+                if inputs:
+                    inputs = (self._find({"": produced}, LOST, layer.location), *inputs[1:])
+        for problem in layer.problems:
+            node = self.nodes[first].id if len(self.nodes) > first else None
+            from_var = problem.code in _STOOD_IN_FOR and problem.origin_location
+            key = problem.code, from_var or (problem.location, problem.message.partition(", got")[0])
+            self.problems.setdefault(key, problem._replace(node=node))
+        for index, pattern in enumerate(layer.expect):
+            at = (layer.locate and layer.locate("expect")) or layer.location
+            if isinstance(ref := self._find({layer.name: produced}, Ref(layer.name, index), at), Ref):
+                subject = "the output" if ref.node == id else f"the output of {id}"
+                self.expectations.append(Expectation(ref, pattern, at, subject))
+        return produced
+
+    def _once(
+        self,
+        layer: Layer,
+        name: str,
+        inputs: tuple[Argument, ...],
+        id: str,
+        twin: str | None,
+        shared: tuple[str, ...],
+        group: str | None,
+        place: _Place,
+    ) -> _Produced:
+        what = layer.what
+        trainable = place.trainable and layer.trainable
+        allow = place.allow | layer.allow if layer.allow else place.allow
+        dtype = layer.param_dtype or place.param_dtype
+        if isinstance(what, Body):
+            self.groups[id] = Group(id, name, what.kind, group, None, what.opaque, layer.location)
+            inner = _Place(f"{id}/", id, twin and f"{twin}/", shared, place.sharer, trainable, allow, dtype)
+            outputs = self.body(what, self._fitted(layer, what, inputs), inner)
+            return outputs or [(None, LOST)]
+        if dtype:
+            what = what.made_of({**vars(what), "param_dtype": dtype})
+        if shared and place.sharer:
+            self._sharing[len(self.nodes)] = shared, place.sharer
+        broken = bool(layer.problems) and any(problem.code not in _STOOD_IN_FOR for problem in layer.problems)
+        self.nodes.append(
+            Node(
+                id,
+                what,
+                inputs,
+                group,
+                twin,
+                None,
+                layer.location,
+                layer.locate,
+                trainable,
+                allow,
+                broken,
+                source_of=layer.source_of,
+            )
+        )
+        return Ref(id)
+
+    def _fitted(self, layer: Layer, block: Body, inputs: tuple[Argument, ...]) -> Sequence[Argument]:
+        formals = block.inputs
+        if len(inputs) == len(formals) and None not in inputs:
+            return inputs
+        padded = (*inputs, *[None] * (len(formals) - len(inputs)))
+        if len(inputs) <= len(formals) and all(a is not None or f.optional for a, f in zip(padded, formals)):
+            return padded
+        if not layer.problems:
+            names = ", ".join(formal.name for formal in formals)
+            given = sum(argument is not None for argument in inputs)
+            message = f"{block.kind} takes {counted(len(formals), 'input')} ({names}), got {given}"
+            hint = f"say which layers feed {layer.name}, as in inputs: [{names}]"
+            self._report("input-count", message, None, hint, layer.location)
+        return [LOST] * len(formals)
+
+    def _report(
+        self, code: str, message: str, node: str | None, help: str | None, at: Location | None
+    ) -> None:
+        self.problems.setdefault((at, code), Diagnostic("error", code, message, node, help, at))
+
+    def link_shares(self) -> None:
+        """Point each node that shares at the node that owns the parameters."""
+        positions = {node.id: position for position, node in enumerate(self.nodes)}
+        if len(positions) < len(self.nodes):
+            twice = next(node for position, node in enumerate(self.nodes) if positions[node.id] != position)
+            message = f"two nodes have the id {quote(twice.id)}"
+            raise Malformed(
+                "duplicate-name", message, twice.location, "rename the layer that has / in its name"
+            )
+        targets: dict[int, int] = {}
+        for position, (candidates, layer) in self._sharing.items():
+            node = self.nodes[position]
+            found = [positions[id] for id in (*candidates, f"{candidates[0]}/0") if id in positions]
+            target = next((each for each in found if each != position), None)
+            at = (layer.locate and layer.locate("shares")) or layer.location
+            kinds = set() if target is None else {node.op.kind, self.nodes[target].op.kind}
+            if target is None:
+                hint = did_you_mean(
+                    layer.shares or "", (id for id in (*positions, *self.groups) if id != node.id)
+                )
+                message = f"shares: there is no other layer {quote(candidates[-1])}"
+                self._report("unknown-reference", message, node.id, hint, at)
+            elif (
+                len(kinds) > 1
+                and kinds != {"dense", "embedding"}
+                and not (node.broken or self.nodes[target].broken)
+            ):
+                message = f"{node.op.kind} can't share the parameters of {self.nodes[target].op.kind}"
+                hint = "only layers of one op can share, or a dense and an embedding"
+                self._report("shared-shape", message, node.id, hint, at)
+            else:
+                targets[position] = target
+        owners: dict[int, int] = {}
+        for position in targets:
+            chain: dict[int, None] = {}
+            while position in targets and position not in owners and position not in chain:
+                chain[position] = None
+                position = targets[position]
+            owners.update(dict.fromkeys(chain, owners.get(position, position)))
+        for position, owner in owners.items():
+            if owner != position:
+                source = self.nodes[owner]
+                node = self.nodes[position]
+                self.nodes[position] = node._replace(
+                    shares=source.id, trainable=node.trainable and source.trainable
+                )

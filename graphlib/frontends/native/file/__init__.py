@@ -1,0 +1,1 @@
+"""Reads a YAML or JSON model file."""

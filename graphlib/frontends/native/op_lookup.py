@@ -1,0 +1,93 @@
+"""Finds the op that a model file names, or says what to write instead."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from functools import cache
+
+from modelviz.graphlib.base.wording import closest, quote
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.registry import OPS
+
+_SYNONYMS = {"nx": "custom", "layer": "custom", "identity": "linear", "swish": "silu"}
+
+_ELSEWHERE = {
+    "dense": "fc fullyconnected",
+    "conv": "convolution",
+    "conv_transpose": "deconv convdtranspose",
+    "max_pool": "maxpooling",
+    "avg_pool": "averagepooling avgpooling averagepool",
+    "global_avg_pool": "globalaveragepooling globalaveragepool",
+    "global_max_pool": "globalmaxpooling",
+    "batch_norm": "batchnormalization",
+    "layer_norm": "layernormalization",
+    "group_norm": "groupnormalization",
+    "attention": "multiheadattention selfattention mha",
+    "scaled_dot_product_attention": "sdpa",
+    "concatenate": "cat concat",
+    "transpose": "permute",
+    "reshape": "view",
+    "new_axis": "unsqueeze expanddims",
+    "broadcast": "expand broadcastto",
+    "upsample": "upsampling interpolate",
+    "pad": "zeropadding zeropad",
+    "as_type": "cast to",
+    "select": "where",
+    "take": "indexselect",
+    "take_along_axis": "takealongdim",
+    "matmul": "bmm mm",
+    "multiply": "mul",
+    "subtract": "sub",
+    "divide": "div",
+    "negate": "neg",
+    "clip": "clamp",
+    "split": "chunk",
+    "reverse": "flip",
+    "iota": "arange",
+    "param": "parameter",
+    "stop_grad": "detach stopgradient",
+    "cumulative_sum": "cumsum",
+    "variance": "var",
+    "standard_deviation": "std",
+    "mean_squared_error": "mse mseloss",
+    "cross_entropy": "crossentropyloss",
+}
+"""What other libraries call our ops. Their defaults differ, so these get a message rather than a guess."""
+
+
+def _squashed(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+@cache
+def _by_squashed() -> dict[str, type[Op]]:
+    return {_squashed(kind): cls for kind, cls in sorted(OPS.items())} | {
+        k: OPS[v] for k, v in _SYNONYMS.items()
+    }
+
+
+def find_op(name: str) -> type[Op] | None:
+    """The op called `name`, in any letter case and with or without underscores."""
+    return OPS.get(name) or OPS.get(name.lower()) or _by_squashed().get(_squashed(name))
+
+
+def suggest_op(name: str, blocks: Collection[str] = ()) -> str:
+    """Help for a name that is no op."""
+    if ":" in name:
+        return f"put a space after the colon: {name.replace(':', ': ', 1)}"
+    plain = _squashed(name.rpartition(".")[2])
+    for key in plain, re.sub(r"[123]d", "", plain):
+        ours = next((kind for kind, others in _ELSEWHERE.items() if key in others.split()), None)
+        if ours or key in _by_squashed():
+            return f"here it is called {quote(ours or _by_squashed()[key].kind)}"
+    if plain == "input":
+        return "declare inputs under the top-level key inputs"
+    if plain == "block":
+        return "define the block under blocks, and use its name as the op"
+    match = closest(name, (*OPS, *blocks))
+    return (
+        f"did you mean {quote(match)}?"
+        if match
+        else "run 'modelviz ops' for the list, or describe it with op: custom"
+    )

@@ -1,0 +1,138 @@
+"""What an operator's rule works with, and the table that holds the rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
+
+from modelviz.graphlib.base.wording import counted, listed, quote
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.frontends.onnx.infer import constants
+from modelviz.graphlib.frontends.onnx.read.protos import DTYPES
+from modelviz.graphlib.ir.op import Family
+from modelviz.graphlib.shapes.dtypes import DType
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Dims, Tensor
+
+_T = TypeVar("_T")
+
+Rule: TypeAlias = Callable[..., Tensor | list[Tensor]]
+"""`rule(n: Call, *inputs)` gives one result for each output, or one that stands for them all.
+
+A result needs a dtype only where the operator's signature doesn't decide it.
+"""
+
+_R = TypeVar("_R", bound=Rule)
+
+NOTHING = Tensor()
+
+
+class Entry(NamedTuple):
+    rule: Rule
+    family: Family
+
+
+RULES: dict[str, Entry] = {}
+"""By operator, with its domain in front unless that is the standard one."""
+
+
+def rule(operators: str, family: Family, domain: str = "") -> Callable[[_R], _R]:
+    def register(function: _R) -> _R:
+        RULES.update({f"{domain}.{name}".lstrip("."): Entry(function, family) for name in operators.split()})
+        return function
+
+    return register
+
+
+def shaped(
+    dims: Iterable[Dim | Size] | None, value: constants.Elements | None = None, dtype: DType = None
+) -> Tensor:
+    """A rule's result. The operator turns it into an output, with `Check.output`."""
+    return Tensor(
+        dtype, UNRANKED if dims is None else cast(Dims, tuple(dims)), cast(Sequence[Size] | None, value)
+    )
+
+
+class Refused(Exception):
+    """A fault after which a rule can say nothing of its outputs. The arguments are those of `Check.error`."""
+
+    def __init__(self, code: str, message: str, help: str | None = None, **evidence: Any) -> None:
+        self.code, self.message, self.help, self.evidence = code, message, help, evidence
+
+
+class Call:
+    """One node, as its rule sees it."""
+
+    def __init__(
+        self, c: Check, op_type: str, opset: int, attributes: Mapping[str, Any], outputs: int
+    ) -> None:
+        self.c = c
+        self.op_type = op_type
+        self.opset = opset
+        self.attributes = attributes
+        self.outputs = outputs
+
+    def get(self, name: str, default: _T) -> _T:
+        """An attribute, which must be of the same type as `default`."""
+        value = self.attributes.get(name, default)
+        if not isinstance(value, type(default)):
+            raise Refused("bad-option", f"the attribute {name} can't be {quote(value)}")
+        return value
+
+    def count(self, name: str, default: int = 0) -> int:
+        """An attribute that must be at least 1."""
+        if (value := self.get(name, default)) < 1:
+            raise Refused("bad-option", f"the attribute {name} must be at least 1, got {value}")
+        return value
+
+    def choice(self, name: str, *choices: str) -> str:
+        """An attribute that must be one of `choices`, of which the first is the default."""
+        value = self.get(name, "") or choices[0]
+        if value not in choices:
+            raise Refused("bad-option", f"{name} must be {listed(choices, 'or')}, got {quote(value)}")
+        return value
+
+    def dtype(self, name: str, default: DType = None) -> DType:
+        return DTYPES.get(number) if (number := self.get(name, 0)) else default
+
+    def numbers(self, name: str) -> list[int] | None:
+        """An attribute that lists integers."""
+        if name not in self.attributes:
+            return None
+        values: tuple[Any, ...] = self.get(name, ())
+        if not all(isinstance(value, int) for value in values):
+            raise Refused("bad-option", f"the attribute {name} must list integers")
+        return list(values)
+
+    def per_axis(self, name: str, count: int, default: int, least: int = 1) -> list[int]:
+        values = self.numbers(name) or [default] * count
+        self.require_length(name, values, count)
+        if any(value < least for value in values):
+            raise Refused("bad-option", f"each of {name} must be at least {least}, got {values}")
+        return values
+
+    def require_length(self, name: str, values: Sequence[object], count: int) -> None:
+        if len(values) != count:
+            x = self.c.inputs[0]
+            message = f"{name} has {counted(len(values), 'entry', 'entries')}, but {x} needs {count}"
+            raise Refused("option-length", message, rank_of=x)
+
+    def either(self, name: str, given: Tensor | None) -> Tensor | None:
+        """An input that older opsets write as an attribute."""
+        if given is not None or name not in self.attributes:
+            return given
+        value = self.attributes[name]
+        values = value if isinstance(value, tuple) else (value,)
+        if not all(isinstance(each, int | float) for each in values):
+            raise Refused("bad-option", f"the attribute {name} must list numbers")
+        return Tensor(None, (Dim(len(values)),), values)
+
+    def expect(self, x: Tensor | None, what: str, *wanted: Dim | Size, why: str = "") -> None:
+        """Check that an input, if it is given, has the shape `wanted`. One fault is enough for a node."""
+        if x is None or self.c.shaken or not self.c.rank(x, len(wanted), len(wanted), what=what):
+            return
+        dims = [dim if isinstance(dim, Dim) else Dim(dim) for dim in wanted]
+        for got, dim in zip(x.dims, dims):
+            if not self.c.shaken:
+                message = f"{what} must be [{', '.join(map(str, dims))}]{why and ' ' + why}, got {x}"
+                self.c.fits(dim, got, message.__str__)

@@ -1,0 +1,161 @@
+"""A graph's nodes as plain data, in an order in which they can run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.wording import quote
+from modelviz.graphlib.frontends.onnx.read.protos import stored_tensor, template_of
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+
+FunctionKey: TypeAlias = tuple[str, str, str]
+
+
+class Step(NamedTuple):
+    """One node. Protobuf gives bytes for text that is not UTF-8, so every name has gone through `str`."""
+
+    proto: NodeProto
+    position: int
+    op_type: str
+    domain: str
+    inputs: list[str]
+    outputs: list[str]
+
+    @property
+    def key(self) -> str:
+        return f"{self.domain}.{self.op_type}" if self.domain else self.op_type
+
+    @property
+    def function(self) -> FunctionKey:
+        return self.domain, self.op_type, str(self.proto.overload)
+
+
+def domain_of(name: object) -> str:
+    return "" if name == "ai.onnx" else str(name)
+
+
+def read_steps(nodes: Iterable[NodeProto]) -> list[Step]:
+    return [
+        Step(
+            node, position, str(node.op_type), domain_of(node.domain), _names(node.input), _names(node.output)
+        )
+        for position, node in enumerate(nodes)
+    ]
+
+
+def _names(names: Iterable[object]) -> list[str]:
+    """Without the blanks at the end, which stand for nothing."""
+    texts = list(map(str, names))
+    while texts and not texts[-1]:
+        texts.pop()
+    return texts
+
+
+def attribute_value(attribute: AttributeProto) -> Any:
+    """A number, text, a tuple of them, or a template. None for what no rule reads, such as a graph."""
+    match attribute.type:
+        case AttributeProto.INT:
+            return attribute.i
+        case AttributeProto.FLOAT:
+            return attribute.f
+        case AttributeProto.STRING:
+            return attribute.s.decode(errors="replace")
+        case AttributeProto.INTS:
+            return tuple(attribute.ints)
+        case AttributeProto.FLOATS:
+            return tuple(attribute.floats)
+        case AttributeProto.STRINGS:
+            return tuple(attribute.strings)
+        case AttributeProto.TENSOR:
+            return stored_tensor(attribute.t)
+        case AttributeProto.SPARSE_TENSOR:
+            return stored_tensor(attribute.sparse_tensor)
+        case AttributeProto.TYPE_PROTO:
+            return template_of(attribute.tp, lambda label: UNKNOWN)
+    return None
+
+
+def _bodies(node: NodeProto) -> Iterator[GraphProto]:
+    return (attribute.g for attribute in node.attribute if attribute.type == AttributeProto.GRAPH)
+
+
+def _needs(node: NodeProto) -> set[str]:
+    """The names that `node` takes, those that its bodies take from outside included."""
+    names = set(map(str, node.input))
+    for body in _bodies(node):
+        own = {str(each.name) for each in (*body.input, *body.initializer)}
+        own.update(str(name) for inner in body.node for name in inner.output)
+        names |= {str(output.name) for output in body.output}.union(*map(_needs, body.node)) - own
+    return names
+
+
+def in_order(steps: Sequence[Step]) -> tuple[Sequence[Step], list[list[Step]]]:
+    """`steps`, each after those that feed it, and the cycles that prevent that. Runtimes take any order."""
+    makers = {name: step.position for step in reversed(steps) for name in step.outputs if name}
+    edges = [(makers[name], step.position) for step in steps for name in _needs(step.proto) if name in makers]
+    if all(source < target for source, target in edges):
+        return steps, []
+    import networkx
+
+    graph: networkx.DiGraph[int] = networkx.DiGraph()
+    graph.add_nodes_from(range(len(steps)))
+    graph.add_edges_from(edges)
+    knots = networkx.condensation(graph)
+    members = {knot: sorted(knots.nodes[knot]["members"]) for knot in knots}
+    order = [
+        members[knot]
+        for knot in networkx.lexicographical_topological_sort(knots, key=lambda k: members[k][0])
+    ]
+    cycles = [knot for knot in order if len(knot) > 1 or graph.has_edge(knot[0], knot[0])]
+    return [steps[at] for knot in order for at in knot], [[steps[at] for at in knot] for knot in cycles]
+
+
+class Extent(NamedTuple):
+    nodes: int = 0
+    depth: int = 0
+
+
+class Measure:
+    """Counts what inlining would make, so that a file which would explode is refused before it does."""
+
+    def __init__(self, functions: Mapping[FunctionKey, FunctionProto]) -> None:
+        self._functions = functions
+        self._extents: dict[FunctionKey, Extent | None] = {}
+
+    def of(self, nodes: Sequence[NodeProto], depth: int = 0) -> Extent:
+        """Raises `BadValue` past a limit, or for a function that calls itself."""
+        self._require(Extent(len(nodes), depth))
+        inner = [self.of(body.node, depth + 1) for node in nodes for body in _bodies(node)]
+        if self._functions:
+            keys = (step.function for step in read_steps(nodes))
+            inner += [self._of_function(key, depth + 1) for key in keys if key in self._functions]
+        extent = Extent(
+            len(nodes) + sum(e.nodes for e in inner), max((e.depth + 1 for e in inner), default=0)
+        )
+        self._require(extent)
+        return extent
+
+    def _of_function(self, key: FunctionKey, depth: int) -> Extent:
+        if key not in self._extents:
+            self._extents[key] = None
+            self._extents[key] = self.of(self._functions[key].node, depth)
+        if (extent := self._extents[key]) is None:
+            raise BadValue(f"the function {quote(key[1])} calls itself", code="cycle")
+        return extent
+
+    @staticmethod
+    def _require(extent: Extent) -> None:
+        if extent.nodes > limits.NODES:
+            message = (
+                f"with its functions inlined, the model has more than the limit of {limits.NODES:,} nodes"
+            )
+            raise BadValue(message, code="limit")
+        if extent.depth > limits.NESTING:
+            raise BadValue(
+                f"functions and bodies nest deeper than the limit of {limits.NESTING}", code="limit"
+            )

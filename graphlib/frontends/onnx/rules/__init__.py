@@ -1,0 +1,17 @@
+"""The operators' rules, one file a family. Importing a file fills the table."""
+
+from modelviz.graphlib.frontends.onnx.infer.context import RULES
+
+__all__ = [
+    "RULES",
+    "attention",
+    "elementwise",
+    "indexing",
+    "layers",
+    "layout",
+    "reductions",
+    "runtime",
+    "sequences",
+    "sources",
+    "windows",
+]

@@ -1,0 +1,83 @@
+"""Operators that make tensors from attributes and sizes."""
+
+from __future__ import annotations
+
+import math
+
+from modelviz.graphlib.engine.check import LOST
+from modelviz.graphlib.frontends.onnx.infer import constants
+from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, rule, shaped
+from modelviz.graphlib.shapes import signs
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor, tensor
+
+_LITERALS = {"int": "i64", "float": "f32", "string": "string"}
+
+
+def dims_in(n: Call, shape: Tensor) -> list[Dim] | None:
+    """The axes that a list of sizes asks for."""
+    if shape.rank and not n.c.rank(shape, 1, 1, what="the shape"):
+        return None
+    listed = constants.whole_numbers(shape)
+    return None if listed is None else [n.c.derived(size, ()) for size in listed]
+
+
+@rule("Constant", "input")
+def constant(n: Call) -> Tensor:
+    if len(n.attributes) != 1:
+        raise Refused("bad-option", f"a Constant needs exactly one value, got {len(n.attributes)}")
+    [(name, value)] = n.attributes.items()
+    if isinstance(value, Tensor):
+        return value
+    dtype = _LITERALS.get(name.removeprefix("value_").removesuffix("s"))
+    values = value if isinstance(value, tuple) else (value,)
+    followed = len(values) <= constants.MOST and all(isinstance(each, int | float) for each in values)
+    return shaped([len(values)] if values is value else [], values if followed else None, dtype)
+
+
+@rule("ConstantOfShape", "input")
+def constant_of_shape(n: Call, shape: Tensor) -> Tensor:
+    fill, dims = n.get("value", tensor("f32", ())), dims_in(n, shape)
+    small = constants.small_shape(dim.size for dim in dims) if dims is not None else None
+    value = None if small is None or fill.value is None else [constants.scalar(fill)] * math.prod(small)
+    return shaped(dims, value, fill.dtype)
+
+
+@rule("Shape", "shape")
+def shape_of(n: Call, x: Tensor) -> Tensor:
+    if x.rank is None:
+        return shaped([ANY])
+    dims = x.dims[n.get("start", 0) : n.get("end", x.rank)]
+    return shaped([Dim(len(dims))], [UNKNOWN if dim.doubtful else dim.size for dim in dims])
+
+
+@rule("Size", "shape")
+def size_of(n: Call, x: Tensor) -> Tensor:
+    return shaped((), [UNKNOWN if any(dim.doubtful for dim in x.dims) else x.elements])
+
+
+@rule("Range", "input")
+def arange(n: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    first, stop, step = map(constants.scalar, (start, limit, delta))
+    if step == 0:
+        n.c.error("bad-option", "the step of a Range can't be 0")
+        return shaped([LOST])
+    span = constants.subtract(stop, first)
+    if isinstance(span, int) and isinstance(step, int):
+        count = max(-(-span // step), 0)
+        if isinstance(first, int) and count < 2**31:
+            return shaped([count], range(first, first + span, step))
+        return shaped([count])
+    return shaped([signs.clipped(constants.ceil(constants.divide(span, step)))])
+
+
+@rule("RandomNormal RandomUniform", "input")
+def random(n: Call) -> Tensor:
+    return shaped(n.numbers("shape"), dtype=n.dtype("dtype", "f32"))
+
+
+@rule("RandomNormalLike RandomUniformLike Bernoulli EyeLike", "input")
+def like(n: Call, x: Tensor) -> Tensor:
+    if n.op_type == "EyeLike" and x.rank is not None and not n.c.rank(x, 2, 2):
+        return NOTHING
+    return shaped(x.dims, dtype=n.dtype("dtype", x.dtype))

@@ -1,0 +1,136 @@
+"""Gives traced calls their ids, and the words and colours that pictures and tables show them with."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+import torch
+from torch import nn
+
+from modelviz.graphlib.frontends.torch.tensors import FACTORIES, MOVES, names
+from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch.trace.axis_lineage import JOINS, REDUCTIONS
+from modelviz.graphlib.frontends.torch.trace.data import Value
+from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+
+GLYPHS = {"add": "+", "sub": "−", "rsub": "−", "mul": "×", "div": "÷"}
+CASTS = names("float double half bfloat16 long int short bool byte char type_as")
+_PLUMBING = (VIEWS | MOVES | CASTS | FACTORIES | names("clone copy repeat tile")) - {"flatten", "detach"}
+_FAMILIES = {
+    "other": r"rotary",
+    "loss": r"loss|entropy|kl_?div",
+    "norm": r"norm",
+    "attention": r"attention",
+    "recurrent": r"^(rnn|lstm|gru)",
+    "pool": r"pool|upsampl|interpolate",
+    "weights": r"linear|conv|embedding|experts|router",
+    "activation": r"(e|g|si)lu|sigmoid|tanh|soft|mish|swish|activation",
+    "shape": r"flatten|pad|shuffle|stack|roll|flip",
+    "index": r"gather|scatter|index|etitem|topk|sort|where|masked",
+    "arithmetic": r"^(r?sub|add|mul|div|pow|neg|exp|log|r?sqrt|abs|sin|cos|clamp|einsum|matmul)$|mm$",
+}
+
+
+class Ids:
+    """Hands out each id once. A module's second call is `pool@2`, and a second function `add_1`."""
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._reserved = set(paths)
+        self._taken: set[str] = set()
+        self._counts: Counter[str] = Counter()
+
+    def for_module(self, path: str) -> str:
+        id = path
+        while id in self._taken:
+            self._counts[path] += 1
+            id = f"{path}@{self._counts[path] + 1}"
+        self._taken.add(id)
+        return id
+
+    def for_function(self, group: str | None, name: str) -> str:
+        id = stem = f"{group}.{name}" if group else name
+        while id in self._taken or id in self._reserved:
+            self._counts[stem] += 1
+            id = f"{stem}_{self._counts[stem]}"
+        self._taken.add(id)
+        return id
+
+
+def is_whole(module: nn.Module) -> bool:
+    """Whether `module` is one node: a library's layer, as opposed to a block or to the user's own code."""
+    if isinstance(module, nn.MultiheadAttention | torch.jit.ScriptModule):
+        return True
+    code = getattr(getattr(type(module), "forward", None), "__code__", None)
+    has_layers = any(name != "parametrizations" for name, _ in module.named_children())
+    if type(module).__name__.endswith("Experts") and code and not source_lines.is_users(code.co_filename):
+        return True
+    return not has_layers and not (code and source_lines.is_users(code.co_filename))
+
+
+@cache
+def family_of(kind: str) -> str:
+    if kind in REDUCTIONS:
+        return "reduction"
+    if kind in JOINS or kind in _PLUMBING:
+        return "index" if kind == "getitem" else "shape"
+    return next((family for family, words in _FAMILIES.items() if re.search(words, kind.lower())), "other")
+
+
+def is_plumbing(call: Invocation) -> bool:
+    if call.name == "getitem":  # picking a step or a row is part of the model
+        index = call.args[1]
+        picks = isinstance(index, tuple) and any(isinstance(item, int) for item in index)
+        return not (picks or len(call.values) > 1)
+    if "dropout" in call.name:
+        return not call.get(2, "training", "train", default=True) or not call.get(1, "p", default=0.5)
+    return call.stem in _PLUMBING
+
+
+def does_nothing(module: nn.Module) -> bool:
+    is_dropout = isinstance(module, nn.modules.dropout._DropoutNd)
+    return isinstance(module, nn.Identity) or (is_dropout and not (module.training and module.p))
+
+
+def describe_call(call: Invocation) -> str:
+    if call.name == "scaled_dot_product_attention" and call.values[0].rank == 4:
+        return f"{call.values[0].shape[1]} heads" + ", causal" * bool(call.get(5, "is_causal"))
+    if call.name == "einsum" and isinstance(call.args[0], str):
+        return call.args[0]
+    if call.stem in GLYPHS and len(call.args) == 2 and not isinstance(call.args[1], Value | int):
+        return f"{call.args[1]:.4g}" if isinstance(call.args[1], float) else ""
+    takes_axis = call.name in REDUCTIONS or call.name in JOINS or call.name in ("softmax", "log_softmax")
+    dim = call.get(1, "dim") if takes_axis else None
+    return f"dim={dim}" if isinstance(dim, int) else ""
+
+
+def describe_module(module: Any) -> str:
+    if isinstance(module, nn.Linear):
+        return f"{module.in_features} → {module.out_features}"
+    if isinstance(module, nn.Embedding):
+        return f"{module.num_embeddings} × {module.embedding_dim}"
+    if isinstance(module, nn.MultiheadAttention):
+        return f"{module.num_heads} heads"
+    if isinstance(module, nn.RNNBase):
+        notes = module.num_layers > 1 and f"{module.num_layers} layers", module.bidirectional and "both ways"
+        return ", ".join(note for note in (f"{module.input_size} → {module.hidden_size}", *notes) if note)
+    if isinstance(module, nn.modules.dropout._DropoutNd):
+        return f"p={module.p}"
+    if type(module).__name__ == "Conv1D" and hasattr(module, "nf"):  # GPT-2's linear layer
+        return " → ".join(map(str, module.weight.shape))
+    if not hasattr(module, "kernel_size") or not type(module).__module__.startswith("torch."):
+        return ""
+    kernel, stride = _short(module.kernel_size), _short(getattr(module, "stride", 1))
+    if not isinstance(module, nn.modules.conv._ConvNd):
+        return f"kernel {kernel}" + f", stride {stride}" * (stride != kernel)
+    kernel = "×".join(map(str, module.kernel_size))
+    return f"{kernel}, {module.in_channels} → {module.out_channels}" + f", stride {stride}" * (stride != "1")
+
+
+def _short(option: Any) -> str:
+    sizes = option if isinstance(option, tuple | list) else [option]
+    return str(sizes[0]) if len(set(sizes)) == 1 else "×".join(map(str, sizes))

@@ -1,0 +1,118 @@
+"""Tells a fault of its own from the echo of an earlier one, and finds a shape to go on with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import torch
+
+from modelviz.graphlib.frontends.torch.faults import torch_errors
+from modelviz.graphlib.frontends.torch.tensors import blank, leaves, names, tensors_in
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.data_guesses import Tagged
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+
+UNSURE = "its input hangs on an earlier fault or on the data"
+_WITH_INDICES = names("topk kthvalue sort mode cummax cummin")
+
+
+def is_echo(found: Finding, values: Sequence[Value], arguments: Any, measured: Iterable[Axis]) -> bool:
+    """Whether `found` might go away once the faults before it are mended, or with real data."""
+    if found.dtype_of:
+        return any(value.shaky for value in values)
+    is_loose = any(value.loose for value in values)
+    if found.rank_of:
+        return is_loose
+    tags = [axis for n in leaves(arguments) if isinstance(n, Tagged) for axis in n.axes]
+    if len(found.axes) == 2:
+        a, b = found.axes
+        if is_loose or a.doubtful or b.doubtful:
+            return True
+        return _is_disputed(a, b) or _is_disputed(b, a)
+    axes = [*(found.axes or (axis for value in values for axis in value.axes)), *tags]
+    axes += measured if found.code == "reshape" else ()
+    return is_loose or any(each.doubtful or each.disputes for axis in axes for each in axis.ancestry())
+
+
+def _is_disputed(got: Axis, wanted: Axis) -> bool:
+    """Whether an earlier fault wanted the same change of a size that `got` is a multiple or a sum of."""
+    return any(
+        got.size * other == wanted.size * size or got.size - wanted.size == size - other
+        for axis in got.ancestry()
+        for size, other in axis.disputes
+    )
+
+
+def dispute(found: Finding) -> None:
+    if len(found.axes) == 2:
+        for got, wanted in found.axes, found.axes[::-1]:
+            got.disputes += ((got.size, wanted.size),)
+
+
+def doubt_what_differs(trace: Trace, other: Trace) -> None:
+    """Take back the sizes and faults that change when the made-up elements do. `int(x)` loses its tag."""
+    twins = dict(other.keyed())
+    for key, call in trace.keyed():
+        twin = twins.get(key)
+        errors = [found for found in call.findings if found.severity == "error"]
+        if errors and (twin is None or _faults_of(twin) != _faults_of(call)):
+            call.findings = [found for found in call.findings if found.severity != "error"]
+            call.unchecked = UNSURE
+        for value, again in zip(call.outputs, twin.outputs if twin else ()):
+            if value.rank == again.rank and value.shape != again.shape:
+                pairs = zip(value.axes, again.shape)
+                value.axes = tuple(a if a.size == n else Axis(a.size, call, doubtful=True) for a, n in pairs)
+
+
+def _faults_of(call: Call) -> list[object]:
+    shapes = [value.shape for value in call.inputs]
+    return [
+        (
+            found.code,
+            [axis.size for axis in found.axes] or (None if found.dtype_of or found.rank_of else shapes),
+        )
+        for found in call.findings
+    ]
+
+
+def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any, Sequence[Axis] | None, bool]:
+    """What the failed call gives: meta tensors, the axes of the first if known, and whether shapes are guesses."""
+    if found and found.stand_in is not None:
+        weights = [value for value in call.values if value.weight is not None]
+        floats = [value for value in (*weights, *call.values) if value.meta.is_floating_point()]
+        dtype = torch.bool if call.stem in ("eq", "ne", "lt", "le", "gt", "ge") else None
+        tensor = blank([axis.size for axis in found.stand_in], dtype or (floats or call.values)[0].meta.dtype)
+        if call.name == "multi_head_attention_forward":
+            return (tensor, blank((1, 1, 1), tensor.dtype)), found.stand_in, found.loose
+        if call.name.endswith("_with_indices"):
+            return (tensor, tensor.long()), found.stand_in, found.loose
+        return tensor, found.stand_in, found.loose
+    is_dtype = bool(found and found.dtype_of)
+    if tensors_in(result):
+        return result, None, not is_dtype
+    if found and (odd := found.dtype_of):
+        for other in torch.float32, torch.int64, torch.bool:
+            with suppress(Exception):
+                return call.run(lambda v, other=other: v.meta.to(other) if v is odd else v.meta), None, False  # type: ignore[misc]
+    if found and found.code == "axis":
+        for number in leaves((call.args, call.kwargs)):
+            if type(number) is int:
+                with suppress(Exception):
+                    return call.swapped(number, -1).run(lambda value: value.meta), None, True
+    first = next((value for value in call.values if value.weight is None), None)
+    guess = blank(first.shape, first.meta.dtype) if first else blank((1,), torch.float32)
+    if call.name in _WITH_INDICES:
+        return getattr(torch.return_types, call.name)((guess, guess.long())), None, True
+    parts = call.get(1, "split_size_or_sections") if call.name == "split" else None
+    return (guess,) * len(parts) if isinstance(parts, list | tuple) else guess, None, True
+
+
+def not_contiguous(call: Invocation, error: Exception) -> Finding | None:
+    """Only a warning, because strides differ between devices."""
+    if call.name not in ("view", "view_as") or torch_errors.code_of(error) != "not-contiguous":
+        return None
+    message = f"view fails if {call.values[0]} is not contiguous, as it isn't here"
+    help = f"use .{call.name.replace('view', 'reshape')}(...), which copies when it must"
+    return Finding("not-contiguous", message, help, severity="warning")

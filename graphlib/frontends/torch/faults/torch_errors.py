@@ -1,0 +1,91 @@
+"""Reads PyTorch's own exceptions, for the faults that have no rule of ours."""
+
+from __future__ import annotations
+
+import re
+
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+
+_CODES = {
+    "not-contiguous": r"view size is not compatible|Cannot view a tensor with shape",
+    "axis": r"Dimension out of range|dim \d+ appears multiple|duplicate dims",
+    "index-dtype": r"tensors used as indices must|dtype int\w*(/int64)? for index|index tensor|"
+    r"Expected .*'indices' to have",
+    "dtype-mismatch": r"same dtype|same type|should be the same|expected scalar type|Found dtype|mixed dtype|"
+    r"can't be cast to|Promotion of|dtypes match|Expected .*dtype to be equal",
+    "dtype": r"not implemented for '|bool tensor|boolean (mask|tensor)|floating.point|Expected .*dtype|"
+    r"only support.* (float|bool)|only implemented on integer|scalar type",
+    "rank": r"\d-?D (\(\w+\) |or \d-?D )*(input|tensor)|number of dim|must be a matrix|too many indices|"
+    r"-dimensional|spatial dimensions|\dD tensors expected",
+    "broadcast": r"broadcast|must match the (size|existing size)",
+    "reshape": r"is invalid for input of size|don't multiply up",
+    "index-range": r"out of bounds|index (k )?out of range|k not in range|Class values must be smaller",
+    "not-divisible": r"divisible",
+    "padding": r"Padding size|pad should be",
+    "size-mismatch": r"size|shape|channel|mismatch",
+}
+SIZE_FREE = ("axis", "index-dtype", "dtype-mismatch", "dtype")
+"""The codes of faults that are there at any size."""
+
+_NOT_THE_MODELS = re.compile(
+    r"not implemented for '(Half|BFloat16|ComplexHalf|Float8\w*|UInt\d+)'|Unsupported dtype (Half|BFloat16)|"
+    r"ZeroDivision|linalg\.|probability|\bCPU\b(?!\w*Type)(?!\))|between 0 and 1"
+)
+_LACKS = {
+    r"process group": "it can't run outside a distributed job",
+    r"QuantizedMeta": "quantized tensors can't be traced",
+    r"(?i)expected sparse|sparse.*Strided": "sparse tensors are traced as dense ones",
+}
+_LONGEST = 240
+
+
+def code_of(error: BaseException) -> str:
+    return next((code for code, words in _CODES.items() if re.search(words, str(error))), "trace")
+
+
+def is_about_templates(error: BaseException) -> bool:
+    """False for an exception that made-up elements, or a kernel that only the CPU lacks, may have caused."""
+    return not _NOT_THE_MODELS.search(str(error)) and code_of(error) != "trace"
+
+
+def lack_behind(error: BaseException) -> str | None:
+    """What a trace lacks, if that is why `error` was raised."""
+    return next((lack for words, lack in _LACKS.items() if re.search(words, str(error))), None)
+
+
+def gist(error: BaseException) -> str:
+    text = " ".join(str(error).strip().split("\n\n")[0].split())
+    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+
+
+def our_bug(error: BaseException) -> Finding:
+    message = f"modelviz failed here with {type(error).__name__}: {gist(error)}"
+    return Finding(
+        "internal", message, "this is a bug in modelviz; please report it with the model", severity="note"
+    )
+
+
+def quoted(call: Invocation, error: Exception) -> Finding:
+    """A finding in PyTorch's words, with whatever evidence those point to."""
+    code, values = code_of(error), call.values
+    data = [value for value in values if value.weight is None]
+    got = " and ".join(map(str, data[:3]))
+    message = f"{call.name} fails{got and ' on '}{got}: {gist(error)}"
+    if not data:
+        return Finding(code, message)
+    if code in ("axis", "rank"):
+        return Finding(code, message, rank_of=data[0])
+    if code in SIZE_FREE:
+        return Finding(code, message, dtype_of=_odd_one(data, code, str(error)))
+    numbers = set(map(int, re.findall(r"\d+", str(error))))
+    named: list[Axis] = [axis for value in data for axis in value.axes if axis.size in numbers]
+    return Finding(code, message, axes=named if len(named) == 1 else ())
+
+
+def _odd_one(values: list[Value], code: str, text: str) -> Value:
+    if code == "index-dtype":
+        return next((value for value in values[1:] if value.dtype not in ("i64", "bool")), values[0])
+    if re.search("mask|condition", text) and len(values) > 1:
+        return values["mask" in text]
+    return next((value for value in values if value.dtype != "f32"), values[0])

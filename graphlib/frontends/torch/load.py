@@ -1,0 +1,85 @@
+"""From a module and its inputs' templates to a `Model`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+
+from torch import nn
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.errors import Malformed, ModelvizError
+from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.base.wording import quote
+from modelviz.graphlib.frontends.torch.emit.model import assemble
+from modelviz.graphlib.frontends.torch.faults import torch_errors
+from modelviz.graphlib.frontends.torch.forward_signature import Signature
+from modelviz.graphlib.frontends.torch.symbolic.fit import Formulas
+from modelviz.graphlib.frontends.torch.symbolic.trials import trials_for
+from modelviz.graphlib.frontends.torch.tensors import torch_dtype
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Trace
+from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
+from modelviz.graphlib.frontends.torch.trace.run import Input, trace
+from modelviz.graphlib.guard.guard import guarded
+from modelviz.graphlib.ir.model import Model, Node
+from modelviz.graphlib.ops.unchecked import Unknown
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.tensor import Tensor
+
+_OPEN_BATCH, _OPEN_SIZE = 3, 64
+"""What `?` is traced as."""
+
+_one_trace_at_a_time = threading.RLock()
+"""The threads of a guarded script share its guard, so that alone doesn't keep their traces apart."""
+
+
+def model_of(
+    module: nn.Module, templates: Mapping[str, Tensor], options: Mapping[str, object] | None = None
+) -> Model:
+    signature, runner = Signature(module, options), Runner()
+    signature.check(templates)
+
+    def run(binding: Mapping[str, int]) -> Trace:
+        inputs = {name: _input(name, template, binding) for name, template in templates.items()}
+        return trace(module, signature, inputs, runner)
+
+    with guarded() as guard, _one_trace_at_a_time:
+        try:
+            with collector_paused():
+                trials = trials_for(templates, run)
+            formulas = Formulas(trials, (template.shape or () for template in templates.values()))
+            model = assemble(type(module).__name__, trials[0].trace, formulas, templates)
+        except (Malformed, ModelvizError, MemoryError):
+            raise
+        except Exception as error:
+            model = _unchecked(type(module).__name__, error)
+        finally:
+            Axis.spelled.clear()
+    return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
+
+
+def _unchecked(name: str, bug: Exception) -> Model:
+    found = torch_errors.our_bug(bug)
+    note = Diagnostic(found.severity, found.code, found.message, "forward", found.help)
+    return Model(name, [Node("forward", Unknown(name, "modelviz failed on it"))], diagnostics=[note])
+
+
+def _input(name: str, template: Tensor, binding: Mapping[str, int]) -> Input:
+    dtype = torch_dtype(template.dtype)
+    if dtype is None or template.shape is None:
+        raise ModelvizError(
+            f"input {quote(name)}: a module is run on its inputs, so {template} needs "
+            "a dtype that PyTorch has and a known number of axes"
+        )
+    given = [sizes.substitute(size, binding) for size in template.shape]
+    unknown = [at for at, size in enumerate(given) if not isinstance(size, int) or size < 0]
+    shape = [
+        size if isinstance(size, int) and at not in unknown else _OPEN_SIZE if at else _OPEN_BATCH
+        for at, size in enumerate(given)
+    ]
+    if sizes.product([*(max(size, 1) for size in shape), dtype.itemsize]) > limits.SIZE:  # type: ignore[operator]
+        raise ModelvizError(
+            f"input {quote(name)}: {template} is past PyTorch's limit of {limits.SIZE:,} bytes"
+        )
+    return Input(dtype, tuple(shape), unknown)

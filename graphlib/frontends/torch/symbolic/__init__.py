@@ -1,0 +1,1 @@
+"""Sizes that have names."""

@@ -1,0 +1,1 @@
+"""Runs `forward` on tensors that have no data, and records each call."""

@@ -1,0 +1,296 @@
+"""Works out what one call gives, without weights.
+
+Meta tensors give the shapes, but let faults through and lack some kernels. So the CPU has the last word: on
+made-up tensors of the true shapes where those are small, and otherwise on tensors of one element.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+from contextlib import suppress
+from itertools import count
+from math import prod
+from typing import Any, NamedTuple
+
+import torch
+
+from modelviz.graphlib.frontends.torch.faults import torch_errors
+from modelviz.graphlib.frontends.torch.tensors import (
+    FACTORIES,
+    RANDOM_FACTORIES,
+    RANDOM_FILLS,
+    SMALL,
+    blank,
+    blank_like,
+    is_in_place,
+    leaves,
+    mapped,
+    names,
+    tensors_in,
+)
+from modelviz.graphlib.frontends.torch.trace.data import Value
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+
+_CHEAP = 2**19
+"""The most elements, in and out, of a call that is tried on the CPU as a matter of course."""
+_AFFORDABLE = 2**24
+"""The same for a call that meta tensors can't settle."""
+_SHORT_AXIS = 8
+
+VIEWS = names(
+    "view view_as reshape reshape_as transpose swapaxes swapdims permute movedim moveaxis t T mT H mH expand "
+    "expand_as broadcast_to broadcast_tensors unsqueeze squeeze unflatten flatten getitem narrow select split "
+    "chunk unbind tensor_split contiguous detach data as_strided"
+)
+SHAPE_ONLY = names("zeros_like ones_like full_like new_zeros new_ones new_full new_tensor")
+_NEVER_KNOWN = (RANDOM_FACTORIES | RANDOM_FILLS) | names(
+    "rand_like randn_like randint_like empty_like new_empty new bernoulli multinomial poisson dropout "
+    "gumbel_softmax grad"
+)
+_SIZED_BY_OPTIONS = re.compile(
+    "new|repeat|tile|interpolate|upsample|adaptive|pad|fold|one_hot|fft|resize|grid"
+)
+_READS_ITS_INDICES = names("setitem index_put index_put_ masked_scatter masked_scatter_ ctc_loss")
+_NEEDS_DATA = re.compile(
+    "meta tensor|'Meta' backend|Meta kernel|Meta tensors|device meta|data-independent|data-dependent|"
+    "without output_size|on CPU|to be on cpu|CPU int64|fake impl",
+    re.IGNORECASE,
+)
+
+
+class Outcome(NamedTuple):
+    result: Any = None
+    """With meta tensors. There may be one even with an error."""
+    error: Exception | None = None
+    is_certain: bool = False
+    """The CPU ran the true shapes."""
+    is_guess: bool = False
+    """Its sizes depend on the data."""
+    unchecked: str | None = None
+    read_constants: bool = False
+    """It may hang on the elements of its arguments, so it holds for this call alone."""
+
+
+class Runner:
+    def __init__(self) -> None:
+        self._outcomes: dict[Hashable, Outcome] = {}
+        self.has_seen_a_long_run_end = False
+        """Then the later runs are recorded in full from the start. See counting.py."""
+
+    def run(self, call: Invocation) -> Outcome:
+        key = None if call.name in VIEWS or is_in_place(call.name) else _key(call)
+        outcome = self._outcomes.get(key) or _run(call)
+        if outcome.error:  # its frames hold every tensor that was tried
+            outcome.error.__traceback__ = outcome.error.__context__ = outcome.error.__cause__ = None
+        is_by_constants = outcome.read_constants or (
+            outcome.error and any(v.known is not None for v in call.values)
+        )
+        if key is not None and not (outcome.is_guess or is_by_constants):
+            if key not in self._outcomes:
+                self._outcomes[key] = outcome._replace(result=mapped(outcome.result, blank_like))
+            return outcome._replace(result=mapped(outcome.result, blank_like))
+        return outcome
+
+
+def constant_result(call: Invocation, result: Any) -> Any:
+    """The real result, if it is small and follows from constants alone."""
+    tensors = tensors_in(result)
+    if call.name in _NEVER_KNOWN or any(x.numel() > SMALL for x in tensors):
+        return None
+    needed = call.values[call.name in SHAPE_ONLY :]
+    if any(value.known is None for value in needed):
+        return None
+    with suppress(Exception):  # the elements just stay unknown
+        real = call.run(lambda value: _hollow(value) if value.known is None else value.known, real=True)
+        return None if any(x.is_meta for x in tensors_in(real)) else real
+    return None
+
+
+def sample(value: Value) -> torch.Tensor:
+    """A real tensor that most functions accept: indices are 0, masks are true, and the rest is a half."""
+    if value.known is not None:
+        copy: torch.Tensor = value.known.clone()
+        return copy
+    return _filled(value.meta.shape, value.meta.dtype)
+
+
+def _filled(shape: Any, dtype: torch.dtype) -> torch.Tensor:
+    return torch.full(tuple(shape), 0.5 if dtype.is_floating_point else dtype == torch.bool, dtype=dtype)
+
+
+def _hollow(value: Value) -> torch.Tensor:
+    return torch.zeros((), dtype=value.meta.dtype).expand(value.meta.shape)
+
+
+def _key(call: Invocation) -> Hashable:
+    def describe(item: Any) -> Any:
+        if isinstance(item, Value):
+            return item.meta.shape, item.meta.stride(), item.meta.dtype
+        if isinstance(item, list | tuple):
+            return tuple(map(describe, item))
+        return type(item), item
+
+    if call.name in FACTORIES or "out" in call.kwargs or call.kwargs.get("inplace"):
+        return None
+    autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
+    key = call.function, describe(call.args), describe(list(call.kwargs.items())), autocast
+    try:
+        hash(key)
+    except TypeError:
+        return None
+    return key
+
+
+def _elements(call: Invocation, result: Any = ()) -> int:
+    return sum(x.numel() for x in (*(value.meta for value in call.values), *tensors_in(result)))
+
+
+def _run(call: Invocation) -> Outcome:
+    if call.name == "grouped_mm" and [value.rank for value in call.values[:2]] == [2, 3]:
+        rows, weights = call.values[:2]  # the meta kernel wrongly demands bf16
+        if rows.shape[1] == weights.shape[1]:
+            return Outcome(blank((rows.shape[0], weights.shape[2]), rows.meta.dtype))
+    if call.stem in ("setitem", "index_put") and len(call.args) > 2 and (error := _fault_in_the_index(call)):
+        return Outcome(error=error)
+    try:
+        result = call.run(lambda value: value.meta)
+    except Exception as error:
+        return _after_failure(call, error)._replace(
+            read_constants=any(v.known is not None for v in call.values)
+        )
+    if call.stem in VIEWS or call.name in FACTORIES or call.name in RANDOM_FILLS or not tensors_in(result):
+        return Outcome(result, is_certain=True)
+    if _elements(call, result) <= _CHEAP and call.name not in _READS_ITS_INDICES:
+        try:
+            real = call.run(sample, real=True)
+        except Exception as error:
+            return Outcome(result, error if torch_errors.is_about_templates(error) else None)
+        if [x.shape for x in tensors_in(real)] == [x.shape for x in tensors_in(result)]:
+            return Outcome(mapped(real, blank_like), is_certain=True)
+        return Outcome(result)
+    if call.name not in _READS_ITS_INDICES and (fault := _fault_in_a_small_copy(call, needs_data=False)):
+        return Outcome(result, fault)
+    return _probed(call, result)
+
+
+def _fault_in_the_index(call: Invocation) -> Exception | None:
+    """Meta tensors don't check the tensors that say where to write. Reading from the same places does."""
+    x, index = call.args[0], tuple(call.args[1]) if call.stem == "index_put" else call.args[1]
+    indices = [each for each in leaves(index) if isinstance(each, Value)]
+    if not indices:
+        return None
+    return _run(Invocation(torch.Tensor.__getitem__, "getitem", (x, index), {}, [x, *indices])).error
+
+
+def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | None:
+    """What the CPU says against a call that is too large for it, tried on smaller tensors.
+
+    Sizes that are equal stay equal, and the others keep their order. That may break a sum or a product that the
+    call needs. So a fault counts only if meta tensors, which check those, find none in the small call either.
+    """
+    given = {n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)}
+    large = sorted({size for value in call.values for size in value.shape if size > _SHORT_AXIS})
+    small = dict(zip(large, (n for n in count(_SHORT_AXIS + 1) if n not in given)))
+
+    def shape_of(value: Value) -> list[int]:
+        return [small.get(size, size) for size in value.shape]
+
+    def elements() -> int:
+        try:
+            result = () if needs_data else call.run(lambda value: blank(shape_of(value), value.meta.dtype))
+        except Exception:
+            return _AFFORDABLE + 1
+        return sum(x.numel() for x in tensors_in(result)) + sum(
+            prod(shape_of(value)) for value in call.values
+        )
+
+    # Meta kernels are slow, so they are asked first only where the options may make the result large.
+    if max(given, default=0) > _CHEAP or sum(prod(shape_of(value)) for value in call.values) > _AFFORDABLE:
+        return None
+    if _SIZED_BY_OPTIONS.search(call.name) and elements() > _CHEAP:
+        return None
+    try:
+        call.run(lambda value: _filled(shape_of(value), value.meta.dtype), real=True)
+    except Exception as error:
+        is_fault = _holds_for_any_data(call, error) if needs_data else torch_errors.is_about_templates(error)
+        may_be_the_shrinking = given & set(large) or re.search("divisible|multiple|groups", str(error))
+        if torch_errors.code_of(error) in torch_errors.SIZE_FREE:
+            may_be_the_shrinking = None
+        if is_fault and not may_be_the_shrinking and elements() <= _AFFORDABLE:
+            true = {str(n): str(size) for size, n in small.items()}
+            return RuntimeError(re.sub(r"\b\d+\b", lambda n: true.get(n[0], n[0]), str(error)))
+    return None
+
+
+def _holds_for_any_data(call: Invocation, error: Exception) -> bool:
+    """Of an exception from a call that reads its elements, which we made up."""
+    code = torch_errors.code_of(error)
+    is_about_axes = code in ("broadcast", "rank") and call.name not in _READS_ITS_INDICES
+    return code in torch_errors.SIZE_FREE or is_about_axes or "mask" in str(error)
+
+
+def _probed(call: Invocation, result: Any) -> Outcome:
+    """`result`, checked on tensors of one element for what doesn't depend on sizes: dtypes and axes."""
+    if _SIZED_BY_OPTIONS.search(call.name) or call.name == "setitem":
+        return Outcome(result)
+    try:
+        tiny = call.run(lambda value: _filled([1] * value.rank, value.meta.dtype), real=True)
+    except Exception as error:
+        is_fault = (
+            torch_errors.is_about_templates(error) and torch_errors.code_of(error) in torch_errors.SIZE_FREE
+        )
+        if is_fault or not torch.is_autocast_enabled("cpu"):
+            return Outcome(result, error if is_fault else None)
+        tiny = blank((), torch.get_autocast_dtype("cpu")) if "conv" in call.name else result
+    if isinstance(tiny, torch.Tensor) and isinstance(result, torch.Tensor):
+        result = result.to(tiny.dtype)
+    return Outcome(result)
+
+
+def _after_failure(call: Invocation, error: Exception) -> Outcome:
+    if lack := torch_errors.lack_behind(error):
+        return Outcome(unchecked=lack)
+    needs_data = isinstance(error, NotImplementedError) or bool(_NEEDS_DATA.search(str(error)))
+    is_guess = needs_data and any(value.known is None for value in call.values)
+    if needs_data:
+        with suppress(Exception):
+            result = call.run(_real_if_index)
+            indices = [value for value in call.values if _is_index(value)]
+            return Outcome(mapped(result, blank_like), is_guess=any(v.known is None for v in indices))
+    if torch.is_autocast_enabled("cpu"):
+        with suppress(Exception):
+            result = call.run(lambda v: v.meta.float() if v.meta.is_floating_point() else v.meta)
+            return _probed(call, result)
+    largest = max((n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)), default=0)
+    if call.stem not in VIEWS - {"getitem"} and max(_elements(call), largest) <= _AFFORDABLE:
+        try:
+            real = call.run(_counts if needs_data else sample, real=True)
+            return Outcome(mapped(real, blank_like), is_certain=True, is_guess=is_guess)
+        except Exception as real_error:
+            if not needs_data:
+                return Outcome(error=real_error if torch_errors.is_about_templates(real_error) else error)
+            if _holds_for_any_data(call, real_error):
+                return Outcome(error=real_error)
+    elif needs_data and (fault := _fault_in_a_small_copy(call, needs_data=True)):
+        return Outcome(error=fault)
+    if needs_data:
+        return Outcome(unchecked=f"{call.name} can't run without data")
+    return Outcome(error=error)
+
+
+def _is_index(value: Value) -> bool:
+    meta = value.meta
+    return not meta.is_floating_point() and not meta.is_complex() and meta.numel() <= _AFFORDABLE
+
+
+def _real_if_index(value: Value) -> Any:
+    if not _is_index(value):
+        return value.meta
+    return _counts(value) if value.rank == 0 else sample(value)
+
+
+def _counts(value: Value) -> torch.Tensor:
+    """As `sample`, with 1 for an integer, which may be a length or a number of repeats."""
+    x = sample(value)
+    return x.fill_(1) if value.known is None and not x.is_floating_point() else x

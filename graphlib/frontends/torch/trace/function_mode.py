@@ -1,0 +1,299 @@
+"""Stands in for every PyTorch function that the traced code calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy
+import torch
+from torch.overrides import TorchFunctionMode
+
+from modelviz.graphlib.frontends.torch import compat
+from modelviz.graphlib.frontends.torch.emit import labels
+from modelviz.graphlib.frontends.torch.faults import recovery, rules, torch_errors
+from modelviz.graphlib.frontends.torch.faults.rules import recurrent
+from modelviz.graphlib.frontends.torch.faults.rules.warnings import warning_for
+from modelviz.graphlib.frontends.torch.tensors import (
+    CPU,
+    FACTORIES,
+    META,
+    MOVES,
+    blank,
+    call_pytorch,
+    is_in_place,
+    mapped,
+    moved_dtype,
+    name_of,
+    names,
+    tensors_in,
+)
+from modelviz.graphlib.frontends.torch.trace import axis_lineage, source_lines
+from modelviz.graphlib.frontends.torch.trace.counting import NeedsRecording, QuickCalls
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
+from modelviz.graphlib.frontends.torch.trace.data_guesses import READS, USUALLY_TRUE, adding_up, tagged
+from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS, Outcome, Runner, constant_result
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
+
+_ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "get_device": -1}
+_IGNORED = names("backward retain_grad register_hook data= grad= requires_grad= assert_async record_stream")
+_QUESTIONS = names(
+    "shape size dim ndim ndimension dtype numel nelement len stride is_contiguous is_floating_point is_complex "
+    "layout is_nested is_sparse element_size data_ptr storage_offset untyped_storage grad_fn is_leaf "
+    "base version result_type has_compatible_shallow_copy_type"
+)
+_DEPARTURES = {
+    "backward": "backward, which is not run",
+    "make_dual": "make_dual, whose tangent is not followed",
+    **dict.fromkeys(
+        names("is_sparse is_sparse_csr to_sparse to_sparse_csr sparse_coo_tensor sparse_csr_tensor"),
+        "a sparse tensor, which is traced as a dense one",
+    ),
+}
+_FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside")
+
+
+def _gradient(x: torch.Tensor, batch: torch.Tensor | None = None) -> torch.Tensor:
+    """A tensor like the gradient of `x`, or like one for each row of `batch`."""
+    return (x if batch is None else x.expand(len(batch), *x.shape)).clone()
+
+
+class Functions(TorchFunctionMode):
+    def __init__(self, recorder: Recorder, runner: Runner) -> None:
+        super().__init__()
+        self.recorder = recorder
+        self.values = recorder.values
+        self.runner = runner
+        self._has_gradients = False
+        self._quick_calls = QuickCalls(self.values)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        try:
+            return self._stand_in_for(func, args, kwargs or {})
+        except Exception as error:
+            if not self.recorder.note_if_our_bug(error):
+                raise
+            raise RuntimeError("modelviz failed") from error  # an operator would swallow a TypeError
+
+    def _stand_in_for(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        name = name_of(func)
+        if name == "hash":
+            return func(*args)
+        self._has_gradients |= name == "backward"
+        self.recorder.departure = _DEPARTURES.get(name, self.recorder.departure)
+        tensors = tensors_in((args, kwargs))
+        if name not in _ANSWERS and name not in _IGNORED and compat.is_transformed(tensors):
+            return self._unrecorded(func, name, args, kwargs)
+        if func is torch.autograd.grad:
+            batch = tensors_in(kwargs["grad_outputs"])[:1] if kwargs.get("is_grads_batched") else []
+            return tuple(self._call(_gradient, "grad", (x, *batch), {}) for x in tensors_in(args[1]))
+        if name == "grad":
+            return self._call(_gradient, "grad", args, {}) if self._has_gradients else None
+        if name == "data=" and self.values.of(args[0]).weight is None:
+            self.values.bind(args[0], self.values.of(args[1]))
+        if name == "requires_grad" and not isinstance(args[0], torch.nn.Parameter):
+            source = self.values.of(args[0]).source  # no autograd graph is built, so this is an estimate
+            is_computed = bool(source and source.inputs and not source.stops_gradient)
+            return func(*args) or (is_computed and args[0].is_floating_point())
+        if name in _ANSWERS or name in _IGNORED:
+            return _ANSWERS.get(name)
+        if name == "requires_grad" or not (tensors or name in FACTORIES or name.endswith("_window")):
+            return call_pytorch(func, *args, **kwargs)
+        self.recorder.count_call()
+        if name in _QUESTIONS:
+            return self._answer(func, name, args, kwargs)
+        if name in ("requires_grad_", "share_memory_", "detach_"):
+            return args[0]
+        if name == "repr":
+            return f"tensor(..., size={tuple(args[0].shape)})"
+        if name == "format":
+            return call_pytorch(format, 1 if args[0].numel() == 1 else "tensor(...)", args[1])
+        if name == "type" and len(args) + len(kwargs) == 1:
+            return torch.empty(0, dtype=args[0].dtype).type()
+        if name in MOVES:
+            func, args, kwargs = torch.Tensor.to, (args[0], moved_dtype(name, args, kwargs)), {}
+        elif name in ("deepcopy", "coalesce"):
+            func, name, args = torch.clone, name.replace("deepcopy", "clone"), args[:1]
+        elif name == "array_wrap":
+            func, name, args = torch.as_tensor, "as_tensor", args[1:2]
+        if name in READS:
+            return self._read(func, name, args, kwargs)
+        if self.recorder.only_counts and tensors:
+            with suppress(NeedsRecording):
+                return self._quick_calls.make(func, name, args, kwargs)
+        return self._call(func, name, args, kwargs)
+
+    def _unrecorded(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        kwargs = {key: item for key, item in kwargs.items() if key != "device"}
+        with compat.suspended():
+            args, kwargs = mapped((args, kwargs), self._meta)
+        if name in MOVES and name != "type":
+            return args[0].to(moved_dtype(name, args, kwargs))
+        if name in FACTORIES and not tensors_in(args):
+            kwargs["device"] = META
+        return call_pytorch(func, *args, **kwargs)
+
+    def _meta(self, tensor: torch.Tensor) -> Any:
+        return tensor if compat.is_wrapped(tensor) else self.values.of(tensor).meta
+
+    def _answer(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        metas = args if self.recorder.only_counts else mapped(args, self._meta)
+        answer = call_pytorch(func, *metas, **kwargs)
+        if name not in ("shape", "size") or self.recorder.only_counts:
+            return answer
+        axes = self.values.of(args[0]).axes
+        if not self.recorder.has_marks:
+            self.recorder.measured.setdefault(self.recorder.group, set()).update(axes)
+            return answer
+        if isinstance(answer, int):
+            return tagged(axes[(*args[1:], *kwargs.values())[0]])
+        return torch.Size(map(tagged, axes))
+
+    def _invocation(self, func: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Invocation:
+        args, kwargs = mapped((args, kwargs), self.values.of)
+        values: list[Value] = []
+        mapped((args, kwargs), values.append, Value)
+        return Invocation(func, name, args, kwargs, values, self.recorder.whole and self.recorder.module)
+
+    def _read(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        """`item`, `bool` and the like: the truth for a constant, and otherwise a guess."""
+        recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
+        x = call.values[0]
+        if all(value.known is not None for value in call.values):
+            return call.run(lambda value: value.known.clone(), real=True)
+        is_branch = name in ("__bool__", "is_nonzero", "equal", "allclose", "contains")
+        if name not in ("tolist", "numpy", "array", "equal", "allclose", "contains") and not x.in_doubt:
+            hollow = torch.zeros((), dtype=x.meta.dtype).expand(x.shape)
+            call_pytorch(func, hollow)  # raises unless it has one element
+        if is_branch or (name == "item" and x.dtype == "bool"):
+            likely = name in USUALLY_TRUE or bool(x.source and x.source.kind in USUALLY_TRUE)
+            answer, is_partial = recorder.guesses.branch(likely, recorder.stack())
+            if is_partial:
+                message = "this condition depends on the data, so only one way through it was checked"
+                note = Finding("data-dependent", message, severity="note", location=recorder.here())
+                recorder.node_for("condition", call.values).findings.append(note)
+            return answer
+        recorder.has_marks = True
+        if x.source:
+            x.source.is_read = True
+        if name in ("numpy", "array"):
+            recorder.guesses.escaped += x.axes
+        meta = x.meta if name in ("tolist", "numpy", "array") else blank((), x.meta.dtype)
+        return recorder.guesses.elements(func, meta, *args[1:], **kwargs)
+
+    def _call(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
+        if name in ("pack_padded_sequence", "pad_packed_sequence"):
+            node = recorder.node_for(name, call.values)
+            recorder.has_marks = True
+            parts = [
+                (blank([a.size for a in axes], t), axes, known) for t, axes, known in recurrent.packing(call)
+            ]
+            node.outputs += (self.values.add(x, axes, node, call.values, known) for x, axes, known in parts)
+            return tuple(x for x, _, _ in parts)
+        if name == "split" and len(args) > 1:
+            with suppress(IndexError):  # a wrong axis is reported below
+                total = call.values[0].shape[call.get(2, "dim", default=0)]
+                call.args = (call.args[0], adding_up(call.args[1], total), *call.args[2:])
+        with torch.no_grad():
+            outcome, found = self._judge(call)
+            if not (found or outcome.unchecked or is_in_place(name) or tensors_in(outcome.result)):
+                return outcome.result
+        node = recorder.node_for(call.stem.strip("_"), call.values)
+        if node is not recorder.whole:
+            node.description, node.plumbing = labels.describe_call(call), labels.is_plumbing(call)
+            node.stops_gradient |= name in ("detach", "data") or "_like" in name or name.startswith("new")
+            node.is_flat = call.stem in _FLAT
+            node.ports = tuple(getattr(type(outcome.result), "__match_args__", ()))
+        with torch.no_grad():
+            if found:
+                recorder.report(node, found._replace(location=recorder.here()), call.values, (args, kwargs))
+            if outcome.unchecked or (found and found.severity == "error"):
+                node.unchecked = node.unchecked or outcome.unchecked
+                return self._stand_in(call, node, found, outcome.result, args)
+            if (warning := warning_for(call)) and source_lines.is_users((at := recorder.here()) and at.file):
+                node.findings.append(warning._replace(location=at))
+            return self._keep(call, node, outcome, args)
+
+    def _judge(self, call: Invocation) -> tuple[Outcome, Finding | None]:
+        outcome = self.runner.run(call)
+        error = outcome.error
+        has_known_ids = call.name in ("embedding", "getitem") and any(
+            v.known is not None for v in call.values
+        )
+        found = rules.fault_in(call) if error or has_known_ids or not outcome.is_certain else None
+        if error or found:
+            self.recorder.offer(copy(error) if error else RuntimeError(found and found.code))
+        if error and not found and (warning := recovery.not_contiguous(call, error)):
+            return Outcome(call.run(lambda value: value.meta.contiguous())), warning
+        return outcome, found or (torch_errors.quoted(call, error) if error else None)
+
+    def _keep(self, call: Invocation, node: Call, outcome: Outcome, args: Sequence[Any]) -> Any:
+        """Record the call's results, and give the tensors that the traced code goes on with."""
+        self.recorder.has_marks |= outcome.is_guess
+        is_from_numpy = self.recorder.guesses.escaped and any(isinstance(a, numpy.ndarray) for a in args)
+        real = None if is_from_numpy else constant_result(call, outcome.result)
+        if is_in_place(call.name) and call.values[0].shape == call.values[0].meta.shape:
+            target = tensors_in(args)[0] if args else call.values[0].meta
+            is_known = all(value.known is not None for value in call.values)
+            self.values.overwrite(
+                target, node, is_known and (real is not None or call.name == "setitem"), node.take
+            )
+            self._give(node, self.values.of(target))
+            return None if call.name == "setitem" else target
+        constants = iter(tensors_in(real))
+
+        def keep(meta: torch.Tensor) -> torch.Tensor:
+            known = next(constants, None)
+            same = next((value for value in call.values if value.meta is meta), None)
+            meta = meta.detach() if meta.requires_grad or (same and not is_in_place(call.name)) else meta
+            if is_from_numpy and not call.values:
+                axes = self.values.from_numpy(meta.shape)
+            else:
+                axes = axis_lineage.axes_of(call, meta.shape, node, outcome.is_guess)
+            value = self.values.add(meta, axes, node, call.values, known)
+            if call.name == "squeeze" and meta.dim() < call.values[0].rank:  # a guessed 1 may not be one
+                value.loose |= any(
+                    axis.doubtful and axis.size == 1 and axis not in axes for axis in call.values[0].axes
+                )
+            if call.name in VIEWS and args and isinstance(args[0], torch.Tensor):
+                value.base = args[0]
+                value.weight = call.values[0].weight if self.recorder.whole else None
+            self._give(node, value)
+            return meta
+
+        result = mapped(outcome.result, keep)
+        if tensors := tensors_in(result):
+            node.multiply_adds += axis_lineage.multiply_adds(call, tensors[0].shape)
+        return result
+
+    def _give(self, node: Call, value: Value) -> None:
+        if node is not self.recorder.whole:
+            node.outputs.append(value)
+
+    def _stand_in(self, call: Invocation, node: Call, found: Finding | None, result: Any, args: Any) -> Any:
+        self.recorder.has_marks = True
+        if call.name == "setitem":
+            self.values.overwrite(args[0], node, False, node.take)
+            return self._give(node, self.values.of(args[0]))
+        result, axes, is_loose = recovery.stand_in(call, found, result)
+        for index, meta in enumerate(tensors_in(result := mapped(result, torch.Tensor.detach))):
+            if axes is not None and index == 0:
+                own = axes
+            elif is_loose or axes is not None:
+                own = [Axis(size, doubtful=True) for size in meta.shape]
+            else:
+                own = axis_lineage.axes_of(call, meta.shape, node, False)
+            value = self.values.add(meta, own, node, call.values)
+            is_weighted = any(each.weight is not None for each in call.values)
+            is_shaky = bool(found and found.dtype_of) and (meta.dtype != torch.float32 or not is_weighted)
+            is_shaky |= axes is None and not is_weighted
+            value = replace(value, loose=value.loose or is_loose, shaky=value.shaky or is_shaky)
+            self._give(node, self.values.bind(meta, value))
+        return result

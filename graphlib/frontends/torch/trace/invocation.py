@@ -1,0 +1,50 @@
+"""One call of a PyTorch function, with a `Value` in place of each tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from modelviz.graphlib.frontends.torch.tensors import CPU, FACTORIES, META, call_pytorch, mapped
+from modelviz.graphlib.frontends.torch.trace.data import Value
+
+
+@dataclass(slots=True)
+class Invocation:
+    function: Callable[..., Any]
+    name: str
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    values: list[Value]
+    module: Any = None
+    """The layer that makes the call, if it is one that is taken whole."""
+
+    @property
+    def stem(self) -> str:
+        """The name, the same for the in-place form."""
+        return self.name.removesuffix("_")
+
+    def get(self, position: int, *keywords: str, default: Any = None) -> Any:
+        if position < len(self.args):
+            return self.args[position]
+        return next((self.kwargs[key] for key in keywords if key in self.kwargs), default)
+
+    def per_axis(self, position: int, keyword: str, count: int, default: Any) -> list[Any]:
+        """An option such as `stride`, which is one number or one for each axis."""
+        option = self.get(position, keyword)
+        option = default if option in (None, [], ()) else option
+        items = list(option) if isinstance(option, list | tuple) else [option]
+        return items * count if len(items) == 1 else items
+
+    def run(self, tensor_for: Callable[[Value], Any], real: bool = False) -> Any:
+        args, kwargs = mapped((self.args, self.kwargs), tensor_for, Value)
+        if "device" in kwargs or (self.name in FACTORIES and not (self.name == "normal" and self.values)):
+            kwargs["device"] = CPU if real else META
+            kwargs.pop("pin_memory", None)
+        return call_pytorch(self.function, *args, **kwargs)
+
+    def swapped(self, old: int, new: int) -> Invocation:
+        """The same call, with the number `new` wherever it had `old`."""
+        args, kwargs = mapped((self.args, self.kwargs), lambda n: new if n == old else n, int)
+        return replace(self, args=args, kwargs=kwargs)

@@ -1,0 +1,185 @@
+"""Stands in for every call of a module. Hooks wouldn't do: they can't catch what `forward` raises."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch._C import DisableTorchFunction
+from torch.nn.modules.lazy import LazyModuleMixin
+from torch.nn.utils.rnn import PackedSequence
+
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import did_you_mean
+from modelviz.graphlib.frontends.torch import compat
+from modelviz.graphlib.frontends.torch.emit import labels
+from modelviz.graphlib.frontends.torch.faults import causes, torch_errors
+from modelviz.graphlib.frontends.torch.faults.rules import recurrent
+from modelviz.graphlib.frontends.torch.faults.rules.layers import wrong_rank_for
+from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
+from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding
+from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
+from modelviz.graphlib.ir.model import Group
+
+
+class Modules:
+    def __init__(self, recorder: Recorder, run: Callable[..., Any]) -> None:
+        self.recorder = recorder
+        self.values = recorder.values
+        self._run = run
+        self.has_crashed = False
+        """Whether the model's own `forward` raised, so that it has no outputs."""
+
+    def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        recorder = self.recorder
+        if recorder.whole is not None or recorder.only_counts or compat.is_active():
+            return self._run(module, *args, **kwargs)
+        if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
+            self._materialise(module, args, kwargs)
+        outer = recorder.group, recorder.module
+        recorder.module = module
+        name = type(module).__name__.removeprefix("Parametrized")
+        path = recorder.paths.get(id(module))
+        try:
+            if outer[1] is None and not labels.is_whole(module):
+                return self._guarded(module, args, kwargs, is_root=True)
+            ids = recorder.ids
+            own_id = ids.for_module(path) if path else ids.for_function(recorder.group, name.lower())
+            if labels.is_whole(module):
+                return self._layer(module, recorder.add(own_id, name), args, kwargs)
+            short = own_id.removeprefix(f"{(outer[0] or '').partition('@')[0]}.")
+            recorder.trace.groups[own_id] = Group(own_id, short, name, outer[0], location=recorder.here())
+            recorder.group = own_id
+            return self._guarded(module, args, kwargs)
+        finally:
+            recorder.group, recorder.module = outer
+            recorder.whole = None
+
+    def _materialise(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        with DisableTorchFunction():
+            module._infer_parameters(module, args, kwargs)
+        self.recorder.names.update(
+            {id(weight): name for name, weight in self.recorder.root.named_parameters()}
+        )
+
+    def _layer(self, module: Any, node: Call, args: Any, kwargs: dict[str, Any]) -> Any:
+        recorder = self.recorder
+        recorder.whole = node
+        with DisableTorchFunction():
+            node.description, node.plumbing = labels.describe_module(module), labels.does_nothing(module)
+            for name, array in (*module.named_parameters(), *module.named_buffers()):
+                if name.startswith("running_") or isinstance(array, nn.Parameter):
+                    recorder.own(node, name, array)
+            given = [self.values.of(x) for x in tensors_in((args, kwargs))]
+            node.take(given)
+            found = wrong_rank_for(module, given[0]) if given else None
+        if found:
+            recorder.report(node, found, given)
+            result = tensors_in((args, kwargs))[0]
+        elif recurrent.is_recurrent(module) and given:
+            with DisableTorchFunction():
+                result = self._recur(module, node, *args, **kwargs)
+        else:
+            result = self._guarded(module, args, kwargs)
+
+        def give(tensor: torch.Tensor) -> torch.Tensor:
+            if self.values.of(tensor).source is not node:
+                tensor = self.values.alias(tensor, node)
+            node.outputs.append(self.values.of(tensor))
+            return tensor
+
+        with DisableTorchFunction():
+            for value in given:
+                if value.weight is not None:
+                    recorder.own(node, "weight", value.weight)
+            return mapped(result, give)
+
+    def _recur(self, rnn: Any, node: Call, input: Any, hx: Any = None) -> Any:
+        is_packed = isinstance(input, PackedSequence)
+        x, weight = self.values.of(input.data if is_packed else input), self.values.of(next(rnn.parameters()))
+        batch = recurrent.batch_of(self.values.of(input.batch_sizes)) if is_packed else None
+        steps, states, fault = recurrent.recur(rnn, x, mapped(hx, self.values.of), weight, batch)
+        if fault:
+            self.recorder.report(node, fault, [self.values.of(each) for each in tensors_in((input, hx))])
+        node.multiply_adds = recurrent.multiply_adds(rnn, x)
+        output, *last = (blank([axis.size for axis in axes], weight.meta.dtype) for axes in (steps, *states))
+        if rnn.batch_first and len(steps) == 3:  # it is computed with time first, so it isn't contiguous
+            output = output.transpose(0, 1).contiguous().transpose(0, 1)
+        for meta, axes in zip((output, *last), (steps, *states)):
+            value = self.values.add(meta, axes, node, [x, weight])
+            value.loose |= bool(fault and fault.loose)
+            value.shaky = bool(fault and fault.dtype_of) and value.dtype != "f32"
+        sequence = tuple.__new__(PackedSequence, (output, *input[1:])) if is_packed else output
+        return sequence, tuple(last) if rnn.mode == "LSTM" else last[0]
+
+    def _guarded(self, module: Any, args: Any, kwargs: dict[str, Any], is_root: bool = False) -> Any:
+        """Run `module`. If it raises, report that, and let its caller go on with a guess."""
+        try:
+            return self._run(module, *args, **kwargs)
+        except (ModelvizError, MemoryError):
+            raise
+        except (Exception, SystemExit) as error:
+            if isinstance(error, Exception):
+                self.recorder.offer(error)
+            self.has_crashed = is_root
+            with DisableTorchFunction():
+                return self._crash(
+                    error, tensors_in((args, kwargs)), isinstance(module, nn.MultiheadAttention)
+                )
+
+    def _crash(self, error: BaseException, tensors: list[torch.Tensor], gives_two: bool) -> Any:
+        recorder = self.recorder
+        given = [self.values.of(x) for x in tensors]
+        latest = [value for call in recorder.trace.calls[-1:] for value in call.outputs[:1]]
+        node = recorder.node_for("forward", given if recorder.whole else latest or given)
+        at = source_lines.locate(source_lines.raised_at(error)) if not recorder.whole else None
+        if at is None or not source_lines.is_users(at.file):
+            at = source_lines.locate([*source_lines.raised_at(error), *recorder.stack()]) or node.location
+        node.location = node.location if recorder.whole else at
+        was_offered = any(each in recorder.offered for each in (error, error.__context__))
+        recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered))
+        recorder.has_marks = True
+        text = f"{type(error).__name__}: {torch_errors.gist(error)}".removesuffix(": ")
+        is_typo = isinstance(error, NameError) or isinstance(getattr(error, "obj", None), nn.Module)
+        is_doubtful = (
+            recorder.has_faults or recorder.guesses.made_up_numbers or any(v.in_doubt for v in latest)
+        )
+        raiser = causes.raiser_of(error)
+        is_certain = is_typo or (
+            raiser == "user"
+            and not recorder.has_faults
+            and causes.is_raised_whatever_the_data(error, self._is_known)
+        )
+        if lack := causes.lack_behind(error):
+            node.unchecked = f"{lack}: {text}"
+        elif recorder.note_if_our_bug(error):
+            node.unchecked = "modelviz failed on it"
+        elif recorder.departure and not is_certain:
+            node.unchecked = f"after {recorder.departure}, it stopped with {text}"
+        elif is_doubtful and not is_certain:
+            node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
+        else:
+            code = torch_errors.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
+            recorder.has_faults = True
+            node.findings.append(Finding(code, text, _help(error), location=at))
+        meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
+        value = self.values.add(meta, [Axis(size, doubtful=True) for size in meta.shape], node, given)
+        value.loose = value.shaky = True
+        if not recorder.whole:
+            node.outputs.append(value)
+        return (meta, None) if gives_two else meta
+
+    def _is_known(self, tensor: torch.Tensor) -> bool:
+        value = self.values.of(tensor)
+        return not (value.in_doubt or value.shaky)
+
+
+def _help(error: BaseException) -> str | None:
+    if isinstance(error, AttributeError) and error.name:
+        return did_you_mean(error.name, dir(error.obj))
+    if "not tuple" in str(error) or "'tuple' object" in str(error):
+        return "a layer before it gives a tuple, as RNNs and attention do: unpack it, as in y, _ = layer(x)"
+    return None

@@ -1,0 +1,149 @@
+"""Writes a trace: which node is being made, in which module, from which values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from types import FrameType
+from typing import Any
+
+import torch
+from torch import nn
+
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.statements import is_in_an_endless_loop
+from modelviz.graphlib.frontends.torch.emit import labels
+from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
+from modelviz.graphlib.frontends.torch.tensors import dtype_name
+from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, RECORDED_AT_FIRST, TooLong
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace, Value, Weight
+from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
+from modelviz.graphlib.frontends.torch.trace.tensor_table import Values
+from modelviz.graphlib.frontends.torch.weightless import place_of
+
+
+class Recorder:
+    def __init__(self, root: nn.Module, guesses: Guesses, offers_faults: bool, records_all: bool) -> None:
+        self.root = root
+        self.trace = Trace()
+        self.guesses = guesses
+        self.values = Values(self.guesses.escaped)
+        self.paths = {id(module): path for path, module in root.named_modules()}
+        self.names = {id(weight): name for name, weight in root.named_parameters()}
+        self.ids = labels.Ids(self.paths.values())
+        self.top: FrameType | None = None
+        """The frame that calls the model."""
+        self.group: str | None = None
+        self.module: Any = None
+        self.whole: Call | None = None
+        """The node of the layer that is running, if it is taken whole."""
+        self.has_marks = False
+        """Whether any size is in doubt or in dispute."""
+        self.measured: dict[str | None, set[Axis]] = {}
+        """The axes whose sizes each module read as plain numbers, before any was in doubt."""
+        self.has_faults = False
+        self.departure: str | None = None
+        """Something that was not done as in a real run, and so may be the cause of a later exception."""
+        self.offers_faults = offers_faults
+        self.offered: list[BaseException] = []
+        self._has_a_bug = False
+        self.calls = 0
+        self.only_counts = False
+        """The run is so long that it is no longer recorded. See counting.py."""
+        self._records_all = records_all
+        self._first_faults: dict[object, Call] = {}
+
+    def stack(self) -> Iterator[source_lines.Place]:
+        return source_lines.stack(self.top)
+
+    def here(self) -> Location | None:
+        return source_lines.locate(self.stack()) or place_of(self.module)
+
+    def count_call(self) -> None:
+        self.calls += 1
+        if self.calls > MOST_CALLS or (self.calls % 1000 == 0 and is_in_an_endless_loop(self.top)):
+            raise TooLong(self.here())
+        if self.calls > RECORDED_AT_FIRST and not self._records_all:
+            self.only_counts = True
+
+    def release_tensors(self) -> None:
+        """The run is over. A tensor that lives on after this is held by the traced code."""
+        self.top = None
+        self.offered.clear()
+        self.guesses.forget_frames()
+        self.values.release_tensors()
+
+    def node_for(self, name: str, inputs: Sequence[Value]) -> Call:
+        """The node that a function's call belongs to."""
+        node = self.whole
+        if node is None:
+            for value in inputs:
+                if value.weight is not None and value.source is None:
+                    self._add_parameter(value)
+            node = self.add(self.ids.for_function(self.group, name), name)
+        node.take(inputs)
+        return node
+
+    def add(self, id: str, kind: str) -> Call:
+        node = Call(id, kind, self.group, self.here(), labels.family_of(kind))
+        node.stops_gradient = not torch.is_grad_enabled()
+        self.trace.calls.append(node)
+        return node
+
+    def own(self, node: Call, name: str, array: torch.Tensor) -> None:
+        """Count `array` towards `node`. A parameter that `forward` makes afresh is not trained."""
+        trainable = array.requires_grad and id(array) in self.names
+        node.weights.setdefault(
+            id(array), Weight(name, tuple(array.shape), dtype_name(array.dtype), trainable, id(array))
+        )
+
+    def _add_parameter(self, value: Value) -> None:
+        path = self.names.get(id(value.weight))
+        node = self.add(self.ids.for_module(path or f"{self.group or 'forward'}.parameter"), "parameter")
+        node.family, node.outputs = "weights", [value]
+        self.own(node, node.id.rpartition(".")[2], value.weight)
+        value.source = value.dtype_origin = value.rank_origin = node
+        for axis in value.axes:
+            axis.origin = node
+
+    def offer(self, error: Exception) -> None:
+        """Raise `error` in the traced code, if that stands ready to catch it."""
+        if self.offers_faults and source_lines.would_catch(error, self.stack()):
+            self.offered.append(error)
+            raise error
+
+    def note_if_our_bug(self, error: BaseException) -> bool:
+        """The note is made at once, since the traced code may catch the exception."""
+        is_meant = error in self.offered or isinstance(error, ModelvizError | MemoryError)
+        if is_meant or torch_errors.lack_behind(error) or causes.raiser_of(error) != "modelviz":
+            return False
+        if not self._has_a_bug:
+            self._has_a_bug = True
+            node = self.node_for("unchecked", ())
+            node.unchecked = "modelviz failed on it"
+            node.findings.append(torch_errors.our_bug(error)._replace(location=self.here()))
+        return True
+
+    def report(self, node: Call, found: Finding, values: Sequence[Value], arguments: Any = ()) -> None:
+        """Put `found` on `node`, unless it is the echo of an earlier fault."""
+        self.has_marks = True
+        measured = self.measured.get(self.group, ())
+        if found.severity != "error":
+            node.findings.append(found)
+        elif isinstance(self.module, torch.jit.ScriptModule):
+            node.unchecked = "TorchScript doesn't run as it would on real tensors"
+        elif not self._is_again(node, found) and not recovery.is_echo(found, values, arguments, measured):
+            self.has_faults = True
+            recovery.dispute(found)
+            node.findings.append(found)
+        elif not node.findings:
+            node.unchecked = recovery.UNSURE
+
+    def _is_again(self, node: Call, found: Finding) -> bool:
+        """Whether one function call in a loop has already failed so on another output of the same call."""
+        if node is self.whole or not node.inputs:
+            return False
+        key = found.code, node.group, node.location, node.inputs[0].source
+        first = self._first_faults.setdefault(key, node)
+        return first is not node and bool(first.findings)

@@ -1,0 +1,162 @@
+"""Runs a module once on meta tensors, and leaves it as it was."""
+
+from __future__ import annotations
+
+import gc
+import sys
+import threading
+import weakref
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.frontends.torch.faults.recovery import doubt_what_differs
+from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
+from modelviz.graphlib.frontends.torch.restoring import restored
+from modelviz.graphlib.frontends.torch.tensors import blank
+from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, TooLong
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Trace
+from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
+from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
+from modelviz.graphlib.frontends.torch.trace.function_mode import Functions
+from modelviz.graphlib.frontends.torch.trace.module_calls import Modules
+from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
+from modelviz.graphlib.frontends.torch.weightless import unnoticed
+from modelviz.graphlib.guard.patches import Patches
+
+_MOST_RETRIES = 12
+
+
+class Input(NamedTuple):
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    unknown: Collection[int] = ()
+    """The axes whose size the template leaves open."""
+
+
+def trace(module: nn.Module, signature: Signature, inputs: Mapping[str, Input], runner: Runner) -> Trace:
+    """The run that gets furthest. If a guess at the data leads to an exception, the other way is tried."""
+    flipped: set[Location] = set()
+    offers_faults = True
+
+    def run(number: int = 1) -> Trace:
+        while not (done := _run(module, signature, inputs, runner, Guesses(flipped, number), offers_faults)):
+            runner.has_seen_a_long_run_end = True
+        return done
+
+    best = latest = run()
+    for _ in range(_MOST_RETRIES):
+        if offers_faults and any(crash.was_offered for crash in best.crashes):
+            offers_faults = False
+            best = latest = run()
+            continue
+        crash = next((crash for crash in latest.crashes if crash.guess and crash.guess not in flipped), None)
+        if crash is None or crash.guess is None:
+            break
+        flipped.add(crash.guess)
+        latest = run()
+        if all(each.location != crash.location for each in latest.crashes):
+            best = latest
+    if best.made_up_numbers:
+        doubt_what_differs(best, run(number=2))
+    return best
+
+
+def _run(
+    module: nn.Module,
+    signature: Signature,
+    inputs: Mapping[str, Input],
+    runner: Runner,
+    guesses: Guesses,
+    offers_faults: bool,
+) -> Trace | None:
+    """None if the run was long, and so only its calls were counted."""
+    if runner.has_seen_a_long_run_end:
+        gc.collect()  # the collector is paused, and the traces that were dropped are large
+    made_up: list[weakref.ref[torch.Tensor]] = []
+    with unnoticed(), restored(module, made_up):
+        recorder = Recorder(module, guesses, offers_faults, runner.has_seen_a_long_run_end)
+        recorder.values.made_up = made_up
+        stopped_at = None
+        try:
+            _record(recorder, signature, inputs, runner)
+        except TooLong as stop:
+            stopped_at = stop.args
+        recorder.release_tensors()
+    if stopped_at:
+        message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
+        raise Malformed("limit", message, stopped_at[0], "give it a shorter sequence, or fewer steps")
+    recorder.trace.made_up_numbers = guesses.made_up_numbers
+    return None if recorder.only_counts else recorder.trace
+
+
+def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input], runner: Runner) -> None:
+    recorder.top = sys._getframe()
+    args, kwargs = signature.arguments(
+        {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
+    )
+    modules = Modules(recorder, nn.Module._call_impl)
+    with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
+        result = recorder.root(*args, **kwargs)
+    for name, tensor in [] if modules.has_crashed else returned(result):
+        value = recorder.values.of(tensor)
+        if value.source is None:
+            node = recorder.node_for("constant", [value])
+            value = recorder.values.of(recorder.values.alias(tensor, node))
+            node.outputs.append(value)
+        recorder.trace.outputs.append((name, value))
+    _add_unused(recorder)
+
+
+def _add_input(recorder: Recorder, name: str, given: Input, location: Location | None) -> torch.Tensor:
+    node = Call(recorder.ids.for_function(None, name), "input", location=location)
+    axes = [Axis(size, doubtful=at in given.unknown) for at, size in enumerate(given.shape)]
+    for axis in axes[:1]:
+        axis.is_batch = True
+    recorder.has_marks |= bool(given.unknown)
+    recorder.trace.calls.append(node)
+    meta = blank(given.shape, given.dtype)
+    node.outputs.append(recorder.values.add(meta, axes, node, ()))
+    return meta
+
+
+def _add_unused(recorder: Recorder) -> None:
+    """A node for each module whose parameters `forward` never reached. They count all the same."""
+    counted = {key for call in recorder.trace.calls for key in call.weights}
+    for path, module in recorder.root.named_modules():
+        own = module.named_parameters(recurse=False)
+        if spare := [
+            (name, weight) for name, weight in own if id(weight) not in counted and not is_lazy(weight)
+        ]:
+            node = Call(recorder.ids.for_module(path or spare[0][0]), type(module).__name__, plumbing=True)
+            node.description = "never called"
+            node.unchecked = "the run stopped before it" if recorder.trace.crashes else None
+            for name, weight in spare:
+                recorder.own(node, name, weight)
+            recorder.trace.calls.append(node)
+
+
+@contextmanager
+def _intercepted(modules: Modules) -> Iterator[None]:
+    def traced_call(real: object, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        return modules.call(getattr(module, "_orig_mod", module), args, kwargs)
+
+    def autocast_on_cpu(
+        real: Any, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        real(self, "cpu", dtype or (None if device_type == "cpu" else torch.float16), *args, **kwargs)
+
+    thread = threading.get_ident()
+    with (
+        Patches(lambda: threading.get_ident() == thread) as patches,
+        torch.compiler.set_stance("force_eager"),
+    ):
+        patches.wrap(nn.Module, "__call__", traced_call)
+        patches.wrap(torch.autocast, "__init__", autocast_on_cpu)
+        yield

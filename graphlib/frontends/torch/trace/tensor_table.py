@@ -1,0 +1,132 @@
+"""Keeps what is known of each tensor that the traced code holds.
+
+The code only ever computes on meta tensors. A real tensor, such as a live module's weight, gets a meta twin,
+so nothing that `forward` does can change it.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import nn
+
+from modelviz.graphlib.frontends.torch.tensors import SMALL, blank_like, dtype_name
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Value
+
+_KNOWN_ELEMENTS = 2**24
+"""In all the constants of one trace."""
+_RECENT = 64
+
+
+class Values:
+    def __init__(self, escaped: Sequence[Axis]) -> None:
+        self._table: dict[int, tuple[torch.Tensor, Value]] = {}
+        self._stale: dict[int, Any] = {}
+        """The storage of constants that unknown elements have since been written into."""
+        self._escaped = escaped
+        self._room = _KNOWN_ELEMENTS
+        self._all: list[Value] = []
+        self.made_up: list[weakref.ref[torch.Tensor]] = []
+        """Every meta tensor that the traced code was given."""
+
+    def note_made_up(self, tensor: torch.Tensor) -> None:
+        self.made_up.append(weakref.ref(tensor))
+
+    def release_tensors(self) -> None:
+        for value in self._all:
+            value.meta = value.base = None
+        self._table.clear()
+
+    def is_constant(self, tensor: torch.Tensor) -> bool:
+        """Whether its elements are known."""
+        is_new = tensor.is_meta and id(tensor) not in self._table
+        return not is_new and self.of(tensor).known is not None
+
+    def of(self, tensor: torch.Tensor) -> Value:
+        entry = self._table.get(id(tensor))
+        value = entry[1] if entry else self.bind(tensor, self._adopt(tensor))
+        if value.known is not None and self._stale and _storage(value.known) in self._stale:
+            value.known = None
+        return value
+
+    def bind(self, tensor: torch.Tensor, value: Value) -> Value:
+        self._table[id(tensor)] = tensor, value
+        self._all.append(value)
+        return value
+
+    def add(
+        self, meta: torch.Tensor, axes: Sequence[Axis], node: Call, inputs: Sequence[Value], known: Any = None
+    ) -> Value:
+        """A new value that `node` made of `inputs`."""
+        for axis in axes:
+            axis.origin = axis.origin or node
+        if known is not None:
+            self._room -= known.numel()
+        value = Value(meta, dtype_name(meta.dtype), tuple(axes), node, known if self._room > 0 else None)
+        value.dtype_origin = value.rank_origin = node
+        is_weighted = any(each.weight is not None for each in inputs)
+        for each in reversed(inputs):
+            if each.dtype == value.dtype and not is_weighted:
+                value.dtype_origin = each.dtype_origin or value.dtype_origin
+            if each.rank == value.rank and each.weight is None:
+                value.rank_origin = each.rank_origin or value.rank_origin
+        value.loose = any(each.loose for each in inputs)
+        is_settled = any(each.weight is not None and each.dtype == value.dtype for each in inputs)
+        value.shaky = not is_settled and any(each.shaky for each in inputs)
+        self.note_made_up(meta)
+        return self.bind(meta, value)
+
+    def alias(self, tensor: torch.Tensor, node: Call) -> torch.Tensor:
+        """The same value under another identity, as `node`'s own."""
+        meta = self.of(tensor).meta.detach()
+        self.bind(meta, replace(self.of(tensor), meta=meta, source=node, weight=None, base=tensor))
+        self.note_made_up(meta)
+        alias: torch.Tensor = meta
+        return alias
+
+    def overwrite(
+        self, tensor: torch.Tensor, node: Call, is_known: bool, before: Callable[..., None]
+    ) -> None:
+        """Note that `node` wrote into `tensor`, and so into whatever that is a view of."""
+        target: torch.Tensor | None = tensor
+        while target is not None:
+            old = self.of(target)
+            if old.known is not None and not is_known:
+                self._stale[_storage(old.known)] = old.known
+            if old.weight is None:
+                before([old])
+                self.bind(target, replace(old, source=node))
+            target = old.base
+
+    def _adopt(self, tensor: torch.Tensor) -> Value:
+        """A tensor that no traced call made: a weight, a buffer, or a constant from NumPy."""
+        is_weight = isinstance(tensor, nn.Parameter)
+        if tensor.is_meta and not is_weight:  # `Variable` and autograd functions rewrap a tensor unseen
+            for _, value in islice(reversed(self._table.values()), _RECENT):
+                if _storage(value.meta) == _storage(tensor) and value.shape == tensor.shape:
+                    return value
+        axes = tuple(Axis(size) for size in tensor.shape)
+        value = Value(blank_like(tensor), dtype_name(tensor.dtype), axes)
+        if is_weight:
+            value.weight = tensor
+            for axis in axes:
+                axis.is_weight = True
+        elif self._escaped and not tensor.is_meta:
+            value.axes = self.from_numpy(tensor.shape)
+        elif not tensor.is_meta and tensor.numel() <= SMALL and tensor.layout == torch.strided:
+            value.known = tensor.detach().to("cpu", copy=True)
+        return value
+
+    def from_numpy(self, shape: Sequence[int]) -> tuple[Axis, ...]:
+        """NumPy worked on made-up elements, so a size that didn't go in may depend on them."""
+        sizes = {axis.size: axis for axis in self._escaped}
+        return tuple(sizes.get(size) or Axis(size, doubtful=True) for size in shape)
+
+
+def _storage(tensor: torch.Tensor) -> int:
+    return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)

@@ -1,6 +1,0 @@
-"""The rules of `keras.ops` calls, and of the TensorFlow calls in Keras 2. Importing this fills `FUNCTIONS`."""
-
-from modelviz.graphlib.importers.keras.functions import arithmetic, indexing, layout, signals, tensorflow
-from modelviz.graphlib.importers.keras.layer import FUNCTIONS
-
-__all__ = ["FUNCTIONS", "arithmetic", "indexing", "layout", "signals", "tensorflow"]

@@ -1,0 +1,1 @@
+"""A model as data: ops, nodes, reports and fixes."""

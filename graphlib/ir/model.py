@@ -1,0 +1,121 @@
+"""A model as the engine takes it: a flat list of nodes, each after the nodes that feed it.
+
+Every loader and importer ends here. Blocks and repeats are already expanded, and live on as groups.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.shapes.parse_template import Pattern
+
+if TYPE_CHECKING:
+    from modelviz.graphlib.ir.op import Op
+
+
+class Ref(NamedTuple):
+    """One output of a node, by position or by name."""
+
+    node: str
+    output: int | str = 0
+
+
+LOST = Ref("")
+"""Stands in for a reference that could not be resolved. Nothing is known of its value."""
+
+Argument: TypeAlias = Ref | int | float | None
+"""An output, a bare number, or None for an optional input that is left out."""
+
+
+class Node(NamedTuple):
+    id: str
+    op: Op
+    inputs: tuple[Argument, ...] = ()
+    """In the order of the parameters of `op.infer`."""
+    group: str | None = None
+    """The id of the innermost group that holds it."""
+    twin: str | None = None
+    """Inside a `repeat`: the id of this node in the first copy."""
+    shares: str | None = None
+    """The id of the node whose parameters it uses."""
+    location: Location | None = None
+    locate: Callable[[str], Location | None] | None = None
+    """Finds where one of its options is written."""
+    trainable: bool = True
+    allow: frozenset[str] = frozenset()
+    broken: bool = False
+    """Its declaration has a fault that is already reported, so its rule reports no other."""
+    output_names: tuple[str, ...] = ()
+    """An imported file's own names for the outputs."""
+    plumbing: bool = False
+    """Bookkeeping in an imported model (views, casts, size arithmetic, weights). Pictures hide it."""
+    source_of: Callable[[str], str | None] | None = None
+    """Names the var that one of its options takes its value from."""
+
+
+class Group(NamedTuple):
+    """One use of a block, a module or a scope.
+
+    A `repeat` is a group with `repeat` set. Its members are the copies: groups for a block
+    (`body/0`, `body/1`), nodes for a single op.
+    """
+
+    id: str
+    name: str
+    kind: str
+    """The block's, class's or op's name."""
+    parent: str | None = None
+    repeat: int | None = None
+    opaque: bool = False
+    location: Location | None = None
+
+
+class Expectation(NamedTuple):
+    """A template that an output must match. `subject` says whose it is, such as "the output"."""
+
+    ref: Ref
+    pattern: Pattern
+    location: Location | None = None
+    subject: str = "the output"
+
+
+class Output(NamedTuple):
+    ref: Ref
+    name: str | None = None
+    location: Location | None = None
+
+
+class Model(NamedTuple):
+    name: str
+    nodes: Sequence[Node] = ()
+    outputs: Sequence[Output] = ()
+    groups: Mapping[str, Group] = {}
+    """By id, each after its parent."""
+    expectations: Sequence[Expectation] = ()
+    diagnostics: Sequence[Diagnostic] = ()
+    """Faults found while loading."""
+    path: str | None = None
+    framework: str = "nx"
+    """The key of its policy."""
+    channels: str | None = None
+    param_dtype: str = "f32"
+    var_names: Sequence[str] = ()
+    """Offered when an option holds a name that no input introduces."""
+    declared: bool = True
+    """Written with our ops in YAML, JSON or Python, so help may propose our options and layers."""
+    stop_grad: str = "stop_grad"
+    """How its author would mark a cut of the gradient as meant."""
+    promised: bool = True
+    """A size name stands for every size. False for ONNX and Keras, whose names are unified."""
+    parsed: bool = True
+    """False when the file gave no graph at all, only `diagnostics`."""
+
+    def name_within(self, id: str, group: str) -> str:
+        """A node's id, less the id of a group around it."""
+        if self.declared:
+            name = id.removeprefix(group and f"{group}/")
+        else:
+            name = id.lstrip("/").removeprefix(group.lstrip("/")).lstrip("/.")
+        return name or id.rpartition("/")[2]

@@ -1,0 +1,230 @@
+"""The base of every op. One class gives an op's options, inputs, rule, docs and Python builder."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY
+from functools import cache
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Literal,
+    NamedTuple,
+    Self,
+    TypeAlias,
+    TypeVar,
+    cast,
+    dataclass_transform,
+    get_type_hints,
+)
+
+from modelviz.graphlib.base.wording import did_you_mean, quote
+from modelviz.graphlib.ir import calls
+from modelviz.graphlib.ir.calls import Operand, Value
+from modelviz.graphlib.ir.option_types import DTypeName, Kind, kind_of
+from modelviz.graphlib.ir.spellings import other_spellings
+from modelviz.graphlib.shapes.parse_template import TemplateLike
+
+Family: TypeAlias = Literal[
+    "input", "weights", "attention", "recurrent", "norm", "activation", "pool", "arithmetic", "shape",
+    "index", "reduction", "loss", "other",
+]  # fmt: skip
+
+_C = TypeVar("_C")
+_R = TypeVar("_R")
+
+REQUIRED: Any = object()
+
+LAYER_KEYS = ("name", "expect", "repeat", "shares", "trainable", "allow")
+
+
+class Field(NamedTuple):
+    name: str
+    kind: Kind
+    doc: str
+    default: Any
+
+
+class Signature(NamedTuple):
+    """An op's inputs. `names` are those that can be given by name; `variadic` takes any more."""
+
+    names: tuple[str, ...]
+    least: int
+    variadic: str | None
+
+
+@dataclass_transform(eq_default=False)
+class _Options:
+    """Gives subclasses the constructor of a dataclass, without a dataclass's cost at start-up."""
+
+    def __init__(self, *ordered: object, **named: object) -> None:
+        cls = type(self)
+        positional, defaults = _layout(cls)
+        if len(ordered) > len(positional):
+            raise TypeError(
+                f"{cls.__name__} takes at most {len(positional)} options by position; name the rest"
+            )
+        given = dict(zip(positional, ordered))
+        for key in named:
+            if key in given:
+                raise TypeError(f"{cls.__name__} got {quote(key)} twice")
+            if key not in defaults and not is_ignored(key):
+                hint = did_you_mean(our_spelling(cls, key) or key, defaults)
+                raise TypeError(f"{cls.__name__} has no option {quote(key)}" + (f"; {hint}" if hint else ""))
+        self.__dict__.update(given, **named)
+        self._made_at = calls.caller()
+        for key, default in defaults.items():
+            if default is REQUIRED and key not in self.__dict__:
+                raise TypeError(f"{cls.__name__} needs the option {quote(key)}")
+
+
+class Op(_Options):
+    """A layer's kind and options. Calling it on values adds the layer to a model."""
+
+    kind: ClassVar[str] = "op"
+    """Its name in model files and reports. By default the class's name, in snake case."""
+    family: ClassVar[Family] = "other"
+    dtype_rule: ClassVar[str] = "same"
+    """The policy's rule for it, where the policy has none under `kind`."""
+    glyph: ClassVar[str | None] = None
+    """A sign that can stand for it in a picture, such as "+"."""
+    least_inputs: ClassVar[int] = 1
+    """For a rule that takes `*inputs`."""
+    cuts_on_purpose: ClassVar[bool] = False
+    sample: ClassVar[tuple[str, ...]] = ("f32[batch, 8]",)
+    """Inputs for the reference's example, where the docstring has none."""
+
+    _: KW_ONLY
+    name: str | None = None
+    expect: TemplateLike | None = None
+    repeat: int | None = None
+    shares: Op | str | None = None
+    trainable: bool = True
+    allow: Sequence[str] = ()
+    param_dtype: Annotated[DTypeName | None, "The dtype of its parameters, in place of the model's."] = None
+
+    if TYPE_CHECKING:
+        infer: ClassVar[Callable[..., Any]]
+        """`infer(self, c: Check, *inputs: Tensor)` returns a tensor, a tuple or a NamedTuple of them."""
+
+    def __init_subclass__(cls) -> None:
+        if "kind" not in cls.__dict__:
+            cls.kind = re.sub(r"(?<!^)(?=[A-Z])", "_", cls.__name__).lower()
+
+    def __call__(self, *inputs: Operand | Sequence[Operand] | None, **named: Operand | None) -> Value:
+        return calls.record(self, inputs, named)
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{key}={value!r}" for key, value in self.options().items())
+        return f"{type(self).__name__}({options})"
+
+    @classmethod
+    def made_of(cls, options: Mapping[str, object]) -> Self:
+        """An instance with `options` as they are, unchecked."""
+        op = cls.__new__(cls)
+        op.__dict__.update(options)
+        return op
+
+    def options(self) -> dict[str, Any]:
+        """The options that differ from their defaults, in the order of the class."""
+        given = self.__dict__
+        return {
+            key: given[key]
+            for key, default in _layout(type(self))[1].items()
+            if key in given
+            and key not in LAYER_KEYS
+            and (type(given[key]), given[key]) != (type(default), default)
+        }
+
+    def default_of(self, option: str) -> object:
+        return getattr(type(self), option, None)
+
+    def describe(self) -> str:
+        """The options in a few words, for pictures and tables."""
+        return ", ".join(
+            key if value is True else f"{key}={spell_option(value)}" for key, value in self.options().items()
+        )
+
+    def output_count(self) -> int:
+        """How many values `a, b = layer(x)` unpacks."""
+        return len(ports_of(type(self))) or 1
+
+
+def _once_for_each_class(work: Callable[[_C], _R]) -> Callable[[_C], _R]:
+    """`functools.cache`, keeping the signature that it loses."""
+    return cast(Callable[[_C], _R], cache(work))
+
+
+def spell_option(value: object) -> str:
+    """An option's value as a model file would have it."""
+    if isinstance(value, list | tuple) and not hasattr(value, "_fields"):
+        return f"[{', '.join(map(spell_option, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{key}: {spell_option(item)}' for key, item in value.items())}}}"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def is_ignored(key: str) -> bool:
+    """Whether `key` is an option that every op accepts, because it has no effect on templates."""
+    return key.endswith("_initializer")
+
+
+def our_spelling(cls: type[_Options], key: str) -> str | None:
+    """The option of `cls` that another library calls `key`."""
+    return next((ours for ours in _layout(cls)[1] if key in other_spellings(ours)), None)
+
+
+@_once_for_each_class
+def fields_of(cls: type[Op]) -> dict[str, Field]:
+    """The op's options, its own before those of its family."""
+    fields = {}
+    for name, default in _layout(cls)[1].items():
+        if name not in LAYER_KEYS:
+            owner = next(base for base in cls.__mro__ if name in _annotations(base))
+            holder = type("holder", (), {"__annotations__": {name: _annotations(owner)[name]}})
+            hint = get_type_hints(holder, vars(sys.modules[owner.__module__]), include_extras=True)[name]
+            doc = next((text for text in getattr(hint, "__metadata__", ()) if isinstance(text, str)), "")
+            fields[name] = Field(name, kind_of(hint), doc, default)
+    return fields
+
+
+@_once_for_each_class
+def signature_of(cls: type[Op]) -> Signature:
+    code = cls.infer.__code__
+    names = code.co_varnames[2 : code.co_argcount]
+    least = len(names) - len(cls.infer.__defaults__ or ())
+    if code.co_flags & 0x04:  # it has *inputs
+        return Signature(names, max(least, cls.least_inputs), code.co_varnames[code.co_argcount])
+    return Signature(names, least, None)
+
+
+def ports_of(cls: type[Op]) -> tuple[str, ...]:
+    """The names of the outputs, for a rule that returns a NamedTuple of tensors."""
+    returned: Any = cls.infer.__globals__.get(cls.infer.__annotations__.get("return", ""))
+    return () if getattr(returned, "__name__", "Tensor") == "Tensor" else tuple(returned._fields)
+
+
+def _annotations(cls: type) -> Mapping[str, object]:
+    """The class's own. From Python 3.14 on they are not in its `__dict__`."""
+    return {} if cls is object else cls.__annotations__
+
+
+@_once_for_each_class
+def _layout(cls: type[_Options]) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The options that can be given by position, and every option's default."""
+    positional: dict[str, None] = {}
+    keyword: list[str] = []
+    for base in reversed(cls.__mro__):
+        own: list[str] = []
+        by_position = True
+        for name, annotation in _annotations(base).items():
+            if name == "_":
+                by_position = False
+            elif not str(annotation).startswith("ClassVar") and name != "infer":
+                positional.update({name: None}) if by_position else own.append(name)
+        keyword[:0] = own
+    return tuple(positional), {name: getattr(cls, name, REQUIRED) for name in (*positional, *keyword)}

@@ -1,0 +1,138 @@
+"""Attention."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Annotated
+
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.option_types import Count
+from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.rules.dtypes import result_dtype
+from modelviz.graphlib.rules.weights import require_divisor, weigh
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
+from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
+
+
+class Attention(Op):
+    """Multi-head attention with its four projections. With no `context` it attends to `query` itself.
+
+    A mask is [batch, keys] or [batch, queries, keys], or broadcasts to [batch, heads, queries, keys].
+
+    >>> preview(Attention(8, causal=True), "f32[batch, seq, 512]")
+    f32[batch, seq, 512]
+    """
+
+    family = "attention"
+    dtype_rule = "weights"
+
+    heads: Annotated[Count, "The number of query heads."]
+    _: KW_ONLY
+    kv_heads: Annotated[Count | None, "The number of key and value heads; by default `heads`."] = None
+    head_size: Annotated[Count | None, "The width of a head; by default the input's, divided by `heads`."] = (
+        None
+    )
+    use_bias: Annotated[bool, "Whether the projections have biases."] = True
+    causal: Annotated[bool, "Whether a position sees only those before it."] = False
+    rotary: Annotated[bool, "Whether positions are encoded by rotation, which needs an even head size."] = (
+        False
+    )
+
+    def describe(self) -> str:
+        grouped = self.kv_heads not in (None, self.heads) and f"{self.kv_heads} kv"
+        notes = f"{self.heads} heads", grouped, self.causal and "causal", self.rotary and "rotary"
+        return ", ".join(note for note in notes if note)
+
+    def infer(
+        self, c: Check, query: Tensor, context: Tensor | None = None, mask: Tensor | None = None
+    ) -> Tensor:
+        sources = [query] if context is None else [query, context]
+        least, layout = c.policy.least_dense_rank + 1, "[batch, sequence, features]"
+        ranked = False not in [
+            c.rank(x, least, None, layout, what) for x, what in zip(sources, ("query", "context"))
+        ]
+        (batch, (queries, width)), (other, (keys, context_width)) = (
+            query.split_last(2),
+            sources[-1].split_last(2),
+        )
+        if ranked and context is not None and shapes.same_rank(c, sources):
+            for a, b in zip(batch, other):
+                c.fits(a, b, f"query {query} and context {context} must have the same batch".__str__)
+        heads = c.dim(self.heads, "heads")
+        head_size = self._head_size(c, heads, width)
+        kv_heads = c.size(self.kv_heads or self.heads)
+        if not c.shaken:
+            require_divisor(c, "kv_heads", kv_heads, heads, "heads")
+        inner, narrow = heads.size * head_size, kv_heads * head_size
+        projections = {
+            "query_": (width.size, inner),
+            "key_": (context_width.size, narrow),
+            "value_": (context_width.size, narrow),
+            "output_": (inner, width.size),
+        }
+        for prefix, kernel in projections.items():
+            weigh(c, kernel, kernel[1] if self.use_bias else None, prefix)
+        each = queries.size * inner * (width.size + keys.size) + keys.size * context_width.size * narrow
+        c.multiply_adds = 2 * each * sizes.product(dim.size for dim in batch)
+        if mask is not None and ranked and not c.shaken:
+            _check_mask(c, mask, batch, heads, queries, keys)
+        return c.output(query.dims, result_dtype(c, *sources, weights=True), sources)
+
+    def _head_size(self, c: Check, heads: Dim, width: Dim) -> Size:
+        if self.head_size is not None:
+            size = c.dim(self.head_size, "head_size")
+        elif require_divisor(c, "heads", heads.size, width, "features"):
+            size = width._replace(size=sizes.floor_divide(width.size, heads.size))
+        else:
+            return UNKNOWN
+        if self.rotary and not c.divides(2, size.size):
+            message = f"rotary needs an even head size, got {size.size}"
+            c.error("not-divisible", message, "change heads or head_size", dims=(size,), option="rotary")
+        return size.size
+
+
+def _check_mask(c: Check, mask: Tensor, batch: Dims, heads: Dim, queries: Dim, keys: Dim) -> None:
+    """Judge `mask` by whichever of its three forms it is nearest to."""
+    if mask.rank is None:
+        return
+    full = (*batch, heads, queries, keys)
+    forms = [form for form in ((*batch, keys), (*batch, queries, keys)) if len(form) == mask.rank]
+
+    def misfits(form: Dims) -> int:
+        pairs = zip(reversed(mask.dims), reversed(form))
+        return sum(a.size not in (1, UNKNOWN, b.size) and b.size is not UNKNOWN for a, b in pairs)
+
+    shapes.broadcast_to(c, mask.dims, min([*forms, full], key=misfits), "the mask")
+
+
+class ScaledDotProductAttention(Op):
+    """`softmax(query @ key.T) @ value`, with no parameters. The leading axes broadcast.
+
+    >>> preview(ScaledDotProductAttention(), "f32[b, 8, n, 64]", "f32[b, 8, m, 64]", "f32[b, 8, m, 32]")
+    f32[b, 8, n, 32]
+    """
+
+    family = "attention"
+    dtype_rule = "real-float"
+
+    causal: Annotated[bool, "Whether a position sees only those before it."] = False
+
+    def infer(
+        self, c: Check, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
+    ) -> Tensor:
+        inputs = {"query": query, "key": key, "value": value}
+        for what, x in inputs.items():
+            c.rank(x, 2, None, "[..., sequence, features]", what)
+        leading, ((queries, width), (keys, key_width), (values, value_width)) = zip(
+            *(x.split_last(2) for x in inputs.values())
+        )
+        c.fits(width, key_width, lambda: f"query {query} and key {key} must have the same last size")
+        keys = c.fits(keys, values, lambda: f"key {key} and value {value} must have the same length")
+        batch = shapes.broadcast(c, *leading, what="the leading axes ")
+        if mask is not None and not c.shaken:
+            shapes.broadcast_to(c, mask.dims, (*batch, queries, keys), "the mask")
+        scores = sizes.product(dim.size for dim in (*batch, queries, keys))
+        c.multiply_adds = scores * (width.size + value_width.size)
+        return c.output((*batch, queries, value_width), result_dtype(c, query, key, value))

@@ -1,0 +1,119 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Annotated, ClassVar, Literal
+
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.option_types import Axis, Count
+from modelviz.graphlib.rules.dtypes import result_dtype
+from modelviz.graphlib.rules.weights import check_declared, require_divisor
+from modelviz.graphlib.shapes.tensor import Dim, Tensor
+
+
+class _Norm(Op):
+    family = "norm"
+    dtype_rule = "norm"
+    least_rank: ClassVar[int] = 1
+    on_channels: ClassVar[bool] = True
+    """Whether it works on the model's channel axis by default, or on the last."""
+    sample: ClassVar[tuple[str, ...]] = ("f32[batch, 16, 8]",)
+
+    _: KW_ONLY
+    channel_index: Annotated[Axis | None, "The axis that has a scale and an offset for each entry."] = None
+    epsilon: Annotated[float, "Added to the variance."] = 1e-5
+    affine: Annotated[
+        bool | None, "Whether it learns a scale and an offset; by default as in the framework."
+    ] = None
+    use_bias: Annotated[bool, "Whether it learns the offset."] = True
+    in_channels: Annotated[Count | None, "The size that the axis must have; by default any."] = None
+
+    def describe(self) -> str:
+        return ""
+
+    def _width(self, c: Check, x: Tensor) -> Dim:
+        default = 1 if self.on_channels and c.channels_first(None) else -1
+        if not c.rank(x, self.least_rank) and x.rank is not None:
+            return LOST
+        axis = c.axis(x, default if self.channel_index is None else self.channel_index, "channel_index")
+        width = LOST if axis is None else x.dims[axis]
+        return check_declared(c, x, width, self.in_channels, "in_channels")
+
+    def _result(self, c: Check, x: Tensor, width: Dim, affine: bool = True, offset: bool = True) -> Tensor:
+        affine = affine if self.affine is None else self.affine
+        for name in ("gamma", "beta")[: affine * (1 + (offset and self.use_bias))]:
+            c.param(name, width.size)
+        return c.output(x.dims, result_dtype(c, x, weights=bool(c.params)))
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return self._result(c, x, self._width(c, x))
+
+
+class BatchNorm(_Norm):
+    """Normalise each channel over the batch. The running mean and variance are state, and don't train."""
+
+    least_rank = 2
+
+    _: KW_ONLY
+    momentum: Annotated[float, "How fast the running statistics move."] = 0.1
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        width = self._width(c, x)
+        c.param("mean", width.size, trainable=False)
+        c.param("var", width.size, trainable=False)
+        return self._result(c, x, width)
+
+
+class InstanceNorm(_Norm):
+    """Normalise each channel of each example. Under `torch` it has no parameters unless `affine`."""
+
+    least_rank = 3
+
+    _: KW_ONLY
+    momentum: Annotated[float, "How fast the running statistics move."] = 0.1
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return self._result(c, x, self._width(c, x), c.policy.instance_norm_has_weights)
+
+
+class LayerNorm(_Norm):
+    """Normalise along one axis, by default the last."""
+
+    on_channels = False
+
+
+class GroupNorm(_Norm):
+    """Normalise groups of channels.
+
+    >>> preview(GroupNorm(4), "f32[batch, 16, 8]")
+    f32[batch, 16, 8]
+    """
+
+    least_rank = 2
+
+    num_groups: Annotated[Count, "The number of groups; it must divide the channels."]
+
+    def describe(self) -> str:
+        return f"{self.num_groups} groups"
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        width = self._width(c, x)
+        require_divisor(c, "num_groups", c.size(self.num_groups), width, "channels")
+        return self._result(c, x, width)
+
+
+class RmsNorm(_Norm):
+    """Scale by the root mean square along one axis, by default the last. It has no offset."""
+
+    on_channels = False
+
+    _: KW_ONLY
+    epsilon: Annotated[float, "Added to the mean square."] = 1e-6
+    shift: Annotated[float, "Added to the learned scale."] = 0.0
+    upcast: Annotated[Literal["normalization", "all"], "How much is computed in f32."] = "normalization"
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        computed = x._replace(dtype="f32") if self.upcast == "all" else x
+        return self._result(c, computed, self._width(c, x), offset=False)

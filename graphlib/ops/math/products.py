@@ -1,0 +1,106 @@
+"""Products that contract axes."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.option_types import Axes
+from modelviz.graphlib.rules import reshaping, shapes
+from modelviz.graphlib.rules.dtypes import result_dtype
+from modelviz.graphlib.rules.einsum import contracts, einsum
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.tensor import ANY, Dims, Tensor
+
+
+class _Product(Op):
+    family = "arithmetic"
+    dtype_rule = "contraction"
+
+
+class Matmul(_Product):
+    """The matrix product of the last two axes. The leading axes broadcast, as in NumPy.
+
+    >>> preview(Matmul(), "f32[batch, 4, 8]", "f32[8, 3]")
+    f32[batch, 4, 3]
+    """
+
+    def infer(self, c: Check, a: Tensor, b: Tensor) -> Tensor:
+        return c.output(shapes.matmul(c, a, b), result_dtype(c, a, b))
+
+
+class Dot(_Product):
+    """Nx's product. By default the last axis of `a` meets the next to last of `b`, with no batching.
+
+    >>> preview(Dot(), "f32[2, 4, 8]", "f32[5, 8, 3]")
+    f32[2, 4, 5, 3]
+    """
+
+    contract_axes1: Annotated[Axes | None, "The axes of `a` to sum over."] = None
+    contract_axes2: Annotated[Axes | None, "The axes of `b` that meet them."] = None
+    batch_axes1: Annotated[Axes, "The leading axes of `a` to batch over."] = ()
+    batch_axes2: Annotated[Axes, "The same axes of `b`."] = ()
+
+    def infer(self, c: Check, a: Tensor, b: Tensor) -> Tensor:
+        return c.output(self._shape(c, a, b), result_dtype(c, a, b))
+
+    def _shape(self, c: Check, a: Tensor, b: Tensor) -> Dims | None:
+        if a.rank is None or b.rank is None:
+            return None
+        first, second = self.contract_axes1, self.contract_axes2
+        if first is None and second is None:
+            first, second = ([-1], [max(b.rank - 2, 0)]) if a.rank and b.rank else ([], [])
+        left, right = c.axes(a, first or (), "contract_axes1"), c.axes(b, second or (), "contract_axes2")
+        batch, other = c.axes(a, self.batch_axes1, "batch_axes1"), c.axes(b, self.batch_axes2, "batch_axes2")
+        if left is None or right is None or batch is None or other is None:
+            return None
+        if len(left) != len(right):
+            c.error("axis", "contract_axes1 and contract_axes2 must list the same number of axes")
+        elif not batch == other == list(range(len(batch))) or set(batch) & {*left, *right}:
+            c.error("axis", "the batch axes must be 0, 1, ... on both sides, and none may be contracted")
+        if c.shaken:
+            return None
+        met = [
+            c.fits(a.dims[i], b.dims[j], f"axis {i} of {a} must equal axis {j} of {b}".__str__)
+            for i, j in zip((*batch, *left), (*batch, *right))
+        ]
+        free = [
+            dim
+            for x, used in ((a, left), (b, right))
+            for i, dim in enumerate(x.dims)
+            if i not in (*batch, *used)
+        ]
+        c.multiply_adds = sizes.product(dim.size for dim in (*met, *free))
+        return None if c.shaken else shapes.uniquely_named(c, (*met[: len(batch)], *free))
+
+
+class Outer(_Product):
+    """Every element of `a` times every element of `b`."""
+
+    dtype_rule = "number"
+    sample = ("f32[4]", "f32[2, 3]")
+
+    def infer(self, c: Check, a: Tensor, b: Tensor) -> Tensor:
+        dims = [x.dims[0] if x.rank == 1 else reshaping.merged(c, x.dims) for x in (a, b)]
+        c.multiply_adds = dims[0].size * dims[1].size
+        return c.output(shapes.without_repeated_names(dims), result_dtype(c, a, b))
+
+
+class Einsum(_Product):
+    """A product in Einstein's notation, as NumPy reads it.
+
+    >>> preview(Einsum("...qd,...kd->...qk"), "f32[batch, n, 64]", "f32[batch, m, 64]")
+    f32[batch, n, m]
+    """
+
+    equation: Annotated[str, "Such as `bij,bjk->bik`."]
+
+    def describe(self) -> str:
+        return self.equation
+
+    def infer(self, c: Check, *inputs: Tensor) -> Tensor:
+        dims = einsum(c, self.equation, inputs)
+        if contracts(self.equation, inputs):
+            return c.output(dims, result_dtype(c, *inputs))
+        return c.output(dims, result_dtype(c, *(x._replace(dims=(ANY,)) for x in inputs), rule="number"))

@@ -1,0 +1,112 @@
+"""Rearrangement in einops notation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Annotated
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.wording import listed, quote
+from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.option_types import NamedSizes
+from modelviz.graphlib.rules import reshaping
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
+
+_Side = list[list[str]]
+"""One side of a pattern: for each axis, the names that it is made of."""
+
+_AXIS = re.compile(r"\s*(?:\(([^()]*)\)|([^\s()]+))\s*")
+
+
+class Rearrange(Op):
+    """Split, merge and reorder axes in one step, as einops does.
+
+    >>> preview(Rearrange("b n (h d) -> b h n d", {"h": 8}), "f32[batch, seq, 512]")
+    f32[batch, 8, seq, 64]
+    """
+
+    family = "shape"
+
+    pattern: Annotated[str, "Such as `b c h w -> b (h w) c`."]
+    sizes: Annotated[NamedSizes | None, "The sizes that the input's shape doesn't settle."] = None
+
+    def describe(self) -> str:
+        return self.pattern
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        given = self.sizes or {}
+        try:
+            before, after = _parse(self.pattern, given)
+        except BadValue as bad:
+            c.error("bad-option", f"pattern {quote(self.pattern)}: {bad.message}", bad.help, option="pattern")
+            return c.output(None, x.dtype)
+        known: dict[str, Dims] = {name: (c.dim(size, "sizes"),) for name, size in given.items()}
+        open_ended = ["..."] in before
+        count = len(before) - open_ended
+        if c.rank(
+            x, count, None if open_ended else count, f"for {quote(self.pattern.partition('->')[0].strip())}"
+        ):
+            rest = list(x.dims)
+            for names in before:
+                taken = len(x.dims) - count if names == ["..."] else 1
+                dims, rest = tuple(rest[:taken]), rest[taken:]
+                known.update({"...": dims} if names == ["..."] else _split(c, x, dims[0], names, known))
+        elif open_ended:
+            return c.output(None, x.dtype)
+        result: list[Dim] = []
+        for names in after:
+            parts = [dim for name in names if name != "1" for dim in known.get(name, (LOST,))]
+            if names == ["..."] or (len(parts) == 1 and "..." not in names):
+                result += parts
+            else:
+                result.append(reshaping.merged(c, parts) if parts else c.dim(1, "pattern"))
+        return c.output(result, x.dtype)
+
+
+def _split(c: Check, x: Tensor, dim: Dim, names: Sequence[str], known: Mapping[str, Dims]) -> dict[str, Dims]:
+    """The size of the one name in `names` that is not known yet."""
+    free = [name for name in names if name not in known and name != "1"]
+    fixed = sizes.product(known[name][0].size for name in names if name in known)
+    if len(names) == 1 and free:
+        return {free[0]: (dim,)}
+    fits = c.divides(fixed, dim.size) if free else c.equal(fixed, dim.size)
+    if not fits:
+        message = f"({' '.join(names)}) needs {'a multiple of ' * len(free)}{fixed}, but that axis of {x} is {dim.size}"
+        c.error("not-divisible" if free else "size-mismatch", message, dims=(dim,), option="sizes")
+        return dict.fromkeys(names, (LOST,))
+    return {name: (c.derived(sizes.floor_divide(dim.size, fixed), [dim]),) for name in free}
+
+
+def _parse(pattern: str, given: Collection[str]) -> tuple[_Side, _Side]:
+    if pattern.count("->") != 1:
+        raise BadValue("it needs one ->")
+    before, after = map(_side, pattern.split("->"))
+    left, right = ([name for names in side for name in names if name != "1"] for side in (before, after))
+    for name in (*left, *right, *given):
+        if not (name.isidentifier() or name == "..."):
+            raise BadValue(f"{quote(name)} can't name an axis", "name it, and give its size under sizes")
+        if left.count(name) != 1 or right.count(name) != 1:
+            raise BadValue(f"{name} must come once on each side")
+    for names in before:
+        free = [name for name in names if name not in given and name != "1"]
+        if "..." in names and names != ["..."]:
+            raise BadValue("... can't be in brackets on the left")
+        if len(free) > 1:
+            raise BadValue(
+                f"the sizes of {listed(free)} can't be told apart", f"add sizes: {{{free[0]}: ...}}"
+            )
+    return before, after
+
+
+def _side(text: str) -> _Side:
+    text = text.strip()
+    if len(text) > limits.EXPRESSION_CHARACTERS or _AXIS.sub("", text):
+        raise BadValue("each side is a few names, and brackets can't be nested or left open")
+    # A merged "..." gets a 1 beside it, which tells it from a bare one.
+    return [
+        [name] if name else [*group.split(), *["1"] * ("..." in group)] for group, name in _AXIS.findall(text)
+    ]

@@ -1,0 +1,90 @@
+"""Ops that take no input."""
+
+from __future__ import annotations
+
+from typing import Annotated, ClassVar
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.op import Family, Op
+from modelviz.graphlib.ir.option_types import Anything, Counts, DTypeName
+from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.shapes import dtypes
+from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
+
+
+class _Source(Op):
+    family: ClassVar[Family] = "input"
+
+    def describe(self) -> str:
+        return ""
+
+
+class Param(_Source):
+    """A trainable tensor, such as a class token or a position table.
+
+    >>> preview(Param([1, 197, 768]))
+    f32[1, 197, 768]
+    """
+
+    family = "weights"
+
+    shape: Annotated[Counts, "Its shape."]
+    dtype: Annotated[DTypeName | None, "Its dtype; by default `param_dtype`."] = None
+
+    def infer(self, c: Check) -> Tensor:
+        dims = [c.dim(size, "shape") for size in self.shape]
+        c.param("value", *(dim.size for dim in dims), dtype=self.dtype)
+        return c.output(dims, self.dtype or c.param_dtype)
+
+
+class Constant(_Source):
+    """A fixed tensor, given by its shape or by its value.
+
+    >>> preview(Constant(value=[[0, 2, 1]], dtype="i32"))
+    i32[1, 3]
+    """
+
+    shape: Annotated[Counts | None, "Its shape; by default that of `value`."] = None
+    dtype: Annotated[DTypeName, "Its dtype."] = "f32"
+    value: Annotated[Anything, "A number, or nested lists of them. Known indices are checked."] = None
+
+    def infer(self, c: Check) -> Tensor:
+        if self.value is None:
+            return c.output([c.dim(size, "shape") for size in self.shape or ()], self.dtype)
+        import numpy
+
+        try:
+            array = numpy.asarray(self.value, dtype=float)
+        except (TypeError, ValueError):
+            c.error(
+                "bad-option", "value must be a number, or lists of numbers of equal length", option="value"
+            )
+            return c.output(None, self.dtype)
+        dims: Dims = tuple(map(Dim, array.shape))
+        if self.shape is not None:
+            dims = shapes.broadcast_to(c, dims, tuple(c.dim(size, "shape") for size in self.shape), "value")
+        known = self.dtype in dtypes.INTEGERS and self.shape is None and numpy.isfinite(array).all()
+        return c.output(dims, self.dtype, value=tuple(map(int, array.flat)) if known else None)
+
+
+class Iota(_Source):
+    """0, 1, 2 and so on, such as the positions of a sequence.
+
+    >>> preview(Iota([1, 16], axis=1))
+    i32[1, 16]
+    """
+
+    shape: Annotated[Counts, "Its shape."]
+    dtype: Annotated[DTypeName | None, "Its dtype; by default that of the framework's indices."] = None
+    axis: Annotated[int | None, "The axis to count along; by default it counts every element."] = None
+
+    def infer(self, c: Check) -> Tensor:
+        result = c.output([c.dim(size, "shape") for size in self.shape], self.dtype or c.policy.index_dtype)
+        axis = None if self.axis is None else c.axis(result, self.axis)
+        count = result.elements
+        counts_all = self.axis is None or (axis is not None and result.dims[axis].size == count)
+        known = (
+            counts_all and isinstance(count, int) and count <= limits.SIZE and result.dtype in dtypes.INTEGERS
+        )
+        return result._replace(value=range(count)) if known and isinstance(count, int) else result

@@ -1,0 +1,1 @@
+"""Sizes, dtypes and templates. Nothing here knows what a model is."""

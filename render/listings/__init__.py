@@ -1,0 +1,1 @@
+"""Tables and lists: the summary, a diff, the ops and the codes."""

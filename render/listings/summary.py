@@ -1,0 +1,140 @@
+"""The summary as text, as a table for a terminal, and as Markdown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from itertools import zip_longest
+from typing import TYPE_CHECKING
+
+from modelviz.graphlib.analysis.costs import Costs, costs_of
+from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.shapes.sizes import Size, is_unknown
+from modelviz.render.listings.summary_rows import Outline, Row
+from modelviz.render.text.styled import COLOURS, printable
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+HEADINGS = ("Layer", "Op", "Output", "Parameters", "Memory", "Multiply-adds")
+_WORDS = 3
+"""The columns that hold words. The rest hold figures."""
+
+_LONGEST_FORMULA = 60
+
+
+def totals(report: Report) -> list[tuple[str, str]]:
+    costs = costs_of(report.nodes.values())
+    lines = [
+        ("Trainable parameters", _count(costs.trainable)),
+        ("Non-trainable", _count(costs.frozen)),
+        ("Parameter memory", _memory(costs.parameter_bytes)),
+        ("Activation memory", _memory(costs.activation_bytes)),
+        ("Multiply-adds", _count(costs.multiply_adds)),
+    ]
+    return lines + [("Not counted", counted(len(report.unchecked), "unchecked node"))] * bool(
+        report.unchecked
+    )
+
+
+def figures(costs: Costs) -> tuple[str, str, str]:
+    frozen = f"({_count(costs.frozen)})" if costs.frozen != 0 else ""
+    parameters = " ".join(filter(None, (_count(costs.trainable) if costs.trainable != 0 else "", frozen)))
+    memory = _memory(costs.parameter_bytes) if costs.parameter_bytes != 0 else ""
+    return parameters, memory, _brief(_count(costs.multiply_adds)) if costs.multiply_adds != 0 else ""
+
+
+def _cells(row: Row) -> tuple[str, ...]:
+    name = "  " * row.depth + printable(row.name) + f" ({row.mark})" * bool(row.mark)
+    return name, printable(row.op), "\n".join(map(printable, row.outputs)), *figures(row.costs)
+
+
+def text(report: Report, rows: Sequence[Row]) -> str:
+    """As wide as it needs to be. rich takes a millisecond for each row, so this is for files and long tables."""
+    from rich.cells import cell_len
+
+    lines: list[Sequence[str]] = [HEADINGS]
+    for row in rows:
+        lines += zip_longest(*(cell.split("\n") for cell in _cells(row)), fillvalue="")
+    widths = [max(map(cell_len, column)) for column in zip(*lines)]
+
+    def aligned(line: Sequence[str]) -> str:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths)]
+        cells = (
+            gap + cell if index >= _WORDS else cell + gap for index, (cell, gap) in enumerate(zip(line, gaps))
+        )
+        return f"  {'   '.join(cells)}".rstrip()
+
+    heading, *body = map(aligned, lines)
+    rule = " " + "─" * (sum(widths) + 3 * len(widths) - 1)
+    sums = (f"  {label:22}{figure}" for label, figure in totals(report))
+    return "\n".join((printable(report.model.name), "", heading, rule, *body, "", *sums, ""))
+
+
+def table(report: Report, rows: Sequence[Row]) -> RenderableType:
+    """For a terminal, to whose width its cells wrap."""
+    from rich import box
+    from rich.console import Group as Stack
+    from rich.table import Table
+    from rich.text import Text
+
+    layers = Table(
+        title=Text(printable(report.model.name), "bold"), title_justify="left", box=box.SIMPLE_HEAD
+    )
+    for index, heading in enumerate(HEADINGS):
+        layers.add_column(heading, justify="right" if index >= _WORDS else "left", overflow="fold")
+    for row in rows:
+        name, *rest = _cells(row)
+        layers.add_row(
+            Text(name, COLOURS.get(row.mark, COLOURS["note"]) if row.mark else ""), *map(Text, rest)
+        )
+    sums = Table.grid(padding=(0, 2), pad_edge=True)
+    sums.add_column(no_wrap=True)
+    sums.add_column(overflow="fold")
+    for label, figure in totals(report):
+        sums.add_row(label, Text(figure))
+    return Stack(layers, sums)
+
+
+def markdown(report: Report, depth: int | None = None) -> str:
+    lines = [f"| {' | '.join(HEADINGS)} |", "|---|---|---|--:|--:|--:|"]
+    for row in Outline(report, depth).rows():
+        name = "&emsp;" * row.depth + _literal(row.name) + (f" **({row.mark})**" if row.mark else "")
+        outputs = "<br>".join(
+            f"`{output}`" if "`" not in output and "|" not in output else _literal(output)
+            for output in row.outputs
+        )
+        lines.append(
+            f"| {' | '.join((name, _literal(row.op), outputs, *map(_literal, figures(row.costs))))} |"
+        )
+    return (
+        "\n".join((*lines, "", *(f"- {label}: {_literal(figure)}" for label, figure in totals(report))))
+        + "\n"
+    )
+
+
+def _literal(text: str) -> str:
+    """`text` with nothing that Markdown or HTML would act on."""
+    return re.sub(
+        r"[\\`*\[\]<>|&~$@:!#]|(?<!\w)_|_(?!\w)", lambda mark: f"&#{ord(mark[0])};", printable(text)
+    )
+
+
+def _count(size: Size) -> str:
+    if isinstance(size, int):
+        return f"{size:,}"
+    return "unknown" if is_unknown(size) else re.sub(r"\b\d{4,}\b", lambda n: f"{int(n[0]):,}", size.text)
+
+
+def _brief(figure: str) -> str:
+    return figure if len(figure) <= _LONGEST_FORMULA else figure[: _LONGEST_FORMULA - 3] + "..."
+
+
+def _memory(size: Size) -> str:
+    if not isinstance(size, int):
+        return _count(size) + " bytes" * (not is_unknown(size))
+    units = ("bytes", "KiB", "MiB", "GiB", "TiB")
+    power = min(max(size.bit_length() - 1, 0) // 10, len(units) - 1)
+    return f"{size} bytes" if power == 0 else f"{Decimal(size) / 1024**power:,.1f} {units[power]}"

@@ -1,0 +1,145 @@
+"""From a report to the bytes of a picture."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from functools import cached_property
+from pathlib import Path
+
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import listed, quote
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.files import require_output_name, write_whole
+from modelviz.render.picture.fold.folding import LAYOUT, Limit, fold
+from modelviz.render.picture.formats.mermaid import CHARACTERS, EDGES, mermaid
+from modelviz.render.picture.formats.svg import svg
+from modelviz.render.picture.layout.placing import rough_size
+from modelviz.render.picture.view import DIRECTIONS, FORMATS, THEMES, Format, Options, View
+
+SUFFIXES: dict[str, Format] = {
+    ".svg": "svg",
+    ".png": "png",
+    ".html": "html",
+    ".htm": "html",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".mmd": "mermaid",
+    ".mermaid": "mermaid",
+}
+
+_PNG_SIDE = 32_000
+_ENDINGS = {"svg": b"</svg>", "png": b"IEND", "dot": b"}"}
+
+LOOK = 1
+"""Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
+
+
+def draw(report: Report, options: Options) -> bytes:
+    return Picture(report, options).data
+
+
+def format_for(path: str | os.PathLike[str] | None) -> Format:
+    """The format that a file's extension names, else SVG."""
+    return SUFFIXES.get(Path(path or "").suffix.lower(), "svg")
+
+
+class Picture:
+    """A report, folded. Whether a file already shows it can be told without laying it out."""
+
+    def __init__(self, report: Report, options: Options) -> None:
+        for name, choices in ("format", FORMATS), ("direction", DIRECTIONS), ("theme", THEMES):
+            if (value := getattr(options, name)) not in choices:
+                raise ModelvizError(f"{name} must be {listed(choices, 'or')}, got {quote(value)}")
+        if options.depth is not None and not (isinstance(options.depth, int) and options.depth >= 0):
+            raise ModelvizError(f"depth must be a whole number from 0 up, got {quote(options.depth)}")
+        self.report = report
+        self.options = options
+
+    @cached_property
+    def view(self) -> View:
+        return fold(self.report, self.options, _limit(self.options))
+
+    @cached_property
+    def stamp(self) -> str:
+        """A fingerprint of what the picture shows, which no font or version of Graphviz changes."""
+        if self.options.format != "html":
+            return _stamp(self.view, self.options)
+        from modelviz.render.picture.formats.html.page import quoted
+
+        return _stamp((self.options, _all_of(self.report), quoted(self.report)), self.options)
+
+    def is_at(self, path: str | os.PathLike[str]) -> bool:
+        """Whether the file at `path` is this picture already: whole, and not the remains of a merge."""
+        try:
+            data = Path(path).read_bytes() if os.path.isfile(path) else b""
+        except OSError:
+            return False
+        whole = _ENDINGS.get(self.options.format, b"") in data and b"\n>>>>>>> " not in data
+        return whole and self.stamp.encode() in data
+
+    def save(self, path: str | os.PathLike[str]) -> bool:
+        """Write it, unless the file is fresh. Says whether it wrote."""
+        require_output_name(path)
+        stale = not self.is_at(path)
+        if stale:
+            write_whole(path, self.data, self.report.model.path)
+        return stale
+
+    @cached_property
+    def data(self) -> bytes:
+        if self.options.format != "html":
+            return draw_view(self.view, self.options)
+        from modelviz.render.picture.formats.html.page import page
+
+        return f"{page(self.report, self.options)}<!-- {self.stamp} -->\n".encode()
+
+
+def draw_view(view: View, options: Options) -> bytes:
+    """In any format but HTML, which needs the whole report."""
+    stamp = _stamp(view, options)
+    if options.format == "png":
+        from modelviz.render.picture.formats.png import png
+
+        return png(view, options, stamp)
+    if options.format == "dot":
+        from modelviz.render.picture.formats.dot import dot
+
+        return dot(view, options, stamp).encode()
+    return (svg if options.format == "svg" else mermaid)(view, options, stamp).encode()
+
+
+def _stamp(shown: object, options: Options) -> str:
+    content = ascii((LOOK, options.format, options.direction, options.theme, shown))
+    return f"modelviz-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
+
+
+def _limit(options: Options) -> Limit:
+    def mermaid_draws(view: View) -> bool:
+        spare = 500  # for the fingerprint, and the note that it was folded further
+        text = mermaid(view, options, "") if len(view.links) < EDGES else None
+        return text is not None and len(text.encode("utf-16-le")) // 2 <= CHARACTERS - spare
+
+    def png_shows(view: View) -> bool:
+        stretch = 1 if options.direction == "top-down" else 3
+        return LAYOUT.holds(view) and max(rough_size(view)) * stretch <= _PNG_SIDE
+
+    if options.format == "mermaid":
+        return Limit(
+            3 * EDGES, mermaid_draws, f"Mermaid's limits of {EDGES} edges and {CHARACTERS:,} characters"
+        )
+    if options.format == "png":
+        return Limit(LAYOUT.boxes, png_shows, f"a PNG's limit of {_PNG_SIDE:,} px a side")
+    return LAYOUT
+
+
+def _all_of(report: Report) -> object:
+    """Everything that a page can tell of a report, without the places in files."""
+    nodes = [
+        (id, node.op.kind, node.op.describe(), node.group, node.shares, node.trainable, edges, result.outputs)
+        + (result.unchecked, [param[:5] for param in result.params])
+        for id, (node, edges, result) in report.nodes.items()
+    ]
+    groups = [group._replace(location=None) for group in report.model.groups.values()]
+    found = [each._replace(location=None, origin_location=None) for each in report.diagnostics]
+    return report.model.name, nodes, groups, report.outputs, found

@@ -1,0 +1,149 @@
+"""The nodes that a picture may show, numbered so that every block is one unbroken range of them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import TypeAlias
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import Size
+
+Feed: TypeAlias = tuple[int, int]
+"""A layer's number, and which of its outputs."""
+
+_Feeds: TypeAlias = dict[str, tuple[tuple[str, int], ...]]
+
+
+class Layers:
+    """A report without its plumbing, and with edges bridged across what is left out."""
+
+    def __init__(self, report: Report, plumbing: bool = False) -> None:
+        self.report = report
+        self._paths: dict[str | None, tuple[str, ...]] = {None: ()}
+        self._bridged: _Feeds = {}
+        self._parameters: dict[str, Size] = {}
+        self.entries = list(report.nodes.values())
+        if not plumbing and any(entry.node.plumbing for entry in self.entries):
+            self._hide_plumbing()
+        self.entries.sort(
+            key=lambda entry: entry.node.op.family != "input" or bool(entry.edges or entry.node.group)
+        )
+        if not report.model.declared:
+            self.entries = self._gathered(self._shared_first(), 0)
+        self.numbers = {entry.node.id: number for number, entry in enumerate(self.entries)}
+        self.diagnostics: dict[int, list[Diagnostic]] = {}
+        for diagnostic in report.diagnostics:
+            if diagnostic.node in self.numbers:
+                self.diagnostics.setdefault(self.numbers[diagnostic.node], []).append(diagnostic)
+
+    def feeds(self, number: int) -> list[Feed]:
+        return [(self.numbers[id], output) for id, output in self._named_feeds(self.entries[number])]
+
+    def path(self, group: str | None) -> tuple[str, ...]:
+        """The ids of the groups around and including `group`, outermost first."""
+        return self._paths[group] if group in self._paths else self._all_paths[group]
+
+    def parameters(self, start: int, stop: int) -> Size:
+        """Trainable scalars in a range of layers, with those of the hidden weights that feed them."""
+        entries, hidden = self.entries[start:stop], self._parameters
+        own = sizes.total([entry.result.parameters for entry in entries])
+        return own + sizes.total([hidden.get(entry.node.id, 0) for entry in entries]) if hidden else own
+
+    @cached_property
+    def last_use(self) -> list[int]:
+        """For each layer, the last one that it feeds, or else itself."""
+        last = list(range(len(self.entries)))
+        for number in range(len(last)):
+            for source, _ in self.feeds(number):
+                last[source] = number
+        return last
+
+    @cached_property
+    def _all_paths(self) -> dict[str | None, tuple[str, ...]]:
+        paths = self._paths
+        for group in self.report.model.groups.values():
+            paths[group.id] = (*paths[group.parent], group.id)[: 2 * limits.NESTING]
+        return paths
+
+    def _named_feeds(self, entry: NodeReport) -> Sequence[tuple[str, int]]:
+        return self._bridged[entry.node.id] if self._bridged else [edge[:2] for edge in entry.edges]
+
+    def _hide_plumbing(self) -> None:
+        report = self.report
+        needed = {id for found in report.diagnostics for id in (found.node, found.origin)}
+        needed.update(output.node for output in report.outputs)
+        users: dict[str, set[str | None]] = {}
+        for entry in self.entries:
+            for edge in entry.edges:
+                if edge.output:
+                    users.setdefault(edge.source, set()).add(entry.node.group)
+        # What hands several values to several blocks, as rotary tables are, would pass for a residual if bridged.
+        needed.update(id for id, groups in users.items() if len(groups) > 2 and report.nodes[id].edges)
+        hidden = {id for id, entry in report.nodes.items() if entry.node.plumbing and id not in needed}
+        for id, entry in report.nodes.items():
+            feeds: dict[tuple[str, int], None] = {}
+            for edge in entry.edges:
+                if edge.source not in hidden:
+                    feeds[edge.source, edge.output] = None
+                elif report.carried(edge).value is None:  # sizes read off a tensor are no flow of data
+                    feeds.update(dict.fromkeys(self._bridged[edge.source]))
+            self._bridged[id] = tuple(feeds)
+        user: dict[str, str] = {}
+        for id, entry in reversed(list(report.nodes.items())):
+            shown = user.get(id) if id in hidden else id
+            if shown is not None:
+                user.update((edge.source, shown) for edge in entry.edges)
+                if shown != id and entry.result.parameters != 0:
+                    self._parameters[shown] = self._parameters.get(shown, 0) + entry.result.parameters
+        self.entries = [entry for entry in self.entries if entry.node.id not in hidden]
+
+    def _shared_first(self) -> list[NodeReport]:
+        """Exporters compute a mask inside the first block that needs it, which would make that block differ."""
+        loose: set[str] = set()
+        uses: Counter[str] = Counter()
+        for entry in self.entries:
+            id, sources = entry.node.id, {source for source, _ in self._named_feeds(entry)}
+            uses.update(sources)
+            weighs = entry.result.params or id in self._parameters
+            if entry.node.group is None and not weighs and sources <= loose:
+                loose.add(id)
+        early: set[str] = set()
+        for entry in reversed(self.entries):
+            id = entry.node.id
+            if id in early or (id in loose and (uses[id] > 1 or entry.node.op.family == "input")):
+                early.update([id, *(source for source, _ in self._named_feeds(entry))])
+        return sorted(self.entries, key=lambda entry: entry.node.id not in early)
+
+    def _gathered(self, entries: list[NodeReport], level: int) -> list[NodeReport]:
+        """`entries` in an order that keeps each group together, unless values leave it and come back."""
+
+        def owner(entry: NodeReport) -> tuple[str, ...]:
+            return self.path(entry.node.group)[level : level + 1] or ("", entry.node.id)
+
+        stretches = [key for key, _ in groupby(entries, owner)]
+        if len(stretches) > len(set(stretches)):
+            import networkx
+
+            owners = {entry.node.id: owner(entry) for entry in entries}
+            graph: networkx.DiGraph[tuple[str, ...]] = networkx.DiGraph()
+            graph.add_nodes_from(stretches)
+            for entry in entries:
+                feeding = (owners[id] for id, _ in self._named_feeds(entry) if id in owners)
+                graph.add_edges_from((source, owners[entry.node.id]) for source in feeding)
+            knots = networkx.condensation(graph)
+            knot = knots.graph["mapping"]
+            last = {knot[key]: index for index, key in enumerate(stretches)}
+            order = networkx.lexicographical_topological_sort(knots, key=last.__getitem__)
+            place = {each: index for index, each in enumerate(order)}
+            entries = sorted(entries, key=lambda entry: place[knot[owners[entry.node.id]]])
+        return [
+            entry
+            for key, members in groupby(entries, owner)
+            for entry in (self._gathered(list(members), level + 1) if len(key) == 1 else members)
+        ]

@@ -1,0 +1,1 @@
+"""Gives boxes, frames and arrows their places."""

@@ -1,0 +1,147 @@
+"""Decides where each link leaves, turns and arrives, sideways. Links turn only between rows, on tracks."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from modelviz.render.picture.layout.columns import ARRIVAL_SPACING, PORT_SPACING, Columns, Value
+from modelviz.render.picture.layout.rows import SIGN
+from modelviz.render.picture.text_metrics import width_of
+
+_CORNER = 14
+"""No link meets a box closer to its corner than this."""
+
+
+class Arrival(NamedTuple):
+    x: int
+    sideways: bool = False
+    """It comes down beside a sign, and turns into it."""
+
+
+class Wires:
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
+        self._rows = rows = columns.rows
+        self.xs = {value: [slot.x for slot in lane] for value, lane in columns.lanes.items()}
+        """Where each value is as it leaves its source's row, and each row that it passes."""
+        self.label_before: set[Value] = set()
+        """The values whose label stands on the left of their line."""
+        for source, labels in columns.labels.items():
+            self._leave(source, labels)
+        into: dict[str, list[Value]] = {}
+        for value, targets in columns.targets.items():
+            for target in targets:
+                into.setdefault(target, []).append(value)
+        self.arrivals: dict[tuple[Value, str], Arrival] = {}
+        for target, values in into.items():
+            self._arrive(target, values)
+        self.tracks: dict[tuple[Value, int], int] = {}
+        """The track on which a value turns below a row."""
+        self.track_counts = [0] * rows.count
+        self._lay_tracks()
+
+    def x_above(self, value: Value, row: int) -> int:
+        return self.xs[value][row - 1 - self._rows.row[value[0]]]
+
+    def _leave(self, source: str, labels: list[str]) -> None:
+        """Several outputs leave side by side, in the order of where they go, and the main one in the middle."""
+        if len(labels) < 2:
+            return
+        columns = self._columns
+        centre = columns.slots[source].x
+
+        def heading(value: Value) -> int:
+            lane = self.xs[value]
+            return lane[1] if len(lane) > 1 else columns.slots[columns.targets[value][0]].x
+
+        values = sorted(((source, label) for label in labels), key=heading)
+        offsets = [0]
+        for value in values[:-1]:
+            between = columns.upright and len(offsets) > 1
+            offsets.append(offsets[-1] + PORT_SPACING + int(width_of(value[1], "detail")) * between)
+        straight = min(range(len(values)), key=lambda index: abs(heading(values[index]) - centre))
+        for value, offset in zip(values, offsets):
+            self.xs[value][0] = centre + offset - offsets[straight]
+        self.label_before.add(values[0])
+
+    def _arrive(self, target: str, values: list[Value]) -> None:
+        slot, shape = self._columns.slots[target], self._rows.boxes[target].shape
+        coming = {value: self.x_above(value, slot.row) for value in values}
+        nearest = sorted(values, key=lambda value: abs(coming[value] - slot.x))
+        if shape in ("sign", "fork"):
+            sides = set()
+            for value in nearest:
+                x = coming[value]
+                sideways = shape == "sign" and (x < slot.x) not in sides and self._is_clear(value, x, target)
+                sides.update([x < slot.x] * sideways)
+                self.arrivals[value, target] = Arrival(x, True) if sideways else Arrival(slot.x)
+            return
+        reach = slot.width // 2 - _CORNER
+        step = max(1, min(ARRIVAL_SPACING, reach // max(1, len(values) - 1)))
+        ports: list[int] = []
+        for index, value in enumerate(nearest):
+            x = coming[value]
+            side = 1 if x > slot.x else -1
+            inner = max((side * (port - slot.x) for port in ports), default=-step)
+            outer = sum((coming[other] - slot.x) * side > 0 for other in nearest[index + 1 :])
+            straight = inner + min(step, 10) <= abs(x - slot.x) <= reach - outer * step
+            shared = len(values) > 1 and not ports
+            port = x if straight else slot.x + side * min(reach, max(inner + step, step // 2 * shared))
+            ports.append(port)
+            self.arrivals[value, target] = Arrival(port)
+
+    def _is_clear(self, value: Value, x: int, target: str) -> bool:
+        """Whether a line can come down at `x` and reach the sign's side."""
+        sign, around = self._columns.slots[target], (None, *self._rows.around[target])
+        low, high = min(x, sign.x) - 8, max(x, sign.x) + 8
+        own = [slot for slot in self._columns.lanes[value][1:] if slot.row == sign.row and slot.x == x]
+        others = (slot for slot in self._columns.in_row[sign.row] if slot is not sign and slot not in own)
+        blocked = any(
+            slot.x + slot.room / 2 > low
+            and slot.x - slot.room / 2 < high
+            or (slot.frame not in around and (slot.x < sign.x) == (x < sign.x))
+            for slot in others
+        )
+        under_heading = sign.heading and x < sign.x
+        return abs(x - sign.x) >= SIGN + 4 and not (blocked or under_heading)
+
+    def _lay_tracks(self) -> None:
+        turns: list[dict[Value, list[int]]] = [{} for _ in range(self._rows.count)]
+        for value, xs in self.xs.items():
+            first = self._rows.row[value[0]]
+            moves = [(first + index, xs[index], xs[index + 1]) for index in range(len(xs) - 1)]
+            for target in self._columns.targets[value]:
+                row = self._rows.row[target]
+                moves.append((row - 1, self.x_above(value, row), self.arrivals[value, target].x))
+            for row, start, end in moves:
+                if start != end:
+                    turns[row].setdefault(value, [start]).append(end)
+        for row, turning in enumerate(turns):
+            laid: list[tuple[int, int, int]] = []
+            for value in _upper_first(turning):
+                low, high = min(turning[value]), max(turning[value])
+                track = max(
+                    (t + 1 for start, end, t in laid if start < high + 6 and low < end + 6), default=0
+                )
+                laid.append((low, high, track))
+                self.tracks[value, row] = track
+                self.track_counts[row] = max(self.track_counts[row], track + 1)
+
+
+def _upper_first(turning: dict[Value, list[int]]) -> list[Value]:
+    """An order of tracks in which lines that move the same way don't cross, and none comes down onto another."""
+    waiting = sorted(
+        turning, key=lambda v: (0, -turning[v][0]) if turning[v][1] > turning[v][0] else (1, turning[v][0])
+    )
+    starts = {turning[value][0]: value for value in waiting}
+    order: dict[Value, None] = {}
+    for value in waiting:
+        chain = {value: None}
+        while True:
+            beneath = (starts.get(end + near) for end in turning[value][1:] for near in range(-3, 4))
+            if (first := next((v for v in beneath if v and v not in order and v not in chain), None)) is None:
+                break
+            value = first
+            chain[value] = None
+        order.update(dict.fromkeys(reversed(chain)))
+    return list(order)

@@ -1,0 +1,178 @@
+"""The shapes and text of a picture, which SVG and PNG both paint as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
+
+from modelviz.render.picture.layout.placing import Layout, Point, Rect
+from modelviz.render.picture.layout.rows import PADDING, RIM, heading_of
+from modelviz.render.picture.text_metrics import Line, lines_of, message_lines
+from modelviz.render.picture.theme import STRONG, Colour, ink_of, surface_of
+from modelviz.render.picture.view import Box, Link, View
+
+Dash: TypeAlias = Literal["solid", "dashed", "dotted"]
+
+_BEND = 9
+_HEAD = (7, 3.5)
+"""An arrowhead's length and half its width."""
+
+
+class Pen(NamedTuple):
+    colour: Colour
+    width: float = 1
+    dash: Dash = "solid"
+
+
+class Card(NamedTuple):
+    """A rectangle with round corners."""
+
+    rect: Rect
+    radius: float
+    fill: Colour
+    pen: Pen
+
+
+class Stroke(NamedTuple):
+    """A line through points, which bends smoothly at each."""
+
+    points: list[Point]
+    pen: Pen
+
+
+class Polygon(NamedTuple):
+    points: list[Point]
+    fill: Colour
+
+
+class Text(NamedTuple):
+    """`x` is its left end if it is flush, and else its middle. `y` is the middle of its line."""
+
+    line: Line
+    x: float
+    y: float
+    flush: bool = False
+
+
+Mark: TypeAlias = Card | Stroke | Polygon | Text
+
+
+class Figure(NamedTuple):
+    """The marks that make one thing."""
+
+    kind: str
+    about: dict[str, str]
+    tooltip: str
+    marks: list[Mark]
+
+
+def scene(view: View, layout: Layout) -> Iterator[Figure]:
+    """From the back to the front."""
+    inner: dict[str | None, bool] = {None: True}
+    for frame in view.frames:
+        inner[frame.id] = not inner[frame.parent]
+        surface = "inner" if inner[frame.id] else "frame"
+        pen = Pen(f"{surface}-outline", 1.5 if frame.copies > 1 else 1)
+        card = Card(layout.frames[frame.id], 10, f"{surface}-fill", pen)
+        heading = _flush(heading_of(frame), *layout.headings[frame.id][:2])
+        yield Figure("cluster", {"id": frame.id}, frame.tooltip, [card, *heading])
+    forks = {box.id for box in view.boxes if box.shape == "fork"}
+    labels = dict(layout.labels)
+    for link in sorted(view.links, key=lambda link: link.faulty):
+        marks = _arrow(link, layout.routes[link], link.target not in forks)
+        if label := labels.pop((link.source, link.label), None):
+            marks.append(Text(Line(link.label, "detail", "muted"), *label.centre))
+        tooltip = link.template + ("" if link.gradient else ", no gradient")
+        yield Figure("edge", {"source": link.source, "target": link.target}, tooltip, marks)
+    for box in view.boxes:
+        if box.id not in forks:
+            said = [f"{message.severity}: {message.text}" for message in box.messages]
+            marks = list(_box(box, layout.boxes[box.id]))
+            yield Figure(
+                f"node {box.severity or ''}".strip(), {"id": box.id}, "\n".join([box.tooltip, *said]), marks
+            )
+    if view.messages:
+        yield Figure("messages", {}, "", [*_flush(message_lines(view.messages), *layout.messages)])
+
+
+def bends(points: list[Point]) -> Iterator[tuple[Point, Point, Point]]:
+    """For each corner of a line: where its bend begins, the corner, and where the bend ends."""
+    for before, corner, after in zip(points, points[1:], points[2:]):
+        radius = min(
+            _BEND, _distance(before, corner) / (1 if before is points[0] else 2), _distance(corner, after) / 2
+        )
+        yield _towards(corner, before, radius), corner, _towards(corner, after, radius)
+
+
+def _flush(lines: Iterable[Line], x: float, y: float) -> Iterator[Text]:
+    for line in lines:
+        yield Text(line, x, y + line.height / 2, True)
+        y += line.height
+
+
+def _box(box: Box, rect: Rect) -> Iterator[Mark]:
+    surface = surface_of(box)
+    fill, pen = f"{surface}-fill", Pen(f"{surface}-outline")
+    if box.shape == "sign":
+        yield Card(rect, (rect.right - rect.left) / 2, fill, pen._replace(width=1.25))
+        yield Text(Line(box.title, "sign"), *rect.centre)
+        return
+    if box.shape == "block":  # a second card shows that there is more behind it
+        yield Card(Rect(rect.left + 7, rect.top + 7, rect.right - 7, rect.bottom), 7, fill, pen)
+        rect = rect._replace(bottom=rect.bottom - RIM - 1)
+    if box.output:
+        yield Card(rect, 7 + RIM, "paper", pen)
+        rect = rect.inset(RIM)
+    if surface in STRONG:
+        pen = pen._replace(width=2)
+    elif box.cause:
+        pen = Pen("error-outline", 1.5, "dashed")
+    elif box.unchecked:
+        pen = pen._replace(width=1.5, dash="dotted")
+    yield Card(rect, 7, fill, pen)
+    lines = lines_of(box)
+    y = rect.centre[1] - (sum(line.height for line in lines) + 7 * bool(box.messages)) / 2
+    for line in lines:
+        if not line.prose:
+            yield Text(line, rect.centre[0], y + line.height / 2)
+            y += line.height
+    if box.messages:
+        left, right = rect.left + PADDING[0], rect.right - PADDING[0]
+        yield Stroke([(left, y + 3), (right, y + 3)], Pen(f"{surface}-outline", 0.5))
+        yield from _flush((line for line in lines if line.prose), left, y + 7)
+    if surface in ("error", "warning"):
+        yield from _badge(surface, rect.left + 2, rect.top + 2)
+
+
+def _badge(severity: str, x: float, y: float) -> Iterator[Mark]:
+    """A cross in a disc, or an exclamation mark in a triangle, for those who don't see the colour."""
+    colour, pen = f"{severity}-outline", Pen("paper", 1.75)
+    if severity == "error":
+        yield Card(Rect(x, y, x, y).inset(-8), 8, colour, Pen(colour))
+        yield Stroke([(x - 3.2, y - 3.2), (x + 3.2, y + 3.2)], pen)
+        yield Stroke([(x - 3.2, y + 3.2), (x + 3.2, y - 3.2)], pen)
+    else:
+        yield Polygon([(x, y - 10), (x + 10, y + 8), (x - 10, y + 8)], colour)
+        yield Stroke([(x, y - 3.5), (x, y + 2.5)], pen)
+        yield Stroke([(x, y + 4), (x, y + 6)], pen)
+
+
+def _arrow(link: Link, route: list[Point], head: bool) -> list[Mark]:
+    pen = Pen(ink_of(link), 2 if link.faulty else 1.25, "solid" if link.gradient else "dashed")
+    if not head:
+        return [Stroke(route, pen)]
+    length, half = (size * (1.2 if link.faulty else 1) for size in _HEAD)
+    tip = _towards(route[-1], route[-2], 0.5)
+    x, y = base = _towards(tip, route[-2], length)
+    across = (half, 0) if x == tip[0] else (0, half)
+    corners = [tip, (x + across[0], y + across[1]), (x - across[0], y - across[1])]
+    return [Stroke([*route[:-1], _towards(base, tip, 1)], pen), Polygon(corners, pen.colour)]
+
+
+def _distance(a: Point, b: Point) -> float:
+    return abs(a[0] - b[0]) + abs(a[1] - b[1])
+
+
+def _towards(start: Point, end: Point, by: float) -> Point:
+    share = by / (_distance(start, end) or 1)
+    return start[0] + (end[0] - start[0]) * share, start[1] + (end[1] - start[1]) * share

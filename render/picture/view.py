@@ -1,0 +1,111 @@
+"""What a picture shows, once folded and put into words. Every format draws the same `View`."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, TypeAlias, get_args
+
+from modelviz.graphlib.base.diagnostics import Severity
+from modelviz.graphlib.ir.op import Family
+
+Format: TypeAlias = Literal["svg", "png", "html", "dot", "mermaid"]
+Direction: TypeAlias = Literal["top-down", "left-right"]
+ThemeName: TypeAlias = Literal["light", "dark", "auto"]
+
+FORMATS: tuple[Format, ...] = get_args(Format)
+DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
+THEMES: tuple[ThemeName, ...] = get_args(ThemeName)
+
+
+class Options(NamedTuple):
+    """How to draw a report."""
+
+    format: Format = "svg"
+    direction: Direction = "top-down"
+    depth: int | None = None
+    """How many levels of blocks are open. None is the most that fit a page."""
+    focus: str | None = None
+    """The block to open, while the others close."""
+    theme: ThemeName = "light"
+    unfold: bool = False
+    """Draw every copy of a repeated block, and merge no layers."""
+    plumbing: bool = False
+    """Also draw an imported model's views, casts and size arithmetic."""
+
+
+class Message(NamedTuple):
+    severity: Severity
+    text: str
+    help: str | None = None
+
+
+class Box(NamedTuple):
+    """A layer, a few merged layers, a closed block, a sign such as +, or the fork where a value enters a frame."""
+
+    id: str
+    """Unique among the view's boxes and frames: the id of its node or group, where it has one."""
+    shape: Literal["layer", "block", "sign", "fork"]
+    frame: str | None = None
+    title: str = ""
+    details: tuple[str, ...] = ()
+    """The op with its options, the parameter count and so on, each in a few words."""
+    templates: tuple[str, ...] = ()
+    family: Family = "other"
+    messages: tuple[Message, ...] = ()
+    cause: str | None = None
+    """What it gave to a fault elsewhere, such as "f32 comes from here"."""
+    output: bool = False
+    unchecked: bool = False
+    tooltip: str = ""
+    nodes: tuple[str, ...] = ()
+    """The ids of the nodes that it stands for. Of a repeat, those of the first copy."""
+    change: Literal["added", "removed", "changed"] | None = None
+    """In a picture of two models' differences."""
+
+    @property
+    def severity(self) -> Severity | None:
+        return next((s for s in get_args(Severity) if any(m.severity == s for m in self.messages)), None)
+
+
+class Frame(NamedTuple):
+    """An open block. With `copies` above 1, it shows the first of them."""
+
+    id: str
+    parent: str | None
+    title: str
+    detail: str
+    copies: int
+    tooltip: str
+
+
+class Link(NamedTuple):
+    source: str
+    target: str
+    label: str = ""
+    """Which of the source's outputs it carries, where there are several."""
+    template: str = ""
+    gradient: bool = True
+    faulty: bool = False
+    """It carries the offending value from a cause to its error."""
+    change: Literal["added", "removed"] | None = None
+
+
+class View(NamedTuple):
+    title: str
+    description: str
+    boxes: tuple[Box, ...]
+    """Each after the boxes that feed it. A frame's boxes are adjacent."""
+    frames: tuple[Frame, ...]
+    """Each after its parent."""
+    links: tuple[Link, ...]
+    messages: tuple[Message, ...] = ()
+    """About the model or the picture as a whole."""
+    notice: str | None = None
+    """Says why it is folded further than was asked."""
+
+
+def frames_around(view: View) -> dict[str, tuple[str, ...]]:
+    """For each box, the ids of the frames that hold it, outermost first."""
+    paths: dict[str | None, tuple[str, ...]] = {None: ()}
+    for frame in view.frames:
+        paths[frame.id] = (*paths[frame.parent], frame.id)
+    return {box.id: paths[box.frame] for box in view.boxes}

@@ -1,0 +1,1 @@
+"""Diagnostics and other text, for a terminal or for Markdown."""

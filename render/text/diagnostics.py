@@ -1,0 +1,201 @@
+"""Diagnostics for a terminal, in the manner of rustc: the message, the marked source, and help."""
+
+from __future__ import annotations
+
+import re
+import tokenize
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.source_text import DOCUMENTS, text_of
+from modelviz.graphlib.base.wording import counted, listed
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.text.outcome import Outcome
+from modelviz.render.text.styled import COLOURS, Styled, printable, unstyled
+
+_GUTTER = "bold blue"
+_WIDTH = 100
+
+
+def headline(diagnostic: Diagnostic) -> str:
+    return f"{diagnostic.node}: {diagnostic.message}" if diagnostic.node else diagnostic.message
+
+
+def in_full(diagnostic: Diagnostic) -> str:
+    """The message, its notes and its help, for a place that shows the source line by itself."""
+    lines = [
+        headline(diagnostic),
+        *(f"note: {note}" for note in (*_origin_note(diagnostic), *diagnostic.notes)),
+    ]
+    lines += [f"help: {diagnostic.help}"] * bool(diagnostic.help)
+    return "\n".join(map(printable, lines))
+
+
+def plain_text(report: Report) -> str:
+    return unstyled([*diagnostics_text(report), *verdict([report])]).rstrip()
+
+
+def text_report(outcome: Outcome) -> Styled:
+    """All that `check` prints."""
+    reports = outcome.reports
+    if outcome.failures and not reports:
+        return []
+    pieces = [piece for report in reports for piece in diagnostics_text(report)]
+    if first := next((diagnostic for report in reports for diagnostic in report.diagnostics), None):
+        pieces.append((f"To learn more about a code, run: modelviz explain {first.code}\n", "dim"))
+    pieces += verdict(reports, outcome.skipped, outcome.ignored)
+    if all(report.ok for report in reports) and any(map(outcome.fails, reports)):
+        pieces.append(("a strict check fails on warnings and unchecked nodes\n", COLOURS["error"]))
+    return pieces
+
+
+def diagnostics_text(report: Report) -> Styled:
+    sources = Sources()
+    return [piece for diagnostic in report.diagnostics for piece in _diagnostic(diagnostic, sources)]
+
+
+def verdict(reports: Sequence[Report], skipped: int = 0, ignored: int = 0) -> Styled:
+    """The closing lines. Unchecked nodes are counted, so that a run that checked nothing is no pass."""
+    lines: Styled = []
+    for report in reports:
+        if report.variant:
+            run = f"{_title(report)} with {printable(report.variant)}"
+            lines.append((f"checked {run}: {', '.join(tally([report]))}\n", ""))
+        if report.unchecked:
+            lines += [
+                ("unchecked", COLOURS["note"]),
+                (f" in {_title(report)}: {unchecked_line(report)}\n", ""),
+            ]
+    ok, parts = all(report.ok for report in reports), tally(reports)
+    subject = _title(reports[0]) if len(reports) == 1 else counted(len(reports), "model")
+    style = COLOURS["error"] if not ok else COLOURS["warning"] if parts[1:] else "bold green"
+    asides = [f"{counted(ignored, 'diagnostic')} ignored"] * bool(ignored)
+    asides += [f"{counted(skipped, 'other file')} skipped"] * bool(skipped)
+    detail = f" ({', '.join(asides)})" if asides else ""
+    if len(reports) == 1 and ok and reports[0].outputs:
+        detail = f"; gives {listed((output.tensor for output in reports[0].outputs), most=3)}{detail}"
+    return [*lines, (f"{subject}: ", ""), (", ".join(parts), style), (printable(detail) + "\n", "")]
+
+
+def tally(reports: Sequence[Report]) -> list[str]:
+    """The errors, then any warnings and unchecked nodes, each counted in words."""
+    counts = Counter(diagnostic.severity for report in reports for diagnostic in report.diagnostics)
+    unchecked = sum(len(report.unchecked) for report in reports)
+    parts = [counted(counts["error"], "error") if counts["error"] else "no errors"]
+    parts += [counted(counts["warning"], "warning")] * bool(counts["warning"])
+    return parts + [counted(unchecked, "unchecked node")] * bool(unchecked)
+
+
+def unchecked_line(report: Report) -> str:
+    """The first few nodes that could not be judged, each with the reason."""
+    return printable(
+        listed((f"{id} ({report.nodes[id].result.unchecked})" for id in report.unchecked), most=3)
+    )
+
+
+def _title(report: Report) -> str:
+    """What to call a model at the start of a line, where a CI log would take `::` for a command."""
+    title = printable(report.model.path or report.model.name)
+    return f"./{title}" if title.lstrip().startswith("::") else title
+
+
+class Sources:
+    def __init__(self) -> None:
+        self._lines: dict[str, list[str]] = {}
+
+    def line(self, at: Location | None) -> str | None:
+        if at is None or not at.line:
+            return None
+        if at.file not in self._lines:
+            self._lines[at.file] = re.split(r"\r\n|\r|\n", _read(Path(at.file)))
+        lines = self._lines[at.file]
+        return lines[at.line - 1] if at.line <= len(lines) and lines != [""] else None
+
+
+def _read(path: Path) -> str:
+    try:
+        if not path.is_file() or path.stat().st_size > limits.FILE_BYTES:
+            return ""
+        if path.suffix.lower() in DOCUMENTS:
+            return text_of(path.read_bytes())
+        with tokenize.open(path) as file:
+            return file.read()
+    except (OSError, SyntaxError, UnicodeError):
+        return ""
+
+
+def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str, str]]:
+    colour, at, origin = COLOURS[diagnostic.severity], diagnostic.location, diagnostic.origin_location
+    yield f"{diagnostic.severity}[{diagnostic.code}]", colour
+    yield f": {printable(headline(diagnostic))}\n", "bold"
+    marks = [(at, "^", "", colour)] if at and sources.line(at) is not None else []
+    notes = list(diagnostic.notes)
+    if (
+        marks
+        and at
+        and origin
+        and origin != at
+        and origin.file == at.file
+        and sources.line(origin) is not None
+    ):
+        marks.append((origin, "-", diagnostic.label or "", _GUTTER))
+    else:
+        notes[:0] = _origin_note(diagnostic)
+    margin = " " * max((len(str(mark[0].line)) for mark in marks), default=1)
+    if at:
+        yield f"{margin}--> ", _GUTTER
+        yield f"{printable(_place(at))}\n", ""
+    previous = None
+    for place, sign, label, style in sorted(marks, key=lambda mark: (mark[0].line, mark[0].column or 0)):
+        assert place.line
+        shown, indent, length = _excerpt(sources.line(place) or "", place)
+        if previous is None or place.line > previous[0] + 1:
+            yield (f"{margin} |\n" if previous is None else "...\n"), _GUTTER
+        if (place.line, shown) != previous:
+            yield f"{place.line:>{len(margin)}} | ", _GUTTER
+            yield f"{shown}\n", ""
+        yield f"{margin} | ", _GUTTER
+        yield f"{' ' * indent}{sign * length} {printable(label)}".rstrip() + "\n", style
+        previous = place.line, shown
+    for kind, text in (*(("note", note) for note in notes), ("help", diagnostic.help)):
+        if text:
+            yield f"{margin} = ", _GUTTER
+            yield kind, "bold"
+            yield f": {printable(text)}\n", ""
+    yield "\n", ""
+
+
+def _origin_note(diagnostic: Diagnostic) -> list[str]:
+    """Where the offending value came from, in words, for when its line is not shown."""
+    if not diagnostic.origin:
+        return []
+    at = diagnostic.origin_location
+    where = f" ({_place(at)})" if at and at.line and at != diagnostic.location else ""
+    label = diagnostic.label or "it comes from here"
+    if label.endswith(" here"):
+        return [f"{label.removesuffix('here')}{diagnostic.origin}{where}"]
+    return [f"{label.removesuffix(' this')} {diagnostic.origin}{where}"]
+
+
+def _place(at: Location) -> str:
+    return ":".join(str(part) for part in at[:3] if part)
+
+
+def _excerpt(line: str, at: Location) -> tuple[str, int, int]:
+    """The part of `line` to show, and the columns before and under its mark."""
+    start = at.column - 1 if at.column else len(line) - len(line.lstrip())
+    stop = at.end_column - 1 if at.end_column else len(line.rstrip())
+    before, marked, after = line[:start], line[start:stop], line[stop : stop + _WIDTH].rstrip()
+    if len(before) + len(marked) + len(after) > _WIDTH + 20:
+        before = before if len(before) <= 30 else "..." + before[-27:]
+        marked, after = marked[: _WIDTH - 30], "..."
+    before, marked, after = (printable(part.replace("\t", "    ")) for part in (before, marked, after))
+    return before + marked + after, _columns(before), max(_columns(marked), 1)
+
+
+def _columns(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

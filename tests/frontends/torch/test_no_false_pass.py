@@ -1,0 +1,184 @@
+"""What wasn't checked never passes, and what can't run is an error at any size."""
+# ruff: noqa: E501
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import modelviz as mv
+from modelviz.graphlib.base import limits
+from support import cli, need_module
+
+NET = """\
+import torch
+import torch.nn.functional as F
+HAS_GPU = torch.cuda.is_available()
+def on_gpu(t):
+    return t.device.type == "cuda"
+class Net(torch.nn.Module):
+    width = 8
+    def __init__(self):
+        super().__init__()
+        self.cell = torch.nn.Linear(8, 8)
+    def forward(self, {names}):
+        {body}
+        return x
+"""
+
+
+def check(write, body, **inputs):
+    need_module("torch")
+    inputs = inputs or {"x": "f32[2, 4]"}
+    write("net.py", NET.format(names=", ".join(inputs), body=body.replace(";", "\n        ")))
+    return mv.check("net.py:Net", inputs)
+
+
+RAISES = """
+if x.shape[1] != 8:;    raise ValueError("meta features must have 8 columns")
+if x.shape[1] != 8:;    raise RuntimeError(f"too narrow for the GPU kernel, on {x.device}; see CUDA")
+raise NotImplementedError("no CPU process group, INTERNAL ASSERT")
+assert x.dim() == 3, "is_cuda"
+{"data": x}["meta"]
+x = x.to("cuda" if HAS_GPU else "cpu");assert x.shape[1] == 8
+if HAS_GPU:;    x = x.half();if x.size(1) != 8:;    raise ValueError
+print(x.mean().item());b, n = x.shape;if n != self.width:;    raise ValueError
+x.sum().backward();assert len(x.shape) == 3
+x = self(x)
+""".strip().splitlines()
+
+OUR_DOING = """
+assert x.is_cuda
+assert HAS_GPU and x.dim() == 2
+if not on_gpu(x):;    raise ValueError("no")
+if x.device.type == "cpu":;    raise ValueError("no")
+fast = x.is_cuda;if fast:;    x = x + 1;else:;    raise ValueError("no")
+if x.is_cuda:;    return x;raise ValueError("no")
+torch.cuda.Stream()
+n = int(x.sum());if n < 5:;    raise ValueError("too few")
+if x[:int(x.sum())].shape[0] < 5:;    raise ValueError("too few")
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("body", RAISES)
+def test_an_exception_of_the_users_is_an_error_whatever_its_words(write, body):
+    report = check(write, body.replace("; see", ", see"))
+    assert {each.code for each in report.diagnostics} == {"trace"}
+
+
+@pytest.mark.parametrize("body", OUR_DOING)
+def test_an_exception_that_our_device_or_values_caused_is_unchecked(write, body):
+    report = check(write, body)
+    assert report.ok and report.unchecked
+
+
+# x is [a, b, c], and y, i and m have b + 1 in place of b. v is [c + 1].
+AT_ANY_SIZE = """
+x[m, :]
+x[m] = 0
+x[i[:, 0], i[0]] = 1.0
+x.index_put_((m,), torch.ones(()))
+x.masked_select(m[..., None])
+x.gather(2, i[..., None])
+x.scatter_add(2, i[..., None], y)
+x.index_add(1, i[0, :2], y)
+F.linear(x, torch.ones(4, x.shape[2]), v)
+F.conv1d(x, torch.ones(4, x.shape[1], 1), v)
+F.nll_loss(x.flatten(0, 1), i[:, 1:].flatten(), weight=v)
+F.binary_cross_entropy(x.sigmoid(), x.sigmoid(), weight=v)
+F.scaled_dot_product_attention(x, x, y)
+F.interpolate(x.long(), scale_factor=2, mode="linear")
+F.interpolate(x, scale_factor=2, mode="bilinear")
+F.adaptive_avg_pool1d(x.long(), 2)
+torch.searchsorted(x, y)
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize(("a", "b", "c"), [(4, 6, 10), (64, 511, 768)])
+@pytest.mark.parametrize("body", AT_ANY_SIZE)
+def test_a_fault_is_found_at_any_size(write, body, a, b, c):
+    longer = f"{a}, {b + 1}"
+    inputs = {"x": f"f32[{a}, {b}, {c}]", "y": f"f32[{longer}, {c}]", "i": f"i64[{longer}]"}
+    report = check(write, body, **inputs, m=f"bool[{longer}]", v=f"f32[{c + 1}]")
+    assert [each.severity for each in report.diagnostics] == ["error"]
+
+
+def test_a_mask_of_another_length_is_an_error_under_named_sizes(write):
+    report = check(write, "x = x[ids.eq(2), :]", ids="i64[batch, seq]", x="f32[batch, target, 1024]")
+    (found,) = report.diagnostics
+    assert (found.severity, found.message.endswith("axis 1 is seq against target")) == ("error", True)
+
+
+@pytest.mark.parametrize("where", ["trace.axis_lineage.axes_of", "load.assemble"])
+def test_a_bug_of_ours_in_the_tracer_is_the_internal_note(write, monkeypatch, where):
+    need_module("torch")
+    monkeypatch.setattr(f"modelviz.graphlib.frontends.torch.{where}", None)
+    report = check(write, "x = x + 1")
+    assert ([each.code for each in report.diagnostics], bool(report.unchecked)) == (["internal"], True)
+
+
+def test_a_file_that_is_listed_in_a_folder_and_with_vars_is_checked_both_ways(write):
+    write(
+        "models/gpt.yaml",
+        "vars: {heads: 7}\ninputs: {x: 'f32[b, n, 512]'}\nlayers: [{op: attention, heads: heads}]",
+    )
+    listed = '{ path = "models/gpt.yaml", vars = { heads = 8 } }'
+    write("pyproject.toml", f'[tool.modelviz]\nmodels = ["models", {listed}]')
+    result = cli("check")
+    assert result.exit_code == 1
+    assert "checked models/gpt.yaml with its own inputs and vars: 1 error\n" in result.stdout
+    assert "checked models/gpt.yaml with heads=8: no errors\n" in result.stdout
+    write("pyproject.toml", f"[tool.modelviz]\nmodels = [{listed}]")
+    (model,) = json.loads(cli("check", "--format=json").stdout)["models"]
+    assert (model["name"], model["checked_with"], model["diagnostics"]) == ("gpt", "heads=8", [])
+
+
+@pytest.mark.parametrize("loop", ["while True", "for _ in range(10**12)"])
+def test_an_endless_loop_is_refused(write, loop):
+    report = check(write, f"{loop}:;    x = self.cell(x).view(x.shape).tanh_()", x="f32[b, 8]")
+    assert [(each.code, each.line) for each in report.diagnostics] == [("limit", 13)]
+
+
+def test_a_long_loop_that_ends_is_checked_in_full(write):
+    body = "steps = iter(range(5500));try:;    while True:;        x = (x + next(steps)).tanh();except StopIteration:;    pass"
+    assert len(check(write, body).to_dict()["nodes"]) == 1 + 11_000 + 1
+
+
+def test_an_endless_chain_of_layers_is_refused(write, monkeypatch):
+    monkeypatch.setattr(limits, "NODES", 1000)
+    path = write("net.py", "import modelviz as mv\nx = mv.Input('x', 'f32[2]')\nwhile True:\n    x = -x")
+    assert [(each.code, each.line) for each in mv.check(path).diagnostics] == [("limit", 4)]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "layer", "end"),
+    [
+        ("m.yaml", "layers:\n", "- relu\n", ""),
+        ("m.yaml", "layers:\r\n", "  - op: relu\r\n", "name: long"),
+        ("m.yaml", "layers: [", "relu, ", "]"),
+        ("m.json", '{"layers": [', '{"op": "relu"}, ', '"relu"]}'),
+    ],
+)
+def test_too_many_layers_are_refused_without_being_read(write, monkeypatch, name, start, layer, end):
+    monkeypatch.delattr("modelviz.graphlib.frontends.native.file.yaml_tree.Tree")
+    (found,) = mv.check(write(name, start + layer * (limits.NODES + 1) + end)).diagnostics
+    assert found.message == "the file has 1,000,001 layers; the limit is 1,000,000"
+
+
+def test_one_fault_in_a_long_loop_is_one_error_in_little_more_memory(write):
+    need_module("torch")
+    body = "steps = [];for _ in range(6000):;    x = self.cell(x).tanh();    steps.append(x);x = torch.stack(steps, 1)"
+    program = """
+import modelviz, resource
+print(len(modelviz.check("net.py:Net", {"x": "f32[2, 8]"}).diagnostics), resource.getrusage(0).ru_maxrss)
+"""
+    results = []
+    for width in 8, 9:
+        source = NET.replace("Linear(8", f"Linear({width}")
+        write("net.py", source.format(names="x", body=body.replace(";", "\n        ")))
+        run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+        results.append([int(word) for word in run.stdout.split()])
+    (none, sound), (one, faulty) = results
+    assert (none, one) == (0, 1)
+    assert faulty <= 1.5 * sound
