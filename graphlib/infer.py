@@ -24,9 +24,10 @@ def infer(model: Model) -> Report:
 
             faults = advise(engine, faults)
         diagnostics = [*model.diagnostics, *(fault.diagnostic for fault in faults)]
-        if model.declared and not failed:
+        if model.dialect.is_native and not failed:
             diagnostics += notes_on(engine.nodes)
         if len(diagnostics) > 1:
             order = {id: position for position, id in enumerate(engine.nodes)}
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))
-        return Report(model, engine.nodes, outputs, diagnostics)
+        fixes = {(f.diagnostic.node, f.diagnostic.code): f.proved for f in faults if f.proved}
+        return Report(model, engine.nodes, outputs, diagnostics, fixes)

@@ -16,8 +16,8 @@ from modelviz.cli.terminal.progress import Progress
 from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import counted, listed
+from modelviz.graphlib.frontends.common.front_end import NotAModel
 from modelviz.graphlib.ir.report import Report
-from modelviz.graphlib.load.target import NotAModel
 from modelviz.render.text.diagnostics import text_report
 from modelviz.render.text.outcome import Failure, Outcome
 

@@ -10,12 +10,12 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from modelviz.cli.project.settings import Listed, Settings
-from modelviz.graphlib.base.source_text import DOCUMENTS
 from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.load.front_ends import suffixes
 from modelviz.graphlib.load.target import split_target
 from modelviz.render.text.outcome import Failure
 
-_SUFFIXES = (*DOCUMENTS, ".onnx", ".keras")
+_SUFFIXES = tuple(suffixes(only_in_folders=True))
 _INSTALLED = ("node_modules", "site-packages", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 

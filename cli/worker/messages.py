@@ -15,6 +15,8 @@ from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ops.unchecked import Unknown
+from modelviz.graphlib.shapes.policies import POLICIES
+from modelviz.graphlib.shapes.policies.policy import Policy
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import REST
 
@@ -72,11 +74,17 @@ def _read(descriptor: int, length: int) -> bytes:
     return bytes(data)
 
 
+def _policy(key: str) -> Policy:
+    return POLICIES[key]
+
+
 class _PlainPickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         kind = type(item)
         if item is UNKNOWN or item is REST:  # these are told by their identity
             return "UNKNOWN" if item is UNKNOWN else "REST"
+        if kind is Policy:
+            return _policy, (next(key for key, policy in POLICIES.items() if policy is item),)
         if kind is Node and (item.locate or item.source_of):  # functions that only inference calls
             return Node, tuple(item._replace(locate=None, source_of=None))
         if isinstance(item, Op) and not (kind in (Source, Unknown) or OPS.get(item.kind) is kind):

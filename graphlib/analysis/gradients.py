@@ -72,10 +72,10 @@ def _warning(entry: NodeReport, layers: Sequence[str], model: Model) -> Diagnost
     message = (
         f"no gradient flows back through {what}, so the parameters of {listed(layers, most=4)} can't train"
     )
-    owner = f"{node.id}." if model.declared else "its "
+    owner = f"{node.id}." if model.dialect.is_native else "its "
     instead = f"use {owner}{kept[0]}, or " if cut and kept else ""
     help = (
         f"{instead}compute the loss from a value before {node.id} and make that an output; "
-        f"if the cut is meant, mark it with {model.stop_grad}"
+        f"if the cut is meant, mark it with {model.dialect.stop_gradient}"
     )
     return Diagnostic("warning", "no-gradient", message, node.id, help, node.location)

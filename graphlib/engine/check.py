@@ -11,14 +11,13 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Severity
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
 from modelviz.graphlib.engine.ledger import Fault, Ledger, locate
-from modelviz.graphlib.ir.fix import Fix
+from modelviz.graphlib.ir.fix import Fix, SetOptions
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ir.option_types import SizeLike
 from modelviz.graphlib.ir.report import Param
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.parse_size import evaluate, whole
-from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.solver import Facts, Multiple, describe_needs
 from modelviz.graphlib.shapes.tensor import REST, UNRANKED, Dim, Tensor
@@ -32,11 +31,11 @@ class Run:
 
     def __init__(self, model: Model, names: Mapping[str, Size]) -> None:
         self.model = model
-        self.policy = POLICIES[model.framework]
+        self.policy = model.dialect.policy
         self.channels = model.channels or self.policy.channels
         self.names = names
         """What each size name that the inputs introduce stands for in this run."""
-        self.facts = Facts(model.promised)
+        self.facts = Facts(model.dialect.names_are_promises)
         self.ledger = Ledger(model)
 
 
@@ -97,7 +96,7 @@ class Check:
 
     def fix(self, **options: object) -> Fix:
         """A proposal to give this layer other `options`."""
-        return Fix.setting(self.node, **options)
+        return Fix(SetOptions(self.node.id, options))
 
     def finish(self) -> None:
         """Report the conditions that the rule came to rest on, as one warning."""
@@ -114,7 +113,7 @@ class Check:
             self.warn(
                 "size-condition",
                 message,
-                help if self.run.model.declared else None,
+                help if self.run.model.dialect.is_native else None,
                 names=frozenset(self._needs),
             )
 
@@ -124,7 +123,7 @@ class Check:
         """An option's value, with the inputs' sizes in place of their names."""
         if isinstance(option, str):
             option = whole(evaluate(option), option)
-        if isinstance(option, int) or not self.run.model.declared:
+        if isinstance(option, int) or not self.run.model.dialect.is_native:
             return option
         names = sorted(sizes.names_in(option))
         for name in names:

@@ -29,6 +29,9 @@ class Fault(NamedTuple):
     wanted: Sequence[str] = ()
     """Dtypes that would do."""
     fixes: Sequence[Fix] = ()
+    """Changes that the rule proposes."""
+    proved: Fix | None = None
+    """The change that checking again has shown to cure it."""
     names: frozenset[str] = frozenset()
     """The size names that a `size-condition` restricts."""
     cause: Hashable = None
@@ -96,7 +99,7 @@ class Ledger:
 
     def written(self, node: Node) -> Hashable:
         """The same for every node that one declaration gave rise to."""
-        if self.model.declared and node.location and node.location.line:
+        if self.model.dialect.is_native and node.location and node.location.line:
             return node.location
         return node.twin or node.id
 

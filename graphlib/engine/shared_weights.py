@@ -49,7 +49,7 @@ def _agree(c: Check, first: Node, original: Param, param: Param) -> bool:
     arrived = [dim for x in c.inputs if x for dim in x.dims if dim.size == ours]
     dims = [Dim(theirs, origin=first.id), *(arrived[-1:] or [Dim(ours)])]
     help = "give both layers the same options and input width, or drop shares"
-    if not c.run.model.declared:
+    if not c.run.model.dialect.is_native:
         help = "give every call of the layer the same input width, or make a layer for each"
     if transposed:
         help = "a dense that shares an embedding takes its embedding_size, and has its vocab_size as units"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.shapes.parse_template import Pattern
 
 if TYPE_CHECKING:
@@ -53,6 +54,9 @@ class Node(NamedTuple):
     """Bookkeeping in an imported model (views, casts, size arithmetic, weights). Pictures hide it."""
     source_of: Callable[[str], str | None] | None = None
     """Names the var that one of its options takes its value from."""
+    label: str | None = None
+    """What pictures call it, in place of its name."""
+    description: str | None = None
 
 
 class Group(NamedTuple):
@@ -70,6 +74,9 @@ class Group(NamedTuple):
     repeat: int | None = None
     opaque: bool = False
     location: Location | None = None
+    label: str | None = None
+    """What pictures call it, in place of its name."""
+    description: str | None = None
 
 
 class Expectation(NamedTuple):
@@ -97,24 +104,17 @@ class Model(NamedTuple):
     diagnostics: Sequence[Diagnostic] = ()
     """Faults found while loading."""
     path: str | None = None
-    framework: str = "nx"
-    """The key of its policy."""
+    dialect: Dialect = Dialect()
     channels: str | None = None
     param_dtype: str = "f32"
     var_names: Sequence[str] = ()
     """Offered when an option holds a name that no input introduces."""
-    declared: bool = True
-    """Written with our ops in YAML, JSON or Python, so help may propose our options and layers."""
-    stop_grad: str = "stop_grad"
-    """How its author would mark a cut of the gradient as meant."""
-    promised: bool = True
-    """A size name stands for every size. False for ONNX and Keras, whose names are unified."""
     parsed: bool = True
     """False when the file gave no graph at all, only `diagnostics`."""
 
     def name_within(self, id: str, group: str) -> str:
         """A node's id, less the id of a group around it."""
-        if self.declared:
+        if self.dialect.is_native:
             name = id.removeprefix(group and f"{group}/")
         else:
             name = id.lstrip("/").removeprefix(group.lstrip("/")).lstrip("/.")

@@ -25,9 +25,11 @@ from typing import (
 from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.ir import calls
 from modelviz.graphlib.ir.calls import Operand, Value
+from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.option_types import DTypeName, Kind, kind_of
 from modelviz.graphlib.ir.spellings import other_spellings
 from modelviz.graphlib.shapes.parse_template import TemplateLike
+from modelviz.graphlib.shapes.tensor import Tensor
 
 Family: TypeAlias = Literal[
     "input", "weights", "attention", "recurrent", "norm", "activation", "pool", "arithmetic", "shape",
@@ -129,6 +131,10 @@ class Op(_Options):
         op.__dict__.update(options)
         return op
 
+    def with_options(self, options: Mapping[str, object]) -> Self:
+        """A copy with some options replaced."""
+        return self.made_of({**vars(self), **options})
+
     def options(self) -> dict[str, Any]:
         """The options that differ from their defaults, in the order of the class."""
         given = self.__dict__
@@ -139,6 +145,10 @@ class Op(_Options):
             and key not in LAYER_KEYS
             and (type(given[key]), given[key]) != (type(default), default)
         }
+
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        """What an imported layer does to `inputs`, in our own ops. None for our own, and where ours can't say it."""
+        return None
 
     def default_of(self, option: str) -> object:
         return getattr(type(self), option, None)

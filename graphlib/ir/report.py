@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.ir.fix import Fix
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.dtypes import DType
@@ -76,6 +77,8 @@ class Report(NamedTuple):
     """By id, each after the nodes that feed it."""
     outputs: Sequence[ModelOutput]
     diagnostics: Sequence[Diagnostic]
+    fixes: Mapping[tuple[str | None, str], Fix] = {}
+    """The change that is proved to cure a diagnostic, by that diagnostic's node and code."""
     variant: str = ""
     """In words, the inputs and vars that the project's settings gave this run."""
 

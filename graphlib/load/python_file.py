@@ -26,9 +26,11 @@ from modelviz.graphlib.frontends.common.user_code import (
     run_file,
     user_code,
 )
+from modelviz.graphlib.frontends.native.builder import Sequential
 from modelviz.graphlib.guard.guard import Guard, guarded
+from modelviz.graphlib.ir.calls import Value
 from modelviz.graphlib.ir.model import Model
-from modelviz.graphlib.load.objects import is_model, load_object
+from modelviz.graphlib.load.front_ends import is_model, load_object
 
 _NEED_WEIGHTS = {"keras", "onnx"}
 _TORCH_USERS = {
@@ -133,7 +135,7 @@ def find_target(module: types.ModuleType, path: str, name: str | None) -> object
         for key, value in members.items()
         if not key.startswith("_")
         and (
-            is_model(value, whole=True)
+            (is_model(value) and not isinstance(value, Value | Sequential))
             or (callable(value) and getattr(value, "__module__", "") == module.__name__)
         )
     ]

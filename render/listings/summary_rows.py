@@ -84,7 +84,7 @@ class Outline:
         return not entry.node.plumbing or bool(entry.result.params) or entry.node.id in self.marks
 
     def _likeness(self, member: Member) -> object:
-        if isinstance(member, NodeReport) or self.report.model.declared:
+        if isinstance(member, NodeReport) or self.report.model.dialect.is_native:
             return id(member)
         entries = [entry for entry in self._within(member) if self._matters(entry)]
         if any(entry.node.id in self.marks for entry in entries):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections import namedtuple
 from functools import cached_property
 from pathlib import Path
 
@@ -30,6 +31,9 @@ SUFFIXES: dict[str, Format] = {
 
 _PNG_SIDE = 32_000
 _ENDINGS = {"svg": b"</svg>", "png": b"IEND", "dot": b"}"}
+
+_HashedGroup = namedtuple("Group", "id name kind parent repeat opaque location")  # type: ignore[name-match]
+"""The fields of a group that a page's fingerprint covers, so that a new field makes no page stale."""
 
 LOOK = 1
 """Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
@@ -140,6 +144,6 @@ def _all_of(report: Report) -> object:
         + (result.unchecked, [param[:5] for param in result.params])
         for id, (node, edges, result) in report.nodes.items()
     ]
-    groups = [group._replace(location=None) for group in report.model.groups.values()]
+    groups = [_HashedGroup(*group[:6], None) for group in report.model.groups.values()]
     found = [each._replace(location=None, origin_location=None) for each in report.diagnostics]
     return report.model.name, nodes, groups, report.outputs, found

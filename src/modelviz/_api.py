@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.native import Holder
 from modelviz.graphlib.frontends.native.builder import Outputs, build
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir import model as core
 from modelviz.graphlib.ir import report as findings
-from modelviz.graphlib.load.objects import Holder
 from modelviz.graphlib.load.target import load as load_target
 from modelviz.graphlib.shapes.parse_template import TemplateLike
 from modelviz.graphlib.shapes.tensor import Tensor

@@ -7,6 +7,7 @@ import pytest
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.infer import infer
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Group, Model, Node, Output, Ref
 from modelviz.graphlib.ops import Add, Dense, Relu, Reshape, Tanh
 from modelviz.graphlib.shapes.tensor import tensor
@@ -44,7 +45,7 @@ def imported(*rows, groups=()):
     for id, op, sources, group, plumbing in rows:
         nodes.append(Node(id, op, tuple(map(Ref, sources)), group, plumbing=plumbing))
     known = {id: Group(id, id.rpartition("/")[2], "Module", id.rpartition("/")[0] or None) for id in groups}
-    return infer(Model("net", nodes, [Output(Ref(nodes[-1].id))], known, declared=False))
+    return infer(Model("net", nodes, [Output(Ref(nodes[-1].id))], known, dialect=Dialect(is_native=False)))
 
 
 def test_a_repeat_is_drawn_once_with_its_residual_edges_inside_the_frame():

@@ -96,12 +96,16 @@ class _Comparison:
 
     def model_edits(self) -> Iterator[Edit]:
         a, b = self.old.report, self.new.report
-        for key in "framework", "channels", "param_dtype":
-            if (before := getattr(a.model, key)) != (after := getattr(b.model, key)):
+        for key, before, after in (
+            ("framework", a.model.dialect.policy.name, b.model.dialect.policy.name),
+            ("channels", a.model.channels, b.model.channels),
+            ("param_dtype", a.model.param_dtype, b.model.param_dtype),
+        ):
+            if before != after:
                 yield Edit(key, before or "default", after or "default")
         ends = [[Edge(output.node, output.output, 0) for output in report.outputs] for report in (a, b)]
         names = [[output.name for output in report.model.outputs] for report in (a, b)]
-        if not self._same_sources(*ends) or (a.model.declared and names[0] != names[1]):
+        if not self._same_sources(*ends) or (a.model.dialect.is_native and names[0] != names[1]):
             yield Edit(
                 "outputs", *(spell_option([each.name for each in report.outputs]) for report in (a, b))
             )

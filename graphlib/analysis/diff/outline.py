@@ -58,7 +58,7 @@ class Outline:
         self.layers: dict[str, Part] = {}
         self.groups: dict[str | None, Part] = {None: self.root}
         self._options: dict[int, Mapping[str, str]] = {}
-        declared = report.model.declared
+        declared = report.model.dialect.is_native
         for entry in _without_plumbing(report):
             node, parent = entry.node, self._group(entry.node.group)
             self.layers[node.id] = layer = Part(node.id, _own_name(node), node.op.kind, parent, entry)
@@ -85,7 +85,7 @@ class Outline:
             id = missing[-1].parent
         part = self.groups[id]
         for group in reversed(missing):
-            kind = group.kind if self.report.model.declared else _stem(group.kind) or "block"
+            kind = group.kind if self.report.model.dialect.is_native else _stem(group.kind) or "block"
             part.members.append(Part(group.id, group.name, kind, part, repeat=group.repeat))
             self.groups[group.id] = part = part.members[-1]
         return part
@@ -93,14 +93,14 @@ class Outline:
 
 def mark_automatic(*sides: Outline) -> None:
     """Our counted names are `dense_0`, `dense_1`. An imported model's may be `0`, `1`, or `dense`, `dense_1`."""
-    imported = [part for side in sides if not side.report.model.declared for part in side.parts()]
+    imported = [part for side in sides if not side.report.model.dialect.is_native for part in side.parts()]
     counted = {stem for part in imported if (stem := _stem(part.name)) != part.name}
     for side in sides:
         for part in side.parts():
             op, _, count = part.name.rpartition("_")
             ours = op == part.kind and count.isdecimal()
             part.automatic = part.is_copy or (
-                ours if side.report.model.declared else _stem(part.name) in counted
+                ours if side.report.model.dialect.is_native else _stem(part.name) in counted
             )
 
 

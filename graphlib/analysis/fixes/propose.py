@@ -8,7 +8,7 @@ from modelviz.graphlib.analysis.fixes import rewire
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.engine.ledger import CLASHES, Fault
 from modelviz.graphlib.engine.propagate import Engine
-from modelviz.graphlib.ir.fix import Fix
+from modelviz.graphlib.ir.fix import Fix, Redeclare, SetOptions
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
@@ -21,11 +21,11 @@ class Remedies:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.ledger = engine.run.ledger
-        self.declared = engine.model.declared
+        self.dialect = engine.model.dialect
         self.sources = {node.id: node.op for node in engine.model.nodes if isinstance(node.op, Source)}
 
     def propose(self, fault: Fault) -> Iterator[Fix]:
-        if self.declared:
+        if self.dialect.is_native:
             yield from rewire.propose(self.engine, fault)
         if fault.dtype_of:
             yield from fault.fixes
@@ -33,7 +33,7 @@ class Remedies:
             return
         if fault.dims:
             yield from self._other_channel_order(fault)
-        if self.declared:
+        if self.dialect.is_native:
             yield from self._missing_transpose(fault) if fault.diagnostic.code in CLASHES else ()
             yield from self._missing_flatten(fault)
             yield from fault.fixes
@@ -44,15 +44,16 @@ class Remedies:
 
     def adopt(self, fault: Fault, fix: Fix) -> Fault:
         """`fault` with `fix` as its help, and the node that `fix` changes as its origin."""
-        source_of = self.ledger.node(fix.node).source_of
-        source = next(filter(None, map(source_of, fix.options)), None) if source_of else None
-        diagnostic = fault.diagnostic._replace(
-            help=f"{fix.text}; it now comes from {source}" if source else fix.text
-        )
-        dim = next((dim for dim in fault.dims if dim.origin == fix.node != fault.node.id), None)
+        change, help = fix.change, self.dialect.help_for(fix)
+        source_of = self.ledger.node(change.node).source_of
+        if isinstance(change, SetOptions) and source_of:
+            source = next(filter(None, map(source_of, change.options)), None)
+            help = f"{help}; it now comes from {source}" if source else help
+        diagnostic = fault.diagnostic._replace(help=help)
+        dim = next((dim for dim in fault.dims if dim.origin == change.node != fault.node.id), None)
         if dim and dim.origin:
             diagnostic = self.ledger.blame(diagnostic, dim.origin, dim.option, str(dim.size))
-        return fault._replace(diagnostic=diagnostic)
+        return fault._replace(diagnostic=diagnostic, proved=fix)
 
     def with_general_help(self, fault: Fault) -> Fault:
         """Where no change could be proved: which layers to look at."""
@@ -63,29 +64,25 @@ class Remedies:
                 f"{dim.size} from {dim.origin}" + (f" ({dim.option})" if dim.option else "") for dim in known
             )
             help = f"make the two sizes agree: {a}, and {b}"
-        elif fault.wanted and self.declared:
+        elif fault.wanted and self.dialect.is_native:
             help = f"convert the input to {fault.wanted[0]} with as_type"
-        elif fault.rank_of and self.declared:
+        elif fault.rank_of and self.dialect.is_native:
             help = "new_axis adds an axis; squeeze, flatten or a pool removes one"
         return fault._replace(diagnostic=fault.diagnostic._replace(help=help))
-
-    def _redeclare(self, name: str, template: Tensor, why: str = "") -> Fix:
-        options = {"template": template, "declared": self.sources[name].declared}
-        return Fix(f"{why}declare {name} as {template}", name, options)
 
     def _other_dtype(self, fault: Fault, x: Tensor) -> Iterator[Fix]:
         origin = x.dtype_origin
         for dtype in fault.wanted:
             if origin in self.sources:
-                yield self._redeclare(origin, self.sources[origin].template._replace(dtype=dtype))
-            elif origin and self.declared:
+                yield _redeclare(origin, self.sources[origin].template._replace(dtype=dtype))
+            elif origin and self.dialect.is_native:
                 node = self.ledger.node(origin)
                 for option in ("dtype", "type", "param_dtype"):
                     if getattr(node.op, option, None) == x.dtype and (
                         option != "param_dtype" or dtype in dtypes.FLOATS
                     ):
-                        yield Fix.setting(node, **{option: dtype})
-            if self.declared:
+                        yield _setting(node, **{option: dtype})
+            if self.dialect.is_native:
                 yield from rewire.insert(self.engine, fault, x, "as_type", dtype=dtype)
 
     def _other_channel_order(self, fault: Fault) -> Iterator[Fix]:
@@ -100,7 +97,7 @@ class Remedies:
                 moved = (dims[0], dims[-1], *dims[1:-1]) if first else (dims[0], *dims[2:], dims[1])
                 here, there = ("first", "last") if first else ("last", "first")
                 why = f"{name} looks channels-{there}, but this model takes channels {here}: "
-                yield self._redeclare(name, source.template._replace(dims=moved), why)
+                yield _redeclare(name, source.template._replace(dims=moved), why)
 
     def _missing_transpose(self, fault: Fault) -> Iterator[Fix]:
         """The size that is needed stands on another axis."""
@@ -125,10 +122,10 @@ class Remedies:
             if dim.origin in self.sources:
                 template = self.sources[dim.origin].template
                 for axis in reversed([i for i, each in enumerate(template.dims) if each.size == dim.size]):
-                    yield self._redeclare(
+                    yield _redeclare(
                         dim.origin, template._replace(dims=_with(template.dims, axis, other.size))
                     )
-            elif dim.origin in order and self.declared and other.size is not UNKNOWN:
+            elif dim.origin in order and self.dialect.is_native and other.size is not UNKNOWN:
                 node = self.ledger.node(dim.origin)
                 yield from (
                     self._other_option(node, dim, other.size) if dim.option else self._other_window(node)
@@ -141,9 +138,9 @@ class Remedies:
         value = getattr(node.op, option, None)
         if isinstance(value, tuple):
             for axis in reversed([i for i, item in enumerate(value) if item == dim.size]):
-                yield Fix.setting(node, **{option: (*value[:axis], size, *value[axis + 1 :])})
+                yield _setting(node, **{option: (*value[:axis], size, *value[axis + 1 :])})
         elif value == dim.size:
-            yield Fix.setting(node, **{option: size})
+            yield _setting(node, **{option: size})
 
     def _other_window(self, node: Node) -> Iterator[Fix]:
         """A conv or pool that trims, or strides, one branch but not the other."""
@@ -151,11 +148,11 @@ class Remedies:
         if kernel is None:
             return
         if isinstance(kernel, int) and getattr(node.op, "padding", None) != kernel // 2:
-            yield Fix.setting(node, padding=kernel // 2)
-        yield Fix.setting(node, padding="same")
+            yield _setting(node, padding=kernel // 2)
+        yield _setting(node, padding="same")
         if hasattr(node.op, "output_padding"):
-            yield Fix.setting(node, "the skip is off by one: ", output_padding=1)
-        yield from (Fix.setting(node, strides=stride) for stride in (1, 2))
+            yield _setting(node, "the skip is off by one: ", output_padding=1)
+        yield from (_setting(node, strides=stride) for stride in (1, 2))
 
     def _rounder_input(self, fault: Fault) -> Iterator[Fix]:
         """Halving an odd size and doubling it again loses one."""
@@ -170,7 +167,7 @@ class Remedies:
                         rounded = _with(rounded, axis, -(-size // multiple) * multiple)
                 if rounded != dims:
                     why = f"halving an odd size loses one, so sizes must be multiples of {multiple}: "
-                    yield self._redeclare(name, source.template._replace(dims=rounded), why)
+                    yield _redeclare(name, source.template._replace(dims=rounded), why)
 
     def _other_rank(self) -> Iterator[Fix]:
         for name, source in self.sources.items():
@@ -179,18 +176,26 @@ class Remedies:
                 declared = (source.declared or template).dims
                 batch = declared[0] if len(declared) == template.rank + 1 else Dim(1)
                 if not template.dims or isinstance(template.dims[0].size, int) or batch.size != 1:
-                    yield self._redeclare(
+                    yield _redeclare(
                         name, template._replace(dims=(batch, *template.dims)), "add a batch axis: "
                     )
                 else:
-                    yield self._redeclare(name, template._replace(dims=(*template.dims, Dim(1))))
-                yield self._redeclare(name, template._replace(dims=template.dims[:-1]))
+                    yield _redeclare(name, template._replace(dims=(*template.dims, Dim(1))))
+                yield _redeclare(name, template._replace(dims=template.dims[:-1]))
 
     def _missing_flatten(self, fault: Fault) -> Iterator[Fix]:
         """A layer that needs [batch, features] gets an image."""
         x = fault.inputs[0] if fault.inputs else None
         if x is not None and len(x.dims) > 2 and fault.node.op.kind == "dense":
             yield from rewire.insert(self.engine, fault, x, "flatten")
+
+
+def _redeclare(name: str, template: Tensor, why: str = "") -> Fix:
+    return Fix(Redeclare(name, template), why)
+
+
+def _setting(node: Node, why: str = "", /, **options: object) -> Fix:
+    return Fix(SetOptions(node.id, options), why)
 
 
 def _is_few(size: Size) -> bool:

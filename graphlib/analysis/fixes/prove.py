@@ -12,8 +12,8 @@ from modelviz.graphlib.analysis.fixes.propose import Remedies
 from modelviz.graphlib.analysis.free_weights import free_names
 from modelviz.graphlib.engine.ledger import Fault, reaching
 from modelviz.graphlib.engine.propagate import Engine
-from modelviz.graphlib.ir.fix import Fix
-from modelviz.graphlib.ir.model import Model, Node, Ref
+from modelviz.graphlib.ir.fix import Change, Fix, Insert, Redeclare, Rewire, SetOptions, Wire
+from modelviz.graphlib.ir.model import Argument, Model, Node, Ref
 
 _TRIALS_FOR_EACH_FAULT = 16
 _NODES_INFERRED = 12_000
@@ -30,7 +30,7 @@ def advise(engine: Engine, faults: Sequence[Fault]) -> list[Fault]:
     for index, fault in enumerate(faults):
         if fault.diagnostic.severity != "error" or not trials:
             continue
-        proposals = {fix.text: fix for fix in remedies.propose(fault)}.values()
+        proposals = {engine.model.dialect.help_for(fix): fix for fix in remedies.propose(fault)}.values()
         patience = _TRIALS_FOR_EACH_FAULT
         for fix in proposals:
             trials, patience = trials - 1, patience - 1
@@ -62,7 +62,7 @@ def _errors(faults: Iterable[Fault]) -> set[_Error]:
 
 
 def _errors_with(original: Engine, fix: Fix) -> set[_Error]:
-    engine = Engine(_changed(original, fix))
+    engine = Engine(_changed(original, fix.change))
     engine.propagate()
     # It is no cure to make a layer's weights depend on a length.
     freed = {
@@ -73,24 +73,33 @@ def _errors_with(original: Engine, fix: Fix) -> set[_Error]:
     return _errors(engine.run.ledger.faults) | freed
 
 
-def _changed(engine: Engine, fix: Fix) -> Model:
-    """The model after `fix`, which reaches every use of the line that it edits."""
+def _changed(engine: Engine, change: Change) -> Model:
+    """The model after `change`, which reaches every use of the line that it edits."""
     model, ledger = engine.model, engine.run.ledger
-    target = ledger.node(fix.node)
+    target = ledger.node(change.node)
     line = ledger.written(target)
     nodes: list[Node] = []
     for node in model.nodes:
-        if node is target or (
+        is_same_line = (
             target.op.family != "input" and node.op.kind == target.op.kind and ledger.written(node) == line
-        ):
-            node = node._replace(op=node.op.made_of({**vars(node.op), **fix.options}))
-            if fix.rewire:
-                node = node._replace(inputs=fix.rewire(node.inputs))
-            if fix.insert:
-                slot, op = fix.insert
-                nodes.append(Node(f"{node.id}\0fix", op, node.inputs[slot : slot + 1]))
-                node = node._replace(
-                    inputs=(*node.inputs[:slot], Ref(nodes[-1].id), *node.inputs[slot + 1 :])
-                )
-        nodes.append(node)
+        )
+        nodes += _applied(change, node) if node is target or is_same_line else [node]
     return model._replace(nodes=nodes)
+
+
+def _applied(change: Change, node: Node) -> list[Node]:
+    match change:
+        case SetOptions(_, options):
+            return [node._replace(op=node.op.with_options(options))]
+        case Redeclare(_, template):
+            return [node._replace(op=node.op.with_options({"template": template}))]
+        case Rewire(_, wires):
+            return [node._replace(inputs=tuple(wire and _rewired(node, wire) for wire in wires.values()))]
+        case Insert(_, slot, _, op):
+            new = Node(f"{node.id}\0fix", op, node.inputs[slot : slot + 1])
+            return [new, node._replace(inputs=(*node.inputs[:slot], Ref(new.id), *node.inputs[slot + 1 :]))]
+
+
+def _rewired(node: Node, wire: Wire) -> Argument:
+    given = node.inputs[wire.slot]
+    return given._replace(output=wire.output) if wire.output and isinstance(given, Ref) else given

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from modelviz.graphlib.engine.ledger import Fault
 from modelviz.graphlib.engine.propagate import Engine
-from modelviz.graphlib.ir.fix import Arguments, Fix
-from modelviz.graphlib.ir.model import Ref
-from modelviz.graphlib.ir.op import spell_option
+from modelviz.graphlib.ir.fix import Fix, Insert, Rewire, SetOptions, Wire
+from modelviz.graphlib.ir.op import signature_of
 from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.ir.report import Edge
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Tensor
 
@@ -17,7 +17,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 def propose(engine: Engine, fault: Fault) -> Iterator[Fix]:
     kind = fault.node.op.kind
     if kind == "attention":
-        yield from _attention_inputs(fault)
+        yield from _attention_inputs(engine, fault)
     if fault.dtype_of:
         return
     if kind == "concatenate" and "axis" not in vars(fault.node.op):
@@ -34,20 +34,24 @@ def insert(engine: Engine, fault: Fault, x: Tensor, kind: str, **options: object
     for edge in engine.nodes[fault.node.id].edges:
         if fault.inputs[edge.slot] is x:
             source = engine.nodes[edge.source].output_name(edge.output)
-            text = f"put {spell_option({'op': kind, **options})} between {source} and {fault.node.id}"
-            yield Fix(text, fault.node.id, insert=(edge.slot, OPS[kind].made_of(options)))
+            yield Fix(Insert(fault.node.id, edge.slot, source, OPS[kind].made_of(options)))
 
 
-def _attention_inputs(fault: Fault) -> Iterator[Fix]:
+def _attention_inputs(engine: Engine, fault: Fault) -> Iterator[Fix]:
     """PyTorch's attention takes a query, a key and a value; ours a query, a context and a mask."""
     given, id = fault.node.inputs, fault.node.id
+    wires = {edge.slot: _wire(engine, edge) for edge in engine.nodes[id].edges}
     second = fault.inputs[1] if len(fault.inputs) == 2 else None
     if second is not None and (second.rank == 2 or second.dtype not in dtypes.FLOATS):
-        text = "the second input is the context: give a mask by name, as in inputs: {query: a, mask: b}"
-        yield Fix(text, id, rewire=lambda inputs: (inputs[0], None, inputs[1]))
+        change = Rewire(id, {"query": wires.get(0), "context": None, "mask": wires.get(1)})
+        yield Fix(change, "the second input is the context, so give a mask by name: ")
     if len(given) > 2 and given[1] == given[2]:
-        text = "the inputs are query, context and mask, and the context gives keys and values: drop the third"
-        yield Fix(text, id, rewire=lambda inputs: (*inputs[:2], *inputs[3:]))
+        change = Rewire(id, {"query": wires.get(0), "context": wires.get(1), "mask": wires.get(3)})
+        yield Fix(change, "the context gives both keys and values, so drop the third input: ")
+
+
+def _wire(engine: Engine, edge: Edge) -> Wire:
+    return Wire(edge.slot, engine.nodes[edge.source].output_name(edge.output))
 
 
 def _concatenation_axis(fault: Fault) -> Iterator[Fix]:
@@ -55,7 +59,7 @@ def _concatenation_axis(fault: Fault) -> Iterator[Fix]:
     for x in fault.inputs[:1]:
         for axis, dim in enumerate(x.dims if x else ()):
             if dim in fault.dims:
-                yield Fix.setting(fault.node, axis=axis)
+                yield Fix(SetOptions(fault.node.id, {"axis": axis}))
 
 
 def _lined_up(engine: Engine, fault: Fault) -> Iterator[Fix]:
@@ -87,12 +91,16 @@ def _part_of_a_table(engine: Engine, fault: Fault) -> Iterator[Fix]:
 
 def _last_step(engine: Engine, fault: Fault) -> Iterator[Fix]:
     """A recurrent layer's first output is the whole sequence."""
-    for edge in engine.nodes[fault.node.id].edges[:1]:
-        if edge.slot == edge.output == 0 and "hidden" in engine.nodes[edge.source].result.ports:
-            text = f"for the last step alone, give {fault.node.id} the input {edge.source}.hidden"
-            yield Fix(text, fault.node.id, rewire=_to_hidden)
-
-
-def _to_hidden(inputs: Arguments) -> Arguments:
-    first, *rest = inputs
-    return (first._replace(output="hidden") if isinstance(first, Ref) else first, *rest)
+    edges = engine.nodes[fault.node.id].edges
+    if (
+        edges
+        and edges[0].slot == edges[0].output == 0
+        and "hidden" in engine.nodes[edges[0].source].result.ports
+    ):
+        roles = signature_of(type(fault.node.op)).names
+        if len(edges) == len(fault.inputs) <= len(roles):
+            wires = [
+                Wire(0, f"{edges[0].source}.hidden", "hidden"),
+                *(_wire(engine, edge) for edge in edges[1:]),
+            ]
+            yield Fix(Rewire(fault.node.id, dict(zip(roles, wires))), "for the last step alone, ")

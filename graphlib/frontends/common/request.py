@@ -67,3 +67,8 @@ def with_inputs(model: Model, templates: Mapping[str, Tensor]) -> Model:
     return model._replace(
         nodes=[node._replace(op=ops[node.id]) if node.id in ops else node for node in model.nodes]
     )
+
+
+def refuse_vars(request: Request, reason: str) -> None:
+    for name in request.vars:
+        raise NoSuchName(f"can't set {quote(name)}: {reason}", "vars", name)

@@ -2,45 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from modelviz.graphlib.base.diagnostics import Location
-from modelviz.graphlib.base.errors import Malformed
-from modelviz.graphlib.engine.propagate import Engine
-from modelviz.graphlib.frontends.common.request import Request, with_inputs
-from modelviz.graphlib.frontends.keras.read.archive import read_config
-from modelviz.graphlib.frontends.keras.read.call_graph import read_model
-from modelviz.graphlib.frontends.keras.read.json_values import Damaged
-from modelviz.graphlib.frontends.keras.read.live import config_of
-from modelviz.graphlib.frontends.keras.translate.flatten import flatten
+from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
+from modelviz.graphlib.frontends.common.request import Request, refuse_vars
 from modelviz.graphlib.ir.model import Model
 
-
-def load_file(path: str, request: Request) -> Model:
-    """A `.keras` archive or an HDF5 file. Only its config is read."""
-    return load_config(read_config(path), path, request)
+SUFFIXES = {".keras": True, ".h5": False, ".hdf5": False}
 
 
-def load_live(model: Any, request: Request) -> Model:
-    return load_config(config_of(model), None, request)
+def claims(target: Target) -> bool:
+    is_live = target.is_instance_of("keras", "Model") or target.is_instance_of("tf_keras", "Model")
+    return is_live or target.suffix in SUFFIXES or bool(target.config_with("class_name", "config"))
 
 
-def load_config(config: dict[str, Any], path: str | None, request: Request) -> Model:
-    """The model that `config`, as `json.loads` gives it, describes."""
-    try:
-        model = flatten(read_model(config), path)
-    except Damaged as damaged:
-        location = Location(path) if path else None
-        raise Malformed(damaged.code, damaged.message, location, damaged.help) from None
-    return with_inputs(_built(model), request.inputs) if request.inputs else model
+def load(target: Target, request: Request) -> Model:
+    config = target.config_with("class_name", "config")
+    if config and target.found:
+        raise NotAModel
+    refuse_vars(request, f"{target.path} has no vars; to change a size, use --input")
+    from modelviz.graphlib.frontends.keras.loading import load_config
+    from modelviz.graphlib.frontends.keras.read.archive import read_config
+    from modelviz.graphlib.frontends.keras.read.live import config_of
 
-
-def _built(model: Model) -> Model:
-    """`model` with the weights that its own inputs give it, which any other inputs then have to fit."""
-    engine = Engine(model)
-    engine.propagate()
-    nodes = []
-    for node, _, result in engine.nodes.values():
-        built = tuple(param.shape for param in result.params)
-        nodes.append(node._replace(op=node.op.made_of({**vars(node.op), "built": built})) if built else node)
-    return model._replace(nodes=nodes)
+    if not target.path:
+        return load_config(config_of(target.value), None, request)
+    return load_config(config or read_config(target.path), target.path, request)

@@ -22,8 +22,8 @@ from modelviz.graphlib.frontends.native.declaration import (
 )
 from modelviz.graphlib.frontends.native.expand import expand
 from modelviz.graphlib.frontends.native.read_options import bad_option, read_op, with_layer_keys
-from modelviz.graphlib.ir import calls as values
-from modelviz.graphlib.ir.calls import Call, Value
+from modelviz.graphlib.ir.calls import Call, Value, record, serials
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Argument, Model, Output, Ref
 from modelviz.graphlib.ir.op import LAYER_KEYS, Op
 from modelviz.graphlib.ir.option_types import one_of
@@ -106,7 +106,7 @@ class Block(Generic[P]):
             if isinstance(argument, Value):
                 bound.arguments[name] = use.admit(name, argument)
         use.finish(self._function(*bound.args, **bound.kwargs))
-        return values.record(use, use.arguments, {})
+        return record(use, use.arguments, {})
 
 
 @overload
@@ -124,7 +124,7 @@ class _Use:
     def __init__(self, block: Block[Any]) -> None:
         self.block = block
         self.kind: str = block._function.__name__
-        self.start = next(values.serials)
+        self.start = next(serials)
         self.formals: dict[tuple[int, int | str], str] = {}
         self.arguments: list[Value] = []
 
@@ -162,7 +162,7 @@ def build(
     named = _named(outputs, "a model's outputs must be")
     settings = Model(
         name,
-        framework=one_of(*POLICIES).read(framework, NO_VARS),
+        dialect=Dialect(POLICIES[one_of(*POLICIES).read(framework, NO_VARS)]),
         channels=channels and one_of("first", "last").read(channels, NO_VARS),
         param_dtype=read_dtype(param_dtype) or "f32",
     )
@@ -206,7 +206,7 @@ def _keys_of(layer: object) -> Mapping[str, Any]:
 
 class _Compiler:
     def __init__(self, settings: Model) -> None:
-        self._policy = POLICIES[settings.framework]
+        self._policy = settings.dialect.policy
         self._first_use: dict[int, tuple[str, str]] = {}
         """For each layer instance, the prefix and the name of the node that owns its parameters."""
 

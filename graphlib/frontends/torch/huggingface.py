@@ -22,7 +22,7 @@ from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.common.user_code import literal
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
 from modelviz.graphlib.frontends.torch.faults import torch_errors
-from modelviz.graphlib.frontends.torch.load import model_of
+from modelviz.graphlib.frontends.torch.loading import model_of
 from modelviz.graphlib.frontends.torch.tensors import dtype_name, leaves
 from modelviz.graphlib.frontends.torch.weightless import replaced, weightless
 from modelviz.graphlib.ir.model import Model

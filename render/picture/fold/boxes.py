@@ -109,7 +109,7 @@ class Views:
     def _role(self, feed: Feed, number: int) -> str:
         """What a declared attention layer takes `feed` as, if not as its query."""
         node, edges, _ = self.layers.entries[number]
-        if node.op.kind != "attention" or not self.layers.report.model.declared:
+        if node.op.kind != "attention" or not self.layers.report.model.dialect.is_native:
             return ""
         slots = [e.slot for e in edges if (self.layers.numbers[e.source], e.output) == feed]
         names = signature_of(type(node.op)).names
@@ -238,7 +238,7 @@ class Views:
             detail = f"the last gives {clipped(last)}"
         lines = [part.id, part.kind, counted(part.period, "layer"), detail]
         tooltip = "\n".join(clipped(line, 300) for line in lines if line)
-        if self.layers.report.model.declared and part.kind not in part.name:
+        if self.layers.report.model.dialect.is_native and part.kind not in part.name:
             detail = " · ".join(filter(None, (clipped(part.kind), detail)))
         return Frame(part.id, parent, _title(part.name, part), detail, part.copies, tooltip)
 

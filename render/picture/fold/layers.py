@@ -34,7 +34,7 @@ class Layers:
         self.entries.sort(
             key=lambda entry: entry.node.op.family != "input" or bool(entry.edges or entry.node.group)
         )
-        if not report.model.declared:
+        if not report.model.dialect.is_native:
             self.entries = self._gathered(self._shared_first(), 0)
         self.numbers = {entry.node.id: number for number, entry in enumerate(self.entries)}
         self.diagnostics: dict[int, list[Diagnostic]] = {}

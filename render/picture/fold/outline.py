@@ -78,7 +78,7 @@ class Outline:
             else:
                 block = self._block(group, first, end, level)
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
-                wrapper = most and not level and not (self._model.declared or block.opaque)
+                wrapper = most and not level and not (self._model.dialect.is_native or block.opaque)
                 parts += block.children if wrapper and block.children else [block]
         return parts if self._unfold else self._runs.arranged(parts)
 
@@ -99,15 +99,21 @@ class Outline:
             elif (only.children or only.copies > 1) and not (only.copies > 1 and only.name[0].isdigit()):
                 name = f"{name}/{only.name}"
             return replace(only, name=name)
-        block.stands_for = None if self._model.declared else self._spelt_out(group, children)
+        block.stands_for = None if self._model.dialect.is_native else self._spelt_out(group, children)
         for child in children:
             rest = child.name.removeprefix(f"{group.name}_")
             child.name = (
-                rest if rest[:1].isalpha() and not (self._model.declared or child.children) else child.name
+                rest
+                if rest[:1].isalpha() and not (self._model.dialect.is_native or child.children)
+                else child.name
             )
         largest = max(children, key=lambda child: child.period)
         wrapper = largest.period > _WRAPPER_SHARE * (stop - start) and largest.copies == 1
-        if wrapper and largest.children and not (self._model.declared or largest.opaque or largest.found):
+        if (
+            wrapper
+            and largest.children
+            and not (self._model.dialect.is_native or largest.opaque or largest.found)
+        ):
             at = children.index(largest)
             children[at : at + 1] = largest.children
         return block

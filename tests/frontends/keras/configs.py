@@ -1,7 +1,7 @@
 """Small configs in the forms that Keras 3 and Keras 2 write, for tests that need no Keras."""
 
 from modelviz.graphlib.frontends.common.request import Request, read_overrides
-from modelviz.graphlib.frontends.keras import load_config
+from modelviz.graphlib.frontends.keras.loading import load_config
 from modelviz.graphlib.infer import infer
 
 

@@ -110,7 +110,7 @@ def test_a_mask_of_another_length_is_an_error_under_named_sizes(write):
     assert (found.severity, found.message.endswith("axis 1 is seq against target")) == ("error", True)
 
 
-@pytest.mark.parametrize("where", ["trace.axis_lineage.axes_of", "load.assemble"])
+@pytest.mark.parametrize("where", ["trace.axis_lineage.axes_of", "loading.assemble"])
 def test_a_bug_of_ours_in_the_tracer_is_the_internal_note(write, monkeypatch, where):
     need_module("torch")
     monkeypatch.setattr(f"modelviz.graphlib.frontends.torch.{where}", None)

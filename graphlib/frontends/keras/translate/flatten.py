@@ -17,9 +17,11 @@ from modelviz.graphlib.frontends.keras.read.json_values import Link, as_map, lea
 from modelviz.graphlib.frontends.keras.translate import bind, recorded
 from modelviz.graphlib.frontends.keras.translate.edges import Constant, EachStep, InnerInput, JoinSteps
 from modelviz.graphlib.frontends.keras.translate.name_blocks import blocks_of
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import LOST, Argument, Group, Model, Node, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
@@ -42,6 +44,11 @@ class _Scope(NamedTuple):
     """The node of each call so far, or a nested model's outputs."""
 
 
+DIALECT = Dialect(
+    POLICIES["keras"], is_native=False, names_are_promises=False, stop_gradient="keras.ops.stop_gradient"
+)
+
+
 def flatten(graph: Graph, path: str | None) -> Model:
     flattener = _Flattener(path, "first" if _has_channels_first(graph) else None)
     refs = flattener.add_model(_Scope(graph, "", None, graph.trainable, (), None, {}), {})
@@ -53,11 +60,8 @@ def flatten(graph: Graph, path: str | None) -> Model:
         flattener.groups,
         diagnostics=flattener.diagnostics,
         path=path,
-        framework="keras",
+        dialect=DIALECT,
         channels=flattener.channels,
-        declared=False,
-        stop_grad="keras.ops.stop_gradient",
-        promised=False,
     )
 
 

@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.native.file.layers import BodyReader, check_blo
 from modelviz.graphlib.frontends.native.file.variables import open_scope
 from modelviz.graphlib.frontends.native.file.yaml_tree import Map, Tree
 from modelviz.graphlib.frontends.native.read_options import bad_option
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.ir.option_types import Channels, DTypeName, Kind, kind_of, one_of
 from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
@@ -70,12 +71,12 @@ def read_document(tree: Tree, request: Request) -> Model:
     settings = Model(
         _setting(root, "name", kind_of(str), NO_VARS) or PurePath(file).stem,
         path=file,
-        framework=_setting(root, "framework", one_of(*POLICIES), scope) or "nx",
+        dialect=Dialect(POLICIES[_setting(root, "framework", one_of(*POLICIES), scope) or "nx"]),
         channels=_setting(root, "channels", kind_of(Channels), scope),
         param_dtype=_setting(root, "param_dtype", kind_of(DTypeName), scope) or "f32",
         var_names=[*scope.values, *(name for block in blocks.values() for name in block.get("vars") or ())],
     )
-    reader = BodyReader(blocks, scope, POLICIES[settings.framework])
+    reader = BodyReader(blocks, scope, settings.dialect.policy)
     declared = reader.read("the model", root, scope, (), sources)
     if not declared.layers:
         raise Malformed("bad-structure", "the model has no inputs and no layers", root.near("layers"), _START)

@@ -23,10 +23,15 @@ from modelviz.graphlib.frontends.onnx.translate import module_scopes
 from modelviz.graphlib.frontends.onnx.translate.builder import Builder, Scope, Site
 from modelviz.graphlib.frontends.onnx.translate.module_scopes import Module, Path
 from modelviz.graphlib.frontends.onnx.translate.roles import assign_roles
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import LOST, Model, Output, Ref
+from modelviz.graphlib.shapes.policies import POLICIES
 
 _LEFT_OUT = Ref("", 1)
 """In a function, an optional input that its caller doesn't give."""
+
+DIALECT = Dialect(POLICIES["torch"], is_native=False, names_are_promises=False)
+"""PyTorch's policy is there for its channel order. Dtypes follow the operators' signatures."""
 
 
 def translate(proto: ModelProto, path: str | None, request: Request) -> Model:
@@ -49,9 +54,7 @@ def translate(proto: ModelProto, path: str | None, request: Request) -> Model:
         groups,
         diagnostics=builder.diagnostics,
         path=path,
-        framework="torch",  # for its channel order; dtypes follow the operators' signatures
-        declared=False,
-        promised=False,
+        dialect=DIALECT,
     )
     return with_inputs(model, request.inputs)
 

@@ -12,11 +12,15 @@ from modelviz.graphlib.frontends.torch.emit.replay import Recorded, Replay
 from modelviz.graphlib.frontends.torch.faults.rules.warnings import SQUEEZE_ALL
 from modelviz.graphlib.frontends.torch.symbolic.fit import Formulas
 from modelviz.graphlib.frontends.torch.trace.data import CLOSE, OPEN, Axis, Call, Finding, Trace, Value
+from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Model, Node, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import dtypes
+from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Tensor
+
+DIALECT = Dialect(POLICIES["torch"], is_native=False, stop_gradient=".detach()")
 
 _MARK = re.compile(f"{OPEN}(\\d+){CLOSE}")
 
@@ -31,7 +35,7 @@ def assemble(name: str, trace: Trace, formulas: Formulas, templates: Mapping[str
         nodes.append(
             Node(call.id, op, refs[call], call.group, location=call.location, plumbing=call not in shown)
         )
-    return Model(name, nodes, outputs, trace.groups, framework="torch", declared=False, stop_grad=".detach()")
+    return Model(name, nodes, outputs, trace.groups, dialect=DIALECT)
 
 
 def _ref(value: Value) -> Ref:

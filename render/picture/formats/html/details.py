@@ -143,7 +143,7 @@ class Details:
             )
         number = self._layers.numbers[node.id]
         total = self._layers.parameters(number, number + 1)  # with weights that are nodes of their own
-        slots = signature_of(type(node.op)).names if report.model.declared and len(edges) > 1 else ()
+        slots = signature_of(type(node.op)).names if report.model.dialect.is_native and len(edges) > 1 else ()
         inputs = []
         for edge in edges:
             slot = f"{slots[edge.slot]}: " if edge.slot < len(slots) else ""
@@ -214,7 +214,7 @@ class Details:
 def _options(entry: NodeReport, report: Report) -> list[Row]:
     """An importer's ops keep their own records as options, so only their description is shown."""
     op = entry.node.op
-    if report.model.declared and op.kind != "input" and not entry.result.unchecked:
+    if report.model.dialect.is_native and op.kind != "input" and not entry.result.unchecked:
         return [(key, clipped(spell_option(value), 300)) for key, value in op.options().items()]
     return [("", clipped(op.describe(), 300))] if op.describe() else []
 

@@ -1,0 +1,40 @@
+"""From the bytes of a YAML or JSON file to its model, if it holds one."""
+
+from __future__ import annotations
+
+import re
+
+from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.base.source_text import text_of
+from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.frontends.native.file.document import looks_like_a_model, read_document
+from modelviz.graphlib.frontends.native.file.yaml_tree import read_tree, refuse_too_many_layers
+from modelviz.graphlib.ir.model import Model
+
+
+def read_file(target: Target, request: Request) -> Model:
+    """Of the files that are met in a folder, a malformed one is reported only if it mentions `layers`."""
+    data, path = target.data, target.path
+    mentions = re.findall(r"\b(?:layers|op)\b", text_of(data)) if target.found else ["layers"]
+    if not mentions:
+        raise NotAModel
+    with collector_paused():
+        try:
+            if len(data) > limits.FILE_BYTES:
+                message = (
+                    f"the file is larger than {limits.FILE_BYTES // 2**20} MB, the limit for a model file"
+                )
+                raise Malformed("limit", message, Location(path))
+            refuse_too_many_layers(data, path)
+            tree = read_tree(data, path)
+        except Malformed:
+            if "layers" in mentions:
+                raise
+            raise NotAModel from None
+        if target.found and not looks_like_a_model(tree.root):
+            raise NotAModel
+        return read_document(tree, request)

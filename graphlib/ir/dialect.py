@@ -1,0 +1,26 @@
+"""What differs between the languages that a model may be written in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from modelviz.graphlib.ir.fix import Change, Fix, as_in_a_model_file
+from modelviz.graphlib.shapes.policies import POLICIES
+from modelviz.graphlib.shapes.policies.policy import Policy
+
+
+class Dialect(NamedTuple):
+    """Each front end has one. The defaults are those of a model file."""
+
+    policy: Policy = POLICIES["nx"]
+    is_native: bool = True
+    """The author wrote our ops, in YAML, JSON or the builder, so help may propose our options and layers."""
+    names_are_promises: bool = True
+    """A size name stands for every size. In ONNX and Keras it doesn't: two names may turn out to be one size."""
+    stop_gradient: str = "stop_grad"
+    """How the author would mark a cut of the gradient as meant."""
+    spell: Callable[[Change], str] = as_in_a_model_file
+
+    def help_for(self, fix: Fix) -> str:
+        return fix.why + self.spell(fix.change)

@@ -1,0 +1,60 @@
+"""An imported layer, said again with our own ops.
+
+The layer keeps its own name and kind for pictures and reports. Everything that needs to know what it *does*, such as
+a shape rule, an analysis or an export, reads its lowering instead, and so is written once for all front ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+if TYPE_CHECKING:
+    from modelviz.graphlib.ir.op import Op
+
+
+class Given(NamedTuple):
+    """The layer's own input number `slot`."""
+
+    slot: int = 0
+
+
+class Step(NamedTuple):
+    """One output of one of our ops. Steps that hold the very same `op` object are one application of it.
+
+    A dense layer with an activation is `Step(Relu(), (Step(Dense(8), (Given(),)),))`.
+    """
+
+    op: Op
+    inputs: tuple[Operand, ...] = (Given(),)
+    output: int = 0
+
+
+Operand: TypeAlias = Given | Step | int | float | None
+"""A bare number is itself, and None an optional input that is left out."""
+
+Lowering: TypeAlias = Sequence[Step | Given]
+"""What gives each of the layer's outputs."""
+
+
+def chain(first: Op, *rest: Op, inputs: tuple[Operand, ...] = (Given(),)) -> Lowering:
+    """The lowering of a layer with one output, in which each op takes the result of the one before."""
+    step = Step(first, inputs)
+    for op in rest:
+        step = Step(op, (step,))
+    return (step,)
+
+
+def steps_of(lowering: Lowering) -> list[Step]:
+    """Each application in `lowering` once, after those that feed it."""
+    found: dict[int, Step] = {}
+
+    def visit(operand: Operand) -> None:
+        if isinstance(operand, Step) and id(operand.op) not in found:
+            for each in operand.inputs:
+                visit(each)
+            found[id(operand.op)] = operand
+
+    for result in lowering:
+        visit(result)
+    return list(found.values())

@@ -1,0 +1,36 @@
+"""The table of front ends. The first that claims a target loads it."""
+
+from __future__ import annotations
+
+from modelviz.graphlib.frontends import keras, native, onnx, torch
+from modelviz.graphlib.frontends.common.front_end import FrontEnd, Target
+from modelviz.graphlib.frontends.common.request import Request, refuse_vars
+from modelviz.graphlib.ir.model import Model
+
+FRONT_ENDS: tuple[FrontEnd, ...] = (
+    keras,  # before torch: on PyTorch, a Keras model is a Module too
+    torch,
+    onnx,
+    native,  # last, since it takes any JSON
+)
+
+
+def front_end_for(target: Target) -> FrontEnd | None:
+    return next((each for each in FRONT_ENDS if each.claims(target)), None)
+
+
+def is_model(value: object) -> bool:
+    return front_end_for(Target(value=value)) is not None
+
+
+def load_object(value: object, request: Request) -> Model:
+    target = Target(value=value)
+    if not (front_end := front_end_for(target)):
+        raise TypeError(f"expected a model or a path, got {type(value).__name__}")
+    refuse_vars(request, "the model is already built")
+    return front_end.load(target, request)
+
+
+def suffixes(only_in_folders: bool = False) -> list[str]:
+    pairs = (pair for each in reversed(FRONT_ENDS) for pair in each.SUFFIXES.items())
+    return [suffix for suffix, is_in_folders in pairs if is_in_folders or not only_in_folders]
