@@ -53,7 +53,7 @@ def find_cuts(
             starved.setdefault(state, {})[holders[key]] = None
     for id, layers in starved.items():
         node = nodes[id].node
-        if id not in failed and "no-gradient" not in node.allow and not node.broken:
+        if id not in failed and "no-gradient" not in node.allow and not node.has_error:
             yield Fault(_warning(nodes[id], list(layers), model), node)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import chain, count
 from typing import Any
 
@@ -23,7 +23,7 @@ from modelviz.graphlib.shapes.solver import Facts, Multiple, describe_needs
 from modelviz.graphlib.shapes.tensor import REST, UNRANKED, Dim, Tensor
 
 LOST = Dim(UNKNOWN, doubtful=True)
-"""An axis whose size a reported fault has made unknowable."""
+"""An axis whose size is unknown because of an error that is already reported."""
 
 
 class Run:
@@ -40,7 +40,7 @@ class Run:
 
 
 class Check:
-    """One node's check."""
+    """What one node's rule reads from and reports to: its inputs, the policy, its faults and its parameters."""
 
     __slots__ = (
         "run",
@@ -50,7 +50,7 @@ class Check:
         "params",
         "multiply_adds",
         "unchecked",
-        "shaken",
+        "size_guessed",
         "_needs",
     )
 
@@ -63,8 +63,8 @@ class Check:
         self.multiply_adds: Size = 0
         self.unchecked: str | None = None
         """Set to the reason when the node can't be judged."""
-        self.shaken = node.broken
-        """Whether the sizes that this node works out hang on a fault."""
+        self.size_guessed = node.has_error
+        """True once the node has an error that is not just about a dtype. Its sizes are then only guesses."""
         self._needs: dict[str, Multiple] = {}
 
     # Reporting
@@ -74,12 +74,12 @@ class Check:
 
         Nothing is reported if one of `dims` is doubtful.
         """
-        self.shaken = self.shaken or "dtype_of" not in evidence
-        if not self.node.broken and not any(dim.doubtful for dim in evidence.get("dims", ())):
+        self.size_guessed = self.size_guessed or "dtype_of" not in evidence
+        if not self.node.has_error and not any(dim.doubtful for dim in evidence.get("dims", ())):
             self.report("error", code, message, help, **evidence)
 
     def warn(self, code: str, message: str, help: str | None = None, **evidence: Any) -> None:
-        if code not in self.node.allow and not self.node.broken:
+        if code not in self.node.allow and not self.node.has_error:
             self.report("warning", code, message, help, **evidence)
 
     def report(
@@ -99,7 +99,7 @@ class Check:
         return Fix(SetOptions(self.node.id, options))
 
     def finish(self) -> None:
-        """Report the conditions that the rule came to rest on, as one warning."""
+        """Report, as one warning, every condition on the input sizes that the rule had to assume."""
         if self._needs:
             order = {name: position for position, name in enumerate(self.run.names)}
             needs = dict(sorted(self._needs.items(), key=lambda need: order.get(need[0], 0)))
@@ -145,23 +145,23 @@ class Check:
         )
         value = getattr(self.node.op, option)
         if isinstance(value, tuple) and len(value) == 1:  # the name may have been meant for a whole list
-            self.node = self.node._replace(broken=True)
+            self.node = self.node._replace(has_error=True)
 
     def dim(self, value: SizeLike, option: str, name: str | None = None) -> Dim:
-        """An axis whose size this layer's `option` gives outright."""
+        """An axis whose size is the value of this layer's `option`, as `units` is for a dense layer."""
         size = self.size(value)
-        return Dim(size, name, self.node.id, option, self.shaken and size is UNKNOWN)
+        return Dim(size, name, self.node.id, option, self.size_guessed and size is UNKNOWN)
 
     def resized(self, dim: Dim, size: Size) -> Dim:
         """`dim` with a size that this layer worked out from it."""
         size = self.run.facts.simplify(size)
-        if size == dim.size and not self.shaken:
+        if size == dim.size and not self.size_guessed:
             return dim
-        return Dim(size, dim.name, self.node.id, None, dim.doubtful or self.shaken)
+        return Dim(size, dim.name, self.node.id, None, dim.doubtful or self.size_guessed)
 
     def derived(self, size: Size, sources: Iterable[Dim]) -> Dim:
         """A new, unnamed axis, whose size comes from `sources`."""
-        doubtful = self.shaken or any(dim.doubtful for dim in sources)
+        doubtful = self.size_guessed or any(dim.doubtful for dim in sources)
         return Dim(self.run.facts.simplify(size), None, self.node.id, None, doubtful)
 
     def equal(self, a: Size, b: Size) -> bool:
@@ -175,10 +175,8 @@ class Check:
             self.warn("size-condition", f"{name} is declared as any size, but must be {number} here", help)
         return verdict.equal
 
-    def same(
-        self, a: Dim, b: Dim, message: Callable[[], str], help: str | None = None, **evidence: Any
-    ) -> Dim:
-        """The axis that two axes make where they must be equal. Their names merge too."""
+    def same(self, a: Dim, b: Dim, message: str, help: str | None = None, **evidence: Any) -> Dim:
+        """Require two axes to be equal, or report `message`. Gives the one axis that they then are."""
         name = a.name or b.name
         if b.name and name != b.name:
             hint = "transpose one input so that like axes meet, or rename its axes"
@@ -194,15 +192,13 @@ class Check:
         elif a.size is UNKNOWN:
             kept = b
         elif self.equal(a.size, b.size):
-            kept = min(a, b, key=lambda dim: len(str(dim.size)) * (not isinstance(dim.size, int)))
+            kept = min(a, b, key=lambda dim: 0 if isinstance(dim.size, int) else len(str(dim.size)))
         else:
-            self.error(evidence.pop("code", "size-mismatch"), message(), help, dims=(a, b), **evidence)
+            self.error(evidence.pop("code", "size-mismatch"), message, help, dims=(a, b), **evidence)
             kept = LOST
         return kept if kept.name == name else kept._replace(name=name)
 
-    def fits(
-        self, a: Dim, b: Dim, message: Callable[[], str], help: str | None = None, **evidence: Any
-    ) -> Dim:
+    def fits(self, a: Dim, b: Dim, message: str, help: str | None = None, **evidence: Any) -> Dim:
         """As `same`, for axes that are contracted or compared, whose names don't matter."""
         return self.same(a, b._replace(name=None) if b.name else b, message, help, **evidence)
 
@@ -252,7 +248,7 @@ class Check:
                     or "use a number, or name the axis, as in f32[rows=4]"
                 )
                 self.error("axis", f"{x} has no axis named {quote(axis)}", hint, option=option)
-            self.shaken = True
+            self.size_guessed = True
             return None
         rank += extra
         if -rank <= axis < rank:

@@ -40,7 +40,7 @@ def hold_to(
         diagnostic = Diagnostic(
             "error", "expect", message, c.node.id, help, expectation.location or c.node.location
         )
-        if not c.shaken:
+        if not c.size_guessed:
             c.run.ledger.add(Fault(diagnostic, c.node, c.inputs, **evidence))  # type: ignore[arg-type]
 
     dtype, dims = tensor.dtype, list(tensor.dims)

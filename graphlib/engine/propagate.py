@@ -39,7 +39,7 @@ class Engine:
             twin = node.twin
             if twin is None or node.shares or node.id in self._sharing.owners:
                 result = self._apply(node, inputs)
-            else:  # a copy that gets what the last one got gives what it gave
+            else:  # in a repeat, a copy with the same inputs as the copy before reuses its result
                 before = copies.get(twin)
                 if before and (before[0] == inputs or all(map(_alike, before[0], inputs))):
                     result = before[1]
@@ -93,7 +93,7 @@ class Engine:
             output = int(output[:9])
         if isinstance(output, int) and -count <= output < count:
             return output % count
-        if result.unchecked or source.broken or (count == 1 and result.outputs[0][:2] == _NOTHING[:2]):
+        if result.unchecked or source.has_error or (count == 1 and _is_blank(result.outputs[0])):
             return None
         known = f"its outputs are {listed(result.ports)}" if result.ports else "it has only one output"
         hint = did_you_mean(str(output), result.ports) or known
@@ -118,9 +118,9 @@ class Engine:
         outputs = (returned,) if isinstance(returned, Tensor) else tuple(returned)
         ports = getattr(returned, "_fields", None) or tuple(map(str, range(len(outputs))))
         if c.params and not params:  # they don't fit the layer that it shares with, and either may be wrong
-            outputs = tuple(_doubted(node, output, promises=False) for output in outputs)
-        if c.node.broken:
-            outputs = tuple(_in_doubt(node, inputs, output) for output in outputs)
+            outputs = tuple(_as_guesses(node, output, keep_options=False) for output in outputs)
+        if c.node.has_error:
+            outputs = tuple(_after_bad_options(node, inputs, output) for output in outputs)
         parameters = sizes.total(p.scalars for p in params if p.trainable and not p.owner) if params else 0
         return Result(
             outputs,
@@ -142,6 +142,10 @@ class Engine:
         return result if tuple(outputs) == result.outputs else result._replace(outputs=tuple(outputs))
 
 
+def _is_blank(x: Tensor) -> bool:
+    return x.dtype is None and x.dims == UNRANKED
+
+
 def _alike(a: Tensor | None, b: Tensor | None) -> bool:
     return a is b or (a is not None and b is not None and a.looks_like(b))
 
@@ -161,24 +165,24 @@ def _arguments(c: Check) -> Sequence[Tensor | None]:
         help = f"give them by name, as in inputs: {{{names[0]}: a, {names[-1]}: b}}"
     given = sum(x is not None for x in inputs)
     c.error("input-count", f"{kind} takes {amount}{wanted}, got {given}", help, option="inputs")
-    c.node = c.node._replace(broken=True)
+    c.node = c.node._replace(has_error=True)
     c.inputs = [_NOTHING] * least
     return c.inputs
 
 
-def _in_doubt(node: Node, inputs: Sequence[Tensor | None], output: Tensor) -> Tensor:
+def _after_bad_options(node: Node, inputs: Sequence[Tensor | None], output: Tensor) -> Tensor:
     """What can still be said of an output when an option was dropped or guessed."""
     output = output._replace(grad_to=None)
     ranks = [x.rank for x in inputs if x is not None]
     if output.rank not in ranks and (not ranks or node.op.family in ("shape", "index", "reduction", "pool")):
         return output._replace(dims=UNRANKED)
-    return _doubted(node, output, promises=True)
+    return _as_guesses(node, output, keep_options=True)
 
 
-def _doubted(node: Node, output: Tensor, promises: bool) -> Tensor:
-    """`output` with the sizes that `node` set in doubt. With `promises`, those of its options still hold."""
+def _as_guesses(node: Node, output: Tensor, keep_options: bool) -> Tensor:
+    """`output` with the sizes that `node` set marked as guesses, less those of its options if `keep_options`."""
     dims = (
-        d._replace(doubtful=True) if d.origin == node.id and not (promises and d.option) else d
+        d._replace(doubtful=True) if d.origin == node.id and not (keep_options and d.option) else d
         for d in output.dims
     )
     return output._replace(dims=tuple(dims), value=None)

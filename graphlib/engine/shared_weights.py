@@ -43,7 +43,7 @@ def _agree(c: Check, first: Node, original: Param, param: Param) -> bool:
         return True
     message = (
         f"this layer needs a {param.name} of {spell(param.shape)}, "
-        f"but shares that of {first.id}, which {'transposed ' * transposed}is {spell(shape)}"
+        f"but shares that of {first.id}, which {'transposed is' if transposed else 'is'} {spell(shape)}"
     )
     theirs, ours = next(((a, b) for a, b in zip(shape, param.shape) if a != b), (0, 0))
     arrived = [dim for x in c.inputs if x for dim in x.dims if dim.size == ours]

@@ -15,7 +15,7 @@ from modelviz.graphlib.ir.registry import OPS
 serials = itertools.count()
 
 
-class Call:
+class LayerCall:
     """One application of a layer. `serial` orders calls as they were made."""
 
     def __init__(self, layer: Any, inputs: Sequence[object], named: Mapping[str, object]) -> None:
@@ -44,7 +44,7 @@ class Value:
     Of a layer with several outputs it is the first; `best.indices` or `parts[1]` picks another.
     """
 
-    def __init__(self, call: Call, output: int | str = 0) -> None:
+    def __init__(self, call: LayerCall, output: int | str = 0) -> None:
         self._call = call
         self._output = output
 
@@ -99,7 +99,7 @@ def record(layer: object, inputs: Sequence[object], named: Mapping[str, object])
     """Apply `layer`. Its inputs may also come as one list, as in `Add()([a, b])`."""
     if len(inputs) == 1 and isinstance(inputs[0], list | tuple):
         inputs = inputs[0]
-    return Value(Call(layer, inputs, named))
+    return Value(LayerCall(layer, inputs, named))
 
 
 def caller() -> Location:

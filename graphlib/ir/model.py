@@ -23,7 +23,7 @@ class Ref(NamedTuple):
     output: int | str = 0
 
 
-LOST = Ref("")
+UNRESOLVED = Ref("")
 """Stands in for a reference that could not be resolved. Nothing is known of its value."""
 
 Argument: TypeAlias = Ref | int | float | None
@@ -46,7 +46,7 @@ class Node(NamedTuple):
     """Finds where one of its options is written."""
     trainable: bool = True
     allow: frozenset[str] = frozenset()
-    broken: bool = False
+    has_error: bool = False
     """Its declaration has a fault that is already reported, so its rule reports no other."""
     output_names: tuple[str, ...] = ()
     """An imported file's own names for the outputs."""

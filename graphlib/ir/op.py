@@ -51,7 +51,7 @@ class Field(NamedTuple):
     default: Any
 
 
-class Signature(NamedTuple):
+class OpInputs(NamedTuple):
     """An op's inputs. `names` are those that can be given by name; `variadic` takes any more."""
 
     names: tuple[str, ...]
@@ -203,13 +203,13 @@ def fields_of(cls: type[Op]) -> dict[str, Field]:
 
 
 @_once_for_each_class
-def signature_of(cls: type[Op]) -> Signature:
+def signature_of(cls: type[Op]) -> OpInputs:
     code = cls.infer.__code__
     names = code.co_varnames[2 : code.co_argcount]
     least = len(names) - len(cls.infer.__defaults__ or ())
     if code.co_flags & 0x04:  # it has *inputs
-        return Signature(names, max(least, cls.least_inputs), code.co_varnames[code.co_argcount])
-    return Signature(names, least, None)
+        return OpInputs(names, max(least, cls.least_inputs), code.co_varnames[code.co_argcount])
+    return OpInputs(names, least, None)
 
 
 def ports_of(cls: type[Op]) -> tuple[str, ...]:

@@ -19,7 +19,7 @@ def einsum(c: Check, equation: str, inputs: Sequence[Tensor]) -> Dims | None:
     left, arrow, result = "".join(equation.split()).partition("->")
     terms = left.split(",")
     if not arrow:
-        result = "..." * ("..." in left) + "".join(
+        result = ("..." if "..." in left else "") + "".join(
             sorted(n for n in set(left) if n.isalpha() and left.count(n) == 1)
         )
     if problem := _problem(terms, result, len(inputs)):
@@ -31,13 +31,13 @@ def einsum(c: Check, equation: str, inputs: Sequence[Tensor]) -> Dims | None:
         head, dots, tail = term.partition("...")
         count = len(head + tail)
         if not c.rank(x, count, None if dots else count, f"for {quote(term)}"):
-            runs += [UNRANKED] * bool(dots)
+            runs += [UNRANKED] if dots else []
             continue
         stop = len(x.dims) - len(tail)
         runs.append(x.dims[len(head) : stop])
         own: dict[str, Dim] = {}
         for letter, dim in zip(head + tail, (*x.dims[: len(head)], *x.dims[stop:])):
-            own[letter] = c.fits(own.get(letter, dim), dim, f"the axes {letter} of {x} must be equal".__str__)
+            own[letter] = c.fits(own.get(letter, dim), dim, f"the axes {letter} of {x} must be equal")
         for letter, dim in own.items():
             before = letters.get(letter, dim)
             message = f"{letter} is {before.size} in one input, but {dim.size} in {x}"
@@ -46,7 +46,7 @@ def einsum(c: Check, equation: str, inputs: Sequence[Tensor]) -> Dims | None:
         letters = {letter: dim for letter, dim in letters.items() if dim.size != 1}
     run = shapes.broadcast(c, (), *runs, what="the axes under ..., ")
     head, dots, tail = result.partition("...")
-    if c.shaken or (dots and run[:1] == UNRANKED):
+    if c.size_guessed or (dots and run[:1] == UNRANKED):
         return None
     c.multiply_adds = sizes.product(dim.size for dim in (*run, *letters.values())) if len(inputs) > 1 else 0
     before_run, after_run = ([letters.get(letter, ANY) for letter in part] for part in (head, tail))

@@ -27,9 +27,9 @@ def broadcast_axis(c: Check, a: Dim, b: Dim, message: str) -> Dim:
     for one, other in (a, b), (b, a):
         if one.size == 1 and other.size != 1:
             if one.name and other.name and one.name != other.name:
-                return c.same(a, b, lambda: message)
+                return c.same(a, b, message)
             return other._replace(name=other.name or one.name)
-    return c.same(a, b, lambda: message, code="broadcast")
+    return c.same(a, b, message, code="broadcast")
 
 
 def _broadcast_pair(c: Check, a: Dims, b: Dims, what: str) -> Dims:
@@ -47,7 +47,7 @@ def _broadcast_pair(c: Check, a: Dims, b: Dims, what: str) -> Dims:
         axis = len(a) - back if rank_of(a) == rank_of(b) and not open_ended else -back
         message = f"{what}{spell(a)} and {spell(b)} don't broadcast: axis {axis} is {x.size} against {y.size}"
         merged.append(broadcast_axis(c, x, y, message))
-    if c.shaken and len(a) != len(b):  # the ranks may be what is wrong
+    if c.size_guessed and len(a) != len(b):  # the ranks may be what is wrong
         return UNRANKED
     return (*(UNRANKED if open_ended else ()), *reversed(merged))
 
@@ -55,7 +55,7 @@ def _broadcast_pair(c: Check, a: Dims, b: Dims, what: str) -> Dims:
 def warn_of_outer_broadcast(c: Check, a: Tensor, b: Tensor) -> None:
     """`[n, 1]` against `[n]` gives `[n, n]`, which is rarely what was meant."""
     column, row = (a, b) if len(a.dims) > len(b.dims) else (b, a)
-    if not row.rank or column.rank != row.rank + 1 or column.dims[-1].size != 1 or c.shaken:
+    if not row.rank or column.rank != row.rank + 1 or column.dims[-1].size != 1 or c.size_guessed:
         return
     one, last = column.dims[-1], row.dims[-1].size
     if [dim.size for dim in column.dims[:-1]] != [dim.size for dim in row.dims] or last in (1, UNKNOWN):
@@ -78,7 +78,7 @@ def broadcast_to(c: Check, dims: Dims, target: Dims, what: str) -> Dims:
         x, y = known[-back], goal[-back]
         if x.size not in (1, UNKNOWN):
             detail = f"{problem}: axis {-back} is {x.size} against {y.size}"
-            goal[-back] = c.same(y, x, detail.__str__, code="broadcast")
+            goal[-back] = c.same(y, x, detail, code="broadcast")
     return tuple(goal)
 
 
@@ -91,11 +91,11 @@ def agree(c: Check, inputs: Sequence[Tensor], skip: int | None = None) -> list[D
     for x in ranked[1:]:
         for axis, dim in enumerate(x.dims):
             if axis == skip:
-                dims[axis] = c.same(dims[axis], ANY._replace(name=dim.name), str)
+                dims[axis] = c.same(dims[axis], ANY._replace(name=dim.name), "")
                 continue
             rule = "must be equal" if skip is None else f"may differ only on axis {skip}"
             message = f"{first} and {x} {rule}, but axis {axis} is {dims[axis].size} against {dim.size}"
-            dims[axis] = c.same(dims[axis], dim, message.__str__)
+            dims[axis] = c.same(dims[axis], dim, message)
     return dims
 
 
@@ -132,7 +132,7 @@ def matmul(c: Check, a: Tensor, b: Tensor) -> Dims | None:
     message = (
         f"can't multiply {a} by {b}: the first has {inner_a.size} columns, the second {inner_b.size} rows"
     )
-    inner = c.fits(inner_a, inner_b, message.__str__)
+    inner = c.fits(inner_a, inner_b, message)
     rows, columns = a.dims[-2:-1], b.dims[-1:] if len(b.dims) > 1 else ()
     if inner.doubtful:  # a missing transpose would change these too
         rows, columns = (tuple(dim._replace(doubtful=True) for dim in dims) for dims in (rows, columns))

@@ -17,7 +17,7 @@ def check_declared(c: Check, x: Tensor, dim: Dim, declared: SizeLike | None, opt
         (i - len(x.dims) * (x.rank is None) for i in reversed(range(len(x.dims))) if x.dims[i] is dim), -1
     )
     message = f"{option} is {wanted.size}, but axis {axis} of the input {x} is {dim.size}"
-    c.fits(wanted, dim, message.__str__, option=option)
+    c.fits(wanted, dim, message, option=option)
     return wanted
 
 

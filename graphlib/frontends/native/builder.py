@@ -22,7 +22,7 @@ from modelviz.graphlib.frontends.native.declaration import (
 )
 from modelviz.graphlib.frontends.native.expand import expand
 from modelviz.graphlib.frontends.native.read_options import bad_option, read_op, with_layer_keys
-from modelviz.graphlib.ir.calls import Call, Value, record, serials
+from modelviz.graphlib.ir.calls import LayerCall, Value, record, serials
 from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Argument, Model, Output, Ref
 from modelviz.graphlib.ir.op import LAYER_KEYS, Op
@@ -41,7 +41,7 @@ class Input(Value):
     """One of a model's inputs: `Input("tokens", "i32[batch, seq]")`."""
 
     def __init__(self, name: str, template: TemplateLike, *, optional: bool = False) -> None:
-        super().__init__(Call(_Declared(name, template, optional), (), {}))
+        super().__init__(LayerCall(_Declared(name, template, optional), (), {}))
 
 
 class _Declared:
@@ -129,7 +129,7 @@ class _Use:
         self.arguments: list[Value] = []
 
     def admit(self, name: str, argument: Value) -> Value:
-        call = Call(_Declared(name), (), {})
+        call = LayerCall(_Declared(name), (), {})
         self.formals[call.serial, 0] = name
         self.arguments.append(argument)
         return Value(call)
@@ -183,10 +183,10 @@ def _named(outputs: object, demand: str) -> list[tuple[str | None, Value]]:
 
 
 def _reached(
-    outputs: Iterable[tuple[str | None, Value]], is_outside: Callable[[Call], bool]
-) -> tuple[list[Call], list[Value]]:
+    outputs: Iterable[tuple[str | None, Value]], is_outside: Callable[[LayerCall], bool]
+) -> tuple[list[LayerCall], list[Value]]:
     """The calls that `outputs` depend on, oldest first, and the values at which the walk stopped."""
-    calls: dict[int, Call] = {}
+    calls: dict[int, LayerCall] = {}
     outside = []
     pending = [value for _, value in outputs]
     while pending:
@@ -213,7 +213,7 @@ class _Compiler:
     def body(
         self,
         kind: str,
-        calls: Sequence[Call],
+        calls: Sequence[LayerCall],
         outputs: Sequence[tuple[str | None, Value]],
         formals: Mapping[tuple[int, int | str], str],
         prefix: str,
@@ -257,7 +257,7 @@ class _Compiler:
         results = [Output(ref, name) for name, value in outputs if isinstance(ref := refer(value), Ref)]
         return body(kind, [Formal(name) for name in formals.values()], layers, results, opaque)
 
-    def _layer(self, made: Any, call: Call, name: str, prefix: str) -> Layer:
+    def _layer(self, made: Any, call: LayerCall, name: str, prefix: str) -> Layer:
         if isinstance(made, _Declared):
             return _input(made, call, name)
         keys = dict(_keys_of(made))
@@ -277,7 +277,7 @@ class _Compiler:
             layer = self._op(made, call, name, prefix)
         return with_layer_keys(layer, keys, NO_VARS, lambda key: layer.location)
 
-    def _op(self, made: Op, call: Call, name: str, prefix: str) -> Layer:
+    def _op(self, made: Op, call: LayerCall, name: str, prefix: str) -> Layer:
         at = getattr(made, "_made_at", call.location)
         options = {k: v for k, v in vars(made).items() if k not in (*LAYER_KEYS, "_made_at", "param_dtype")}
         op, problems = read_op(type(made), options, NO_VARS, lambda key: at)
@@ -292,7 +292,7 @@ def _kind_of(layer: Any) -> str:
     return str(getattr(layer, "kind", "input"))
 
 
-def _input(declared: _Declared, call: Call, name: str) -> Layer:
+def _input(declared: _Declared, call: LayerCall, name: str) -> Layer:
     problems = []
     try:
         template = read_template(declared.template)

@@ -10,7 +10,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
 from modelviz.graphlib.frontends.native.declaration import Body, Layer, nodes_in
-from modelviz.graphlib.ir.model import LOST, Argument, Expectation, Group, Model, Node, Output, Ref
+from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Expectation, Group, Model, Node, Output, Ref
 
 _Produced: TypeAlias = Ref | Sequence[tuple[str | None, Argument]]
 """A node, or a block's outputs with their names."""
@@ -86,7 +86,7 @@ class _Expansion:
     def _find(self, known: dict[str, _Produced], argument: Argument, at: Location | None) -> Argument:
         if not isinstance(argument, Ref):
             return argument
-        produced = known.get(argument.node, LOST)
+        produced = known.get(argument.node, UNRESOLVED)
         if isinstance(produced, Ref):
             return Ref(produced.node, argument.output) if argument.output else produced
         for index, (name, value) in enumerate(produced):
@@ -99,7 +99,7 @@ class _Expansion:
         self._report(
             "unknown-reference", f"{argument.node} has no output {quote(argument.output)}", None, hint, at
         )
-        return LOST
+        return UNRESOLVED
 
     def _layer(self, layer: Layer, inputs: tuple[Argument, ...], place: _Place) -> _Produced:
         id = place.prefix + layer.name
@@ -116,14 +116,14 @@ class _Expansion:
             self.groups[id] = Group(
                 id, layer.name, layer.what.kind, place.group, layer.repeat, False, layer.location
             )
-            produced = [(None, inputs[0] if inputs else LOST)]
+            produced = [(None, inputs[0] if inputs else UNRESOLVED)]
             for copy in range(layer.repeat):
                 owners = (*(f"{owner}/{copy}" for owner in shared[:2]), *shared[-2:]) if shared else ()
                 produced = self._once(
                     layer, str(copy), inputs, f"{id}/{copy}", f"{twin or id}/0", owners, id, place
                 )
                 if inputs:
-                    inputs = (self._find({"": produced}, LOST, layer.location), *inputs[1:])
+                    inputs = (self._find({"": produced}, UNRESOLVED, layer.location), *inputs[1:])
         for problem in layer.problems:
             node = self.nodes[first].id if len(self.nodes) > first else None
             from_var = problem.code in _STOOD_IN_FOR and problem.origin_location
@@ -155,12 +155,14 @@ class _Expansion:
             self.groups[id] = Group(id, name, what.kind, group, None, what.opaque, layer.location)
             inner = _Place(f"{id}/", id, twin and f"{twin}/", shared, place.sharer, trainable, allow, dtype)
             outputs = self.body(what, self._fitted(layer, what, inputs), inner)
-            return outputs or [(None, LOST)]
+            return outputs or [(None, UNRESOLVED)]
         if dtype:
             what = what.made_of({**vars(what), "param_dtype": dtype})
         if shared and place.sharer:
             self._sharing[len(self.nodes)] = shared, place.sharer
-        broken = bool(layer.problems) and any(problem.code not in _STOOD_IN_FOR for problem in layer.problems)
+        has_error = bool(layer.problems) and any(
+            problem.code not in _STOOD_IN_FOR for problem in layer.problems
+        )
         self.nodes.append(
             Node(
                 id,
@@ -173,7 +175,7 @@ class _Expansion:
                 layer.locate,
                 trainable,
                 allow,
-                broken,
+                has_error,
                 source_of=layer.source_of,
             )
         )
@@ -192,7 +194,7 @@ class _Expansion:
             message = f"{block.kind} takes {counted(len(formals), 'input')} ({names}), got {given}"
             hint = f"say which layers feed {layer.name}, as in inputs: [{names}]"
             self._report("input-count", message, None, hint, layer.location)
-        return [LOST] * len(formals)
+        return [UNRESOLVED] * len(formals)
 
     def _report(
         self, code: str, message: str, node: str | None, help: str | None, at: Location | None
@@ -224,7 +226,7 @@ class _Expansion:
             elif (
                 len(kinds) > 1
                 and kinds != {"dense", "embedding"}
-                and not (node.broken or self.nodes[target].broken)
+                and not (node.has_error or self.nodes[target].has_error)
             ):
                 message = f"{node.op.kind} can't share the parameters of {self.nodes[target].op.kind}"
                 hint = "only layers of one op can share, or a dense and an embedding"

@@ -59,11 +59,11 @@ class Attention(Op):
         )
         if ranked and context is not None and shapes.same_rank(c, sources):
             for a, b in zip(batch, other):
-                c.fits(a, b, f"query {query} and context {context} must have the same batch".__str__)
+                c.fits(a, b, f"query {query} and context {context} must have the same batch")
         heads = c.dim(self.heads, "heads")
         head_size = self._head_size(c, heads, width)
         kv_heads = c.size(self.kv_heads or self.heads)
-        if not c.shaken:
+        if not c.size_guessed:
             require_divisor(c, "kv_heads", kv_heads, heads, "heads")
         inner, narrow = heads.size * head_size, kv_heads * head_size
         projections = {
@@ -76,7 +76,7 @@ class Attention(Op):
             weigh(c, kernel, kernel[1] if self.use_bias else None, prefix)
         each = queries.size * inner * (width.size + keys.size) + keys.size * context_width.size * narrow
         c.multiply_adds = 2 * each * sizes.product(dim.size for dim in batch)
-        if mask is not None and ranked and not c.shaken:
+        if mask is not None and ranked and not c.size_guessed:
             _check_mask(c, mask, batch, heads, queries, keys)
         return c.output(query.dims, result_dtype(c, *sources, weights=True), sources)
 
@@ -128,10 +128,10 @@ class ScaledDotProductAttention(Op):
         leading, ((queries, width), (keys, key_width), (values, value_width)) = zip(
             *(x.split_last(2) for x in inputs.values())
         )
-        c.fits(width, key_width, lambda: f"query {query} and key {key} must have the same last size")
-        keys = c.fits(keys, values, lambda: f"key {key} and value {value} must have the same length")
+        c.fits(width, key_width, f"query {query} and key {key} must have the same last size")
+        keys = c.fits(keys, values, f"key {key} and value {value} must have the same length")
         batch = shapes.broadcast(c, *leading, what="the leading axes ")
-        if mask is not None and not c.shaken:
+        if mask is not None and not c.size_guessed:
             shapes.broadcast_to(c, mask.dims, (*batch, queries, keys), "the mask")
         scores = sizes.product(dim.size for dim in (*batch, queries, keys))
         c.multiply_adds = scores * (width.size + value_width.size)

@@ -101,7 +101,7 @@ class _Adaptive(_OnImage):
         for dim, size in zip(
             image.spatial, windows.per_axis(c, self.output_size, len(image.spatial), "output_size")
         ):
-            spatial.append(Dim(size, dim.name, c.node.id, "output_size", c.shaken and size is UNKNOWN))
+            spatial.append(Dim(size, dim.name, c.node.id, "output_size", c.size_guessed and size is UNKNOWN))
             if c.exceeds(size, dim.size) and not c.policy.adaptive_pools_enlarge:
                 message = f"output_size is {size}, but the input {x} has only {dim.size} there"
                 c.error(
@@ -190,7 +190,9 @@ class Resize(_OnImage):
         if image is None:
             return c.output(None, x.dtype)
         new = windows.per_axis(c, self.size, 2, "size")
-        spatial = [Dim(size, dim.name, c.node.id, "size", c.shaken) for dim, size in zip(image.spatial, new)]
+        spatial = [
+            Dim(size, dim.name, c.node.id, "size", c.size_guessed) for dim, size in zip(image.spatial, new)
+        ]
         return c.output(image.dims(image.channels, spatial), result_dtype(c, x, rule="interpolate"))
 
 

@@ -55,7 +55,7 @@ class _Recurrent(Op):
             wanted = steps if name == "mask" else state
             if x is not None and c.rank(x, len(wanted), len(wanted), spell(wanted), name):
                 for got, dim in zip(x.dims, wanted):
-                    c.fits(got, dim, f"{name} must be {spell(wanted)}, got {x}".__str__)
+                    c.fits(got, dim, f"{name} must be {spell(wanted)}, got {x}")
 
     def _run(
         self, c: Check, gates: int, x: Tensor, mask: Tensor | None, **given: Tensor | None

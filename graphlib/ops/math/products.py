@@ -59,10 +59,10 @@ class Dot(_Product):
             c.error("axis", "contract_axes1 and contract_axes2 must list the same number of axes")
         elif not batch == other == list(range(len(batch))) or set(batch) & {*left, *right}:
             c.error("axis", "the batch axes must be 0, 1, ... on both sides, and none may be contracted")
-        if c.shaken:
+        if c.size_guessed:
             return None
         met = [
-            c.fits(a.dims[i], b.dims[j], f"axis {i} of {a} must equal axis {j} of {b}".__str__)
+            c.fits(a.dims[i], b.dims[j], f"axis {i} of {a} must equal axis {j} of {b}")
             for i, j in zip((*batch, *left), (*batch, *right))
         ]
         free = [
@@ -72,7 +72,7 @@ class Dot(_Product):
             if i not in (*batch, *used)
         ]
         c.multiply_adds = sizes.product(dim.size for dim in (*met, *free))
-        return None if c.shaken else shapes.uniquely_named(c, (*met[: len(batch)], *free))
+        return None if c.size_guessed else shapes.uniquely_named(c, (*met[: len(batch)], *free))
 
 
 class Outer(_Product):

@@ -183,11 +183,11 @@ class CrossEntropy(Op):
         message = f"for {prediction}, target must be class ids {spell(ids)} or probabilities, got {target}"
         if target.rank != len(wanted):
             c.error("rank", message, rank_of=target)
-        for got, dim in zip(target.dims, wanted) if not c.shaken else ():
-            c.fits(got, dim, message.__str__, fixes=[c.fix(axis=-1)])
-        if wanted is ids and not c.shaken:
+        for got, dim in zip(target.dims, wanted) if not c.size_guessed else ():
+            c.fits(got, dim, message, fixes=[c.fix(axis=-1)])
+        if wanted is ids and not c.size_guessed:
             require_indices(c, target, "class ids", "cross_entropy" if len(ids) < 2 else "cross_entropy_nd")
-        elif not c.shaken:
+        elif not c.size_guessed:
             result_dtype(c, target, rule="probabilities")
             dtype = dtype and c.policy.promote([prediction._replace(dtype=dtype), target])
         return c.output((), dtype)

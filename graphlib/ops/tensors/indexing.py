@@ -35,7 +35,7 @@ class Take(_Index):
         require_within(c, indices, x.dims[axis].size, f"axis {axis} of {x}")
         picked = indices.dims
         if indices.rank == 1:
-            picked = (c.same(picked[0], ANY._replace(name=x.dims[axis].name), str),)
+            picked = (c.same(picked[0], ANY._replace(name=x.dims[axis].name), ""),)
         return c.output(
             shapes.without_repeated_names((*x.dims[:axis], *picked, *x.dims[axis + 1 :])), x.dtype, [x]
         )
@@ -58,7 +58,7 @@ class _ByCoordinates(_Index):
                 f"axes lists {len(self.axes)}, so the last size of the indices must be that, got {indices}"
             )
             hint = "the last axis of the indices holds one coordinate for each of axes; add it with new_axis"
-            if axes is None or c.fits(depth, Dim(len(axes)), message.__str__, hint).doubtful:
+            if axes is None or c.fits(depth, Dim(len(axes)), message, hint).doubtful:
                 return None
         elif isinstance(depth.size, int) and depth.size <= x.rank and not depth.doubtful:
             axes = list(range(depth.size))
@@ -90,10 +90,10 @@ class _Scatter(_ByCoordinates):
 
     def infer(self, c: Check, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         c.rank(indices, 1, 2, "[updates, coordinates]", "indices")
-        wanted = None if c.shaken else self._picked(c, x, indices)
+        wanted = None if c.size_guessed else self._picked(c, x, indices)
         if wanted is not None and c.rank(updates, len(wanted), len(wanted), spell(wanted), "updates"):
             for got, dim in zip(updates.dims, wanted):
-                c.fits(got, dim, f"updates must be {spell(wanted)}, got {updates}".__str__)
+                c.fits(got, dim, f"updates must be {spell(wanted)}, got {updates}")
         return c.output(x.dims, result_dtype(c, x, updates), [x, updates])
 
 
@@ -125,11 +125,11 @@ class TakeAlongAxis(_Index):
                 f"{x} and the indices {indices} may differ only on axis {axis}, but differ on axis {position}"
             )
             if position == axis:
-                dims.append(c.same(b, ANY._replace(name=a.name), str))
+                dims.append(c.same(b, ANY._replace(name=a.name), ""))
             elif c.policy.take_along_axis_broadcasts:
                 dims.append(shapes.broadcast_axis(c, a, b, message))
             else:
-                dims.append(c.same(a, b, message.__str__))
+                dims.append(c.same(a, b, message))
         return c.output(dims, x.dtype, [x])
 
 

@@ -205,7 +205,9 @@ class PutSlice(Op):
 def _cut(c: Check, x: Tensor, axis: int, start: Size, length: Size, stride: Size, option: str) -> Dim:
     fits = _require_room(c, x, axis, start, Dim(length, None, c.node.id, option))
     size = sizes.ceil_divide(length, stride)
-    return Dim(size, x.dims[axis].name, c.node.id, option if stride == 1 else None, not fits or c.shaken)
+    return Dim(
+        size, x.dims[axis].name, c.node.id, option if stride == 1 else None, not fits or c.size_guessed
+    )
 
 
 def _require_room(c: Check, x: Tensor, axis: int, start: Size, length: Dim) -> bool:

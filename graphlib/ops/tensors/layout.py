@@ -29,7 +29,7 @@ class Flatten(_Layout):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         if self.axes is None:
             if not c.rank(x, 1):
-                return c.output((LOST, LOST) if c.shaken else (ANY, ANY), x.dtype)
+                return c.output((LOST, LOST) if c.size_guessed else (ANY, ANY), x.dtype)
             dims = (x.dims[0]._replace(name=None), reshaping.merged(c, x.dims[1:]))
             return c.output(dims, x.dtype, value=x.value)
         axes = c.axes(x, self.axes)

@@ -57,7 +57,7 @@ class Layer(Op):
             for name, at in self.slots.items()
         }
         outputs = self.rule(c, **arguments)
-        if c.params and not c.shaken:
+        if c.params and not c.size_guessed:
             self._hold_weights(c, [dim for x in inputs for dim in x.dims])
         if len(self.built) == len(c.params):
             c.params[:] = map(_as_built, c.params, self.built)
@@ -88,7 +88,7 @@ class Layer(Op):
                     message = f"its {param.name} needs a fixed size, but gets {size}, which varies"
                     help = "give the Input a number in place of None, or use global pooling before this layer"
                     c.error("size-mismatch", message, help, dims=(source,))
-                if c.shaken:
+                if c.size_guessed:
                     return
 
     def cast(self, x: Tensor) -> DType:

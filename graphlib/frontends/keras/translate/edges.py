@@ -62,7 +62,7 @@ class InnerInput(Op):
         for got, wanted in zip(dims[1:], declared.dims[1:]):
             width = len(kept) == len(dims) - 1 and not isinstance(got.size, int)  # weights were built for it
             if isinstance(wanted.size, int) and (self.strict or width):
-                got = c.same(got, wanted, problem.__str__, help)
+                got = c.same(got, wanted, problem, help)
             kept.append(got)
         return c.output(kept, dtype)
 

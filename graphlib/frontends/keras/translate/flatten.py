@@ -18,7 +18,7 @@ from modelviz.graphlib.frontends.keras.translate import bind, recorded
 from modelviz.graphlib.frontends.keras.translate.edges import Constant, EachStep, InnerInput, JoinSteps
 from modelviz.graphlib.frontends.keras.translate.name_blocks import blocks_of
 from modelviz.graphlib.ir.dialect import Dialect
-from modelviz.graphlib.ir.model import LOST, Argument, Group, Model, Node, Output, Ref
+from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Group, Model, Node, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.policies import POLICIES
@@ -147,7 +147,7 @@ class _Flattener:
                 f"{link.layer} is called {counted(calls[link.layer], 'time')}, so it has no call {link.call}"
             )
         self._error(scope, code, message, user, help)
-        return LOST
+        return UNRESOLVED
 
     def _argument(self, scope: _Scope, value: object, user: str, group: str | None) -> Argument:
         if isinstance(value, Link):
@@ -155,7 +155,7 @@ class _Flattener:
         if isinstance(value, Tensor):
             id = self._unused(f"{user}.constant{len(self.nodes)}")
             return self._add(id, Constant.made_of({"template": value}), (), group, plumbing=True)
-        return value if value is None or isinstance(value, int | float) else LOST
+        return value if value is None or isinstance(value, int | float) else UNRESOLVED
 
     def _add_input(self, scope: _Scope, entry: Entry, id: str, group: str | None) -> None:
         shape, declared = entry.saved_shape, entry.declared
@@ -168,7 +168,11 @@ class _Flattener:
         else:
             op = InnerInput.made_of({"declared": declared, "strict": scope.graph.kind == "Functional"})
             self._add(
-                id, op, [scope.given.get(entry.name, LOST)], group, plumbing=len(scope.graph.inputs) == 1
+                id,
+                op,
+                [scope.given.get(entry.name, UNRESOLVED)],
+                group,
+                plumbing=len(scope.graph.inputs) == 1,
             )
 
     def _with_names(self, declared: Tensor, input: str, several: bool) -> Tensor:
@@ -219,21 +223,23 @@ class _Flattener:
         inside = _Scope(inner, f"{inner_id}/", inner_id, trainable, identity, given, {})
         outputs = self.add_model(inside, {} if stepwise else records.of(call))
         if stepwise:
-            self._add(id, JoinSteps.made_of({}), [*(whole or [LOST]), *(outputs or [LOST])], group)
+            self._add(
+                id, JoinSteps.made_of({}), [*(whole or [UNRESOLVED]), *(outputs or [UNRESOLVED])], group
+            )
         return id if stepwise else outputs
 
     def _add_layer(
         self, scope: _Scope, call: Call, id: str, group: str | None, records: recorded.Records
     ) -> None:
         op: Op
-        broken = False
+        has_error = False
         try:
             op, values = bind.bind(call)
         except bind.NoRule as lack:
             op, values = records.stand_in(call, str(lack)), call.links
         except BadValue as bad:
             self._error(scope, bad.code or "bad-option", bad.message, id, bad.help)
-            op, values, broken = recorded.unreadable(call), call.links, True
+            op, values, has_error = recorded.unreadable(call), call.links, True
         inputs = [self._argument(scope, value, id, group) for value in values]
         owner = self._owners.setdefault(self._identity(scope, call.entry), id)
         self._add(
@@ -243,5 +249,5 @@ class _Flattener:
             group,
             shares=None if owner == id else owner,
             trainable=scope.trainable and call.entry.config.get("trainable") is not False,
-            broken=broken,
+            has_error=has_error,
         )

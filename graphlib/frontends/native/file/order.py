@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.native.declaration import Layer
-from modelviz.graphlib.ir.model import LOST, Ref
+from modelviz.graphlib.ir.model import UNRESOLVED, Ref
 
 
 def in_order(layers: Sequence[Layer]) -> list[Layer]:
@@ -38,7 +38,7 @@ def in_order(layers: Sequence[Layer]) -> list[Layer]:
             for target, source in backward:
                 graph.remove_edge(source, target)
                 inputs = (
-                    LOST if isinstance(r, Ref) and r.node == layers[source].name else r
+                    UNRESOLVED if isinstance(r, Ref) and r.node == layers[source].name else r
                     for r in layers[target].inputs
                 )
                 layers[target] = layers[target]._replace(inputs=tuple(inputs))

@@ -10,7 +10,7 @@ from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.native.declaration import Body, by_position
 from modelviz.graphlib.frontends.native.file.yaml_tree import Map, Quoted, Seq
-from modelviz.graphlib.ir.model import LOST, Argument, Output, Ref
+from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.option_types import kind_of
 from modelviz.graphlib.ir.var_scope import Scope
@@ -79,7 +79,7 @@ class References:
     def _reference(self, value: object, at: Location, problems: list[Diagnostic]) -> Ref:
         if not isinstance(value, str):
             problems.append(Diagnostic("error", "bad-structure", "expected a layer's name here", location=at))
-            return LOST
+            return UNRESOLVED
         if value in self.names:
             return Ref(self.names[value])
         name, _, output = value.rpartition(".")
@@ -98,4 +98,4 @@ class References:
             )
         message = f"there is no layer or input named {quote(value)}"
         problems.append(Diagnostic("error", "unknown-reference", message, help=hint, location=at))
-        return LOST
+        return UNRESOLVED

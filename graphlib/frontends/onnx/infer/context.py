@@ -129,10 +129,10 @@ class Call:
 
     def expect(self, x: Tensor | None, what: str, *wanted: Dim | Size, why: str = "") -> None:
         """Check that an input, if it is given, has the shape `wanted`. One fault is enough for a node."""
-        if x is None or self.c.shaken or not self.c.rank(x, len(wanted), len(wanted), what=what):
+        if x is None or self.c.size_guessed or not self.c.rank(x, len(wanted), len(wanted), what=what):
             return
         dims = [dim if isinstance(dim, Dim) else Dim(dim) for dim in wanted]
         for got, dim in zip(x.dims, dims):
-            if not self.c.shaken:
+            if not self.c.size_guessed:
                 message = f"{what} must be [{', '.join(map(str, dims))}]{why and ' ' + why}, got {x}"
-                self.c.fits(dim, got, message.__str__)
+                self.c.fits(dim, got, message)

@@ -183,7 +183,7 @@ class ScanStart(_Opening):
                 message = (
                     f"the scanned inputs must be equally long, got {count.size} and {x.dims[position].size}"
                 )
-                count = c.fits(count, x.dims[position], message.__str__)
+                count = c.fits(count, x.dims[position], message)
         if len(slices) < len(scanned):
             return []
         return [*(shaped(x.dims, dtype=x.dtype) for x in states), *slices, tensor("i64", (), (count.size,))]

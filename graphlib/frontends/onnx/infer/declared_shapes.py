@@ -44,7 +44,7 @@ def hold_to_declared(c: Check, output: Tensor, declared: Declared) -> Tensor:
     if template.dtype and output.dtype and template.dtype != output.dtype:
         help = f"runtimes refuse to load this: declare it as {output.dtype}, or cast it to {template.dtype}"
         c.error("dtype-mismatch", message, help, dtype_of=output)
-    elif not c.shaken and (causes := _differences(output, template)):
+    elif not c.size_guessed and (causes := _differences(output, template)):
         stale = progress_of(c.run).stale
         if not causes <= stale:
             help = (

@@ -54,11 +54,11 @@ class Imported(Op):
             return (c.output(None, None),) * self.outputs
         if not progress.quiet and not progress.trials:
             return self._outputs(c)
-        muted = Check(c.run, c.node._replace(broken=True), c.inputs)
-        muted.shaken = False
+        muted = Check(c.run, c.node._replace(has_error=True), c.inputs)
+        muted.size_guessed = False
         outputs = self._outputs(muted)
         c.unchecked, c.multiply_adds = muted.unchecked, muted.multiply_adds
-        progress.faulted |= muted.shaken and not progress.quiet
+        progress.faulted |= muted.size_guessed and not progress.quiet
         return outputs
 
     def _outputs(self, c: Check) -> tuple[Tensor, ...]:
@@ -162,7 +162,7 @@ def _output(c: Check, result: Tensor) -> Tensor:
     dims: Sequence[Any] = result.dims
     if c.run.facts.aliases:
         dims = [_unified(c, dim) for dim in dims]
-    output = c.output(dims, result.dtype, value=None if c.shaken else result.value)
+    output = c.output(dims, result.dtype, value=None if c.size_guessed else result.value)
     return output._replace(optional=result.optional) if output.optional != result.optional else output
 
 

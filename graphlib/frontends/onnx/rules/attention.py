@@ -11,8 +11,8 @@ from modelviz.graphlib.shapes.tensor import ANY, Dim, Dims, Tensor
 def _by_heads(n: Call, x: Tensor, attribute: str, what: str) -> Dims:
     """`x` as [batch, heads, length, head size]."""
     c = n.c
-    if c.shaken or not c.rank(x, 3, 4, what=what):
-        return (LOST if c.shaken else ANY,) * 4
+    if c.size_guessed or not c.rank(x, 3, 4, what=what):
+        return (LOST if c.size_guessed else ANY,) * 4
     if x.rank == 4:
         return x.dims
     heads, (batch, length, width) = n.count(attribute), x.dims
@@ -40,7 +40,7 @@ def attention(
     (_, kv_heads, length, _), value_size = keys.dims, values.dims[3]
     n.expect(keys, "the key, by heads,", batch, kv_heads, length, size, why=f"for the query {query}")
     n.expect(values, "the value, by heads,", batch, kv_heads, length, value_size, why=f"for the key {key}")
-    if not c.shaken and isinstance(kv_heads.size, int) and not c.divides(kv_heads.size, heads.size):
+    if not c.size_guessed and isinstance(kv_heads.size, int) and not c.divides(kv_heads.size, heads.size):
         message = f"the {kv_heads.size} heads of the key don't divide the {heads.size} of the query"
         c.error("not-divisible", message, dims=(kv_heads, heads))
     if past_key is not None:
@@ -48,7 +48,9 @@ def attention(
         n.expect(past_key, "past_key", batch, kv_heads, past, size)
         n.expect(past_value, "past_value", batch, kv_heads, past, value_size)
         length = c.derived(past.size + length.size, [past, length])
-    if mask is not None and mask.rank and not c.shaken:  # a mask that is shorter than the keys gets padded
+    if (
+        mask is not None and mask.rank and not c.size_guessed
+    ):  # a mask that is shorter than the keys gets padded
         shapes.broadcast_to(c, (*mask.dims[:-1], ANY), (batch, heads, queries, length), "the mask")
     c.multiply_adds = batch.size * heads.size * queries.size * length.size * (size.size + value_size.size)
     merged = (batch, queries, reshaping.merged(c, [heads, value_size]))

@@ -131,7 +131,9 @@ def combine(n: Call, first: Tensor, *others: Tensor | None) -> Tensor:
 
 def can_follow(n: Call, dims: Dims) -> bool:
     """Whether the inputs' elements can be broadcast to `dims`."""
-    return not n.c.shaken and n.opset >= 7 and constants.small_shape(dim.size for dim in dims) is not None
+    return (
+        not n.c.size_guessed and n.opset >= 7 and constants.small_shape(dim.size for dim in dims) is not None
+    )
 
 
 def _remainder(n: Call) -> Callable[[Element, Element], Element]:

@@ -41,7 +41,7 @@ def slice_(
     listed = constants.integers(axes) if axes else None if firsts is None else list(range(len(firsts)))
     positions = None if listed is None else n.c.axes(x, listed)
     if positions is None:
-        return shaped([LOST if n.c.shaken else ANY] * x.rank)
+        return shaped([LOST if n.c.size_guessed else ANY] * x.rank)
     unknown: list[Size] = [UNKNOWN] * len(positions)
     strides: list[Size] = (constants.whole_numbers(steps) or unknown) if steps else [1] * len(positions)
     firsts, stops = firsts or unknown, stops or unknown

@@ -19,7 +19,7 @@ def multiply(n: Call, a: Tensor, b: Tensor) -> Dims | None:
             dims=(*(dim._replace(doubtful=True) for dim in b.dims[:-2]), *b.dims[-2:])
         )  # one fault
     dims = shapes.matmul(n.c, a, b)
-    if dims and n.c.shaken and b.rank == 2 and a.rank and a.dims[-1].size != b.dims[-1].size:
+    if dims and n.c.size_guessed and b.rank == 2 and a.rank and a.dims[-1].size != b.dims[-1].size:
         return (*dims[:-1], b.dims[-1])
     return dims
 
@@ -49,17 +49,17 @@ def gemm(n: Call, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         f"can't multiply {left} by {right}: the first has {inner.size} columns, the second {depth.size} rows"
     )
     help = f"is transB meant to be {1 - n.get('transB', 0)}?" if inner.size == columns.size else None
-    c.fits(inner, depth, message.__str__, help)
-    dims: Dims = (*rows, columns._replace(doubtful=True) if c.shaken and help else columns)
-    if bias is not None and not c.shaken:
+    c.fits(inner, depth, message, help)
+    dims: Dims = (*rows, columns._replace(doubtful=True) if c.size_guessed and help else columns)
+    if bias is not None and not c.size_guessed:
         dims = shapes.broadcast_to(c, bias.dims, dims, "the bias")
     c.multiply_adds = a.elements * columns.size
     return shaped(dims)
 
 
 def _matrix(n: Call, x: Tensor, flag: str, what: str, stacked: bool = False) -> Dims:
-    if n.c.shaken or not n.c.rank(x, 1 if stacked else 2, None if stacked else 2, what=what):
-        return (LOST, LOST) if n.c.shaken else (ANY, ANY)
+    if n.c.size_guessed or not n.c.rank(x, 1 if stacked else 2, None if stacked else 2, what=what):
+        return (LOST, LOST) if n.c.size_guessed else (ANY, ANY)
     return (*x.dims[:-2], *x.dims[-2:][::-1]) if n.get(flag, 0) else x.dims
 
 
@@ -87,7 +87,7 @@ def batch_norm(
 
 def _after_channel_check(n: Call, x: Tensor) -> Dims | None:
     """Either the input or the weights are wrong, so the channels go on as unknown."""
-    return shapes.replaced(x, 1, LOST) if n.c.shaken and len(x.dims) > 1 and x.rank else x.dims
+    return shapes.replaced(x, 1, LOST) if n.c.size_guessed and len(x.dims) > 1 and x.rank else x.dims
 
 
 @rule("InstanceNormalization GroupNormalization", "norm")
@@ -110,7 +110,7 @@ def layer_norm(n: Call, x: Tensor, scale: Tensor, bias: Tensor | None = None) ->
     axis = c.axis(x, n.get("axis", -1))
     for each, what in (scale, "the scale"), (bias, "the bias"):
         flattened = each and axis is not None and each.elements == sizes.product(d.size for d in dims[axis:])
-        if each and not c.shaken and not flattened:
+        if each and not c.size_guessed and not flattened:
             dims = shapes.broadcast_to(c, each.dims, dims, what)
     statistics = None if axis is None else (*dims[:axis], *[Dim(1)] * (len(dims) - axis))
     return [shaped(dims), *[shaped(statistics, dtype=n.dtype("stash_type", "f32"))] * 2]
@@ -135,7 +135,7 @@ def recurrent(
     )
     rows, why = _GATES[n.op_type] * units, f"for hidden_size {units}"
     layout = "[batch, steps, features]" if batch_first else "[steps, batch, features]"
-    steps, batch, features = x.dims if c.rank(x, 3, 3, layout) else [LOST if c.shaken else ANY] * 3
+    steps, batch, features = x.dims if c.rank(x, 3, 3, layout) else [LOST if c.size_guessed else ANY] * 3
     if batch_first:
         steps, batch = batch, steps
     state = (batch, ways, units) if batch_first else (ways, batch, units)
@@ -145,9 +145,9 @@ def recurrent(
         for dims in (every, state, state)
     ]
     n.expect(w, "the weights W", ways, rows, ANY, why=why)
-    if w.rank == 3 and not c.shaken:
+    if w.rank == 3 and not c.size_guessed:
         message = f"the weights {w} take {w.dims[2].size} features, but the input {x} has {features.size}"
-        c.fits(w.dims[2], features, message.__str__)
+        c.fits(w.dims[2], features, message)
     n.expect(r, "the weights R", ways, rows, units, why=why)
     n.expect(bias, "the bias", ways, 2 * rows, why=why)
     n.expect(lengths, "sequence_lens", batch)

@@ -152,7 +152,7 @@ def split(n: Call, x: Tensor, lengths: Tensor | None = None) -> list[Tensor]:
         message = (
             f"the parts {spell(parts)} add up to {sizes.total(parts)}, but axis {axis} of {x} is {dim.size}"
         )
-        n.c.fits(dim, Dim(sizes.total(parts)), message.__str__)
+        n.c.fits(dim, Dim(sizes.total(parts)), message)
     results, start = [], 0
     values = constants.elements(x) if x.rank == 1 else None
     for part in parts:
@@ -188,7 +188,7 @@ def expand(n: Call, x: Tensor, shape: Tensor) -> Tensor:
         raise Refused("broadcast", f"can't expand {x} to {spell(target)}", help)
     dims, values = shapes.broadcast(n.c, x.dims, tuple(target)), constants.array(x)
     small = constants.small_shape(dim.size for dim in dims)
-    if values is None or small is None or n.c.shaken:
+    if values is None or small is None or n.c.size_guessed:
         return shaped(dims)
     return shaped(dims, constants.flat(np.broadcast_to(values, small)))
 
@@ -221,7 +221,7 @@ def pad(
     listed = list(range(x.rank)) if axes is None else constants.integers(axes)
     positions = None if listed is None else n.c.axes(x, listed)
     if positions is None:
-        return shaped([LOST if n.c.shaken else ANY] * x.rank)
+        return shaped([LOST if n.c.size_guessed else ANY] * x.rank)
     amounts = constants.whole_numbers(n.either("pads", pads))
     if amounts is None:
         amounts = [UNKNOWN for _ in range(2 * len(positions))]
@@ -247,7 +247,7 @@ def move_blocks(n: Call, x: Tensor) -> Tensor:
         return shaped([ANY] * 4 if x.rank is None else None)
 
     def divided(dim: Dim, divisor: int) -> Dim:
-        if not dim.doubtful and not c.shaken and not c.divides(divisor, dim.size):
+        if not dim.doubtful and not c.size_guessed and not c.divides(divisor, dim.size):
             message = f"blocksize {block} needs a multiple of {divisor}, but {x} has {dim.size}"
             c.error("not-divisible", message, dims=(dim,))
         return resized(n, dim, dim.size // divisor)

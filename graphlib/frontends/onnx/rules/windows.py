@@ -31,7 +31,9 @@ def _slide(n: Call, image: Image, along: Sequence[Window], ceil: bool = False) -
     spatial = []
     for axis, (dim, window) in enumerate(zip(image.spatial, along), 2):
         plain = _rounded_up(window) if ceil and not isinstance(dim.size, int) else None
-        moved = LOST if n.c.shaken else windows.slide(n.c, dim, plain or window, axis, ceil and not plain)
+        moved = (
+            LOST if n.c.size_guessed else windows.slide(n.c, dim, plain or window, axis, ceil and not plain)
+        )
         spatial.append(resized(n, moved, moved.size))
     return spatial
 
@@ -69,15 +71,15 @@ def _weights(n: Call, x: Tensor, w: Tensor) -> Tensor | None:
 def _require_channels(n: Call, x: Tensor, w: Tensor, have: Dim, wanted: Dim, groups: int) -> None:
     split = f" in {groups} groups" if groups > 1 else ""
     message = f"the weights {w} take {wanted.size} channels{split}, but the input {x} has {have.size}"
-    if not n.c.shaken:
-        n.c.fits(wanted, have, message.__str__)
+    if not n.c.size_guessed:
+        n.c.fits(wanted, have, message)
 
 
 def _with_bias(n: Call, filters: Dim, w: Tensor, bias: Tensor | None) -> Dim:
     """The output's channels. If the weights and the bias disagree on them, either may be wrong."""
-    sound = not n.c.shaken
+    sound = not n.c.size_guessed
     n.expect(bias, "the bias", filters, why=f"for the weights {w}")
-    return LOST if sound and n.c.shaken else filters
+    return LOST if sound and n.c.size_guessed else filters
 
 
 def convolve(n: Call, x: Tensor, given: Tensor, bias: Tensor | None) -> Tensor:
@@ -92,7 +94,7 @@ def convolve(n: Call, x: Tensor, given: Tensor, bias: Tensor | None) -> Tensor:
         _require_channels(n, x, w, image.channels, wanted, groups)
     spatial = _slide(n, image, along)
     _require_channels(n, x, w, image.channels, wanted, groups)
-    if not n.c.shaken and not n.c.divides(groups, filters.size):
+    if not n.c.size_guessed and not n.c.divides(groups, filters.size):
         n.c.error("not-divisible", f"group is {groups}, which doesn't divide the {filters.size} filters")
     dims = image.dims(_with_bias(n, filters, w, bias), spatial)
     n.c.multiply_adds = sizes.product(dim.size for dim in (*dims, *w.dims[1:]))
@@ -144,7 +146,7 @@ def conv_transpose(n: Call, x: Tensor, given: Tensor, bias: Tensor | None = None
             size = sizes.minimum(size, dim.size * window.stride)
         else:
             size -= sizes.total(window.padding)
-        grown = LOST if n.c.shaken else windows.unslide(n.c, dim, size, axis + 2)
+        grown = LOST if n.c.size_guessed else windows.unslide(n.c, dim, size, axis + 2)
         spatial.append(resized(n, grown, grown.size))
     n.c.multiply_adds = x.elements * sizes.product(dim.size for dim in w.dims[1:])
     return shaped(image.dims(_with_bias(n, filters, w, bias), spatial))

@@ -16,7 +16,7 @@ from modelviz.graphlib.frontends.onnx.infer.operator import Imported
 from modelviz.graphlib.frontends.onnx.read.nodes import Step, attribute_value
 from modelviz.graphlib.frontends.onnx.read.protos import SizeNames
 from modelviz.graphlib.frontends.onnx.translate.module_scopes import Path
-from modelviz.graphlib.ir.model import LOST, Node, Ref
+from modelviz.graphlib.ir.model import UNRESOLVED, Node, Ref
 from modelviz.graphlib.ir.op import Op
 
 _MOST_SUGGESTIONS = 10
@@ -88,7 +88,7 @@ class Builder:
         scope, names = site.scope, site.step.outputs
         if len(names) > limits.OUTPUTS:
             self.error("limit", f"it has {len(names):,} outputs; the limit is {limits.OUTPUTS:,}", site.id)
-            scope.values.update(dict.fromkeys(names, LOST))
+            scope.values.update(dict.fromkeys(names, UNRESOLVED))
             names = []
         shown = [scope.shown(name) if name else f"{site.id}.{index}" for index, name in enumerate(names)]
         records = (scope.records.get(name) for name in shown)
@@ -99,11 +99,11 @@ class Builder:
             self.define(scope, name, Ref(site.id, index))
 
     def define(self, scope: Scope, name: str, ref: Ref) -> None:
-        earlier = scope.values.maps[0].get(name, LOST)
-        if name and earlier != LOST:
+        earlier = scope.values.maps[0].get(name, UNRESOLVED)
+        if name and earlier != UNRESOLVED:
             message = f"the tensor {quote(name)} is already given by {earlier.node}"
             self.error("duplicate-name", message, ref.node, "each tensor of a graph needs a name of its own")
-        scope.values[name] = ref if earlier == LOST else LOST
+        scope.values[name] = ref if earlier == UNRESOLVED else UNRESOLVED
 
     def find(self, scope: Scope, name: str, user: str | None) -> Ref:
         if name in scope.values:
@@ -114,7 +114,7 @@ class Builder:
             self.error(
                 "unknown-reference", f"no input, weight or node gives the tensor {quote(name)}", user, hint
             )
-        return LOST
+        return UNRESOLVED
 
     def error(self, code: str, message: str, node: str | None, help: str | None = None) -> None:
         self.diagnostics.append(Diagnostic("error", code, message, node, help, self.location))

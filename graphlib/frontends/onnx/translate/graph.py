@@ -24,7 +24,7 @@ from modelviz.graphlib.frontends.onnx.translate.builder import Builder, Scope, S
 from modelviz.graphlib.frontends.onnx.translate.module_scopes import Module, Path
 from modelviz.graphlib.frontends.onnx.translate.roles import assign_roles
 from modelviz.graphlib.ir.dialect import Dialect
-from modelviz.graphlib.ir.model import LOST, Model, Output, Ref
+from modelviz.graphlib.ir.model import UNRESOLVED, Model, Output, Ref
 from modelviz.graphlib.shapes.policies import POLICIES
 
 _LEFT_OUT = Ref("", 1)
@@ -110,7 +110,7 @@ class _Translator:
         for cycle in cycles:
             members = [ids[step.position] for step in cycle]
             builder.error("cycle", f"the graph has a cycle through {listed(members)}", members[0])
-            scope.values.update((name, LOST) for step in cycle for name in step.outputs)
+            scope.values.update((name, UNRESOLVED) for step in cycle for name in step.outputs)
         for step in steps:
             self._node(self._site(step, scope, ids[step.position]))
 
@@ -178,7 +178,7 @@ class _Translator:
             {formal: outer.shown(actual) for formal, actual in results},
         )
         self._graph(function, scope)
-        outer.values.update(dict.fromkeys(step.outputs[len(function.output) :], LOST))
+        outer.values.update(dict.fromkeys(step.outputs[len(function.output) :], UNRESOLVED))
         for formal, actual in results:
             builder.define(outer, actual, builder.find(scope, formal, None))
 
@@ -218,7 +218,7 @@ class _Translator:
             raise BadValue(
                 f"one branch gives {counted(len(then.output), 'output')}, the other {len(otherwise.output)}"
             )
-        builder, condition, results = self._builder, (site.inputs or [LOST])[:1], []
+        builder, condition, results = self._builder, (site.inputs or [UNRESOLVED])[:1], []
         for name, body in ("then", then), ("else", otherwise):
             id, path = builder.fresh(f"{site.id}/{name}"), _inside(site, name, f" {name}")
             builder.add(

@@ -274,11 +274,7 @@ class DotProductAttention(_Product):
             [c.rank(x, 4, 4, "[batch, sequence, heads, features]", what) for what, x in inputs.items()]
         ):
             return self.result(c, None, query)
-        c.fits(
-            query.dims[3], key.dims[3], lambda: f"query {query} and key {key} must have the same last size"
-        )
-        keys = c.fits(
-            key.dims[1], value.dims[1], lambda: f"key {key} and value {value} must have the same length"
-        )
+        c.fits(query.dims[3], key.dims[3], f"query {query} and key {key} must have the same last size")
+        keys = c.fits(key.dims[1], value.dims[1], f"key {key} and value {value} must have the same length")
         c.multiply_adds = 2 * query.elements * keys.size
         return self.result(c, (*query.dims[:3], value.dims[3]), query)

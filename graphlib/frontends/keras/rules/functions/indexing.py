@@ -65,7 +65,7 @@ class Unstack(Layout):
         axis = c.axis(x, self.axis)
         count = self.num or (UNKNOWN if axis is None else x.dims[axis].size)
         if axis is None or not isinstance(count, int) or not 0 < count <= limits.OUTPUTS:
-            c.unchecked = None if c.shaken else "the number of its outputs is not known"
+            c.unchecked = None if c.size_guessed else "the number of its outputs is not known"
             return c.output(None, None)
         return [c.output((*x.dims[:axis], *x.dims[axis + 1 :]), x.dtype)] * count
 

@@ -44,7 +44,7 @@ class Conv(_OfAnyRank, Sliding):
 
     def rule(self, c: Check, x: Tensor, kernel: Tensor) -> Tensor:
         image = self.image(c, x)
-        if c.shaken or not c.rank(kernel, len(x.dims), len(x.dims), what="the kernel"):
+        if c.size_guessed or not c.rank(kernel, len(x.dims), len(x.dims), what="the kernel"):
             return c.output(None, x.dtype)
         *taps, seen, filters = kernel.dims
         require_divisor(c, "the kernel's input size", seen.size, image.channels, "input channels")

@@ -28,7 +28,7 @@ class _Attention(Layer):
         if not all(known) or not shapes.same_rank(c, list(inputs.values())):
             return False
         for a, b in zip(key.dims[1:-1], value.dims[1:-1]):
-            c.fits(a, b, lambda: f"key {key} and value {value} must have the same length")
+            c.fits(a, b, f"key {key} and value {value} must have the same length")
         return True
 
     def results(
@@ -146,7 +146,7 @@ def _scores(
     message = f"query {query} and key {key} may differ only on the axes that are attended over"
     batch = [shapes.broadcast_axis(c, a, b, message) for a, b in pairs]
     places = [x.dims[axis] for x in (query, key) for axis in along]
-    if mask is not None and mask.rank and not c.shaken:
+    if mask is not None and mask.rank and not c.size_guessed:
         dims = list(mask.dims)
         while len(places) <= len(dims) < len(batch) + 1 + len(places):
             dims.insert(len(dims) - len(places), Dim(1))
@@ -177,7 +177,7 @@ class Attention(_Attention):
             c.param("concat_score_weight")
         if not ((additive or self.score_mode == "concat") and 1 in (width.size, key_width.size)):
             message = f"query {query} and key {key} must have the same last size"
-            c.fits(width, key_width, message.__str__, "project one of them with a Dense layer")
+            c.fits(width, key_width, message, "project one of them with a Dense layer")
         if (
             not query.rank == value.rank == key.rank or (query.rank or 0) < 3
         ):  # what the product broadcasts to

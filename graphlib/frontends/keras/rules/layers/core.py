@@ -85,7 +85,7 @@ class EinsumDense(Layer):
             if size is not None and size > 0:
                 dim = c.dim(size, "output_shape")
                 message = f"output_shape has {size} for {letter}, but {x} has {known.get(letter, dim).size}"
-                known[letter] = c.fits(dim, known.get(letter, dim), message.__str__)
+                known[letter] = c.fits(dim, known.get(letter, dim), message)
         lacking = sorted(set(kernel + result + (self.bias_axes or "")) - set(known))
         if lacking:
             return self._refuse(c, f"has no size for {lacking[0]} in the input or in output_shape")
@@ -126,9 +126,7 @@ class Embedding(Layer):
         if not self.reverse:
             return c.output((*x.dims, width), self.computed(c, x), grad_to=())
         leading, (last,) = x.split_last(1)
-        c.fits(
-            width, last, lambda: f"output_dim is {self.output_dim}, but the last axis of {x} is {last.size}"
-        )
+        c.fits(width, last, f"output_dim is {self.output_dim}, but the last axis of {x} is {last.size}")
         c.multiply_adds = x.elements * self.input_dim
         return c.output((*leading, c.dim(self.input_dim, "input_dim")), self.computed(c, x))
 

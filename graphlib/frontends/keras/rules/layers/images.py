@@ -38,7 +38,7 @@ class OnImage(Layer):
         elif x.rank == count + 3:
             help = "to apply it to each time step, wrap it in TimeDistributed"
         fits = ranked(c, x, count + 2, count + 2, layout, help)
-        dims = x.dims if fits else (LOST if c.shaken else ANY,) * (count + 2)
+        dims = x.dims if fits else (LOST if c.size_guessed else ANY,) * (count + 2)
         return (
             Image(dims[0], dims[1], dims[2:], True)
             if self.first

@@ -50,8 +50,8 @@ class Elementwise(_Merge):
                 if 1 in (a.size, b.size):
                     dims[axis] = shapes.broadcast_axis(c, a, b, message)
                 else:
-                    dims[axis] = c.same(a, b, message.__str__, _how_to_match(c, axis, rank), code="broadcast")
-        return c.output(None if c.shaken and any(x.rank != rank for x in shaped) else dims, dtype)
+                    dims[axis] = c.same(a, b, message, _how_to_match(c, axis, rank), code="broadcast")
+        return c.output(None if c.size_guessed and any(x.rank != rank for x in shaped) else dims, dtype)
 
 
 def _how_to_match(c: Check, axis: int, rank: int) -> str:
@@ -89,7 +89,7 @@ class Dot(_Merge):
     def _shape(self, c: Check, a: Tensor, b: Tensor) -> Dims | None:
         if len(self.axes) not in (1, 2):
             c.error("option-length", f"axes must be one axis or two, got {spell_option(self.axes)}")
-        if c.shaken or not (c.rank(a, 2) and c.rank(b, 2)):
+        if c.size_guessed or not (c.rank(a, 2) and c.rank(b, 2)):
             return None
         i, j = c.axis(a, self.axes[0], "axes"), c.axis(b, self.axes[-1], "axes")
         if 0 in (i, j):
@@ -97,7 +97,7 @@ class Dot(_Merge):
         if not i or not j:
             return None
         message = f"axis {i} of {a} must equal axis {j} of {b}"
-        inner = c.fits(a.dims[i], b.dims[j], message.__str__, "choose axes of equal size")
+        inner = c.fits(a.dims[i], b.dims[j], message, "choose axes of equal size")
         free = (*a.dims[1:i], *a.dims[i + 1 :], *b.dims[1:j], *b.dims[j + 1 :])
         c.multiply_adds = sizes.product(dim.size for dim in (a.dims[0], inner, *free))
-        return (a.dims[0], *(LOST if c.shaken else dim for dim in free), *[Dim(1)] * (not free))
+        return (a.dims[0], *(LOST if c.size_guessed else dim for dim in free), *[Dim(1)] * (not free))

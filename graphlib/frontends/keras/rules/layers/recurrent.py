@@ -40,9 +40,7 @@ def _check_states(c: Check, given: Sequence[Tensor], wanted: Sequence[Dims]) -> 
         if c.rank(x, len(dims), len(dims), spell(dims), "initial_state"):
             message = f"initial_state must be {spell(dims)}, got {x}"
             for got, dim in zip(x.dims, dims):
-                c.fits(
-                    got, dim, message.__str__, "give this layer as many units as the one whose state it takes"
-                )
+                c.fits(got, dim, message, "give this layer as many units as the one whose state it takes")
 
 
 @reads(LAYERS, "SimpleRNNCell", gates=1)
@@ -104,7 +102,7 @@ class _Recurrent(_Stepping):
         rank = 3 + (self.spatial or 0)
         layout = "[batch, time, ..., channels]" if self.spatial else "[batch, time, features]"
         fits = ranked(c, x, rank, rank, layout, _why_no_time(c, x) if x.rank == rank - 1 else None)
-        batch, time, *rest = x.dims if fits else (LOST if c.shaken else ANY,) * rank
+        batch, time, *rest = x.dims if fits else (LOST if c.size_guessed else ANY,) * rank
         output, states = self.step(c, x._replace(dims=(batch, *rest)))
         c.multiply_adds *= time.size
         _check_states(c, initial_state, states)

@@ -13,7 +13,7 @@ from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dim, Dims, Tensor
 
 
 def _batch(c: Check, x: Tensor) -> Dim:
-    return x.dims[0] if c.rank(x, 1) else LOST if c.shaken else ANY
+    return x.dims[0] if c.rank(x, 1) else LOST if c.size_guessed else ANY
 
 
 @reads(LAYERS, "Flatten")
@@ -44,7 +44,7 @@ def reshaped(c: Check, x: Tensor, shape: Sequence[int | None], option: str) -> D
     if shape.count(-1) > 1:
         c.error("bad-option", f"{option} may hold only one -1", "give the other sizes")
     if target.count(None) > 1:
-        return tuple(dim or (LOST if c.shaken else ANY) for dim in target)
+        return tuple(dim or (LOST if c.size_guessed else ANY) for dim in target)
     return reshaping.reshape(c, x, target)
 
 
