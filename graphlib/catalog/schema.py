@@ -7,7 +7,7 @@ from typing import Any
 from modelviz.graphlib.base.codes import WARNINGS
 from modelviz.graphlib.frontends.native.file.document import VERSION
 from modelviz.graphlib.ir.op import REQUIRED, Op, fields_of
-from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.ir.registry import ADDED_LATER, OPS
 from modelviz.graphlib.ir.spellings import other_spellings
 from modelviz.graphlib.shapes.policies import POLICIES
 
@@ -103,6 +103,9 @@ def _options_of(cls: type[Op]) -> dict[str, Any]:
         field.name: _about(field.doc, {"anyOf": [field.kind.schema, {"type": ["string", "null"]}]})
         for field in fields
     }
+    condition = {"properties": {"op": {"const": cls.kind}}}
+    if cls.kind in ADDED_LATER:  # it may be the user's own block, with any options, so only describe ours
+        return {"if": condition, "then": {"properties": {each.name: _about(each.doc, {}) for each in fields}}}
     then = {
         "properties": options,
         "patternProperties": {f"^({unlisted})$": True},
@@ -114,6 +117,6 @@ def _options_of(cls: type[Op]) -> dict[str, Any]:
         if field.default is REQUIRED
     ]
     return {
-        "if": {"properties": {"op": {"const": cls.kind}}},
+        "if": condition,
         "then": {**then, "allOf": required} if required else then,
     }

@@ -150,6 +150,10 @@ class Op(_Options):
         """What an imported layer does to `inputs`, in our own ops. None for our own, and where ours can't say it."""
         return None
 
+    def stands_alone(self) -> bool:
+        """Whether its options say all that it needs, so that by default the layer above doesn't feed it."""
+        return False
+
     def default_of(self, option: str) -> object:
         return getattr(type(self), option, None)
 

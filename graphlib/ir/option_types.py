@@ -15,6 +15,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_ar
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.ir.subscript import read_subscript
 from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
 from modelviz.graphlib.shapes.dtypes import read_dtype
 from modelviz.graphlib.shapes.parse_size import ANY_SIZE, Number, evaluate, whole
@@ -207,6 +208,10 @@ def _named_sizes(value: object, scope: Scope) -> object:
     return {str(name): _size(1)(size, scope) for name, size in value.items()}
 
 
+def _subscript(value: object, scope: Scope) -> object:
+    return read_subscript(scope.resolve(value), lambda item: _size(None)(item, scope))
+
+
 _INTEGER_SCHEMA = {"type": ["integer", "string"]}
 _NUMBER_SCHEMA = {"type": ["number", "string"]}
 _TEXT_SCHEMA = {"type": "string"}
@@ -235,7 +240,7 @@ ACTIVATIONS = (
         "celu",
     ),
     *("selu", "exp", "hard_sigmoid", "hard_silu", "hard_tanh", "linear", "log_sigmoid", "mish", "softplus"),
-    "softsign",
+    *("softsign", "quick_gelu"),
 )
 
 SizeLike: TypeAlias = int | str | Expr
@@ -247,6 +252,12 @@ Offset: TypeAlias = Annotated[SizeLike, _OFFSET]
 Counts: TypeAlias = Annotated[Sequence[SizeLike], list_of(_COUNT, "list of sizes")]
 Offsets: TypeAlias = Annotated[Sequence[SizeLike], list_of(_OFFSET, "list of numbers")]
 PerAxis: TypeAlias = Annotated[SizeLike | Sequence[SizeLike], list_of(_COUNT, "size or list", single=True)]
+OffsetPerAxis: TypeAlias = Annotated[
+    SizeLike | Sequence[SizeLike], list_of(_OFFSET, "number or list", single=True)
+]
+SubscriptLike: TypeAlias = Annotated[
+    object, Kind("subscript", {"type": ["string", "integer", "array"]}, _subscript)
+]
 NaturalPerAxis: TypeAlias = Annotated[
     SizeLike | Sequence[SizeLike], list_of(_COUNT._replace(read=_size(0)), "size or list", single=True)
 ]

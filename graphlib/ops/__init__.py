@@ -6,10 +6,12 @@ from modelviz.graphlib.ops.layers.activations import (
     AlphaDropout,
     Celu,
     Dropout,
+    DropPath,
     Elu,
     Exp,
     FeatureAlphaDropout,
     Gelu,
+    Glu,
     HardSigmoid,
     HardSilu,
     HardTanh,
@@ -19,6 +21,8 @@ from modelviz.graphlib.ops.layers.activations import (
     LogSoftmax,
     LogSumexp,
     Mish,
+    Prelu,
+    QuickGelu,
     Relu,
     Relu6,
     Selu,
@@ -39,7 +43,14 @@ from modelviz.graphlib.ops.layers.convolutions import (
     SeparableConv3d,
 )
 from modelviz.graphlib.ops.layers.dense import Bias, Bilinear, Dense, Embedding
-from modelviz.graphlib.ops.layers.norms import BatchNorm, GroupNorm, InstanceNorm, LayerNorm, RmsNorm
+from modelviz.graphlib.ops.layers.norms import (
+    BatchNorm,
+    GroupNorm,
+    InstanceNorm,
+    LayerNorm,
+    Normalize,
+    RmsNorm,
+)
 from modelviz.graphlib.ops.layers.pools import (
     AdaptiveAvgPool,
     AdaptiveLpPool,
@@ -60,7 +71,8 @@ from modelviz.graphlib.ops.layers.pools import (
     WindowProduct,
     WindowSum,
 )
-from modelviz.graphlib.ops.layers.recurrent import Bidirectional, ConvLstm, Gru, Lstm
+from modelviz.graphlib.ops.layers.positions import PositionalEncoding
+from modelviz.graphlib.ops.layers.recurrent import Bidirectional, ConvLstm, Gru, Lstm, Rnn
 from modelviz.graphlib.ops.math.binary import (
     Add,
     Atan2,
@@ -89,11 +101,18 @@ from modelviz.graphlib.ops.math.binary import (
     Subtract,
 )
 from modelviz.graphlib.ops.math.fourier import Fft, Fft2, Ifft, Ifft2, Irfft, Rfft
-from modelviz.graphlib.ops.math.products import Dot, Einsum, Matmul, Outer
+from modelviz.graphlib.ops.math.losses import (
+    BinaryCrossEntropy,
+    CrossEntropy,
+    KlDivergence,
+    L1Loss,
+    MeanSquaredError,
+    NllLoss,
+)
+from modelviz.graphlib.ops.math.products import CosineSimilarity, Dot, Einsum, Matmul, Outer
 from modelviz.graphlib.ops.math.reductions import (
     All,
     Any,
-    CrossEntropy,
     CumulativeMax,
     CumulativeMin,
     CumulativeProduct,
@@ -101,7 +120,6 @@ from modelviz.graphlib.ops.math.reductions import (
     Diff,
     Logsumexp,
     Mean,
-    MeanSquaredError,
     Median,
     Mode,
     Product,
@@ -153,6 +171,7 @@ from modelviz.graphlib.ops.math.unary import (
     Sin,
     Sinh,
     Sqrt,
+    Square,
     Tan,
 )
 from modelviz.graphlib.ops.structure import Cond, Container, Custom, CustomGrad, Optional, OrElse, StopGrad
@@ -185,40 +204,45 @@ from modelviz.graphlib.ops.tensors.layout import (
     Rename,
     Reshape,
     Reverse,
+    Roll,
     Squeeze,
     Tile,
     Transpose,
     Tril,
     Triu,
 )
+from modelviz.graphlib.ops.tensors.pixels import PixelShuffle, PixelUnshuffle
 from modelviz.graphlib.ops.tensors.rearrange import Rearrange
-from modelviz.graphlib.ops.tensors.sources import Constant, Iota, Param
+from modelviz.graphlib.ops.tensors.sources import Constant, Iota, Param, RandomNormal, RandomUniform
+from modelviz.graphlib.ops.tensors.subscripts import Index
 
 __all__ = [
     "Abs", "Acos", "Acosh", "Activation", "AdaptiveAvgPool", "AdaptiveLpPool", "AdaptiveMaxPool", "Add",
-    "All", "AlphaDropout", "Any", "Argmax", "Argmin", "Argsort", "AsType", "Asin", "Asinh", "Atan",
-    "Atan2", "Atanh", "Attention", "AvgPool", "BatchNorm", "Bias", "Bidirectional", "Bilinear", "Bitcast",
-    "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlurPool", "Broadcast", "Cbrt", "Ceil",
-    "Celu", "Clip", "Concatenate", "Cond", "Conjugate", "Constant", "Container", "Conv", "ConvLstm",
-    "ConvTranspose", "Cos", "Cosh", "CountLeadingZeros", "CrossEntropy", "CumulativeMax", "CumulativeMin",
-    "CumulativeProduct", "CumulativeSum", "Custom", "CustomGrad", "Dense", "DepthwiseConv", "Diff",
-    "Divide", "Dot", "Dropout", "Einsum", "Elu", "Embedding", "Equal", "Erf", "ErfInv", "Erfc", "Exp",
-    "Expm1", "FeatureAlphaDropout", "Fft", "Fft2", "Flatten", "Floor", "Gather", "Gelu", "GlobalAvgPool",
-    "GlobalLpPool", "GlobalMaxPool", "Greater", "GreaterEqual", "GroupNorm", "Gru", "HardSigmoid",
-    "HardSilu", "HardTanh", "Ifft", "Ifft2", "Imag", "IndexedAdd", "IndexedPut", "InstanceNorm", "Iota",
-    "Irfft", "IsInfinity", "IsNan", "LayerNorm", "LeakyRelu", "LeftShift", "Less", "LessEqual", "Linear",
-    "Log", "Log10", "Log1p", "Log2", "LogSigmoid", "LogSoftmax", "LogSumexp", "LogicalAnd", "LogicalNot",
-    "LogicalOr", "LogicalXor", "Logsumexp", "LpPool", "Lstm", "Mask", "Matmul", "Max", "MaxPool", "Mean",
-    "MeanSquaredError", "Median", "Min", "Mish", "Mode", "Multiply", "Negate", "NewAxis", "NotEqual",
-    "OneHot", "Optional", "OrElse", "Outer", "Pad", "Param", "Phase", "PopulationCount", "Pow", "Product",
-    "PutSlice", "Quotient", "Real", "Rearrange", "ReduceMax", "ReduceMin", "Relu", "Relu6", "Remainder",
-    "Rename", "Reshape", "Resize", "Reverse", "Rfft", "RightShift", "RmsNorm", "Round", "Rsqrt",
-    "ScaledDotProductAttention", "Select", "Selu", "SeparableConv2d", "SeparableConv3d", "Sigmoid",
-    "Sign", "Silu", "Sin", "Sinh", "Slice", "SliceAlongAxis", "Softmax", "Softplus", "Softsign", "Sort",
-    "SpatialDropout", "Split", "Sqrt", "Squeeze", "Stack", "StackColumns", "StandardDeviation",
-    "StopGrad", "Subtract", "Sum", "Take", "TakeAlongAxis", "Tan", "Tanh", "Tile", "TopK", "Transpose",
-    "Tril", "Triu", "Upsample", "Variance", "WindowMax", "WindowMean", "WindowMin", "WindowProduct",
-    "WindowSum",
+    "All", "AlphaDropout", "Any", "Argmax", "Argmin", "Argsort", "AsType", "Asin", "Asinh", "Atan", "Atan2",
+    "Atanh", "Attention", "AvgPool", "BatchNorm", "Bias", "Bidirectional", "Bilinear", "BinaryCrossEntropy",
+    "Bitcast", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "BlurPool", "Broadcast", "Cbrt",
+    "Ceil", "Celu", "Clip", "Concatenate", "Cond", "Conjugate", "Constant", "Container", "Conv", "ConvLstm",
+    "ConvTranspose", "Cos", "Cosh", "CosineSimilarity", "CountLeadingZeros", "CrossEntropy",
+    "CumulativeMax", "CumulativeMin", "CumulativeProduct", "CumulativeSum", "Custom", "CustomGrad", "Dense",
+    "DepthwiseConv", "Diff", "Divide", "Dot", "DropPath", "Dropout", "Einsum", "Elu", "Embedding", "Equal",
+    "Erf", "ErfInv", "Erfc", "Exp", "Expm1", "FeatureAlphaDropout", "Fft", "Fft2", "Flatten", "Floor",
+    "Gather", "Gelu", "GlobalAvgPool", "GlobalLpPool", "GlobalMaxPool", "Glu", "Greater", "GreaterEqual",
+    "GroupNorm", "Gru", "HardSigmoid", "HardSilu", "HardTanh", "Ifft", "Ifft2", "Imag", "Index",
+    "IndexedAdd", "IndexedPut", "InstanceNorm", "Iota", "Irfft", "IsInfinity", "IsNan", "KlDivergence",
+    "L1Loss", "LayerNorm", "LeakyRelu", "LeftShift", "Less", "LessEqual", "Linear", "Log", "Log10", "Log1p",
+    "Log2", "LogSigmoid", "LogSoftmax", "LogSumexp", "LogicalAnd", "LogicalNot", "LogicalOr", "LogicalXor",
+    "Logsumexp", "LpPool", "Lstm", "Mask", "Matmul", "Max", "MaxPool", "Mean", "MeanSquaredError", "Median",
+    "Min", "Mish", "Mode", "Multiply", "Negate", "NewAxis", "NllLoss", "Normalize", "NotEqual", "OneHot",
+    "Optional", "OrElse", "Outer", "Pad", "Param", "Phase", "PixelShuffle", "PixelUnshuffle",
+    "PopulationCount", "PositionalEncoding", "Pow", "Prelu", "Product", "PutSlice", "QuickGelu", "Quotient",
+    "RandomNormal", "RandomUniform", "Real", "Rearrange", "ReduceMax", "ReduceMin", "Relu", "Relu6",
+    "Remainder", "Rename", "Reshape", "Resize", "Reverse", "Rfft", "RightShift", "RmsNorm", "Rnn", "Roll",
+    "Round", "Rsqrt", "ScaledDotProductAttention", "Select", "Selu", "SeparableConv2d", "SeparableConv3d",
+    "Sigmoid", "Sign", "Silu", "Sin", "Sinh", "Slice", "SliceAlongAxis", "Softmax", "Softplus", "Softsign",
+    "Sort", "SpatialDropout", "Split", "Sqrt", "Square", "Squeeze", "Stack", "StackColumns",
+    "StandardDeviation", "StopGrad", "Subtract", "Sum", "Take", "TakeAlongAxis", "Tan", "Tanh", "Tile",
+    "TopK", "Transpose", "Tril", "Triu", "Upsample", "Variance", "WindowMax", "WindowMean", "WindowMin",
+    "WindowProduct", "WindowSum",
 ]  # fmt: skip
 
 register(globals()[name] for name in __all__)

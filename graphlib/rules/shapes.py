@@ -10,8 +10,8 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor, rank_of, spell
 
-_INSERTED_ON_PURPOSE = ("axis", "shape", "pattern")
-"""The options of `new_axis`, `reshape` and `rearrange`. An axis of 1 from these is meant to broadcast."""
+_INSERTED_ON_PURPOSE = ("axis", "shape", "pattern", "at")
+"""The options of `new_axis`, `reshape`, `rearrange` and `index`. An axis of 1 from these is meant to broadcast."""
 
 
 def broadcast(c: Check, *shapes: Dims, what: str = "") -> Dims:

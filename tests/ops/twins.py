@@ -62,7 +62,7 @@ def find(name):
     "erf_inv=erfinv negate=neg sign abs real imag phase=angle conjugate=conj floor ceil round logical_not "
     "is_nan=isnan is_infinity=isinf bitwise_not relu relu6 hard_tanh=hardtanh exp sigmoid tanh silu softsign gelu "
     "mish softplus log_sigmoid=logsigmoid elu celu selu leaky_relu hard_sigmoid=hardsigmoid hard_silu=hardswish "
-    "stop_grad=detach linear=clone"
+    "stop_grad=detach linear=clone square"
 )
 def _(dice, name):
     return [dice.shape()], {}, find(name)
@@ -237,6 +237,9 @@ def _(dice, name):
 @twin("resize")
 def _(dice, name):
     method = dice.choice(["nearest", "bilinear", "bicubic"])
+    if dice.random() < 0.5:
+        shapes = [dice.image(2), dice.image(dice.choice([1, 2, 2, 2]))]
+        return shapes, {"method": method}, lambda x, like: F.interpolate(x, like.shape[2:], mode=method)
     return (
         [dice.image(2)],
         {"size": [3, 11], "method": method},
@@ -259,7 +262,17 @@ def _(dice, name):
 
 @twin("layer_norm=LayerNorm rms_norm=RMSNorm")
 def _(dice, name):
-    return [shape := dice.shape(1)], {}, getattr(nn, name)(shape[-1])
+    shape = dice.shape(1)
+    count = dice.randint(1, len(shape))
+    declared = dice.like(shape[-count:])
+    options, normalized = dice.choice(
+        [
+            ({}, shape[-1]),
+            ({"axes": list(range(-count, 0))}, shape[-count:]),
+            ({"normalized_shape": declared}, declared),
+        ]
+    )
+    return [shape], options, getattr(nn, name)(normalized)
 
 
 @twin("group_norm")
@@ -268,7 +281,7 @@ def _(dice, name):
     return [shape], {"num_groups": groups}, Later(nn.GroupNorm, groups, shape[1])
 
 
-@twin("lstm=LSTM gru=GRU")
+@twin("lstm=LSTM gru=GRU rnn=RNN")
 def _(dice, name):
     shape, bias = dice.shape(3, 3), dice.random() < 0.5
 
@@ -410,14 +423,135 @@ def _(dice, name):
     return [("i64", dice.shape())], {"classes": 5}, lambda x: F.one_hot(x, 5)
 
 
-@twin("cross_entropy")
+@twin("cross_entropy nll_loss")
 def _(dice, name):
-    shape = dice.shape(2)
+    shape, options = dice.shape(2), {"reduction": dice.choice(["mean", "sum", "none"])}
     return (
         [shape, dice.choice([dice.like(shape), ("i64", dice.like([shape[0], *shape[2:]]))])],
-        {},
-        F.cross_entropy,
+        options,
+        lambda x, y: getattr(F, name)(x, y, **options),
     )
+
+
+@twin("l1_loss kl_divergence=kl_div")
+def _(dice, name):
+    shape, options = dice.shape(), {"reduction": dice.choice(["mean", "sum", "none"])}
+    return dice.sample([shape, dice.near(shape)], 2), options, lambda x, y: getattr(F, name)(x, y, **options)
+
+
+@twin("binary_cross_entropy")
+def _(dice, name):
+    shape, logits, reduction = dice.shape(), dice.random() < 0.5, dice.choice(["mean", "none"])
+    loss = F.binary_cross_entropy_with_logits if logits else F.binary_cross_entropy
+    return (
+        [shape, dice.choice([shape, shape, dice.near(shape)])],
+        {"from_logits": logits, "reduction": reduction},
+        lambda x, y: loss(x, y, reduction=reduction),
+    )
+
+
+@twin("index")
+def _(dice, name):
+    shape = dice.shape(largest=7)
+    entries = []
+    for size in [*shape, 2][: dice.randint(0, len(shape) + (dice.random() < 0.1))]:
+        start, stop = dice.choice([None, 0, size // 2, -9]), dice.choice([None, size // 2 + 1, 9])
+        entries.append(
+            dice.choice([dice.randint(-size - 1, size), slice(start, stop, dice.choice([None, 2, 3]))])
+        )
+    for _ in range(dice.randint(0, 2)):
+        entries.insert(dice.randint(0, len(entries)), None)
+    entries.append(...)
+    return [shape], {"at": spell_subscript(entries)}, lambda x: x[tuple(entries)]
+
+
+def spell_subscript(entries):
+    def spelt(entry):
+        if isinstance(entry, slice):
+            return ":".join(
+                "" if part is None else str(part) for part in (entry.start, entry.stop, entry.step)
+            )
+        return "..." if entry is ... else str(entry)
+
+    return ", ".join(map(spelt, entries))
+
+
+@twin("roll")
+def _(dice, name):
+    axes = dice.axes(shape := dice.shape(1))
+    shifts = [dice.randint(-7, 7) for _ in range(*dice.like([len(axes)]))]
+    return [shape], {"shift": shifts, "axes": axes}, lambda x: torch.roll(x, shifts, axes)
+
+
+@twin("normalize glu")
+def _(dice, name):
+    axis = dice.axis(shape := dice.shape())
+    return [shape], {"axis": axis}, lambda x: getattr(F, name)(x, dim=axis)
+
+
+@twin("cosine_similarity")
+def _(dice, name):
+    axis = dice.axis(shape := dice.shape())
+    return (
+        dice.sample([shape, dice.near(shape)], 2),
+        {"axis": axis},
+        lambda a, b: F.cosine_similarity(a, b, axis),
+    )
+
+
+@twin("quick_gelu")
+def _(dice, name):
+    return [dice.shape()], {}, lambda x: x * torch.sigmoid(1.702 * x)
+
+
+@twin("prelu")
+def _(dice, name):
+    shape = dice.shape()
+    slopes = dice.choice([1, 2, *shape[1:2]])
+    return [shape], {"num_parameters": slopes}, nn.PReLU(slopes)
+
+
+@twin("drop_path")
+def _(dice, name):
+    def run(x):
+        return x * F.dropout(x.new_ones(x.shape[0], *[1] * (x.ndim - 1)), 0.2)
+
+    return [dice.shape()], {"rate": 0.2}, run
+
+
+@twin("pixel_shuffle pixel_unshuffle")
+def _(dice, name):
+    shape, scale = (
+        [*dice.shape(0, 2), *dice.choices([4, 6, 9, 12], k=dice.choice([2, 3, 3]))],
+        dice.randint(1, 3),
+    )
+    return [shape], {"scale": scale}, lambda x: getattr(F, name)(x, scale)
+
+
+@twin("random_normal=randn random_uniform=rand")
+def _(dice, name):
+    if dice.random() < 0.3:
+        shape = dice.shape()
+        return [], {"shape": shape}, lambda: find(name)(shape)
+    return [dice.shape()], {}, find(f"{name}_like")
+
+
+@twin("positional_encoding")
+def _(dice, name):
+    shape, rows = dice.shape(2), dice.randint(2, 6)
+
+    def learned(table, x):
+        return x + table(torch.arange(x.shape[-2]))
+
+    def sinusoidal(x):
+        length, width = x.shape[-2:]
+        angles = torch.arange(length)[:, None] / 10000 ** (torch.arange(width) // 2 * 2 / width)
+        table = torch.where(torch.arange(width) % 2 == 0, angles.sin(), angles.cos())
+        return x + (table.to(x.dtype) if x.is_floating_point() else table)
+
+    if dice.random() < 0.5:
+        return [shape], {}, sinusoidal
+    return [shape], {"learned": True, "max_length": rows}, Later(nn.Embedding, rows, shape[-1], call=learned)
 
 
 @twin("fft ifft rfft irfft")

@@ -92,6 +92,8 @@ def input_names(what: Op | Body) -> Sequence[str]:
 
 
 def takes_inputs(what: Op | Body) -> bool:
+    if isinstance(what, Op) and what.stands_alone():
+        return False
     return bool(input_names(what)) or (isinstance(what, Op) and signature_of(type(what)).variadic is not None)
 
 

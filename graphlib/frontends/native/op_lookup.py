@@ -52,6 +52,14 @@ _ELSEWHERE = {
     "standard_deviation": "std",
     "mean_squared_error": "mse mseloss",
     "cross_entropy": "crossentropyloss",
+    "binary_cross_entropy": "bce bceloss bcewithlogitsloss binarycrossentropywithlogits",
+    "kl_divergence": "kl kldiv kldivloss",
+    "l1_loss": "mae meanabsoluteerror",
+    "rnn": "simplernn",
+    "drop_path": "stochasticdepth",
+    "random_normal": "randn randnlike",
+    "random_uniform": "rand randlike",
+    "index": "getitem",
 }
 """What other libraries call our ops. Their defaults differ, so these get a message rather than a guess."""
 

@@ -1,15 +1,17 @@
-"""Activations and dropout: layers that keep their input's shape and own nothing."""
+"""Activations and dropout: layers that work on each element, or along one axis."""
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from typing import Annotated
 
-from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import ActivationName, Axis, AxisOrAxes, Channels, Rate
+from modelviz.graphlib.ir.option_types import ActivationName, Axis, AxisOrAxes, Channels, Count, Rate
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
+from modelviz.graphlib.rules.weights import check_declared
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
@@ -79,6 +81,12 @@ class Gelu(_Activation):
     """The Gaussian error linear unit."""
 
 
+class QuickGelu(_Activation):
+    """`x * sigmoid(1.702 * x)`: the approximation of `gelu` that CLIP uses."""
+
+    dtype_rule = "float"
+
+
 class Mish(_Activation):
     """`x * tanh(softplus(x))`."""
 
@@ -133,6 +141,43 @@ class Celu(_Activation):
         if self.alpha == 0:
             c.error("bad-option", "alpha can't be 0, as celu divides by it", option="alpha")
         return super().infer(c, x)
+
+
+class Prelu(Op):
+    """`leaky_relu` with a slope that is learned: one for the whole tensor, or one for each channel."""
+
+    family = "activation"
+    dtype_rule = "weights"
+
+    num_parameters: Annotated[Count, "The number of slopes: 1, or the number of channels."] = 1
+    _: KW_ONLY
+    channels: Annotated[Channels | None, "Where the channels are; by default as in the model."] = None
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        slopes, first = c.size(self.num_parameters), c.channels_first(self.channels)
+        if slopes != 1 and c.rank(x, 2 if first else 1):
+            check_declared(c, x, x.dims[1 if first else -1], self.num_parameters, "num_parameters")
+        c.param("alpha", slopes)
+        return c.output(x.dims, result_dtype(c, x, weights=True))
+
+
+class Glu(_Activation):
+    """The gated linear unit: cut an axis in two, and multiply the first half by the activated second half.
+
+    >>> preview(Glu(), "f32[batch, 64]")
+    f32[batch, 32]
+    """
+
+    axis: Annotated[Axis, "The axis to cut; its size must be even."] = -1
+    activation: Annotated[ActivationName, "The gate. `silu` makes it SwiGLU, and `gelu` GEGLU."] = "sigmoid"
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        axis = c.axis(x, self.axis)
+        dim = LOST if axis is None else x.dims[axis]
+        if not dim.doubtful and not c.divides(2, dim.size):
+            message = f"axis {self.axis} of {x} must be even to be cut in two, got {dim.size}"
+            c.error("not-divisible", message, dims=(dim,))
+        return c.output(shapes.replaced(x, axis, c.resized(dim, dim.size // 2)), result_dtype(c, x))
 
 
 class Activation(Op):
@@ -209,6 +254,16 @@ class Dropout(_Dropout):
 
 class AlphaDropout(_Dropout):
     """Dropout that keeps the mean and variance, for `selu`."""
+
+
+class DropPath(_Dropout):
+    """Zero whole samples at random in training, also known as stochastic depth. It goes on a residual branch."""
+
+    rate: Annotated[Rate, "The share of samples that is dropped in training."] = 0.1
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        c.rank(x, 1, layout="[batch, ...]")
+        return super().infer(c, x)
 
 
 class SpatialDropout(_ChannelDropout):

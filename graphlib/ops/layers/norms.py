@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar, Literal
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Axis, Count
+from modelviz.graphlib.ir.option_types import Axes, Axis, Count, Counts
+from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import check_declared, require_divisor
-from modelviz.graphlib.shapes.tensor import Dim, Tensor
+from modelviz.graphlib.shapes.tensor import Dim, Tensor, spell
 
 
 class _Norm(Op):
@@ -41,10 +43,10 @@ class _Norm(Op):
         width = LOST if axis is None else x.dims[axis]
         return check_declared(c, x, width, self.in_channels, "in_channels")
 
-    def _result(self, c: Check, x: Tensor, width: Dim, affine: bool = True, offset: bool = True) -> Tensor:
+    def _result(self, c: Check, x: Tensor, *widths: Dim, affine: bool = True, offset: bool = True) -> Tensor:
         affine = affine if self.affine is None else self.affine
         for name in ("gamma", "beta")[: affine * (1 + (offset and self.use_bias))]:
-            c.param(name, width.size)
+            c.param(name, *(width.size for width in widths))
         return c.output(x.dims, result_dtype(c, x, weights=bool(c.params)))
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
@@ -75,13 +77,58 @@ class InstanceNorm(_Norm):
     momentum: Annotated[float, "How fast the running statistics move."] = 0.1
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
-        return self._result(c, x, self._width(c, x), c.policy.instance_norm_has_weights)
+        return self._result(c, x, self._width(c, x), affine=c.policy.instance_norm_has_weights)
 
 
-class LayerNorm(_Norm):
-    """Normalise along one axis, by default the last."""
-
+class _WithinSample(_Norm):
     on_channels = False
+
+    _: KW_ONLY
+    axes: Annotated[Axes | None, "Several axes to normalise over together, in place of `channel_index`."] = (
+        None
+    )
+    normalized_shape: Annotated[
+        Counts | None, "The sizes that those axes must have. Without `axes`, they are the last axes."
+    ] = None
+
+    def normalized_axes(self) -> Sequence[int | str]:
+        if self.axes is not None:
+            return self.axes
+        if self.channel_index is not None:
+            return (self.channel_index,)
+        return range(-1 if self.normalized_shape is None else -len(self.normalized_shape), 0)
+
+    def _widths(self, c: Check, x: Tensor) -> list[Dim]:
+        if self.axes is None and self.normalized_shape is None:
+            return [self._width(c, x)]
+        if self.axes is not None and self.channel_index is not None:
+            c.error("bad-option", "give axes or channel_index, but not both", option="axes")
+        axes = self.normalized_axes()
+        positions = c.axes(x, axes) if c.rank(x, len(axes)) or x.rank is None else None
+        widths = [LOST] * len(axes) if positions is None else [x.dims[axis] for axis in positions]
+        shape = self.normalized_shape
+        if shape is not None and windows.has_length(c, shape, len(axes), "normalized_shape"):
+            wanted = [c.dim(size, "normalized_shape") for size in shape]
+            message = f"normalized_shape is {spell(wanted)}, but those axes of {x} are {spell(widths)}"
+            if positions and not all(a.doubtful or c.equal(a.size, b.size) for a, b in zip(widths, wanted)):
+                fix = c.fix(normalized_shape=tuple(dim.size for dim in widths))
+                c.error("size-mismatch", message, dims=widths, option="normalized_shape", fixes=[fix])
+            widths = wanted
+        return [
+            *widths[:-1],
+            *(check_declared(c, x, dim, self.in_channels, "in_channels") for dim in widths[-1:]),
+        ]
+
+
+class LayerNorm(_WithinSample):
+    """Normalise along one axis, by default the last, or over several together.
+
+    >>> preview(LayerNorm(axes=[1, 2]), "f32[batch, 16, 8]")
+    f32[batch, 16, 8]
+    """
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return self._result(c, x, *self._widths(c, x))
 
 
 class GroupNorm(_Norm):
@@ -104,10 +151,8 @@ class GroupNorm(_Norm):
         return self._result(c, x, width)
 
 
-class RmsNorm(_Norm):
-    """Scale by the root mean square along one axis, by default the last. It has no offset."""
-
-    on_channels = False
+class RmsNorm(_WithinSample):
+    """Scale by the root mean square along one axis, by default the last, or over several. It has no offset."""
 
     _: KW_ONLY
     epsilon: Annotated[float, "Added to the mean square."] = 1e-6
@@ -116,4 +161,20 @@ class RmsNorm(_Norm):
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         computed = x._replace(dtype="f32") if self.upcast == "all" else x
-        return self._result(c, computed, self._width(c, x), offset=False)
+        return self._result(c, computed, *self._widths(c, x), offset=False)
+
+
+class Normalize(Op):
+    """Scale each vector along an axis to length 1. It has no parameters."""
+
+    family = "norm"
+    dtype_rule = "float"
+
+    axis: Annotated[Axis, "The axis that the vectors lie along."] = -1
+    _: KW_ONLY
+    order: Annotated[float, "Which norm is the length: 2 is the Euclidean one."] = 2.0
+    epsilon: Annotated[float, "The least length that it divides by."] = 1e-12
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        shapes.reduce(c, x, [self.axis], True, "axis")
+        return c.output(x.dims, result_dtype(c, x))

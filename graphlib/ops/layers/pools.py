@@ -175,25 +175,35 @@ class BlurPool(_OnImage):
 
 
 class Resize(_OnImage):
-    """Interpolate an image to a given height and width.
+    """Interpolate an image to a given height and width, or to those of the image `like`.
 
     >>> preview(Resize([224, 224]), "u8[batch, height, width, 3]")
     u8[batch, 224, 224, 3]
     """
 
-    size: Annotated[PerAxis, "The new [height, width]."]
+    size: Annotated[PerAxis | None, "The new [height, width]; by default that of the input `like`."] = None
     method: Annotated[Literal["nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"], "How."] = "nearest"
     antialias: Annotated[bool, "Whether to filter when shrinking."] = True
 
-    def infer(self, c: Check, x: Tensor) -> Tensor:
+    def infer(self, c: Check, x: Tensor, like: Tensor | None = None) -> Tensor:
+        if self.size is None and like is None:
+            help = "add size (the new [height, width]), or a second input whose size to take"
+            c.error("missing-option", "resize needs size", help)
+        elif self.size is not None and like is not None:
+            c.error("input-count", "resize takes size or a second input, but not both", option="size")
         image = windows.image(c, x, self.channels, 2)
         if image is None:
             return c.output(None, x.dtype)
-        new = windows.per_axis(c, self.size, 2, "size")
-        spatial = [
-            Dim(size, dim.name, c.node.id, "size", c.size_guessed) for dim, size in zip(image.spatial, new)
-        ]
-        return c.output(image.dims(image.channels, spatial), result_dtype(c, x, rule="interpolate"))
+        if self.size is not None:
+            new = windows.per_axis(c, self.size, 2, "size")
+            spatial = [
+                Dim(size, dim.name, c.node.id, "size", c.shaken) for dim, size in zip(image.spatial, new)
+            ]
+        elif like and (other := windows.image(c, like, self.channels, 2)):
+            spatial = [new._replace(name=dim.name) for dim, new in zip(image.spatial, other.spatial)]
+        else:
+            spatial = [c.resized(dim, UNKNOWN) for dim in image.spatial]
+        return c.output(image.dims(image.channels, spatial), result_dtype(c, x, rule="interpolate"), [x])
 
 
 class Upsample(_OnImage):

@@ -34,9 +34,8 @@ class _Recurrent(Op):
 
     units: Annotated[Count, "The width of the state."]
     _: KW_ONLY
-    use_bias: Annotated[bool, "Whether the gates have biases."] = True
+    use_bias: Annotated[bool, "Whether it has biases."] = True
     activation: Annotated[ActivationName, "The activation of the state."] = "tanh"
-    gate: Annotated[ActivationName, "The activation of the gates."] = "sigmoid"
     unroll: Annotated[Literal["dynamic", "static"], "How the loop is compiled."] = "dynamic"
     in_features: Annotated[Count | None, "The width that must arrive; by default any."] = None
 
@@ -77,7 +76,26 @@ class _Recurrent(Op):
         ]
 
 
-class Lstm(_Recurrent):
+class Rnn(_Recurrent):
+    """A plain recurrent layer, with no gates.
+
+    >>> preview(Rnn(32), "f32[batch, time, 8]")
+    sequence: f32[batch, time, 32]
+    hidden: f32[batch, 32]
+    """
+
+    def infer(
+        self, c: Check, x: Tensor, hidden: Tensor | None = None, mask: Tensor | None = None
+    ) -> GruOutputs:
+        return GruOutputs(*self._run(c, 1, x, mask, hidden=hidden))
+
+
+class _Gated(_Recurrent):
+    _: KW_ONLY
+    gate: Annotated[ActivationName, "The activation of the gates."] = "sigmoid"
+
+
+class Lstm(_Gated):
     """A long short-term memory.
 
     >>> preview(Lstm(32), "f32[batch, time, 8]")
@@ -97,7 +115,7 @@ class Lstm(_Recurrent):
         return LstmOutputs(*self._run(c, 4, x, mask, cell=cell, hidden=hidden))
 
 
-class Gru(_Recurrent):
+class Gru(_Gated):
     """A gated recurrent unit.
 
     >>> preview(Gru(32), "f32[batch, time, 8]")
@@ -111,7 +129,7 @@ class Gru(_Recurrent):
         return GruOutputs(*self._run(c, 3, x, mask, hidden=hidden))
 
 
-class ConvLstm(_Recurrent):
+class ConvLstm(_Gated):
     """An LSTM whose gates are convolutions. It always takes [batch, time, channels, spatial...].
 
     >>> preview(ConvLstm(4, 3), "f32[batch, time, 1, 16, 16]")

@@ -104,3 +104,21 @@ class Einsum(_Product):
         if contracts(self.equation, inputs):
             return c.output(dims, result_dtype(c, *inputs))
         return c.output(dims, result_dtype(c, *(x._replace(dims=(ANY,)) for x in inputs), rule="number"))
+
+
+class CosineSimilarity(Op):
+    """The cosine of the angle between the vectors of two inputs, which broadcast together.
+
+    >>> preview(CosineSimilarity(), "f32[batch, 128]", "f32[batch, 128]")
+    f32[batch]
+    """
+
+    family = "reduction"
+    dtype_rule = "real-float"
+
+    axis: Annotated[Axis, "The axis that the vectors lie along."] = -1
+    epsilon: Annotated[float, "The least length that it divides by."] = 1e-8
+
+    def infer(self, c: Check, a: Tensor, b: Tensor) -> Tensor:
+        both = Tensor(a.dtype, shapes.broadcast(c, a.dims, b.dims))
+        return c.output(shapes.reduce(c, both, [self.axis], False, "axis"), result_dtype(c, a, b))

@@ -1,4 +1,4 @@
-"""Reductions, running totals and losses."""
+"""Reductions and running totals."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.option_types import Axes, Axis, Natural
 from modelviz.graphlib.rules import shapes, windows
-from modelviz.graphlib.rules.dtypes import require_indices, result_dtype
+from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.windows import Window
-from modelviz.graphlib.shapes import dtypes
-from modelviz.graphlib.shapes.tensor import ANY, Tensor, spell
+from modelviz.graphlib.shapes.tensor import Tensor
 
 
 class _Reduction(Op):
@@ -156,53 +155,3 @@ class Diff(Op):
         axis = c.axis(x, self.axis)
         dim = LOST if axis is None else windows.slide(c, x.dims[axis], Window(c.size(self.order) + 1), axis)
         return c.output(shapes.replaced(x, axis, dim), result_dtype(c, x))
-
-
-class CrossEntropy(Op):
-    """The mean cross-entropy of scores against class ids, or against probabilities of the same shape.
-
-    >>> preview(CrossEntropy(), "f32[batch, 10]", "i32[batch]")
-    f32[]
-    """
-
-    family = "loss"
-    dtype_rule = "real-float"
-
-    axis: Annotated[Axis | None, "The axis of the classes; by default that of the model's channels."] = None
-
-    def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
-        dtype = result_dtype(c, prediction)
-        if not c.rank(prediction, 1, what="prediction") or target.rank is None:
-            return c.output((), None if target.dtype in dtypes.INEXACT and target.dtype != dtype else dtype)
-        default = 1 if c.channels_first(None) and len(prediction.dims) > 1 else -1
-        axis = c.axis(prediction, default if self.axis is None else self.axis)
-        if axis is None:
-            return c.output((), dtype)
-        ids = (*prediction.dims[:axis], *prediction.dims[axis + 1 :])
-        wanted = prediction.dims if target.rank == prediction.rank else ids
-        message = f"for {prediction}, target must be class ids {spell(ids)} or probabilities, got {target}"
-        if target.rank != len(wanted):
-            c.error("rank", message, rank_of=target)
-        for got, dim in zip(target.dims, wanted) if not c.size_guessed else ():
-            c.fits(got, dim, message, fixes=[c.fix(axis=-1)])
-        if wanted is ids and not c.size_guessed:
-            require_indices(c, target, "class ids", "cross_entropy" if len(ids) < 2 else "cross_entropy_nd")
-        elif not c.size_guessed:
-            result_dtype(c, target, rule="probabilities")
-            dtype = dtype and c.policy.promote([prediction._replace(dtype=dtype), target])
-        return c.output((), dtype)
-
-
-class MeanSquaredError(Op):
-    """The mean squared difference."""
-
-    family = "loss"
-    dtype_rule = "real-float"
-    sample = ("f32[batch, 1]", "f32[batch, 1]")
-
-    def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
-        shapes.broadcast(c, prediction.dims, target.dims)
-        shapes.warn_of_outer_broadcast(c, prediction, target)
-        return c.output(
-            (), result_dtype(c, *(x._replace(dims=(ANY,), weak=False) for x in (prediction, target)))
-        )

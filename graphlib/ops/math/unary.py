@@ -137,6 +137,12 @@ class Negate(_Unary):
     dtype_rule = "number"
 
 
+class Square(_Unary):
+    """`x * x`."""
+
+    dtype_rule = "number"
+
+
 class Sign(_Unary):
     """-1, 0 or 1."""
 

@@ -7,7 +7,16 @@ from typing import Annotated
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op, spell_option
-from modelviz.graphlib.ir.option_types import Axes, AxisName, AxisNames, Counts, NewShape, Offset, SizeLike
+from modelviz.graphlib.ir.option_types import (
+    Axes,
+    AxisName,
+    AxisNames,
+    Counts,
+    NewShape,
+    Offset,
+    OffsetPerAxis,
+    SizeLike,
+)
 from modelviz.graphlib.rules import reshaping, shapes, windows
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, REST, Dim, Tensor
@@ -222,6 +231,29 @@ class Reverse(_Layout):
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         c.axes(x, self.axes or ())
+        return c.output(x.dims, x.dtype)
+
+
+class Roll(_Layout):
+    """Shift the elements along axes. Those that leave at one end come back at the other.
+
+    >>> preview(Roll(-3, [1, 2]), "f32[batch, 56, 56, 96]")
+    f32[batch, 56, 56, 96]
+    """
+
+    shift: Annotated[OffsetPerAxis, "How far, towards the end: one number, or one for each of `axes`."]
+    axes: Annotated[Axes | None, "The axes; by default the elements roll as if they were flattened."] = None
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        for axis in self.axes or ():  # an axis may come twice
+            c.axis(x, axis, "axes")
+        count = 1 if self.axes is None else len(self.axes)
+        shifts = self.shift if isinstance(self.shift, list | tuple) else [self.shift] * count
+        if len([c.size(shift) for shift in shifts]) != count:
+            message = (
+                f"shift has {counted(len(shifts), 'entry', 'entries')} for {counted(count, 'axis', 'axes')}"
+            )
+            c.error("option-length", message, "give one number, or one for each of axes", option="shift")
         return c.output(x.dims, x.dtype)
 
 

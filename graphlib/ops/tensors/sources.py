@@ -1,7 +1,8 @@
-"""Ops that take no input."""
+"""Ops that make a tensor, and need no input for it."""
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar
 
 from modelviz.graphlib.base import limits
@@ -88,3 +89,48 @@ class Iota(_Source):
             counts_all and isinstance(count, int) and count <= limits.SIZE and result.dtype in dtypes.INTEGERS
         )
         return result._replace(value=range(count)) if known and isinstance(count, int) else result
+
+
+class _Random(_Source):
+    shape: Annotated[Counts | None, "Its shape; by default that of the input `like`."] = None
+    dtype: Annotated[DTypeName | None, "Its dtype; by default that of `like`, or else `param_dtype`."] = None
+
+    def stands_alone(self) -> bool:
+        return self.shape is not None
+
+    def infer(self, c: Check, like: Tensor | None = None) -> Tensor:
+        dims = like.dims if like else None
+        if self.shape is not None:
+            dims = tuple(c.dim(size, "shape") for size in self.shape)
+        elif like is None:
+            c.error("missing-option", f"{self.kind} needs a shape, or an input whose shape to take")
+        dtype = self.dtype or (like.dtype if like else c.param_dtype)
+        if dtype and dtype not in dtypes.INEXACT:
+            message = f"{self.kind} draws floats, but its dtype would be {dtype}"
+            c.error("dtype", message, f"set dtype: {c.param_dtype}", option="dtype")
+            dtype = c.param_dtype
+        return c.output(dims, dtype, grad_to=())
+
+
+class RandomNormal(_Random):
+    """Noise from a normal distribution, drawn afresh at each call. No gradient flows to `like`.
+
+    >>> preview(RandomNormal(), "f32[batch, 20]")
+    f32[batch, 20]
+    """
+
+    _: KW_ONLY
+    mean: Annotated[float, "The mean."] = 0.0
+    std: Annotated[float, "The standard deviation."] = 1.0
+
+
+class RandomUniform(_Random):
+    """Noise from a uniform distribution, drawn afresh at each call. No gradient flows to `like`.
+
+    >>> preview(RandomUniform(), "f32[batch, 20]")
+    f32[batch, 20]
+    """
+
+    _: KW_ONLY
+    min: Annotated[float, "The lower bound."] = 0.0
+    max: Annotated[float, "The upper bound, which is never drawn."] = 1.0

@@ -69,6 +69,6 @@ KERAS = Policy(
     where_broadcasts_all=True,
     take_along_axis_broadcasts=True,
     integer_casts_cut_gradient=True,
-    recurrent_biases={"lstm": 4, "gru": 6},
+    recurrent_biases={"lstm": 4, "gru": 6, "rnn": 1},
     bidirectional_shares=False,
 )

@@ -51,7 +51,7 @@ class Policy(NamedTuple):
     """A scalar can be reduced or sorted along axis 0 or -1."""
     integer_casts_cut_gradient: bool = False
     instance_norm_has_weights: bool = True
-    recurrent_biases: Mapping[str, int] = {"lstm": 4, "gru": 4}
+    recurrent_biases: Mapping[str, int] = {"lstm": 4, "gru": 4, "rnn": 1}
     """Bias vectors in each recurrent op."""
     bidirectional_shares: bool = True
 

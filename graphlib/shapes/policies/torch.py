@@ -129,7 +129,11 @@ RULES = {
     **_each("mean global_avg_pool silu", Rule(INEXACT)),
     **_each("variance standard_deviation", Rule(INEXACT, dtypes.real_part)),
     **_each("softmax log_softmax gelu elu celu selu leaky_relu mish softplus log_sigmoid", Rule(FLOATS)),
-    **_each("dropout cross_entropy mean_squared_error", Rule(FLOATS)),
+    **_each("dropout cross_entropy mean_squared_error nll_loss glu", Rule(FLOATS)),
+    **_each("prelu binary_cross_entropy", Rule(FLOATS, mixing="equal")),
+    "square": Rule(gives=lambda dtype: "i64" if dtype == "bool" else dtype),
+    "normalize": Rule(INEXACT),
+    "cosine_similarity": Rule(FLOATS),
     **_each("hard_sigmoid hard_silu adaptive_avg_pool adaptive_max_pool", Rule(FLOATS)),
     **_each("scaled_dot_product_attention", Rule(FLOATS, mixing="equal")),
 }
@@ -162,6 +166,6 @@ TORCH = Policy(
     scalars_have_an_axis=True,
     integer_casts_cut_gradient=True,
     instance_norm_has_weights=False,
-    recurrent_biases={"lstm": 8, "gru": 6},
+    recurrent_biases={"lstm": 8, "gru": 6, "rnn": 2},
     bidirectional_shares=False,
 )

@@ -34,6 +34,7 @@ from modelviz.graphlib.frontends.native.read_options import (
 )
 from modelviz.graphlib.ir.model import Output, Ref
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.registry import ADDED_LATER
 from modelviz.graphlib.ir.var_scope import Scope
 from modelviz.graphlib.ops import Dense, Linear
 from modelviz.graphlib.shapes.parse_template import read_flag, read_pattern
@@ -138,7 +139,7 @@ class BodyReader:
             )
             problem = Diagnostic("error", "bad-structure", "this layer has no op", help=help, location=at)
             return unjudged("layer", "it has no op"), [problem]
-        if name in scope.values and name not in self._blocks and find_op(name) is None:
+        if name in scope.values and name not in self._blocks and self._means_the_var(name, scope):
             name = str(scope.values[name])
         cls = find_op(name)
         if name in self._blocks and not (cls and name in self._open):
@@ -165,6 +166,13 @@ class BodyReader:
         if key and not problems:
             self._ops[key] = op
         return op, problems
+
+    def _means_the_var(self, name: str, scope: Scope) -> bool:
+        """Whether `op: name` stands for the op or block that the var of that name holds."""
+        cls, held = find_op(name), str(scope.values[name])
+        return cls is None or (
+            cls.kind in ADDED_LATER and (held in self._blocks or find_op(held) is not None)
+        )
 
     def _use(
         self, name: str, options: dict[str, Any], scope: Scope, locate: Any

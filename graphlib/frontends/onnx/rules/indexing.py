@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import reduce
-
 import numpy as np
 
 from modelviz.graphlib.engine.check import LOST
@@ -11,16 +9,10 @@ from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, rule, shaped
 from modelviz.graphlib.frontends.onnx.rules.elementwise import can_follow
 from modelviz.graphlib.frontends.onnx.rules.layout import resized
-from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.rules import shapes, slicing
 from modelviz.graphlib.shapes import signs, sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import ANY, REST, Dim, Tensor
-
-_ENDLESS = 10**9
-"""Exporters write "to the end" as a number of at least this."""
-
-_SETTLED = 16
-"""A slice's bound counts from the front, or from the back, if it does so once every name is at least this."""
 
 
 @rule("Slice", "index")
@@ -84,25 +76,10 @@ def slice_length(length: Size, start: Size, stop: Size, step: Size) -> Size:
     if backwards:  # the same elements, counted on the reversed axis
         endless = isinstance(stop, int) and stop in (2**31 - 1, 2**63 - 1)
         start, stop, step = -1 - start, stop if endless else -1 - stop, -step
-    if not signs.never_negative(step - 1):
-        return UNKNOWN
-    first, last = _from_front(start, length), _from_front(stop, length)
-    if backwards:
+    first, last = slicing.from_front(start, length), slicing.from_front(stop, length)
+    if backwards:  # unlike NumPy, ONNX moves a start that lies before the axis onto its first element
         first = signs.smaller(first, length - 1)
-    lows = [first] if signs.never_negative(first) else [0, first]
-    highs = [last] if signs.never_negative(length - last) else [length, last]
-    span = reduce(signs.smaller, (high - low for high in highs for low in lows))
-    return sizes.ceil_divide(signs.clipped(span), step)
-
-
-def _from_front(position: Size, length: Size) -> Size:
-    if isinstance(position, int) and abs(position) >= _ENDLESS:
-        return length if position > 0 else 0
-    if position == length or signs.never_negative(position, _SETTLED):
-        return position
-    if signs.never_negative(-position - 1, _SETTLED):
-        return position + length
-    return UNKNOWN
+    return slicing.count_between(length, first, last, step)
 
 
 def _require_within(n: Call, indices: Tensor, x: Tensor, axis: int) -> None:

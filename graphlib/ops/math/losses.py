@@ -1,0 +1,118 @@
+"""Losses. Each takes the prediction first and the target second."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Annotated, ClassVar, Literal
+
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.option_types import Axis
+from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.rules.dtypes import require_indices, result_dtype
+from modelviz.graphlib.shapes import dtypes
+from modelviz.graphlib.shapes.dtypes import DType
+from modelviz.graphlib.shapes.tensor import ANY, Dims, Tensor, spell
+
+
+class _Loss(Op):
+    family = "loss"
+    dtype_rule = "real-float"
+
+    _: KW_ONLY
+    reduction: Annotated[
+        Literal["mean", "sum", "batchmean", "none"],
+        "How the terms become one number. `batchmean` is their sum over the batch size; `none` keeps them all.",
+    ] = "mean"
+
+    def _reduced(self, c: Check, terms: Dims | None, dtype: DType) -> Tensor:
+        return c.output(terms if self.reduction == "none" else (), dtype)
+
+
+class _OverClasses(_Loss):
+    takes_probabilities: ClassVar[bool] = False
+
+    axis: Annotated[Axis | None, "The axis of the classes; by default that of the model's channels."] = None
+
+    def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
+        dtype = result_dtype(c, prediction)
+        if not c.rank(prediction, 1, what="prediction") or target.rank is None:
+            may_widen = target.dtype in dtypes.INEXACT and target.dtype != dtype
+            return self._reduced(c, None, None if may_widen else dtype)
+        default = 1 if c.channels_first(None) and len(prediction.dims) > 1 else -1
+        axis = c.axis(prediction, default if self.axis is None else self.axis)
+        if axis is None:
+            return self._reduced(c, None, dtype)
+        ids = (*prediction.dims[:axis], *prediction.dims[axis + 1 :])
+        wanted = prediction.dims if self.takes_probabilities and target.rank == prediction.rank else ids
+        choices = f"class ids {spell(ids)}" + (" or probabilities" if self.takes_probabilities else "")
+        message = f"for {prediction}, target must be {choices}, got {target}"
+        if target.rank != len(wanted):
+            c.error("rank", message, rank_of=target)
+        for got, dim in zip(target.dims, wanted) if not c.shaken else ():
+            c.fits(got, dim, message.__str__, fixes=[c.fix(axis=-1)])
+        if wanted is ids and not c.shaken:
+            require_indices(c, target, "class ids", "cross_entropy" if len(ids) < 2 else "cross_entropy_nd")
+        elif not c.shaken:
+            result_dtype(c, target, rule="probabilities")
+            dtype = dtype and c.policy.promote([prediction._replace(dtype=dtype), target])
+        return self._reduced(c, None if c.shaken else ids, dtype)
+
+
+class CrossEntropy(_OverClasses):
+    """The cross-entropy of scores (logits) against class ids, or against probabilities of the same shape.
+
+    >>> preview(CrossEntropy(), "f32[batch, 10]", "i32[batch]")
+    f32[]
+    """
+
+    takes_probabilities = True
+
+
+class NllLoss(_OverClasses):
+    """The negative log-likelihood of class ids. It takes log-probabilities, as `log_softmax` gives them.
+
+    >>> preview(NllLoss(), "f32[batch, 10]", "i32[batch]")
+    f32[]
+    """
+
+
+class _Elementwise(_Loss):
+    sample: ClassVar[tuple[str, ...]] = ("f32[batch, 1]", "f32[batch, 1]")
+
+    def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
+        terms = shapes.broadcast(c, prediction.dims, target.dims)
+        shapes.warn_of_outer_broadcast(c, prediction, target)
+        operands = (x._replace(dims=(ANY,), weak=False) for x in (prediction, target))
+        return self._reduced(c, terms, result_dtype(c, *operands))
+
+
+class MeanSquaredError(_Elementwise):
+    """The mean squared difference."""
+
+
+class L1Loss(_Elementwise):
+    """The mean absolute difference."""
+
+
+class KlDivergence(_Elementwise):
+    """How far the prediction, in log-probabilities, is from the target, in probabilities."""
+
+    sample = ("f32[batch, 10]", "f32[batch, 10]")
+
+    _: KW_ONLY
+    log_target: Annotated[bool, "Whether the target is in log-probabilities too."] = False
+
+
+class BinaryCrossEntropy(_Loss):
+    """The cross-entropy of one yes-or-no prediction for each element, against targets of the same shape."""
+
+    sample = ("f32[batch, 1]", "f32[batch, 1]")
+
+    _: KW_ONLY
+    from_logits: Annotated[bool, "Whether the prediction is in logits, and not in probabilities."] = False
+
+    def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
+        terms = shapes.agree(c, [prediction, target])
+        dtype = result_dtype(c, prediction, target, rule="logits" if self.from_logits else None)
+        return self._reduced(c, None if terms is None else tuple(terms), dtype)
