@@ -21,9 +21,8 @@ def slice_length(length: Size, start: Size | None, stop: Size | None, step: Size
     >>> slice_length(seq, 1, None, 2), slice_length(seq, -100, None, 1), slice_length(seq, None, None, -1)
     (seq//2, min(seq, 100), seq)
     """
-    bounds = start, stop, step
-    if isinstance(length, int) and all(isinstance(each, int | None) for each in bounds):
-        return len(range(length)[slice(*bounds)])
+    if isinstance(length, int) and all(isinstance(each, int | None) for each in (start, stop, step)):
+        return len(range(*slice(start, stop, step).indices(length)))
     if isinstance(step, int) and step < 0:  # the same elements, counted on the reversed axis
         start, stop = (None if bound is None else -1 - bound for bound in (start, stop))
         step = -step

@@ -9,7 +9,7 @@ import pytest
 from support import need_module, report_of_text
 
 torch = need_module("torch")
-twins = need_module("twins")
+twins = need_module("ops.twins")
 
 TRIALS = int(os.environ.get("MODELVIZ_TRIALS", 60))
 DTYPES = {
@@ -62,6 +62,10 @@ def test_an_op_does_what_its_twin_does(op):
         inputs = templates(dice, shapes)
         want, got = theirs(run, inputs, fill=op in ("remainder", "quotient")), ours(op, options, inputs)
         if "c32" in str(got):  # PyTorch calls it experimental, and has few kernels for it
+            continue
+        if any(dtype == "bf16" for dtype, _ in inputs) and {("c64", 0), ("c128", 0)} & {
+            (dtype, len(shape)) for dtype, shape in inputs
+        }:  # the two promote to bcomplex32, which is as experimental
             continue
         accepted += want != "refused"
         if got != want:

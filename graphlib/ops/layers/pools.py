@@ -197,7 +197,8 @@ class Resize(_OnImage):
         if self.size is not None:
             new = windows.per_axis(c, self.size, 2, "size")
             spatial = [
-                Dim(size, dim.name, c.node.id, "size", c.shaken) for dim, size in zip(image.spatial, new)
+                Dim(size, dim.name, c.node.id, "size", c.size_guessed)
+                for dim, size in zip(image.spatial, new)
             ]
         elif like and (other := windows.image(c, like, self.channels, 2)):
             spatial = [new._replace(name=dim.name) for dim, new in zip(image.spatial, other.spatial)]

@@ -49,14 +49,14 @@ class _OverClasses(_Loss):
         message = f"for {prediction}, target must be {choices}, got {target}"
         if target.rank != len(wanted):
             c.error("rank", message, rank_of=target)
-        for got, dim in zip(target.dims, wanted) if not c.shaken else ():
-            c.fits(got, dim, message.__str__, fixes=[c.fix(axis=-1)])
-        if wanted is ids and not c.shaken:
+        for got, dim in zip(target.dims, wanted) if not c.size_guessed else ():
+            c.fits(got, dim, message, fixes=[c.fix(axis=-1)])
+        if wanted is ids and not c.size_guessed:
             require_indices(c, target, "class ids", "cross_entropy" if len(ids) < 2 else "cross_entropy_nd")
-        elif not c.shaken:
+        elif not c.size_guessed:
             result_dtype(c, target, rule="probabilities")
             dtype = dtype and c.policy.promote([prediction._replace(dtype=dtype), target])
-        return self._reduced(c, None if c.shaken else ids, dtype)
+        return self._reduced(c, None if c.size_guessed else ids, dtype)
 
 
 class CrossEntropy(_OverClasses):
@@ -78,13 +78,20 @@ class NllLoss(_OverClasses):
 
 
 class _Elementwise(_Loss):
+    broadcasts_first: ClassVar[bool] = True
+    """Whether a scalar is broadcast before the dtypes meet, and so counts as much as the other input."""
     sample: ClassVar[tuple[str, ...]] = ("f32[batch, 1]", "f32[batch, 1]")
 
     def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
         terms = shapes.broadcast(c, prediction.dims, target.dims)
         shapes.warn_of_outer_broadcast(c, prediction, target)
-        operands = (x._replace(dims=(ANY,), weak=False) for x in (prediction, target))
-        return self._reduced(c, terms, result_dtype(c, *operands))
+        operands = [prediction, target]
+        if self.broadcasts_first:
+            operands = [x._replace(dims=(ANY,), weak=False) for x in operands]
+        return self._reduced(c, terms, self._dtype(c, *operands))
+
+    def _dtype(self, c: Check, *operands: Tensor) -> DType:
+        return result_dtype(c, *operands)
 
 
 class MeanSquaredError(_Elementwise):
@@ -94,10 +101,19 @@ class MeanSquaredError(_Elementwise):
 class L1Loss(_Elementwise):
     """The mean absolute difference."""
 
+    dtype_rule = "float"
+
+    def _dtype(self, c: Check, *operands: Tensor) -> DType:
+        terms = operands[0]._replace(dtype=result_dtype(c, *operands, rule="distance"))
+        if self.reduction == "none":
+            return terms.dtype
+        return result_dtype(c, terms, rule="accumulate" if self.reduction == "sum" else "mean")
+
 
 class KlDivergence(_Elementwise):
     """How far the prediction, in log-probabilities, is from the target, in probabilities."""
 
+    broadcasts_first = False
     sample = ("f32[batch, 10]", "f32[batch, 10]")
 
     _: KW_ONLY
@@ -114,5 +130,9 @@ class BinaryCrossEntropy(_Loss):
 
     def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
         terms = shapes.agree(c, [prediction, target])
-        dtype = result_dtype(c, prediction, target, rule="logits" if self.from_logits else None)
+        if self.from_logits and "logits" in c.policy.rules:  # the two may differ, and the target's is kept
+            result_dtype(c, prediction)
+            dtype = result_dtype(c, target, rule="logits")
+        else:
+            dtype = result_dtype(c, prediction, target)
         return self._reduced(c, None if terms is None else tuple(terms), dtype)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Axes
+from modelviz.graphlib.ir.option_types import Axes, Axis
 from modelviz.graphlib.rules import reshaping, shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.einsum import contracts, einsum
@@ -121,4 +121,5 @@ class CosineSimilarity(Op):
 
     def infer(self, c: Check, a: Tensor, b: Tensor) -> Tensor:
         both = Tensor(a.dtype, shapes.broadcast(c, a.dims, b.dims))
-        return c.output(shapes.reduce(c, both, [self.axis], False, "axis"), result_dtype(c, a, b))
+        dtype = result_dtype(c, *(x._replace(dims=both.dims) for x in (a, b)))
+        return c.output(shapes.reduce(c, both, [self.axis], False, "axis"), dtype)

@@ -248,7 +248,7 @@ class Roll(_Layout):
         for axis in self.axes or ():  # an axis may come twice
             c.axis(x, axis, "axes")
         count = 1 if self.axes is None else len(self.axes)
-        shifts = self.shift if isinstance(self.shift, list | tuple) else [self.shift] * count
+        shifts = [self.shift] * count if isinstance(self.shift, SizeLike) else self.shift
         if len([c.size(shift) for shift in shifts]) != count:
             message = (
                 f"shift has {counted(len(shifts), 'entry', 'entries')} for {counted(count, 'axis', 'axes')}"

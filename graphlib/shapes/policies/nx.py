@@ -69,6 +69,7 @@ RULES = {
     "norm": Rule(),
     "recurrent": Rule(mixing="weights"),
     "magnitude": Rule(gives=dtypes.real_part),
+    "distance": Rule(gives=dtypes.real_part),
     "component": Rule(gives=lambda dtype: dtypes.real_part(dtypes.as_float(dtype))),
     "complex": Rule(gives=dtypes.as_complex),
     "predicate": Rule(),

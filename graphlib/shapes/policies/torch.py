@@ -1,4 +1,4 @@
-"""PyTorch, as observed in 2.13 on the CPU. tests/ops/test_torch_policy.py compares every line with the real thing."""
+"""PyTorch, as observed in 2.14 on the CPU. tests/ops/test_torch_policy.py compares every line with the real thing."""
 
 from __future__ import annotations
 
@@ -133,6 +133,9 @@ RULES = {
     **_each("prelu binary_cross_entropy", Rule(FLOATS, mixing="equal")),
     "square": Rule(gives=lambda dtype: "i64" if dtype == "bool" else dtype),
     "normalize": Rule(INEXACT),
+    "logits": Rule(INEXACT),
+    "distance": Rule(_NO_BOOL, dtypes.real_part, each=True),
+    "kl_divergence": Rule(FLOATS, each=True),
     "cosine_similarity": Rule(FLOATS),
     **_each("hard_sigmoid hard_silu adaptive_avg_pool adaptive_max_pool", Rule(FLOATS)),
     **_each("scaled_dot_product_attention", Rule(FLOATS, mixing="equal")),
