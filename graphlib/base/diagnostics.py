@@ -1,8 +1,9 @@
-"""Diagnostics as data, and the few exceptions that carry one."""
+"""Diagnostics as data."""
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 
@@ -16,13 +17,14 @@ class Location(NamedTuple):
     end_column: int | None = None
 
 
-class Diagnostic(NamedTuple):
-    """One finding about a model.
+class Related(NamedTuple):
+    """Another place that matters to a diagnostic, with a few words such as "called from here"."""
 
-    `node` is the id of the node that it is about, and `origin` that of the node where the offending
-    dtype or size came from. `label` is a few words for the origin's span, such as "f32 comes from here".
-    """
+    location: Location
+    message: str
 
+
+class _Fields(NamedTuple):
     severity: Severity
     code: str
     message: str
@@ -33,6 +35,37 @@ class Diagnostic(NamedTuple):
     origin_location: Location | None = None
     label: str | None = None
     notes: tuple[str, ...] = ()
+
+
+class Diagnostic(_Fields):
+    """One finding about a model.
+
+    `node` is the id of the node that it is about, and `origin` that of the node where the offending
+    dtype or size came from. `label` is a few words for the origin's span, such as "f32 comes from here".
+
+    Programs unpack it as a tuple, so its length is fixed. Anything more is an attribute outside the tuple.
+    """
+
+    places: tuple[Related, ...] = ()
+    """The callers in the user's code from the inside out, then the line that constructed the layer."""
+    path: tuple[str, ...] = ()
+    """The ids of the nodes along which a warning's harm spreads, for pictures to mark."""
+
+    def _replace(self, /, **changes: Any) -> Diagnostic:
+        fields = {key: changes.pop(key) for key in self._fields if key in changes}
+        copy = super()._replace(**fields)
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+    def with_details(self, places: Iterable[Related] = (), path: Iterable[str] = ()) -> Diagnostic:
+        return self._replace(places=(*self.places, *places), path=tuple(path) or self.path)
+
+    @property
+    def related(self) -> tuple[Related, ...]:
+        """Every other place that matters: the origin, and then `places`."""
+        origin = self.origin_location
+        first = [Related(origin, self.label or "it comes from here")] if origin else []
+        return (*first, *self.places)
 
     @property
     def file(self) -> str | None:

@@ -111,6 +111,8 @@ class Model(NamedTuple):
     """Offered when an option holds a name that no input introduces."""
     parsed: bool = True
     """False when the file gave no graph at all, only `diagnostics`."""
+    trial_sizes: Mapping[str, int] = {}
+    """The number that each size name had when a PyTorch module was traced. Its loops turned that often."""
 
     def name_within(self, id: str, group: str) -> str:
         """A node's id, less the id of a group around it."""

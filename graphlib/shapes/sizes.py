@@ -38,14 +38,22 @@ Terms: TypeAlias = dict[Product, int]
 class Expr:
     """A size that is not a plain number. Make one with `symbol` and arithmetic."""
 
-    __slots__ = ("terms", "key", "text")
+    __slots__ = ("terms", "key", "_text")
 
     def __init__(self, terms: Terms, key: str) -> None:
         self.terms = terms
         self.key = key
         """The normal form, spelt out."""
-        self.text = "?" if "?" in key else key
-        """What users see: `?` if it hangs on an anonymous size."""
+        self._text = "?" if "?" in key else None if "*" in key else key
+
+    @property
+    def text(self) -> str:
+        """What users see: a product where it is one, and `?` if it hangs on an anonymous size."""
+        if self._text is None:
+            from modelviz.graphlib.shapes.factors import factored
+
+            self._text = factored(self)
+        return self._text
 
     def __repr__(self) -> str:
         return self.text
@@ -59,14 +67,14 @@ class Expr:
     def __add__(self, other: Size) -> Size:
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
-        return self if other == 0 else _normal(_plus(self.terms, terms_of(other)))
+        return self if other == 0 else from_terms(_plus(self.terms, terms_of(other)))
 
     def __mul__(self, other: Size) -> Size:
         if other == 0 or other == 1:
             return self if other == 1 else 0
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
-        return _normal(_times(self.terms, terms_of(other)))
+        return from_terms(_times(self.terms, terms_of(other)))
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -116,7 +124,7 @@ def anonymous(number: int) -> Expr:
 
 def is_unknown(size: Size) -> bool:
     """Whether `size` can't be put in a user's words: it is `UNKNOWN`, or hangs on an anonymous size."""
-    return isinstance(size, Expr) and size.text == "?"
+    return isinstance(size, Expr) and "?" in size.key
 
 
 def _key(size: Size) -> str:
@@ -151,7 +159,7 @@ def total(sizes: Iterable[Size]) -> Size:
         else:
             for factors, coefficient in size.terms.items():
                 terms[factors] = terms.get(factors, 0) + coefficient
-    return _normal(terms)
+    return from_terms(terms)
 
 
 def ceil_divide(a: Size, b: Size) -> Size:
@@ -169,7 +177,7 @@ def floor_divide(a: Size, b: Size) -> Size:
         return a // b
     if b < 0:
         return floor_divide(-a, -b)
-    whole = _normal({factors: n // b for factors, n in a.terms.items()})
+    whole = from_terms({factors: n // b for factors, n in a.terms.items()})
     rest = {factors: n % b for factors, n in a.terms.items() if n % b}
     if not any(rest):
         return whole
@@ -179,9 +187,9 @@ def floor_divide(a: Size, b: Size) -> Size:
         if n == 1 and len(factors) == 1 and factors[0].kind == "//":
             inner, divisor = factors[0].operands
             if isinstance(divisor, int):  # (x//d + y)//b is (x + d*y)//(d*b)
-                others = _normal({**rest, factors: 0})
+                others = from_terms({**rest, factors: 0})
                 return whole + floor_divide(inner + divisor * others, divisor * b)
-    return whole + _division(_normal(rest), b)
+    return whole + _division(from_terms(rest), b)
 
 
 def exact_quotient(a: Size, b: Size) -> Size | None:
@@ -199,7 +207,7 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
         quotient[factors] = rest[top] // divisor[lead]
         rest = _plus(rest, _times({factors: -quotient[factors]}, divisor))
         rest = {factors: n for factors, n in rest.items() if n}
-    return _normal(quotient)
+    return from_terms(quotient)
 
 
 def minimum(a: Size, b: Size) -> Size:
@@ -230,7 +238,7 @@ def names_in(size: Size) -> set[str]:
 
 def name_of(size: Size) -> str | None:
     """The name, if `size` is nothing but a name."""
-    return size.text if isinstance(size, Expr) and size.text.isidentifier() else None
+    return size.key if isinstance(size, Expr) and size.key.isidentifier() else None
 
 
 def substitute(size: Size, values: Mapping[str, Size]) -> Size:
@@ -242,6 +250,26 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
     return total(
         n * product(_substitute_atom(atom, values) for atom in factors) for factors, n in size.terms.items()
     )
+
+
+def value_at(size: Size, numbers: Mapping[str, int]) -> int | None:
+    """A quick `substitute` for when every name has a number. None if `size` is unknown, or divides by zero."""
+    if isinstance(size, int):
+        return size
+    if size is UNKNOWN:
+        return None
+    result = 0
+    for factors, n in size.terms.items():
+        for text, kind, operands in factors:
+            if kind == "name":
+                n *= numbers[text]
+                continue
+            a, b = value_at(operands[0], numbers), value_at(operands[1], numbers)
+            if a is None or b is None or (kind == "//" and b == 0):
+                return None
+            n *= a // b if kind == "//" else min(a, b) if kind == "min" else max(a, b)
+        result += n
+    return result
 
 
 def _substitute_atom(atom: Atom, values: Mapping[str, Size]) -> Size:
@@ -291,7 +319,7 @@ def _extreme(kind: str, a: Size, b: Size) -> Size:
         ):
             return outer
     a, b = sorted((a, b), key=lambda size: (isinstance(size, int), _key(size)))
-    return _normal({(Atom(f"{kind}({_key(a)}, {_key(b)})", kind, (a, b)),): 1})
+    return from_terms({(Atom(f"{kind}({_key(a)}, {_key(b)})", kind, (a, b)),): 1})
 
 
 def _division(a: Size, b: Size) -> Size:
@@ -300,7 +328,7 @@ def _division(a: Size, b: Size) -> Size:
     left, right = (
         text if text.isidentifier() or text.isdigit() else f"({text})" for text in (_key(a), _key(b))
     )
-    return _normal({(Atom(f"{left}//{right}", "//", (a, b)),): 1})
+    return from_terms({(Atom(f"{left}//{right}", "//", (a, b)),): 1})
 
 
 def _degree_first(factors: Product) -> tuple[int, Product]:
@@ -320,7 +348,8 @@ def _times(a: Terms, b: Terms) -> Terms:
     return result
 
 
-def _normal(terms: Terms) -> Size:
+def from_terms(terms: Terms) -> Size:
+    """The sum of `terms`, in the normal form."""
     terms = {factors: n for factors, n in terms.items() if n}
     if not any(terms):
         return terms.get((), 0)

@@ -101,7 +101,7 @@ class Facts:
 
     def _judge(self, gap: Expr) -> Verdict:
         known = {name: self.multiples.get(name, Multiple()) for name in sorted(sizes.names_in(gap))}
-        period = lcm(_period(gap), *(m.modulus for m in known.values()))
+        period = lcm(period_of(gap), *(m.modulus for m in known.values()))
         if _vanishes(gap, known, period) or _is_bound(gap, known):
             return EQUAL
         for remainder in range(min(period, _RESIDUES_TRIED)):
@@ -192,12 +192,12 @@ def describe_needs(needs: Mapping[str, Multiple]) -> str:
     return ", and ".join(parts)
 
 
-def _period(size: Size) -> int:
+def period_of(size: Size) -> int:
     """A step in every name after which the rounding in `size` repeats."""
     period = 1
     for factors in sizes.terms_of(size):
         for atom in factors:
-            inner = lcm(*map(_period, atom.operands))
+            inner = lcm(*map(period_of, atom.operands))
             divisor = atom.operands[1] if atom.kind == "//" else 1
             period = lcm(period, inner * divisor if isinstance(divisor, int) else inner)
     return period
@@ -218,7 +218,7 @@ def _points(classes: Mapping[str, Multiple], period: int) -> Iterator[dict[str, 
 
 
 def _vanishes(gap: Size, classes: Mapping[str, Multiple], period: int) -> bool:
-    return all(sizes.substitute(gap, point) in (0, UNKNOWN) for point in _points(classes, period))
+    return all(not sizes.value_at(gap, point) for point in _points(classes, period))
 
 
 def _is_bound(gap: Size, classes: Mapping[str, Multiple]) -> bool:
@@ -232,7 +232,7 @@ def _is_bound(gap: Size, classes: Mapping[str, Multiple]) -> bool:
         }
         for trial in range(7)
     )
-    return all(sizes.substitute(gap, point) == 0 for point in small)
+    return all(sizes.value_at(gap, point) == 0 for point in small)
 
 
 def _loosen(gap: Size, trial: dict[str, Multiple], known: Mapping[str, Multiple], period: int) -> None:

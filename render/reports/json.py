@@ -57,4 +57,8 @@ def _output(name: str, tensor: Tensor) -> dict[str, Any]:
 
 def _diagnostic(diagnostic: Diagnostic) -> dict[str, Any]:
     keys = ("severity", "code", "node", "origin", "message", "help", "file", "line", "column")
-    return {key: getattr(diagnostic, key) for key in keys}
+    related = [
+        {"file": at.file, "line": at.line, "column": at.column, "message": message}
+        for at, message in diagnostic.related
+    ]
+    return {**{key: getattr(diagnostic, key) for key in keys}, "related": related}

@@ -76,10 +76,14 @@ def _result(report: Report, diagnostic: Diagnostic, rule: int) -> dict[str, Any]
         "message": _message(in_full(diagnostic)),
         "locations": [_location(at, diagnostic.node)],
     }
-    if diagnostic.origin_location:
-        label = _message(printable(diagnostic.label or "it comes from here"))
+    if diagnostic.related:
         result["relatedLocations"] = [
-            {"id": 1, **_location(diagnostic.origin_location, diagnostic.origin), "message": label}
+            {
+                "id": number,
+                **_location(place, diagnostic.origin if place == diagnostic.origin_location else None),
+                "message": _message(printable(words)),
+            }
+            for number, (place, words) in enumerate(diagnostic.related, 1)
         ]
     return result
 

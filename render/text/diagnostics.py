@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from modelviz.graphlib.base import limits
-from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location, Related
 from modelviz.graphlib.base.source_text import DOCUMENTS, text_of
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.ir.report import Report
@@ -27,10 +27,9 @@ def headline(diagnostic: Diagnostic) -> str:
 
 def in_full(diagnostic: Diagnostic) -> str:
     """The message, its notes and its help, for a place that shows the source line by itself."""
-    lines = [
-        headline(diagnostic),
-        *(f"note: {note}" for note in (*_origin_note(diagnostic), *diagnostic.notes)),
-    ]
+    notes = (*_origin_note(diagnostic), *map(_place_note, diagnostic.places), *diagnostic.notes)
+    first, *more = _message_lines(diagnostic)
+    lines = [first, *(f"| {line}" for line in more), *(f"note: {note}" for note in notes)]
     lines += [f"help: {diagnostic.help}"] * bool(diagnostic.help)
     return "\n".join(map(printable, lines))
 
@@ -131,20 +130,26 @@ def _read(path: Path) -> str:
 def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str, str]]:
     colour, at, origin = COLOURS[diagnostic.severity], diagnostic.location, diagnostic.origin_location
     yield f"{diagnostic.severity}[{diagnostic.code}]", colour
-    yield f": {printable(headline(diagnostic))}\n", "bold"
+    first, *more = _message_lines(diagnostic)
+    yield f": {printable(first)}\n", "bold"
+    for line in more:  # the bar keeps a CI log from reading a line as a command
+        yield f"  | {printable(line)}".rstrip() + "\n", "bold"
     marks = [(at, "^", "", colour)] if at and sources.line(at) is not None else []
-    notes = list(diagnostic.notes)
-    if (
-        marks
-        and at
-        and origin
-        and origin != at
-        and origin.file == at.file
-        and sources.line(origin) is not None
-    ):
+
+    def can_be_marked(place: Location | None) -> bool:
+        return bool(marks and at and place and place.file == at.file and sources.line(place) is not None)
+
+    notes = []
+    if origin and origin != at and can_be_marked(origin):
         marks.append((origin, "-", diagnostic.label or "", _GUTTER))
     else:
-        notes[:0] = _origin_note(diagnostic)
+        notes += _origin_note(diagnostic)
+    for related in diagnostic.places:
+        if can_be_marked(related.location):
+            marks.append((related.location, "-", related.message, _GUTTER))
+        else:
+            notes.append(_place_note(related))
+    notes += diagnostic.notes
     margin = " " * max((len(str(mark[0].line)) for mark in marks), default=1)
     if at:
         yield f"{margin}--> ", _GUTTER
@@ -167,6 +172,22 @@ def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str,
             yield kind, "bold"
             yield f": {printable(text)}\n", ""
     yield "\n", ""
+
+
+def _message_lines(diagnostic: Diagnostic) -> list[str]:
+    """A message that quotes an exception keeps its lines."""
+    first, *more = diagnostic.message.split("\n")
+    return [f"{diagnostic.node}: {first}" if diagnostic.node else first, *more]
+
+
+def _place_note(related: Related) -> str:
+    """A related place in words, for when its line is not shown."""
+    words = related.message.removesuffix(" here")
+    return (
+        f"{words} {_place(related.location)}"
+        if words.endswith(" from")
+        else f"{words} at {_place(related.location)}"
+    )
 
 
 def _origin_note(diagnostic: Diagnostic) -> list[str]:
