@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.wording import quote
+from modelviz.graphlib.frontends.common.order import in_order
 from modelviz.graphlib.frontends.keras.read.json_values import (
     Damaged,
     Link,
@@ -238,20 +239,12 @@ def _first_calls(calls: Sequence[Call], outputs: Sequence[Link]) -> dict[str, in
 
 
 def _in_order(graph: Graph) -> list[Call]:
-    """The inputs, then depth first from the outputs, so that a branch stays together. A cycle is cut."""
-    calls = {(call.entry.name, call.number): call for call in graph.calls}
-    starts = [*map(graph.target, (*graph.inputs, *graph.outputs)), *calls]
-    pending = [(start, False) for start in reversed(starts)]
-    seen, order = set(), []
-    while pending:
-        id, fed = pending.pop()
-        if fed:
-            order.append(calls[id])
-        elif id in calls and id not in seen:
-            seen.add(id)
-            earlier = [
-                (id[0], id[1] - 1),
-                *map(graph.target, calls[id].links),
-            ]  # a layer's calls stay in order
-            pending += [(id, True), *((each, False) for each in reversed(earlier))]
-    return order
+    """The inputs, then what each output needs, so that a branch stays together. A layer's calls keep their order."""
+    positions = {(call.entry.name, call.number): at for at, call in enumerate(graph.calls)}
+
+    def found(ids: Iterable[CallId]) -> list[int]:
+        return [positions[id] for id in ids if id in positions]
+
+    needs = [found([(c.entry.name, c.number - 1), *map(graph.target, c.links)]) for c in graph.calls]
+    ends = found(map(graph.target, (*graph.inputs, *graph.outputs)))
+    return [graph.calls[at] for at in in_order(needs, ends)]

@@ -12,6 +12,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import counted, did_you_mean, quote
 from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.keras.read.call_graph import Call, CallId, Entry, Graph
 from modelviz.graphlib.frontends.keras.read.json_values import Link, as_map, leaves
 from modelviz.graphlib.frontends.keras.translate import bind, recorded
@@ -76,7 +77,7 @@ class _Flattener:
         self.nodes: list[Node] = []
         self.groups: dict[str, Group] = {}
         self.diagnostics: list[Diagnostic] = []
-        self._ids: set[str] = set()
+        self._ids = Ids()
         self._owners: dict[Hashable, str] = {}
         self._size_names: set[str] = set()
         self._reported: set[Hashable] = set()
@@ -105,10 +106,7 @@ class _Flattener:
 
     def _unused(self, id: str) -> str:
         """Names may hold a slash in Keras 2, and so could clash with a path."""
-        while id in self._ids:
-            id += "'"
-        self._ids.add(id)
-        return id
+        return self._ids.fresh(id, lambda clashes: "'" * clashes)
 
     def _group(self, id: str, name: str, kind: str, parent: str | None) -> str:
         self.groups.setdefault(id, Group(id, name, kind, parent, location=self.location))

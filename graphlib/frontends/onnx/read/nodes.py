@@ -10,6 +10,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import quote
+from modelviz.graphlib.frontends.common import order
 from modelviz.graphlib.frontends.onnx.read.protos import stored_tensor, template_of
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 
@@ -97,22 +98,10 @@ def _needs(node: NodeProto) -> set[str]:
 def in_order(steps: Sequence[Step]) -> tuple[Sequence[Step], list[list[Step]]]:
     """`steps`, each after those that feed it, and the cycles that prevent that. Runtimes take any order."""
     makers = {name: step.position for step in reversed(steps) for name in step.outputs if name}
-    edges = [(makers[name], step.position) for step in steps for name in _needs(step.proto) if name in makers]
-    if all(source < target for source, target in edges):
-        return steps, []
-    import networkx
-
-    graph: networkx.DiGraph[int] = networkx.DiGraph()
-    graph.add_nodes_from(range(len(steps)))
-    graph.add_edges_from(edges)
-    knots = networkx.condensation(graph)
-    members = {knot: sorted(knots.nodes[knot]["members"]) for knot in knots}
-    order = [
-        members[knot]
-        for knot in networkx.lexicographical_topological_sort(knots, key=lambda k: members[k][0])
-    ]
-    cycles = [knot for knot in order if len(knot) > 1 or graph.has_edge(knot[0], knot[0])]
-    return [steps[at] for knot in order for at in knot], [[steps[at] for at in knot] for knot in cycles]
+    needs = [sorted(makers[name] for name in _needs(step.proto) if name in makers) for step in steps]
+    positions = order.in_order(needs)
+    cycles = order.cycles_in(needs, positions)
+    return [steps[at] for at in positions], [[steps[at] for at in cycle] for cycle in cycles]
 
 
 class Extent(NamedTuple):

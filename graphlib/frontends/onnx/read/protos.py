@@ -13,6 +13,7 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.infer.sequences import Contents, container
 from modelviz.graphlib.shapes import dtypes, sizes
@@ -82,7 +83,7 @@ class SizeNames:
 
     def __init__(self) -> None:
         self._sizes: dict[str, Size] = {}
-        self._taken: set[str] = set()
+        self._names = Ids()
         self._anonymous = 0
 
     def introduce(self, label: str) -> Size:
@@ -113,10 +114,7 @@ class SizeNames:
         stem = re.sub(r"\W+", "_", label, flags=re.ASCII).strip("_")[:60]
         if not stem.isidentifier():
             stem = f"n{stem}"
-        name = stem + "_" * (keyword.iskeyword(stem) or stem in ("min", "max"))
-        if name in self._taken:
-            name = f"{stem}_{len(self._taken)}"
-        while name in self._taken:
-            name += "_"
-        self._taken.add(name)
+        if keyword.iskeyword(stem) or stem in ("min", "max"):
+            stem += "_"
+        name = self._names.fresh(stem, lambda clashes: f"_{clashes}")
         return sizes.symbol(name)

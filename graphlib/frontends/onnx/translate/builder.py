@@ -11,6 +11,7 @@ from onnx import AttributeProto, ValueInfoProto
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import did_you_mean, quote
+from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.onnx.infer.declared_shapes import read_declared
 from modelviz.graphlib.frontends.onnx.infer.operator import Imported
 from modelviz.graphlib.frontends.onnx.read.nodes import Step, attribute_value
@@ -63,17 +64,12 @@ class Builder:
         self.diagnostics: list[Diagnostic] = []
         self.sizes = SizeNames()
         self._overridden = overridden
-        self._ids: dict[str, int] = {}
+        self._ids = Ids()
         self._missing: set[str] = set()
 
     def fresh(self, wanted: str) -> str:
         """An id that no node has: `wanted`, or else `wanted#2`."""
-        id = wanted = wanted or "unnamed"
-        while id in self._ids:
-            self._ids[wanted] += 1
-            id = f"{wanted}#{self._ids[wanted]}"
-        self._ids[id] = 1
-        return id
+        return self._ids.fresh(wanted or "unnamed")
 
     def add(
         self, id: str, op: Op, inputs: Iterable[Ref | None], path: Path | None, names: Iterable[str] = ()

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 from onnx import NodeProto
 
 from modelviz.graphlib.base import limits
+from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.ir.model import Group, Node, Ref
 
 
@@ -53,15 +54,12 @@ def grouped(nodes: Sequence[Node], paths: dict[str, Path | None]) -> tuple[list[
     _fill_in(nodes, paths)
     groups: dict[str, Group] = {}
     ids: dict[Path, str | None] = {(): None}
-    taken = set(paths)
+    taken = Ids(paths)
 
     def id_of(path: Path) -> str | None:
         if path not in ids:
             parent, (name, kind, _) = id_of(path[:-1]), path[-1]
-            id = f"{parent}/{name}" if parent else name
-            while id in taken:
-                id += "/"
-            taken.add(id)
+            id = taken.fresh(f"{parent}/{name}" if parent else name, lambda clashes: "/" * clashes)
             ids[path], groups[id] = id, Group(id, name, kind, parent)
         return ids[path]
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.graphlib.frontends.common import ids
 from modelviz.graphlib.frontends.torch.tensors import FACTORIES, MOVES, names
 from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import JOINS, REDUCTIONS
@@ -41,24 +41,14 @@ class Ids:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._reserved = set(paths)
-        self._taken: set[str] = set()
-        self._counts: Counter[str] = Counter()
+        self._ids = ids.Ids()
 
     def for_module(self, path: str) -> str:
-        id = path
-        while id in self._taken:
-            self._counts[path] += 1
-            id = f"{path}@{self._counts[path] + 1}"
-        self._taken.add(id)
-        return id
+        return self._ids.fresh(path, lambda clashes: f"@{clashes + 1}")
 
     def for_function(self, group: str | None, name: str) -> str:
-        id = stem = f"{group}.{name}" if group else name
-        while id in self._taken or id in self._reserved:
-            self._counts[stem] += 1
-            id = f"{stem}_{self._counts[stem]}"
-        self._taken.add(id)
-        return id
+        stem = f"{group}.{name}" if group else name
+        return self._ids.fresh(stem, lambda clashes: f"_{clashes}", avoid=self._reserved)
 
 
 def is_whole(module: nn.Module) -> bool:
