@@ -28,6 +28,11 @@ class Step(NamedTuple):
     op: Op
     inputs: tuple[Operand, ...] = (Given(),)
     output: int = 0
+    sizes_read_from: tuple[frozenset[int] | None, ...] = ()
+    """For each size of a reshape, the input's axes whose sizes the author multiplied to get it.
+
+    It is empty for a size that was worked out in another way, such as `n // 2`, and None where that is not known.
+    """
 
 
 Operand: TypeAlias = Given | Step | int | float | None

@@ -126,18 +126,9 @@ def read(
 def slide(c: Check, dim: Dim, window: Window, axis: int, ceil: bool = False, spacing: Size = 1) -> Dim:
     """The number of places for `window` on `dim`, whose elements lie `spacing` apart."""
     length = (dim.size - 1) * spacing + 1
-    if isinstance(window.padding, str):
-        return c.resized(dim, sizes.ceil_divide(length, window.stride))
-    low, high = window.padding
-    room = length + low + high - window.extent
-    steps = (
-        sizes.ceil_divide(room, window.stride)
-        if ceil
-        else room // window.stride
-        if window.stride
-        else UNKNOWN
-    )
-    if isinstance(steps, int) and steps < 0:
+    places = places_for(window, length, ceil)
+    if places is None:
+        low, high = (0, 0) if isinstance(window.padding, str) else window.padding
         padded = f" ({length + low + high} with padding)" if low + high != 0 else ""
         message = f"a window of {window.extent} doesn't fit axis {axis} of {c.inputs[0]}, which is {dim.size}{padded}"
         fixes = [c.fix(padding="same")] if hasattr(c.node.op, "padding") else []
@@ -149,9 +140,25 @@ def slide(c: Check, dim: Dim, window: Window, axis: int, ceil: bool = False, spa
             fixes=fixes,
         )
         return LOST._replace(name=dim.name)
-    if ceil:  # the last window must start inside the input or its low padding
+    return c.resized(dim, places)
+
+
+def places_for(window: Window, length: Size, ceil: bool = False) -> Size | None:
+    """How often `window` fits along `length` elements. None if it doesn't fit at all."""
+    if isinstance(window.padding, str):
+        return sizes.ceil_divide(length, window.stride)
+    low, high = window.padding
+    room = length + low + high - window.extent
+    if not window.stride:
+        return UNKNOWN
+    steps = sizes.ceil_divide(room, window.stride) if ceil else room // window.stride
+    if isinstance(steps, int) and steps < 0:
+        return None
+    overhang = high + window.stride - window.extent
+    if ceil and not (isinstance(overhang, int) and overhang <= 0):
+        # The last window must start inside the input or its low padding.
         steps = sizes.minimum(steps, (length + low - 1) // window.stride)
-    return c.resized(dim, steps + 1)
+    return steps + 1
 
 
 def unslide(c: Check, dim: Dim, size: Size, axis: int) -> Dim:

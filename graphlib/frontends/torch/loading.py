@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from functools import partial
 
 from torch import nn
 
@@ -15,11 +16,12 @@ from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.torch.emit.model import assemble
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
-from modelviz.graphlib.frontends.torch.symbolic.fit import Formulas
-from modelviz.graphlib.frontends.torch.symbolic.trials import trials_for
+from modelviz.graphlib.frontends.torch.symbolic.formulas import Formulas, PlainSizes
+from modelviz.graphlib.frontends.torch.symbolic.search import Search
 from modelviz.graphlib.frontends.torch.tensors import torch_dtype
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Trace
+from modelviz.graphlib.frontends.torch.trace.data import Trace
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
+from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.trace.run import Input, trace
 from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.ir.model import Model, Node
@@ -40,22 +42,22 @@ def model_of(
     signature, runner = Signature(module, options), Runner()
     signature.check(templates)
 
-    def run(binding: Mapping[str, int]) -> Trace:
+    def run(binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: _input(name, template, binding) for name, template in templates.items()}
-        return trace(module, signature, inputs, runner)
+        return trace(module, signature, inputs, runner, plan)
 
     with guarded() as guard, _one_trace_at_a_time:
         try:
             with collector_paused():
-                trials = trials_for(templates, run)
-            formulas = Formulas(trials, (template.shape or () for template in templates.values()))
-            model = assemble(type(module).__name__, trials[0].trace, formulas, templates)
+                if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
+                    formulas: PlainSizes = Formulas(Search(templates, run).explore())
+                else:
+                    formulas = PlainSizes(run({}, Plan()))
+                model = assemble(type(module).__name__, formulas, templates, partial(run, formulas.binding))
         except (Malformed, ModelvizError, MemoryError):
             raise
         except Exception as error:
             model = _unchecked(type(module).__name__, error)
-        finally:
-            Axis.spelled.clear()
     return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
 
 

@@ -30,6 +30,7 @@ FACTORIES = RANDOM_FACTORIES | names(
 RANDOM_FILLS = names(
     "uniform_ normal_ kaiming_uniform_ random_ bernoulli_ exponential_ cauchy_ geometric_ log_normal_"
 )
+CASTS = names("float double half bfloat16 long int short bool byte char type_as")
 MOVES = names("to cuda cpu xpu pin_memory type")
 
 

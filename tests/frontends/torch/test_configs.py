@@ -1,4 +1,4 @@
-"""Hugging Face configs. sweep.py runs many more model types."""
+"""Hugging Face configs. config_sweep.py runs many more model types."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from support import SAMPLES, cli, need_module, report_of
 transformers = need_module("transformers")
 
 GPT2 = SAMPLES / "torch/gpt2/config.json"
-judge = runpy.run_path(str(Path(__file__).with_name("sweep.py")))["judge"]
+judge = runpy.run_path(str(Path(__file__).with_name("config_sweep.py")))["judge"]
 SHALLOW = {"num_hidden_layers": 1}
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from modelviz.graphlib.frontends.common import ids
-from modelviz.graphlib.frontends.torch.tensors import FACTORIES, MOVES, names
+from modelviz.graphlib.frontends.torch.tensors import CASTS, FACTORIES, MOVES, names
 from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import JOINS, REDUCTIONS
 from modelviz.graphlib.frontends.torch.trace.data import Value
@@ -19,7 +19,6 @@ from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 GLYPHS = {"add": "+", "sub": "−", "rsub": "−", "mul": "×", "div": "÷"}
-CASTS = names("float double half bfloat16 long int short bool byte char type_as")
 _PLUMBING = (VIEWS | MOVES | CASTS | FACTORIES | names("clone copy repeat tile")) - {"flatten", "detach"}
 _FAMILIES = {
     "other": r"rotary",

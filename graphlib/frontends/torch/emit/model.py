@@ -2,40 +2,53 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
-from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.frontends.torch.dialect import DIALECT
+from modelviz.graphlib.frontends.torch.emit.findings import Findings
 from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
-from modelviz.graphlib.frontends.torch.emit.replay import Recorded, Replay
-from modelviz.graphlib.frontends.torch.faults.rules.warnings import SQUEEZE_ALL
-from modelviz.graphlib.frontends.torch.symbolic.fit import Formulas
-from modelviz.graphlib.frontends.torch.trace.data import CLOSE, OPEN, Axis, Call, Finding, Trace, Value
-from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.frontends.torch.emit.replay import Replay
+from modelviz.graphlib.frontends.torch.lower.calls import lower_node
+from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
+from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.ir.model import Model, Node, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import dtypes
-from modelviz.graphlib.shapes.policies import POLICIES
-from modelviz.graphlib.shapes.sizes import Size
-from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Tensor
-
-DIALECT = Dialect(POLICIES["torch"], is_native=False, stop_gradient=".detach()")
-
-_MARK = re.compile(f"{OPEN}(\\d+){CLOSE}")
+from modelviz.graphlib.shapes.tensor import Tensor
 
 
-def assemble(name: str, trace: Trace, formulas: Formulas, templates: Mapping[str, Tensor]) -> Model:
+def assemble(
+    name: str, formulas: PlainSizes, templates: Mapping[str, Tensor], rerun: Callable[[Plan], Trace] | None
+) -> Model:
+    """`rerun` makes the run again, to prove help."""
+    trace, findings = formulas.trace, Findings(formulas, rerun)
     refs = {call: tuple(map(_ref, call.inputs)) for call in trace.calls}
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
     nodes = []
     for call in trace.calls:
-        op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas)
+        op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas, findings)
         nodes.append(
             Node(call.id, op, refs[call], call.group, location=call.location, plumbing=call not in shown)
         )
-    return Model(name, nodes, outputs, trace.groups, dialect=DIALECT)
+    for index, (_, value) in enumerate(trace.outputs):
+        if (shape := formulas.shape_of_output(index)) != formulas.shape_of(value):
+            nodes.append(
+                _either_branch(f"result_{index}", outputs[index].ref, tensor_of(value, shape), nodes)
+            )
+            outputs[index] = outputs[index]._replace(ref=Ref(nodes[-1].id))
+    return Model(name, nodes, outputs, trace.groups, dialect=DIALECT, trial_sizes=formulas.binding)
+
+
+def _either_branch(id: str, ref: Ref, result: Tensor, nodes: Sequence[Node]) -> Node:
+    """An output that another branch gives at other sizes. Its template is true of both."""
+    while any(node.id == id for node in nodes):
+        id += "_"
+    op = Replay.made_of({"kind": "result", "family": "shape", "results": [result]})
+    return Node(id, op, (ref,), plumbing=True)
 
 
 def _ref(value: Value) -> Ref:
@@ -57,7 +70,7 @@ def _shown(trace: Trace) -> set[Call]:
             alive.update([call, *(value.source for value in call.inputs)])
     fed: set[Call | None] = set()
     for call in trace.calls:
-        is_data = call.kind == "input" and not ("mask" in call.id or call.outputs[0].dtype in _INDICES)
+        is_data = call.kind == "input" and not (_is_a_mask(call) or call.outputs[0].dtype in _INDICES)
         carried = (value for value in call.inputs if value.source in fed)
         if is_data or call.weights or (any(carried) and not _takes_only_a_shape(call)):
             fed.add(call)
@@ -73,15 +86,19 @@ def _shown(trace: Trace) -> set[Call]:
 _INDICES = ("bool", "i64", "i32")
 
 
+def _is_a_mask(input: Call) -> bool:
+    """A mask of floats is known only by its name, such as `attention_mask`. A `masked_image` is none."""
+    return input.id.lower().endswith(("mask", "masks"))
+
+
 def _takes_only_a_shape(call: Call) -> bool:
     is_like = call.kind.endswith("_like") or call.kind.startswith("new")
     return is_like or "RotaryEmbedding" in call.kind
 
 
-def _replay(call: Call, formulas: Formulas) -> Op:
+def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:
     results = [
-        _tensor(value, sizes)._replace(grad_to=() if _cuts(call, value) else None)
-        for value, sizes in zip(call.outputs, formulas.of_outputs(call))
+        formulas.tensor(value)._replace(grad_to=() if _cuts(call, value) else None) for value in call.outputs
     ]
     return Replay.made_of(
         {
@@ -93,58 +110,17 @@ def _replay(call: Call, formulas: Formulas) -> Op:
             "results": results or [Tensor()],
             "ports": call.ports,
             "weights": list(call.weights.values()),
-            "recorded": list(_recorded(call, formulas)),
+            "recorded": list(findings.of(call)),
             "multiply_adds": formulas.multiply_adds(call),
             "unchecked": call.unchecked,
+            "lowered": partial(
+                lower_node, call, formulas.prepared, lambda value: formulas.shape_of(value) or ()
+            ),
         }
     )
 
 
 def _cuts(call: Call, value: Value) -> bool:
-    return call.stops_gradient or call.is_flat or (value.dtype not in dtypes.INEXACT and not value.shaky)
-
-
-def _id(call: Call | None) -> str | None:
-    return call.id if call else None
-
-
-def _tensor(value: Value, sizes: list[Size]) -> Tensor:
-    dims = tuple(Dim(size, origin=_id(axis.origin)) for axis, size in zip(value.axes, sizes))
-    dtype = None if value.shaky else value.dtype
-    origins = _id(value.dtype_origin), _id(value.rank_origin)
-    return Tensor(dtype, UNRANKED if value.loose else dims, None, *origins)
-
-
-def _recorded(call: Call, formulas: Formulas) -> Iterator[Recorded]:
-    def evidence(value: Value | None) -> Tensor | None:
-        return _tensor(value, [formulas.of(axis) for axis in value.axes]) if value else None
-
-    for found in call.findings:
-        if found.code == SQUEEZE_ALL and isinstance(size := formulas.of(found.axes[0]), int) and size != 1:
-            continue
-        message, help = _spelled(found.message, formulas), _help(found, formulas)
-        diagnostic = Diagnostic(
-            found.severity, found.code, message, call.id, help, found.location or call.location
-        )
-        dims = [Dim(formulas.of(axis), origin=_id(_origin(axis))) for axis in found.axes]
-        dims = dims if found.code != SQUEEZE_ALL else []
-        fields = {"dims": dims, "dtype_of": evidence(found.dtype_of), "rank_of": evidence(found.rank_of)}
-        cause = diagnostic.location, re.sub(r"[_@]?\d+", "", call.id), message  # one line, run many times
-        yield Recorded(diagnostic, {**fields, "cause": cause})
-
-
-def _origin(axis: Axis) -> Call | None:
-    return axis.origin or next((parent.origin for parent in reversed(axis.parents)), None)
-
-
-def _spelled(text: str, formulas: Formulas) -> str:
-    return _MARK.sub(lambda mark: str(formulas.of(Axis.spelled[int(mark[1])])), text)
-
-
-def _help(found: Finding, formulas: Formulas) -> str | None:
-    if found.help is None:
-        return None
-    sizes = [formulas.of(Axis.spelled[int(number)]) for number in _MARK.findall(found.help)]
-    if found.help.startswith("set ") and not all(isinstance(size, int) for size in sizes):
-        return "this size changes with the input's, and the layer takes only one: give the input a fixed size"
-    return _spelled(found.help, formulas)
+    return (
+        call.stops_gradient or call.is_flat or (value.dtype not in dtypes.INEXACT and not value.dtype_guessed)
+    )

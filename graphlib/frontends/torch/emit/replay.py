@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import namedtuple
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.engine.ledger import Fault
 from modelviz.graphlib.frontends.torch.trace.data import Weight
+from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
@@ -28,13 +29,18 @@ class Replay(Op):
 
     least_inputs = 0
 
-    description: str
     results: Sequence[Tensor]
-    ports: tuple[str, ...]
-    weights: Sequence[Weight]
-    recorded: Sequence[Recorded]
-    multiply_adds: Size
-    unchecked: str | None
+    description: str = ""
+    ports: tuple[str, ...] = ()
+    weights: Sequence[Weight] = ()
+    recorded: Sequence[Recorded] = ()
+    multiply_adds: Size = 0
+    unchecked: str | None = None
+    lowered: Callable[[], Lowering | None] | None = None
+    """Makes its lowering, which only some readers need."""
+
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        return self.lowered() if self.lowered else None
 
     def describe(self) -> str:
         return self.description

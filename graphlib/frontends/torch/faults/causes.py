@@ -19,7 +19,7 @@ from modelviz.graphlib.base.statements import statements_at, statements_in
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, names
 from modelviz.graphlib.frontends.torch.trace import source_lines
-from modelviz.graphlib.frontends.torch.trace.data_guesses import Tagged
+from modelviz.graphlib.frontends.torch.trace.measured import Measured
 
 Raiser: TypeAlias = Literal["user", "library", "pytorch", "modelviz"]
 
@@ -110,7 +110,8 @@ class _Condition:
 
     def _is_setting(self, node: ast.Name | ast.Attribute) -> bool:
         text, value = ast.unparse(node), self._value(node)
-        if isinstance(value, torch.Tensor | Tagged):
+        is_guessed = isinstance(value, Measured) and any(axis.doubtful for axis in value.axes)
+        if is_guessed or isinstance(value, torch.Tensor):
             return False
         assigned = list(_assigned_to(text, self._statements))
         if assigned and text not in self._following:

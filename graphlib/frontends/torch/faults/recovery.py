@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,29 +11,28 @@ import torch
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.tensors import blank, leaves, names, tensors_in
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace, Value
-from modelviz.graphlib.frontends.torch.trace.data_guesses import Tagged
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.measured import Measured
 
 UNSURE = "its input hangs on an earlier fault or on the data"
 _WITH_INDICES = names("topk kthvalue sort mode cummax cummin")
 
 
-def is_echo(found: Finding, values: Sequence[Value], arguments: Any, measured: Iterable[Axis]) -> bool:
+def is_echo(found: Finding, values: Sequence[Value], arguments: Any) -> bool:
     """Whether `found` might go away once the faults before it are mended, or with real data."""
     if found.dtype_of:
-        return any(value.shaky for value in values)
-    is_loose = any(value.loose for value in values)
+        return any(value.dtype_guessed for value in values)
+    is_rank_guessed = any(value.rank_guessed for value in values)
     if found.rank_of:
-        return is_loose
-    tags = [axis for n in leaves(arguments) if isinstance(n, Tagged) for axis in n.axes]
+        return is_rank_guessed
+    tags = [axis for n in leaves(arguments) if isinstance(n, Measured) for axis in n.axes]
     if len(found.axes) == 2:
         a, b = found.axes
-        if is_loose or a.doubtful or b.doubtful:
+        if is_rank_guessed or a.doubtful or b.doubtful:
             return True
         return _is_disputed(a, b) or _is_disputed(b, a)
     axes = [*(found.axes or (axis for value in values for axis in value.axes)), *tags]
-    axes += measured if found.code == "reshape" else ()
-    return is_loose or any(each.doubtful or each.disputes for axis in axes for each in axis.ancestry())
+    return is_rank_guessed or any(each.doubtful or each.disputes for axis in axes for each in axis.ancestry())
 
 
 def _is_disputed(got: Axis, wanted: Axis) -> bool:
@@ -53,11 +52,10 @@ def dispute(found: Finding) -> None:
 
 def doubt_what_differs(trace: Trace, other: Trace) -> None:
     """Take back the sizes and faults that change when the made-up elements do. `int(x)` loses its tag."""
-    twins = dict(other.keyed())
-    for key, call in trace.keyed():
+    twins = other.keyed()
+    for key, call in trace.keyed().items():
         twin = twins.get(key)
-        errors = [found for found in call.findings if found.severity == "error"]
-        if errors and (twin is None or _faults_of(twin) != _faults_of(call)):
+        if call.errors and (twin is None or _faults_of(twin) != _faults_of(call)):
             call.findings = [found for found in call.findings if found.severity != "error"]
             call.unchecked = UNSURE
         for value, again in zip(call.outputs, twin.outputs if twin else ()):
@@ -85,10 +83,10 @@ def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any,
         dtype = torch.bool if call.stem in ("eq", "ne", "lt", "le", "gt", "ge") else None
         tensor = blank([axis.size for axis in found.stand_in], dtype or (floats or call.values)[0].meta.dtype)
         if call.name == "multi_head_attention_forward":
-            return (tensor, blank((1, 1, 1), tensor.dtype)), found.stand_in, found.loose
+            return (tensor, blank((1, 1, 1), tensor.dtype)), found.stand_in, found.rank_guessed
         if call.name.endswith("_with_indices"):
-            return (tensor, tensor.long()), found.stand_in, found.loose
-        return tensor, found.stand_in, found.loose
+            return (tensor, tensor.long()), found.stand_in, found.rank_guessed
+        return tensor, found.stand_in, found.rank_guessed
     is_dtype = bool(found and found.dtype_of)
     if tensors_in(result):
         return result, None, not is_dtype
@@ -98,7 +96,7 @@ def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any,
                 return call.run(lambda v, other=other: v.meta.to(other) if v is odd else v.meta), None, False  # type: ignore[misc]
     if found and found.code == "axis":
         for number in leaves((call.args, call.kwargs)):
-            if type(number) is int:
+            if isinstance(number, int):
                 with suppress(Exception):
                     return call.swapped(number, -1).run(lambda value: value.meta), None, True
     first = next((value for value in call.values if value.weight is None), None)

@@ -37,7 +37,7 @@ _LACKS = {
     r"QuantizedMeta": "quantized tensors can't be traced",
     r"(?i)expected sparse|sparse.*Strided": "sparse tensors are traced as dense ones",
 }
-_LONGEST = 240
+_LONGEST, _MOST_LINES = 240, 12
 
 
 def code_of(error: BaseException) -> str:
@@ -55,8 +55,10 @@ def lack_behind(error: BaseException) -> str | None:
 
 
 def gist(error: BaseException) -> str:
-    text = " ".join(str(error).strip().split("\n\n")[0].split())
-    return text if len(text) <= _LONGEST else text[: _LONGEST - 3] + "..."
+    """The first paragraph of its message, line by line."""
+    lines = [line.rstrip().expandtabs(2) for line in str(error).strip().split("\n\n")[0].splitlines()]
+    shown = [line if len(line) <= _LONGEST else line[: _LONGEST - 3] + "..." for line in lines[:_MOST_LINES]]
+    return "\n".join([*shown, "..."] if len(lines) > _MOST_LINES else shown)
 
 
 def our_bug(error: BaseException) -> Finding:

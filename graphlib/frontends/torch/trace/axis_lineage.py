@@ -8,12 +8,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from math import prod
-from typing import NamedTuple
 
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Value
-from modelviz.graphlib.frontends.torch.trace.data_guesses import Tagged
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.measured import Measured
+from modelviz.graphlib.rules.windows import Window
 
 CONV = re.compile(r"conv(_transpose)?([123])d")
 POOL = re.compile(r"(max|avg)_pool([123])d(_with_indices)?")
@@ -25,27 +25,10 @@ _COUNTED = names("repeat_interleave unique unique_consecutive")
 _MOST_PARENTS = 16
 
 
-class Window(NamedTuple):
-    """A conv's or pool's options along one axis."""
-
-    span: int
-    stride: int
-    padding: int
-    """On both sides together."""
-    ceil: bool = False
-
-    @property
-    def offset(self) -> int:
-        return self.padding - self.span + self.stride + (self.stride - 1) * self.ceil
-
-    def slide(self, size: int) -> int:
-        return (size + self.offset) // self.stride
-
-
 def windows_of(call: Invocation) -> list[Window]:
     """One for each spatial axis, or none if the call slides no window."""
     if (conv := CONV.fullmatch(call.name)) and not conv[1]:
-        count, kernel, ceil = int(conv[2]), call.get(1, "weight").shape[2:], False
+        count, kernel = int(conv[2]), call.get(1, "weight").shape[2:]
         strides, dilations = call.per_axis(3, "stride", count, 1), call.per_axis(5, "dilation", count, 1)
         pads = call.per_axis(4, "padding", count, 0)
     elif pool := POOL.fullmatch(call.name):
@@ -53,14 +36,14 @@ def windows_of(call: Invocation) -> list[Window]:
         kernel = call.per_axis(1, "kernel_size", count, 1)
         strides, pads = call.per_axis(2, "stride", count, kernel), call.per_axis(3, "padding", count, 0)
         dilations = call.per_axis(4, "dilation", count, 1) if is_max else [1] * count
-        ceil = bool(call.get(4 + is_max, "ceil_mode"))
     else:
         return []
-    spans = [dilation * (size - 1) + 1 for size, dilation in zip(kernel, dilations)]
-    return [
-        Window(span, stride, span - 1 if pad == "same" else 0 if pad == "valid" else 2 * pad, ceil)
-        for span, stride, pad in zip(spans, strides, pads)
-    ]
+    paddings = [pad if pad == "same" else (0, 0) if pad == "valid" else (pad, pad) for pad in pads]
+    return [Window(*each) for each in zip(kernel, strides, paddings, dilations)]
+
+
+def is_ceil(call: Invocation) -> bool:
+    return bool(POOL.fullmatch(call.name) and call.get(5 if "max" in call.name else 4, "ceil_mode"))
 
 
 def weight_axis(size: int, node: Call | None) -> Axis:
@@ -69,9 +52,11 @@ def weight_axis(size: int, node: Call | None) -> Axis:
     return axis
 
 
-def axes_of(call: Invocation, shape: Sequence[int], node: Call, is_guess: bool) -> tuple[Axis, ...]:
+def axes_of(
+    call: Invocation, shape: Sequence[int], node: Call, is_guess: bool, has_doubt: bool
+) -> tuple[Axis, ...]:
     """The axes of an output of `call`. With `is_guess`, each new size depends on the data."""
-    tags = [axis for n in leaves((call.args, call.kwargs)) if isinstance(n, Tagged) for axis in n.axes]
+    tags = _doubted_arguments(call) if has_doubt else []
     data = [value for value in call.values if value.weight is None] or call.values
     exact = _by_rule(call, shape, node) if data else None
     if exact is not None and [axis.size for axis in exact] == list(shape):
@@ -106,6 +91,13 @@ def axes_of(call: Invocation, shape: Sequence[int], node: Call, is_guess: bool) 
             axis = Axis(1, node, doubtful=True)
         axes.append(axis)
     return tuple(axes)
+
+
+def _doubted_arguments(call: Invocation) -> list[Axis]:
+    """The axes that are guessed or disputed, among those that the call's numbers were worked out from."""
+    numbers = (n for n in leaves((call.args, call.kwargs)) if isinstance(n, Measured))
+    axes = dict.fromkeys(axis for n in numbers for axis in n.axes)
+    return [axis for axis in axes if axis.doubtful or any(each.disputes for each in axis.ancestry())]
 
 
 def _remainder(call: Invocation) -> int | None:
@@ -188,25 +180,6 @@ def _by_rule(call: Invocation, shape: Sequence[int], node: Call) -> list[Axis] |
 
 
 def slid(axis: Axis, size: int, window: Window | None, node: Call | None) -> Axis:
-    if window and (window.offset, window.stride) == (0, 1):
+    if window and window.stride == 1 and size == axis.size:
         return axis
-    result = Axis(size, node, (axis,))
-    result.window = window and (window.offset, window.stride)
-    return result
-
-
-def multiply_adds(call: Invocation, output: Sequence[int]) -> int:
-    name, values = call.name, call.values
-    if name == "linear" or name == "grouped_mm":
-        return prod(output) * values[0].shape[-1]
-    if conv := CONV.fullmatch(name):
-        return prod(values[0].shape if conv[1] else output) * prod(values[1].shape[1:])
-    if name in PRODUCTS:
-        return prod(output) * values[-2].shape[-1]
-    if name == "scaled_dot_product_attention":
-        query, key, value = (each.shape for each in values[:3])
-        return prod(query[:-1]) * key[-2] * (query[-1] + value[-1])
-    if name == "multi_head_attention_forward" and len(output) == values[0].rank:
-        query, key = values[0].shape, values[1].shape
-        return 2 * (prod(query) + prod(key)) * query[-1] + 2 * prod(query) * key[0]
-    return 0
+    return Axis(size, node, (axis,))

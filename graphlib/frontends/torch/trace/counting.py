@@ -13,6 +13,7 @@ import torch
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.frontends.torch.tensors import META, blank_like, is_in_place, mapped
+from modelviz.graphlib.frontends.torch.trace.measured import Measured
 from modelviz.graphlib.frontends.torch.trace.tensor_table import Values
 
 MOST_CALLS = limits.NODES // 10
@@ -63,4 +64,4 @@ class QuickCalls:
             return tuple([self._described(each) for each in item])
         if isinstance(item, slice):
             return slice, item.start, item.stop, item.step
-        return type(item), item
+        return (int, int(item)) if isinstance(item, Measured) else (type(item), item)

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from fractions import Fraction
+from types import CodeType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from modelviz.graphlib.base.diagnostics import Location, Severity
+from modelviz.graphlib.base.code_owners import is_users, location_of
+from modelviz.graphlib.base.diagnostics import Location, Related, Severity
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.shapes.dtypes import DType
 
-OPEN, CLOSE = "\ue000", "\ue001"
-"""Around an axis's mark in a message, until its size can be spelled with the inputs' names."""
+if TYPE_CHECKING:
+    from modelviz.graphlib.frontends.torch.trace.changes import Change
+    from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 
 class Axis:
     """One size, shared by every value that carries it unchanged."""
 
-    __slots__ = ("size", "origin", "parents", "doubtful", "disputes", "window", "is_batch", "is_weight")
-
-    spelled: list[Axis] = []
-    """The axes that messages have mentioned, by their marks."""
+    __slots__ = ("size", "origin", "parents", "doubtful", "disputes", "is_batch", "is_weight")
 
     def __init__(
         self, size: int, origin: Call | None = None, parents: Sequence[Axis] = (), doubtful: bool = False
@@ -33,14 +33,11 @@ class Axis:
         """It is a guess: after a fault, or because it depends on the data."""
         self.disputes: tuple[tuple[int, int], ...] = ()
         """Each size that a reported fault found here, with the size that it wanted."""
-        self.window: tuple[int, int] | None = None
-        """The offset and stride of `(parent + offset) // stride`."""
         self.is_batch = False
         self.is_weight = False
 
     def __repr__(self) -> str:
-        Axis.spelled.append(self)
-        return f"{OPEN}{len(Axis.spelled) - 1}{CLOSE}"
+        return "?" if self.doubtful else str(self.size)
 
     def ancestry(self) -> Iterator[Axis]:
         """Itself, and every axis that it was worked out from."""
@@ -66,14 +63,18 @@ class Value:
     """A real tensor with its elements, if it is small and depends on neither inputs nor weights."""
     dtype_origin: Call | None = None
     rank_origin: Call | None = None
-    loose: bool = False
+    rank_guessed: bool = False
     """Even its rank is a guess."""
-    shaky: bool = False
+    dtype_guessed: bool = False
     """Its dtype is a guess."""
     weight: Any = None
     """The parameter that it is."""
     base: Any = None
     """The tensor that it is a view of."""
+    same_as: Value | None = None
+    """The value that a layer was given, and passed on unchanged as this one."""
+    recipe: Recipe | None = None
+    """For a scalar that was worked out from sizes."""
 
     def __repr__(self) -> str:
         return f"{self.dtype or '?'}{list(self.axes)}"
@@ -87,8 +88,8 @@ class Value:
         return len(self.axes)
 
     @property
-    def in_doubt(self) -> bool:
-        return self.loose or any(axis.doubtful for axis in self.axes)
+    def shape_guessed(self) -> bool:
+        return self.rank_guessed or any(axis.doubtful for axis in self.axes)
 
 
 class Finding(NamedTuple):
@@ -103,10 +104,14 @@ class Finding(NamedTuple):
     rank_of: Value | None = None
     stand_in: Sequence[Axis] | None = None
     """The shape to go on with. Without it, the run goes on with a guess."""
-    loose: bool = False
+    rank_guessed: bool = False
     """The rank of `stand_in` is a guess."""
     severity: Severity = "error"
     location: Location | None = None
+    changes: Sequence[Change] = ()
+    """The first of these that is proved to cure it takes the place of `help`."""
+    places: tuple[Related, ...] = ()
+    """Other lines that matter, in place of those that led to the call."""
 
 
 class Weight(NamedTuple):
@@ -132,20 +137,99 @@ class Call:
     ports: tuple[str, ...] = ()
     weights: dict[int, Weight] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
-    multiply_adds: int = 0
     unchecked: str | None = None
     plumbing: bool = False
+    is_layer: bool = False
+    """It is a module that is taken whole."""
     is_read: bool = False
     """Python took its output's elements, so it is alive even with no edge out of it."""
     stops_gradient: bool = False
     """On purpose: `detach`, or under `no_grad`."""
     is_flat: bool = False
     """Its gradient is zero."""
+    invocations: list[Invocation] = field(default_factory=list)
+    """The functions that it called: one, or for a layer any number."""
+    failed_at: int = 0
+    """How many of the trace's events came before its error."""
+    callers: tuple[Location, ...] = ()
+    """The user's lines that led to `location`, from the inside out."""
+    modules: tuple[Any, ...] = ()
+    """The modules that were running, from the inside out. A layer is its own first."""
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [found for found in self.findings if found.severity == "error"]
+
+    @property
+    def place(self) -> Hashable:
+        """The same for each turn of a loop, and in each run."""
+        name = self.id.partition("@")[0] if self.is_layer else self.kind
+        return self.location, name, (self.group or "").partition("@")[0]
 
     def take(self, values: Iterable[Value]) -> None:
         for value in values:
             if value.source not in (None, self) and value not in self.inputs:
                 self.inputs.append(value)
+
+
+class Place(NamedTuple):
+    """An instruction of the traced code, and the module that runs it. It is the same in each run."""
+
+    code: CodeType
+    offset: int
+    module: str
+    action: str
+
+    @property
+    def users_location(self) -> Location | None:
+        file = self.code.co_filename
+        return location_of(file, self.code, self.offset) if is_users(file) else None
+
+
+@dataclass(eq=False, slots=True)
+class Recipe:
+    """How Python worked out a number: an operator and its operands, or "read", a `Reading` and an axis."""
+
+    name: str
+    left: Any
+    right: Any
+    depth: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Reading:
+    """The traced code asked for a shape."""
+
+    place: Hashable
+    value: Value
+
+
+@dataclass(eq=False, slots=True)
+class Comparison:
+    """The traced code compared sizes, so it may take another way at other sizes."""
+
+    place: Hashable
+    name: str
+    left: Recipe | int | Fraction
+    right: Recipe | int | Fraction
+    answer: bool
+
+
+@dataclass(eq=False, slots=True)
+class Quotient:
+    """The traced code made a float from sizes. It may come back rounded, as a plain number."""
+
+    place: Hashable
+    recipe: Recipe
+
+
+OUTPUT = "output"
+"""The place of the readings that stand for the model's outputs."""
+
+Event: TypeAlias = "Invocation | Reading | Comparison | Quotient"
+
+Key: TypeAlias = tuple[Hashable, int]
+"""A place, and how often the run has come by it. A call has the same key in runs at other sizes."""
 
 
 class Crash(NamedTuple):
@@ -164,18 +248,31 @@ class Trace:
     groups: dict[str, Group] = field(default_factory=dict)
     outputs: list[tuple[str | None, Value]] = field(default_factory=list)
     crashes: list[Crash] = field(default_factory=list)
-
+    events: list[Event] = field(default_factory=list)
+    """What the formulas of named sizes follow from. With plain numbers for sizes, it stays empty."""
     made_up_numbers: bool = False
     """Python read elements that the trace doesn't have."""
+    is_whole: bool = True
+    """False if the run was ended at an error."""
+    work: int = 0
+    """Roughly what the run cost, in calls."""
 
-    def keyed(self) -> Iterator[tuple[Hashable, Call]]:
-        """Each call, with a key that its twin has even in a trace whose loops turn more often."""
-        seen: Counter[Hashable] = Counter()
-        for call in self.calls:
-            place = call.location, call.kind, call.group
-            seen[place] += 1
-            yield (place, seen[place]), call
+    def keyed(self) -> dict[Key, Call]:
+        return _keyed(self.calls)
+
+    def keyed_events(self) -> dict[Key, Event]:
+        return _keyed(self.events)
 
     @property
     def failed(self) -> list[Call]:
-        return [call for call in self.calls if any(found.severity == "error" for found in call.findings)]
+        return [call for call in self.calls if call.findings and call.errors]
+
+
+def _keyed(items: Iterable[Any]) -> dict[Key, Any]:
+    seen: dict[Hashable, int] = {}
+    keyed = {}
+    for item in items:
+        place = item.place
+        seen[place] = count = seen.get(place, 0) + 1
+        keyed[place, count] = item
+    return keyed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from types import FrameType
 from typing import Any
 
@@ -15,6 +15,7 @@ from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, mapped, names
 from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.data import Axis
+from modelviz.graphlib.frontends.torch.trace.measured import Measured, SizeLog
 from modelviz.graphlib.guard.guard import let_values_loose
 
 READS = names(
@@ -24,46 +25,16 @@ USUALLY_TRUE = names("all is_all_true equal allclose isfinite")
 _TURNS_OF_A_LOOP = 2
 
 
-class Tagged(int):
-    """A number that remembers the axes that it came from, so that doubt follows it through Python."""
-
-    axes: Sequence[Axis]
-
-    def __new__(cls, number: int, axes: Sequence[Axis] = ()) -> Tagged:
-        tagged = super().__new__(cls, number)
-        tagged.axes = axes
-        return tagged
-
-
-def _keeping_tags(operator: str) -> Callable[..., Any]:
-    def method(*operands: Any) -> Any:
-        result = getattr(int, operator)(*operands)
-        axes = dict.fromkeys(axis for operand in operands for axis in getattr(operand, "axes", ()))
-        return Tagged(result, list(axes)) if isinstance(result, int) else result
-
-    return method
-
-
-for _name in ("add", "sub", "mul", "floordiv", "mod", "radd", "rsub", "rmul", "rfloordiv", "rmod", "neg"):
-    setattr(Tagged, f"__{_name}__", _keeping_tags(f"__{_name}__"))
-
-
-def tagged(axis: Axis) -> int:
-    """The axis's size, for Python to work with."""
-    is_marked = axis.doubtful or any(each.disputes for each in axis.ancestry())
-    return Tagged(axis.size, (axis,)) if is_marked else axis.size
-
-
 def adding_up(parts: Any, total: int) -> Any:
     """Sizes to split an axis into. Guessed ones are replaced by some that add up to `total`."""
-    tags = (
-        [axis for part in parts for axis in getattr(part, "axes", ()) if axis.doubtful]
-        if isinstance(parts, list | tuple)
-        else []
-    )
-    if not tags:
+    guessed = [
+        part
+        for part in (parts if isinstance(parts, list | tuple) else ())
+        if isinstance(part, Measured) and any(axis.doubtful for axis in part.axes)
+    ]
+    if not guessed:
         return parts
-    return [Tagged((total + at) // len(parts), tags[:1]) for at in range(len(parts))]
+    return [Measured((total + at) // len(parts), guessed[0].log, guessed[0].axes) for at in range(len(parts))]
 
 
 class Guesses:
@@ -100,10 +71,12 @@ class Guesses:
         self._met.add(site[:2])
         return answer, is_new and source_lines.is_users(site.file) and not only_raises
 
-    def elements(self, function: Callable[..., Any], meta: torch.Tensor, *rest: Any, **options: Any) -> Any:
+    def elements(
+        self, log: SizeLog, function: Callable[..., Any], meta: torch.Tensor, *rest: Any, **options: Any
+    ) -> Any:
         """What `item`, `tolist` or `numpy` gives for a tensor that holds one number throughout."""
         self.made_up_numbers = True
         let_values_loose()
         result = call_pytorch(function, torch.full(meta.shape, self._number).to(meta.dtype), *rest, **options)
         guess = (Axis(self._number, doubtful=True),)
-        return mapped(result, lambda n: n if isinstance(n, bool) else Tagged(n, guess), int)
+        return mapped(result, lambda n: n if isinstance(n, bool) else Measured(n, log, guess), int)

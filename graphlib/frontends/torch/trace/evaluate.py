@@ -31,6 +31,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
 )
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.measured import Measured
 
 _CHEAP = 2**19
 """The most elements, in and out, of a call that is tried on the CPU as a matter of course."""
@@ -129,7 +130,7 @@ def _key(call: Invocation) -> Hashable:
             return item.meta.shape, item.meta.stride(), item.meta.dtype
         if isinstance(item, list | tuple):
             return tuple(map(describe, item))
-        return type(item), item
+        return (int, int(item)) if isinstance(item, Measured) else (type(item), item)
 
     if call.name in FACTORIES or "out" in call.kwargs or call.kwargs.get("inplace"):
         return None

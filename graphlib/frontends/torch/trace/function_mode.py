@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy
 import torch
@@ -34,9 +34,10 @@ from modelviz.graphlib.frontends.torch.tensors import (
 from modelviz.graphlib.frontends.torch.trace import axis_lineage, source_lines
 from modelviz.graphlib.frontends.torch.trace.counting import NeedsRecording, QuickCalls
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
-from modelviz.graphlib.frontends.torch.trace.data_guesses import READS, USUALLY_TRUE, adding_up, tagged
+from modelviz.graphlib.frontends.torch.trace.data_guesses import READS, USUALLY_TRUE, adding_up
 from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS, Outcome, Runner, constant_result
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.measured import number_in, product_of, recipe_of_scalar
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
 
 _ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "get_device": -1}
@@ -54,6 +55,17 @@ _DEPARTURES = {
         "a sparse tensor, which is traced as a dense one",
     ),
 }
+_NO_OPS = names("requires_grad_ share_memory_ detach_")
+_SAME_AS: dict[str, tuple[Callable[..., Any], str, int]] = {
+    "deepcopy": (torch.clone, "clone", 0),
+    "coalesce": (torch.clone, "coalesce", 0),
+    "array_wrap": (torch.as_tensor, "as_tensor", 1),
+}
+"""The function that is traced in a call's place, its name, and which argument it gets."""
+
+Handler: TypeAlias = Callable[[Callable[..., Any], str, Any, dict[str, Any]], Any]
+"""Takes a function, its name and its arguments, and gives what the traced code gets back."""
+
 _FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside")
 
 
@@ -70,61 +82,80 @@ class Functions(TorchFunctionMode):
         self.runner = runner
         self._has_gradients = False
         self._quick_calls = QuickCalls(self.values)
+        self._handlers: dict[str, Handler] = {
+            **dict.fromkeys(_QUESTIONS, self._answer),
+            **dict.fromkeys(READS, self._read),
+            **dict.fromkeys(MOVES, self._move),
+            **dict.fromkeys(_NO_OPS, lambda func, name, args, kwargs: args[0]),
+            **dict.fromkeys(_SAME_AS, self._renamed),
+            "repr": lambda func, name, args, kwargs: f"tensor(..., size={tuple(args[0].shape)})",
+            "format": self._format,
+            "grad": self._grad,
+            "requires_grad": self._requires_grad,
+        }
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
+        log = self.recorder.sizes
+        was_listening, log.is_listening = log.is_listening, False
         try:
             return self._stand_in_for(func, args, kwargs or {})
         except Exception as error:
             if not self.recorder.note_if_our_bug(error):
                 raise
             raise RuntimeError("modelviz failed") from error  # an operator would swallow a TypeError
+        finally:
+            log.is_listening = was_listening
 
     def _stand_in_for(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         name = name_of(func)
         if name == "hash":
             return func(*args)
-        self._has_gradients |= name == "backward"
         self.recorder.departure = _DEPARTURES.get(name, self.recorder.departure)
+        if name in _ANSWERS:
+            return _ANSWERS[name]
+        if name in _IGNORED:
+            return self._ignore(name, args)
         tensors = tensors_in((args, kwargs))
-        if name not in _ANSWERS and name not in _IGNORED and compat.is_transformed(tensors):
+        if compat.is_transformed(tensors):
             return self._unrecorded(func, name, args, kwargs)
-        if func is torch.autograd.grad:
-            batch = tensors_in(kwargs["grad_outputs"])[:1] if kwargs.get("is_grads_batched") else []
-            return tuple(self._call(_gradient, "grad", (x, *batch), {}) for x in tensors_in(args[1]))
-        if name == "grad":
-            return self._call(_gradient, "grad", args, {}) if self._has_gradients else None
-        if name == "data=" and self.values.of(args[0]).weight is None:
-            self.values.bind(args[0], self.values.of(args[1]))
-        if name == "requires_grad" and not isinstance(args[0], torch.nn.Parameter):
-            source = self.values.of(args[0]).source  # no autograd graph is built, so this is an estimate
-            is_computed = bool(source and source.inputs and not source.stops_gradient)
-            return func(*args) or (is_computed and args[0].is_floating_point())
-        if name in _ANSWERS or name in _IGNORED:
-            return _ANSWERS.get(name)
-        if name == "requires_grad" or not (tensors or name in FACTORIES or name.endswith("_window")):
+        if not (tensors or name in FACTORIES or name.endswith("_window")):
             return call_pytorch(func, *args, **kwargs)
         self.recorder.count_call()
-        if name in _QUESTIONS:
-            return self._answer(func, name, args, kwargs)
-        if name in ("requires_grad_", "share_memory_", "detach_"):
-            return args[0]
-        if name == "repr":
-            return f"tensor(..., size={tuple(args[0].shape)})"
-        if name == "format":
-            return call_pytorch(format, 1 if args[0].numel() == 1 else "tensor(...)", args[1])
+        return self._handlers.get(name, self._compute)(func, name, args, kwargs)
+
+    def _ignore(self, name: str, args: Any) -> None:
+        self._has_gradients |= name == "backward"
+        if name == "data=" and self.values.of(args[0]).weight is None:
+            self.values.bind(args[0], self.values.of(args[1]))
+
+    def _grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if func is torch.autograd.grad:
+            batch = tensors_in(kwargs["grad_outputs"])[:1] if kwargs.get("is_grads_batched") else []
+            return tuple(self._call(_gradient, name, (x, *batch), {}) for x in tensors_in(args[1]))
+        return self._call(_gradient, name, args, {}) if self._has_gradients else None
+
+    def _requires_grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        """No autograd graph is built, so this is an estimate."""
+        source = None if isinstance(args[0], torch.nn.Parameter) else self.values.of(args[0]).source
+        is_computed = bool(source and source.inputs and not source.stops_gradient)
+        return func(*args) or (is_computed and args[0].is_floating_point())
+
+    def _format(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        return call_pytorch(format, 1 if args[0].numel() == 1 else "tensor(...)", args[1])
+
+    def _move(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if name == "type" and len(args) + len(kwargs) == 1:
             return torch.empty(0, dtype=args[0].dtype).type()
-        if name in MOVES:
-            func, args, kwargs = torch.Tensor.to, (args[0], moved_dtype(name, args, kwargs)), {}
-        elif name in ("deepcopy", "coalesce"):
-            func, name, args = torch.clone, name.replace("deepcopy", "clone"), args[:1]
-        elif name == "array_wrap":
-            func, name, args = torch.as_tensor, "as_tensor", args[1:2]
-        if name in READS:
-            return self._read(func, name, args, kwargs)
-        if self.recorder.only_counts and tensors:
+        return self._compute(torch.Tensor.to, name, (args[0], moved_dtype(name, args, kwargs)), {})
+
+    def _renamed(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        func, name, position = _SAME_AS[name]
+        return self._compute(func, name, args[position : position + 1], kwargs)
+
+    def _compute(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self.recorder.only_counts and tensors_in((args, kwargs)):
             with suppress(NeedsRecording):
                 return self._quick_calls.make(func, name, args, kwargs)
         return self._call(func, name, args, kwargs)
@@ -145,30 +176,29 @@ class Functions(TorchFunctionMode):
     def _answer(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         metas = args if self.recorder.only_counts else mapped(args, self._meta)
         answer = call_pytorch(func, *metas, **kwargs)
-        if name not in ("shape", "size") or self.recorder.only_counts:
+        if name not in ("shape", "size", "numel", "nelement") or self.recorder.only_counts:
             return answer
-        axes = self.values.of(args[0]).axes
-        if not self.recorder.has_marks:
-            self.recorder.measured.setdefault(self.recorder.group, set()).update(axes)
-            return answer
-        if isinstance(answer, int):
-            return tagged(axes[(*args[1:], *kwargs.values())[0]])
-        return torch.Size(map(tagged, axes))
+        shape = self.recorder.sizes.read(self.values.of(args[0]))
+        if name in ("numel", "nelement"):
+            return product_of(shape, self.recorder.sizes)
+        return shape[(*args[1:], *kwargs.values())[0]] if isinstance(answer, int) else torch.Size(shape)
 
     def _invocation(self, func: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Invocation:
         args, kwargs = mapped((args, kwargs), self.values.of)
         values: list[Value] = []
         mapped((args, kwargs), values.append, Value)
-        return Invocation(func, name, args, kwargs, values, self.recorder.whole and self.recorder.module)
+        layer = self.recorder.module if self.recorder.whole else None
+        return Invocation(func, name, args, kwargs, values, layer, self.recorder.place(name))
 
     def _read(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """`item`, `bool` and the like: the truth for a constant, and otherwise a guess."""
         recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
         x = call.values[0]
         if all(value.known is not None for value in call.values):
-            return call.run(lambda value: value.known.clone(), real=True)
+            answer = call.run(lambda value: value.known.clone(), real=True)
+            return number_in(x, answer, recorder.sizes) if name == "item" else answer
         is_branch = name in ("__bool__", "is_nonzero", "equal", "allclose", "contains")
-        if name not in ("tolist", "numpy", "array", "equal", "allclose", "contains") and not x.in_doubt:
+        if name not in ("tolist", "numpy", "array", "equal", "allclose", "contains") and not x.shape_guessed:
             hollow = torch.zeros((), dtype=x.meta.dtype).expand(x.shape)
             call_pytorch(func, hollow)  # raises unless it has one element
         if is_branch or (name == "item" and x.dtype == "bool"):
@@ -179,23 +209,27 @@ class Functions(TorchFunctionMode):
                 note = Finding("data-dependent", message, severity="note", location=recorder.here())
                 recorder.node_for("condition", call.values).findings.append(note)
             return answer
-        recorder.has_marks = True
+        recorder.has_guesses = True
         if x.source:
             x.source.is_read = True
         if name in ("numpy", "array"):
             recorder.guesses.escaped += x.axes
         meta = x.meta if name in ("tolist", "numpy", "array") else blank((), x.meta.dtype)
-        return recorder.guesses.elements(func, meta, *args[1:], **kwargs)
+        recorder.trace.work += meta.numel() // 100
+        return recorder.guesses.elements(recorder.sizes, func, meta, *args[1:], **kwargs)
 
     def _call(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        args, kwargs = self.recorder.adapted(name, (args, kwargs))
         recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
         if name in ("pack_padded_sequence", "pad_packed_sequence"):
             node = recorder.node_for(name, call.values)
-            recorder.has_marks = True
+            recorder.has_guesses = True
             parts = [
                 (blank([a.size for a in axes], t), axes, known) for t, axes, known in recurrent.packing(call)
             ]
-            node.outputs += (self.values.add(x, axes, node, call.values, known) for x, axes, known in parts)
+            recorder.note_call(node, call)
+            for x, axes, known in parts:
+                self._give(call, self.values.add(x, axes, node, call.values, known))
             return tuple(x for x, _, _ in parts)
         if name == "split" and len(args) > 1:
             with suppress(IndexError):  # a wrong axis is reported below
@@ -206,6 +240,7 @@ class Functions(TorchFunctionMode):
             if not (found or outcome.unchecked or is_in_place(name) or tensors_in(outcome.result)):
                 return outcome.result
         node = recorder.node_for(call.stem.strip("_"), call.values)
+        recorder.note_call(node, call)
         if node is not recorder.whole:
             node.description, node.plumbing = labels.describe_call(call), labels.is_plumbing(call)
             node.stops_gradient |= name in ("detach", "data") or "_like" in name or name.startswith("new")
@@ -213,6 +248,7 @@ class Functions(TorchFunctionMode):
             node.ports = tuple(getattr(type(outcome.result), "__match_args__", ()))
         with torch.no_grad():
             if found:
+                call.has_failed = found.severity == "error"
                 recorder.report(node, found._replace(location=recorder.here()), call.values, (args, kwargs))
             if outcome.unchecked or (found and found.severity == "error"):
                 node.unchecked = node.unchecked or outcome.unchecked
@@ -227,7 +263,10 @@ class Functions(TorchFunctionMode):
         has_known_ids = call.name in ("embedding", "getitem") and any(
             v.known is not None for v in call.values
         )
-        found = rules.fault_in(call) if error or has_known_ids or not outcome.is_certain else None
+        may_slip_through = (
+            has_known_ids or not outcome.is_certain or call.name == "scaled_dot_product_attention"
+        )
+        found = rules.fault_in(call) if error or may_slip_through else None
         if error or found:
             self.recorder.offer(copy(error) if error else RuntimeError(found and found.code))
         if error and not found and (warning := recovery.not_contiguous(call, error)):
@@ -236,7 +275,7 @@ class Functions(TorchFunctionMode):
 
     def _keep(self, call: Invocation, node: Call, outcome: Outcome, args: Sequence[Any]) -> Any:
         """Record the call's results, and give the tensors that the traced code goes on with."""
-        self.recorder.has_marks |= outcome.is_guess
+        self.recorder.has_guesses |= outcome.is_guess
         is_from_numpy = self.recorder.guesses.escaped and any(isinstance(a, numpy.ndarray) for a in args)
         real = None if is_from_numpy else constant_result(call, outcome.result)
         if is_in_place(call.name) and call.values[0].shape == call.values[0].meta.shape:
@@ -245,7 +284,7 @@ class Functions(TorchFunctionMode):
             self.values.overwrite(
                 target, node, is_known and (real is not None or call.name == "setitem"), node.take
             )
-            self._give(node, self.values.of(target))
+            self._give(call, self.values.of(target))
             return None if call.name == "setitem" else target
         constants = iter(tensors_in(real))
 
@@ -256,44 +295,54 @@ class Functions(TorchFunctionMode):
             if is_from_numpy and not call.values:
                 axes = self.values.from_numpy(meta.shape)
             else:
-                axes = axis_lineage.axes_of(call, meta.shape, node, outcome.is_guess)
+                axes = axis_lineage.axes_of(
+                    call, meta.shape, node, outcome.is_guess, self.recorder.has_guesses
+                )
             value = self.values.add(meta, axes, node, call.values, known)
+            if known is not None and not value.axes and self.recorder.plan.follows_sizes:
+                value.recipe = recipe_of_scalar(call, value, self.recorder.sizes)
             if call.name == "squeeze" and meta.dim() < call.values[0].rank:  # a guessed 1 may not be one
-                value.loose |= any(
+                value.rank_guessed |= any(
                     axis.doubtful and axis.size == 1 and axis not in axes for axis in call.values[0].axes
                 )
             if call.name in VIEWS and args and isinstance(args[0], torch.Tensor):
                 value.base = args[0]
                 value.weight = call.values[0].weight if self.recorder.whole else None
-            self._give(node, value)
+            self._give(call, value)
             return meta
 
         result = mapped(outcome.result, keep)
-        if tensors := tensors_in(result):
-            node.multiply_adds += axis_lineage.multiply_adds(call, tensors[0].shape)
+        self.recorder.trace.work += len(call.outputs) - 1
         return result
 
-    def _give(self, node: Call, value: Value) -> None:
-        if node is not self.recorder.whole:
-            node.outputs.append(value)
+    def _give(self, call: Invocation, value: Value) -> None:
+        call.outputs.append(value)
+        if call.node is not self.recorder.whole:
+            call.node.outputs.append(value)
 
     def _stand_in(self, call: Invocation, node: Call, found: Finding | None, result: Any, args: Any) -> Any:
-        self.recorder.has_marks = True
+        self.recorder.has_guesses = True
         if call.name == "setitem":
             self.values.overwrite(args[0], node, False, node.take)
-            return self._give(node, self.values.of(args[0]))
-        result, axes, is_loose = recovery.stand_in(call, found, result)
+            return self._give(call, self.values.of(args[0]))
+        result, axes, is_rank_guessed = recovery.stand_in(call, found, result)
         for index, meta in enumerate(tensors_in(result := mapped(result, torch.Tensor.detach))):
             if axes is not None and index == 0:
                 own = axes
-            elif is_loose or axes is not None:
+            elif is_rank_guessed or axes is not None:
                 own = [Axis(size, doubtful=True) for size in meta.shape]
             else:
-                own = axis_lineage.axes_of(call, meta.shape, node, False)
+                own = axis_lineage.axes_of(call, meta.shape, node, False, True)
             value = self.values.add(meta, own, node, call.values)
             is_weighted = any(each.weight is not None for each in call.values)
-            is_shaky = bool(found and found.dtype_of) and (meta.dtype != torch.float32 or not is_weighted)
-            is_shaky |= axes is None and not is_weighted
-            value = replace(value, loose=value.loose or is_loose, shaky=value.shaky or is_shaky)
-            self._give(node, self.values.bind(meta, value))
+            is_dtype_guessed = bool(found and found.dtype_of) and (
+                meta.dtype != torch.float32 or not is_weighted
+            )
+            is_dtype_guessed |= axes is None and not is_weighted
+            value = replace(
+                value,
+                rank_guessed=value.rank_guessed or is_rank_guessed,
+                dtype_guessed=value.dtype_guessed or is_dtype_guessed,
+            )
+            self._give(call, self.values.bind(meta, value))
         return result

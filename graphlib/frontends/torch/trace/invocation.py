@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modelviz.graphlib.frontends.torch.tensors import CPU, FACTORIES, META, call_pytorch, mapped
 from modelviz.graphlib.frontends.torch.trace.data import Value
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Invocation:
     function: Callable[..., Any]
     name: str
@@ -19,6 +19,10 @@ class Invocation:
     values: list[Value]
     module: Any = None
     """The layer that makes the call, if it is one that is taken whole."""
+    place: Any = None
+    node: Any = None
+    outputs: list[Value] = field(default_factory=list)
+    has_failed: bool = False
 
     @property
     def stem(self) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,10 @@ from modelviz.graphlib.frontends.torch.faults.rules import recurrent
 from modelviz.graphlib.frontends.torch.faults.rules.layers import wrong_rank_for
 from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
 from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch.trace.changes import Setting
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding
-from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.recorder import Recorder, Scope
 from modelviz.graphlib.ir.model import Group
 
 
@@ -32,6 +35,8 @@ class Modules:
         self._run = run
         self.has_crashed = False
         """Whether the model's own `forward` raised, so that it has no outputs."""
+        change = recorder.plan.change
+        self._rebuilt = (change.layer, change.rebuilt()) if isinstance(change, Setting) else None
 
     def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
@@ -39,12 +44,14 @@ class Modules:
             return self._run(module, *args, **kwargs)
         if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
             self._materialise(module, args, kwargs)
-        outer = recorder.group, recorder.module
-        recorder.module = module
         name = type(module).__name__.removeprefix("Parametrized")
         path = recorder.paths.get(id(module))
+        if self._rebuilt and module is self._rebuilt[0]:
+            module = self._rebuilt[1]
+        outer = recorder.group, recorder.scope
+        recorder.scope = Scope((module, *outer[1].modules), sys._getframe(), recorder.users_lines())
         try:
-            if outer[1] is None and not labels.is_whole(module):
+            if not outer[1].modules and not labels.is_whole(module):
                 return self._guarded(module, args, kwargs, is_root=True)
             ids = recorder.ids
             own_id = ids.for_module(path) if path else ids.for_function(recorder.group, name.lower())
@@ -55,7 +62,7 @@ class Modules:
             recorder.group = own_id
             return self._guarded(module, args, kwargs)
         finally:
-            recorder.group, recorder.module = outer
+            recorder.group, recorder.scope = outer
             recorder.whole = None
 
     def _materialise(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -67,7 +74,7 @@ class Modules:
 
     def _layer(self, module: Any, node: Call, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
-        recorder.whole = node
+        recorder.whole, node.is_layer = node, True
         with DisableTorchFunction():
             node.description, node.plumbing = labels.describe_module(module), labels.does_nothing(module)
             for name, array in (*module.named_parameters(), *module.named_buffers()):
@@ -89,6 +96,8 @@ class Modules:
             if self.values.of(tensor).source is not node:
                 tensor = self.values.alias(tensor, node)
             node.outputs.append(self.values.of(tensor))
+            if node.outputs[-1].same_as:
+                recorder.sizes.read(node.outputs[-1])
             return tensor
 
         with DisableTorchFunction():
@@ -99,19 +108,26 @@ class Modules:
 
     def _recur(self, rnn: Any, node: Call, input: Any, hx: Any = None) -> Any:
         is_packed = isinstance(input, PackedSequence)
+        if not is_packed:
+            input = self.recorder.adapted("recurrent_layer", input)
         x, weight = self.values.of(input.data if is_packed else input), self.values.of(next(rnn.parameters()))
         batch = recurrent.batch_of(self.values.of(input.batch_sizes)) if is_packed else None
         steps, states, fault = recurrent.recur(rnn, x, mapped(hx, self.values.of), weight, batch)
+        values = [x, *map(self.values.of, tensors_in(hx))]
+        call = Invocation(rnn.forward, "recurrent_layer", (x, mapped(hx, self.values.of)), {}, values, rnn)
+        self.recorder.note_call(node, call)
         if fault:
+            call.has_failed = True
+            fault = recurrent.with_changes(fault, call)
             self.recorder.report(node, fault, [self.values.of(each) for each in tensors_in((input, hx))])
-        node.multiply_adds = recurrent.multiply_adds(rnn, x)
         output, *last = (blank([axis.size for axis in axes], weight.meta.dtype) for axes in (steps, *states))
         if rnn.batch_first and len(steps) == 3:  # it is computed with time first, so it isn't contiguous
             output = output.transpose(0, 1).contiguous().transpose(0, 1)
         for meta, axes in zip((output, *last), (steps, *states)):
             value = self.values.add(meta, axes, node, [x, weight])
-            value.loose |= bool(fault and fault.loose)
-            value.shaky = bool(fault and fault.dtype_of) and value.dtype != "f32"
+            value.rank_guessed |= bool(fault and fault.rank_guessed)
+            value.dtype_guessed = bool(fault and fault.dtype_of) and value.dtype != "f32"
+            call.outputs.append(value)
         sequence = tuple.__new__(PackedSequence, (output, *input[1:])) if is_packed else output
         return sequence, tuple(last) if rnn.mode == "LSTM" else last[0]
 
@@ -138,14 +154,16 @@ class Modules:
         at = source_lines.locate(source_lines.raised_at(error)) if not recorder.whole else None
         if at is None or not source_lines.is_users(at.file):
             at = source_lines.locate([*source_lines.raised_at(error), *recorder.stack()]) or node.location
-        node.location = node.location if recorder.whole else at
+        if not recorder.whole:
+            lines = (*source_lines.users_lines(source_lines.raised_at(error)), *recorder.users_lines())
+            node.location, node.callers = at, lines[1:]
         was_offered = any(each in recorder.offered for each in (error, error.__context__))
         recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered))
-        recorder.has_marks = True
+        recorder.has_guesses = True
         text = f"{type(error).__name__}: {torch_errors.gist(error)}".removesuffix(": ")
         is_typo = isinstance(error, NameError) or isinstance(getattr(error, "obj", None), nn.Module)
         is_doubtful = (
-            recorder.has_faults or recorder.guesses.made_up_numbers or any(v.in_doubt for v in latest)
+            recorder.has_faults or recorder.guesses.made_up_numbers or any(v.shape_guessed for v in latest)
         )
         raiser = causes.raiser_of(error)
         is_certain = is_typo or (
@@ -163,18 +181,17 @@ class Modules:
             node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
         else:
             code = torch_errors.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
-            recorder.has_faults = True
-            node.findings.append(Finding(code, text, _help(error), location=at))
+            recorder.add_error(node, Finding(code, text, _help(error), location=at))
         meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
         value = self.values.add(meta, [Axis(size, doubtful=True) for size in meta.shape], node, given)
-        value.loose = value.shaky = True
+        value.rank_guessed = value.dtype_guessed = True
         if not recorder.whole:
             node.outputs.append(value)
         return (meta, None) if gives_two else meta
 
     def _is_known(self, tensor: torch.Tensor) -> bool:
         value = self.values.of(tensor)
-        return not (value.in_doubt or value.shaky)
+        return not (value.shape_guessed or value.dtype_guessed)
 
 
 def _help(error: BaseException) -> str | None:

@@ -2,31 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
+from modelviz.graphlib.base.code_owners import is_ours
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.statements import is_in_an_endless_loop
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
-from modelviz.graphlib.frontends.torch.tensors import dtype_name
+from modelviz.graphlib.frontends.torch.tensors import dtype_name, mapped
 from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch.trace.changes import Adapter, Change
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, RECORDED_AT_FIRST, TooLong
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace, Value, Weight
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Place, Trace, Value, Weight
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.measured import SizeLog
 from modelviz.graphlib.frontends.torch.trace.tensor_table import Values
 from modelviz.graphlib.frontends.torch.weightless import place_of
 
 
+class Enough(BaseException):
+    """Ends a run that was only made to be compared with another, at its first new error."""
+
+
+class Plan(NamedTuple):
+    """What is asked of one run."""
+
+    follows_sizes: bool = False
+    """The inputs have named sizes, so the events that their formulas follow from are kept."""
+    most_calls: int = MOST_CALLS
+    known_errors: Collection[Hashable] | None = None
+    """If given, the run ends at the first error that is at none of these places."""
+    change: Change | None = None
+
+
+class Scope(NamedTuple):
+    """The call of the module that is running."""
+
+    modules: tuple[Any, ...] = ()
+    """That module and those around it, from the inside out."""
+    frame: FrameType | None = None
+    lines: tuple[Location, ...] = ()
+    """The user's lines that led to `frame`, from the inside out."""
+
+
 class Recorder:
-    def __init__(self, root: nn.Module, guesses: Guesses, offers_faults: bool, records_all: bool) -> None:
+    def __init__(
+        self, root: nn.Module, plan: Plan, guesses: Guesses, offers_faults: bool, records_all: bool
+    ) -> None:
         self.root = root
+        self.plan = plan
         self.trace = Trace()
+        self.sizes = SizeLog(self.trace.events if plan.follows_sizes else None, self.place)
         self.guesses = guesses
         self.values = Values(self.guesses.escaped)
         self.paths = {id(module): path for path, module in root.named_modules()}
@@ -35,13 +72,11 @@ class Recorder:
         self.top: FrameType | None = None
         """The frame that calls the model."""
         self.group: str | None = None
-        self.module: Any = None
+        self.scope = Scope()
         self.whole: Call | None = None
         """The node of the layer that is running, if it is taken whole."""
-        self.has_marks = False
+        self.has_guesses = False
         """Whether any size is in doubt or in dispute."""
-        self.measured: dict[str | None, set[Axis]] = {}
-        """The axes whose sizes each module read as plain numbers, before any was in doubt."""
         self.has_faults = False
         self.departure: str | None = None
         """Something that was not done as in a real run, and so may be the cause of a later exception."""
@@ -57,19 +92,74 @@ class Recorder:
     def stack(self) -> Iterator[source_lines.Place]:
         return source_lines.stack(self.top)
 
+    @property
+    def module(self) -> Any:
+        return self.scope.modules[0] if self.scope.modules else None
+
+    def users_lines(self) -> tuple[Location, ...]:
+        """Those that are running, from the inside out."""
+        return (
+            *source_lines.users_lines(source_lines.stack(self.scope.frame or self.top)),
+            *self.scope.lines,
+        )
+
     def here(self) -> Location | None:
         return source_lines.locate(self.stack()) or place_of(self.module)
 
+    def adapted(self, action: str, arguments: Any) -> Any:
+        """The arguments of the call that is about to be made, with the change that this run tries."""
+        change = self.plan.change
+        if not isinstance(change, Adapter) or change.place != self.place(action):
+            return arguments
+        slots = count()
+
+        def adapt(tensor: torch.Tensor) -> Any:
+            value = self.values.of(tensor)
+            with suppress(IndexError, RuntimeError):  # then the call fails as before
+                if next(slots) == change.slot:
+                    tensor = getattr(value.meta, change.method)(*change.arguments).contiguous().detach()
+                    axes = [Axis(size, doubtful=value.shape_guessed) for size in tensor.shape]
+                    self.values.bind(tensor, replace(value, meta=tensor, axes=tuple(axes), known=None))
+            return tensor
+
+        return mapped(arguments, adapt)
+
+    def place(self, action: str) -> Place:
+        frame = sys._getframe(1)
+        while frame.f_back and is_ours(frame.f_code.co_filename):
+            frame = frame.f_back
+        module = self.whole.id if self.whole else self.group or ""
+        return Place(frame.f_code, frame.f_lasti, module.partition("@")[0], action)
+
+    def note_call(self, node: Call, call: Invocation) -> None:
+        call.node, call.place = node, call.place or self.place(call.name)
+        node.invocations.append(call)
+        if self.plan.follows_sizes:
+            self.trace.events.append(call)
+
+    def add_error(self, node: Call, found: Finding) -> None:
+        self.has_faults = True
+        node.findings.append(found)
+        node.failed_at = len(self.trace.events)
+        known, guesses = self.plan.known_errors, self.guesses
+        if (
+            known is not None
+            and node.place not in known
+            and not (guesses.made_up_numbers or guesses.last_branch)
+        ):
+            raise Enough
+
     def count_call(self) -> None:
         self.calls += 1
-        if self.calls > MOST_CALLS or (self.calls % 1000 == 0 and is_in_an_endless_loop(self.top)):
+        if self.calls > self.plan.most_calls or (self.calls % 1000 == 0 and is_in_an_endless_loop(self.top)):
             raise TooLong(self.here())
         if self.calls > RECORDED_AT_FIRST and not self._records_all:
             self.only_counts = True
 
     def release_tensors(self) -> None:
         """The run is over. A tensor that lives on after this is held by the traced code."""
-        self.top = None
+        self.top, self.scope = None, Scope()
+        self.sizes.close()
         self.offered.clear()
         self.guesses.forget_frames()
         self.values.release_tensors()
@@ -86,7 +176,9 @@ class Recorder:
         return node
 
     def add(self, id: str, kind: str) -> Call:
-        node = Call(id, kind, self.group, self.here(), labels.family_of(kind))
+        lines = self.users_lines()
+        node = Call(id, kind, self.group, lines[0] if lines else self.here(), labels.family_of(kind))
+        node.callers, node.modules = lines[1:], self.scope.modules
         node.stops_gradient = not torch.is_grad_enabled()
         self.trace.calls.append(node)
         return node
@@ -127,16 +219,14 @@ class Recorder:
 
     def report(self, node: Call, found: Finding, values: Sequence[Value], arguments: Any = ()) -> None:
         """Put `found` on `node`, unless it is the echo of an earlier fault."""
-        self.has_marks = True
-        measured = self.measured.get(self.group, ())
+        self.has_guesses = True
         if found.severity != "error":
             node.findings.append(found)
         elif isinstance(self.module, torch.jit.ScriptModule):
             node.unchecked = "TorchScript doesn't run as it would on real tensors"
-        elif not self._is_again(node, found) and not recovery.is_echo(found, values, arguments, measured):
-            self.has_faults = True
+        elif not self._is_again(node, found) and not recovery.is_echo(found, values, arguments):
             recovery.dispute(found)
-            node.findings.append(found)
+            self.add_error(node, found)
         elif not node.findings:
             node.unchecked = recovery.UNSURE
 

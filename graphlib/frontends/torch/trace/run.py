@@ -21,16 +21,18 @@ from modelviz.graphlib.frontends.torch.forward_signature import Signature, retur
 from modelviz.graphlib.frontends.torch.restoring import restored
 from modelviz.graphlib.frontends.torch.tensors import blank
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, TooLong
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Trace
+from modelviz.graphlib.frontends.torch.trace.data import OUTPUT, Axis, Call, Trace
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.function_mode import Functions
 from modelviz.graphlib.frontends.torch.trace.module_calls import Modules
-from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
+from modelviz.graphlib.frontends.torch.trace.recorder import Enough, Plan, Recorder
 from modelviz.graphlib.frontends.torch.weightless import unnoticed
 from modelviz.graphlib.guard.patches import Patches
 
 _MOST_RETRIES = 12
+_ELEMENTS_IN_A_CALL = 1000
+"""Python and NumPy may fill about this many elements in the time that it takes to trace a call."""
 
 
 class Input(NamedTuple):
@@ -40,13 +42,17 @@ class Input(NamedTuple):
     """The axes whose size the template leaves open."""
 
 
-def trace(module: nn.Module, signature: Signature, inputs: Mapping[str, Input], runner: Runner) -> Trace:
+def trace(
+    module: nn.Module, signature: Signature, inputs: Mapping[str, Input], runner: Runner, plan: Plan
+) -> Trace:
     """The run that gets furthest. If a guess at the data leads to an exception, the other way is tried."""
     flipped: set[Location] = set()
     offers_faults = True
 
     def run(number: int = 1) -> Trace:
-        while not (done := _run(module, signature, inputs, runner, Guesses(flipped, number), offers_faults)):
+        while not (
+            done := _run(module, signature, inputs, runner, plan, Guesses(flipped, number), offers_faults)
+        ):
             runner.has_seen_a_long_run_end = True
         return done
 
@@ -73,6 +79,7 @@ def _run(
     signature: Signature,
     inputs: Mapping[str, Input],
     runner: Runner,
+    plan: Plan,
     guesses: Guesses,
     offers_faults: bool,
 ) -> Trace | None:
@@ -81,18 +88,21 @@ def _run(
         gc.collect()  # the collector is paused, and the traces that were dropped are large
     made_up: list[weakref.ref[torch.Tensor]] = []
     with unnoticed(), restored(module, made_up):
-        recorder = Recorder(module, guesses, offers_faults, runner.has_seen_a_long_run_end)
+        recorder = Recorder(module, plan, guesses, offers_faults, runner.has_seen_a_long_run_end)
         recorder.values.made_up = made_up
         stopped_at = None
         try:
             _record(recorder, signature, inputs, runner)
         except TooLong as stop:
             stopped_at = stop.args
+        except Enough:
+            recorder.trace.is_whole = False
         recorder.release_tensors()
     if stopped_at:
         message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
         raise Malformed("limit", message, stopped_at[0], "give it a shorter sequence, or fewer steps")
     recorder.trace.made_up_numbers = guesses.made_up_numbers
+    recorder.trace.work += recorder.calls + recorder.values.elements_adopted // _ELEMENTS_IN_A_CALL
     return None if recorder.only_counts else recorder.trace
 
 
@@ -103,13 +113,16 @@ def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input
     )
     modules = Modules(recorder, nn.Module._call_impl)
     with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
+        recorder.sizes.is_listening = True
         result = recorder.root(*args, **kwargs)
+        recorder.sizes.is_listening = False
     for name, tensor in [] if modules.has_crashed else returned(result):
         value = recorder.values.of(tensor)
         if value.source is None:
             node = recorder.node_for("constant", [value])
             value = recorder.values.of(recorder.values.alias(tensor, node))
             node.outputs.append(value)
+        recorder.sizes.read(value, OUTPUT)
         recorder.trace.outputs.append((name, value))
     _add_unused(recorder)
 
@@ -119,7 +132,7 @@ def _add_input(recorder: Recorder, name: str, given: Input, location: Location |
     axes = [Axis(size, doubtful=at in given.unknown) for at, size in enumerate(given.shape)]
     for axis in axes[:1]:
         axis.is_batch = True
-    recorder.has_marks |= bool(given.unknown)
+    recorder.has_guesses |= bool(given.unknown)
     recorder.trace.calls.append(node)
     meta = blank(given.shape, given.dtype)
     node.outputs.append(recorder.values.add(meta, axes, node, ()))

@@ -52,6 +52,14 @@ def locate(places: Iterable[Place]) -> Location | None:
     return best
 
 
+def users_lines(places: Iterable[Place]) -> list[Location]:
+    return [
+        location_of(file, frame.f_code, offset)
+        for frame, offset in places
+        if _owner(file := frame.f_code.co_filename) == _USERS
+    ]
+
+
 def innermost(places: Iterable[Place]) -> tuple[FrameType, Location]:
     """The code that called us, whoever wrote it."""
     frame, offset = next(each for each in places if not is_ours(each[0].f_code.co_filename))

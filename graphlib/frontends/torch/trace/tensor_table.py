@@ -31,6 +31,8 @@ class Values:
         self._escaped = escaped
         self._room = _KNOWN_ELEMENTS
         self._all: list[Value] = []
+        self.elements_adopted = 0
+        """In real tensors, such as those that the traced code made with NumPy."""
         self.made_up: list[weakref.ref[torch.Tensor]] = []
         """Every meta tensor that the traced code was given."""
 
@@ -75,16 +77,17 @@ class Values:
                 value.dtype_origin = each.dtype_origin or value.dtype_origin
             if each.rank == value.rank and each.weight is None:
                 value.rank_origin = each.rank_origin or value.rank_origin
-        value.loose = any(each.loose for each in inputs)
+        value.rank_guessed = any(each.rank_guessed for each in inputs)
         is_settled = any(each.weight is not None and each.dtype == value.dtype for each in inputs)
-        value.shaky = not is_settled and any(each.shaky for each in inputs)
+        value.dtype_guessed = not is_settled and any(each.dtype_guessed for each in inputs)
         self.note_made_up(meta)
         return self.bind(meta, value)
 
     def alias(self, tensor: torch.Tensor, node: Call) -> torch.Tensor:
         """The same value under another identity, as `node`'s own."""
         meta = self.of(tensor).meta.detach()
-        self.bind(meta, replace(self.of(tensor), meta=meta, source=node, weight=None, base=tensor))
+        given = self.of(tensor)
+        self.bind(meta, replace(given, meta=meta, source=node, weight=None, base=tensor, same_as=given))
         self.note_made_up(meta)
         alias: torch.Tensor = meta
         return alias
@@ -100,7 +103,7 @@ class Values:
                 self._stale[_storage(old.known)] = old.known
             if old.weight is None:
                 before([old])
-                self.bind(target, replace(old, source=node))
+                self.bind(target, replace(old, source=node, same_as=None, recipe=None))
             target = old.base
 
     def _adopt(self, tensor: torch.Tensor) -> Value:
@@ -110,6 +113,7 @@ class Values:
             for _, value in islice(reversed(self._table.values()), _RECENT):
                 if _storage(value.meta) == _storage(tensor) and value.shape == tensor.shape:
                     return value
+        self.elements_adopted += 0 if is_weight or tensor.is_meta else tensor.numel()
         axes = tuple(Axis(size) for size in tensor.shape)
         value = Value(blank_like(tensor), dtype_name(tensor.dtype), axes)
         if is_weight:

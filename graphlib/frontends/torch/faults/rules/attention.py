@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import torch
 
-from modelviz.graphlib.frontends.torch.faults.rules.common import cast_to, other_dtype
+from modelviz.graphlib.frontends.torch.faults.rules.common import cast_to, other_dtype, other_width
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import weight_axis
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -24,8 +24,8 @@ def multi_head(call: Invocation) -> Finding | None:
         if (got := x.axes[-1]).size != wanted.size:
             option = option if weight or x is not query else "embed_dim"
             message = f"the last axis of the {what} must be {wanted.size} ({option}), but it is {got}"
-            help = f"set {option}={got}" if x is not query or got.size % heads == 0 else None
-            return Finding("size-mismatch", message, help, (got, wanted), stand_in=stand_in)
+            clash_of_widths = Finding("size-mismatch", message, None, (got, wanted), stand_in=stand_in)
+            return other_width(clash_of_widths, call, option)
         if found := other_dtype(x, weight or call.args[5], stand_in, f"the {what}"):
             return found
     is_batch_first = getattr(call.module, "batch_first", True)

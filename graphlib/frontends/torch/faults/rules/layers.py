@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import torch
 from torch import nn
 
-from modelviz.graphlib.frontends.torch.faults.rules.common import doubted, merged, other_dtype
-from modelviz.graphlib.frontends.torch.trace.axis_lineage import CONV, POOL, slid, weight_axis, windows_of
+from modelviz.graphlib.frontends.torch.faults.rules.common import (
+    adapter,
+    doubted,
+    merged,
+    other_dtype,
+    other_width,
+    setting,
+)
+from modelviz.graphlib.frontends.torch.tensors import blank
+from modelviz.graphlib.frontends.torch.trace.axis_lineage import (
+    CONV,
+    POOL,
+    is_ceil,
+    slid,
+    weight_axis,
+    windows_of,
+)
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.rules.windows import Window, places_for
 from modelviz.graphlib.shapes import dtypes
 
 _SPATIAL = {1: "length", 2: "height, width", 3: "depth, height, width"}
-
-
-def _setting(call: Invocation, option: str, value: object) -> str | None:
-    return f"set {option}={value}" if hasattr(call.module, option) else None
 
 
 def linear(call: Invocation) -> Finding | None:
@@ -24,16 +39,22 @@ def linear(call: Invocation) -> Finding | None:
     if got.size == wanted.size:
         return other_dtype(x, weight, stand_in)
     message = f"the last axis must be {wanted.size} (in_features), but it is {got} in {x}"
-    help, loose = _setting(call, "in_features", got), False
+    found = Finding("size-mismatch", message, None, (got, wanted), stand_in=stand_in)
     elsewhere = [at for at in range(1, x.rank - 1) if x.shape[at] == wanted.size]
     if x.rank > 2 and merged(x.axes[1:]).size == wanted.size:
-        help, stand_in = "flatten it first, with .flatten(1)", [x.axes[0], units]
+        flatten = adapter(call, x, "flatten it first", "flatten", 1)
+        found = found._replace(changes=[flatten], stand_in=[x.axes[0], units])
     elif elsewhere:
-        help = f"axis {elsewhere[-1]} has that size: move it last, with .movedim({elsewhere[-1]}, -1)"
-        stand_in, loose = [x.axes[0], *doubted(x.axes[1:-1]), units], True
+        move = adapter(
+            call, x, f"axis {elsewhere[-1]} has that size: move it last", "movedim", elsewhere[-1], -1
+        )
+        found = found._replace(
+            changes=[move], stand_in=[x.axes[0], *doubted(x.axes[1:-1]), units], rank_guessed=True
+        )
     elif x.rank > 3:
-        help, loose = "a linear layer reads only the last axis; to read them all, use .flatten(1) first", True
-    return Finding("size-mismatch", message, help, (got, wanted), stand_in=stand_in, loose=loose)
+        help = "a linear layer reads only the last axis; to read them all, use .flatten(1) first"
+        return found._replace(help=help, rank_guessed=True)
+    return other_width(found, call, "in_features")
 
 
 def embedding(call: Invocation) -> Finding | None:
@@ -44,7 +65,8 @@ def embedding(call: Invocation) -> Finding | None:
         return Finding("index-dtype", message, "convert them with .long()", dtype_of=ids, stand_in=stand_in)
     if ids.known is not None and ids.known.numel() and (top := int(ids.known.max())) >= table.shape[0]:
         message = f"the table has {table.shape[0]} rows, but the indices go up to {top}"
-        return Finding("index-range", message, _setting(call, "num_embeddings", top + 1), stand_in=stand_in)
+        changes = setting(call.module, "num_embeddings", top + 1)
+        return Finding("index-range", message, stand_in=stand_in, changes=changes)
     return None
 
 
@@ -64,18 +86,18 @@ def conv(call: Invocation) -> Finding | None:
     if got.size == wanted.size:
         return too_small or other_dtype(x, weight, stand_in)
     message = f"the input must have {wanted.size} channels (in_channels), but {x} has {got}"
-    help = _setting(call, "in_channels", got) if got.size % groups == 0 else None
+    found = Finding("size-mismatch", message, None, (got, wanted), stand_in=stand_in)
     if not batch:
         message += f"; with {x.rank} axes, it is read as [channels, {_SPATIAL[count]}]"
-        help = "add the channel axis, with .unsqueeze(1)" if wanted.size == 1 else None
+        changes = [adapter(call, x, "add the channel axis", "unsqueeze", 1)] if wanted.size == 1 else []
         stand_in = [got, filters, *doubted(spatial)]
-    elif spatial[-1].size == wanted.size:
-        order = ", ".join(map(str, (0, count + 1, *range(1, count + 1))))
-        move = f"move them with .permute({order})"
+        return found._replace(message=message, changes=changes, stand_in=stand_in, rank_guessed=True)
+    if spatial[-1].size == wanted.size:
+        why, order = "the channels seem to come last: move them", (0, count + 1, *range(1, count + 1))
         is_plain = count == 1 or wanted.size <= 4 or spatial[0].size != wanted.size
-        help = f"the channels seem to come last: {move}" if is_plain else help
-        stand_in = vague
-    return Finding("size-mismatch", message, help, (got, wanted), stand_in=stand_in, loose=not batch)
+        changes = [adapter(call, x, why, "permute", *order)] if is_plain else []
+        found = found._replace(changes=changes, stand_in=vague)
+    return other_width(found, call, "in_channels")
 
 
 def pool(call: Invocation) -> Finding | None:
@@ -95,9 +117,10 @@ def _wrong_rank(x: Value, count: int, filters: Axis | None) -> Finding:
 def _too_small(call: Invocation, x: Value, stand_in: list[Axis]) -> Finding | None:
     windows = windows_of(call)
     for axis, window in zip(x.axes[x.rank - len(windows) :], windows):
-        if window.slide(axis.size) < 1:
-            padded = f", {axis.size + window.padding} when padded" if window.padding else ""
-            message = f"a window of {window.span} doesn't fit an axis of {axis}{padded} in {x}"
+        if places_for(window, axis.size, is_ceil(call)) is None:
+            padding = 0 if isinstance(window.padding, str) else window.padding[0] + window.padding[1]
+            padded = f", {axis.size + padding} when padded" if padding else ""
+            message = f"a window of {window.extent} doesn't fit an axis of {axis}{padded} in {x}"
             other = "pool less before it" if POOL.fullmatch(call.name) else "pad more"
             help = f"use a smaller kernel_size, {other}, or give a larger input"
             return Finding("window", message, help, (axis,), stand_in=stand_in)
@@ -105,22 +128,18 @@ def _too_small(call: Invocation, x: Value, stand_in: list[Axis]) -> Finding | No
 
 
 def _spatial(call: Invocation, x: Value, count: int) -> list[Axis]:
-    axes = x.axes[-count:]
-    if windows := windows_of(call):
-        return [slid(axis, window.slide(axis.size), window, None) for axis, window in zip(axes, windows)]
-    options = zip(
-        call.get(1, "weight").shape[2:],
-        call.per_axis(3, "stride", count, 1),
-        call.per_axis(4, "padding", count, 0),
-        call.per_axis(5, "output_padding", count, 0),
-        call.per_axis(7, "dilation", count, 1),
+    """The spatial axes that a convolution would give, if its input had the channels that it wants."""
+    weight = call.get(1, "weight")
+    channels = (
+        weight.shape[0] if "transpose" in call.name else weight.shape[1] * call.get(6, "groups", default=1)
     )
-    return [
-        Axis(
-            max((axis.size - 1) * stride - 2 * pad + dilation * (kernel - 1) + extra + 1, 1), parents=(axis,)
-        )
-        for axis, (kernel, stride, pad, extra, dilation) in zip(axes, options)
-    ]
+    fitting = [1, channels, *x.shape[-count:]]
+    try:
+        result = call.run(lambda value: blank(fitting if value is x else value.shape, torch.float32))
+    except RuntimeError:
+        return doubted(x.axes[-count:])
+    windows: Sequence[Window | None] = [*windows_of(call)] or [None] * count
+    return [slid(*each, None) for each in zip(x.axes[-count:], result.shape[2:], windows)]
 
 
 def channel_norm(call: Invocation) -> Finding | None:
@@ -130,10 +149,12 @@ def channel_norm(call: Invocation) -> Finding | None:
         wanted = weight_axis(arrays[0].shape[0], None)
         option = "num_channels" if call.name == "group_norm" else "num_features"
         message = f"axis 1 must be {wanted.size} ({option}), but it is {got} in {x}"
-        help = _setting(call, option, got) if got.size % getattr(call.module, "num_groups", 1) == 0 else None
+        found = Finding("size-mismatch", message, None, (got, wanted), stand_in=x.axes)
         if x.rank == 3 and x.shape[2] == wanted.size:
-            help = "the features seem to come last: use .transpose(1, 2) before and after it"
-        return Finding("size-mismatch", message, help, (got, wanted), stand_in=x.axes)
+            return found._replace(
+                help="the features seem to come last: use .transpose(1, 2) before and after it"
+            )
+        return other_width(found, call, option)
     is_training = call.name == "batch_norm" and call.get(5, "training")
     if is_training and x.meta.numel() == got.size:
         message = f"in training, each channel needs more than one value, but the input is {x}"
@@ -149,8 +170,12 @@ def layer_norm(call: Invocation) -> Finding | None:
         if got.size != size:
             tail = list(x.axes[-len(shape) :])
             message = f"the input must end in {shape} (normalized_shape), got {x}"
-            help = _setting(call, "normalized_shape", tail if len(tail) > 1 else got)
-            return Finding("size-mismatch", message, help, (got, weight_axis(size, None)), stand_in=x.axes)
+            found = Finding("size-mismatch", message, None, (got, weight_axis(size, None)), stand_in=x.axes)
+            if len(shape) == 1 and size in x.shape[1:-1]:
+                at = x.shape.index(size, 1)
+                why = f"axis {at} has that size: move it last"
+                found = found._replace(changes=[adapter(call, x, why, "movedim", at, -1)])
+            return other_width(found, call, "normalized_shape", tail if len(tail) > 1 else got)
     return None if call.name == "rms_norm" else _norm_dtype(x, arrays)
 
 

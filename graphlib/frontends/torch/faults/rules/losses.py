@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from modelviz.graphlib.frontends.torch.faults.rules.common import cast_to, doubted
+from modelviz.graphlib.frontends.torch.faults.rules.common import adapter, cast_to, doubted
 from modelviz.graphlib.frontends.torch.faults.rules.shapes import broadcast
 from modelviz.graphlib.frontends.torch.tensors import names
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
@@ -40,17 +40,17 @@ def classes(call: Invocation) -> Finding | None:
     message = (
         f"for the scores {scores}, with the classes on axis 1, the target must be {wanted}, got {target}"
     )
-    hint = None
+    changes = []
     if target.shape == scores.shape:
-        hint = "for a one-hot target, pass target.argmax(1)"
+        changes = [adapter(call, target, "the target seems to be one-hot: take its classes", "argmax", 1)]
     elif target.shape == (*shape[:1], 1, *shape[1:]):
-        hint = "drop the target's extra axis, with .squeeze(1)"
+        changes = [adapter(call, target, "drop the target's extra axis", "squeeze", 1)]
     elif scores.rank > 2 and target.shape == scores.shape[:-1]:
-        hint = "the classes seem to come last: pass the scores as .movedim(-1, 1)"
+        changes = [adapter(call, scores, "the classes seem to come last: move them", "movedim", -1, 1)]
     if target.rank != len(shape):
-        return Finding("rank", message, hint, rank_of=target, stand_in=stand_in)
+        return Finding("rank", message, rank_of=target, stand_in=stand_in, changes=changes)
     clash = next((a, b) for a, b in zip(wanted, target.axes) if a.size != b.size)
-    return Finding("size-mismatch", message, hint, clash, stand_in=stand_in)
+    return Finding("size-mismatch", message, None, clash, stand_in=stand_in, changes=changes)
 
 
 def paired(call: Invocation) -> Finding | None:
@@ -59,7 +59,7 @@ def paired(call: Invocation) -> Finding | None:
     stand_in = _result(call, guess.axes)
     if call.name in BROADCASTING:
         found = broadcast([guess, target])
-        return found and found._replace(stand_in=stand_in, loose=False)
+        return found and found._replace(stand_in=stand_in, rank_guessed=False)
     if guess.shape != target.shape:
         message = f"the target must have the input's shape, {list(guess.axes)}, got {target}"
         help = "drop the input's last axis, with .squeeze(-1)" if guess.shape == (*target.shape, 1) else None

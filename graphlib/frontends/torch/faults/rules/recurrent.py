@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from modelviz.graphlib.frontends.torch.faults.rules.common import other_dtype
+from modelviz.graphlib.frontends.torch.faults.rules.common import adapter, other_dtype, other_width
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import weight_axis
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -40,14 +40,26 @@ def recur(rnn: Any, x: Value, given: Any, weight: Value, packed_batch: Axis | No
 def _input_fault(rnn: Any, x: Value) -> Finding | None:
     if x.rank not in (2, 3):
         layout = "batch, sequence" if rnn.batch_first else "sequence, batch"
-        return Finding("rank", f"the input must be [{layout}, features], got {x}", rank_of=x, loose=True)
+        return Finding(
+            "rank", f"the input must be [{layout}, features], got {x}", rank_of=x, rank_guessed=True
+        )
     if (got := x.axes[-1]).size == rnn.input_size:
         return None
     message = f"the last axis must be {rnn.input_size} (input_size), but it is {got} in {x}"
     is_swapped = x.rank == 3 and x.shape[1] == rnn.input_size
-    help = "axis 1 has that size: use .transpose(1, 2)" if is_swapped else f"set input_size={got}"
     evidence = got, weight_axis(rnn.input_size, None)
-    return Finding("size-mismatch", message, help, evidence, loose=is_swapped or x.rank == 2)
+    return Finding("size-mismatch", message, None, evidence, rank_guessed=is_swapped or x.rank == 2)
+
+
+def with_changes(found: Finding, call: Invocation) -> Finding:
+    x, rnn = call.values[0], call.module
+    if found.code != "size-mismatch" or x.shape[-1] == rnn.input_size:
+        return found
+    if x.rank == 3 and x.shape[1] == rnn.input_size:
+        found = found._replace(
+            changes=[adapter(call, x, "axis 1 has that size: swap them", "transpose", 1, 2)]
+        )
+    return other_width(found, call, "input_size")
 
 
 def _state_fault(rnn: Any, given: Any, states: list[list[Axis]], weight: Value) -> Finding | None:
@@ -68,11 +80,6 @@ def _state_fault(rnn: Any, given: Any, states: list[list[Axis]], weight: Value) 
         if found := other_dtype(state, weight, axes, "the initial state"):
             return found
     return None
-
-
-def multiply_adds(rnn: Any, x: Value) -> int:
-    weights: int = sum(weight.numel() for weight in rnn.parameters() if weight.dim() == 2)
-    return weights * torch.Size(x.shape[:-1]).numel()
 
 
 def packing(call: Invocation) -> list[tuple[torch.dtype, list[Axis], Any]]:

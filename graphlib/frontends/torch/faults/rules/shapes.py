@@ -10,6 +10,7 @@ import torch
 
 from modelviz.graphlib.frontends.torch.faults.rules.common import cast_to, doubted, merged
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
+from modelviz.graphlib.frontends.torch.trace.changes import Adapter
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
@@ -90,11 +91,14 @@ def product(call: Invocation) -> Finding | None:
     stand_in = [*a.axes[:-1], *b.axes[1:][-1:]]
     if got.size != wanted.size:
         message = f"{a} @ {b} needs the inner sizes to agree, but they are {got} and {wanted}"
-        help = None
+        changes = []
         if b.rank > 1 and b.shape[-1] == got.size:
-            help, stand_in = "transpose the second, with .transpose(-2, -1)", [*a.axes[:-1], wanted]
-        stand_in = stand_in if b.weight is not None and not help else doubted(stand_in)
-        return Finding("size-mismatch", message, help, (got, wanted), stand_in=stand_in)
+            changes = [
+                Adapter(call.place, len(call.values) - 1, "transpose", (-2, -1), "transpose the second")
+            ]
+            stand_in = [*a.axes[:-1], wanted]
+        stand_in = stand_in if b.weight is not None and not changes else doubted(stand_in)
+        return Finding("size-mismatch", message, None, (got, wanted), stand_in=stand_in, changes=changes)
     for left, right in zip(a.axes[:-2][::-1], b.axes[:-2][::-1]):
         if left.size != right.size and (rank or 1 not in (left.size, right.size)):
             message = f"{a} @ {b} needs the batch axes to agree, but they are {left} and {right}"
@@ -168,7 +172,7 @@ def index(call: Invocation) -> Finding | None:
                 )
         elif isinstance(item, Value) and item.dtype == "bool":
             return _mask_fault(x, at, item)
-        elif type(item) not in (int, slice):
+        elif not isinstance(item, int | slice):
             break
     return None
 
@@ -178,7 +182,9 @@ def _mask_fault(x: Value, start: int, mask: Value) -> Finding | None:
         if got.size != wanted.size:
             message = f"the mask {mask} doesn't fit {x}: axis {at} is {got} against {wanted}"
             stand_in = [*x.axes[:start], Axis(1, doubtful=True), *x.axes[start + mask.rank :]]
-            return Finding("size-mismatch", message, None, (got, wanted), stand_in=stand_in, loose=True)
+            return Finding(
+                "size-mismatch", message, None, (got, wanted), stand_in=stand_in, rank_guessed=True
+            )
     return None
 
 

@@ -13,7 +13,7 @@ SQUEEZE_ALL = "squeeze-all"
 def warning_for(call: Invocation) -> Finding | None:
     if call.stem == "squeeze" and len(call.args) + len(call.kwargs) == 1:
         return _squeeze_all(call.values[0])
-    if len(call.values) == 2 and not any(value.in_doubt for value in call.values):
+    if len(call.values) == 2 and not any(value.shape_guessed for value in call.values):
         if call.name in BROADCASTING:
             return _stretched_loss(*call.values)
         if call.name in ARITHMETIC or call.name in ("eq", "ne"):

@@ -1,6 +1,6 @@
 """Checks the default config of many transformers model types. None may get an error.
 
-    python tests/frontends/torch/sweep.py [MODEL_TYPE ...]
+    python tests/frontends/torch/config_sweep.py [MODEL_TYPE ...]
 
 It prints a line for each, and exits with 1 if any has an error or the wrong number of parameters.
 """

@@ -1,0 +1,258 @@
+"""Works out the formula of each size in a run, from the rules of our ops and the traced code's own arithmetic.
+
+Each formula is held against the same call in the other runs. One that fails there is replaced, or becomes unknown.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+
+from modelviz.graphlib.frontends.torch.lower.calls import arguments_of, lower_call, with_sizes
+from modelviz.graphlib.frontends.torch.lower.table import Array
+from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, compared
+from modelviz.graphlib.frontends.torch.symbolic.evidence import Evidence, Numbers
+from modelviz.graphlib.frontends.torch.symbolic.recipes import Recipes
+from modelviz.graphlib.frontends.torch.symbolic.shared_rules import Derived, SharedRules
+from modelviz.graphlib.frontends.torch.tensors import leaves
+from modelviz.graphlib.frontends.torch.trace.data import (
+    Axis,
+    Comparison,
+    Event,
+    Key,
+    Quotient,
+    Reading,
+    Trace,
+    Value,
+)
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.frontends.torch.trace.measured import Measured
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
+from modelviz.graphlib.shapes.tensor import tensor
+
+Shape: TypeAlias = tuple[Size, ...]
+
+_AXIS_NUMBERS = 4
+"""A plain number up to this is taken for an axis or an option, even where no other run confirms it."""
+
+
+class Trial:
+    """One run, at one number for each name."""
+
+    def __init__(self, binding: Binding, trace: Trace) -> None:
+        self.binding = binding
+        self.trace = trace
+        self.failed = trace.failed
+
+    @cached_property
+    def events(self) -> dict[Key, Event]:
+        return self.trace.keyed_events()
+
+
+class Need(NamedTuple):
+    """A condition, and the call or the comparison that sets it."""
+
+    condition: Condition
+    key: Key
+
+
+class Derivation:
+    def __init__(self, main: Trial, others: Sequence[Trial], inputs: Sequence[Sequence[Size]]) -> None:
+        self.main, self.others = main, others
+        self.evidence = Evidence([trial.binding for trial in (main, *others)])
+        self.shapes: dict[int, Shape | None] = {}
+        """By the identity of a value's axes, which a copy of the value shares. None is an unknown rank."""
+        self.axes: dict[Axis, Size] = {}
+        self.calls: dict[Invocation, Invocation] = {}
+        """Each call with formulas in place of its sizes, ready to be lowered."""
+        self.readings: dict[Reading, Shape] = {}
+        self.needs: list[Need] = []
+        """What the calls need in order to run."""
+        self.branches: dict[Key, Condition] = {}
+        """What each comparison found to be so."""
+        self._recipes, self._rules = Recipes(self.readings), SharedRules(main.binding)
+        self._derived: dict[Hashable, Derived] = {}
+        self._settled: dict[Hashable, Shape] = {}
+        self._compared: set[Hashable] = set()
+        for call, shape in zip(main.trace.calls, inputs):
+            self._store(call.outputs[0], tuple(shape))
+        witnesses = [self._events_of(trial) for trial in others]
+        for key, event in main.events.items():
+            twins: list[Any] = [event, *[events.get(key) for events in witnesses]]
+            if isinstance(event, Invocation):
+                self._call(key, twins)
+            elif isinstance(event, Reading):
+                self._reading(twins)
+            elif isinstance(event, Comparison):
+                self._comparison(key, event)
+            elif isinstance(event, Quotient):
+                top, bottom = self._recipes.quotient(event.recipe)
+                self.evidence.remember([sizes.floor_divide(top, bottom), sizes.ceil_divide(top, bottom)])
+
+    def _events_of(self, trial: Trial) -> Mapping[Key, Event]:
+        """What a run did, up to an error that the main run doesn't have. After that, its sizes are made up."""
+        shared = {call.place for call in self.main.failed}
+        end = next((call.failed_at for call in trial.failed if call.place not in shared), None)
+        return trial.events if end is None else dict(list(trial.events.items())[:end])
+
+    def _store(self, value: Value, shape: Shape | None) -> None:
+        self.shapes[id(value.axes)] = shape
+        for axis, size in zip(value.axes, shape or ()):
+            self.axes.setdefault(axis, size)
+        self.evidence.remember(shape or ())
+
+    def _settle(self, guess: Sequence[Size], twins: Sequence[Value | None], near: Shape = ()) -> Shape | None:
+        """The shape that the twins have, which is `guess` where that holds. None if their ranks differ."""
+        is_guess = twins[0] is not None and twins[0].rank_guessed
+        seen = tuple([_sizes_of(twin) if twin and twin.rank_guessed == is_guess else None for twin in twins])
+        key = tuple(guess), seen, near
+        if key not in self._settled:
+            if any(shape is not None and len(shape) != len(guess) for shape in seen):
+                return None
+            shape = []
+            for at, size in enumerate(guess):
+                numbers = tuple([None if each is None else each[at] for each in seen])
+                is_doubtful = any(each is not None and each[at] is None for each in seen)
+                shape.append(UNKNOWN if is_doubtful else self.evidence.settle(size, numbers, near))
+            self._settled[key] = tuple(shape)
+        return self._settled[key]
+
+    def _arriving(self, twins: Sequence[Value | None]) -> Shape | None:
+        """The shape of a value where it is used. In another run it may have come by another branch."""
+        value = twins[0]
+        assert value
+        if value.weight is not None and value.base is None and id(value.axes) not in self.shapes:
+            return value.shape
+        return self._settle(self.shapes.get(id(value.axes), value.shape) or [UNKNOWN] * value.rank, twins)
+
+    def _reading(self, twins: Sequence[Reading | None]) -> None:
+        reading = twins[0]
+        assert reading
+        shape = self._arriving([twin.value if twin else None for twin in twins])
+        if shape is not None:
+            self.readings[reading] = shape
+        if id(reading.value.axes) not in self.shapes:
+            self._store(reading.value, shape)
+
+    def _comparison(self, key: Key, event: Comparison) -> None:
+        (a, b), (c, d) = self._recipes.quotient(event.left), self._recipes.quotient(event.right)
+        gap = a * d - c * b
+        if isinstance(gap, int):
+            return
+        condition = compared(event.name, gap)
+        condition = condition if event.answer else condition.negated()
+        if gap is UNKNOWN or not condition.holds(self.main.binding):
+            self.evidence.has_guessed |= not self.main.trace.made_up_numbers
+            return
+        self.branches[key] = condition
+        if gap not in self._compared:
+            self._compared.add(gap)
+            self.evidence.remember(self._recipes.ways_to_join(event.left, event.right))
+
+    def _call(self, key: Key, twins: Sequence[Invocation | None]) -> None:
+        call = twins[0]
+        assert call
+        items, near = self._arguments(twins)
+        derived = Derived()
+        if items is not None:
+            self.calls[call] = with_sizes(call, items)
+            derived = self._derive(self.calls[call], items)
+        passed = [twin if twin and twin.has_failed == call.has_failed else None for twin in twins]
+        outputs = []
+        for index, value in enumerate(call.outputs):
+            guess = derived.shapes[index] if index < len(derived.shapes) else None
+            if guess is None or len(guess) != value.rank:
+                guess = [axis.size if axis.is_weight else UNKNOWN for axis in value.axes]
+            same = [twin.outputs[index] if twin and index < len(twin.outputs) else None for twin in passed]
+            outputs.append(self._settle(guess, same, near))
+            self._store(value, outputs[-1])
+        self._note_needs(key, twins, derived)
+        if call.name in ("split", "chunk", "unbind") and outputs and outputs[0]:
+            self.evidence.remember(_counts_of_parts(self.calls.get(call)))
+
+    def _arguments(self, twins: Sequence[Invocation | None]) -> tuple[list[Any] | None, Shape]:
+        """The call's arguments with formulas, or None if they differ in kind between runs; and all their sizes."""
+        call = twins[0]
+        assert call
+        lists = [arguments_of(twin) if twin else None for twin in twins]
+        own = lists[0] or []
+        kinds = list(map(type, own))
+        if any(each is not None and list(map(type, each)) != kinds for each in lists[1:]):
+            known = (self.shapes.get(id(value.axes)) or () for value in call.values[:4])
+            return None, tuple(size for shape in known for size in shape)
+        items, near, is_whole = list(own), list[Size](), True
+        for at, given in enumerate(leaves((call.args, call.kwargs))):
+            if kinds[at] is Value:
+                shape = self._arriving([each[at] if each else None for each in lists])
+                is_whole &= shape is not None
+                items[at] = Array(call, given, shape or ())
+                near += shape or ()
+            elif kinds[at] is int:
+                items[at] = self._number(given, tuple([each[at] if each else None for each in lists]), near)
+                near.append(items[at])
+        varying = tuple(
+            dict.fromkeys(size for size in near if not isinstance(size, int) and size is not UNKNOWN)
+        )
+        return items if is_whole else None, varying
+
+    def _number(self, given: Any, numbers: Numbers, near: Sequence[Size]) -> Size:
+        if isinstance(given, Measured) and any(axis.doubtful for axis in given.axes):
+            return UNKNOWN
+        if isinstance(given, Measured | Value) and (size := self._recipes.whole(given.recipe)) is not UNKNOWN:
+            return self.evidence.settle(size, numbers, near)
+        number = numbers[0] or 0
+        if numbers.count(None) == len(numbers) - 1:  # no other run got here, so it may come from a size
+            return number if abs(number) <= _AXIS_NUMBERS else UNKNOWN
+        return self.evidence.settle(number, numbers, near)
+
+    def _derive(self, call: Invocation, items: Sequence[Any]) -> Derived:
+        described = [
+            (each.shape, each.dtype, each.is_own) if isinstance(each, Array) else each for each in items
+        ]
+        key: Hashable = call.function, call.name, len(call.args), len(call.outputs), *call.kwargs, *described
+        try:
+            return self._derived[key]
+        except TypeError:  # an argument has no hash
+            key = call
+        except KeyError:
+            pass
+        inputs = [tensor(value.dtype, value.shape) for value in call.values]
+        for array in (each for each in items if isinstance(each, Array)):
+            inputs[array.given.slot] = tensor(array.dtype, array.shape)
+        lowering = lower_call(call)
+        self._derived[key] = self._rules.apply(lowering, inputs) if lowering else Derived()
+        return self._derived[key]
+
+    def _note_needs(self, key: Key, twins: Sequence[Invocation | None], derived: Derived) -> None:
+        """A condition is believed only if it holds in every run that got through the call."""
+        conditions = [each for each in derived.conditions if each.sign == "=="]
+        if any(twin and twin.has_failed for twin in twins):
+            conditions = [*derived.conditions, *self._likely_bounds(twins, derived)]
+        for condition in conditions:
+            trials = zip((self.main, *self.others), twins)
+            if all(condition.holds(trial.binding) for trial, twin in trials if twin and not twin.has_failed):
+                self.needs.append(Need(condition, key))
+
+    def _likely_bounds(self, twins: Sequence[Invocation | None], derived: Derived) -> list[Condition]:
+        """No axis of the result is empty, and positions that count along an axis stay within their table."""
+        results = [size for shape in derived.shapes[:1] for size in shape or ()]
+        gaps = [size - 1 for size in results]
+        call = self.calls.get(twins[0])  # type: ignore[arg-type]
+        if call and call.name == "embedding":
+            ids, table = call.get(0, "input"), call.get(1, "weight")
+            gaps += [table.shape[0] - size for size in ids.shape[-1:]]
+        return [Condition(gap, ">=") for gap in gaps if not isinstance(gap, int) and gap is not UNKNOWN]
+
+
+def _sizes_of(value: Value) -> Numbers:
+    return tuple([None if axis.doubtful else axis.size for axis in value.axes])
+
+
+def _counts_of_parts(call: Invocation | None) -> list[Size]:
+    """How many parts a split gives. A loop over them may stack as many results."""
+    each = call and call.name == "split" and call.get(1, "split_size_or_sections", "split_size")
+    if call is None or not isinstance(each, int) or not each:
+        return []
+    return [sizes.ceil_divide(call.get(0, "tensor").shape[call.get(2, "dim", default=0)], each)]

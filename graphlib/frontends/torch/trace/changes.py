@@ -1,0 +1,50 @@
+"""Changes to a module that might cure a fault. A run can be made with one, and the module stays as it is."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from torch import nn
+
+from modelviz.graphlib.frontends.torch.tensors import META
+
+_RECURRENT_OPTIONS = ("input_size", "hidden_size", "num_layers", "batch_first", "bidirectional")
+
+
+class Setting(NamedTuple):
+    """Another argument for the constructor of a layer of `torch.nn`."""
+
+    layer: Any
+    option: str
+    value: Any
+    """A number, an `Axis`, or a list of those."""
+
+    def rebuilt(self) -> nn.Module:
+        layer, kind = self.layer, type(self.layer)
+        names = _RECURRENT_OPTIONS if isinstance(layer, nn.RNNBase) else inspect.signature(kind).parameters
+        options = {name: vars(layer)[name] for name in names if name in vars(layer)}
+        sizes = [getattr(each, "size", each) for each in self.parts]
+        options[self.option] = sizes if isinstance(self.value, list) else sizes[0]
+        weight = next(layer.parameters(), None)
+        new: nn.Module = kind(**options, device=META, dtype=None if weight is None else weight.dtype)
+        return new.train(layer.training)
+
+    @property
+    def parts(self) -> Sequence[Any]:
+        return self.value if isinstance(self.value, list) else [self.value]
+
+
+class Adapter(NamedTuple):
+    """A method to call on one of the tensors that go into the call at `place`."""
+
+    place: Hashable
+    slot: int
+    method: str
+    arguments: tuple[int, ...]
+    why: str
+    """The words that lead up to it, such as "flatten it first"."""
+
+
+Change: TypeAlias = Setting | Adapter

@@ -1,0 +1,32 @@
+"""What a lowering says of a call that has no op of ours: its shape, and which axes pass through.
+
+A model file can't name these. They let sizes and analyses see through such a call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import Tensor
+
+
+class Elementwise(Op):
+    """Some function of the elements at one place, in inputs that broadcast."""
+
+    def infer(self, c: Check, *inputs: Tensor) -> Tensor:
+        return c.output(shapes.broadcast(c, *(x.dims for x in inputs)), inputs[0].dtype)
+
+
+class Shaped(Op):
+    """Some function of `x` whose result has this `shape`."""
+
+    shape: Sequence[Size]
+    kept: Sequence[int | None]
+    """For each axis of the result, the axis of `x` that it still is, entry for entry. None if it is a new one."""
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return c.output(self.shape, x.dtype)
