@@ -216,7 +216,15 @@ class Check:
 
     # Ranks and axes
 
-    def rank(self, x: Tensor, least: int, most: int | None = None, layout: str = "", what: str = "") -> bool:
+    def rank(
+        self,
+        x: Tensor,
+        least: int,
+        most: int | None = None,
+        layout: str = "",
+        what: str = "",
+        help: str | None = None,
+    ) -> bool:
         """Whether the rank of `x` is known and lies between `least` and `most`."""
         rank = x.rank
         if rank is None:
@@ -226,7 +234,7 @@ class Check:
         amount = "" if least == most else "at least " if rank < least else "at most "
         needed = f"{amount}{counted(least if rank < least else most or 0, 'axis', 'axes')}"
         message = f"{what or 'the input'} must have {needed}{layout and ' ' + layout}, got {x}"
-        self.error("rank", message, rank_of=x)
+        self.error("rank", message, help, rank_of=x)
         return False
 
     def axis(self, x: Tensor, axis: int | str, option: str = "axis", extra: int = 0) -> int | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cache
 from typing import Any
 
 from modelviz.graphlib.ir.op import Op, spell_option
@@ -17,7 +16,7 @@ class Described(Op):
 
     description: str
     spelled: Mapping[str, str]
-    defaults: Mapping[str, str]
+    usual: Mapping[str, str]
 
     def describe(self) -> str:
         return self.description
@@ -25,8 +24,8 @@ class Described(Op):
     def options(self) -> dict[str, Any]:
         return dict(self.spelled)
 
-    def default_of(self, option: str) -> object:
-        return self.defaults.get(option)
+    def defaults(self) -> Mapping[str, Any]:
+        return self.usual
 
     def infer(self, c: object, *inputs: object) -> None:
         raise TypeError("a described op has been checked already")
@@ -34,17 +33,6 @@ class Described(Op):
 
 def described(op: Op) -> Described:
     spelled = {key: spell_option(value) for key, value in op.options().items()}
-    cls: type = type(op)
-    plain = Described(op.describe(), spelled, _defaults(cls))
-    vars(plain).update(kind=op.kind, family=op.family, glyph=op.glyph)
-    return plain
-
-
-@cache
-def _defaults(cls: type) -> dict[str, str]:
-    values = {key: getattr(cls, key) for key in dir(cls) if not key.startswith("_")}
-    return {
-        key: spell_option(value)
-        for key, value in values.items()
-        if isinstance(value, int | float | str | tuple)
-    }
+    plain = (int, float, str, tuple)
+    usual = {key: spell_option(value) for key, value in op.defaults().items() if isinstance(value, plain)}
+    return Described(op.describe(), spelled, usual).presented_as(op.kind, family=op.family, glyph=op.glyph)

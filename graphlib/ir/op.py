@@ -154,8 +154,14 @@ class Op(_Options):
         """Whether its options say all that it needs, so that by default the layer above doesn't feed it."""
         return False
 
-    def default_of(self, option: str) -> object:
-        return getattr(type(self), option, None)
+    def presented_as(self, kind: str, **traits: object) -> Self:
+        """Give this one op its own `kind`, `family` and the like, as an imported op has."""
+        vars(self).update(kind=kind, **traits)
+        return self
+
+    def defaults(self) -> Mapping[str, Any]:
+        """What each option is when it is not given."""
+        return {key: value for key, value in _layout(type(self))[1].items() if value is not REQUIRED}
 
     def describe(self) -> str:
         """The options in a few words, for pictures and tables."""

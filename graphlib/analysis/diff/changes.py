@@ -160,7 +160,7 @@ def _renaming(old: Part, new: Part) -> Iterator[Edit]:
 
 
 def _default(op: Op, key: str) -> str:
-    value = op.default_of(key)
+    value = op.defaults().get(key)
     return spell_option(value) if isinstance(value, int | float | str | tuple) else "default"
 
 

@@ -66,6 +66,7 @@ KERAS = Policy(
     indices={"embedding": REAL, "one_hot": REAL},
     suggested_index="i32",
     one_hot="f32",
+    adaptive_pools_enlarge=True,
     where_broadcasts_all=True,
     take_along_axis_broadcasts=True,
     integer_casts_cut_gradient=True,

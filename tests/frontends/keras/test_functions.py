@@ -5,7 +5,9 @@ import inspect
 import pytest
 
 from frontends.keras.oracle import keras, model_of, numpy, ops, ours, theirs
-from modelviz.graphlib.frontends.keras.rules.functions import FUNCTIONS, arithmetic
+from modelviz.graphlib.frontends.keras.rules import FUNCTIONS
+from modelviz.graphlib.frontends.keras.rules.functions import arithmetic
+from modelviz.graphlib.frontends.keras.rules.layers import core
 
 CALLS = """
 x[:, 0]; x[:, 1:]; x[:, :-1]; x[..., ::2]; x[:, None]; x[:, -1, 2:5]; x[:, -2:]; x[0]; x[:, 1:3]
@@ -54,13 +56,13 @@ def test_a_call_gives_what_it_gives_in_keras(call):
         assert ours(model) == theirs(model)
 
 
-def _public(rule, count):
-    """The functions of keras.ops that `rule` judges, and that need just `count` arguments."""
+def _public(count, *rules):
+    """The functions of keras.ops that `rules` judge, and that need just `count` arguments."""
     broken_on_torch = {"imag", "count_nonzero"}
     for name in sorted(vars(ops).keys() - broken_on_torch):
         function = getattr(ops, name)
         kind = next((kind for kind in FUNCTIONS if kind.lower() == name.replace("_", "")), None)
-        if kind and FUNCTIONS[kind][0] is rule and inspect.isfunction(function):
+        if kind and FUNCTIONS[kind].rule in rules and inspect.isfunction(function):
             parameters = inspect.signature(function).parameters.values()
             if sum(each.default is each.empty for each in parameters) == count:
                 yield name
@@ -84,16 +86,16 @@ def _agree(function, name, *shapes):
     assert compared
 
 
-@pytest.mark.parametrize("name", _public(arithmetic.Unary, 1))
+@pytest.mark.parametrize("name", _public(1, arithmetic.unary, arithmetic.same_shape, core.sloped))
 def test_an_element_wise_function(name):
     _agree(getattr(ops, name), name, (3, 4))
 
 
-@pytest.mark.parametrize("name", _public(arithmetic.Binary, 2))
+@pytest.mark.parametrize("name", sorted({*_public(2, arithmetic.binary)} - {"dot", "outer"}))
 def test_a_function_of_two(name):
     _agree(getattr(ops, name), name, (3, 4), (3, 4) if "entropy" in name else (3, 1))
 
 
-@pytest.mark.parametrize("name", _public(arithmetic.Reduction, 1))
+@pytest.mark.parametrize("name", _public(1, arithmetic.reduction, arithmetic.arg_extreme))
 def test_a_reduction(name):
     _agree(lambda x: getattr(ops, name)(x, axis=1), name, (3, 4))

@@ -15,8 +15,7 @@ from frontends.keras.oracle import L, config_of, model_of, numpy
 from frontends.keras.test_bad_files import GOOD, archive, hdf5
 from fuzz import campaign
 from modelviz.graphlib.base.errors import Malformed
-from modelviz.graphlib.frontends.keras.rules.functions import FUNCTIONS
-from modelviz.graphlib.frontends.keras.rules.layers import LAYERS
+from modelviz.graphlib.frontends.keras.rules import FUNCTIONS, LAYERS
 from support import report_of
 
 ODD = [

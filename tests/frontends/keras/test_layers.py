@@ -9,7 +9,7 @@ import pytest
 from frontends.keras.configs import gives, report_on
 from frontends.keras.draws import DRAWS, Dice
 from frontends.keras.oracle import TRIALS, L, config_of, keras, model_of, ours, theirs
-from modelviz.graphlib.frontends.keras.rules.layers import LAYERS
+from modelviz.graphlib.frontends.keras.rules import LAYERS
 
 
 def layer_class(name):
@@ -62,7 +62,7 @@ def test_what_keras_runs_after_an_edit_is_no_error(name):
         )
 
 
-AUGMENTATIONS = sorted(name for name, (cls, _) in LAYERS.items() if cls.__name__ == "Augmentation")
+AUGMENTATIONS = sorted(name for name, reading in LAYERS.items() if reading.rule.__name__ == "augmentation")
 
 
 @pytest.mark.parametrize("name", sorted(set(AUGMENTATIONS) - {"MaxNumBoundingBoxes", "Equalization"}))

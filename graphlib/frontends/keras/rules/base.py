@@ -1,182 +1,296 @@
-"""The base of every Keras layer and function. A subclass's fields are the keys of its config that matter."""
+"""The op of every Keras layer and function, and the tables of their rules.
+
+A rule is a function. After a `LayerCheck` it takes the call's tensors, and then by keyword the keys of the config
+that matter. Where it can, it hands the work to our ops, which makes it the layer's lowering too.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import KW_ONLY
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, TypeVar, dataclass_transform
+from inspect import Parameter, signature
+from types import SimpleNamespace
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_type_hints
 
-from modelviz.graphlib.base.wording import counted
-from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.report import Param
-from modelviz.graphlib.shapes import dtypes, sizes
+from modelviz.graphlib import ops
+from modelviz.graphlib.engine.check import LOST, Check, Run
+from modelviz.graphlib.engine.recording import RecordingCheck
+from modelviz.graphlib.frontends.keras.rules import option_types as kinds
+from modelviz.graphlib.frontends.keras.rules.weights import adapt_kernels, hold_to_built
+from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.ir.lowering import Lowering
+from modelviz.graphlib.ir.model import Model, Node
+from modelviz.graphlib.ir.op import Family, Field, Op
+from modelviz.graphlib.ir.option_types import SizeLike, kind_of
+from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.dtypes import DType
-from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
-from modelviz.graphlib.shapes.tensor import Dim, Tensor, spell
+from modelviz.graphlib.shapes.policies import POLICIES
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor
 
-Outputs: TypeAlias = Tensor | Sequence[Tensor]
-Reading: TypeAlias = tuple[type["Layer"], Mapping[str, Any]]
-"""The class that judges one of Keras's, and the attributes to give it."""
+DIALECT = Dialect(
+    POLICIES["keras"], is_native=False, names_are_promises=False, stop_gradient="keras.ops.stop_gradient"
+)
 
-_L = TypeVar("_L", bound=type["Layer"])
+Rule: TypeAlias = Callable[..., Tensor | list[Tensor]]
+_R = TypeVar("_R", bound=Rule)
 
 
-@dataclass_transform(eq_default=False, kw_only_default=True)
-class Layer(Op):
-    """The class variables that have no meaning for a whole class are set for each instance by `made_of`."""
+class Reading(NamedTuple):
+    """How to read one of Keras's classes."""
 
-    least_inputs = 0
-    call: ClassVar[tuple[str, ...]] = ()
-    """The positional arguments of Keras's `call`, where they aren't those of `rule`."""
-    flags: ClassVar[tuple[str, ...]] = ()
-    """Arguments of the call that switch something on."""
-    spreads: ClassVar[bool] = False
+    rule: Rule
+    family: Family = "other"
+    ours: Any = None
+    """The class of our op that does the work."""
+    exact: bool = True
+    """False if our ops give the same shapes as the class, but other numbers. It then has no lowering."""
+    shows: str | Callable[[Any], str] | None = ""
+    """Its options in a few words: a format string, a function of the options, or None to list them all."""
+    words: Mapping[str, str] = {}
+    """Keras's names for the options of our ops, for messages."""
+    fixed: Mapping[str, Any] = {}
+    """The rule's options that the class's name decides."""
+    dtype_rule: str = "same"
+    cuts_on_purpose: bool = False
+    call: tuple[str, ...] = ()
+    """The positional arguments of Keras's `call`, where they aren't those of the rule."""
+    spreads: bool = False
     """Whether all positional arguments are one list."""
-    takes_structures: ClassVar[bool] = False
-    """Whether Keras also lets it take a list or map of tensors, for which `rule` is not made."""
-    keywords: ClassVar[str | None] = None
-    """The field that takes the call's other keywords."""
-    slots: ClassVar[Mapping[str, int | range]] = {}
-    """Where the node's inputs have each argument of `rule`."""
-    spatial: ClassVar[int | None] = None
-    """The 2 of Conv2D."""
-    compute: ClassVar[DType] = "f32"
-    quantized: ClassVar[DType] = None
-    built: ClassVar[Sequence[tuple[Size, ...]]] = ()
-    """The shapes of its weights, if they were made for other inputs than those now given."""
-
-    if TYPE_CHECKING:
-        rule: ClassVar[Callable[..., Outputs]]
-        """`rule(self, c, x, ...)`. An argument that is annotated as a `Sequence` takes a list of tensors."""
-
-    def infer(self, c: Check, *inputs: Tensor) -> tuple[Tensor, ...]:
-        arguments = {
-            name: inputs[at] if isinstance(at, int) else [inputs[i] for i in at]
-            for name, at in self.slots.items()
-        }
-        outputs = self.rule(c, **arguments)
-        if c.params and not c.size_guessed:
-            self._hold_weights(c, [dim for x in inputs for dim in x.dims])
-        if len(self.built) == len(c.params):
-            c.params[:] = map(_as_built, c.params, self.built)
-        return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
-
-    def describe(self) -> str:
-        return ""
-
-    def _hold_weights(self, c: Check, arrived: Sequence[Dim]) -> None:
-        """Weights have fixed sizes: those that they were built with, or else at least some."""
-        if any(dim.doubtful for dim in arrived):
-            return
-        for param, built in zip(c.params, self.built or [()] * len(c.params)):
-            for axis, size in enumerate(param.shape):
-                source = next((dim for dim in reversed(arrived) if dim.size == size), Dim(size))
-                fixed = built[axis] if len(built) == len(param.shape) else UNKNOWN
-                if isinstance(fixed, int):
-                    if not c.equal(size, fixed):
-                        needs = f"{c.inputs[0]} needs {spell(param.shape)}"
-                        message = f"its {param.name} was built as {spell(built)}, but {needs}"
-                        help = "keep the size that the model was built for, or build it again with this input"
-                        c.error("size-mismatch", message, help, dims=(source, Dim(fixed)))
-                elif (
-                    size is not UNKNOWN
-                    and not c.node.shares
-                    and not isinstance(c.run.facts.simplify(size), int)
-                ):
-                    message = f"its {param.name} needs a fixed size, but gets {size}, which varies"
-                    help = "give the Input a number in place of None, or use global pooling before this layer"
-                    c.error("size-mismatch", message, help, dims=(source,))
-                if c.size_guessed:
-                    return
-
-    def cast(self, x: Tensor) -> DType:
-        """What a layer that only moves values gives: floats take its dtype, and the rest keep theirs."""
-        return self.floats if x.dtype in dtypes.FLOATS else x.dtype
-
-    @property
-    def floats(self) -> DType:
-        return self.compute if self.compute is None or self.compute in dtypes.INEXACT else "f32"
-
-    def computed(self, c: Check, *inputs: Tensor) -> DType:
-        """What a layer that calculates gives."""
-        text = next((x for x in inputs if x.dtype == "string"), None)
-        if text:
-            help = "turn text into numbers first, with TextVectorization or StringLookup"
-            c.error("dtype", f"{self.kind} takes numbers, got {text}", help, dtype_of=text)
-        return self.floats
-
-    def weigh(self, c: Check, name: str, shape: Sequence[Size], lora_rank: int | None = None) -> None:
-        """Declare a kernel. Quantizing or LoRA freezes it."""
-        c.param(name, *shape, trainable=not (lora_rank or self.quantized), dtype=self.quantized)
-        if lora_rank and shape:
-            c.param(f"lora_{name}_a", *shape[:-1], lora_rank)
-            c.param(f"lora_{name}_b", lora_rank, shape[-1])
-
-    @contextmanager
-    def wrapped(self, c: Check, prefix: str) -> Iterator[None]:
-        """Around the use of a layer that another one holds: marks its weights, and adds up the work."""
-        count, work = len(c.params), c.multiply_adds
-        c.multiply_adds = 0
-        yield
-        c.multiply_adds += work
-        c.params[count:] = [
-            param._replace(name=prefix + param.name, trainable=param.trainable and self.trainable)
-            for param in c.params[count:]
-        ]
-
-
-class Parameter(NamedTuple):
-    name: str
-    several: bool
-    needed: bool
-
-
-@cache
-def parameters_of(rule: Callable[..., object]) -> list[Parameter]:
-    """The tensors that a rule takes."""
-    names = rule.__code__.co_varnames[2 : rule.__code__.co_argcount]
-    needed = len(names) - len(rule.__defaults__ or ())
-    return [
-        Parameter(name, rule.__annotations__[name].startswith("Sequence"), position < needed)
-        for position, name in enumerate(names)
-    ]
-
-
-def _as_built(param: Param, shape: tuple[Size, ...]) -> Param:
-    scalars = sizes.product(shape)
-    return param._replace(shape=shape, scalars=scalars) if isinstance(scalars, int) else param
-
-
-def reads(table: dict[str, Reading], names: str, **fixed: object) -> Callable[[_L], _L]:
-    """Enter the class in `table` as the rule for Keras's `names`. `?` stands for each of 1, 2 and 3."""
-
-    def enter(cls: _L) -> _L:
-        table.update({name.replace("?", digit): (cls, fixed) for name in names.split() for digit in "123"})
-        return cls
-
-    return enter
+    takes_structures: bool = False
+    """Whether Keras also lets it take a list or map of tensors, for which the rule is not made."""
+    keywords: str | None = None
+    """The option that takes the call's other keywords."""
 
 
 LAYERS: dict[str, Reading] = {}
 FUNCTIONS: dict[str, Reading] = {}
 
 
-def ranked(c: Check, x: Tensor, least: int, most: int | None, layout: str, help: str | None = None) -> bool:
-    """As `Check.rank`, with help."""
-    if x.rank is not None and not least <= x.rank <= (most or x.rank):
-        amount = "" if least == most else "at least " if x.rank < least else "at most "
-        needed = counted(least if x.rank < least else most or 0, "axis", "axes")
-        c.error("rank", f"the input must have {amount}{needed} {layout}, got {x}", help, rank_of=x)
-        return False
-    return x.rank is not None
+def reads(table: dict[str, Reading], names: str, **how: Any) -> Callable[[_R], _R]:
+    """Enter a function in `table` as the rule for Keras's `names`. `?` stands for each of 1, 2 and 3.
+
+    `MaxPooling?D=max_pool` also names our op, which the rule gets as `c.ours`. `Add=` is short for `Add=add`.
+    """
+
+    def enter(rule: _R) -> _R:
+        for name, equals, op in (word.partition("=") for word in names.split()):
+            ours = {"ours": (cls := OPS[op or snake_case(name)]), "family": cls.family} if equals else {}
+            reading = Reading(rule, **(ours | how))
+            table.update({name.replace("?", digit): reading for digit in "123"})
+        return rule
+
+    return enter
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+
+
+class Common(NamedTuple):
+    """The options that mean the same in many layers. A rule reads them from `c.common`."""
+
+    use_bias: kinds.Flag = True
+    activation: kinds.Activation | None = None
+    strides: kinds.PerAxis | None = None
+    padding: kinds.Padding = "valid"
+    dilation_rate: kinds.PerAxis = 1
+    data_format: kinds.DataFormat = "channels_last"
+    lora_rank: kinds.Natural | None = None
+    scale: kinds.Anything = True
+    center: kinds.Flag = True
+    epsilon: kinds.Number = 1e-3
+    return_sequences: kinds.Flag = False
+    return_state: kinds.Flag = False
+    go_backwards: kinds.Flag = False
+
+
+@cache
+def options_of(rule: Callable[..., object]) -> dict[str, Field]:
+    """The keys of a config that a rule, or `Common`, takes."""
+    hints, given = get_type_hints(rule, include_extras=True), signature(rule).parameters.values()
+    keywords = [each for each in given if each.kind is Parameter.KEYWORD_ONLY or rule is Common]
+    return {each.name: Field(each.name, kind_of(hints[each.name]), "", each.default) for each in keywords}
+
+
+class Operand(NamedTuple):
+    name: str
+    several: bool
+    needed: bool
+
+
+@cache
+def tensors_of(rule: Rule) -> list[Operand]:
+    """The tensors that a rule takes. An argument that is annotated as a `Sequence` takes a list of them."""
+    _, *given = signature(rule).parameters.values()
+    return [
+        Operand(each.name, each.annotation.startswith("Sequence"), each.default is Parameter.empty)
+        for each in given
+        if each.kind is Parameter.POSITIONAL_OR_KEYWORD
+    ]
+
+
+class Layer(Op):
+    """One call of a Keras layer or function."""
+
+    least_inputs = 0
+
+    _: KW_ONLY
+    reading: Reading
+    settings: Mapping[str, Any]
+    """Every option of the rule."""
+    common: Common
+    is_function: bool = False
+    spatial: int | None = None
+    """The 2 of Conv2D."""
+    slots: Mapping[str, int | range] = {}
+    """Where the node's inputs have each tensor that the rule takes."""
+    unread: Sequence[int] = ()
+    """The inputs that the rule doesn't take. Most are masks."""
+    compute: DType = "f32"
+    quantized: DType = None
+    built: Sequence[tuple[Size, ...]] = ()
+    """The shapes of its weights, if they were made for other inputs than those now given."""
+
+    def defaults(self) -> dict[str, Any]:
+        fields = (options_of(Common) | options_of(self.reading.rule)).values()
+        return {each.name: each.default for each in fields if each.default is not Parameter.empty}
+
+    def options(self) -> dict[str, Any]:
+        usual = {**self.defaults(), **self.reading.fixed}
+        given = {**self.settings, **self.common._asdict(), **self.settings, "param_dtype": self.param_dtype}
+        return {name: value for name, value in given.items() if value != usual.get(name)}
+
+    def describe(self) -> str:
+        shows, options = self.reading.shows, {**self.common._asdict(), **self.settings}
+        if shows is None:
+            return super().describe()
+        return shows.format(**options) if isinstance(shows, str) else shows(SimpleNamespace(**options))
+
+    def infer(self, c: Check, *inputs: Tensor) -> list[Tensor]:
+        own = LayerCheck(c.run, c.node, inputs, self)
+        outputs = own.outputs()
+        hold_to_built(own, self.built)
+        own.finish()
+        c.params, c.multiply_adds, c.unchecked = own.params, own.multiply_adds, own.unchecked
+        c.size_guessed = own.size_guessed
+        return [own.as_output(y, self.unread) for y in outputs]
+
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        silent, run = Node("", self, has_error=True), Run(Model("", dialect=DIALECT), {})
+        c = LayerCheck(run, silent, [x or Tensor() for x in inputs], self)
+        c.size_guessed, c.exact = False, not self.unread
+        return c.lowering(c.outputs())
+
+
+class LayerCheck(RecordingCheck):
+    """What a Keras rule works with. Its faults are reported in Keras's words."""
+
+    def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor], layer: Layer) -> None:
+        super().__init__(run, node, inputs)
+        self.layer = layer
+        self.advice: dict[str, str | None] = {}
+        """Help by code, in place of what our ops would give."""
+
+    def outputs(self) -> list[Tensor]:
+        slots, given = self.layer.slots.items(), self.given
+        tensors = {name: given[at] if isinstance(at, int) else [given[i] for i in at] for name, at in slots}
+        return self.call(self.layer, "", **tensors)
+
+    def call(self, layer: Layer, prefix: str, *tensors: object, **named: object) -> list[Tensor]:
+        """Run the rule of `layer`, which may be one that this layer holds."""
+        with self.part(prefix, layer):
+            outputs = layer.reading.rule(self, *tensors, **named, **layer.settings)
+        return [outputs] if isinstance(outputs, Tensor) else outputs
+
+    @contextmanager
+    def part(self, prefix: str, layer: Layer | None = None) -> Iterator[None]:
+        """Around a part of this layer, whose weights get `prefix`. It may be a `layer` with its own options."""
+        outer, earlier, work = self.layer, self.params, self.multiply_adds
+        self.layer, self.params, self.multiply_adds = layer or outer, [], 0
+        yield
+        if layer:
+            adapt_kernels(self, layer.common.lora_rank, layer.quantized)
+            self.exact &= layer.reading.exact and (layer.trainable or layer is self.node.op)
+        trains = self.layer.trainable
+        own = [p._replace(name=prefix + p.name, trainable=p.trainable and trains) for p in self.params]
+        self.layer, self.params, self.multiply_adds = outer, earlier + own, work + self.multiply_adds
+
+    def report(self, severity: Any, code: str, message: str, help: str | None, *more: Any, **of: Any) -> None:
+        subject, space, rest = message.partition(" ")
+        message = self.layer.reading.words.get(subject, subject) + space + rest
+        super().report(severity, code, message, self.advice.get(code) or help, *more, **of)
+
+    def dim(self, value: SizeLike, option: str, name: str | None = None) -> Dim:
+        """An axis of 1 keeps our name for its option, which tells `silent-broadcast` that it is meant."""
+        return super().dim(
+            value, option if value == 1 else self.layer.reading.words.get(option, option), name
+        )
+
+    @property
+    def ours(self) -> Any:
+        return self.layer.reading.ours
+
+    @property
+    def common(self) -> Common:
+        return self.layer.common
+
+    @property
+    def channels(self) -> Literal["first", "last"]:
+        return "first" if self.common.data_format == "channels_first" else "last"
+
+    @property
+    def param_dtype(self) -> str:
+        return self.layer.param_dtype or self.run.model.param_dtype
+
+    @property
+    def floats(self) -> DType:
+        """The dtype that the layer calculates in."""
+        compute = self.layer.compute
+        return compute if compute is None or compute in dtypes.INEXACT else "f32"
+
+    def ranked(self, x: Tensor, rank: int, layout: str, help: str | None = None) -> Tensor:
+        """`x` if it has `rank` axes, or else a tensor with that many unknown ones."""
+        fits = self.rank(x, rank, rank, layout, help=help)
+        return x if fits else x._replace(dims=(LOST if self.size_guessed else ANY,) * rank)
+
+    def numeric(self, x: Tensor) -> Tensor:
+        if x.dtype != "string":
+            return x
+        help = "turn text into numbers first, with TextVectorization or StringLookup"
+        self.error("dtype", f"{self.layer.kind} takes numbers, got {x}", help, dtype_of=x)
+        return x._replace(dtype=None)
+
+    def floated(self, x: Tensor) -> Tensor:
+        """`x` in the dtype that the layer calculates in. A function casts nothing."""
+        if self.layer.is_function or x.dtype == self.floats:
+            return x
+        x = self.numeric(x)
+        return self.apply(ops.AsType(self.floats), x) if self.floats else x._replace(dtype=None)
+
+    def compute(self, op: Op, *inputs: Tensor) -> Tensor:
+        """Apply an op that calculates."""
+        return self.floated(self.apply(op, *map(self.floated, inputs)))
+
+    def cast(self, x: Tensor) -> Tensor:
+        """What a layer that only moves values does to its input: floats take its dtype, and the rest stay."""
+        return self.floated(x) if x.dtype in dtypes.FLOATS else x
+
+    def computed(self, dims: Sequence[Dim | Size] | None, *inputs: Tensor) -> Tensor:
+        """An output that none of our ops gives."""
+        for x in inputs:
+            self.numeric(x)
+        return self.output(dims, self.floats)
 
 
 def notes(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
 
 
-def by(value: int | Iterable[object]) -> str:
+def by(value: int | Sequence[object]) -> str:
     """`3×3`."""
     return str(value) if isinstance(value, int) else "×".join(map(str, value))

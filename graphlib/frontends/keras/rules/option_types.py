@@ -9,7 +9,9 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.frontends.keras.read.json_values import as_map, dtype_named, is_integer
+from modelviz.graphlib.ir.op import spell_option
 from modelviz.graphlib.ir.option_types import Kind
+from modelviz.graphlib.ir.subscript import Subscript, read_subscript
 
 
 def kind(label: str, accepts: Callable[[Any], object], convert: Callable[[Any], Any] | None = None) -> Kind:
@@ -21,7 +23,7 @@ def kind(label: str, accepts: Callable[[Any], object], convert: Callable[[Any], 
     return Kind(label, {}, read)
 
 
-def _frozen(value: object) -> object:
+def _frozen(value: object) -> Any:
     return tuple(map(_frozen, value)) if type(value) is list else value
 
 
@@ -44,6 +46,10 @@ def word(*choices: str) -> Kind:
     return kind(
         listed(choices, "or"), lambda value: isinstance(value, str) and value.lower() in choices, str.lower
     )
+
+
+def spell_axes(axes: int | Sequence[int]) -> str:
+    return spell_option(axes[0] if isinstance(axes, Sequence) and len(axes) == 1 else axes)
 
 
 def _sides(accepts: Callable[[Any], object]) -> Callable[[Any], bool]:
@@ -82,7 +88,10 @@ Shape: TypeAlias = Annotated[
     Sequence[int | None],
     kind("a list of sizes", each(lambda size: size is None or _from(-1)(size)), _as_tuple),
 ]
-Index: TypeAlias = Annotated[Sequence[Any], kind("numbers and slices", each(_is_index), _as_tuple)]
+Index: TypeAlias = Annotated[
+    Subscript, kind("numbers and slices", each(_is_index), lambda value: read_subscript(value, _frozen))
+]
+Anything: TypeAlias = Annotated[Any, kind("anything", lambda value: True)]
 Flag: TypeAlias = Annotated[bool, kind("true or false", lambda value: isinstance(value, int), bool)]
 Number: TypeAlias = Annotated[
     float, kind("a number", lambda value: type(value) is float or is_integer(value))

@@ -4,23 +4,41 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from inspect import Parameter
 from typing import Any
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.keras.read.call_graph import Call, Entry, read_entry
-from modelviz.graphlib.frontends.keras.read.json_values import array, as_map, decode, dtype_named, links_in
-from modelviz.graphlib.frontends.keras.rules.base import Layer, parameters_of
-from modelviz.graphlib.frontends.keras.rules.functions import FUNCTIONS, tensorflow
-from modelviz.graphlib.frontends.keras.rules.layers import LAYERS
-from modelviz.graphlib.ir.op import REQUIRED, fields_of
+from modelviz.graphlib.frontends.keras.read.json_values import (
+    Link,
+    array,
+    as_map,
+    decode,
+    dtype_named,
+    links_in,
+)
+from modelviz.graphlib.frontends.keras.rules import FUNCTIONS, LAYERS
+from modelviz.graphlib.frontends.keras.rules.base import (
+    Common,
+    Layer,
+    Reading,
+    options_of,
+    snake_case,
+    tensors_of,
+)
+from modelviz.graphlib.frontends.keras.rules.functions import tensorflow
+from modelviz.graphlib.ir.op import Field
 from modelviz.graphlib.ir.var_scope import NO_VARS
 
 _KERAS = ("keras", "tf_keras", "keras_core", "tensorflow")
 _FIRST_ARGUMENTS = ("inputs", "x", "x1", "sequences", "images", "data")
 _WRAPPED = ("layer", "backward_layer", "cell", "cells", "layers")
 _MOST_WRAPPERS = 8
+_SWITCHES = """antialias crop_to_aspect_ratio dropout exclusive noise_shape pad_to_aspect_ratio recurrent_dropout
+    reverse sliding_window stateful threshold"""
+"""Options that change no shape, and that our ops lack. A layer that turns one on has no lowering."""
 
 
 class NoRule(Exception):
@@ -36,7 +54,7 @@ def bind(call: Call) -> tuple[Layer, list[Any]]:
         except BadValue:
             raise NoRule("there is no rule for it with these arguments") from None
     try:
-        return _bind(call, _layer(entry, 0), {})
+        return _bind(call, _layer(entry, 0, call))
     except BadValue as bad:
         if "module" not in entry.saved and bad.code in ("missing-option", "input-count"):
             raise NoRule("it seems to be a custom layer with a built-in's name") from None
@@ -59,19 +77,25 @@ def _bind_function(call: Call) -> tuple[Layer, list[Any]]:
         saved = {}  # its dtype is the layer's, not the function's
         reading, call = tensorflow.translate(call)
     else:
-        kind = "ops." + re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", entry.kind).lower()
+        kind = f"ops.{snake_case(entry.kind)}"
         saved, reading = entry.config, FUNCTIONS.get(entry.kind)
     if reading is None:
         raise NoRule("there is no rule for this function")
-    cls, fixed = reading
-    named = {**call.kwargs, **dict(zip(cls.call, call.args))}
-    given = {**{key: decode(saved[key]) for key in fields_of(cls) if key in saved}, **named}
-    if cls.keywords:
-        given[cls.keywords] = {key: value for key, value in call.kwargs.items() if key not in cls.call}
-    return _bind(call, cls.made_of({"kind": kind, **_options(cls, given), **fixed}), named)
+    given = {**saved, **_named(call, reading)}
+    if reading.keywords:
+        given[reading.keywords] = {
+            key: value for key, value in call.kwargs.items() if key not in reading.call
+        }
+    return _bind(call, _configured(kind, reading, given, is_function=True))
 
 
-def _layer(entry: Entry, depth: int) -> Layer:
+def _named(call: Call, reading: Reading) -> dict[str, Any]:
+    """The call's arguments, by name."""
+    names = reading.call or [each.name for each in tensors_of(reading.rule)]
+    return {**call.kwargs, **dict(zip(names, [list(call.args)] if reading.spreads else call.args))}
+
+
+def _layer(entry: Entry, depth: int, call: Call | None = None) -> Layer:
     module = entry.saved.get("module", "keras")
     if entry.kind == "Lambda":
         raise NoRule("a Lambda is Python code, which is never run")
@@ -83,26 +107,32 @@ def _layer(entry: Entry, depth: int) -> Layer:
         raise NoRule(f"it wraps layers more than {_MOST_WRAPPERS} deep")
     if entry.config.get("time_major"):
         raise NoRule("there is no rule for time_major")
-    cls, fixed = LAYERS[entry.kind]
-    given = {}
-    for key in fields_of(cls).keys() & entry.config.keys():
-        value = entry.config[key]
-        if key not in _WRAPPED or value is None:
-            given[key] = decode(value)
-        elif isinstance(value, list):
-            given[key] = [_wrapped(key, each, depth) for each in value]
-        else:
-            given[key] = _wrapped(key, value, depth)
-    spatial = re.search(r"(\d)D", entry.kind)
-    return cls.made_of(
-        {
-            "kind": entry.kind,
-            "spatial": int(spatial[1]) if spatial else None,
-            "trainable": entry.config.get("trainable") is not False,
-            **dtypes_of(entry.config.get("dtype")),
-            **_options(cls, given),
-            **fixed,
-        }
+    reading = LAYERS[entry.kind]
+    given = {**entry.config, **(_named(call, reading) if call else {})}
+    for key in options_of(reading.rule).keys() & _WRAPPED:
+        if isinstance(saved := entry.config.get(key), list):
+            given[key] = [_wrapped(key, each, depth) for each in saved]
+        elif saved is not None:
+            given[key] = _wrapped(key, saved, depth)
+    spatial = int(match[1]) if (match := re.search(r"(\d)D", entry.kind)) else None
+    trainable = entry.config.get("trainable") is not False
+    policy = dtypes_of(entry.config.get("dtype"))
+    return _configured(entry.kind, reading, given, spatial=spatial, trainable=trainable, **policy)
+
+
+def _configured(kind: str, reading: Reading, given: Mapping[str, Any], **fields: Any) -> Layer:
+    own = options_of(reading.rule)
+    settings = _options({name: own[name] for name in own if name not in reading.fixed}, given)
+    common = _options({name: field for name, field in options_of(Common).items() if name not in own}, given)
+    if any(map(given.get, _SWITCHES.split())) or given.get("recurrent_activation", "sigmoid") != "sigmoid":
+        reading = reading._replace(exact=False)
+    layer = Layer(reading=reading, settings={**settings, **reading.fixed}, common=Common(**common), **fields)
+    return layer.presented_as(
+        kind,
+        family=settings["layer"].family if "layer" in settings else reading.family,
+        glyph=reading.ours and reading.ours.glyph,
+        dtype_rule=reading.dtype_rule,
+        cuts_on_purpose=reading.cuts_on_purpose,
     )
 
 
@@ -123,27 +153,24 @@ def dtypes_of(policy: object) -> dict[str, Any]:
     return {"compute": compute, "param_dtype": stored, "quantized": quantized}
 
 
-def _options(cls: type[Layer], given: Mapping[str, Any]) -> dict[str, Any]:
+def _options(fields: Mapping[str, Field], given: Mapping[str, Any]) -> dict[str, Any]:
     options = {}
-    for name, field in fields_of(cls).items():
-        if given.get(name) is not None and name != "param_dtype":
-            try:
-                options[name] = field.kind.read(given[name], NO_VARS)
-            except BadValue as bad:
-                if name in _WRAPPED:
-                    raise NoRule("there is no rule for it around such a layer") from None
-                raise BadValue(f"{name} {bad.message}", bad.help) from None
-        elif field.default is REQUIRED:
+    for name, field in fields.items():
+        value = decode(given.get(name))
+        if value is None and field.default is Parameter.empty:
             raise BadValue(f"the config has no {name}", code="missing-option")
+        try:
+            options[name] = field.default if value is None else field.kind.read(value, NO_VARS)
+        except BadValue as bad:
+            if name in _WRAPPED:
+                raise NoRule("there is no rule for it around such a layer") from None
+            raise BadValue(f"{name} {bad.message}", bad.help) from None
     return options
 
 
-def _bind(call: Call, op: Layer, named: Mapping[str, Any]) -> tuple[Layer, list[Any]]:
-    cls = type(op)
-    parameters = parameters_of(cls.rule)
+def _bind(call: Call, op: Layer) -> tuple[Layer, list[Any]]:
+    parameters, given = tensors_of(op.reading.rule), _named(call, op.reading)
     names = [name for name, _, _ in parameters]
-    args = [list(call.args)] if cls.spreads else call.args
-    given = {**call.kwargs, **dict(zip(cls.call or names, args)), **named}
     if names[0] not in given:
         given[names[0]] = next((given[key] for key in _FIRST_ARGUMENTS if key in given), None)
     first = given[names[0]]
@@ -153,7 +180,7 @@ def _bind(call: Call, op: Layer, named: Mapping[str, Any]) -> tuple[Layer, list[
     slots: dict[str, int | range] = {}
     for name, several, needed in parameters:
         items = _tensors(given.get(name), several)
-        if len(items) > 1 and cls.takes_structures:
+        if len(items) > 1 and op.reading.takes_structures:
             raise NoRule("there is a rule only for one tensor going in")
         if (needed and not items) or (len(items) > 1 and not several):
             wanted = "a list of tensors" if several else "one tensor"
@@ -161,13 +188,16 @@ def _bind(call: Call, op: Layer, named: Mapping[str, Any]) -> tuple[Layer, list[
             message = f"{op.kind} takes {wanted}{what}, got {counted(len(items), 'tensor')}"
             help = "merge them first, with Concatenate or Add" if items else None
             raise BadValue(message, help, "input-count")
-        if items:
-            slots[name] = range(len(values), len(values) + len(items)) if several else len(values)
-            values += items
+        if several and items:
+            slots[name] = range(len(values), len(values) + len(items))
+        elif items:  # a tensor that comes twice keeps its first slot, so that a rule can see that it is one
+            again = isinstance(items[0], Link) and items[0] in values
+            slots[name] = values.index(items[0]) if again else len(values)
+        values += items
     used = {id(value) for value in values}
-    values += [link for link in call.links if id(link) not in used]  # masks, for the most part
-    flags = {key: given[key] is True for key in cls.flags if key in given}
-    return op.made_of({**vars(op), **flags, "slots": slots}), values
+    unread = [link for link in call.links if id(link) not in used]
+    places = range(len(values), len(values) + len(unread))
+    return op.with_options({"slots": slots, "unread": places}), values + unread
 
 
 def _tensors(value: object, several: bool) -> list[Any]:

@@ -15,14 +15,13 @@ from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.keras.read.call_graph import Call, CallId, Entry, Graph
 from modelviz.graphlib.frontends.keras.read.json_values import Link, as_map, leaves
+from modelviz.graphlib.frontends.keras.rules.base import DIALECT
 from modelviz.graphlib.frontends.keras.translate import bind, recorded
 from modelviz.graphlib.frontends.keras.translate.edges import Constant, EachStep, InnerInput, JoinSteps
 from modelviz.graphlib.frontends.keras.translate.name_blocks import blocks_of
-from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Group, Model, Node, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
@@ -43,11 +42,6 @@ class _Scope(NamedTuple):
     """What arrives at each input layer. None for the outermost model."""
     made: dict[CallId, str | list[Ref]]
     """The node of each call so far, or a nested model's outputs."""
-
-
-DIALECT = Dialect(
-    POLICIES["keras"], is_native=False, names_are_promises=False, stop_gradient="keras.ops.stop_gradient"
-)
 
 
 def flatten(graph: Graph, path: str | None) -> Model:

@@ -1,12 +1,5 @@
-"""The rules of `keras.ops` calls, and of the TensorFlow calls in Keras 2. Importing this fills `FUNCTIONS`."""
+"""The rules of `keras.ops` calls. Importing a file enters its rules in `FUNCTIONS`."""
 
-from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS
-from modelviz.graphlib.frontends.keras.rules.functions import (
-    arithmetic,
-    indexing,
-    layout,
-    signals,
-    tensorflow,
-)
+from modelviz.graphlib.frontends.keras.rules.functions import arithmetic, indexing, layout, signals
 
-__all__ = ["FUNCTIONS", "arithmetic", "indexing", "layout", "signals", "tensorflow"]
+__all__ = ["arithmetic", "indexing", "layout", "signals"]

@@ -1,218 +1,172 @@
-"""Functions that reshape, repeat and join."""
+"""Functions and layers that reshape, repeat and join."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.frontends.keras.rules import option_types
-from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS, Layer, reads
-from modelviz.graphlib.frontends.keras.rules.layers.reshaping import reshaped
-from modelviz.graphlib.frontends.keras.rules.option_types import DTypeName, Integer, Integers, Shape, Text
-from modelviz.graphlib.ir.op import Family, spell_option
-from modelviz.graphlib.rules import reshaping, shapes, windows
-from modelviz.graphlib.rules.dtypes import result_dtype
-from modelviz.graphlib.shapes.sizes import UNKNOWN
-from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor
+from modelviz.graphlib.engine.check import LOST
+from modelviz.graphlib.frontends.keras.rules import option_types as kinds
+from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS, LAYERS, LayerCheck, reads
+from modelviz.graphlib.frontends.keras.rules.option_types import Count, Flag, Integer, Integers, Shape, Text
+from modelviz.graphlib.ir.op import spell_option
+from modelviz.graphlib.rules import shapes, windows
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
+from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Tensor
 
 
-class Layout(Layer):
-    family: ClassVar[Family] = "shape"
-
-    def describe(self) -> str:
-        return ", ".join(f"{key}={spell_option(value)}" for key, value in self.options().items())
+def flattened(c: LayerCheck, x: Tensor) -> Tensor:
+    return c.apply(ops.Reshape([-1]), x)
 
 
-def flattened(c: Check, x: Tensor) -> Tensor:
-    return x._replace(dims=(reshaping.merged(c, x.dims),))
+@reads(LAYERS, "Flatten=")
+def flatten(c: LayerCheck, x: Tensor) -> Tensor:
+    if c.channels == "first" and x.rank and x.rank > 2:  # so that the next layer's weights suit either format
+        x = moveaxis(c, x, source=[1], destination=[-1])
+    return c.apply(ops.Flatten(), c.cast(x))
 
 
-@reads(FUNCTIONS, "Ravel", newshape=(-1,))
-@reads(FUNCTIONS, "Reshape")
-class Reshape(Layout):
-    newshape: Shape = ()
-
-    def describe(self) -> str:
-        return spell_option(self.newshape)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        return c.output(reshaped(c, x, self.newshape, "newshape"), x.dtype)
+@reads(FUNCTIONS, "Ravel=reshape", shows="[-1]", fixed={"newshape": (-1,)})
+@reads(FUNCTIONS, "Reshape=", shows=lambda call: spell_option(call.newshape), words={"shape": "newshape"})
+def reshape(c: LayerCheck, x: Tensor, *, newshape: Shape = ()) -> Tensor:
+    """None is a size that is only known at run time. If there is just one, it takes what is left."""
+    if None not in newshape or newshape.count(None) + newshape.count(-1) == 1:
+        return c.apply(ops.Reshape([-1 if size is None else size for size in newshape]), x)
+    return c.output([ANY if size is None or size < 0 else c.dim(size, "shape") for size in newshape], x.dtype)
 
 
-@reads(FUNCTIONS, "ShapeOf")
-class ShapeOf(Layout):
+@reads(
+    LAYERS, "Reshape=", shows=lambda layer: spell_option(layer.target_shape), words={"shape": "target_shape"}
+)
+def reshape_examples(c: LayerCheck, x: Tensor, *, target_shape: Shape) -> Tensor:
+    batch = x.dims[0] if c.rank(x, 1) else LOST if c.size_guessed else ANY
+    if batch.size is not UNKNOWN and not batch.doubtful and None not in target_shape:
+        return c.apply(ops.Reshape([batch.size, *target_shape]), c.cast(x))
+    example = reshape(c, c.cast(x)._replace(dims=x.dims[1:] if x.rank else UNRANKED), newshape=target_shape)
+    return c.output((batch, *example.dims), example.dtype)
+
+
+@reads(FUNCTIONS, "ShapeOf", family="shape", shows=None, cuts_on_purpose=True)
+def shape_of(c: LayerCheck, x: Tensor, *, dtype: kinds.DTypeName = "i32") -> Tensor:
     """`tf.shape`."""
-
-    cuts_on_purpose = True
-
-    dtype: DTypeName = "i32"
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        return c.output([UNKNOWN if x.rank is None else x.rank], self.dtype, grad_to=())
+    return c.output([UNKNOWN if x.rank is None else x.rank], dtype, grad_to=())
 
 
-@reads(FUNCTIONS, "Transpose")
-class Transpose(Layout):
-    axes: Integers | None = None
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        return ops.Transpose.made_of({"axes": self.axes}).infer(c, x)
+@reads(FUNCTIONS, "Transpose=", shows=None)
+def transpose(c: LayerCheck, x: Tensor, *, axes: Integers | None = None) -> Tensor:
+    return c.apply(ops.Transpose(axes), x)
 
 
-@reads(FUNCTIONS, "Swapaxes")
-class Swapaxes(Layout):
-    axis1: Integer
-    axis2: Integer
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        i, j = c.axis(x, self.axis1, "axis1"), c.axis(x, self.axis2, "axis2")
-        if i is None or j is None:
-            return c.output(None, x.dtype)
-        return c.output([x.dims[{i: j, j: i}.get(axis, axis)] for axis in range(len(x.dims))], x.dtype)
+@reads(LAYERS, "Permute=transpose", shows=lambda layer: spell_option(layer.dims))
+def permute(c: LayerCheck, x: Tensor, *, dims: Integers) -> Tensor:
+    if sorted(dims) != list(range(1, len(dims) + 1)):
+        c.error("axis", f"dims must hold each of 1 to {len(dims)} once, got {spell_option(dims)}")
+        return c.output(None, c.cast(x).dtype)
+    x = c.ranked(x, len(dims) + 1, f"for dims {spell_option(dims)}", "list every axis but the batch")
+    return c.apply(ops.Transpose([0, *dims]), c.cast(x))
 
 
-@reads(FUNCTIONS, "Moveaxis")
-class Moveaxis(Layout):
-    source: Integers
-    destination: Integers
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        old, new = c.axes(x, self.source, "source"), c.axes(x, self.destination, "destination")
-        if (
-            old is None
-            or new is None
-            or x.rank is None
-            or not windows.has_length(c, new, len(old), "destination")
-        ):
-            return c.output(None, x.dtype)
-        dims = [dim for axis, dim in enumerate(x.dims) if axis not in old]
-        for place, axis in sorted(zip(new, old)):
-            dims.insert(place, x.dims[axis])
-        return c.output(dims, x.dtype)
+@reads(FUNCTIONS, "Swapaxes=transpose", shows=None)
+def swapaxes(c: LayerCheck, x: Tensor, *, axis1: Integer, axis2: Integer) -> Tensor:
+    i, j = c.axis(x, axis1, "axis1"), c.axis(x, axis2, "axis2")
+    if i is None or j is None or x.rank is None:
+        return c.output(None, x.dtype)
+    return c.apply(ops.Transpose([{i: j, j: i}.get(axis, axis) for axis in range(x.rank)]), x)
 
 
-@reads(FUNCTIONS, "ExpandDims")
-class ExpandDims(Layout):
-    axis: Integers
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        places = [None if x.rank is None else c.axis(x, axis, extra=len(self.axis)) for axis in self.axis]
-        dims = list(x.dims)
-        for place in sorted(place or 0 for place in places):
-            dims.insert(place, c.dim(1, "axis"))
-        return c.output(None if None in places else dims, x.dtype)
-
-
-@reads(FUNCTIONS, "Squeeze")
-class Squeeze(Layout):
-    axis: Integers | None = None
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        if self.axis is not None:
-            return ops.Squeeze.made_of({"axes": self.axis}).infer(c, x)
-        c.warn(
-            "squeeze-all", "squeeze with no axis also drops the batch when it is 1", "pass the axis to remove"
-        )
-        unsure = any(dim.size is UNKNOWN for dim in x.dims[1:]) or x.rank is None
-        return c.output(None if unsure else [dim for dim in x.dims if dim.size != 1], x.dtype)
+@reads(FUNCTIONS, "Moveaxis=transpose", shows=None)
+def moveaxis(c: LayerCheck, x: Tensor, *, source: Integers, destination: Integers) -> Tensor:
+    old, new = c.axes(x, source, "source"), c.axes(x, destination, "destination")
+    if (
+        old is None
+        or new is None
+        or x.rank is None
+        or not windows.has_length(c, new, len(old), "destination")
+    ):
+        return c.output(None, x.dtype, () if x.grad_to == () else None)
+    order = [axis for axis in range(x.rank) if axis not in old]
+    for place, axis in sorted(zip(new, old)):
+        order.insert(place, axis)
+    return c.apply(ops.Transpose(order), x)
 
 
-@reads(FUNCTIONS, "BroadcastTo")
-class BroadcastTo(Layout):
-    shape: Shape
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        target = tuple(ANY if size is None or size < 0 else c.dim(size, "shape") for size in self.shape)
-        return c.output(shapes.broadcast_to(c, x.dims, target, "the input"), x.dtype)
-
-
-@reads(FUNCTIONS, "Tile")
-class Tile(Layout):
-    repeats: option_types.Counts
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        return ops.Tile.made_of({"repetitions": self.repeats}).infer(c, x)
+@reads(FUNCTIONS, "ExpandDims=new_axis", shows=None)
+def expand_dims(c: LayerCheck, x: Tensor, *, axis: Integers) -> Tensor:
+    places = [None if x.rank is None else c.axis(x, each, extra=len(axis)) for each in axis]
+    if None in places:
+        return c.output(None, x.dtype)
+    for place in sorted(place or 0 for place in places):
+        x = c.apply(ops.NewAxis(place), x)
+    return x
 
 
-@reads(FUNCTIONS, "Repeat")
-class Repeat(Layout):
-    repeats: Integers
-    axis: Integer | None = None
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        x = flattened(c, x) if self.axis is None else x
-        axis = c.axis(x, self.axis or 0)
-        dim = LOST if axis is None else x.dims[axis]
-        size = dim.size * self.repeats[0] if len(self.repeats) == 1 else sum(self.repeats)
-        return c.output(shapes.replaced(x, axis, c.resized(dim, size)), x.dtype)
+@reads(FUNCTIONS, "Squeeze= Flip=reverse", shows=None, words={"axes": "axis"})
+def over_axes(c: LayerCheck, x: Tensor, *, axis: Integers | None = None) -> Tensor:
+    c.advice["squeeze-all"] = "pass the axis to remove"
+    return c.apply(c.ours(axis), x)
 
 
-@reads(FUNCTIONS, "Pad")
-class Pad(Layout):
-    pad_width: option_types.Sides
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        if x.rank is None:
-            return c.output(None, x.dtype)
-        width = self.pad_width
-        if isinstance(width, tuple) and list(map(type, width)) == [int, int]:
-            width = (width,)
-        width = width * x.rank if isinstance(width, tuple) and len(width) == 1 else width
-        pairs = zip(x.dims, windows.pairs(c, width, x.rank, "pad_width"))
-        return c.output([c.resized(dim, dim.size + low + high) for dim, (low, high) in pairs], x.dtype)
+@reads(FUNCTIONS, "BroadcastTo=broadcast", shows=None)
+def broadcast_to(c: LayerCheck, x: Tensor, *, shape: Shape) -> Tensor:
+    target: list[Size] = [UNKNOWN if size is None or size < 0 else size for size in shape]
+    c.exact &= UNKNOWN not in target
+    return c.apply(ops.Broadcast(target), x)
 
 
-@reads(FUNCTIONS, "Concatenate")
-class Concatenate(Layout):
-    axis: Integer | None = None
-
-    def rule(self, c: Check, xs: Sequence[Tensor]) -> Tensor:
-        parts = [flattened(c, x) for x in xs] if self.axis is None else xs
-        return c.output(shapes.concatenate(c, parts, self.axis or 0), result_dtype(c, *xs))
+@reads(FUNCTIONS, "Tile=", shows=None)
+def tile(c: LayerCheck, x: Tensor, *, repeats: kinds.Counts) -> Tensor:
+    return c.apply(ops.Tile(repeats), x)
 
 
-@reads(FUNCTIONS, "Append")
-class Append(Concatenate):
-    spreads = True
+@reads(LAYERS, "RepeatVector=tile", shows="{n}")
+def repeat_vector(c: LayerCheck, x: Tensor, *, n: Count) -> Tensor:
+    help = "flatten or pool it first; a recurrent layer before it needs return_sequences=False"
+    x = c.cast(c.ranked(x, 2, "[batch, features]", help))
+    return c.apply(ops.Tile([1, n, 1]), c.apply(ops.NewAxis(1), x))
 
 
-@reads(FUNCTIONS, "Vstack", least=2, along=0)
-@reads(FUNCTIONS, "Hstack", least=1, along=1)
-class StackAlong(Layout):
-    least: ClassVar[int]
-    along: ClassVar[int]
-
-    def rule(self, c: Check, xs: Sequence[Tensor]) -> Tensor:
-        parts = [
-            x._replace(dims=(*[Dim(1)] * (self.least - len(x.dims)), *x.dims))
-            for x in xs
-            if x.rank is not None
-        ]
-        known = len(parts) == len(xs)
-        dims = shapes.concatenate(c, parts, min(self.along, len(parts[0].dims) - 1)) if known else None
-        return c.output(dims, result_dtype(c, *xs))
+@reads(FUNCTIONS, "Repeat", family="shape", shows=None)
+def repeat(c: LayerCheck, x: Tensor, *, repeats: Integers, axis: Integer | None = None) -> Tensor:
+    x = flattened(c, x) if axis is None else x
+    position = c.axis(x, axis or 0)
+    dim = LOST if position is None else x.dims[position]
+    size = dim.size * repeats[0] if len(repeats) == 1 else sum(repeats)
+    return c.output(shapes.replaced(x, position, c.resized(dim, size)), x.dtype)
 
 
-@reads(FUNCTIONS, "Stack")
-class Stack(Layout):
-    axis: Integer = 0
+@reads(FUNCTIONS, "Pad", family="shape", shows=None)
+def pad(c: LayerCheck, x: Tensor, *, pad_width: kinds.Sides) -> Tensor:
+    if x.rank is None:
+        return c.output(None, x.dtype)
+    if isinstance(pad_width, tuple) and list(map(type, pad_width)) == [int, int]:
+        pad_width = (pad_width,)
+    width = pad_width * x.rank if isinstance(pad_width, tuple) and len(pad_width) == 1 else pad_width
+    pairs = zip(x.dims, windows.pairs(c, width, x.rank, "pad_width"))
+    return c.output([c.resized(dim, dim.size + low + high) for dim, (low, high) in pairs], x.dtype)
 
-    def rule(self, c: Check, xs: Sequence[Tensor]) -> Tensor:
-        return ops.Stack.made_of({"axis": self.axis}).infer(c, *xs)
+
+@reads(FUNCTIONS, "Concatenate=", shows=None)
+@reads(FUNCTIONS, "Append=concatenate", shows=None, spreads=True)
+def concatenate(c: LayerCheck, xs: Sequence[Tensor], *, axis: Integer | None = None) -> Tensor:
+    return c.apply(ops.Concatenate(axis or 0), *(flattened(c, x) if axis is None else x for x in xs))
 
 
-@reads(FUNCTIONS, "Rearrange")
-class Rearrange(Layout):
-    call = ("x", "pattern")
-    keywords = "axes_lengths"
+@reads(FUNCTIONS, "Vstack=concatenate", fixed={"as_rows": True})
+@reads(FUNCTIONS, "Hstack=concatenate", fixed={"as_rows": False})
+def stack_along(c: LayerCheck, xs: Sequence[Tensor], *, as_rows: Flag) -> Tensor:
+    if any(x.rank is None for x in xs):
+        return c.output(None, c.policy.promote(xs))
+    parts = [expand_dims(c, x, axis=range((2 if as_rows else 1) - len(x.dims))) for x in xs]
+    return c.apply(ops.Concatenate(0 if as_rows or parts[0].rank == 1 else 1), *parts)
 
-    pattern: Text
-    axes_lengths: option_types.NamedSizes | None = None
 
-    def describe(self) -> str:
-        return self.pattern
+@reads(FUNCTIONS, "Stack=", shows=None)
+def stack(c: LayerCheck, xs: Sequence[Tensor], *, axis: Integer = 0) -> Tensor:
+    return c.apply(ops.Stack(axis), *xs)
 
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        return ops.Rearrange.made_of({"pattern": self.pattern, "sizes": self.axes_lengths}).infer(c, x)
+
+@reads(FUNCTIONS, "Rearrange=", shows="{pattern}", call=("x", "pattern"), keywords="axes_lengths")
+def rearrange(
+    c: LayerCheck, x: Tensor, *, pattern: Text, axes_lengths: kinds.NamedSizes | None = None
+) -> Tensor:
+    return c.apply(ops.Rearrange(pattern, axes_lengths), x)

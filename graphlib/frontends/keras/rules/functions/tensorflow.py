@@ -32,7 +32,7 @@ _RENAMED = {
     "reverse": "Flip",
     "shape": "ShapeOf",
     "rgb_to_grayscale": "RGBToGrayscale",
-    "squared_difference": "Maximum",  # alike in shape and dtype
+    "squared_difference": "Fmax",  # alike in shape and dtype
     "swish": "Silu",
     "truediv": "TrueDivide",
 }
@@ -52,6 +52,7 @@ _ARGUMENTS = {
     "other": "x2",
     "x": "x1",
     "perm": "axes",
+    "method": "interpolation",
     "multiples": "repeats",
     "paddings": "pad_width",
     "depth": "num_classes",
@@ -63,6 +64,7 @@ _ARGUMENTS = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("argmax", "argmin"), {"axis": 0, "dtype": "int64"}),
     **dict.fromkeys(("cumsum", "cumprod", "gather"), {"axis": 0}),
+    **dict.fromkeys(("softmax", "log_softmax"), {"axis": -1}),
 }
 _UNMODELLED = (
     "batch_dims",
@@ -85,7 +87,6 @@ def translate(call: Call) -> tuple[Reading | None, Call]:
     )
     if name not in _CLASSES or foreign or any(call.kwargs.get(key) for key in _UNMODELLED):
         return None, call
-    cls, fixed = FUNCTIONS[_CLASSES[name]]
     given = {_ARGUMENTS.get(key, key): value for key, value in call.kwargs.items() if value is not None}
     kwargs = {**_DEFAULTS.get(name, {}), **given}
     if "data_format" in kwargs:
@@ -98,9 +99,9 @@ def translate(call: Call) -> tuple[Reading | None, Call]:
             [None if isinstance(n, Link) else n for n in shape] if type(shape) is list else shape
         )
     elif name == "split":
-        fixed = {**fixed, "by_sizes": True}
+        kwargs["by_sizes"] = True
     elif name == "resize":
-        fixed = {**fixed, "gives": None if kwargs.get("method") == "nearest" else "f32"}
+        kwargs["gives"] = None if kwargs.get("interpolation") == "nearest" else "float32"
     channel_bias = name == "bias_add" and kwargs.get("data_format") == "channels_first"
-    reading = None if channel_bias or kwargs.get("preserve_aspect_ratio") else (cls, fixed)
+    reading = None if channel_bias or kwargs.get("preserve_aspect_ratio") else FUNCTIONS[_CLASSES[name]]
     return reading, call._replace(kwargs=kwargs)

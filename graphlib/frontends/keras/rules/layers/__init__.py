@@ -1,6 +1,5 @@
-"""The rules of Keras's built-in layers, one file a family. Importing this fills `LAYERS`."""
+"""The rules of Keras's built-in layers, one file a family. Importing a file enters its rules in `LAYERS`."""
 
-from modelviz.graphlib.frontends.keras.rules.base import LAYERS
 from modelviz.graphlib.frontends.keras.rules.layers import (
     attention,
     core,
@@ -8,18 +7,7 @@ from modelviz.graphlib.frontends.keras.rules.layers import (
     merging,
     preprocessing,
     recurrent,
-    reshaping,
     wrappers,
 )
 
-__all__ = [
-    "LAYERS",
-    "attention",
-    "core",
-    "images",
-    "merging",
-    "preprocessing",
-    "recurrent",
-    "reshaping",
-    "wrappers",
-]
+__all__ = ["attention", "core", "images", "merging", "preprocessing", "recurrent", "wrappers"]

@@ -2,293 +2,170 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.frontends.keras.rules import option_types
-from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, by, notes, ranked, reads
-from modelviz.graphlib.frontends.keras.rules.option_types import Count, Flag, PerAxis
+from modelviz.graphlib import ops
+from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS, LAYERS, LayerCheck, by, notes, reads
+from modelviz.graphlib.frontends.keras.rules.layers.core import activated, dropout
+from modelviz.graphlib.frontends.keras.rules.option_types import (
+    Anything,
+    Count,
+    Flag,
+    NaturalPerAxis,
+    Number,
+    PerAxis,
+    Sides,
+)
 from modelviz.graphlib.ir.op import spell_option
 from modelviz.graphlib.rules import windows
-from modelviz.graphlib.rules.weights import require_divisor
-from modelviz.graphlib.rules.windows import Image, Window
-from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
-from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import Tensor
 
 _SPATIAL = {1: "steps", 2: "height, width", 3: "depth, height, width"}
+_WORDS = {"feature_group_size": "groups", "kernel_dilation": "dilation_rate"}
 
 
-class OnImage(Layer):
-    data_format: option_types.DataFormat = "channels_last"
+def image(c: LayerCheck, x: Tensor, count: int | None = None) -> Tensor:
+    """`x` with `count` spatial axes. By default that is the 2 of Conv2D; a function takes any number."""
+    count = count or c.layer.spatial
+    if count is None:
+        return x
+    middle = _SPATIAL[count]
+    layout = f"[batch, channels, {middle}]" if c.channels == "first" else f"[batch, {middle}, channels]"
+    help = None
+    if x.rank == count + 1:
+        help = "add the axis of channels: a 1 in the Input's shape, or a Reshape before this layer"
+    elif x.rank == count + 3:
+        help = "to apply it to each time step, wrap it in TimeDistributed"
+    return c.ranked(x, count + 2, layout, help)
 
-    @property
-    def first(self) -> bool:
-        return self.data_format == "channels_first"
 
-    def image(self, c: Check, x: Tensor) -> Image:
-        """The axes of `x` by role. Its rank is known from the layer's name, even if `x` has another."""
-        count = self.spatial or max(len(x.dims) - 2, 1)
-        middle = _SPATIAL.get(count, "...")
-        layout = f"[batch, channels, {middle}]" if self.first else f"[batch, {middle}, channels]"
-        help = None
-        if x.rank == count + 1:
-            help = "add the axis of channels: a 1 in the Input's shape, or a Reshape before this layer"
-        elif x.rank == count + 3:
-            help = "to apply it to each time step, wrap it in TimeDistributed"
-        fits = ranked(c, x, count + 2, count + 2, layout, help)
-        dims = x.dims if fits else (LOST if c.size_guessed else ANY,) * (count + 2)
-        return (
-            Image(dims[0], dims[1], dims[2:], True)
-            if self.first
-            else Image(dims[0], dims[-1], dims[1:-1], False)
+def sliding(c: LayerCheck, **changes: object) -> dict[str, Any]:
+    """The options that all of our convolutions take."""
+    common = c.common
+    window = {
+        "strides": common.strides or 1,
+        "padding": common.padding,
+        "kernel_dilation": common.dilation_rate,
+    }
+    return {**window, "use_bias": common.use_bias, "channels": c.channels, **changes}
+
+
+def _conv_words(layer: Any) -> str:
+    width = getattr(layer, "filters", None) or (layer.depth_multiplier > 1 and f"× {layer.depth_multiplier}")
+    stride = by(layer.strides or 1)
+    strided = set(stride.split("×")) != {"1"} and f"stride {stride}"
+    return notes(width, f"kernel {by(layer.kernel_size)}", strided, layer.activation)
+
+
+@reads(LAYERS, "Conv?D=conv Convolution?D=conv", shows=_conv_words, words=_WORDS)
+def conv(c: LayerCheck, x: Tensor, *, filters: Count, kernel_size: PerAxis, groups: Count = 1) -> Tensor:
+    op = ops.Conv(filters, kernel_size, feature_group_size=groups, **sliding(c))
+    return activated(c, c.compute(op, image(c, x)))
+
+
+@reads(LAYERS, "Conv?DTranspose=conv_transpose", shows=_conv_words, words=_WORDS)
+def conv_transpose(
+    c: LayerCheck,
+    x: Tensor,
+    *,
+    filters: Count,
+    kernel_size: PerAxis,
+    output_padding: NaturalPerAxis | None = None,
+) -> Tensor:
+    options = sliding(c)
+    if (
+        output_padding is not None
+    ):  # then "same" takes half a kernel off each side, and "valid" fills no stride
+        along = windows.read(
+            c, c.layer.spatial or 1, kernel_size, 1, 0, c.common.dilation_rate, "dilation_rate"
         )
+        padding = [window.extent // 2 if c.common.padding == "same" else 0 for window in along]
+        options.update(padding=padding, output_padding=output_padding)
+    return activated(c, c.compute(ops.ConvTranspose(filters, kernel_size, **options), image(c, x)))
 
 
-class Sliding(OnImage):
-    strides: PerAxis | None = None
-    padding: option_types.Padding = "valid"
-    dilation_rate: PerAxis = 1
+@reads(LAYERS, "DepthwiseConv?D=depthwise_conv", shows=_conv_words, words=_WORDS)
+def depthwise_conv(c: LayerCheck, x: Tensor, *, kernel_size: PerAxis, depth_multiplier: Count = 1) -> Tensor:
+    return activated(
+        c, c.compute(ops.DepthwiseConv(depth_multiplier, kernel_size, **sliding(c)), image(c, x))
+    )
 
-    def windows(
-        self, c: Check, image: Image, size: PerAxis, option: str, stride: PerAxis = 1
-    ) -> list[Window]:
-        strides = self.strides or stride
-        count = len(image.spatial)
-        return windows.read(
-            c, count, size, strides, self.padding, self.dilation_rate, "dilation_rate", option
+
+@reads(LAYERS, "SeparableConv?D=conv", shows=_conv_words, words=_WORDS)
+def separable_conv(
+    c: LayerCheck, x: Tensor, *, filters: Count, kernel_size: PerAxis, depth_multiplier: Count = 1
+) -> Tensor:
+    with c.part("depthwise_"):
+        x = c.compute(
+            ops.DepthwiseConv(depth_multiplier, kernel_size, **sliding(c, use_bias=False)), image(c, x)
         )
-
-    def slide(self, c: Check, image: Image, along: Sequence[Window]) -> list[Dim]:
-        pairs = enumerate(zip(image.spatial, along), 1 + image.first)
-        return [windows.slide(c, dim, window, axis) for axis, (dim, window) in pairs]
+    return activated(c, c.compute(ops.Conv(filters, use_bias=c.common.use_bias, channels=c.channels), x))
 
 
-class _Convolution(Sliding):
-    family = "weights"
-
-    kernel_size: PerAxis
-    use_bias: Flag = True
-    activation: option_types.Activation | None = None
-
-    def summary(self, width: object) -> str:
-        stride = by(self.strides or 1)
-        strided = set(stride.split("×")) != {"1"} and f"stride {stride}"
-        return notes(width, f"kernel {by(self.kernel_size)}", strided, self.activation)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        along = self.windows(c, image, self.kernel_size, "kernel_size")
-        spatial = self.slide(c, image, along)
-        count = len(c.params)
-        channels = self.kernels(c, [window.size for window in along], image.channels)
-        each = sizes.total(param.scalars for param in c.params[count:] if not param.name.startswith("lora"))
-        c.multiply_adds = each * sizes.product(
-            dim.size for dim in (image.batch, *self.places(image, spatial))
-        )
-        if self.use_bias:
-            c.param("bias", channels.size)
-        return c.output(image.dims(channels, spatial), self.computed(c, x))
-
-    def places(self, image: Image, spatial: Sequence[Dim]) -> Sequence[Dim]:
-        """The axes along which the kernel is applied."""
-        return spatial
-
-    def kernels(self, c: Check, taps: Sequence[Size], width: Dim) -> Dim:
-        """Declare the kernels, and give the output's channels."""
-        raise NotImplementedError
-
-
-@reads(LAYERS, "Conv?D Convolution?D")
-class Conv(_Convolution):
-    filters: Count
-    groups: Count = 1
-    lora_rank: option_types.Natural | None = None
-
-    def describe(self) -> str:
-        return self.summary(self.filters)
-
-    def kernels(self, c: Check, taps: Sequence[Size], width: Dim) -> Dim:
-        filters = c.dim(self.filters, "filters")
-        pairs = (width, "input channels"), (filters, "filters")
-        even = all(require_divisor(c, "groups", self.groups, dim, what) for dim, what in pairs)
-        seen = width.size // self.groups if even else UNKNOWN
-        self.weigh(c, "kernel", (*taps, seen, self.filters), self.lora_rank)
-        return filters
-
-
-@reads(LAYERS, "Conv?DTranspose")
-class ConvTranspose(Conv):
-    output_padding: option_types.NaturalPerAxis | None = None
-
-    def places(self, image: Image, spatial: Sequence[Dim]) -> Sequence[Dim]:
-        return image.spatial
-
-    def kernels(self, c: Check, taps: Sequence[Size], width: Dim) -> Dim:
-        self.weigh(c, "kernel", (*taps, self.filters, width.size))
-        return c.dim(self.filters, "filters")
-
-    def slide(self, c: Check, image: Image, along: Sequence[Window]) -> list[Dim]:
-        extras = windows.per_axis(c, self.output_padding or 0, len(along), "output_padding")
-        triples = enumerate(zip(image.spatial, along, extras), 1 + image.first)
-        return [
-            windows.unslide(c, dim, (dim.size - 1) * window.stride + self._last(window, extra), axis)
-            for axis, (dim, window, extra) in triples
-        ]
-
-    def _last(self, window: Window, extra: Size) -> Size:
-        """What the last element of the input becomes."""
-        if self.output_padding is None:
-            return sizes.maximum(window.extent, window.stride) if self.padding == "valid" else window.stride
-        return (window.extent if self.padding == "valid" else window.extent % 2) + extra
-
-
-@reads(LAYERS, "DepthwiseConv?D")
-class DepthwiseConv(_Convolution):
-    depth_multiplier: Count = 1
-
-    def describe(self) -> str:
-        return self.summary(self.depth_multiplier > 1 and f"× {self.depth_multiplier}")
-
-    def kernels(self, c: Check, taps: Sequence[Size], width: Dim) -> Dim:
-        c.param("kernel", *taps, width.size, self.depth_multiplier)
-        return c.resized(width, width.size * self.depth_multiplier)
-
-
-@reads(LAYERS, "SeparableConv?D")
-class SeparableConv(_Convolution):
-    filters: Count
-    depth_multiplier: Count = 1
-
-    def describe(self) -> str:
-        return self.summary(self.filters)
-
-    def kernels(self, c: Check, taps: Sequence[Size], width: Dim) -> Dim:
-        c.param("depthwise_kernel", *taps, width.size, self.depth_multiplier)
-        c.param("pointwise_kernel", *[1] * len(taps), width.size * self.depth_multiplier, self.filters)
-        return c.dim(self.filters, "filters")
-
-
-@reads(LAYERS, "LocallyConnected1D LocallyConnected2D")
-class LocallyConnected(_Convolution):
+@reads(LAYERS, "LocallyConnected1D=conv LocallyConnected2D=conv", shows=_conv_words, exact=False)
+def locally_connected(c: LayerCheck, x: Tensor, *, filters: Count, kernel_size: PerAxis) -> Tensor:
     """Keras 2's convolution with other weights at each place, as its default implementation stores them."""
-
-    filters: Count
-
-    def describe(self) -> str:
-        return self.summary(self.filters)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        along = self.windows(c, image, self.kernel_size, "kernel_size")
-        spatial = self.slide(c, image, along)
-        places = [dim.size for dim in spatial]
-        c.param("kernel", *places, *(window.size for window in along), image.channels.size, self.filters)
-        c.multiply_adds = image.batch.size * c.params[-1].scalars
-        if self.use_bias:
-            c.param("bias", *places, self.filters)
-        return c.output(image.dims(c.dim(self.filters, "filters"), spatial), self.computed(c, x))
+    y = conv(c, x, filters=filters, kernel_size=kernel_size)
+    places = [dim.size for dim in (y.dims[2:] if c.channels == "first" else y.dims[1:-1])]
+    shared, c.params = c.params, []
+    for param in shared:
+        c.param(param.name, *places, *param.shape)
+    return y
 
 
-@reads(LAYERS, "MaxPooling?D AveragePooling?D")
-class Pool(Sliding):
-    family = "pool"
-
-    pool_size: PerAxis
-
-    def describe(self) -> str:
-        stride = self.strides not in (None, self.pool_size) and f"stride {by(self.strides or 1)}"
-        return notes(f"pool {by(self.pool_size)}", stride)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        spatial = self.slide(c, image, self.windows(c, image, self.pool_size, "pool_size", self.pool_size))
-        return c.output(image.dims(image.channels, spatial), self.computed(c, x))
+def _pool_words(layer: Any) -> str:
+    stride = layer.strides not in (None, layer.pool_size) and f"stride {by(layer.strides)}"
+    return notes(f"pool {by(layer.pool_size)}", stride)
 
 
-@reads(LAYERS, "GlobalMaxPooling?D GlobalAveragePooling?D")
-class GlobalPool(OnImage):
-    family = "pool"
-
-    keepdims: Flag = False
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        ones = [c.dim(1, "keepdims") for _ in image.spatial if self.keepdims]
-        return c.output(image.dims(image.channels, ones), self.computed(c, x))
+@reads(LAYERS, "MaxPooling?D=max_pool AveragePooling?D=avg_pool", shows=_pool_words)
+@reads(FUNCTIONS, "MaxPool= AveragePool=avg_pool", shows=_pool_words)
+def pool(c: LayerCheck, x: Tensor, *, pool_size: PerAxis) -> Tensor:
+    op = c.ours(pool_size, strides=c.common.strides, padding=c.common.padding, channels=c.channels)
+    return c.compute(op, image(c, x))
 
 
-@reads(LAYERS, "AdaptiveMaxPooling?D AdaptiveAveragePooling?D")
-class AdaptivePool(OnImage):
-    family = "pool"
-
-    output_size: PerAxis
-
-    def describe(self) -> str:
-        return by(self.output_size)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        wanted = windows.per_axis(c, self.output_size, len(image.spatial), "output_size")
-        spatial = [c.dim(size, "output_size") for size in wanted]
-        return c.output(image.dims(image.channels, spatial), self.computed(c, x))
+@reads(LAYERS, "GlobalMaxPooling?D=global_max_pool GlobalAveragePooling?D=global_avg_pool")
+def global_pool(c: LayerCheck, x: Tensor, *, keepdims: Flag = False) -> Tensor:
+    return c.compute(c.ours(keepdims, channels=c.channels), image(c, x))
 
 
-@reads(LAYERS, "UpSampling?D")
-class UpSampling(OnImage):
-    family = "pool"
-
-    size: PerAxis = 2
-
-    def describe(self) -> str:
-        return by(self.size)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        factors = windows.per_axis(c, self.size, len(image.spatial), "size")
-        spatial = [c.resized(dim, dim.size * factor) for dim, factor in zip(image.spatial, factors)]
-        return c.output(image.dims(image.channels, spatial), self.cast(x))
+def _adaptive_words(layer: Any) -> str:
+    return by(layer.output_size)
 
 
-class _Bordering(OnImage):
-    family = "shape"
-
-    def sides(self, c: Check, amounts: Any, option: str) -> list[Size]:
-        """The total for each axis. In one dimension, two numbers are one pair."""
-        one_pair = self.spatial == 1 and isinstance(amounts, tuple) and list(map(type, amounts)) == [int, int]
-        pairs = windows.pairs(c, (amounts,) if one_pair else amounts, self.spatial or 1, option)
-        return [low + high for low, high in pairs]
+@reads(LAYERS, "AdaptiveMaxPooling?D=adaptive_max_pool", shows=_adaptive_words)
+@reads(LAYERS, "AdaptiveAveragePooling?D=adaptive_avg_pool", shows=_adaptive_words)
+@reads(FUNCTIONS, "AdaptiveMaxPool= AdaptiveAveragePool=adaptive_avg_pool", shows=_adaptive_words)
+def adaptive_pool(c: LayerCheck, x: Tensor, *, output_size: PerAxis) -> Tensor:
+    return c.compute(c.ours(output_size, channels=c.channels), image(c, x))
 
 
-@reads(LAYERS, "ZeroPadding?D")
-class ZeroPadding(_Bordering):
-    padding: option_types.Sides
-
-    def describe(self) -> str:
-        return spell_option(self.padding)
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image = self.image(c, x)
-        pairs = zip(image.spatial, self.sides(c, self.padding, "padding"))
-        spatial = [c.resized(dim, dim.size + added) for dim, added in pairs]
-        return c.output(image.dims(image.channels, spatial), self.cast(x))
+@reads(LAYERS, "UpSampling?D=upsample", shows=lambda layer: by(layer.size), words={"scale": "size"})
+def upsampling(c: LayerCheck, x: Tensor, *, size: PerAxis = 2, interpolation: Anything = "nearest") -> Tensor:
+    c.exact &= interpolation in ("nearest", "bilinear", "bicubic")
+    return c.apply(ops.Upsample(size, interpolation, channels=c.channels), c.cast(image(c, x)))
 
 
-@reads(LAYERS, "Cropping?D")
-class Cropping(_Bordering):
-    cropping: option_types.Sides
+@reads(LAYERS, "SpatialDropout?D=spatial_dropout", shows="rate={rate:g}")
+def spatial_dropout(c: LayerCheck, x: Tensor, *, rate: Number) -> Tensor:
+    return dropout(c, image(c, x), rate=rate, channels=c.channels)
 
-    def describe(self) -> str:
-        return spell_option(self.cropping)
 
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        image, spatial = self.image(c, x), []
-        pairs = zip(image.spatial, self.sides(c, self.cropping, "cropping"))
-        for axis, (dim, cut) in enumerate(pairs, 1 + image.first):
-            empty = c.exceeds(cut + 1, dim.size)
-            if empty:
-                message = f"cropping takes {cut} off axis {axis} of {x}, which leaves nothing"
-                c.error("empty-output", message, "crop less, or use a larger input", dims=(dim,))
-            spatial.append(LOST if empty else c.resized(dim, dim.size - cut))
-        return c.output(image.dims(image.channels, spatial), self.cast(x))
+@reads(LAYERS, "ZeroPadding?D=pad", shows=lambda layer: spell_option(layer.padding))
+def zero_padding(c: LayerCheck, x: Tensor, *, padding: Sides) -> Tensor:
+    return c.apply(ops.Pad(_sides(c, padding, "padding"), channels=c.channels), c.cast(image(c, x)))
+
+
+@reads(LAYERS, "Cropping?D=pad", shows=lambda layer: spell_option(layer.cropping))
+def crop(c: LayerCheck, x: Tensor, *, cropping: Sides) -> Tensor:
+    c.advice["empty-output"] = "the cropping leaves nothing: crop less, or use a larger input"
+    cuts = [(-low, -high) for low, high in _sides(c, cropping, "cropping")]
+    return c.apply(ops.Pad(cuts, channels=c.channels), c.cast(image(c, x)))
+
+
+def _sides(c: LayerCheck, amounts: Any, option: str) -> list[tuple[Size, Size]]:
+    """The low and high amount for each axis. In one dimension, two numbers are one pair."""
+    one_pair = c.layer.spatial == 1 and isinstance(amounts, tuple) and list(map(type, amounts)) == [int, int]
+    return windows.pairs(c, (amounts,) if one_pair else amounts, c.layer.spatial or 1, option)

@@ -3,195 +3,182 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, ClassVar, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
+from modelviz.graphlib import ops
 from modelviz.graphlib.base.wording import counted
-from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.frontends.keras.rules import option_types
-from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, by, notes, ranked, reads
-from modelviz.graphlib.frontends.keras.rules.layers.images import Sliding
-from modelviz.graphlib.frontends.keras.rules.option_types import Count, Flag, PerAxis
+from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, LayerCheck, by, notes, reads
+from modelviz.graphlib.frontends.keras.rules.layers.images import sliding
+from modelviz.graphlib.frontends.keras.rules.option_types import Count, Flag, PerAxis, kind, word
 from modelviz.graphlib.rules import shapes
-from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.tensor import ANY, Dim, Dims, Tensor, spell
+from modelviz.graphlib.shapes.tensor import Tensor
 
-
-class _Stepping(Layer):
-    """What turns one time step's input into an output and new states."""
-
-    family = "recurrent"
-
-    def step(self, c: Check, x: Tensor) -> tuple[Dims, list[Dims]]:
-        """Declare the weights, and give the shapes of the output and of each state."""
-        raise NotImplementedError
-
-    def rule(self, c: Check, x: Tensor, states: Sequence[Tensor] = ()) -> list[Tensor]:
-        fits = ranked(c, x, 2, 2, "[batch, features]")
-        output, wanted = self.step(c, x if fits else x._replace(dims=(LOST, LOST)))
-        _check_states(c, states, wanted)
-        return [c.output(dims, self.computed(c, x)) for dims in (output, *wanted)]
-
-
-def _check_states(c: Check, given: Sequence[Tensor], wanted: Sequence[Dims]) -> None:
-    if given and len(given) != len(wanted):
-        c.error("input-count", f"initial_state must have {counted(len(wanted), 'tensor')}, got {len(given)}")
-        return
-    for x, dims in zip(given, wanted):
-        if c.rank(x, len(dims), len(dims), spell(dims), "initial_state"):
-            message = f"initial_state must be {spell(dims)}, got {x}"
-            for got, dim in zip(x.dims, dims):
-                c.fits(got, dim, message, "give this layer as many units as the one whose state it takes")
-
-
-@reads(LAYERS, "SimpleRNNCell", gates=1)
-@reads(LAYERS, "GRUCell", gates=3)
-@reads(LAYERS, "LSTMCell", gates=4)
-class Cell(_Stepping):
-    gates: ClassVar[int]
-
-    units: Count
-    use_bias: Flag = True
-    reset_after: Flag = False
-
-    def describe(self) -> str:
-        return str(self.units)
-
-    def step(self, c: Check, x: Tensor) -> tuple[Dims, list[Dims]]:
-        (batch, width), inner = x.dims, self.gates * self.units
-        c.param("kernel", width.size, inner)
-        c.param("recurrent_kernel", self.units, inner)
-        if self.use_bias:
-            c.param("bias", *[2] * self.reset_after, inner)
-        c.multiply_adds = batch.size * (width.size + self.units) * inner
-        state = (batch, c.dim(self.units, "units"))
-        return state, [state] * (2 if self.gates == 4 else 1)
+_WORDS = {"hidden": "initial_state", "cell": "initial_state"}
+_LIKE_THE_STATE = "give this layer as many units as the one whose state it takes"
 
 
 def _is_cell(value: object) -> bool:
-    return isinstance(value, _Stepping) and not isinstance(value, _Recurrent)
+    return isinstance(value, Layer) and value.reading.rule in (one_cell, stacked_cells)
 
 
-OneCell: TypeAlias = Annotated[_Stepping, option_types.kind("a cell", _is_cell)]
+def _is_recurrent(value: object) -> bool:
+    return isinstance(value, Layer) and value.reading.rule in (recurrent, any_cell, conv_lstm)
+
+
+Cell: TypeAlias = Annotated[Layer, kind("a cell", _is_cell)]
 Cells: TypeAlias = Annotated[
-    Sequence[_Stepping],
-    option_types.kind("cells", lambda value: type(value) is list and all(map(_is_cell, value))),
+    Sequence[Layer], kind("cells", lambda value: type(value) is list and value and all(map(_is_cell, value)))
 ]
+OneWay: TypeAlias = Annotated[Layer, kind("a recurrent layer", _is_recurrent)]
+MergeMode: TypeAlias = Annotated[str, word("concat", "sum", "mul", "ave")]
 
 
-@reads(LAYERS, "StackedRNNCells")
-class StackedCells(_Stepping):
-    cells: Cells
-
-    def describe(self) -> str:
-        return notes(*(cell.describe() for cell in self.cells))
-
-    def step(self, c: Check, x: Tensor) -> tuple[Dims, list[Dims]]:
-        dims, states = x.dims, []
-        for index, cell in enumerate(self.cells):
-            with cell.wrapped(c, f"{index}_"):
-                dims, own = cell.step(c, x._replace(dims=dims))
+def _unrolled(c: LayerCheck, x: Tensor, first: Sequence[Tensor], mask: Tensor | None) -> list[Tensor]:
+    """Run the cell `c.layer` over time. Gives its last output, its output at every step, and its last states."""
+    settings = c.layer.settings
+    states: list[Tensor] = []
+    if inner := settings.get("cells") or ([settings["cell"]] if "cell" in settings else []):
+        for index, cell in enumerate(inner):
+            with c.part(f"{index}_", cell):
+                last, x, *own = _unrolled(c, x, first[len(states) :], mask)
             states += own
-        return dims, states
+        return [last, x, *states]
+    c.advice["size-mismatch"] = _LIKE_THE_STATE
+    c.exact &= c.common.activation == "tanh"
+    hidden, memory, *_ = (*map(c.floated, first), None, None)
+    given = (memory, hidden) if c.ours is ops.Lstm else (hidden,)
+    op = c.ours(settings["units"], use_bias=c.common.use_bias)
+    sequence, *states = map(c.floated, c.apply_all(op, c.floated(x), *given, mask))
+    if (
+        c.ours is ops.Gru and c.common.use_bias and not settings["reset_after"]
+    ):  # then it has one bias, not two
+        c.params.pop()
+        c.param("bias", 3 * settings["units"])
+    c.exact &= c.ours is not ops.Gru or settings["reset_after"]
+    return [states[-1], sequence, *reversed(states)]
 
 
-class _Recurrent(_Stepping):
-    return_sequences: Flag = False
-    return_state: Flag = False
-
-    def rule(self, c: Check, x: Tensor, initial_state: Sequence[Tensor] = ()) -> list[Tensor]:
-        rank = 3 + (self.spatial or 0)
-        layout = "[batch, time, ..., channels]" if self.spatial else "[batch, time, features]"
-        fits = ranked(c, x, rank, rank, layout, _why_no_time(c, x) if x.rank == rank - 1 else None)
-        batch, time, *rest = x.dims if fits else (LOST if c.size_guessed else ANY,) * rank
-        output, states = self.step(c, x._replace(dims=(batch, *rest)))
-        c.multiply_adds *= time.size
-        _check_states(c, initial_state, states)
-        if self.return_sequences:
-            output = (batch, time, *output[1:])
-        return [c.output(dims, self.computed(c, x)) for dims in (output, *states * self.return_state)]
+def _require_states(c: LayerCheck, given: Sequence[Tensor], count: int) -> None:
+    if given and len(given) != count:
+        c.error("input-count", f"initial_state must have {counted(count, 'tensor')}, got {len(given)}")
 
 
-def _why_no_time(c: Check, x: Tensor) -> str:
-    origin = x.rank_origin
+@reads(LAYERS, "SimpleRNNCell=rnn GRUCell=gru LSTMCell=lstm", shows="{units}", words=_WORDS)
+def one_cell(
+    c: LayerCheck, x: Tensor, states: Sequence[Tensor] = (), *, units: Count, reset_after: Flag = False
+) -> list[Tensor]:
+    return _one_step(c, x, states)
+
+
+@reads(
+    LAYERS, "StackedRNNCells", family="recurrent", shows=lambda it: notes(*(c.describe() for c in it.cells))
+)
+def stacked_cells(c: LayerCheck, x: Tensor, states: Sequence[Tensor] = (), *, cells: Cells) -> list[Tensor]:
+    return _one_step(c, x, states)
+
+
+def _one_step(c: LayerCheck, x: Tensor, first: Sequence[Tensor]) -> list[Tensor]:
+    last, _, *states = _unrolled(c, c.apply(ops.NewAxis(1), c.ranked(x, 2, "[batch, features]")), first, None)
+    _require_states(c, first, len(states))
+    return [last, *states]
+
+
+@reads(LAYERS, "SimpleRNN=rnn GRU= LSTM=", shows="{units}", words=_WORDS)
+def recurrent(
+    c: LayerCheck,
+    x: Tensor,
+    initial_state: Sequence[Tensor] = (),
+    mask: Tensor | None = None,
+    *,
+    units: Count,
+    reset_after: Flag = False,
+) -> list[Tensor]:
+    return _over_time(c, x, initial_state, mask)
+
+
+@reads(LAYERS, "RNN", family="recurrent", shows=lambda layer: notes(layer.cell.kind, layer.cell.describe()))
+def any_cell(
+    c: LayerCheck, x: Tensor, initial_state: Sequence[Tensor] = (), mask: Tensor | None = None, *, cell: Cell
+) -> list[Tensor]:
+    return _over_time(c, x, initial_state, mask)
+
+
+def _over_time(c: LayerCheck, x: Tensor, first: Sequence[Tensor], mask: Tensor | None) -> list[Tensor]:
+    x = _with_time(c, x, 3, "[batch, time, features]")
+    if mask and mask.rank != 2:  # Keras stretches it
+        c.exact, mask = False, None
+    if c.common.go_backwards:
+        x, mask = c.apply(ops.Reverse([1]), x), mask and c.apply(ops.Reverse([1]), mask)
+    return _chosen(c, first, *_unrolled(c, x, first, mask))
+
+
+def _chosen(
+    c: LayerCheck, first: Sequence[Tensor], last: Tensor, steps: Tensor, *states: Tensor
+) -> list[Tensor]:
+    _require_states(c, first, len(states))
+    return [steps if c.common.return_sequences else last, *(states if c.common.return_state else ())]
+
+
+def _with_time(c: LayerCheck, x: Tensor, rank: int, layout: str) -> Tensor:
+    origin, help = (
+        x.rank_origin,
+        "add the missing axis: in the Input's shape, or with Embedding, Reshape or RepeatVector",
+    )
+    if x.rank != rank - 1 or c.node.has_error:
+        return c.ranked(x, rank, layout)
     if origin and origin != c.node.id and c.run.ledger.node(origin).op.family == "recurrent":
-        return f"set return_sequences=True on {origin}"
-    return "add the missing axis: in the Input's shape, or with Embedding, Reshape or RepeatVector"
+        help = f"set return_sequences=True on {origin}"
+    return c.ranked(x, rank, layout, help)
 
 
-@reads(LAYERS, "SimpleRNN", gates=1)
-@reads(LAYERS, "GRU", gates=3)
-@reads(LAYERS, "LSTM", gates=4)
-class Recurrent(_Recurrent, Cell):
-    pass
+@reads(
+    LAYERS, "ConvLSTM?D", family="recurrent", shows=lambda it: f"{it.filters}, kernel {by(it.kernel_size)}"
+)
+def conv_lstm(
+    c: LayerCheck, x: Tensor, initial_state: Sequence[Tensor] = (), *, filters: Count, kernel_size: PerAxis
+) -> list[Tensor]:
+    """Each of the four gates has a convolution of the input, and one of the state."""
+    batch, time, *rest = _with_time(c, x, 3 + (c.layer.spatial or 1), "[batch, time, ..., channels]").dims
+    for gate in "ifco":
+        with c.part(f"{gate}_"):
+            state = c.compute(ops.Conv(filters, kernel_size, **sliding(c)), x._replace(dims=(batch, *rest)))
+        with c.part(f"recurrent_{gate}_"):
+            c.compute(
+                ops.Conv(filters, kernel_size, padding="same", use_bias=False, channels=c.channels), state
+            )
+    c.multiply_adds *= time.size
+    c.advice["size-mismatch"] = _LIKE_THE_STATE
+    shapes.agree(c, [state, *initial_state])
+    state = c.computed(state.dims)
+    return _chosen(c, initial_state, state, c.computed((batch, time, *state.dims[1:])), state, state)
 
 
-@reads(LAYERS, "RNN")
-class Rnn(_Recurrent):
-    cell: OneCell
-
-    def describe(self) -> str:
-        return notes(self.cell.kind, self.cell.describe())
-
-    def step(self, c: Check, x: Tensor) -> tuple[Dims, list[Dims]]:
-        with self.cell.wrapped(c, ""):
-            return self.cell.step(c, x)
+def _both_ways_words(both: Any) -> str:
+    return notes(
+        f"{both.layer.kind} {both.layer.describe()}", both.merge_mode != "concat" and both.merge_mode
+    )
 
 
-@reads(LAYERS, "ConvLSTM?D")
-class ConvLstm(_Recurrent, Sliding):
-    filters: Count
-    kernel_size: PerAxis
-    use_bias: Flag = True
-
-    def describe(self) -> str:
-        return f"{self.filters}, kernel {by(self.kernel_size)}"
-
-    def step(self, c: Check, x: Tensor) -> tuple[Dims, list[Dims]]:
-        image = self.image(c, x)
-        along = self.windows(c, image, self.kernel_size, "kernel_size")
-        taps, inner = [window.size for window in along], 4 * self.filters
-        c.param("kernel", *taps, image.channels.size, inner)
-        c.param("recurrent_kernel", *taps, self.filters, inner)
-        if self.use_bias:
-            c.param("bias", inner)
-        state = image.dims(c.dim(self.filters, "filters"), self.slide(c, image, along))
-        c.multiply_adds = sizes.product(
-            (4, image.channels.size + self.filters, *taps, *(d.size for d in state))
-        )
-        return state, [state, state]
-
-
-OneWay: TypeAlias = Annotated[
-    _Recurrent, option_types.kind("a recurrent layer", lambda value: isinstance(value, _Recurrent))
-]
-MergeMode: TypeAlias = Annotated[str, option_types.word("concat", "sum", "mul", "ave")]
-
-
-@reads(LAYERS, "Bidirectional")
-class Bidirectional(Layer):
-    family = "recurrent"
-
-    layer: OneWay
-    backward_layer: OneWay | None = None
-    merge_mode: MergeMode | None = None
-
-    def describe(self) -> str:
-        return notes(
-            f"{self.layer.kind} {self.layer.describe()}", self.merge_mode != "concat" and self.merge_mode
-        )
-
-    def rule(self, c: Check, x: Tensor, initial_state: Sequence[Tensor] = ()) -> list[Tensor]:
-        half = (len(initial_state) + 1) // 2
-        with self.layer.wrapped(c, "forward_"):
-            ahead, *states = self.layer.rule(c, x, initial_state[:half])
-        other = self.backward_layer or self.layer
-        with other.wrapped(c, "backward_"):
-            back, *more = other.rule(c, x, initial_state[half:])
-        if self.merge_mode is None:
-            return [ahead, back, *states, *more]
-        dims: Sequence[Dim] | None
-        if self.merge_mode == "concat":
-            dims = shapes.concatenate(c, [ahead, back], -1)
-        else:
-            dims = shapes.agree(c, [ahead, back])
-        return [c.output(dims, ahead.dtype), *states, *more]
+@reads(LAYERS, "Bidirectional=", shows=_both_ways_words)
+def bidirectional(
+    c: LayerCheck,
+    x: Tensor,
+    initial_state: Sequence[Tensor] = (),
+    mask: Tensor | None = None,
+    *,
+    layer: OneWay,
+    backward_layer: OneWay | None = None,
+    merge_mode: MergeMode | None = None,
+) -> list[Tensor]:
+    turned = layer.common._replace(go_backwards=not layer.common.go_backwards)
+    other, half = backward_layer or layer.with_options({"common": turned}), (len(initial_state) + 1) // 2
+    masks = [] if conv_lstm in (layer.reading.rule, other.reading.rule) else [mask]
+    ahead, *states = c.call(layer, "forward_", x, initial_state[:half], *masks)
+    back, *more = c.call(other, "backward_", x, initial_state[half:], *masks)
+    if other.common.return_sequences:
+        back = c.apply(ops.Reverse([1]), back)
+    if merge_mode is None:
+        return [ahead, back, *states, *more]
+    op = {"concat": ops.Concatenate(), "mul": ops.Multiply()}.get(merge_mode, ops.Add())
+    merged = c.apply(op, ahead, back)
+    return [c.apply(ops.Divide(), merged, 2) if merge_mode == "ave" else merged, *states, *more]

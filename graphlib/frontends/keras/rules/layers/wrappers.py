@@ -3,46 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.frontends.keras.rules import option_types
-from modelviz.graphlib.frontends.keras.rules.base import (
-    LAYERS,
-    Layer,
-    Outputs,
-    notes,
-    parameters_of,
-    ranked,
-    reads,
-)
-from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, LayerCheck, notes, reads, tensors_of
+from modelviz.graphlib.frontends.keras.rules.option_types import kind
+from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import UNRANKED, Tensor
 
 
 def _takes_one(layer: object) -> bool:
     """Whether `layer` can be applied to one tensor."""
-    return isinstance(layer, Layer) and sum(each.needed for each in parameters_of(type(layer).rule)) == 1
+    return isinstance(layer, Layer) and sum(each.needed for each in tensors_of(layer.reading.rule)) == 1
 
 
-def _apply(c: Check, layer: Layer, x: Tensor, prefix: str = "") -> Sequence[Tensor]:
-    with layer.wrapped(c, prefix):
-        outputs = layer.rule(c, [x] if parameters_of(type(layer).rule)[0].several else x)
-    return [outputs] if isinstance(outputs, Tensor) else outputs
+def _apply(c: LayerCheck, layer: Layer, x: Tensor, prefix: str = "") -> list[Tensor]:
+    return c.call(layer, prefix, [x] if tensors_of(layer.reading.rule)[0].several else x)
 
 
-Inner: TypeAlias = Annotated[Layer, option_types.kind("a layer of one input", _takes_one)]
+Inner: TypeAlias = Annotated[Layer, kind("a layer of one input", _takes_one)]
 Inners: TypeAlias = Annotated[
     Sequence[Layer],
-    option_types.kind(
-        "layers of one input", lambda value: type(value) is list and all(map(_takes_one, value))
-    ),
+    kind("layers of one input", lambda value: type(value) is list and all(map(_takes_one, value))),
 ]
 
 
 def one_step(c: Check, x: Tensor) -> Tensor:
     help = "a recurrent layer before it needs return_sequences=True"
-    fits = ranked(c, x, 3, None, "[batch, time, ...]", help)
+    fits = c.rank(x, 3, layout="[batch, time, ...]", help=help)
     return x._replace(dims=(x.dims[0], *x.dims[2:]) if fits else UNRANKED)
 
 
@@ -52,46 +40,34 @@ def all_steps(c: Check, x: Tensor, step: Tensor) -> Tensor:
     return c.output((step.dims[0], x.dims[1], *step.dims[1:]), step.dtype)
 
 
-class _Wrapper(Layer):
-    takes_structures = True
-
-    layer: Inner
-
-    @property
-    def family(self) -> str:  # type: ignore[override]
-        return self.layer.family
-
-    def describe(self) -> str:
-        return notes(self.layer.kind, self.layer.describe())
+def _wrapper_words(wrapper: Any) -> str:
+    return notes(wrapper.layer.kind, wrapper.layer.describe())
 
 
-@reads(LAYERS, "TimeDistributed")
-class TimeDistributed(_Wrapper):
-    def rule(self, c: Check, x: Tensor) -> Outputs:
-        steps = _apply(c, self.layer, one_step(c, x))
-        c.multiply_adds *= x.dims[1].size if (x.rank or 0) > 1 else sizes.UNKNOWN
-        return [all_steps(c, x, step) for step in steps]
+@reads(LAYERS, "TimeDistributed", shows=_wrapper_words, takes_structures=True)
+def time_distributed(c: LayerCheck, x: Tensor, *, layer: Inner) -> list[Tensor]:
+    if layer.kind == "Dense" and (x.rank or 0) >= 3:  # it works on the last axis anyway
+        return _apply(c, layer, x)
+    steps = _apply(c, layer, one_step(c, x))
+    c.multiply_adds *= x.dims[1].size if (x.rank or 0) > 1 else UNKNOWN
+    return [all_steps(c, x, step) for step in steps]
 
 
-@reads(LAYERS, "SpectralNormalization")
-class SpectralNormalization(_Wrapper):
-    def rule(self, c: Check, x: Tensor) -> Outputs:
-        outputs = _apply(c, self.layer, x)
-        for kernel in c.params[:1]:
-            c.param("vector_u", 1, *kernel.shape[-1:], trainable=False)
-        return outputs
+@reads(LAYERS, "SpectralNormalization", shows=_wrapper_words, takes_structures=True, exact=False)
+def spectral_normalization(c: LayerCheck, x: Tensor, *, layer: Inner) -> list[Tensor]:
+    outputs = _apply(c, layer, x)
+    for kernel in c.params[:1]:
+        last = -2 if layer.kind.endswith("Transpose") else -1  # Keras keeps that kernel's input axis last
+        c.param("vector_u", 1, *kernel.shape[last:][:1], trainable=False)
+    return outputs
 
 
-@reads(LAYERS, "Pipeline")
-class Pipeline(Layer):
-    takes_structures = True
+def _pipeline_words(pipeline: Any) -> str:
+    return notes(*(layer.kind for layer in pipeline.layers[:4]), len(pipeline.layers) > 4 and "...")
 
-    layers: Inners
 
-    def describe(self) -> str:
-        return notes(*(layer.kind for layer in self.layers[:4]), len(self.layers) > 4 and "...")
-
-    def rule(self, c: Check, x: Tensor) -> Tensor:
-        for index, layer in enumerate(self.layers):
-            x = _apply(c, layer, x, f"{index}_")[0]
-        return x
+@reads(LAYERS, "Pipeline", shows=_pipeline_words, takes_structures=True)
+def pipeline(c: LayerCheck, x: Tensor, *, layers: Inners) -> Tensor:
+    for index, layer in enumerate(layers):
+        x = _apply(c, layer, x, f"{index}_")[0]
+    return x
