@@ -12,7 +12,15 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.request import Request, read_overrides
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.view import DIRECTIONS, THEMES
+from modelviz.render.picture.view import (
+    DETAILS,
+    DIRECTIONS,
+    LAYOUTS,
+    LEAST_WIDTH,
+    STYLES,
+    THEMES,
+    read_details,
+)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -71,12 +79,49 @@ def picture_options(command: Command) -> Command:
             metavar="N",
             help="Open N levels of blocks.  [default: as many as fit a page]",
         ),
-        click.option("--focus", metavar="BLOCK", help="Open this block and close the others."),
+        click.option(
+            "--focus",
+            multiple=True,
+            metavar="BLOCK",
+            help="Open this block and close the others. May be repeated.",
+        ),
+        click.option("--only", metavar="BLOCK", help="Draw this block alone, with its inputs and outputs."),
         click.option("--unfold", is_flag=True, help="Draw every layer of every copy of a repeated block."),
         click.option(
             "--plumbing", is_flag=True, help="Draw an imported model's views, casts and weights too."
         ),
-        click.option("--theme", type=click.Choice(THEMES), default="light", show_default=True),
+        click.option(
+            "--style",
+            type=click.Choice(STYLES),
+            default="detailed",
+            show_default=True,
+            help="compact is the figure for a paper.",
+        ),
+        click.option(
+            "--hide",
+            multiple=True,
+            metavar="WHAT",
+            callback=lambda context, option, lists: read_details(lists),
+            help=f"Leave out any of {','.join(DETAILS)}.",
+        ),
+        click.option(
+            "--width",
+            type=click.IntRange(min=LEAST_WIDTH),
+            metavar="PX",
+            help="The widest that the picture may be.  [default: 900 top-down, 1400 left-right]",
+        ),
+        click.option(
+            "--layout",
+            type=click.Choice(LAYOUTS),
+            default="auto",
+            show_default=True,
+            help="auto draws towers side by side and nested skips as a U.",
+        ),
+        click.option("--legend", is_flag=True, help="Add a key to the marks that the picture uses."),
+        click.option("--title", metavar="TEXT", help="Add a heading, with the parameter total."),
+        click.option(
+            "--theme", type=click.Choice(THEMES), help="[default: light, and auto for an HTML page]"
+        ),
         model_options,
         click.option("--exit-zero", is_flag=True, help="Exit with 0 even if the model drawn has errors."),
     ]

@@ -11,7 +11,7 @@ from pathlib import Path, PurePath
 from modelviz.graphlib.base.errors import ModelvizError
 
 _MODEL_FILES = ".yaml .yml .json .py .ipynb .onnx .keras .h5 .hdf5 .pt .pth .ckpt .safetensors"
-_OTHER_PICTURES = ".jpg .jpeg .gif .webp .bmp .tif .tiff .avif .heic .ico .pdf .eps .ps .emf .wmf .svgz"
+_OTHER_PICTURES = ".jpg .jpeg .gif .webp .bmp .tif .tiff .avif .heic .ico .eps .ps .emf .wmf .svgz"
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 _FINGERPRINT = re.compile(rb"modelviz-[0-9a-f]{16}\b")
 
@@ -21,7 +21,7 @@ def require_output_name(path: str | os.PathLike[str]) -> None:
     suffix = PurePath(path).suffix.lower()
     if suffix in _OTHER_PICTURES.split():
         raise ModelvizError(
-            f"won't write {path}: modelviz draws .svg, .png, .html, .dot and .mmd, not {suffix}"
+            f"won't write {path}: modelviz draws .svg, .png, .pdf, .html, .dot and .mmd, not {suffix}"
         )
     behind_a_link = "" if _is_descriptor(path) or not os.path.islink(path) else os.path.realpath(path)
     if {suffix, PurePath(behind_a_link).suffix.lower()} & set(_MODEL_FILES.split()):

@@ -20,7 +20,7 @@ from modelviz.render.picture.view import DIRECTIONS, THEMES, Direction, Format, 
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
 from modelviz.render.text.styled import printable, unstyled
 
-FORMATS = ("text", "markdown", "svg", "png", "dot", "mermaid")
+FORMATS = ("text", "markdown", "svg", "png", "pdf", "dot", "mermaid")
 
 
 @click.command("diff")
@@ -83,7 +83,9 @@ def _format_for(output: str) -> str:
 
     form = {**SUFFIXES, ".md": "markdown"}.get(PurePath(output).suffix.lower(), "text")
     if form not in FORMATS:
-        raise ModelvizError(f"a diff can't be written as {form}; its pictures are .svg, .png, .dot and .mmd")
+        raise ModelvizError(
+            f"a diff can't be written as {form}; its pictures are .svg, .png, .pdf, .dot and .mmd"
+        )
     return form
 
 

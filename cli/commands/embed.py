@@ -122,6 +122,8 @@ class _Run:
         address = PurePath(os.path.relpath(target, folder or ".")).as_posix()
         if figure.options.format == "html":
             return link(f"Explore {report.model.name}", address)
+        if figure.options.format == "pdf":
+            return link(f"Diagram of {report.model.name}", address)
         return inline or "!" + link(f"Diagram of {report.model.name}", address)
 
     def _report(self, figure: Figure, place: str) -> Report:
@@ -168,9 +170,12 @@ def _fill(path: str, contents: dict[str, str]) -> None:
 def _beside_the_model(figure: Figure) -> str:
     """Where `render` would put it, with a tag for any options, so that two views of a model don't clash."""
     source, name = split_target(figure.model)
-    usual = Options(figure.options.format)
+    usual = Options(figure.options.format, theme="light")._asdict()
+    given = figure.options._replace(theme=figure.options.theme or "light")._asdict()
     changed = [
-        f"{key}={ours}" for key, ours, theirs in zip(usual._fields, figure.options, usual) if ours != theirs
+        f"{key}={','.join(value) if isinstance(value, tuple) else value}"
+        for key, value in given.items()
+        if value != usual[key]
     ]
     chosen = [*changed, *figure.inputs, *figure.settings]
     tag = hashlib.sha256(ascii(chosen).encode()).hexdigest()[:6] if chosen else None

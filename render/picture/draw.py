@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-from collections import namedtuple
 from functools import cached_property
 from pathlib import Path
 
@@ -12,15 +10,27 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.files import require_output_name, write_whole
+from modelviz.render.picture.fingerprint import of_page, of_view
 from modelviz.render.picture.fold.folding import LAYOUT, Limit, fold
 from modelviz.render.picture.formats.mermaid import CHARACTERS, EDGES, mermaid
 from modelviz.render.picture.formats.svg import svg
-from modelviz.render.picture.layout.placing import rough_size
-from modelviz.render.picture.view import DIRECTIONS, FORMATS, THEMES, Format, Options, View
+from modelviz.render.picture.layout.placing import size_of
+from modelviz.render.picture.view import (
+    DIRECTIONS,
+    FORMATS,
+    LAYOUTS,
+    LEAST_WIDTH,
+    STYLES,
+    THEMES,
+    Format,
+    Options,
+    View,
+)
 
 SUFFIXES: dict[str, Format] = {
     ".svg": "svg",
     ".png": "png",
+    ".pdf": "pdf",
     ".html": "html",
     ".htm": "html",
     ".dot": "dot",
@@ -29,14 +39,9 @@ SUFFIXES: dict[str, Format] = {
     ".mermaid": "mermaid",
 }
 
+_CHOICES = {"format": FORMATS, "direction": DIRECTIONS, "theme": THEMES, "style": STYLES, "layout": LAYOUTS}
 _PNG_SIDE = 32_000
-_ENDINGS = {"svg": b"</svg>", "png": b"IEND", "dot": b"}"}
-
-_HashedGroup = namedtuple("Group", "id name kind parent repeat opaque location")  # type: ignore[name-match]
-"""The fields of a group that a page's fingerprint covers, so that a new field makes no page stale."""
-
-LOOK = 1
-"""Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
+_ENDINGS = {"svg": b"</svg>", "png": b"IEND", "pdf": b"%%EOF", "dot": b"}"}
 
 
 def draw(report: Report, options: Options) -> bytes:
@@ -52,11 +57,14 @@ class Picture:
     """A report, folded. Whether a file already shows it can be told without laying it out."""
 
     def __init__(self, report: Report, options: Options) -> None:
-        for name, choices in ("format", FORMATS), ("direction", DIRECTIONS), ("theme", THEMES):
+        options = options._replace(theme=options.theme or ("auto" if options.format == "html" else "light"))
+        for name, choices in _CHOICES.items():
             if (value := getattr(options, name)) not in choices:
                 raise ModelvizError(f"{name} must be {listed(choices, 'or')}, got {quote(value)}")
-        if options.depth is not None and not (isinstance(options.depth, int) and options.depth >= 0):
-            raise ModelvizError(f"depth must be a whole number from 0 up, got {quote(options.depth)}")
+        for name, least in ("depth", 0), ("width", LEAST_WIDTH):
+            value = getattr(options, name)
+            if value is not None and not (isinstance(value, int) and value >= least):
+                raise ModelvizError(f"{name} must be a whole number from {least} up, got {quote(value)}")
         self.report = report
         self.options = options
 
@@ -68,10 +76,10 @@ class Picture:
     def stamp(self) -> str:
         """A fingerprint of what the picture shows, which no font or version of Graphviz changes."""
         if self.options.format != "html":
-            return _stamp(self.view, self.options)
+            return of_view(self.view, self.options)
         from modelviz.render.picture.formats.html.page import quoted
 
-        return _stamp((self.options, _all_of(self.report), quoted(self.report)), self.options)
+        return of_page(self.report, self.options, quoted(self.report))
 
     def is_at(self, path: str | os.PathLike[str]) -> bool:
         """Whether the file at `path` is this picture already: whole, and not the remains of a merge."""
@@ -101,21 +109,16 @@ class Picture:
 
 def draw_view(view: View, options: Options) -> bytes:
     """In any format but HTML, which needs the whole report."""
-    stamp = _stamp(view, options)
-    if options.format == "png":
-        from modelviz.render.picture.formats.png import png
+    stamp = of_view(view, options)
+    if options.format in ("png", "pdf"):
+        from modelviz.render.picture.formats.painted import pdf, png
 
-        return png(view, options, stamp)
+        return (png if options.format == "png" else pdf)(view, options, stamp)
     if options.format == "dot":
         from modelviz.render.picture.formats.dot import dot
 
         return dot(view, options, stamp).encode()
     return (svg if options.format == "svg" else mermaid)(view, options, stamp).encode()
-
-
-def _stamp(shown: object, options: Options) -> str:
-    content = ascii((LOOK, options.format, options.direction, options.theme, shown))
-    return f"modelviz-{hashlib.sha256(content.encode()).hexdigest()[:16]}"
 
 
 def _limit(options: Options) -> Limit:
@@ -125,8 +128,8 @@ def _limit(options: Options) -> Limit:
         return text is not None and len(text.encode("utf-16-le")) // 2 <= CHARACTERS - spare
 
     def png_shows(view: View) -> bool:
-        stretch = 1 if options.direction == "top-down" else 3
-        return LAYOUT.holds(view) and max(rough_size(view)) * stretch <= _PNG_SIDE
+        few = len(view.boxes) < 100 and len(view.links) < 300
+        return LAYOUT.holds(view) and (few or max(size_of(view, options)) <= _PNG_SIDE)
 
     if options.format == "mermaid":
         return Limit(
@@ -135,15 +138,3 @@ def _limit(options: Options) -> Limit:
     if options.format == "png":
         return Limit(LAYOUT.boxes, png_shows, f"a PNG's limit of {_PNG_SIDE:,} px a side")
     return LAYOUT
-
-
-def _all_of(report: Report) -> object:
-    """Everything that a page can tell of a report, without the places in files."""
-    nodes = [
-        (id, node.op.kind, node.op.describe(), node.group, node.shares, node.trainable, edges, result.outputs)
-        + (result.unchecked, [param[:5] for param in result.params])
-        for id, (node, edges, result) in report.nodes.items()
-    ]
-    groups = [_HashedGroup(*group[:6], None) for group in report.model.groups.values()]
-    found = [each._replace(location=None, origin_location=None) for each in report.diagnostics]
-    return report.model.name, nodes, groups, report.outputs, found

@@ -1,15 +1,17 @@
-"""The shapes and text of a picture, which SVG and PNG both paint as they are."""
+"""The shapes and text of a picture, which SVG, PNG and PDF all paint as they are."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
-from modelviz.render.picture.layout.placing import Layout, Point, Rect
-from modelviz.render.picture.layout.rows import PADDING, RIM, heading_of
-from modelviz.render.picture.text_metrics import Line, lines_of, message_lines
+from modelviz.render.picture.layout.column.rows import PADDING, RIM, SIGN, heading_of
+from modelviz.render.picture.layout.margins import MARGIN, SAMPLE, Margin, above, below
+from modelviz.render.picture.layout.piece import Point, Rect
+from modelviz.render.picture.layout.placing import Layout
+from modelviz.render.picture.text_metrics import Line, lines_of, width_of
 from modelviz.render.picture.theme import STRONG, Colour, ink_of, surface_of
-from modelviz.render.picture.view import Box, Link, View
+from modelviz.render.picture.view import Box, Frame, Link, View
 
 Dash: TypeAlias = Literal["solid", "dashed", "dotted"]
 
@@ -87,12 +89,34 @@ def scene(view: View, layout: Layout) -> Iterator[Figure]:
     for box in view.boxes:
         if box.id not in forks:
             said = [f"{message.severity}: {message.text}" for message in box.messages]
-            marks = list(_box(box, layout.boxes[box.id]))
+            marks = list(_box(box, layout.boxes[box.id], layout.room))
             yield Figure(
                 f"node {box.severity or ''}".strip(), {"id": box.id}, "\n".join([box.tooltip, *said]), marks
             )
-    if view.messages:
-        yield Figure("messages", {}, "", [*_flush(message_lines(view.messages), *layout.messages)])
+    room = layout.width - 2 * MARGIN + 1
+    if view.heading:
+        yield Figure("heading", {}, "", list(_margin(above(view, room), MARGIN)))
+    if view.messages or view.legend:
+        foot = below(view, room)
+        for kind in "messages", "legend":
+            if words := [each for each in foot.words if (each.key is None) == (kind == "messages")]:
+                yield Figure(kind, {}, "", list(_margin(foot._replace(words=words), layout.foot)))
+
+
+def _margin(margin: Margin, top: float) -> Iterator[Mark]:
+    for line, x, y, key in margin.words:
+        x, y = x + MARGIN, y + top
+        place = Rect(x - SAMPLE, y - 8, x - 6, y + 8)
+        match key and key.sample:
+            case Box(shape="sign") as sign:
+                yield from _box(sign, Rect(x - 26, y - 9, x - 8, y + 9), 0)
+            case Box() as box:
+                yield from _outline(box, place, 4)
+            case Frame():
+                yield Card(place, 4, "frame-fill", Pen("frame-outline", 1.5))
+            case Link() as link:
+                yield from _arrow(link, [(place.left, y), (place.right, y)], head=True)
+        yield Text(line, x, y, True)
 
 
 def bends(points: list[Point]) -> Iterator[tuple[Point, Point, Point]]:
@@ -110,18 +134,36 @@ def _flush(lines: Iterable[Line], x: float, y: float) -> Iterator[Text]:
         y += line.height
 
 
-def _box(box: Box, rect: Rect) -> Iterator[Mark]:
+def _box(box: Box, rect: Rect, room: int) -> Iterator[Mark]:
+    surface = surface_of(box)
+    corner = rect.left + 2, rect.top + 2
+    if box.shape == "sign":
+        pen = Pen(f"{surface}-outline", 2 if surface in STRONG else 1.25)
+        yield Card(rect, (rect.bottom - rect.top) / 2, f"{surface}-fill", pen)
+        x, y = rect.centre
+        yield Text(Line(box.title, "sign"), rect.left + SIGN / 2 + 1 if box.aside else x, y)
+        if box.aside:
+            yield Text(Line(box.aside, "title"), rect.left + SIGN - 1, y, True)
+        corner = rect.left - 2, rect.top - 3
+    else:
+        *behind, face = _outline(box, rect, 7)
+        yield from (*behind, face)
+        yield from _words(lines_of(box, room), face.rect, f"{surface}-outline")
+    if surface in ("error", "warning"):
+        yield from _badge(surface, *corner)
+
+
+def _outline(box: Box, rect: Rect, radius: int) -> Iterator[Card]:
+    """The cards of a box, of which the last holds its words."""
     surface = surface_of(box)
     fill, pen = f"{surface}-fill", Pen(f"{surface}-outline")
-    if box.shape == "sign":
-        yield Card(rect, (rect.right - rect.left) / 2, fill, pen._replace(width=1.25))
-        yield Text(Line(box.title, "sign"), *rect.centre)
-        return
     if box.shape == "block":  # a second card shows that there is more behind it
-        yield Card(Rect(rect.left + 7, rect.top + 7, rect.right - 7, rect.bottom), 7, fill, pen)
+        yield Card(
+            Rect(rect.left + radius, rect.top + radius, rect.right - radius, rect.bottom), radius, fill, pen
+        )
         rect = rect._replace(bottom=rect.bottom - RIM - 1)
     if box.output:
-        yield Card(rect, 7 + RIM, "paper", pen)
+        yield Card(rect, radius + RIM, "paper", pen)
         rect = rect.inset(RIM)
     if surface in STRONG:
         pen = pen._replace(width=2)
@@ -129,19 +171,26 @@ def _box(box: Box, rect: Rect) -> Iterator[Mark]:
         pen = Pen("error-outline", 1.5, "dashed")
     elif box.unchecked:
         pen = pen._replace(width=1.5, dash="dotted")
-    yield Card(rect, 7, fill, pen)
-    lines = lines_of(box)
-    y = rect.centre[1] - (sum(line.height for line in lines) + 7 * bool(box.messages)) / 2
+    yield Card(rect, radius, fill, pen)
+
+
+def _words(lines: list[Line], rect: Rect, rule: Colour) -> Iterator[Mark]:
+    sentences = [line for line in lines if line.prose]
+    x, y = rect.centre
+    y -= (sum(line.height for line in lines) + (7 if sentences else 0)) / 2
     for line in lines:
-        if not line.prose:
-            yield Text(line, rect.centre[0], y + line.height / 2)
-            y += line.height
-    if box.messages:
+        if line.aside:
+            left = x - line.width / 2
+            yield Text(line._replace(aside=""), left, y + line.height / 2, True)
+            start = left + line.width - width_of(line.aside, "detail")
+            yield Text(Line(line.aside, "detail", "muted"), start, y + line.height / 2 + 0.68, True)
+        elif not line.prose:
+            yield Text(line, x, y + line.height / 2)
+        y += 0 if line.prose else line.height
+    if sentences:
         left, right = rect.left + PADDING[0], rect.right - PADDING[0]
-        yield Stroke([(left, y + 3), (right, y + 3)], Pen(f"{surface}-outline", 0.5))
-        yield from _flush((line for line in lines if line.prose), left, y + 7)
-    if surface in ("error", "warning"):
-        yield from _badge(surface, rect.left + 2, rect.top + 2)
+        yield Stroke([(left, y + 3), (right, y + 3)], Pen(rule, 0.5))
+        yield from _flush(sentences, left, y + 7)
 
 
 def _badge(severity: str, x: float, y: float) -> Iterator[Mark]:
@@ -158,7 +207,7 @@ def _badge(severity: str, x: float, y: float) -> Iterator[Mark]:
 
 
 def _arrow(link: Link, route: list[Point], head: bool) -> list[Mark]:
-    pen = Pen(ink_of(link), 2 if link.faulty else 1.25, "solid" if link.gradient else "dashed")
+    pen = Pen(ink_of(link), 2 if link.faulty or link.warned else 1.25, "solid" if link.gradient else "dashed")
     if not head:
         return [Stroke(route, pen)]
     length, half = (size * (1.2 if link.faulty else 1) for size in _HEAD)

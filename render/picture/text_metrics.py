@@ -5,18 +5,19 @@ The widths are those of Helvetica and of the fonts made to match it (Arial, Libe
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from modelviz.render.picture.view import Box, Message
+from modelviz.render.picture.view import Box, Message, View
 
 SANS = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 MONO = "Menlo, 'DejaVu Sans Mono', 'Liberation Mono', Consolas, monospace"
 
-_NARROW, _WIDE = 230, 300
-"""The widths at which details and messages wrap, in px."""
+ROOMS = (230, 150, 110)
+"""The widths at which a box's words wrap, in px. The later ones are for pictures that would be too wide."""
 
 
 def _widths(groups: dict[int, str]) -> dict[str, int]:
@@ -59,6 +60,7 @@ FONTS = {
     "message": Font(12, 15, bold=True),
     "sign": Font(16, 16),
     "help": Font(12, 15),
+    "heading": Font(17, 23, bold=True),
 }
 
 
@@ -66,10 +68,12 @@ class Line(NamedTuple):
     text: str
     font: str
     ink: str = "text"
+    aside: str = ""
+    """Words in small type that follow on the same line."""
 
     @property
     def width(self) -> float:
-        return width_of(self.text, self.font)
+        return width_of(self.text, self.font) + (8 + width_of(self.aside, "detail") if self.aside else 0)
 
     @property
     def height(self) -> int:
@@ -107,29 +111,55 @@ def wrapped(pieces: Iterable[str], joint: str, font: str, most: float) -> list[s
     return lines
 
 
-def lines_of(box: Box) -> list[Line]:
+def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     if box.shape in ("sign", "fork"):
-        return [Line(box.title, "title")] * bool(box.title)
-    lines = [Line(box.title, "title")]
-    room = max([_NARROW, lines[0].width, *(min(width_of(text, "template"), 400) for text in box.templates)])
-    details = wrapped(box.details, " · ", "detail", room)
-    lines += (Line(text.replace(" · → ", " → "), "detail", "muted") for text in details)
-    for template in box.templates:
-        lines += (Line(text, "template") for text in wrapped(template.split(" "), " ", "template", 400))
+        return [Line(box.title, "title", aside=box.aside)] if box.title else []
+    lines = [Line(box.title, "title", aside=box.aside)]
+    if box.aside and lines[0].width > room + 70:
+        lines = [Line(box.title, "title"), Line(box.aside, "detail", "muted")]
+    longest = 400 if room == ROOMS[0] else 230 if room == ROOMS[1] else room + 20
+    templates = [line for text in box.templates for line in _evenly(text, longest)]
+    prose_room = room + 70
+    room = max([room, lines[0].width, *(width_of(text, "template") for text in templates)])
+    pieces = [piece for text in box.details for piece in _broken(text, room)]
+    details = wrapped(pieces, " · ", "detail", room)
+    lines += (Line(text.replace(" · → ", " → ").replace(", · ", ", "), "detail", "muted") for text in details)
+    lines += (Line(text, "template") for text in templates)
     if box.cause:
         lines.append(Line(box.cause, "detail", "error"))
-    return [*lines, *message_lines(box.messages, max(room, _WIDE))]
+    return [*lines, *message_lines(() if box.footnoted else box.messages, max(room, prose_room))]
 
 
-def message_lines(messages: Iterable[Message], room: float = 2 * _WIDE) -> Iterator[Line]:
+def _evenly(template: str, longest: float) -> list[str]:
+    width = width_of(template, "template")
+    if width <= longest:
+        return [template]
+    return wrapped(template.split(" "), " ", "template", min(longest, width / -(-width // longest) + 40))
+
+
+def _broken(detail: str, room: float) -> list[str]:
+    """A detail that is too long for a line, cut after its commas."""
+    if width_of(detail, "detail") <= room + 20:
+        return [detail]
+    return wrapped(re.split(r"(?<=,) | (?=→ [^\d])", detail), " ", "detail", room)
+
+
+def notes_of(view: View) -> list[Line]:
+    """The title, the messages and the legend in words, for the formats that another program lays out."""
+    lines = [Line(text, "help" if index else "heading") for index, text in enumerate(view.heading)]
+    lines += message_lines(view.messages)
+    return [*lines, *(Line(f"{key.look}: {key.meaning}", "help", "muted") for key in view.legend)]
+
+
+def message_lines(messages: Iterable[Message], room: float = 600) -> Iterator[Line]:
     for severity, text, help in messages:
         font = "help" if severity == "note" else "message"
-        yield from (Line(line, font, severity) for line in _prose(f"{severity}: {text}", font, room))
+        yield from (Line(line, font, severity) for line in prose(f"{severity}: {text}", font, room))
         if help:
-            yield from (Line(line, "help") for line in _prose(f"help: {help}", "help", room))
+            yield from (Line(line, "help") for line in prose(f"help: {help}", "help", room))
 
 
-def _prose(sentence: str, font: str, room: float) -> list[str]:
+def prose(sentence: str, font: str, room: float) -> list[str]:
     """Wrapped at spaces, but not inside a template that fits a line."""
     words: list[str] = []
     for word in sentence.split(" "):

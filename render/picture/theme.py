@@ -104,7 +104,7 @@ STRONG = ("error", "warning", "added", "removed", "changed")
 """The surfaces that have a thick outline."""
 
 
-def theme_named(name: ThemeName) -> Theme:
+def theme_named(name: ThemeName | None) -> Theme:
     """Formats that can't follow the reader's setting are light under `auto`."""
     return DARK if name == "dark" else LIGHT
 
@@ -120,4 +120,4 @@ def surface_of(box: Box) -> str:
 
 
 def ink_of(link: Link) -> str:
-    return "error" if link.faulty else link.change or "line"
+    return "error" if link.faulty else "warning-outline" if link.warned else link.change or "line"

@@ -2,18 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from modelviz.graphlib.base.diagnostics import Severity
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.ir.op import Family
 
-Format: TypeAlias = Literal["svg", "png", "html", "dot", "mermaid"]
+Format: TypeAlias = Literal["svg", "png", "pdf", "html", "dot", "mermaid"]
 Direction: TypeAlias = Literal["top-down", "left-right"]
 ThemeName: TypeAlias = Literal["light", "dark", "auto"]
+Style: TypeAlias = Literal["detailed", "compact"]
+LayoutName: TypeAlias = Literal["auto", "column"]
+Detail: TypeAlias = Literal["dtypes", "shapes", "params", "options"]
 
+STYLES: tuple[Style, ...] = get_args(Style)
+LAYOUTS: tuple[LayoutName, ...] = get_args(LayoutName)
+DETAILS: tuple[Detail, ...] = get_args(Detail)
 FORMATS: tuple[Format, ...] = get_args(Format)
 DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 THEMES: tuple[ThemeName, ...] = get_args(ThemeName)
+
+LEAST_WIDTH = 100
+
+
+def read_details(lists: str | Iterable[str]) -> tuple[Detail, ...]:
+    """What `--hide` names, in one order however it was written.
+
+    >>> read_details(["params, dtypes", "params"])
+    ('dtypes', 'params')
+    """
+    words = ([lists] if isinstance(lists, str) else lists) if isinstance(lists, Iterable) else [lists]
+    named = [word for each in words for word in str(each).replace(",", " ").split()]
+    for word in named:
+        if word not in DETAILS:
+            raise ModelvizError(f"hide must be some of {listed(DETAILS)}, got {quote(word)}")
+    return tuple(detail for detail in DETAILS if detail in named)
 
 
 class Options(NamedTuple):
@@ -23,13 +48,26 @@ class Options(NamedTuple):
     direction: Direction = "top-down"
     depth: int | None = None
     """How many levels of blocks are open. None is the most that fit a page."""
-    focus: str | None = None
-    """The block to open, while the others close."""
-    theme: ThemeName = "light"
+    focus: tuple[str, ...] = ()
+    """The blocks to open, while the others close."""
+    theme: ThemeName | None = None
+    """None is light, except in a page, which follows the reader's setting."""
     unfold: bool = False
     """Draw every copy of a repeated block, and merge no layers."""
     plumbing: bool = False
     """Also draw an imported model's views, casts and size arithmetic."""
+    style: Style = "detailed"
+    hide: tuple[Detail, ...] = ()
+    only: str | None = None
+    """The one block to draw, with its inputs and outputs."""
+    width: int | None = None
+    layout: LayoutName = "auto"
+    legend: bool = False
+    title: str | None = None
+
+    @property
+    def most_width(self) -> int:
+        return self.width or (900 if self.direction == "top-down" else 1400)
 
 
 class Message(NamedTuple):
@@ -60,6 +98,13 @@ class Box(NamedTuple):
     """The ids of the nodes that it stands for. Of a repeat, those of the first copy."""
     change: Literal["added", "removed", "changed"] | None = None
     """In a picture of two models' differences."""
+    is_input: bool = False
+    aside: str = ""
+    """A few words beside the title: a sign's name, or a compact box's shape."""
+    stacked: bool = False
+    """It stands for copies side by side, such as experts."""
+    footnoted: bool = False
+    """Its messages stand under the picture, and it has only their badge."""
 
     @property
     def severity(self) -> Severity | None:
@@ -75,6 +120,7 @@ class Frame(NamedTuple):
     detail: str
     copies: int
     tooltip: str
+    stacked: bool = False
 
 
 class Link(NamedTuple):
@@ -87,6 +133,18 @@ class Link(NamedTuple):
     faulty: bool = False
     """It carries the offending value from a cause to its error."""
     change: Literal["added", "removed"] | None = None
+    shape: tuple[str, ...] = ()
+    """The sizes of what it carries, by which a layout tells the levels of a U."""
+    warned: bool = False
+    """The harm that a warning is about spreads along it."""
+
+
+class Key(NamedTuple):
+    """An entry of the legend: a small box or link, and what that look means."""
+
+    sample: Box | Link | Frame
+    look: str
+    meaning: str
 
 
 class View(NamedTuple):
@@ -101,6 +159,10 @@ class View(NamedTuple):
     """About the model or the picture as a whole."""
     notice: str | None = None
     """Says why it is folded further than was asked."""
+    compact: bool = False
+    heading: tuple[str, ...] = ()
+    """A title, and the lines under it."""
+    legend: tuple[Key, ...] = ()
 
 
 def frames_around(view: View) -> dict[str, tuple[str, ...]]:

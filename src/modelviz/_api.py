@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -22,7 +22,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 if TYPE_CHECKING:
     import networkx
 
-    from modelviz.render.picture.view import Direction, Format, ThemeName
+    from modelviz.render.picture.view import Direction, Format, LayoutName, Style, ThemeName
 
 
 class Model(Holder):
@@ -113,7 +113,7 @@ class Report:
 
 
 class Diagram:
-    """What `draw` made. Jupyter shows it, and `str` gives its text in every format but PNG."""
+    """What `draw` made. Jupyter shows it, and `str` gives its text in every format but PNG and PDF."""
 
     def __init__(self, data: bytes, format: Format) -> None:
         self.data: bytes = data
@@ -123,7 +123,7 @@ class Diagram:
         return f"<modelviz.Diagram: {len(self.data):,} bytes of {self.format}>"
 
     def __str__(self) -> str:
-        return repr(self) if self.format == "png" else self.data.decode()
+        return repr(self) if self.format in ("png", "pdf") else self.data.decode()
 
     def __bytes__(self) -> bytes:
         return self.data
@@ -175,10 +175,17 @@ def draw(
     format: Format | None = None,
     direction: Direction = "top-down",
     depth: int | None = None,
-    focus: str | None = None,
-    theme: ThemeName = "light",
+    focus: str | Sequence[str] | None = None,
+    theme: ThemeName | None = None,
     unfold: bool = False,
     plumbing: bool = False,
+    style: Style = "detailed",
+    hide: str | Sequence[str] = (),
+    only: str | None = None,
+    width: int | None = None,
+    layout: LayoutName = "auto",
+    legend: bool = False,
+    title: str | None = None,
 ) -> Diagram:
     """Draw `model`, broken or not: a `Report`, or anything that `check` takes. With `path`, write it there.
 
@@ -186,7 +193,7 @@ def draw(
     Raises `ModelvizError` for a file that can't be parsed, since there is nothing to draw.
     """
     from modelviz.render.picture.draw import Picture, format_for
-    from modelviz.render.picture.view import Options
+    from modelviz.render.picture.view import Options, read_details
     from modelviz.render.text.diagnostics import plain_text
 
     if not isinstance(model, Report):
@@ -197,8 +204,13 @@ def draw(
         report = model._report
     if not report.model.parsed:
         raise ModelvizError(f"there is nothing to draw\n{plain_text(report)}")
+    blocks = (focus,) if focus and isinstance(focus, str) else tuple(focus or ())
+    options = Options(format or format_for(path), direction, depth, blocks, theme, unfold, plumbing, style)
     picture = Picture(
-        report, Options(format or format_for(path), direction, depth, focus, theme, unfold, plumbing)
+        report,
+        options._replace(
+            hide=read_details(hide or ()), only=only, width=width, layout=layout, legend=legend, title=title
+        ),
     )
     if path is not None:
         picture.save(path)

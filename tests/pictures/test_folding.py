@@ -78,12 +78,12 @@ def test_unfold_draws_every_node():
     ],
 )
 def test_focus_opens_one_block(focus, frames):
-    assert titles(fold(report_of(SAMPLES / "resnet50.yaml"), Options(focus=focus)).frames) == frames
+    assert titles(fold(report_of(SAMPLES / "resnet50.yaml"), Options(focus=(focus,))).frames) == frames
 
 
 def test_an_unknown_focus_gets_a_suggestion():
     with pytest.raises(ModelvizError, match="no block 'decodr'.*did you mean 'decoder'"):
-        fold(report_of(SAMPLES / "gpt2.yaml"), Options(focus="decodr"))
+        fold(report_of(SAMPLES / "gpt2.yaml"), Options(focus=("decodr",)))
 
 
 def test_identical_blocks_fold_without_repeat():

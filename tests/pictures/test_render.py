@@ -174,7 +174,7 @@ def test_control_characters_are_spelt_out():
     [
         ("exec /bin/sleep 9", "the limit for a layout"),
         ("echo oops >&2; exit 3", "failed: oops"),
-        ("echo", "no usable"),
+        ("echo", "no PNG"),
     ],
 )
 def test_a_graphviz_that_hangs_or_fails_gets_a_message(model, monkeypatch, script, said):
@@ -182,8 +182,8 @@ def test_a_graphviz_that_hangs_or_fails_gets_a_message(model, monkeypatch, scrip
     dot.chmod(0o755)
     monkeypatch.setenv("PATH", str(model.parent))
     monkeypatch.setattr(graphviz_engine, "SECONDS", 1)
-    result = cli("render", model)
-    assert result.exit_code == 2 and said in result.stderr and not model.with_suffix(".svg").exists()
+    result = cli("render", model, "--format", "png")
+    assert result.exit_code == 2 and said in result.stderr and not model.with_suffix(".png").exists()
 
 
 def test_watch_draws_again_after_a_change_and_outlives_a_bad_save(model):
@@ -222,7 +222,7 @@ def test_draw_takes_a_path_a_model_or_a_report(tmp_path):
     assert "decoder × 3" in texts(mv.draw(SAMPLES / "gpt2.yaml", vars={"depth": 3}).data)
 
 
-@pytest.mark.parametrize("wrong", [{"direction": "up"}, {"format": "pdf"}, {"theme": "x"}, {"depth": -1}])
+@pytest.mark.parametrize("wrong", [{"direction": "up"}, {"format": "eps"}, {"theme": "x"}, {"depth": -1}])
 def test_draw_names_a_wrong_argument(wrong):
     with pytest.raises(mv.ModelvizError, match=f"{next(iter(wrong))} must be"):
         mv.draw(BIGRAM, **wrong)

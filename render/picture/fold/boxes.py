@@ -221,12 +221,18 @@ class Views:
             bool(outputs),
             bool(reasons),
             nodes=tuple(entry.node.id for entry in entries),
+            is_input=node.op.kind == "input",
         )
         heading = [f"{each.id}: {wording.operation(entry)}" for each, entry in zip(parts, entries)]
         lines = [*([part.id] if part.children else heading), *box.details[1:], *box.templates, *reasons[:1]]
         box = box._replace(tooltip="\n".join(clipped(line, 300) for line in lines))
         plain = box.shape == "layer" and not (found or cause or outputs or reasons)
-        if node.op.glyph and plain and arriving > 1 and (frame or len(self.layers.entries) >= _SIGNS_FROM):
+        if (
+            node.op.glyph
+            and plain
+            and 1 < arriving <= 3
+            and (frame or len(self.layers.entries) >= _SIGNS_FROM)
+        ):
             return box._replace(shape="sign", title=node.op.glyph)
         return box
 

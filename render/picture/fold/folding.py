@@ -12,8 +12,8 @@ from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, joined
-from modelviz.render.picture.layout.columns import FRAME_PADDING
-from modelviz.render.picture.layout.placing import effort, rough_size
+from modelviz.render.picture.layout.column.columns import FRAME_PADDING
+from modelviz.render.picture.layout.placing import effort, size_of
 from modelviz.render.picture.view import Message, Options, View
 
 PAGE = (900, 1400)
@@ -23,9 +23,6 @@ TALL_PAGE = (900, 2000)
 """A picture may grow to this to show the inside of a repeated block."""
 
 _MOST_ON_A_PAGE = 400
-
-_WIDTH_USED = 0.85
-"""Graphviz may put branches on both sides of the main path, which is wider than the estimate."""
 
 
 class Limit(NamedTuple):
@@ -97,7 +94,7 @@ class _Folding:
             and self._count(opened) <= _MOST_ON_A_PAGE
             and not any(map(self.outline.has_fault, opened))
         ):
-            _, height = rough_size(self.views.view(opened, merge=True))
+            _, height = size_of(self.views.view(opened, merge=True), Options())
             room = TALL_PAGE[0], TALL_PAGE[1] if height < TALL_PAGE[1] else height + PAGE[1] // 2
             shown = {part.kind for part in opened if part.copies > 1}
             for part, around in self._worth_showing(opened):
@@ -143,15 +140,15 @@ class _Folding:
         return count
 
     @cached_property
-    def _least_width(self) -> int:
+    def _least_width(self) -> float:
         """Many inputs side by side may be too wide already. That is no reason to keep blocks closed."""
-        return rough_size(self.views.view(self.always, merge=True))[0] + 2 * FRAME_PADDING
+        return size_of(self.views.view(self.always, merge=True), Options())[0] + 2 * FRAME_PADDING
 
     def _fits(self, opened: set[Part], page: tuple[int, int], merge: bool = True) -> bool:
         if self._count(opened) > _MOST_ON_A_PAGE:
             return False
-        width, height = rough_size(self.views.view(opened, merge))
-        return (width <= page[0] * _WIDTH_USED or width <= self._least_width) and height <= page[1]
+        width, height = size_of(self.views.view(opened, merge), Options())
+        return (width <= page[0] or width <= self._least_width) and height <= page[1]
 
     def _within_limit(self, opened: set[Part], merge: bool) -> View | None:
         if self._count(opened) > self.limit.boxes:

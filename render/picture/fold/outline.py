@@ -35,7 +35,7 @@ class Outline:
         self.faults = sorted(
             number for number, found in layers.diagnostics.items() if any(d.severity != "note" for d in found)
         )
-        self._focused = self._layers_of(options.focus) if options.focus else []
+        self._focused = self._layers_of(options.focus[0]) if options.focus else []
         self._runs = Runs(layers, self._focused[:1])
         self._apart = sorted({*self.faults, *self._focused[:1]})
         count = len(layers.entries)
@@ -45,7 +45,7 @@ class Outline:
             while part.id in ids:
                 part.id += "'"
             ids.add(part.id)
-        self.focus = self._part_in_focus(options.focus) if options.focus else None
+        self.focus = self._part_in_focus(options.focus[0]) if options.focus else None
 
     def has_fault(self, part: Part) -> bool:
         return bisect_left(self.faults, part.start) < bisect_left(self.faults, part.stop)

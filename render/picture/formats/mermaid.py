@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from modelviz.render.picture.text_metrics import FONTS, Line, lines_of, message_lines
+from modelviz.render.picture.text_metrics import FONTS, Line, lines_of, notes_of
 from modelviz.render.picture.theme import STRONG, Theme, ink_of, surface_of, theme_named
 from modelviz.render.picture.view import Box, Options, View, frames_around
 
@@ -40,8 +40,8 @@ def mermaid(view: View, options: Options, stamp: str) -> str:
         classes[name] = style
         lines.append(f"{'  ' * (len(inside) + 1)}{names[box.id]}{_node(box)}:::{name}")
     lines += ("  " * level + "end" for level in range(len(inside), 0, -1))
-    if view.messages or not view.boxes:
-        lines.append(f'  about["{_label(message_lines(view.messages)) or _text(view.title)}"]')
+    if notes_of(view) or not view.boxes:
+        lines.append(f'  about["{_label(notes_of(view)) or _text(view.title)}"]')
     forks = {box.id for box in view.boxes if box.shape == "fork"}
     for link in view.links:
         arrows = ("-.->", "-.-") if not link.gradient else ("==>", "===") if link.faulty else ("-->", "---")
@@ -53,9 +53,9 @@ def mermaid(view: View, options: Options, stamp: str) -> str:
         colours = f"fill:{fill},stroke:{outline},color:{theme.inks['text']}"
         lines.append(f"  classDef frame {'fill:none,stroke:#8591a2' if options.theme == 'auto' else colours}")
         lines.append(f"  class {','.join(name for name, _ in frames.values())} frame")
-    for ink in ("error", "added", "removed"):
+    for ink in ("error", "warning-outline", "added", "removed"):
         if marked := [str(index) for index, link in enumerate(view.links) if ink_of(link) == ink]:
-            lines.append(f"  linkStyle {','.join(marked)} stroke:{theme.inks[ink]},stroke-width:2px")
+            lines.append(f"  linkStyle {','.join(marked)} stroke:{theme.colour(ink)},stroke-width:2px")
     return "\n".join(lines) + "\n"
 
 
@@ -84,7 +84,9 @@ def _style(box: Box, theme: Theme) -> tuple[str, str]:
 
 def _label(lines: Iterable[Line]) -> str:
     return "<br>".join(
-        f"<b>{_text(line.text)}</b>" if FONTS[line.font].bold else _text(line.text) for line in lines
+        (f"<b>{_text(line.text)}</b>" if FONTS[line.font].bold else _text(line.text))
+        + (f" {_text(line.aside)}" if line.aside else "")
+        for line in lines
     )
 
 

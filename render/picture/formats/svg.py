@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from html import escape
 
-from modelviz.render.picture.layout.placing import Point, lay_out
+from modelviz.render.picture.layout.piece import Point
+from modelviz.render.picture.layout.placing import lay_out
 from modelviz.render.picture.scene import Card, Figure, Mark, Pen, Polygon, Stroke, Text, bends, scene
 from modelviz.render.picture.text_metrics import FONTS, MONO, SANS
 from modelviz.render.picture.theme import DARK, Colour, theme_named
@@ -15,14 +16,15 @@ _DASHES = {"solid": "", "dashed": ' stroke-dasharray="5 3"', "dotted": ' stroke-
 
 
 def svg(view: View, options: Options, stamp: str) -> str:
-    layout = lay_out(view, options.direction)
+    layout = lay_out(view, options)
     painter = Painter(options)
     width, height = layout.width, layout.height
     paper = f'<rect width="{width}" height="{height}" rx="8"{painter.colours("paper")}/>'
     figures = [painter.figure(figure) for figure in scene(view, layout)]
     lines = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}px" height="{height}px" '
-        f'viewBox="0 0 {width} {height}" role="img" class="modelviz modelviz-{options.theme}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{round(width * layout.scale)}px" '
+        f'height="{round(height * layout.scale)}px" '
+        f'viewBox="0 0 {width} {height}" role="img" class="modelviz modelviz-{options.theme or "light"}" '
         f'font-family="{SANS}" text-rendering="geometricPrecision" data-fingerprint="{stamp}">',
         f"<title>{_text(view.title)}</title>",
         f"<desc>{_text(view.description)}</desc>",

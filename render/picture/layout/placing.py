@@ -1,42 +1,33 @@
 """Gives a view's boxes, frames and links their places, in px.
 
-Sizes come from `lettering` and never from the machine's fonts. Graphviz orders the rows and spaces them
-sideways. Links then run straight and turn at right angles, only between rows, so none goes backwards or
-through a box.
+Sizes come from `text_metrics` and never from the machine's fonts, so every machine lays a view out alike. A view
+is one column, or several columns put together as a U, as towers or as wrapped rows.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from modelviz.render.picture.layout.columns import FRAME_PADDING, SPACING, Columns, Value
-from modelviz.render.picture.layout.heights import TRACK, Heights
-from modelviz.render.picture.layout.rows import SIGN, Rows, heading_size
-from modelviz.render.picture.layout.wires import Wires
-from modelviz.render.picture.text_metrics import message_lines, width_of
-from modelviz.render.picture.view import Direction, Link, View
+from modelviz.render.picture.layout.column.assembly import column
+from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
+from modelviz.render.picture.layout.ladder import ladder, rungs_of
+from modelviz.render.picture.layout.margins import MARGIN, above, below
+from modelviz.render.picture.layout.paths import Members
+from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
+from modelviz.render.picture.layout.router import Crowded, Router
+from modelviz.render.picture.layout.towers import side_by_side, towers_of
+from modelviz.render.picture.layout.wrap import TURN, wrapped
+from modelviz.render.picture.text_metrics import ROOMS
+from modelviz.render.picture.view import Box, Frame, Link, Options, View
 
-Point: TypeAlias = tuple[float, float]
+_MOST_IN_A_FIGURE = 300
+"""A view of more boxes is no figure any more, and is not searched for a U or towers."""
 
-MARGIN = 14
+_LEAST_SCALE = 0.8
+"""A picture that would have to shrink further to fit its width puts its boxes in single file."""
 
-
-class Rect(NamedTuple):
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @property
-    def centre(self) -> Point:
-        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
-
-    def inset(self, by: float) -> Rect:
-        return Rect(self.left + by, self.top + by, self.right - by, self.bottom - by)
-
-    def moved(self, x: float, y: float) -> Rect:
-        return Rect(self.left + x, self.top + y, self.right + x, self.bottom + y)
+_PADDING = 14
 
 
 class Layout(NamedTuple):
@@ -45,162 +36,184 @@ class Layout(NamedTuple):
     boxes: dict[str, Rect]
     frames: dict[str, Rect]
     headings: dict[str, Rect]
-    """The place of each frame's title."""
     routes: dict[Link, list[Point]]
-    """The corners of each link, from its source to its target."""
     labels: dict[Value, Rect]
-    messages: Point
-    """Where the view's own messages begin."""
+    room: int
+    """The width at which the words in a box wrap."""
+    foot: float
+    """Where the messages and the legend begin."""
+    scale: float = 1
+    """Below 1 if even the narrowest layout is wider than was asked, and has to shrink."""
 
 
-def lay_out(view: View, direction: Direction) -> Layout:
-    return _Assembly(view, direction == "top-down").layout()
+def lay_out(view: View, options: Options) -> Layout:
+    """The first layout that fits the width, or else the one that has to shrink least."""
+    most = options.most_width
+    tried: list[tuple[Plan, Piece]] = []
+    for plan, piece in _attempts(view, options):
+        if piece.width + 2 * MARGIN > most:
+            tried.append((plan, piece))
+        elif plan.single_file and any(each.width * _LEAST_SCALE < most for _, each in tried):
+            break
+        elif layout := _finished(view, piece, plan, most):
+            return layout
+    tried.sort(key=lambda each: each[1].width)
+    tried.sort(
+        key=lambda each: each[0].single_file and tried[1:] != [] and tried[1][1].width * _LEAST_SCALE < most
+    )
+    layouts = (_finished(view, piece, plan, most) for plan, piece in tried)
+    return next(filter(None, layouts), None) or plain_layout(view, options.direction == "top-down", most)
 
 
-def rough_size(view: View) -> tuple[int, int]:
-    """About how wide and high it is top-down, without Graphviz, so that every machine folds alike."""
-    rows = Rows(view)
-    turns = [0] * rows.count
-    for source, uses in Counter(link.source for link in view.links).items():
-        turns[rows.row[source]] += uses > 1
-    for id, sources in rows.sources.items():
-        turns[rows.row[id] - 1] += max(0, len(sources) - 1 - (rows.boxes[id].shape == "sign"))
-    return _rough_width(rows) + 2 * MARGIN, Heights(rows, turns).total + 2 * MARGIN
+def plain_layout(view: View, upright: bool, most: float = float("inf")) -> Layout:
+    """One column, in which every link goes forwards."""
+    plan = Plan(upright)
+    piece = column(view, plan)
+    layout = _finished(view, piece if upright else piece.turned(), plan, most)
+    assert layout, "a column leaves no link to route"
+    return layout
 
 
-def _rough_width(rows: Rows) -> int:
-    """The width with the main path straight, and all else to the right of it."""
-    reach = {id: (width // 2, width // 2) for id, (width, _) in rows.sizes.items()}
-    members: dict[str | None, list[str]] = {None: [], **{frame.id: [] for frame in rows.view.frames}}
-    for box in rows.view.boxes:
-        members[box.frame].append(box.id)
-    for frame in rows.view.frames:
-        members[frame.parent].append(frame.id)
-    main = {each for id in rows.main for each in (id, *rows.around[id])}
-    lanes = Counter(row for passed in rows.lanes().values() for row in passed)
-    headings = {frame.id: heading_size(frame)[0] + 8 for frame in rows.view.frames}
-    for container, inside in reversed(members.items()):
-        left = max((reach[id][0] for id in inside if id in main), default=0)
-        right: Counter[int] = Counter()
-        for id in inside:
-            for row in range(rows.row[id], rows.last_row(id) + 1):
-                passing = lanes.pop(row, 0) * (SPACING + 2)
-                right[row] += passing + (reach[id][1] if id in main else sum(reach[id]) + SPACING)
-        widest = max(right.values(), default=0)
-        if container is not None:
-            reach[container] = max(left, headings[container]) + FRAME_PADDING, widest + FRAME_PADDING
-    return left + widest
+def size_of(view: View, options: Options) -> tuple[float, float]:
+    """The width and height of its boxes in the layout that it would get, short of single file or shrinking."""
+    sizes = []
+    for plan, piece in _attempts(view, options):
+        if plan.single_file:
+            break
+        sizes.append((piece.width + 2 * MARGIN, piece.height + 2 * MARGIN))
+        if sizes[-1][0] <= options.most_width:
+            break
+    return min(sizes)
 
 
 def effort(view: View) -> int:
-    """The number of places that Graphviz must find: one for each box, and for each row that a value passes."""
+    """The number of places that a layout must find: one for each box, and for each row that a value passes."""
     return len(view.boxes) + sum(map(len, Rows(view).lanes().values()))
 
 
-class _Assembly:
-    def __init__(self, view: View, upright: bool) -> None:
-        self.view = view
-        self.upright = upright
-        self.rows = Rows(view, upright)
-        self.columns = Columns(self.rows)
-        self.wires = Wires(self.columns)
-        self.heights = Heights(self.rows, self.wires.track_counts)
-        self.sides = self._frame_sides()
-        self.left, self.right = self.sides.pop(None, (0, 0))
-
-    def layout(self) -> Layout:
-        boxes = {}
-        for id, slot in self.columns.slots.items():
-            x, y = slot.x, self.heights.centres[slot.row]
-            boxes[id] = self._rect(
-                x - slot.width / 2, y - slot.height / 2, x + slot.width / 2, y + slot.height / 2
-            )
-        frames = {}
-        for frame in self.view.frames:
-            (left, right), (top, bottom) = self.sides[frame.id], self.heights.frames[frame.id]
-            frames[frame.id] = self._rect(left, top, right, bottom)
-        trunks = {value: self._trunk(value) for value in self.columns.lanes}
-        routes = {link: self._route(link, trunks[link.source, link.label]) for link in self.view.links}
-        uprights = {
-            (a[0], min(a[1], b[1]), max(a[1], b[1]))
-            for route in routes.values()
-            for a, b in zip(route, route[1:])
-            if a[0] == b[0]
-        }
-        headings = {f.id: _heading(frames[f.id], *heading_size(f), uprights) for f in self.view.frames}
-        labels = {value: self._label(value) for value in self.columns.lanes if value[1]}
-        far, low = self._point(self.right, self.heights.total)
-        lines = list(message_lines(self.view.messages))
-        start = low + MARGIN * bool(lines and boxes)
-        width = max([far, *(MARGIN + line.width for line in lines)]) + MARGIN
-        height = start + sum(line.height for line in lines) + MARGIN
-        return Layout(round(width), round(height), boxes, frames, headings, routes, labels, (MARGIN, start))
-
-    def _frame_sides(self) -> dict[str | None, tuple[int, int]]:
-        """How far each frame reaches to the left and right. None is the whole picture."""
-        sides: dict[str | None, tuple[int, int]] = {}
-
-        def include(frame: str | None, left: int, right: int) -> None:
-            old = sides.get(frame, (left, right))
-            sides[frame] = min(old[0], left), max(old[1], right)
-
-        for slot in self.columns.all:
-            include(slot.frame, slot.x - max(slot.room // 2, slot.heading), slot.x + slot.room // 2)
-        for frame in reversed(self.view.frames):
-            left, right = sides[frame.id]
-            heading = 0 if self.upright else heading_size(frame)[1] - 2
-            sides[frame.id] = left - FRAME_PADDING - heading, right + FRAME_PADDING
-            include(frame.parent, *sides[frame.id])
-        return sides
-
-    def _point(self, x: float, y: float) -> Point:
-        x, y = x - self.left + MARGIN, y + MARGIN
-        return (x, y) if self.upright else (y, x)
-
-    def _rect(self, left: float, top: float, right: float, bottom: float) -> Rect:
-        return Rect(*self._point(left, top), *self._point(right, bottom))
-
-    def _track(self, value: Value, row: int) -> int:
-        return self.heights.tracks[row] + TRACK * self.wires.tracks[value, row]
-
-    def _start(self, value: Value) -> tuple[int, int]:
-        slot = self.columns.slots[value[0]]
-        return self.wires.xs[value][0], self.heights.centres[slot.row] + slot.height // 2
-
-    def _trunk(self, value: Value) -> list[tuple[int, int, int]]:
-        """The corners of a value's lane, each with the row that it lies below."""
-        xs, first = self.wires.xs[value], self.rows.row[value[0]]
-        moves = ((row, a, b) for row, (a, b) in enumerate(zip(xs, xs[1:]), first) if a != b)
-        return [(row, x, self._track(value, row)) for row, a, b in moves for x in (a, b)]
-
-    def _route(self, link: Link, trunk: list[tuple[int, int, int]]) -> list[Point]:
-        value, slot = (link.source, link.label), self.columns.slots[link.target]
-        points = [self._start(value), *((x, y) for row, x, y in trunk if row < slot.row - 1)]
-        x, (port, sideways) = points[-1][0], self.wires.arrivals[value, link.target]
-        centre = self.heights.centres[slot.row]
-        if x != port:
-            points += [(x, self._track(value, slot.row - 1)), (port, self._track(value, slot.row - 1))]
-        if sideways:
-            points += [(x, centre), (slot.x + (SIGN if x > slot.x else -SIGN) // 2, centre)]
-        else:
-            points.append((port, centre - slot.height // 2))
-        return [self._point(*point) for point in points]
-
-    def _label(self, value: Value) -> Rect:
-        x, y = self._point(*self._start(value))
-        width = width_of(value[1], "detail")
-        if not self.upright:
-            return Rect(x + 6, y - 15, x + 6 + width, y - 1)
-        left = x - 5 - width if value in self.wires.label_before else x + 5
-        return Rect(left, y + 3, left + width, y + 17)
+def _attempts(view: View, options: Options) -> Iterator[tuple[Plan, Piece]]:
+    """Layouts in the picture's own coordinates, from the best to the narrowest."""
+    upright = options.direction == "top-down"
+    figures = options.layout == "auto" and len(view.boxes) <= _MOST_IN_A_FIGURE
+    rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
+    plans = [Plan(upright, room, figures) for room in rooms]
+    if (
+        figures and not upright and rungs_of(Members(view))
+    ):  # a U that stands up also reads from left to right
+        plans[1:] = [Plan(True, room, True) for room in ROOMS[:2]]
+    plans += [Plan(upright, room) for room in rooms] if figures else []
+    plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
+    for plan in plans:
+        piece = _arranged(view, plan, options.most_width - 2 * MARGIN)
+        yield plan, piece if plan.upright else piece.turned()
 
 
-def _heading(frame: Rect, width: int, height: int, uprights: set[tuple[float, float, float]]) -> Rect:
-    """The leftmost place at the top of a frame that no line runs through."""
-    left, top = frame.left + 10, frame.top + 6
-    for x in sorted(x for x, start, end in uprights if start < top + height and end > top and x > frame.left):
-        if x > left + width + 2:
-            break
-        left = x + 8
-    left = left if left + width < frame.right else frame.left + 10
-    return Rect(left, top, left + width, top + height)
+def _arranged(view: View, plan: Plan, most: float) -> Piece:
+    """`most` is the length at which a left-right row wraps."""
+    if plan.upright and not plan.figures:
+        return column(view, plan)
+    members = Members(view)
+    inner: dict[str, Piece] = {}
+    for frame in view.frames:
+        if frame.parent is None and _needs_a_layout_of_its_own(members, frame, plan, most):
+            inside = _arranged(members.inside(frame.id), plan, most - 2 * TURN - 2 * _PADDING)
+            inner[frame.id] = _framed(frame, inside, plan.upright)
+    if inner:
+        members = Members(_closed(members, inner))
+        plan = plan._replace(sizes={**plan.sizes, **{id: (p.width, p.height) for id, p in inner.items()}})
+    if plan.figures and (rungs := rungs_of(members)):
+        piece = ladder(members, rungs, lambda part: column(part, plan))
+    elif plan.figures and (towers := towers_of(members)):
+        piece = side_by_side(
+            members, towers, lambda part: _arranged(part, plan, most - 10), None if plan.upright else most
+        )
+    else:
+        piece = column(members.view, plan)
+        if not plan.upright and piece.height > most:
+            piece = wrapped(members, piece, most, lambda part: column(part, plan))
+    for id, inside in inner.items():
+        piece.add(inside, *piece.boxes.pop(id)[:2])
+    piece.routes = {link: route for link, route in piece.routes.items() if not inner.keys() & link[:2]}
+    return piece
+
+
+def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most: float) -> bool:
+    """Whether it is too long for a row, or it or a frame inside it holds a U or towers."""
+    if not plan.upright and column(members.part([frame.id]), plan).height > most - 2 * TURN:
+        return True
+    pending = [(members, frame)] if plan.figures else []
+    while pending:
+        outer, frame = pending.pop()
+        inside = Members(outer.inside(frame.id))
+        given = sum(members.paths.boxes[box.id].is_input for box in inside.view.boxes)
+        if rungs_of(inside) or ((given > 1 or len(inside.view.frames) > 1) and _has_framed_towers(inside)):
+            return True
+        pending += ((inside, each) for each in inside.view.frames if each.parent is None)
+    return False
+
+
+def _has_framed_towers(members: Members) -> bool:
+    """Inside a block, only open repeats count as towers. The keys and values of attention are none."""
+    found = towers_of(members)
+    repeats = {
+        members.of[box.id]
+        for box in members.view.boxes
+        for frame in members.view.frames
+        if frame.copies > 1 and frame.id == box.frame
+    }
+    return bool(found and all(repeats.intersection(tower) for tower in found.towers))
+
+
+def _framed(frame: Frame, inside: Piece, upright: bool) -> Piece:
+    width, height = heading_size(frame)
+    heading = Rect(10, 6, 10 + width, 6 + height)
+    x, y = (_PADDING, height + 30) if upright else (height + 16, _PADDING)
+    piece = Piece(axis=x + inside.axis)
+    piece.add(inside, x, y)
+    heading = heading if upright else heading.turned()
+    piece.width = (max(piece.width, heading.right) + _PADDING + 1) // 2 * 2
+    piece.height = (max(piece.height, heading.bottom) + _PADDING + 1) // 2 * 2
+    piece.frames[frame.id], piece.headings[frame.id] = Rect(0, 0, piece.width, piece.height), heading
+    return piece
+
+
+def _closed(members: Members, frames: dict[str, Piece]) -> View:
+    """The view with one box in place of each of these outermost frames."""
+
+    def end(id: str) -> str:
+        return members.of[id] if members.of[id] in frames else id
+
+    view = members.part(member for member in members.all if member not in frames)
+    boxes = {
+        end(box.id): box if end(box.id) == box.id else Box(end(box.id), "block", family="weights")
+        for box in members.view.boxes
+    }
+    links = (
+        link
+        if (end(link.source), end(link.target)) == link[:2]
+        else Link(end(link.source), end(link.target), shape=link.shape)
+        for link in members.view.links
+    )
+    kept = dict.fromkeys(link for link in links if link.source != link.target)
+    return view._replace(boxes=tuple(boxes.values()), links=tuple(kept))
+
+
+def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | None:
+    """With its margins, and the links between its pieces. None if those can't be routed."""
+    room = min(most - 2 * MARGIN, max(piece.width, 520))
+    head, foot = above(view, room), below(view, room)
+    width = max(piece.width, head.width, foot.width)
+    page = Piece()
+    page.add(piece, MARGIN + (width - piece.width) // 2, MARGIN + head.height)
+    page.width, page.height = width + 2 * MARGIN, page.height + MARGIN
+    if len(page.routes) < len(view.links):
+        try:
+            Router(view, page, plan.upright).route_the_rest()
+        except Crowded:
+            return None
+    start = page.height if view.boxes else MARGIN + head.height
+    height = start + foot.height + MARGIN if foot.height else page.height
+    places = page.boxes, page.frames, page.headings, page.routes, page.labels
+    return Layout(
+        round(page.width), round(height), *places, plan.room, start, min(1, most / round(page.width))
+    )

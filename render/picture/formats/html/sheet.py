@@ -15,8 +15,9 @@ from modelviz.render.picture.fold.folding import LAYOUT, fold
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.formats.svg import Painter
-from modelviz.render.picture.layout.placing import Rect, lay_out
-from modelviz.render.picture.layout.rows import Rows
+from modelviz.render.picture.layout.column.rows import Rows
+from modelviz.render.picture.layout.piece import Rect
+from modelviz.render.picture.layout.placing import plain_layout
 from modelviz.render.picture.scene import Figure, scene
 from modelviz.render.picture.text_metrics import SANS
 from modelviz.render.picture.view import Box, Frame, Options, View, frames_around
@@ -51,7 +52,7 @@ class Sheet:
         self.items = list(self._in_order())
         """The frames and boxes, each frame before what it holds."""
         self.places = {item.id: index for index, item in enumerate(self.items)}
-        self._layout = lay_out(self.view, options.direction)
+        self._layout = plain_layout(self.view, self._upright)
         self._links = sorted(self.view.links, key=lambda link: link.faulty)
         self.cards = dict(self._cards())
 
@@ -86,7 +87,7 @@ class Sheet:
     def svg(self) -> str:
         """The ids count as `geometry` does: i0 is the first item, c0 its card, and l0 the first link."""
         painter = Painter(self._options._replace(theme="auto"))
-        bare = self.view._replace(boxes=(), frames=(), links=(), messages=())
+        bare = self.view._replace(boxes=(), frames=(), links=(), messages=(), heading=(), legend=())
 
         def group(id: str, figure: Figure) -> str:
             return f'<g id="{id}">{painter.figure(figure)}</g>'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from modelviz.render.picture.layout.rows import Rows, heading_size
+from modelviz.render.picture.layout.column.rows import Rows, heading_size
 from modelviz.render.picture.text_metrics import width_of
 
 TRACK = 8
@@ -31,6 +31,7 @@ class Heights:
         self.centres: list[int] = []
         self.tracks: list[int] = []
         """Below each row, where the first track runs."""
+        least = _ARROW if rows.view.compact else _LEAST if upright else _LEAST + 4
         y = opening[0]
         for row in range(rows.count):
             self.centres.append(y + thickness[row] // 2)
@@ -41,7 +42,7 @@ class Heights:
                 if opening[row + 1]:
                     y += turns + _CLEAR + 2 + opening[row + 1]
                 else:
-                    y += max(turns + _ARROW, (_LEAST if upright else _LEAST + 6) * bool(thickness[row]))
+                    y += max(turns + _ARROW, least * bool(thickness[row]))
         self.total = y
         self.frames: dict[str, tuple[int, int]] = {}
         """Each frame's top and bottom."""

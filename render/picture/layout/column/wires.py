@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from modelviz.render.picture.layout.columns import ARRIVAL_SPACING, PORT_SPACING, Columns, Value
-from modelviz.render.picture.layout.rows import SIGN
+from modelviz.render.picture.layout.column.columns import ARRIVAL_SPACING, PORT_SPACING, SIDE_ENTRY, Columns
+from modelviz.render.picture.layout.piece import Value
 from modelviz.render.picture.text_metrics import width_of
 
 _CORNER = 14
@@ -68,13 +68,11 @@ class Wires:
         slot, shape = self._columns.slots[target], self._rows.boxes[target].shape
         coming = {value: self.x_above(value, slot.row) for value in values}
         nearest = sorted(values, key=lambda value: abs(coming[value] - slot.x))
-        if shape in ("sign", "fork"):
-            sides = set()
-            for value in nearest:
-                x = coming[value]
-                sideways = shape == "sign" and (x < slot.x) not in sides and self._is_clear(value, x, target)
-                sides.update([x < slot.x] * sideways)
-                self.arrivals[value, target] = Arrival(x, True) if sideways else Arrival(slot.x)
+        if shape == "fork":
+            self.arrivals.update({(value, target): Arrival(slot.x) for value in values})
+            return
+        if shape == "sign":
+            self._arrive_at_sign(target, coming)
             return
         reach = slot.width // 2 - _CORNER
         step = max(1, min(ARRIVAL_SPACING, reach // max(1, len(values) - 1)))
@@ -90,6 +88,22 @@ class Wires:
             ports.append(port)
             self.arrivals[value, target] = Arrival(port)
 
+    def _arrive_at_sign(self, target: str, coming: dict[Value, int]) -> None:
+        """One value comes in from above, and one at each side. A sign has no more."""
+        slot = self._columns.slots[target]
+        ordered = sorted(coming, key=coming.__getitem__)
+        top = ordered[1] if len(ordered) == 3 else min(ordered, key=lambda value: abs(coming[value] - slot.x))
+        for index, value in enumerate(ordered):
+            side, x = 1 if index > ordered.index(top) else -1, coming[value]
+            if value == top:
+                self.arrivals[value, target] = Arrival(slot.x)
+            elif (x - slot.x) * side > 0 and self._is_clear(value, x, target):
+                self.arrivals[value, target] = Arrival(x, True)
+            else:
+                self.arrivals[value, target] = Arrival(
+                    slot.x + side * (slot.width // 2 + SIDE_ENTRY - 2), True
+                )
+
     def _is_clear(self, value: Value, x: int, target: str) -> bool:
         """Whether a line can come down at `x` and reach the sign's side."""
         sign, around = self._columns.slots[target], (None, *self._rows.around[target])
@@ -103,7 +117,7 @@ class Wires:
             for slot in others
         )
         under_heading = sign.heading and x < sign.x
-        return abs(x - sign.x) >= SIGN + 4 and not (blocked or under_heading)
+        return abs(x - sign.x) >= sign.width // 2 + 15 and not (blocked or under_heading)
 
     def _lay_tracks(self) -> None:
         turns: list[dict[Value, list[int]]] = [{} for _ in range(self._rows.count)]

@@ -1,4 +1,4 @@
-"""Has Graphviz order each row and place it sideways.
+"""Gives each box a slot in its row, and places the slots sideways.
 
 A value that passes a row by gets a slot there, its lane. All its uses share the lane, so a mask that feeds
 a hundred blocks costs one line.
@@ -6,27 +6,20 @@ a hundred blocks costs one line.
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
-from typing import TypeAlias
 
-from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.render.picture.layout.rows import Rows, heading_size
+from modelviz.render.picture.layout.column.chains import Item, Tie, place
+from modelviz.render.picture.layout.column.rows import Rows, heading_size
+from modelviz.render.picture.layout.paths import work_of
+from modelviz.render.picture.layout.piece import Value
 from modelviz.render.picture.text_metrics import width_of
-
-Value: TypeAlias = tuple[str, str]
-"""A box, and the label of one of its outputs."""
-
-SPACING = 18
-"""Between neighbours in a row."""
 
 FRAME_PADDING = 12
 PORT_SPACING = 16
 ARRIVAL_SPACING = 24
-LEFT_RIGHT_HEADING = 40
 
-_MAIN, _LANE, _CHAIN = 4000, 500, 300
-"""Edge weights. Graphviz narrows a frame with a weight of 128, and must bend none of these for that."""
+SIDE_ENTRY = 18
+"""The room beside a sign for an arrow that comes down and turns into it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -60,8 +53,9 @@ class Columns:
         self.all = [*self.slots.values(), *(slot for lane in self.lanes.values() for slot in lane[1:])]
         if self.upright:
             self._make_room_for_headings()
-        if self.all:
-            self._place()
+        self.sides: dict[str | None, tuple[int, int]] = {}
+        """How far each frame reaches to the left and right. None is the whole picture."""
+        self._place()
         self.in_row: list[list[Slot]] = [[] for _ in range(rows.count)]
         for slot in self.all:
             self.in_row[slot.row].append(slot)
@@ -78,6 +72,8 @@ class Columns:
             width = max(width, beside if len(labels) > 2 else 0)
         elif len(labels) > 1:
             width = max(width, 2 * PORT_SPACING * len(labels))
+        if box.shape == "sign":
+            beside = max(beside, width + 2 * SIDE_ENTRY - 16)
         return Slot(self.rows.row[id], box.frame, width, height, max(width, beside, 2))
 
     def _lane(self, value: Value, passed: range) -> list[Slot]:
@@ -95,10 +91,10 @@ class Columns:
         """A heading stands to the left of the line that enters its frame."""
         rows = self.rows
         first: dict[str, str] = {}
-        for id in sorted(rows.boxes, key=lambda id: id not in rows.main):
+        for id in rows.boxes:
             for frame in rows.around[id]:
-                if rows.row[frame] == rows.row[id]:
-                    first.setdefault(frame, id)
+                if rows.row[frame] == rows.row[id] and (frame not in first or id == rows.spines[frame][0]):
+                    first[frame] = id
         for each in rows.view.frames:
             slot = self.slots[first[each.id]]
             spread = min(slot.width // 2, ARRIVAL_SPACING * (len(rows.sources[first[each.id]]) - 1))
@@ -118,75 +114,68 @@ class Columns:
                 slot.x = x
 
     def _edges(self) -> list[tuple[Slot, Slot, int]]:
-        """Each joins neighbouring rows. The heavier it is, the more Graphviz wants it straight."""
+        """Each joins neighbouring rows. The stronger it is, the sooner it is made straight."""
         rows = self.rows
-        uses = Counter(link.source for link in rows.view.links)
         edges = []
         for (source, label), lane in self.lanes.items():
-            main = rows.main.get(source) in self.targets[source, label]
-            main_until = rows.row[rows.main[source] or source] if main else 0
+            targets = self.targets[source, label]
+            onward = rows.paths.next.get(source)
+            on_path = rows.row[onward] if onward in targets and onward else 0
+            free = not rows.plan.single_file
             for above, below in zip(lane, lane[1:]):
-                edges.append(
-                    (above, below, _MAIN if below.row < main_until else 2 if above is lane[0] else _LANE)
-                )
-            for target in self.targets[source, label]:
+                strength = 4 if below.row < on_path else 1 if above is lane[0] else 3
+                edges.append((above, below, strength if free or above is not lane[0] else 0))
+            for target in targets:
                 slot = self.slots[target]
-                chain = uses[source] == 1 and len(rows.sources[target]) == 1
-                weight = _MAIN if rows.main.get(source) == target else _CHAIN if chain else 1
-                edges.append((lane[slot.row - 1 - lane[0].row], slot, weight))
-        return sorted(edges, key=lambda edge: -edge[2])
+                strength = 4 if target == onward else 2 if len(rows.sources[target]) == 1 else 0
+                edges.append((lane[slot.row - 1 - lane[0].row], slot, strength if free else 0))
+        return edges
 
     def _place(self) -> None:
-        import graphviz
-
-        from modelviz.render.picture.run_graphviz import run_graphviz
-
+        """From the innermost frames outwards. Each x counts from its frame's axis until the end."""
         rows = self.rows
-        names = {slot: f"s{index}" for index, slot in enumerate(self.all)}
-        graph = graphviz.Digraph()
-        margin = str(FRAME_PADDING + 2 if self.upright else LEFT_RIGHT_HEADING)
-        graph.attr(newrank="true", splines="none", nodesep=str(SPACING / 72))
-        if len(names) > 1000:
-            graph.attr(mclimit="0.2")
-        graph.attr("node", shape="box", label="", fixedsize="true", height="0.1")
-        graphs: dict[str | None, graphviz.Digraph] = {None: graph}
-        for index, frame in enumerate(rows.view.frames):
-            graphs[frame.id] = graphviz.Digraph(f"cluster_{index}", graph_attr={"margin": margin})
-        main = [self.slots[id] for id in reversed(rows.main)]
-        for slot in dict.fromkeys([*main, *self.all]):
-            graphs[slot.frame].node(names[slot], width=f"{max(slot.room, 2 * slot.heading) / 72:.3f}")
-        for frame in reversed(rows.view.frames):
-            graphs[frame.parent].subgraph(graphs[frame.id])
-        edges = self._edges()
-        for above, below, weight in edges:
-            graph.edge(names[above], names[below], weight=str(weight))
-        if len(heads := _heads(self.all, edges)) > 1:  # Graphviz would start each piece in the first row
-            for head in heads:
-                graph.edge("top", names[head], minlen=str(head.row + 1))
-        placed = [
-            line.split() for line in run_graphviz(graph.source, "plain").decode(errors="replace").splitlines()
-        ]
-        try:
-            x = {words[1]: float(words[2]) for words in placed if words[:1] == ["node"]}
-            for slot, name in names.items():
-                slot.x = round(x[name] * 72)
-        except (LookupError, ValueError):
-            raise ModelvizError("Graphviz gave no usable layout; try --format dot or mermaid") from None
-        for above, below, _ in sorted(edges, key=lambda edge: edge[0].row):
-            if abs(above.x - below.x) <= 2:  # Graphviz rounds
-                below.x = above.x
+        frames = {frame.id: frame for frame in rows.view.frames}
+        paths: dict[str | None, tuple[str | None, ...]] = {None: (None,)}
+        for frame in frames.values():
+            paths[frame.id] = (*paths[frame.parent], frame.id)
+        works = {slot: work_of(rows.boxes[id]) for id, slot in self.slots.items()}
+        items: dict[Slot | str | None, Item] = {}
+        inside: dict[str | None, list[Item]] = {id: [] for id in paths}
+        for slot in self.all:
+            reach = max(slot.room // 2, slot.heading), slot.room // 2
+            items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0))
+            inside[slot.frame].append(items[slot])
+        edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}
+        for edge in self._edges():
+            shared = [a for a, b in zip(paths[edge[0].frame], paths[edge[1].frame]) if a == b]
+            edges[shared[-1]].append(edge)
 
+        def seen_from(frame: str | None, slot: Slot) -> tuple[Item, int]:
+            """The item of `frame` that holds `slot`, and how far the slot is from that item's x."""
+            outermost, *inner = (*paths[slot.frame][len(paths[frame]) :], slot)
+            return items[outermost], sum(items[each].x for each in inner)
 
-def _heads(slots: list[Slot], edges: list[tuple[Slot, Slot, int]]) -> list[Slot]:
-    """The topmost slot of each connected piece, from the top down."""
-    neighbours: dict[Slot, list[Slot]] = {slot: [] for slot in slots}
-    for above, below, _ in edges:
-        neighbours[above].append(below)
-        neighbours[below].append(above)
-    heads = []
-    for slot in sorted(slots, key=lambda slot: slot.row):
-        heads += [slot] * (slot in neighbours)
-        pending = [slot]
-        while pending:
-            pending += neighbours.pop(pending.pop(), ())
-    return heads
+        for id in reversed(paths):
+            ties = []
+            for above, below, strength in edges[id]:
+                (upper, start), (lower, end) = seen_from(id, above), seen_from(id, below)
+                ties.append(Tie(upper, lower, above.row, start - end, strength))
+            axis = [seen_from(id, self.slots[box])[0] for box in rows.spines[id]]
+            place(
+                inside[id],
+                ties,
+                [item for item in inside[id] if item.work] if rows.plan.single_file else axis[:1],
+            )
+            left = max((item.left - item.x for item in inside[id]), default=0)
+            right = max((item.right + item.x for item in inside[id]), default=0)
+            if id is not None:
+                heading = 0 if self.upright else heading_size(frames[id])[1] - 2
+                left, right = left + FRAME_PADDING + heading, right + FRAME_PADDING
+                items[id] = Item(range(rows.row[id], rows.last_row(id) + 1), left, right, 1)
+                inside[frames[id].parent].append(items[id])
+            self.sides[id] = -left, right
+        for id, path in paths.items():
+            x = sum(items[each].x for each in path[1:])
+            self.sides[id] = self.sides[id][0] + x, self.sides[id][1] + x
+        for slot in self.all:
+            slot.x = items[slot].x + sum(items[each].x for each in paths[slot.frame][1:])

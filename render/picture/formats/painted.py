@@ -1,4 +1,4 @@
-"""A view as PNG. Graphviz paints the scene: shapes as the graph's background, and each line of text as a node."""
+"""A view as PNG or PDF. Graphviz paints the scene: shapes as the graph's background, and each line of text as a node."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import graphviz
 
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.render.picture.layout.placing import Point, lay_out
+from modelviz.render.picture.layout.piece import Point
+from modelviz.render.picture.layout.placing import Layout, lay_out
 from modelviz.render.picture.run_graphviz import run_graphviz
 from modelviz.render.picture.scene import Card, Pen, Polygon, Stroke, Text, bends, scene
 from modelviz.render.picture.text_metrics import FONTS, Line
@@ -24,9 +25,36 @@ _PROBE = "embedding_0 needs f32[batch, 768], got 1,024"
 
 
 def png(view: View, options: Options, stamp: str) -> bytes:
-    with ThreadPoolExecutor(1) as pool:  # two runs of Graphviz, side by side
+    graph, layout = _painted(view, options)
+    width, height = layout.width, layout.height
+    scale = min(
+        2 * layout.scale, _LONGEST_SIDE / max(width, height), (_MOST_PIXELS / (width * height)) ** 0.5
+    )
+    graph.attr(dpi=f"{72 * scale:.2f}")
+    data = run_graphviz(graph.source, "png", placed=True)
+    if not data.startswith(b"\x89PNG"):
+        raise ModelvizError("Graphviz gave no PNG; try --format svg")
+    chunk = b"tEXtComment\0" + stamp.encode()
+    comment = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return data[:_HEADER_BYTES] + comment + data[_HEADER_BYTES:]
+
+
+def pdf(view: View, options: Options, stamp: str) -> bytes:
+    """One page of the figure's size, at 96 px an inch, with its fonts embedded."""
+    graph, layout = _painted(view, options)
+    inches = (side * layout.scale / 96 for side in (layout.width, layout.height))
+    graph.attr(margin="0", size=",".join(f"{side:.4f}" for side in inches))
+    data = run_graphviz(graph.source, "pdf", placed=True)
+    body, ending, offset = data.rpartition(b"startxref")
+    if not (data.startswith(b"%PDF") and ending):
+        raise ModelvizError("Graphviz gave no PDF; try --format svg")
+    return body + f"% {stamp}\n".encode() + ending + offset  # no offset in the file points past this comment
+
+
+def _painted(view: View, options: Options) -> tuple[graphviz.Graph, Layout]:
+    with ThreadPoolExecutor(1) as pool:  # Graphviz measures the fonts meanwhile
         measuring = pool.submit(_shrinkage)
-        layout, shrink = lay_out(view, options.direction), measuring.result()
+        layout, shrink = lay_out(view, options), measuring.result()
     width, height = layout.width, layout.height
     theme = theme_named(options.theme)
     canvas = _Canvas(theme, height)
@@ -48,15 +76,9 @@ def png(view: View, options: Options, stamp: str) -> bytes:
             )
         else:
             canvas.paint(mark)
-    scale = min(2, _LONGEST_SIDE / max(width, height), (_MOST_PIXELS / (width * height)) ** 0.5)
-    graph.attr(notranslate="true", pad="0", dpi=f"{72 * scale:.1f}", bgcolor=theme.paper)
+    graph.attr(notranslate="true", pad="0", bgcolor=theme.paper)
     graph.attr(_background=" \\\n".join(canvas.operations))  # Graphviz refuses a long line
-    data = run_graphviz(graph.source, "png", placed=True)
-    if not data.startswith(b"\x89PNG"):
-        raise ModelvizError("Graphviz gave no PNG; try --format svg")
-    chunk = b"tEXtComment\0" + stamp.encode()
-    comment = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-    return data[:_HEADER_BYTES] + comment + data[_HEADER_BYTES:]
+    return graph, layout
 
 
 def _face(font: str) -> str:

@@ -1,0 +1,134 @@
+"""Places the slots sideways, one frame at a time, so that equal blocks come out equal.
+
+Slots that follow each other on a path are strung into a chain, which stays straight. The heaviest chain is the
+frame's axis. The others stand beside it, the shortest nearest, on the side where they cross the fewest lines.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+SPACING = 18
+"""Between neighbours in a row."""
+
+_LANE_SPACING = 12
+
+
+@dataclass(eq=False, slots=True)
+class Item:
+    """A slot or a whole frame, as the frame around it sees it."""
+
+    rows: range
+    left: int
+    right: int
+    """How far it reaches on each side of its x."""
+    work: float = 0
+    """0 for a line that passes by."""
+    x: int = 0
+
+
+class Tie(NamedTuple):
+    """A link between two items of one frame, from `row` to the next."""
+
+    above: Item
+    below: Item
+    row: int
+    offset: int
+    """It is straight if `below` stands this far to the right of `above`."""
+    strength: int
+    """The strongest ties are made straight first, and those of strength 0 never."""
+
+
+@dataclass(eq=False, slots=True)
+class _Chain:
+    items: list[Item]
+    ties: list[tuple[int, Item]] = field(default_factory=list)
+    """The links to other chains: the row that each leaves, and the item at its other end."""
+    placed: bool = False
+
+
+def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> None:
+    """Give every item its x. Those in `axis` never share a row, and their chains stand at 0."""
+    chains = _strung(items, ties)
+    chain_of = {item: chain for chain in chains for item in chain.items}
+    for above, below, row, _, _ in ties:
+        if chain_of[above] is not chain_of[below]:
+            chain_of[above].ties.append((row, below))
+            chain_of[below].ties.append((row, above))
+    sides = _Sides(chain_of)
+    for item in axis:
+        if not chain_of[item].placed:
+            sides.put(chain_of[item], -item.x)
+    chains.sort(key=lambda chain: chain.items[-1].rows.stop - chain.items[0].rows.start)
+    near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item in c.ties))
+    for first in (*near_axis, *chains):
+        pending = [first]
+        while pending:
+            if not (chain := pending.pop()).placed:
+                sides.put(chain, sides.best_for(chain))
+                pending += (chain_of[item] for _, item in chain.ties if chain_of[item] not in near_axis)
+
+
+def _strung(items: Sequence[Item], ties: Sequence[Tie]) -> list[_Chain]:
+    """Within a chain, each x counts from that of its first item."""
+    onward: dict[Item, Tie] = {}
+    taken: set[Item] = set()
+    for tie in sorted(ties, key=lambda tie: -tie.strength):
+        adjacent = tie.above.rows.stop == tie.below.rows.start
+        if tie.strength and adjacent and tie.above not in onward and tie.below not in taken:
+            onward[tie.above] = tie
+            taken.add(tie.below)
+    chains = [_Chain([item]) for item in items if item not in taken]
+    for chain in chains:
+        while step := onward.get(chain.items[-1]):
+            step.below.x = step.above.x + step.offset
+            chain.items.append(step.below)
+    return chains
+
+
+class _Sides:
+    """What stands in each row so far."""
+
+    def __init__(self, chain_of: dict[Item, _Chain]) -> None:
+        self._chain_of = chain_of
+        self._rows: dict[int, list[Item]] = {}
+        self._outermost: dict[tuple[int, int], Item] = {}
+
+    def put(self, chain: _Chain, x: int) -> None:
+        chain.placed = True
+        for item in chain.items:
+            item.x += x
+            for row in item.rows:
+                self._rows.setdefault(row, []).append(item)
+                for side in 1, -1:
+                    if side * item.x >= side * self._outermost.get((row, side), item).x:
+                        self._outermost[row, side] = item
+
+    def best_for(self, chain: _Chain) -> int:
+        """A bare line keeps to the right, as residual links do. Boxes take the side that has more room."""
+        has_boxes = any(item.work for item in chain.items)
+
+        def cost(x: int) -> float:
+            return 1000 * self._crossings(chain, x) + (abs(x) if has_boxes else 0) + (30 if x < 0 else 0)
+
+        return min((side * max(self._distances(chain, side), default=0) for side in (1, -1)), key=cost)
+
+    def _distances(self, chain: _Chain, side: int) -> Iterator[int]:
+        for item in chain.items:
+            for row in item.rows:
+                if other := self._outermost.get((row, side)):
+                    reach = other.right + item.left if side > 0 else other.left + item.right
+                    gap = SPACING if item.work or other.work else _LANE_SPACING
+                    yield side * (other.x - item.x) + reach + gap
+
+    def _crossings(self, chain: _Chain, x: int) -> int:
+        count = 0
+        for row, end in chain.ties[:8]:
+            if self._chain_of[end].placed:
+                low, high = sorted((x, end.x))
+                below = {self._chain_of[item] for item in self._rows.get(row + 1, ())[-40:]}
+                passing = (item for item in self._rows.get(row, ())[-40:] if self._chain_of[item] in below)
+                count += sum(low < item.x < high for item in passing)
+        return count

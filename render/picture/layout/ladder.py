@@ -1,0 +1,168 @@
+"""Draws nested skips as a U: down the left, up the right, and each skip level between the two.
+
+A feature pyramid is the same, with a layer on each skip and an output beside each level.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from modelviz.render.picture.layout.paths import Members
+from modelviz.render.picture.layout.piece import Piece, Rect
+from modelviz.render.picture.view import Link, View
+
+_GAP = 26
+_BETWEEN_ARMS = 70
+
+
+class Rung(NamedTuple):
+    """A skip, from one place on the main path to a later one."""
+
+    start: int
+    end: int
+    leaving: Link
+    arriving: Link
+    through: Sequence[str] = ()
+    """The members on its way."""
+
+
+def rungs_of(members: Members) -> list[Rung]:
+    """The skips that lie one inside the other, outermost first. There are none unless they make a U."""
+    if len(members.main) < 4 or len(members.links) <= len(members.all):
+        return []
+    place = {member: index for index, member in enumerate(members.main)}
+    of = members.of
+    ways = [([link], [link], list[str]()) for link in members.links]
+    for group in members.connected([member for member in members.all if member not in place]):
+        into = [link for member in group for link in members.into[member]]
+        ways.append((into, [link for member in group for link in members.out_of[member]], group))
+    skips: dict[int, Rung] = {}
+    for into, out_of, group in ways:
+        leaving = [link for link in into if of[link.source] in place]
+        arriving = [link for link in out_of if of[link.target] in place]
+        if leaving and len({of[link.target] for link in arriving}) == 1:
+            rung = Rung(
+                place[of[leaving[0].source]], place[of[arriving[0].target]], leaving[0], arriving[0], group
+            )
+            gates = members.paths.boxes[rung.arriving.target].title == "×"
+            if rung.end > max(rung.start + 1, skips.get(rung.start, rung._replace(end=0)).end) and not gates:
+                skips[rung.start] = rung
+    best: list[list[Rung]] = []
+    for rung in sorted(skips.values(), key=lambda rung: rung.start)[:200]:
+        outer = (nest for nest in best if rung.end < nest[-1].end)
+        best.append([*max(outer, key=len, default=[]), rung])
+    rungs = max(best, key=lambda nest: (len(nest), nest[0].end - nest[0].start), default=[])
+    if len(rungs) < 2 or 3 * (rungs[0].end - rungs[0].start) < len(members.main):
+        return []
+    outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
+    resized = sum(a != b for a, b in zip(outermost, innermost))
+    return rungs if len(rungs) > 2 or resized > 1 else []
+
+
+def ladder(members: Members, rungs: list[Rung], column: Callable[[View], Piece]) -> Piece:
+    return _Ladder(members, rungs, column).piece()
+
+
+class _Ladder:
+    def __init__(self, members: Members, rungs: list[Rung], column: Callable[[View], Piece]) -> None:
+        self.members, self.rungs = members, rungs
+        self._column = column
+        main = members.main
+        starts, ends = [-1, *(rung.start for rung in rungs)], [len(main), *(rung.end for rung in rungs)]
+        self.left = [main[a + 1 : b + 1] for a, b in zip(starts, starts[1:])]
+        self.right = [main[b:a] for a, b in zip(ends, ends[1:])]
+        self.bottom = main[starts[-1] + 1 : ends[-1]]
+        self.outputs: list[tuple[str, list[str]]] = []
+        """What stands to the right of the U, each with the box that feeds it."""
+        self.shared: list[str] = []
+        """What feeds several levels, as a time embedding does. It stands between the arms."""
+        self._share_out()
+
+    def _share_out(self) -> None:
+        members, of = self.members, self.members.of
+        taken = {*members.main, *(member for rung in self.rungs for member in rung.through)}
+        groups = members.connected([member for member in members.all if member not in taken])
+        place = {member: index for index, member in enumerate(members.main)}
+        attached: list[tuple[str, list[str]]] = []
+        for group in groups:
+            feeders = [link.source for m in group for link in members.into[m] if of[link.source] in place]
+            users = {of[link.target] for m in group for link in members.out_of[m]} - {*group}
+            late = feeders and place[of[feeders[-1]]] > self.rungs[-1].start
+            if late and not users and of[feeders[-1]] != members.main[-1]:
+                self.outputs.append((feeders[-1], group))
+            elif feeders or (len(users) == 1 and users <= place.keys()):
+                attached.append((of[feeders[-1]] if feeders else min(users), group))
+            else:
+                self.shared += group
+        tail = self.right[0][1:]
+        if tail and len(self.outputs) > 1 and len(tail) <= max(len(group) for _, group in self.outputs):
+            self.outputs.append((members.into[tail[0]][0].source, tail))
+            del self.right[0][1:]
+        half = len(self.bottom) // 2
+        fed = {of[feeder] for feeder, _ in self.outputs}
+        centred = len(self.bottom) % 2 == 1 and (not half or self.bottom[half] not in fed)
+        self.left.append(self.bottom[:half])
+        self.right.append(self.bottom[half + centred :])
+        self.bottom = self.bottom[half : half + centred]
+        homes = [*self.left, *self.right, self.bottom, *(group for _, group in self.outputs)]
+        for member, group in attached:
+            next(home for home in homes if member in home).extend(group)
+
+    def _laid(self, members: Sequence[str]) -> Piece:
+        return self._column(self.members.part(members)) if members else Piece()
+
+    def piece(self) -> Piece:
+        left, middle, right = self._levels()
+        whole = Piece()
+        whole.add(left, 0, 0)
+        for column in middle, right:
+            whole.add(column, _beside(whole, column, _GAP if middle.boxes else _BETWEEN_ARMS), 0)
+        if self.bottom:
+            arms = left.axis, whole.width - right.width + right.axis
+            bottom = self._laid(self.bottom)
+            whole.add(bottom, max(0, sum(arms) // 2 - bottom.axis), whole.height + _GAP)
+        outputs = Piece()
+        for feeder, group in sorted(self.outputs, key=lambda output: whole.boxes[output[0]].top):
+            piece = self._laid(group)
+            level = whole.boxes[feeder].centre[1] - next(iter(piece.boxes.values())).centre[1]
+            outputs.add(piece, 0, max(level, outputs.height + _GAP if outputs.boxes else 0))
+        if outputs.boxes:
+            whole.add(outputs, _beside(whole, outputs, _GAP), 0)
+        whole.axis = left.axis
+        return whole
+
+    def _levels(self) -> tuple[Piece, Piece, Piece]:
+        """The three columns, with the two ends of each skip, and what is on its way, at one height."""
+        ends = [(rung.leaving.source, rung.arriving.target) for rung in self.rungs]
+        levels = [
+            [self._laid(down), self._laid(through), self._laid(up).upside_down()]
+            for down, through, up in zip(self.left, [*(rung.through for rung in self.rungs), ()], self.right)
+        ]
+        shared = self._laid(self.shared)
+        axes = [max(piece.axis for piece in column) for column in zip(*levels, [Piece(), shared, Piece()])]
+        columns = Piece(axis=axes[0]), Piece(axis=axes[1]), Piece(axis=axes[2])
+        columns[1].add(shared, axes[1] - shared.axis, 0)
+        for level, pieces in enumerate(levels):
+            down, through, up = (list(piece.boxes) for piece in pieces)
+            source, target = (
+                ends[level] if level < len(ends) else (down[-1] if down else "", up[0] if up else "")
+            )
+            anchors = source, through[0] if through else "", target
+            present = [(c, p, p.boxes[id].centre[1]) for c, p, id in zip(columns, pieces, anchors) if p.boxes]
+            line = max((c.height + (_GAP if c.boxes else 0) + y for c, _, y in present), default=0)
+            for column, piece, y in present:
+                column.add(piece, column.axis - piece.axis, line - y)
+        return columns
+
+
+def _beside(placed: Piece, new: Piece, gap: int) -> float:
+    """The least x at which `new` is clear to the right of what is placed."""
+
+    def rects(piece: Piece) -> list[Rect]:
+        lines = (Rect(*map(min, *route), *map(max, *route)) for route in piece.routes.values())
+        return [*piece.boxes.values(), *piece.frames.values(), *piece.labels.values(), *lines]
+
+    ours = rects(placed)
+    pairs = ((a, b) for b in rects(new) for a in ours if a.top < b.bottom + 6 and b.top < a.bottom + 6)
+    return max((a.right + gap - b.left for a, b in pairs), default=placed.width + gap if new.boxes else 0)

@@ -1,0 +1,159 @@
+"""Decides which links are drawn straight, and shows a view as its outermost boxes and frames."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+
+from modelviz.render.picture.view import Box, Link, View, frames_around
+
+HEAVY = 4
+"""The work of a layer with weights. Any other does 1."""
+
+
+class Paths:
+    """Every box continues one of the boxes that feed it, so the view falls into paths."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.boxes = {box.id: box for box in view.boxes}
+        self.around = frames_around(view)
+        self.sources: dict[str, list[str]] = {id: [] for id in self.boxes}
+        for link in view.links:
+            self.sources[link.target].append(link.source)
+        self.fed: set[str] = set()
+        """The boxes that depend on an input of the model, unlike a weight or a constant."""
+        self._work: dict[str, list[float]] = {}
+        """The most work on a way to each box: in the whole view, and since entering each frame around it."""
+        before = {id: self._continued(box) for id, box in self.boxes.items()}
+        self.next: dict[str, str] = {}
+        """For a box, the one after it on its path."""
+        ahead: dict[str | None, tuple[int, float]] = {}
+        for id in reversed(self.boxes):
+            box, source = self.boxes[id], before[id]
+            work = ahead.get(id, (0, 0))[1] + work_of(box) + 2 * box.output
+            if source is not None and (claim := (self._shared(source, id), work)) >= ahead.get(
+                source, (0, 0)
+            ):
+                ahead[source], self.next[source] = claim, id
+        self.head: dict[str, str] = {}
+        """For each box, the first of its path."""
+        totals: dict[str, float] = {}
+        for id, box in self.boxes.items():
+            head = self.head.setdefault(id, id)
+            totals[head] = totals.get(head, 0) + work_of(box)
+            if id in self.next:
+                self.head[self.next[id]] = head
+        ends = [id for id in self.boxes if id not in self.next]
+        last = max(ends, key=lambda id: (self._rank(id), totals[self.head[id]]), default=None)
+        self.main = [id for id in self.boxes if last is not None and self.head[id] == self.head[last]]
+        """The path that does the most work, in order."""
+
+    def _rank(self, end: str) -> tuple[bool, float]:
+        whole = not self.sources[self.head[end]]
+        return whole, self._work[end][0] + 2 * self.boxes[end].output
+
+    def _continued(self, box: Box) -> str | None:
+        """Attention and recurrence continue their first input. Others stay in their frame, and follow the work."""
+        id, sources = box.id, self.sources[box.id]
+        work = [0.0] * (len(self.around[id]) + 1)
+        for source in sources:
+            for level in range(self._shared(source, id) + 1):
+                work[level] = max(work[level], self._work[source][level])
+        self._work[id] = [each + work_of(box) for each in work]
+        sources = [source for source in sources if source in self.fed] or sources
+        if box.is_input or self.fed.intersection(sources):
+            self.fed.add(id)
+        if len(sources) < 2:
+            return next(iter(sources), None)
+        if box.family in ("attention", "recurrent"):
+            return next((source for source in sources if not self.boxes[source].is_input), sources[0])
+        return max(sources, key=lambda s: (level := self._shared(s, id), self._work[s][level]))
+
+    def _shared(self, a: str, b: str) -> int:
+        """How many frames hold both."""
+        ours, theirs = self.around[a], self.around[b]
+        return len(ours) if ours is theirs else sum(x == y for x, y in zip(ours, theirs))
+
+
+def work_of(box: Box) -> float:
+    if box.shape == "fork":
+        return 0.5
+    return HEAVY if box.family in ("weights", "attention", "recurrent") else 1.5 if box.is_input else 1
+
+
+class Members:
+    """A view's outermost boxes and frames, and how they feed each other."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.paths = paths = Paths(view)
+        self.of = {id: (*around, id)[0] for id, around in paths.around.items()}
+        """For each box, itself or the outermost frame around it."""
+        self.all = list(dict.fromkeys(self.of.values()))
+        self.main = list(dict.fromkeys(self.of[id] for id in paths.main))
+        self.links = [link for link in view.links if self.of[link.source] != self.of[link.target]]
+
+    @cached_property
+    def into(self) -> dict[str, list[Link]]:
+        into: dict[str, list[Link]] = {member: [] for member in self.all}
+        for link in self.links:
+            into[self.of[link.target]].append(link)
+        return into
+
+    @cached_property
+    def out_of(self) -> dict[str, list[Link]]:
+        out_of: dict[str, list[Link]] = {member: [] for member in self.all}
+        for link in self.links:
+            out_of[self.of[link.source]].append(link)
+        return out_of
+
+    @cached_property
+    def _boxes(self) -> dict[str, list[Box]]:
+        boxes: dict[str, list[Box]] = {member: [] for member in self.all}
+        for box in self.view.boxes:
+            boxes[self.of[box.id]].append(box)
+        return boxes
+
+    def boxes(self, members: Iterable[str]) -> list[Box]:
+        return [box for member in members for box in self._boxes[member]]
+
+    def connected(self, members: Collection[str]) -> list[list[str]]:
+        """`members` in groups that no link joins, each in order."""
+        group: dict[str, str] = {}
+        wanted = set(members)
+        for first in members:
+            pending = [first]
+            while pending:
+                if (member := pending.pop()) in wanted and member not in group:
+                    group[member] = first
+                    pending += (self.of[link.source] for link in self.into[member])
+                    pending += (self.of[link.target] for link in self.out_of[member])
+        groups: dict[str, list[str]] = {}
+        for member in members:
+            groups.setdefault(group[member], []).append(member)
+        return list(groups.values())
+
+    def part(self, members: Iterable[str]) -> View:
+        """The view of these members alone."""
+        wanted = set(members)
+        ids = {box.id for box in self.boxes(wanted)}
+        frames = {frame for id in ids for frame in self.paths.around[id]}
+        boxes = []
+        for box in self.view.boxes:
+            if box.id in ids:
+                cut_off = box.id in self.paths.fed and ids.isdisjoint(self.paths.sources[box.id])
+                boxes.append(box._replace(is_input=True) if cut_off else box)
+        return self.view._replace(
+            boxes=tuple(boxes),
+            frames=tuple(frame for frame in self.view.frames if frame.id in frames),
+            links=tuple(link for link in self.view.links if link.source in ids and link.target in ids),
+        )
+
+    def inside(self, frame: str) -> View:
+        """The view of what an outermost frame holds."""
+        view = self.part([frame])
+        return view._replace(
+            boxes=tuple(box._replace(frame=None) if box.frame == frame else box for box in view.boxes),
+            frames=tuple(f._replace(parent=None) if f.parent == frame else f for f in view.frames[1:]),
+        )

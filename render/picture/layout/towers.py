@@ -1,0 +1,80 @@
+"""Stands the parts of a model that begin at different inputs side by side, as an encoder and its decoder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from modelviz.render.picture.layout.paths import HEAVY, Members, work_of
+from modelviz.render.picture.layout.piece import Piece
+from modelviz.render.picture.view import View
+
+_GAP = 30
+
+
+class Towers(NamedTuple):
+    towers: list[list[str]]
+    base: list[str]
+    """What follows where they all meet at their ends. It is empty if one tower goes on by itself."""
+
+
+def towers_of(members: Members) -> Towers | None:
+    """A tower begins at an input, takes nothing from the main path, and is more than one layer with weights."""
+    if sum(box.is_input for box in members.view.boxes) < 2:
+        return None
+    of, after_main = members.of, set(members.main)
+    for member in members.all:
+        if any(of[link.source] in after_main for link in members.into[member]):
+            after_main.add(member)
+    groups = members.connected([member for member in members.all if member not in after_main])
+    towers = [group for group in groups if _is_tower(members, group)]
+    if not towers:
+        return None
+    aside = {member for tower in towers for member in tower}
+    rest = [member for member in members.all if member not in aside]
+    joins = {link.target for m in aside for link in members.out_of[m] if of[link.target] not in aside}
+    base: set[str] = set()
+    if len(joins) == 1 and (join := min(joins)) in members.main:
+        above = {of[link.source] for link in members.into[join]}
+        for member in reversed(rest):
+            if member in above:
+                above.update(of[link.source] for link in members.into[member])
+        if _is_tower(members, [member for member in rest if member in above]):
+            base = {*rest} - above
+    towers.append([member for member in rest if member not in base])
+    order = {member: index for index, member in enumerate(members.all)}
+    towers.sort(key=lambda tower: order[tower[-1]])
+    return Towers(towers, [member for member in rest if member in base])
+
+
+def _is_tower(members: Members, group: list[str]) -> bool:
+    boxes = members.boxes(group)
+    work = sum(2 if box.shape == "block" else 1 for box in boxes if work_of(box) == HEAVY)
+    return work > 1 and any(box.is_input for box in boxes)
+
+
+def side_by_side(
+    members: Members, found: Towers, arrange: Callable[[View], Piece], most: float | None
+) -> Piece:
+    """A base that would make it longer than `most` gets a row of its own."""
+    whole, axes = Piece(), []
+    lines = 0
+    for tower in found.towers:
+        piece, x = arrange(members.part(tower)), whole.width + _GAP + 8 * lines if axes else 0
+        whole.add(piece, x, 0)
+        axes.append(x + piece.axis)
+        leaving = [link for m in tower for link in members.out_of[m] if members.of[link.target] not in tower]
+        lines = len({(link.source, link.label) for link in leaving})
+        if any(link.label for link in leaving):
+            lines += 4
+    whole.axis = axes[-1]
+    whole.height += 10  # a link may leave the end of the longest tower, and turn there
+    if found.base:
+        base = arrange(members.part(found.base))
+        if most is not None and whole.height + 30 + base.height > most:
+            whole.add(base, whole.width + _GAP + 8 * len(axes), max(0, min(40, most - base.height)))
+            return whole
+        x = max(0, (axes[0] + axes[-1]) // 2 - base.axis)
+        whole.add(base, x, whole.height + 20 + 8 * (len(axes) // 3))
+        whole.axis = x + base.axis
+    return whole

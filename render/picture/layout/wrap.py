@@ -1,0 +1,64 @@
+"""Breaks a long left-right picture into rows, where the fewest links cross."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import accumulate
+
+from modelviz.render.picture.layout.paths import Members
+from modelviz.render.picture.layout.piece import Piece
+from modelviz.render.picture.view import View
+
+TURN = 26
+"""The room at each end of a row for the links that go on to the next."""
+
+_ROW, _LINK = 2.0, 1.0
+"""What one more row costs, and one more value that crosses a break. A row's empty share costs its square."""
+
+
+def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[View], Piece]) -> Piece:
+    """`unbroken` is the members in one row, and `most` the length that a row may have."""
+    spans = {id: (unbroken.frames.get(id) or unbroken.boxes[id])[1::2] for id in members.all}
+    order = sorted(members.all, key=lambda id: spans[id][0] + spans[id][1])
+    crossing = _crossing(members, order)
+    room = most - 2 * TURN
+    best: list[tuple[float, int]] = [(0, 0)]
+    for stop in range(1, len(order) + 1):
+        choices = []
+        low, high = spans[order[stop - 1]]
+        for start in range(stop - 1, -1, -1):
+            low, high = min(low, spans[order[start]][0]), max(high, spans[order[start]][1])
+            if choices and high - low > room:
+                break
+            first = members.paths.boxes.get(order[start])
+            stranded = 2 if first and (first.shape == "sign" or (start and not members.into[first.id])) else 0
+            empty = max(0, 1 - (high - low) / room) ** 2 * (0.5 if stop == len(order) else 1.5)
+            choices.append((best[start][0] + _ROW + _LINK * crossing[start] + stranded + empty, start))
+        best.append(min(choices))
+    cuts = [len(order)]
+    while cuts[-1]:
+        cuts.append(best[cuts[-1]][1])
+    cuts.reverse()
+    if len(cuts) == 2:
+        return unbroken
+    whole = Piece()
+    for start, stop in zip(cuts, cuts[1:]):
+        piece = column(members.part(order[start:stop]))
+        whole.add(piece, whole.width + 28 + 8 * min(crossing[start], 8) if start else 0, TURN)
+        whole.axis = whole.axis or piece.axis
+    whole.height += TURN
+    return whole
+
+
+def _crossing(members: Members, order: list[str]) -> list[int]:
+    """How many values pass from before each member to it or beyond."""
+    place = {member: index for index, member in enumerate(order)}
+    spans: dict[tuple[str, str], tuple[int, int]] = {}
+    for link in members.links:
+        start, end = place[members.of[link.source]], place[members.of[link.target]]
+        spans[link.source, link.label] = start, max(end, spans.get((link.source, link.label), (0, 0))[1])
+    changes = [0] * (len(order) + 1)
+    for start, end in spans.values():
+        changes[start + 1] += 1
+        changes[end + 1] -= 1
+    return list(accumulate(changes))
