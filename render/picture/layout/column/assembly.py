@@ -12,7 +12,12 @@ from modelviz.render.picture.view import Frame, Link, View
 
 
 def column(view: View, plan: Plan) -> Piece:
-    return _Assembly(view, plan).piece()
+    while True:
+        assembly = _Assembly(view, plan)
+        piece = assembly.piece()
+        if assembly.crowded <= plan.widened:
+            return piece
+        plan = plan._replace(widened=plan.widened | assembly.crowded)
 
 
 class _Assembly:
@@ -24,6 +29,8 @@ class _Assembly:
         self.wires = Wires(self.columns)
         self.heights = Heights(self.rows, self.wires.track_counts)
         self.left, self.right = self.columns.sides[None]
+        self.crowded: set[str] = set()
+        """The frames in which no place is clear for the heading."""
 
     def piece(self) -> Piece:
         piece = Piece(self.right - self.left, self.heights.total, -self.left)
@@ -43,6 +50,8 @@ class _Assembly:
             (left, right), (top, bottom) = self.columns.sides[frame.id], self.heights.frames[frame.id]
             rect = piece.frames[frame.id] = Rect(left - self.left, top, right - self.left, bottom)
             heading = _heading(frame, rect if self.upright else rect.turned(), uprights)
+            if self.upright and heading.right >= rect.right:
+                self.crowded.add(frame.id)
             piece.headings[frame.id] = heading if self.upright else heading.turned()
         return piece
 
@@ -90,5 +99,4 @@ def _heading(of: Frame, frame: Rect, uprights: set[tuple[float, float, float]]) 
         if x > left + width + 2:
             break
         left = x + 8
-    left = left if left + width < frame.right else frame.left + 10
     return Rect(left, top, left + width, top + height)

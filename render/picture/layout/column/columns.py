@@ -121,14 +121,13 @@ class Columns:
             targets = self.targets[source, label]
             onward = rows.paths.next.get(source)
             on_path = rows.row[onward] if onward in targets and onward else 0
-            free = not rows.plan.single_file
             for above, below in zip(lane, lane[1:]):
                 strength = 4 if below.row < on_path else 1 if above is lane[0] else 3
-                edges.append((above, below, strength if free or above is not lane[0] else 0))
+                edges.append((above, below, strength))
             for target in targets:
                 slot = self.slots[target]
                 strength = 4 if target == onward else 2 if len(rows.sources[target]) == 1 else 0
-                edges.append((lane[slot.row - 1 - lane[0].row], slot, strength if free else 0))
+                edges.append((lane[slot.row - 1 - lane[0].row], slot, strength))
         return edges
 
     def _place(self) -> None:
@@ -159,7 +158,8 @@ class Columns:
             ties = []
             for above, below, strength in edges[id]:
                 (upper, start), (lower, end) = seen_from(id, above), seen_from(id, below)
-                ties.append(Tie(upper, lower, above.row, start - end, strength))
+                loose = rows.plan.single_file and (upper.work or lower.work)
+                ties.append(Tie(upper, lower, above.row, start - end, 0 if loose else strength))
             axis = [seen_from(id, self.slots[box])[0] for box in rows.spines[id]]
             place(
                 inside[id],
@@ -170,6 +170,7 @@ class Columns:
             right = max((item.right + item.x for item in inside[id]), default=0)
             if id is not None:
                 heading = 0 if self.upright else heading_size(frames[id])[1] - 2
+                heading += heading_size(frames[id])[0] + 8 if id in rows.plan.widened else 0
                 left, right = left + FRAME_PADDING + heading, right + FRAME_PADDING
                 items[id] = Item(range(rows.row[id], rows.last_row(id) + 1), left, right, 1)
                 inside[frames[id].parent].append(items[id])

@@ -38,6 +38,8 @@ class Plan(NamedTuple):
     """Give every box a row of its own."""
     sizes: Mapping[str, tuple[float, float]] = {}
     """The sizes of the boxes that keep a place for a frame, which has a layout of its own."""
+    widened: frozenset[str] = frozenset()
+    """The frames that get a margin for their heading, since lines enter them all along their top."""
 
 
 _PLAIN = Plan()
