@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import click
 from modelviz.cli.options import picture_options, report_on
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.load.naming import joined, within
 from modelviz.graphlib.load.target import split_target
 from modelviz.render.listings import summary
 from modelviz.render.markers import fenced
@@ -90,11 +90,4 @@ def read_figure(arguments: str | Sequence[str], folder: str) -> Figure:
         raise ModelvizError("a table goes in the document itself: leave -o out")
     rest = given.pop("inputs"), given.pop("settings"), given.pop("exit_zero"), given.pop("timeout")
     options = Options(format if format in FORMATS else format_for(output), **given)
-    return Figure(_within(folder, model), _within(folder, output) if output else None, table, options, *rest)
-
-
-def _within(folder: str, path: str) -> str:
-    """Without `..` where that names the same file, which it doesn't behind a link."""
-    joined = os.path.join(folder, path)
-    short = os.path.normpath(joined)
-    return short if os.path.realpath(short) == os.path.realpath(joined) else joined
+    return Figure(within(folder, model), joined(folder, output) if output else None, table, options, *rest)

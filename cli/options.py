@@ -10,7 +10,8 @@ import click
 from modelviz.cli.reading import read_report
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import quote
-from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.common.given_inputs import read_inputs
+from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.view import (
     DETAILS,
@@ -32,7 +33,7 @@ def model_options(command: Command) -> Command:
         "inputs",
         multiple=True,
         metavar="NAME=TEMPLATE",
-        help='Give an input this template, as in "x=f32[1, 8]".',
+        help='Give an input this template, as in "x=f32[1, 8]", or a plain value.',
     )
     settings = click.option(
         "--set", "settings", multiple=True, metavar="VAR=VALUE", help="Give a var this value."
@@ -47,9 +48,8 @@ def timeout_option(command: Command) -> Command:
 
 
 def read_request(inputs: Sequence[str], settings: Sequence[str]) -> Request:
-    return Request(
-        read_overrides(_pairs(inputs, '--input "x=f32[1, 8]"')), _pairs(settings, "--set width=64")
-    )
+    request = read_inputs(_pairs(inputs, '--input "x=f32[1, 8]"'))
+    return request._replace(vars=_pairs(settings, "--set width=64"))
 
 
 def report_on(target: str, inputs: Sequence[str], settings: Sequence[str], timeout: float | None) -> Report:

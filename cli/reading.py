@@ -5,16 +5,18 @@ from __future__ import annotations
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.report import Report
-from modelviz.graphlib.load.target import load, require_path, split_target
+from modelviz.graphlib.load.naming import read_name
+from modelviz.graphlib.load.target import load, require_path
 
 
 def read_report(
     target: str, request: Request, timeout: float | None = None, *, found: bool = False
 ) -> Report:
-    path = split_target(target)[0]
-    if not path.lower().endswith(".py"):
+    name = read_name(target)
+    if not name.is_code:
         return infer(load(target, request, found=found))
     from modelviz.cli.worker.client import shared_worker
 
-    require_path(path)
+    if name.kind == "python":
+        require_path(name.source)
     return shared_worker().check(target, request, timeout)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
 
 import click
 
@@ -18,6 +20,7 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.frontends.common.front_end import NotAModel
 from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.load.naming import read_name
 from modelviz.render.text.diagnostics import text_report
 from modelviz.render.text.outcome import Failure, Outcome
 
@@ -69,12 +72,16 @@ def command(
 
 
 def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[str]) -> Outcome:
-    reports, failures, skipped, left_out = [], [], 0, 0
+    reports: list[Report] = []
+    failures: list[Failure] = []
+    skipped = left_out = 0
     with Progress(len(targets)) as progress:
         for target in targets:
             progress.begin(target.path)
+            others = chain((report.model.path for report in reports), (each.path for each in failures))
+            is_alone = target.stands_for and not any(_is_in(target.stands_for, path) for path in others)
             try:
-                report = overrides.report(target.path, target.request, found=target.found)
+                report = overrides.report(target.path, target.request, found=target.found and not is_alone)
             except NotAModel:
                 skipped += 1
             except ModelvizError as error:
@@ -93,8 +100,12 @@ def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[s
     return Outcome(reports, failures, skipped, left_out)
 
 
+def _is_in(folder: str, path: str | None) -> bool:
+    return bool(path and os.path.exists(path) and Path(path).resolve().is_relative_to(Path(folder).resolve()))
+
+
 def _about(path: str, message: str) -> str:
-    return message if path.partition(":")[0] in message else f"{path}: {message}"
+    return message if read_name(path).source in message else f"{path}: {message}"
 
 
 def _as_variant(report: Report, target: Target) -> Report:

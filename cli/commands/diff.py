@@ -63,7 +63,7 @@ def command(
         raise SystemExit(1)
     diff = compare(*reports)
     if output != "-":
-        sources = (split_target(path)[0] for path in (old, new))
+        sources = filter(os.path.exists, (split_target(path)[0] for path in (old, new)))
         source = next(
             (path for path in sources if os.path.exists(output) and os.path.samefile(path, output)), None
         )

@@ -15,7 +15,8 @@ from modelviz.cli.terminal.output import complain, show
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import Report
-from modelviz.graphlib.load.target import require_path, split_target
+from modelviz.graphlib.load.naming import read_name, stem_of
+from modelviz.graphlib.load.target import require_path
 from modelviz.render.files import require_ours, require_output_name, require_writable, write_whole
 from modelviz.render.markers import BadMarker, Document, Marker, link
 from modelviz.render.picture.draw import SUFFIXES, Picture
@@ -108,7 +109,7 @@ class _Run:
         inline = figure.markdown(picture)
         if inline and not figure.output:
             return inline
-        target = figure.output or _beside_the_model(figure)
+        target = figure.output or _beside_the_model(figure, folder)
         self._claim(target, picture, place)
         if not picture.is_at(target):
             if self.check:
@@ -167,9 +168,10 @@ def _fill(path: str, contents: dict[str, str]) -> None:
     write_whole(path, document.filled(stale).encode(*encoding), was=text.encode(*encoding))
 
 
-def _beside_the_model(figure: Figure) -> str:
+def _beside_the_model(figure: Figure, folder: str) -> str:
     """Where `render` would put it, with a tag for any options, so that two views of a model don't clash."""
-    source, name = split_target(figure.model)
+    named = read_name(figure.model)
+    name = named.member if named.kind == "python" else None
     usual = Options(figure.options.format, theme="light")._asdict()
     given = figure.options._replace(theme=figure.options.theme or "light")._asdict()
     changed = [
@@ -178,8 +180,11 @@ def _beside_the_model(figure: Figure) -> str:
         if value != usual[key]
     ]
     chosen = [*changed, *figure.inputs, *figure.settings]
+    if "(" in (named.member or "") or (named.kind == "hub" and "@" in named.source):
+        chosen.append(named.member or named.source)  # two calls may differ only in their arguments
+    name = name and name.partition("(")[0]
     tag = hashlib.sha256(ascii(chosen).encode()).hexdigest()[:6] if chosen else None
-    return "-".join(filter(None, (os.path.splitext(source)[0], name, tag))) + f".{figure.options.format}"
+    return "-".join(filter(None, (stem_of(figure.model, folder), name, tag))) + f".{figure.options.format}"
 
 
 def _read(path: str) -> tuple[str, tuple[str, str]]:

@@ -9,6 +9,7 @@ import click
 
 from modelviz.cli.options import picture_options, report_on
 from modelviz.cli.terminal.output import complain, emit, show
+from modelviz.graphlib.load.naming import stem_of
 from modelviz.graphlib.load.target import split_target
 from modelviz.render.files import require_ours, require_output_name
 from modelviz.render.picture.draw import Picture, format_for
@@ -43,7 +44,7 @@ def command(
     options = Options(format or format_for(output), **choices)
     source = split_target(model)[0]
     if output is None:
-        beside = f"{os.path.splitext(source)[0]}.{options.format}"
+        beside = f"{stem_of(model)}.{options.format}"
         output = "-" if options.format in ("dot", "mermaid") else beside
         if output != "-" and not check:
             require_ours(output)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 from modelviz.cli.project.settings import Listed, Settings
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.load.front_ends import suffixes
-from modelviz.graphlib.load.target import split_target
+from modelviz.graphlib.load.naming import read_name
+from modelviz.graphlib.load.target import config_in
 from modelviz.render.text.outcome import Failure
 
 _SUFFIXES = tuple(suffixes(only_in_folders=True))
@@ -30,6 +31,8 @@ class Target(NamedTuple):
     """The inputs and vars that the settings give it, in words."""
     is_one_of_several: bool = False
     """The settings ask for other runs of the same model."""
+    stands_for: str | None = None
+    """The named folder whose config.json this is. It is the folder's model if nothing else there is one."""
 
 
 class Finder:
@@ -46,8 +49,10 @@ class Finder:
         files: dict[str, Target] = {}
         for path in paths or [entry.path for entry in self._settings.models]:
             if os.path.isdir(path):
-                for file in self._walk(path):
-                    files.setdefault(_identity(file), Target(file, found=True))
+                config = config_in(path)
+                for file in sorted(self._walk(path), key=lambda file: file == config):
+                    stands_for = path if file == config else None
+                    files.setdefault(_identity(file), Target(file, found=True, stands_for=stands_for))
             else:
                 files[_identity(path)] = Target(path)
         return [variant for identity, target in files.items() for variant in self._variants(identity, target)]
@@ -105,14 +110,23 @@ class Finder:
 
 
 def _file_of(target: str) -> str:
-    return os.path.realpath(split_target(target)[0])
+    name = read_name(target)
+    if name.kind == "module":
+        from modelviz.graphlib.load.python_file import file_of_module
+
+        return os.path.realpath(file_of_module(name.source) or name.source)
+    return os.path.realpath(name.source)
 
 
 def _identity(target: str) -> str:
     """The same for every spelling of one model."""
-    return f"{_file_of(target)}:{split_target(target)[1] or 'model'}"
+    return f"{_file_of(target)}:{read_name(target).member or 'model'}"
 
 
 def _words(request: Request) -> str:
-    pairs = [*request.vars.items(), *request.inputs.items()]
+    pairs = [
+        *request.vars.items(),
+        *request.inputs.items(),
+        *((k, repr(v)) for k, v in request.values.items()),
+    ]
     return ", ".join(f"{name}={value}" for name, value in pairs)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from typing import Any
+
 from modelviz.cli.reading import read_report
 from modelviz.graphlib.base.errors import NoSuchName
 from modelviz.graphlib.frontends.common.request import Request
@@ -19,10 +22,10 @@ class Overrides:
 
     def report(self, path: str, own: Request = _NOTHING, *, found: bool = False) -> Report:
         """Checks the model with its `own` inputs and vars, which it must have, and the shared ones that it has."""
-        inputs, vars = dict(self._request.inputs), dict(self._request.vars)
+        inputs, vars = {**self._request.inputs, **self._request.values}, dict(self._request.vars)
         while True:
             try:
-                request = Request({**own.inputs, **inputs}, {**own.vars, **vars})
+                request = self._merged(own, inputs, vars)
                 report = read_report(path, request, self._timeout, found=found)
             except NoSuchName as refusal:
                 offered = inputs if refusal.field == "inputs" else vars
@@ -33,6 +36,19 @@ class Overrides:
             else:
                 self._taken.update([("inputs", name) for name in inputs], [("vars", name) for name in vars])
                 return report
+
+    def _merged(self, own: Request, inputs: Collection[str], vars: Mapping[str, object]) -> Request:
+        """A shared input replaces the model's own of that name, be it a template or a plain value."""
+
+        def merge(owns: Mapping[str, Any], shared: Mapping[str, Any]) -> dict[str, Any]:
+            kept = {name: each for name, each in owns.items() if name in shared or name not in inputs}
+            return kept | {name: each for name, each in shared.items() if name in inputs}
+
+        return self._request._replace(
+            inputs=merge(own.inputs, self._request.inputs),
+            values=merge(own.values, self._request.values),
+            vars={**own.vars, **vars},
+        )
 
     def unused(self) -> list[str]:
         """A message for each name that no model had."""

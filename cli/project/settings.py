@@ -10,7 +10,10 @@ from typing import Any, NamedTuple
 from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.common.given_inputs import read_inputs
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.load.naming import within
+from modelviz.graphlib.load.target import config_in
 
 _KEYS = {
     "models": (list, 'a list, as in ["models", { path = "net.py:Net" }]'),
@@ -104,10 +107,12 @@ def _listed(written: object, folder: str) -> Listed:
         raise ModelvizError('a model needs a path, as in { path = "net.yaml" }')
     if "\0" in entry["path"]:
         raise ModelvizError(f"{quote(entry['path'])} is not a path")
-    path = os.path.normpath(os.path.join(folder, entry["path"]))
-    request = Request(read_overrides(entry.get("inputs", {})), entry.get("vars", {}))
+    path = within(folder, entry["path"])
+    request = read_inputs(entry.get("inputs", {}))._replace(vars=entry.get("vars", {}))
     if any(request) and os.path.isdir(path):
-        raise ModelvizError(f"{entry['path']} is a folder; inputs and vars belong to one model file")
+        if not (config := config_in(path)):
+            raise ModelvizError(f"{entry['path']} is a folder; inputs and vars belong to one model file")
+        path = config
     return Listed(path, request)
 
 

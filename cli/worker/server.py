@@ -18,11 +18,11 @@ from typing import NoReturn
 
 from modelviz.cli.worker.messages import Ended, Job, Started, pack, receive, send
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.frontends.common.user_code import imported_by
 from modelviz.graphlib.guard import overlay
 from modelviz.graphlib.infer import infer
+from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.python_file import uses_torch
-from modelviz.graphlib.load.target import load, split_target
+from modelviz.graphlib.load.target import load
 
 
 def serve(can_fork: bool) -> NoReturn:
@@ -69,7 +69,7 @@ def _enter(job: Job) -> None:
 def _warm_up(job: Job) -> None:
     """Load what every PyTorch check needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
-        if uses_torch(imported_by(split_target(job.target)[0])) and find_spec("torch"):
+        if uses_torch(read_name(job.target)) and find_spec("torch"):
             from modelviz.graphlib.frontends.torch import warm_up
 
             warm_up()

@@ -19,9 +19,9 @@ FILE_ERRORS = (
 
 WARNINGS = (
     *("no-gradient", "silent-broadcast", "size-condition", "squeeze-all"),
-    *("declared-shape", "not-contiguous", "swapped-state"),
+    *("declared-shape", "not-contiguous", "swapped-state", "unknown-architecture"),
 )
 
-NOTES = ("data-dependent", "free-weights", "internal", "stopped")
+NOTES = ("data-dependent", "free-weights", "guessed-input", "internal", "stopped")
 
 CODES = (*MODEL_ERRORS, *FILE_ERRORS, *WARNINGS, *NOTES)

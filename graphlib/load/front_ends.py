@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from modelviz.graphlib.frontends import keras, native, onnx, torch
 from modelviz.graphlib.frontends.common.front_end import FrontEnd, Target
-from modelviz.graphlib.frontends.common.request import Request, refuse_vars
+from modelviz.graphlib.frontends.common.request import Request, refuse_values, refuse_vars
 from modelviz.graphlib.ir.model import Model
 
 FRONT_ENDS: tuple[FrontEnd, ...] = (
@@ -28,6 +28,12 @@ def load_object(value: object, request: Request) -> Model:
     if not (front_end := front_end_for(target)):
         raise TypeError(f"expected a model or a path, got {type(value).__name__}")
     refuse_vars(request, "the model is already built")
+    return load_with(front_end, target, request)
+
+
+def load_with(front_end: FrontEnd, target: Target, request: Request) -> Model:
+    if front_end is not torch:  # only a module that is run can be given anything but tensors
+        refuse_values(request)
     return front_end.load(target, request)
 
 

@@ -1,36 +1,35 @@
-"""Loads `file.py` (its variable `model`) or `file.py:NAME`."""
+"""Loads a model from Python: `file.py` (its variable `model`), `file.py:NAME` or `package.module:NAME`."""
 
 from __future__ import annotations
 
-import inspect
+import importlib
 import os
 import re
 import sys
 import traceback
 import types
-from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import PurePath
 
 from modelviz.graphlib.base.code_owners import is_users, users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
-from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
-from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.common.user_code import (
     as_malformed,
     imported_by,
-    literal,
     new_module,
     run_file,
     user_code,
 )
-from modelviz.graphlib.frontends.native.builder import Sequential
 from modelviz.graphlib.guard.guard import Guard, guarded
-from modelviz.graphlib.ir.calls import Value
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.load.front_ends import is_model, load_object
+from modelviz.graphlib.load.member import Member
+from modelviz.graphlib.load.naming import Name
 
 _NEED_WEIGHTS = {"keras", "onnx"}
 _TORCH_USERS = {
@@ -38,6 +37,8 @@ _TORCH_USERS = {
     "torchvision",
     "torchaudio",
     "timm",
+    "diffusers",
+    "peft",
     "transformers",
     "lightning",
     "pytorch_lightning",
@@ -48,51 +49,98 @@ class _StartsToTrain(BaseException):
     """Ends a script whose model is built, whatever exceptions the script catches."""
 
 
-def load_python(path: str, name: str | None, request: Request) -> Model:
-    packages = imported_by(path)
-    with guarded() as guard, user_code(path):
-        with _without_weights(uses_torch(packages) and not packages & _NEED_WEIGHTS):
-            target, stopped = _run_script(guard, path, name)
-        if not is_model(target) and callable(target):
-            with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS):
-                target = call_with(target, request.vars, f"{path}:{name or 'model'}")
-            request = request._replace(vars={})
+def load_python(name: Name, request: Request) -> Model:
+    member, packages = Member(name.source, name.member, request.vars), _packages_of(name)
+    is_file = name.kind == "python"
+    with (
+        guarded() as guard,
+        user_code(name.source),
+    ):  # a module's name stands for a file in the current folder
+        with _without_weights(bool(packages & _TORCH_USERS) and not packages & _NEED_WEIGHTS):
+            module, stopped = _run_script(guard, name, member)
+        target = member.found.get(member.text, vars(module).get(member.text))
         if not is_model(target):
-            raise ModelvizError(f"{path}:{name or 'model'} gives a {type(target).__name__}, not a model")
-        model = load_object(target, request)
-    diagnostics = [*model.diagnostics, *guard.notes, *stopped]
-    return model._replace(path=path, name=model.name or PurePath(path).stem, diagnostics=diagnostics)
+            with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS):
+                target = member.model_in(module)
+        model = load_object(target, request._replace(vars=member.settings))
+    return model._replace(
+        path=name.source if is_file else member.label,
+        name=model.name or (PurePath(name.source).stem if is_file else member.first_name),
+        diagnostics=[*model.diagnostics, *guard.notes, *stopped],
+    )
 
 
-def uses_torch(packages: set[str]) -> bool:
-    return bool(packages & _TORCH_USERS)
+def uses_torch(name: Name) -> bool:
+    return bool(_packages_of(name) & _TORCH_USERS)
 
 
-def _run_script(guard: Guard, path: str, name: str | None) -> tuple[object, list[Diagnostic]]:
-    """The model or its maker, and a note if the script was stopped before its end."""
-    module, key = new_module(path), name or "model"
-    found: list[tuple[object, Diagnostic]] = []
+def _packages_of(name: Name) -> set[str]:
+    if name.kind == "python":
+        return imported_by(name.source)
+    top = name.source.partition(".")[0]
+    file = None if top in _TORCH_USERS else file_of_module(name.source)
+    return {top, *(imported_by(file) if file else ())}
+
+
+def file_of_module(module: str) -> str | None:
+    """Found without importing anything."""
+    folders, file = [os.getcwd(), *sys.path], None
+    for part in module.split("."):
+        if not (spec := PathFinder.find_spec(part, folders)):
+            return None
+        folders, file = list(spec.submodule_search_locations or ()), spec.origin
+    return file if file and file.endswith(".py") else None
+
+
+def _run_script(guard: Guard, name: Name, member: Member) -> tuple[types.ModuleType, list[Diagnostic]]:
+    """The module, and a note if the script was stopped before its end."""
+    path, key = name.source, member.first_name
+    module = new_module(path) if name.kind == "python" else None
+    notes: list[Diagnostic] = []
 
     def stop_if_built() -> None:
-        target = vars(module).get(key, _local_model(key))
+        nonlocal module
+        module = module or sys.modules.get(path)
+        target = vars(module).get(key, _local_model(key)) if module else None
         if is_model(target) or callable(target):
-            found.append((target, _stop_note("it starts to train", users_line())))
+            member.found.setdefault(key, target)
+            notes.append(_stop_note("it starts to train", users_line()))
             raise _StartsToTrain
 
     outer, guard.on_training = guard.on_training, stop_if_built
     try:
-        run_file(path, module)
+        if module:
+            run_file(path, module)
+        else:
+            module = _imported(name)
     except _StartsToTrain:
         pass
     except (Exception, SystemExit) as error:
-        if not found and key in vars(module) and _misses_a_held_file(error, guard):
+        if not notes and module and key in vars(module) and _misses_a_held_file(error, guard):
             at = as_malformed(error, path).diagnostic.location
-            found.append((vars(module)[key], _stop_note("it needs a file that was held back", at)))
-        if not found:
+            notes.append(_stop_note("it needs a file that was held back", at))
+        if not notes:
             raise
     finally:
         guard.on_training = outer
-    return (found[0][0], [found[0][1]]) if found else (find_target(module, path, name), [])
+    assert module
+    return module, notes[:1]
+
+
+def _imported(name: Name) -> types.ModuleType:
+    try:
+        return importlib.import_module(name.source)
+    except ModuleNotFoundError as error:
+        if not f"{name.source}.".startswith(f"{error.name}."):
+            raise
+        raise ModelvizError(
+            f"no such file: {name.source}:{name.member}, and Python finds no module {quote(error.name)}"
+        ) from None
+    except Exception as error:
+        files = (frame.filename for frame in traceback.extract_tb(error.__traceback__))
+        if isinstance(error, SyntaxError) or any(map(is_users, files)):
+            raise
+        raise ModelvizError(f"can't import {name.source}: {type(error).__name__}: {error}") from None
 
 
 def _local_model(name: str) -> object:
@@ -124,44 +172,3 @@ def _without_weights(is_needed: bool) -> AbstractContextManager[None]:
     from modelviz.graphlib.frontends.torch import building
 
     return building()
-
-
-def find_target(module: types.ModuleType, path: str, name: str | None) -> object:
-    members = vars(module)
-    if (name or "model") in members:
-        return members[name or "model"]
-    own = [
-        key
-        for key, value in members.items()
-        if not key.startswith("_")
-        and (
-            (is_model(value) and not isinstance(value, Value | Sequential))
-            or (callable(value) and getattr(value, "__module__", "") == module.__name__)
-        )
-    ]
-    hint = did_you_mean(name or "model", own) if name else None
-    choices = (
-        f"name one, as in {path}:{own[-1]} (it has {listed(own)})"
-        if own
-        else "assign one to a variable model"
-    )
-    raise ModelvizError(f"{path} defines no {quote(name or 'model')}; {hint or choices}")
-
-
-def call_with(make: Callable[..., object], settings: Mapping[str, object], label: str) -> object:
-    """Call a class or a function, with `--set` as its keyword arguments."""
-    arguments = {key: literal(value) for key, value in settings.items()}
-    signature = inspect.signature(make)
-    if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.parameters.values()):
-        for key in arguments:
-            if key not in signature.parameters:
-                hint = did_you_mean(key, signature.parameters)
-                hint = hint or f"its arguments are: {listed(signature.parameters, most=12) or 'none'}"
-                raise NoSuchName(f"{label} has no argument {quote(key)}; {hint}", "vars", key)
-    try:
-        signature.bind(**arguments)
-    except TypeError as error:
-        raise ModelvizError(
-            f"can't call {label}: {error}; give its arguments with --set NAME=VALUE"
-        ) from None
-    return make(**arguments)

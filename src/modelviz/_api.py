@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.common.given_inputs import read_inputs
 from modelviz.graphlib.frontends.native import Holder
 from modelviz.graphlib.frontends.native.builder import Outputs, build
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir import model as core
 from modelviz.graphlib.ir import report as findings
 from modelviz.graphlib.load.target import load as load_target
-from modelviz.graphlib.shapes.parse_template import TemplateLike
 from modelviz.graphlib.shapes.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -141,7 +140,7 @@ class Diagram:
 def load(
     path: str | os.PathLike[str],
     *,
-    inputs: Mapping[str, TemplateLike] | None = None,
+    inputs: object = None,
     vars: Mapping[str, object] | None = None,
 ) -> Model:
     """The model in a file. A malformed one loads too, and `check` says what is wrong with it.
@@ -155,13 +154,14 @@ def load(
 
 def check(
     model: object,
-    inputs: Mapping[str, TemplateLike] | None = None,
+    inputs: object = None,
     *,
     vars: Mapping[str, object] | None = None,
 ) -> Report:
     """Infer every template of `model`: a `Model`, a path, a `torch.nn.Module`, a Keras model or an ONNX proto.
 
-    `inputs` gives templates in place of the model's own, and `vars` overrides a model file's vars.
+    `inputs` gives templates or example tensors in place of the model's own: in a dict by name, or else by
+    position. A PyTorch module also takes plain values and nested batches. `vars` overrides a model file's vars.
     """
     return Report(infer(_load(model, inputs, vars)))
 
@@ -170,7 +170,7 @@ def draw(
     model: object,
     path: str | os.PathLike[str] | None = None,
     *,
-    inputs: Mapping[str, TemplateLike] | None = None,
+    inputs: object = None,
     vars: Mapping[str, object] | None = None,
     format: Format | None = None,
     direction: Direction = "top-down",
@@ -198,7 +198,7 @@ def draw(
 
     if not isinstance(model, Report):
         report = infer(_load(model, inputs, vars))
-    elif inputs or vars:
+    elif (inputs is not None and inputs != {}) or vars:
         raise ModelvizError("a report is already checked: give inputs and vars to check, or draw the model")
     else:
         report = model._report
@@ -217,7 +217,5 @@ def draw(
     return Diagram(picture.data, picture.options.format)
 
 
-def _load(
-    model: object, inputs: Mapping[str, TemplateLike] | None, vars: Mapping[str, object] | None
-) -> core.Model:
-    return load_target(model, Request(read_overrides(inputs or {}), vars or {}))
+def _load(model: object, inputs: object, vars: Mapping[str, object] | None) -> core.Model:
+    return load_target(model, read_inputs(inputs)._replace(vars=vars or {}))

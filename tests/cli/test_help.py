@@ -125,7 +125,9 @@ def test_free_weights_are_noted_once_unless_an_option_uses_the_name():
 def test_the_input_that_a_module_is_offered_fits_its_first_layer():
     nn = need_module("torch").nn
     for layer in nn.Embedding(9, 4), nn.Conv1d(5, 4, 3), nn.Conv2d(3, 4, 3), nn.Linear(7, 4), nn.ReLU():
+        module = type("Net", (nn.Module,), {"forward": lambda self, x, pad_mask=None: self.layer(x)})()
+        module.layer = layer
         with pytest.raises(ModelvizError) as refusal:
-            report_of(nn.Sequential(layer))
+            report_of(module, {"pad_mask": "bool[2]"})
         name, template = re.search(r'--input "(\w+)=(.*?)"', str(refusal.value)).groups()
         assert findings(report_of(nn.Sequential(layer), {name: template})) == []

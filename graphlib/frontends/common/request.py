@@ -14,12 +14,19 @@ from modelviz.graphlib.shapes.parse_template import read_template
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import REST, Tensor
 
+POSITION = "#"
+"""An input that is given by position is named `#0`, `#1` and so on, until the model's names are known."""
+
 
 class Request(NamedTuple):
     inputs: Mapping[str, Tensor] = {}
     """From `--input`: templates in place of the model's own."""
     vars: Mapping[str, object] = {}
     """From `--set`, as text; from Python, any value."""
+    values: Mapping[str, object] = {}
+    """Arguments of a PyTorch module that are no tensors, and the batches that hold some of `inputs`."""
+    as_batch: Request | None = None
+    """The other reading of what Python gave: a dict or a tuple may be the arguments, or a single one."""
 
 
 def read_overrides(inputs: Mapping[str, object]) -> dict[str, Tensor]:
@@ -44,6 +51,8 @@ def with_inputs(model: Model, templates: Mapping[str, Tensor]) -> Model:
     if not templates or not model.parsed:
         return model
     sources = {node.id: node.op for node in model.nodes if isinstance(node.op, Source)}
+    positions = {f"{POSITION}{at}": name for at, name in enumerate(sources)}
+    templates = {name if name in sources else positions.get(name, name): t for name, t in templates.items()}
     for name in templates:
         if name not in sources:
             hint = did_you_mean(name, sources) or f"its inputs are: {listed(sources) or 'none'}"
@@ -72,3 +81,13 @@ def with_inputs(model: Model, templates: Mapping[str, Tensor]) -> Model:
 def refuse_vars(request: Request, reason: str) -> None:
     for name in request.vars:
         raise NoSuchName(f"can't set {quote(name)}: {reason}", "vars", name)
+
+
+def refuse_values(request: Request) -> None:
+    for name, value in request.values.items():
+        if name not in request.inputs:
+            try:
+                read_overrides({name: value})
+            except ModelvizError as error:
+                raise NoSuchName(str(error), "inputs", name) from None
+            raise NoSuchName(f"input {quote(name)}: {quote(repr(value))} is not a template", "inputs", name)

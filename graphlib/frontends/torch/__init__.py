@@ -6,13 +6,13 @@ goes on after it (faults/). Sizes with names take several runs (symbolic/). The 
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from importlib.util import find_spec
+from types import MethodType
 from typing import Any
 
-from modelviz.graphlib.base.errors import missing_extra
+from modelviz.graphlib.base.errors import ModelvizError, missing_extra
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.guard.guard import guarded
@@ -20,17 +20,52 @@ from modelviz.graphlib.ir.model import Model
 
 SUFFIXES: dict[str, bool] = {}
 
+_CONFIGS = (
+    ("diffusers", ("_class_name", "_diffusers_version")),
+    ("transformers", ("model_type",)),
+    ("timm", ("architecture", "pretrained_cfg")),
+    ("timm", ("architecture", "num_classes")),
+    ("diffusers", ("_class_name",)),
+)
+"""The keys by which each library's config.json is known."""
+
 
 def claims(target: Target) -> bool:
-    return target.is_instance_of("torch", "Module") or bool(target.config_with("model_type"))
+    return Target(value=_split(target.value)[0]).is_instance_of("torch", "Module") or bool(_config_of(target))
 
 
 def load(target: Target, request: Request) -> Model:
-    if not (config := target.config_with("model_type")):
+    if not (found := _config_of(target)):
         return _load_module(target.value, request)
     if target.found:
         raise NotAModel
-    return _load_config(config, target.path, request)
+    return _load_config(*found, target.path, request)
+
+
+def load_from_hub(name: str, request: Request) -> Model:
+    if find_spec("huggingface_hub") is None:
+        raise missing_extra("transformers", "reading a model from the Hugging Face Hub")
+    from modelviz.graphlib.frontends.torch.configs.hub import fetch_config
+
+    if not (found := _config_of(Target(fetch_config(name)))):
+        raise ModelvizError(f"{name}: its config.json is not one of transformers, timm or diffusers")
+    return _load_config(*found, name, request)
+
+
+def _config_of(target: Target) -> tuple[str, dict[str, Any]] | None:
+    """The library whose config this is, and its content."""
+    return next(
+        ((library, config) for library, keys in _CONFIGS if (config := target.config_with(*keys))), None
+    )
+
+
+def _split(value: object) -> tuple[Any, str]:
+    """The module, and the name of the method to run."""
+    if not isinstance(value, MethodType):
+        return value, "forward"
+    owner = value.__self__
+    names = (name for name in dir(type(owner)) if getattr(type(owner), name, None) is value.__func__)
+    return owner, next(names, value.__name__)
 
 
 def require_torch() -> None:
@@ -57,26 +92,20 @@ def warm_up() -> None:
     _load_module(module, Request({"x": read_template("f32[2, 2]")}))
 
 
-def _load_module(module: Any, request: Request) -> Model:
-    """The model of a live `nn.Module`, which is left as it was."""
+def _load_module(value: Any, request: Request) -> Model:
+    """The model of a live `nn.Module` or of one of its methods. The module is left as it was."""
     require_torch()
-    module = getattr(module, "_orig_mod", module)
-    if "transformers" in sys.modules and any(
-        base.__name__ == "PreTrainedModel" for base in type(module).__mro__
-    ):
-        from modelviz.graphlib.frontends.torch.huggingface import model_of_pretrained
+    from modelviz.graphlib.frontends.torch.inputs.choose import model_for
 
-        return model_of_pretrained(module, request.inputs)
-    from modelviz.graphlib.frontends.torch.loading import model_of
-
-    return model_of(module, request.inputs)
+    module, method = _split(value)
+    return model_for(getattr(module, "_orig_mod", module), method, request)
 
 
-def _load_config(config: Mapping[str, Any], path: str, request: Request) -> Model:
-    """The model that a Hugging Face config describes. `request.vars` overrides its keys."""
-    if find_spec("torch") is None or find_spec("transformers") is None:
-        raise missing_extra("transformers", "reading a Hugging Face config")
-    from modelviz.graphlib.frontends.torch.huggingface import model_of_config
+def _load_config(library: str, config: Mapping[str, Any], path: str, request: Request) -> Model:
+    """The model that a config describes. `request.vars` overrides its keys."""
+    if find_spec("torch") is None or find_spec(library) is None:
+        raise missing_extra(library, f"reading a {library.replace('transformers', 'Hugging Face')} config")
+    from modelviz.graphlib.frontends.torch.configs.loading import model_of_config
 
     with guarded():
-        return model_of_config(config, path, request)
+        return model_of_config(library, config, path, request)

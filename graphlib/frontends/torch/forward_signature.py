@@ -5,15 +5,16 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import linecache
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Location
-from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
+from modelviz.graphlib.base.errors import NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.frontends.common.nests import with_parts
 from modelviz.graphlib.frontends.torch.tensors import names
 from modelviz.graphlib.frontends.torch.trace import source_lines
 
@@ -22,12 +23,15 @@ _PARAMETER = inspect.Parameter
 
 
 class Signature:
-    def __init__(self, module: nn.Module, options: Mapping[str, object] | None = None) -> None:
-        self.label = f"{type(module).__name__}.forward"
+    def __init__(
+        self, module: nn.Module, options: Mapping[str, object] | None = None, method: str = "forward"
+    ) -> None:
+        self.method = method
+        self.label = f"{type(module).__name__}.{method}"
         self.options = options or {}
-        """Arguments that are not tensors."""
+        """Arguments that are not tensors, and real batches in which to put the tensors."""
         try:
-            parameters = list(inspect.signature(module.forward).parameters.values())
+            parameters = list(inspect.signature(getattr(module, method)).parameters.values())
         except ValueError:  # TorchScript
             parameters = [_PARAMETER("inputs", _PARAMETER.VAR_POSITIONAL)]
         kinds = {parameter.kind for parameter in parameters}
@@ -35,16 +39,29 @@ class Signature:
         self.names = [parameter.name for parameter in named]
         self.required = [parameter.name for parameter in named if parameter.default is _PARAMETER.empty]
         self._ordered = [p.name for p in named if p.kind != _PARAMETER.KEYWORD_ONLY]
+        self.annotations = {parameter.name: parameter.annotation for parameter in named}
         self._takes_more = _PARAMETER.VAR_POSITIONAL in kinds
         is_pretrained = type(module).__module__.startswith("transformers.")  # its **kwargs are not tensors
         self._takes_any_name = _PARAMETER.VAR_KEYWORD in kinds and not is_pretrained
         self._is_pytorchs = type(module).__module__.startswith("torch.")
-        self.location = _definition(module)
-        self._module = module
+        self.location = _definition(getattr(module, method))
 
-    def check(self, given: Mapping[str, object]) -> None:
-        """Refuse names that `forward` doesn't take, and ask for those that it needs."""
-        roots = self._roots(given)
+    def at_position(self, position: int) -> str | None:
+        if position < len(self._ordered):
+            return self._ordered[position]
+        return f"input_{position}" if self._takes_more else None
+
+    def missing(self, given: Iterable[str]) -> list[str]:
+        """The arguments that have to be given too. With none given, there is always one to ask for."""
+        roots = self._roots([*self.options, *given])
+        missing = [name for name in self.required if name not in roots.values()]
+        if not given and not self.required:
+            return [name for name in self.names if name not in roots][:1] or ["x"] * self._takes_more
+        return missing
+
+    def check(self, given: Iterable[str]) -> None:
+        """Refuse the names that the method doesn't take."""
+        roots = self._roots(given := [*self.options, *given])
         for name in given:
             root = roots[name.partition(".")[0]]
             if (
@@ -55,17 +72,8 @@ class Signature:
                 hint = did_you_mean(root, self.names) or f"its arguments are: {listed(self.names) or 'none'}"
                 if not self._takes_any_name or hint.startswith("did"):
                     raise NoSuchName(f"{self.label} has no argument {quote(root)}; {hint}", "inputs", name)
-        missing = [name for name in self.required if name not in roots.values()]
-        if not given and not missing:
-            missing = self.names[:1] or ["x"] * self._takes_more
-        if missing:
-            flags = " ".join(f'--input "{name}={_likely_input(self._module)}"' for name in missing)
-            raise ModelvizError(
-                f"{self.label} takes {listed(self.names, most=8) or 'inputs'}; give the dtype and shape of "
-                f"{listed(missing)}, as in {flags} (from Python, inputs={{...}})"
-            )
 
-    def _roots(self, given: Mapping[str, object]) -> dict[str, str]:
+    def _roots(self, given: Iterable[str]) -> dict[str, str]:
         """The argument for each name. Nobody knows that `Sequential` calls its own `input`, so any will do."""
         roots = {root: root for root in (name.partition(".")[0] for name in given)}
         if self._is_pytorchs and len(roots) == len(self.required) == 1:
@@ -73,13 +81,12 @@ class Signature:
         return roots
 
     def arguments(self, tensors: Mapping[str, torch.Tensor]) -> tuple[list[Any], dict[str, Any]]:
-        """`batch.image` goes into a dict called `batch`, and `state.0` into a tuple."""
-        roots = self._roots(tensors)
-        parts: dict[str, dict[str, torch.Tensor]] = {}
-        for name, tensor in tensors.items():
-            root, _, key = name.partition(".")
-            parts.setdefault(roots[root], {})[key] = tensor
-        named = {root: _gathered(items) for root, items in parts.items()}
+        """`batch.image` goes into a dict called `batch`, and `state.0` into a tuple, to any depth."""
+        parts = {name: with_parts(value, name, tensors) for name, value in self.options.items()}
+        inside = tuple(f"{name}." for name in self.options)
+        parts |= {name: tensor for name, tensor in tensors.items() if not name.startswith(inside)}
+        roots = self._roots(parts)
+        named = {roots[root]: value for root, value in _gathered(parts).items()}
         ordered: list[Any] = []
         for name in self._ordered:  # by position while that is possible, as hooks expect
             if name not in named or not (name in self.required or self._takes_more):
@@ -87,29 +94,40 @@ class Signature:
             ordered.append(named.pop(name))
         if self._takes_more and not (self._takes_any_name and self.names):
             ordered += [named.pop(name) for name in list(named) if name not in self.names]
-        return ordered, {**self.options, **named}
+        return ordered, named
 
 
-def _gathered(items: dict[str, torch.Tensor]) -> Any:
-    if "" in items:
-        return items[""]
-    return tuple(items[key] for key in sorted(items, key=int)) if all(map(str.isdecimal, items)) else items
+class _Fields(dict[str, Any]):
+    """Nothing says whether the model reads `data["x"]` or `data.x`, so both work."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"the input has no {quote(name)}; it was given {listed(self)}")
+        return self[name]
+
+    def __setattr__(self, name: str, value: object) -> None:
+        self[name] = value
+
+    def to(self, *args: object, **kwargs: object) -> _Fields:
+        return self
 
 
-def _likely_input(module: nn.Module) -> str:
-    """What the first layer with weights would take."""
-    for layer in module.modules():
-        if isinstance(layer, nn.Embedding):
-            return "i64[batch, seq]"
-        if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d):
-            return f"f32[batch, {layer.in_channels or 3}{', 32' * len(layer.kernel_size)}]"
-        if isinstance(layer, nn.Linear):
-            return f"f32[batch, {layer.in_features or 8}]"
-    return "f32[batch, 8]"
+def _gathered(parts: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted names as a nest."""
+    by_key: dict[str, dict[str, Any]] = {}
+    for name, part in parts.items():
+        key, _, rest = name.partition(".")
+        by_key.setdefault(key, {})[rest] = part
+    return {key: inner[""] if "" in inner else _container(_gathered(inner)) for key, inner in by_key.items()}
 
 
-def _definition(module: nn.Module) -> Location | None:
-    code = getattr(inspect.unwrap(module.forward), "__code__", None)
+def _container(items: dict[str, Any]) -> Any:
+    is_numbered = all(map(str.isdecimal, items))
+    return tuple(items[key] for key in sorted(items, key=int)) if is_numbered else _Fields(items)
+
+
+def _definition(method: Any) -> Location | None:
+    code = getattr(inspect.unwrap(method), "__code__", None)
     if code is None or not source_lines.is_users(code.co_filename):
         return None
     lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]

@@ -14,6 +14,7 @@ from modelviz.graphlib.base.errors import Malformed, ModelvizError
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.torch.emit.model import assemble
+from modelviz.graphlib.frontends.torch.emit.replay import Replay
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.symbolic.formulas import Formulas, PlainSizes
@@ -37,9 +38,12 @@ _one_trace_at_a_time = threading.RLock()
 
 
 def model_of(
-    module: nn.Module, templates: Mapping[str, Tensor], options: Mapping[str, object] | None = None
+    module: nn.Module,
+    templates: Mapping[str, Tensor],
+    options: Mapping[str, object] | None = None,
+    method: str = "forward",
 ) -> Model:
-    signature, runner = Signature(module, options), Runner()
+    signature, runner = Signature(module, options, method), Runner()
     signature.check(templates)
 
     def run(binding: Mapping[str, int], plan: Plan) -> Trace:
@@ -59,6 +63,12 @@ def model_of(
         except Exception as error:
             model = _unchecked(type(module).__name__, error)
     return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
+
+
+def findings_of(model: Model) -> list[Diagnostic]:
+    """What the trace found, in the order of the calls."""
+    ops = (node.op for node in model.nodes if isinstance(node.op, Replay))
+    return [each.diagnostic for op in ops for each in op.recorded]
 
 
 def _unchecked(name: str, bug: Exception) -> Model:

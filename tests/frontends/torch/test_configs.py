@@ -59,7 +59,7 @@ def test_set_overrides_a_key_and_a_bound_is_checked():
         ({"model_type": "mine", "auto_map": {"AutoModel": "mine.Model"}}, 2, "never runs"),
         ({"model_type": "xmod", **SHALLOW}, 2, "fails on the default inputs"),
         ({"model_type": ["bert"]}, 1, "must be a name"),
-        ({"model_type": "bert", "num_attention_heads": 7}, 1, "can't build this config"),
+        ({"model_type": "bert", "num_attention_heads": 7}, 2, "can't build this config"),
         ({"model_type": "bert", "num_hidden_layers": 10**9}, 1, "limit"),
         ({"model_type": "qwen2", "num_hidden_layers": 10**9}, 1, "the limit is 4,096"),
         ({"model_type": "resnet", "depths": [1, 10**9]}, 1, "depths has 1,000,000,000"),

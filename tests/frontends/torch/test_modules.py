@@ -80,7 +80,7 @@ def test_a_class_a_function_or_an_instance_needs_no_gpu_and_no_memory(net_file, 
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ([], 'Net.forward takes x and scale; give the dtype and shape of x, as in --input "x='),
+        (["--input", "scale=f32[]"], 'takes x and scale; give the dtype and shape of x, as in --input "x='),
         (["--input", "xs=f32[2, 8]"], "has no argument 'xs'; did you mean 'x'?"),
         (["--set", "widht=3"], "has no argument 'widht'; did you mean 'width'?"),
         (["--input", "x=f32[..., 8]"], "a known number of axes"),

@@ -34,6 +34,7 @@ _NOT_THE_MODELS = re.compile(
 )
 _LACKS = {
     r"process group": "it can't run outside a distributed job",
+    r"not attached to a `Trainer`": "it can't run outside Lightning's Trainer",
     r"QuantizedMeta": "quantized tensors can't be traced",
     r"(?i)expected sparse|sparse.*Strided": "sparse tensors are traced as dense ones",
 }

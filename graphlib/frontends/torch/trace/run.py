@@ -6,7 +6,7 @@ import gc
 import sys
 import threading
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -111,7 +111,7 @@ def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input
     args, kwargs = signature.arguments(
         {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
     )
-    modules = Modules(recorder, nn.Module._call_impl)
+    modules = Modules(recorder, _calling_first(signature.method))
     with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
         recorder.sizes.is_listening = True
         result = recorder.root(*args, **kwargs)
@@ -125,6 +125,16 @@ def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input
         recorder.sizes.read(value, OUTPUT)
         recorder.trace.outputs.append((name, value))
     _add_unused(recorder)
+
+
+def _calling_first(method: str) -> Callable[..., Any]:
+    """What runs a module. The outermost call goes to the method that was named."""
+    waiting = [] if method == "forward" else [method]
+
+    def run(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(module, waiting.pop() if waiting else "_call_impl")(*args, **kwargs)
+
+    return run if waiting else nn.Module._call_impl
 
 
 def _add_input(recorder: Recorder, name: str, given: Input, location: Location | None) -> torch.Tensor:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import inspect
 import logging
-import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import torch
@@ -15,15 +13,12 @@ import transformers
 from transformers.models.auto.configuration_auto import CONFIG_MAPPING
 from transformers.models.auto.modeling_auto import MODEL_MAPPING
 
-from modelviz.graphlib.base.diagnostics import Location
-from modelviz.graphlib.base.errors import BadValue, Malformed, ModelvizError, NoSuchName
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.errors import BadValue, Malformed, ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.frontends.common.request import Request
-from modelviz.graphlib.frontends.common.user_code import literal
-from modelviz.graphlib.frontends.torch.emit.replay import Replay
-from modelviz.graphlib.frontends.torch.faults import torch_errors
-from modelviz.graphlib.frontends.torch.loading import model_of
-from modelviz.graphlib.frontends.torch.tensors import dtype_name, leaves
+from modelviz.graphlib.frontends.torch.configs.keys import Built, read_settings, require_within_limits
+from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
+from modelviz.graphlib.frontends.torch.tensors import dtype_name
 from modelviz.graphlib.frontends.torch.weightless import replaced, weightless
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.shapes.parse_template import read_template
@@ -32,26 +27,47 @@ from modelviz.graphlib.shapes.tensor import Tensor
 _NOT_THE_MODELS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
 """Keys that choose code, which may be on the Hub. No shape depends on them."""
 
-_MOST = {r"(?!max_).*(layers?|depths?|blocks)": 4096, "num_labels": 1_000_000}
-"""By key, the limits on what transformers makes one at a time."""
 
-
-def model_of_config(written: Mapping[str, Any], path: str, request: Request) -> Model:
-    import huggingface_hub.constants
-
+@contextmanager
+def quiet() -> Iterator[None]:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity(logging.CRITICAL)
     try:
-        with replaced(huggingface_hub.constants, "HF_HUB_OFFLINE", True):
-            module = _build(written, path, request.vars)
-            model = model_of_pretrained(module, request.inputs)
+        yield
     finally:
         transformers.logging.set_verbosity(verbosity)
-    file = Path(path).absolute()
-    return model._replace(path=path, name=model.name if file.stem == "config" else file.stem)
 
 
-def model_of_pretrained(module: Any, given: Mapping[str, Tensor]) -> Model:
+def build(written: Mapping[str, Any], path: str, settings: Mapping[str, object]) -> Built:
+    kind = written["model_type"]
+    if not isinstance(kind, str):
+        raise Malformed("bad-file", f"model_type must be a name, got {quote(kind)}", Location(path))
+    if kind not in CONFIG_MAPPING:
+        hint = "it needs code from the Hub, which modelviz never runs" if "auto_map" in written else None
+        hint = hint or did_you_mean(kind, CONFIG_MAPPING.keys()) or "a newer transformers may have it"
+        raise ModelvizError(f"{path}: transformers {transformers.__version__} has no {quote(kind)}; {hint}")
+    config_class = CONFIG_MAPPING[kind]
+    keys = {**_without_code(written), **_settings(config_class, written, settings, path)}
+    require_within_limits(keys, path)
+    config = config_class.from_dict(keys)
+    model_class = _class_for(config, path)
+    with weightless(), replaced(transformers.PreTrainedModel, "initialize_weights", lambda _: None):
+        module = model_class._from_config(config).eval()
+    is_another = config.architectures and model_class.__name__ not in config.architectures
+    return Built(module, [_bare_model_warning(config, model_class, path)] if is_another else [])
+
+
+def _bare_model_warning(config: Any, bare: type, path: str) -> Diagnostic:
+    named = str(config.architectures[0])
+    message = (
+        f"transformers {transformers.__version__} has no {quote(named)}, "
+        f"so the bare {bare.__name__} was checked in its place"
+    )
+    hint = f'to check the class itself, name it in its own file, as in "model.py:{named}(config)"'
+    return Diagnostic("warning", "unknown-architecture", message, help=hint, location=Location(path))
+
+
+def model_of_pretrained(module: Any, given: Mapping[str, Tensor], values: Mapping[str, object]) -> Model:
     takes = inspect.signature(module.forward).parameters
     defaults = _default_inputs(module, takes)
     main = next(iter(defaults), None)
@@ -62,8 +78,13 @@ def model_of_pretrained(module: Any, given: Mapping[str, Tensor]) -> Model:
         needed = {name: template for name, template in defaults.items() if name.startswith("decoder_")}
         has_own = any(name.startswith("decoder_input") or name == "labels" for name in given)
         defaults = {} if has_own else {k: t._replace(dims=(*batch, *t.dims[1:])) for k, t in needed.items()}
+    if not (given or defaults):
+        raise ModelvizError(
+            f"{type(module).__name__} has no default inputs; "
+            f"give its own with --input NAME=TEMPLATE: it takes {listed(takes)}"
+        )
     options = {"use_cache": False} if "use_cache" in takes else {}
-    model = model_of(module, {**given, **defaults, **given}, options)
+    model = model_of(module, {**given, **defaults, **given}, {**options, **values})
     if defaults:
         _vouch_for_defaults(model, defaults, list(takes))
     return model
@@ -71,51 +92,13 @@ def model_of_pretrained(module: Any, given: Mapping[str, Tensor]) -> Model:
 
 def _vouch_for_defaults(model: Model, defaults: Mapping[str, Tensor], takes: Sequence[str]) -> None:
     """An error may be that of our inputs, not of the model. Only token ids are the same everywhere."""
-    found = (
-        each.diagnostic for node in model.nodes if isinstance(node.op, Replay) for each in node.op.recorded
-    )
-    error = next((diagnostic for diagnostic in found if diagnostic.severity == "error"), None)
+    error = next((found for found in findings_of(model) if found.severity == "error"), None)
     if error and (error.code == "trace" or not all(name.endswith("input_ids") for name in defaults)):
         tried = listed(f"{name}={template}" for name, template in defaults.items())
         raise ModelvizError(
             f"{model.name} fails on the default inputs, {tried} ({error.node}: {error.message}); "
             f"give its own with --input NAME=TEMPLATE: it takes {listed(takes)}"
         )
-
-
-def _build(written: Mapping[str, Any], path: str, settings: Mapping[str, object]) -> Any:
-    kind = written["model_type"]
-    if not isinstance(kind, str):
-        raise Malformed("bad-file", f"model_type must be a name, got {quote(kind)}", Location(path))
-    if kind not in CONFIG_MAPPING:
-        hint = "it needs code from the Hub, which modelviz never runs" if "auto_map" in written else None
-        hint = hint or did_you_mean(kind, CONFIG_MAPPING.keys()) or "a newer transformers may have it"
-        raise ModelvizError(f"{path}: transformers {transformers.__version__} has no {quote(kind)}; {hint}")
-    config_class = CONFIG_MAPPING[kind]
-    try:
-        keys = {**_without_code(written), **_settings(config_class, written, settings, path)}
-        _require_within_limits(keys, path)
-        config = config_class.from_dict(keys)
-        model_class = _class_for(config, path)
-        with weightless(), replaced(transformers.PreTrainedModel, "initialize_weights", lambda _: None):
-            return model_class._from_config(config).eval()
-    except (Malformed, ModelvizError):
-        raise
-    except ImportError as error:
-        raise ModelvizError(f"{path}: {torch_errors.gist(error)}") from None
-    except Exception as error:
-        message = f"transformers can't build this config: {type(error).__name__}: {torch_errors.gist(error)}"
-        raise Malformed("bad-file", message, Location(path)) from None
-
-
-def _require_within_limits(keys: Mapping[str, Any], path: str) -> None:
-    for key, value in keys.items():
-        if isinstance(value, dict):
-            _require_within_limits(value, path)
-        elif most := next((most for pattern, most in _MOST.items() if re.fullmatch(pattern, key)), None):
-            for count in leaves(value):
-                if isinstance(count, int) and count > most:
-                    raise Malformed("limit", f"{key} has {count:,}; the limit is {most:,}", Location(path))
 
 
 def _without_code(written: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,11 +116,7 @@ def _settings(
     known = (
         [*written, *inspect.signature(config_class).parameters, *aliases, "num_labels"] if settings else []
     )
-    for key in settings:
-        if key not in known:
-            hint = did_you_mean(key, known) or "--set takes the keys of the config"
-            raise NoSuchName(f"{path} has no key {quote(key)}; {hint}", "vars", key)
-    return _without_code({aliases.get(key, key): literal(value) for key, value in settings.items()})
+    return _without_code({aliases.get(k, k): v for k, v in read_settings(settings, known, path).items()})
 
 
 def _class_for(config: Any, path: str) -> Any:

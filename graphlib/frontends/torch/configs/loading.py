@@ -1,0 +1,40 @@
+"""From a config to a `Model`, by way of the module that its library builds. Nothing is downloaded."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import PurePath
+from typing import Any
+
+import huggingface_hub.constants
+
+from modelviz.graphlib.base.errors import Malformed, ModelvizError
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.frontends.torch.faults import torch_errors
+from modelviz.graphlib.frontends.torch.inputs.choose import model_for
+from modelviz.graphlib.frontends.torch.weightless import replaced
+from modelviz.graphlib.ir.model import Model
+
+
+def model_of_config(library: str, written: Mapping[str, Any], path: str, request: Request) -> Model:
+    builder = importlib.import_module(f"{__package__}.{library}_model")
+    with (
+        getattr(builder, "quiet", nullcontext)(),
+        replaced(huggingface_hub.constants, "HF_HUB_OFFLINE", True),
+    ):
+        try:
+            module, warnings = builder.build(written, path, request.vars)
+        except (Malformed, ModelvizError):
+            raise
+        except Exception as error:  # the config may be sound, and made for another version or other code
+            reason = f"{type(error).__name__}: {torch_errors.gist(error)}"
+            version = importlib.import_module(library).__version__
+            raise ModelvizError(f"{path}: {library} {version} can't build this config: {reason}") from None
+        model = model_for(module, "forward", request)
+    file = PurePath(path)
+    is_named = file.suffix.lower() == ".json" and file.stem != "config"
+    return model._replace(
+        path=path, name=file.stem if is_named else model.name, diagnostics=[*warnings, *model.diagnostics]
+    )
