@@ -37,6 +37,8 @@ class Run:
         """What each size name that the inputs introduce stands for in this run."""
         self.facts = Facts(model.dialect.names_are_promises)
         self.ledger = Ledger(model)
+        self.progress: object = None
+        """For a front end whose nodes must know where in the model's branches the run stands."""
 
 
 class Check:

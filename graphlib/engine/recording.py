@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
-from modelviz.graphlib.engine.check import Check, Run
-from modelviz.graphlib.ir.lowering import Given, Lowering, Step
-from modelviz.graphlib.ir.model import Node
+from modelviz.graphlib.engine.check import LOST, Check, Run
+from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.ir.lowering import Given, Lowering, Step, steps_of
+from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes.tensor import ANY, Tensor
 
 
 class _Source(NamedTuple):
@@ -23,41 +26,85 @@ class _Source(NamedTuple):
 class RecordingCheck(Check):
     """A `Check` that notes which op gave each tensor. A rule that makes a tensor by hand has no lowering."""
 
-    def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor]) -> None:
-        self.given = [x._replace() for x in inputs]  # copies, as one object may stand for two values
+    def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor | None]) -> None:
+        self.given = [x and x._replace() for x in inputs]  # copies, as one object may stand for two values
         super().__init__(run, node, self.given)
         self.exact = True
         """A rule clears this when our ops give the right shapes, but would compute other numbers."""
-        self._sources = {id(x): _Source(x, Given(at), frozenset({at})) for at, x in enumerate(self.given)}
+        self.words: Mapping[str, str] = {}
+        """The framework's names for the options of our ops, for messages."""
+        self.advice: dict[str, str | None] = {}
+        """Help by code, in place of what our ops would give."""
+        self._sources = {
+            id(x): _Source(x, Given(at), frozenset({at})) for at, x in enumerate(self.given) if x
+        }
+
+    @classmethod
+    def silent(cls, dialect: Dialect, op: Op, inputs: Sequence[Tensor | None]) -> Self:
+        """A check of `op` by itself, which reports nothing. It serves to find the lowering."""
+        names = {"batch": sizes.symbol("batch")}  # or else a reshape would take it for the first axis
+        c = cls(Run(Model("", dialect=dialect), names), Node("", op, has_error=True), inputs)
+        c.size_guessed = False
+        return c
+
+    def report(self, severity: Any, code: str, message: str, help: str | None, *more: Any, **of: Any) -> None:
+        subject, space, rest = message.partition(" ")
+        message = self.words.get(subject, subject) + space + rest
+        super().report(severity, code, message, self.advice.get(code) or help, *more, **of)
+
+    def ranked(
+        self, x: Tensor, rank: int, layout: str = "", help: str | None = None, what: str = ""
+    ) -> Tensor:
+        """`x` if it has `rank` axes, or else a tensor with that many unknown ones."""
+        fits = self.rank(x, rank, rank, layout, what, help)
+        return x if fits else x._replace(dims=(LOST if self.size_guessed else ANY,) * rank)
 
     def apply(self, op: Op, *inputs: Tensor | float | None) -> Tensor:
         """Check `op` on `inputs`, and give its first output."""
         return self.apply_all(op, *inputs)[0]
 
     def apply_all(self, op: Op, *inputs: Tensor | float | None) -> list[Tensor]:
-        layer, work = self.node.op, self.multiply_adds
-        self.node, self.multiply_adds = self.node._replace(op=op), 0
+        node, work = self.node, self.multiply_adds
+        self.node, self.multiply_adds = node._replace(op=op), 0
         self.inputs = [self.policy.scalar(x) if isinstance(x, int | float) else x for x in inputs]
         returned = op.infer(self, *self.inputs)
-        self.node, self.inputs = self.node._replace(op=layer), self.given
+        self.node, self.inputs = node, self.given
         self.multiply_adds += work
+        outputs = (returned,) if isinstance(returned, Tensor) else returned
+        return [self.given_by(y, op, *inputs, output=index) for index, y in enumerate(outputs)]
+
+    def given_by(self, y: Tensor, op: Op, *inputs: Tensor | float | None, output: int = 0) -> Tensor:
+        """`y`, which is already worked out, with the note that `op` gives it from `inputs`."""
         operands = tuple(self._operand(x) if isinstance(x, Tensor) else x for x in inputs)
-        outputs = [y._replace() for y in ((returned,) if isinstance(returned, Tensor) else returned)]
-        for index, y in enumerate(outputs):
-            reached = inputs if y.grad_to is None else [inputs[slot] for slot in y.grad_to]
-            slots = frozenset().union(*(self._gradient_slots(x) for x in reached if isinstance(x, Tensor)))
-            self._sources[id(y)] = _Source(y, Step(op, operands, index), slots)
-        return outputs
+        reached = inputs if y.grad_to is None else [inputs[slot] for slot in y.grad_to]
+        slots = frozenset().union(*(self._gradient_slots(x) for x in reached if isinstance(x, Tensor)))
+        y = y._replace()
+        self._sources[id(y)] = _Source(y, Step(op, operands, output), slots)
+        return y
+
+    def amended(self, y: Tensor, **known: Any) -> Tensor:
+        """The same value as `y`, with something else known of it."""
+        result = y._replace(**known)
+        if source := self._sources.get(id(y)):
+            self._sources[id(result)] = source._replace(tensor=result)
+        return result
 
     def lowering(self, outputs: Sequence[Tensor]) -> Lowering | None:
         """The steps that gave `outputs`, if they say exactly what the layer does."""
         steps = [self._operand(y) for y in outputs]
-        return steps if self.exact and not self.size_guessed and not self.unchecked else None
+        vague = any(_is_vague(list(step.op.options().values())) for step in steps_of(steps))
+        return steps if self.exact and not (vague or self.size_guessed or self.unchecked) else None
 
     def as_output(self, y: Tensor, also_reached: Sequence[int] = ()) -> Tensor:
         """`y` as an output of the whole layer, whose gradient goes to the layer's own inputs."""
         slots = self._gradient_slots(y).union(also_reached)
         return y._replace(grad_to=None if len(slots) == len(self.given) else tuple(sorted(slots)), weak=False)
+
+    def hand_over(self, c: Check) -> None:
+        """Finish, and give what was found to the check that the engine made for the layer."""
+        self.finish()
+        c.params, c.multiply_adds = self.params, self.multiply_adds
+        c.unchecked, c.size_guessed = self.unchecked, self.size_guessed
 
     def _operand(self, x: Tensor) -> Given | Step:
         if id(x) in self._sources:
@@ -69,3 +116,8 @@ class RecordingCheck(Check):
         if id(x) in self._sources:
             return self._sources[id(x)].gradient_slots
         return frozenset() if x.grad_to == () else frozenset(range(len(self.given)))
+
+
+def _is_vague(option: object) -> bool:
+    """Whether an option holds a size that is not known."""
+    return any(map(_is_vague, option)) if isinstance(option, list | tuple) else option is UNKNOWN

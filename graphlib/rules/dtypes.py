@@ -53,13 +53,15 @@ def require_within(c: Check, indices: Tensor, count: object, what: str) -> None:
     """Check indices whose values are known against the `count` entries of `what`."""
     values = indices.value
     if values and isinstance(count, int):
-        highest = (
-            values[-1] if isinstance(values, range) else max(v if isinstance(v, int) else 0 for v in values)
-        )
-        if highest >= count:
+        ends = (values[0], values[-1]) if isinstance(values, range) else values
+        outside = [index for index in ends if isinstance(index, int) and not -count <= index < count]
+        if outside:
+            highest = max(outside, key=abs)
             message = f"the indices reach {highest}, but {what} has only {count} entries"
             fixes = [
-                c.fix(**{key: highest + 1}) for key in ("vocab_size", "classes") if hasattr(c.node.op, key)
+                c.fix(**{key: abs(highest) + 1})
+                for key in ("vocab_size", "classes")
+                if hasattr(c.node.op, key)
             ]
             longest = [dim for dim in indices.dims if dim.size != 1][-1:]
             c.error("index-range", message, "use a shorter input or more entries", dims=longest, fixes=fixes)

@@ -9,7 +9,6 @@ from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.frontends.common.request import Request, with_inputs
 from modelviz.graphlib.frontends.keras.read.call_graph import read_model
-from modelviz.graphlib.frontends.keras.read.json_values import Damaged
 from modelviz.graphlib.frontends.keras.translate.flatten import flatten
 from modelviz.graphlib.ir.model import Model
 
@@ -18,9 +17,9 @@ def load_config(config: dict[str, Any], path: str | None, request: Request) -> M
     """The model that `config`, as `json.loads` gives it, describes."""
     try:
         model = flatten(read_model(config), path)
-    except Damaged as damaged:
-        location = Location(path) if path else None
-        raise Malformed(damaged.code, damaged.message, location, damaged.help) from None
+    except Malformed as error:
+        error.diagnostic = error.diagnostic._replace(location=Location(path) if path else None)
+        raise
     return with_inputs(_built(model), request.inputs) if request.inputs else model
 
 

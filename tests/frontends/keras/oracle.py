@@ -5,6 +5,7 @@ import os
 import warnings
 
 from frontends.keras.configs import report_on
+from frontends.lowering import unfaithful
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.dtypes import read_dtype
 from support import need_module
@@ -51,6 +52,7 @@ def ours(config, free=12):
     assert report.unchecked == []
     if not report.ok:
         return "refused"
+    assert not (wrong := unfaithful(report)), wrong
 
     def number(size):
         return sizes.substitute(

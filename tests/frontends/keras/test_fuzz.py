@@ -13,6 +13,7 @@ from frontends.keras.configs import report_on
 from frontends.keras.draws import DRAWS, Dice
 from frontends.keras.oracle import L, config_of, model_of, numpy
 from frontends.keras.test_bad_files import GOOD, archive, hdf5
+from frontends.lowering import lowered_kinds
 from fuzz import campaign
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.frontends.keras.rules import FUNCTIONS, LAYERS
@@ -83,7 +84,8 @@ def is_read(configs, seed):
     for _ in range(dice.randint(1, 3)):
         mutate(config, dice) if config else None
     try:
-        return bool(campaign.survived(report_on(config)))
+        lowered_kinds(campaign.survived(report_on(config)))
+        return True
     except Malformed:
         return False
 

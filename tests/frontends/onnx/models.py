@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from frontends.lowering import unfaithful
 from modelviz.graphlib.shapes import sizes
 from support import need_module, report_of
 
@@ -88,7 +89,8 @@ def at(tensor, binding):
 def assert_exact(model, *bindings):
     """Every tensor is what onnxruntime gives, and nothing is reported."""
     report = report_of(model)
-    assert (report.diagnostics, report.unchecked) == ([], [])
+    assert (report.diagnostics, report.unchecked) == ([], []), report.diagnostics
+    assert not (wrong := unfaithful(report)), wrong
     inferred = tensors(report)
     for binding in bindings or [{}]:
         real = run(model, binding)

@@ -12,7 +12,8 @@ np = need_module("numpy")
 need_module("onnx")
 
 from modelviz.graphlib.frontends.onnx.infer import constants  # noqa: E402
-from modelviz.graphlib.frontends.onnx.rules.indexing import slice_length  # noqa: E402
+from modelviz.graphlib.frontends.onnx.rules.indexing import span_of  # noqa: E402
+from modelviz.graphlib.rules.slicing import slice_length  # noqa: E402
 
 N, M = sizes.symbol("n"), sizes.symbol("m")
 
@@ -20,7 +21,7 @@ N, M = sizes.symbol("n"), sizes.symbol("m")
 def test_the_length_of_a_slice():
     bounds = [0, 1, 9, 100, -1, -3, -100, 2**62, -(2**62), N, N - 1, N // 2, M, -M]
     for start, stop, step in itertools.product(bounds, bounds, [1, 3]):
-        formula = slice_length(N, start, stop, step)
+        formula = slice_length(N, *span_of(N, start, stop, step))
         for binding in {"n": 7, "m": 5}, {"n": 8, "m": 30}, {"n": 301, "m": 4}:
             first, last = (sizes.substitute(bound, binding) for bound in (start, stop))
             assert sizes.substitute(formula, binding) == len(range(binding["n"])[first:last:step]), (

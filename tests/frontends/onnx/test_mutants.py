@@ -9,6 +9,7 @@ from functools import partial
 
 import pytest
 
+from frontends.lowering import lowered_kinds
 from frontends.onnx.models import graphs_in, model_of, onnx, with_weights
 from frontends.onnx.test_node_cases import prepared
 from fuzz import campaign
@@ -92,7 +93,9 @@ def mutate(model, r):
 
 
 def assert_survives(target):
-    return campaign.survived(report_of(target))
+    report = campaign.survived(report_of(target))
+    lowered_kinds(report)
+    return report
 
 
 def mutant(model, seed):

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from frontends.lowering import unfaithful
 from support import need_module, report_of
 
 onnx = need_module("onnx")
@@ -38,6 +39,8 @@ def judge(model, inputs, outputs):
     report = report_of(prepared(model, inputs))
     if report.diagnostics:
         return "wrong", report.diagnostics[0].message
+    if lowered := unfaithful(report):
+        return "wrong", f"the lowering differs: {lowered}"
     verdict = "exact", ""
     for output, declared, value in zip(report.outputs, model.graph.output, outputs, strict=True):
         got, shape = output.tensor, np.shape(as_array(value))

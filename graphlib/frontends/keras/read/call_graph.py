@@ -9,9 +9,9 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.order import in_order
 from modelviz.graphlib.frontends.keras.read.json_values import (
-    Damaged,
     Link,
     as_map,
+    damaged,
     decode,
     leaves,
     links_in,
@@ -44,6 +44,10 @@ class Entry(NamedTuple):
     def saved_shape(self) -> object:
         """For an input layer."""
         return self.config.get("batch_shape") or self.config.get("batch_input_shape")
+
+    @property
+    def trainable(self) -> bool:
+        return self.config.get("trainable") is not False
 
     @property
     def declared(self) -> Tensor:
@@ -85,22 +89,22 @@ class Graph(NamedTuple):
 def read_model(saved: object) -> Graph:
     kind = as_map(saved).get("class_name")
     if not isinstance(kind, str) or not isinstance(as_map(saved).get("config"), dict | list):
-        raise Damaged("this is not a Keras model: its config has no class_name and config")
+        raise damaged("this is not a Keras model: its config has no class_name and config")
     graph = _graph(as_map(saved), 0)
     if graph:
         return graph
     if kind in ("Functional", "Sequential", "Model"):
-        raise Damaged(f"the config of this {kind} model lacks its layers, inputs or outputs")
+        raise damaged(f"the config of this {kind} model lacks its layers, inputs or outputs")
     if str(as_map(saved).get("module")).startswith("keras.layers"):
-        raise Damaged(f"this is one {kind} layer, not a model", "put it in a keras.Sequential with an Input")
-    raise Damaged(SUBCLASSED[0].format(kind[:60]), SUBCLASSED[1])
+        raise damaged(f"this is one {kind} layer, not a model", "put it in a keras.Sequential with an Input")
+    raise damaged(SUBCLASSED[0].format(kind[:60]), SUBCLASSED[1])
 
 
 def read_entry(saved: object, depth: int = 0) -> Entry:
     saved = as_map(saved)
     kind, config = saved.get("class_name"), as_map(saved.get("config"))
     if not isinstance(kind, str):
-        raise Damaged("a layer in the config has no class_name")
+        raise damaged("a layer in the config has no class_name")
     name = saved.get("name", config.get("name"))
     inner = _graph(as_map(config.get("layer")) if kind == "TimeDistributed" else saved, depth + 1)
     return Entry(name if isinstance(name, str) and name else kind.lower(), kind, config, saved, inner)
@@ -114,7 +118,7 @@ def _graph(saved: dict[str, Any], depth: int) -> Graph | None:
     if not isinstance(config.get("layers"), list) or not (functional or kind == "Sequential"):
         return None
     if depth > limits.NESTING:
-        raise Damaged(f"models are nested more than {limits.NESTING} deep, the limit", code="limit")
+        raise damaged(f"models are nested more than {limits.NESTING} deep, the limit", code="limit")
     entries = [read_entry(layer, depth) for layer in config["layers"]]
     if functional:
         calls = _functional_calls(entries)
@@ -127,7 +131,7 @@ def _graph(saved: dict[str, Any], depth: int) -> Graph | None:
         outputs = [outputs[0]._replace(output=index) for index in range(len(last.outputs) if last else 1)]
     size = sum(map(_connections, calls))
     if size > CONNECTIONS:
-        raise Damaged(f"the model has more than {CONNECTIONS:,} connections, the limit", code="limit")
+        raise damaged(f"the model has more than {CONNECTIONS:,} connections, the limit", code="limit")
     name, trainable = config.get("name"), config.get("trainable") is not False
     graph = Graph(
         name if isinstance(name, str) else "",
@@ -147,17 +151,15 @@ def _graph(saved: dict[str, Any], depth: int) -> Graph | None:
 
 def _connections(call: Call) -> int:
     entry = call.entry
-    held = len(
-        _listed(entry.config.get("layers") or entry.config.get("cells"))
-    )  # by a Pipeline or a stacked cell
-    return max(len(call.links), 1) + (entry.inner.size if entry.inner else held)
+    held = _listed(entry.config.get("layers") or entry.config.get("cells"))  # by a Pipeline or a stacked cell
+    return max(len(call.links), 1) + (entry.inner.size if entry.inner else len(held))
 
 
 def _functional_calls(entries: Sequence[Entry]) -> list[Call]:
     calls, names = [], set()
     for entry in entries:
         if entry.name in names:
-            raise Damaged(f"two layers are named {quote(entry.name)}", "give each layer a name of its own")
+            raise damaged(f"two layers are named {quote(entry.name)}", "give each layer a name of its own")
         names.add(entry.name)
         nodes = entry.saved.get("inbound_nodes")
         if entry.kind == "InputLayer":

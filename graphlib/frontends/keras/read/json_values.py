@@ -6,18 +6,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.base import limits
-from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.errors import BadValue, Malformed
 from modelviz.graphlib.shapes.dtypes import DType, read_dtype
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Tensor, tensor
 
 
-class Damaged(Exception):
-    """The config describes no graph."""
-
-    def __init__(self, message: str, help: str | None = None, code: str = "bad-file") -> None:
-        super().__init__(message)
-        self.message, self.help, self.code = message, help, code
+def damaged(message: str, help: str | None = None, code: str = "bad-file") -> Malformed:
+    """The error for a config that describes no graph."""
+    return Malformed(code, message, None, help)
 
 
 class Link(NamedTuple):
@@ -74,7 +71,7 @@ def link(value: object, recorded: Tensor | None = None) -> Link | None:
 def decode(value: Any, bare_links: bool = False, depth: int = 0) -> Any:
     """`value` with lists for tuples, `Link`s for tensors and `Tensor`s for arrays."""
     if depth > limits.NESTING:
-        raise Damaged(f"a value is nested more than {limits.NESTING} deep, the limit", code="limit")
+        raise damaged(f"a value is nested more than {limits.NESTING} deep, the limit", code="limit")
     if isinstance(value, list):
         if bare_links and len(value) > 2 and value[0] == "_CONSTANT_VALUE":
             return decode(value[2], False, depth + 1)

@@ -6,31 +6,30 @@ that matter. Where it can, it hands the work to our ops, which makes it the laye
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY
 from functools import cache
 from inspect import Parameter, signature
 from types import SimpleNamespace
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar, cast, get_type_hints
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.engine.check import LOST, Check, Run
+from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.recording import RecordingCheck
+from modelviz.graphlib.frontends.common.steps import with_our_ops
 from modelviz.graphlib.frontends.keras.rules import option_types as kinds
 from modelviz.graphlib.frontends.keras.rules.weights import adapt_kernels, hold_to_built
 from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.lowering import Lowering
-from modelviz.graphlib.ir.model import Model, Node
+from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Family, Field, Op
 from modelviz.graphlib.ir.option_types import SizeLike, kind_of
-from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.sizes import Size
-from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor
+from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 DIALECT = Dialect(
     POLICIES["keras"], is_native=False, names_are_promises=False, stop_gradient="keras.ops.stop_gradient"
@@ -74,21 +73,16 @@ FUNCTIONS: dict[str, Reading] = {}
 def reads(table: dict[str, Reading], names: str, **how: Any) -> Callable[[_R], _R]:
     """Enter a function in `table` as the rule for Keras's `names`. `?` stands for each of 1, 2 and 3.
 
-    `MaxPooling?D=max_pool` also names our op, which the rule gets as `c.ours`. `Add=` is short for `Add=add`.
+    `MaxPooling?D=max_pool` also names our op, which the rule gets as `c.ours`.
     """
 
     def enter(rule: _R) -> _R:
-        for name, equals, op in (word.partition("=") for word in names.split()):
-            ours = {"ours": (cls := OPS[op or snake_case(name)]), "family": cls.family} if equals else {}
-            reading = Reading(rule, **(ours | how))
+        for name, ours in with_our_ops(names):
+            reading = Reading(rule, ours.family if ours else "other", ours)._replace(**how)
             table.update({name.replace("?", digit): reading for digit in "123"})
         return rule
 
     return enter
-
-
-def snake_case(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 class Common(NamedTuple):
@@ -172,29 +166,24 @@ class Layer(Op):
         return shows.format(**options) if isinstance(shows, str) else shows(SimpleNamespace(**options))
 
     def infer(self, c: Check, *inputs: Tensor) -> list[Tensor]:
-        own = LayerCheck(c.run, c.node, inputs, self)
+        own = LayerCheck(c.run, c.node, inputs)
         outputs = own.outputs()
         hold_to_built(own, self.built)
-        own.finish()
-        c.params, c.multiply_adds, c.unchecked = own.params, own.multiply_adds, own.unchecked
-        c.size_guessed = own.size_guessed
+        own.hand_over(c)
         return [own.as_output(y, self.unread) for y in outputs]
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
-        silent, run = Node("", self, has_error=True), Run(Model("", dialect=DIALECT), {})
-        c = LayerCheck(run, silent, [x or Tensor() for x in inputs], self)
-        c.size_guessed, c.exact = False, not self.unread
+        c = LayerCheck.silent(DIALECT, self, [x or Tensor() for x in inputs])
+        c.exact = not self.unread
         return c.lowering(c.outputs())
 
 
 class LayerCheck(RecordingCheck):
     """What a Keras rule works with. Its faults are reported in Keras's words."""
 
-    def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor], layer: Layer) -> None:
+    def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor | None]) -> None:
         super().__init__(run, node, inputs)
-        self.layer = layer
-        self.advice: dict[str, str | None] = {}
-        """Help by code, in place of what our ops would give."""
+        self.layer = cast(Layer, node.op)
 
     def outputs(self) -> list[Tensor]:
         slots, given = self.layer.slots.items(), self.given
@@ -212,6 +201,7 @@ class LayerCheck(RecordingCheck):
         """Around a part of this layer, whose weights get `prefix`. It may be a `layer` with its own options."""
         outer, earlier, work = self.layer, self.params, self.multiply_adds
         self.layer, self.params, self.multiply_adds = layer or outer, [], 0
+        self.words = self.layer.reading.words
         yield
         if layer:
             adapt_kernels(self, layer.common.lora_rank, layer.quantized)
@@ -220,16 +210,9 @@ class LayerCheck(RecordingCheck):
         own = [p._replace(name=prefix + p.name, trainable=p.trainable and trains) for p in self.params]
         self.layer, self.params, self.multiply_adds = outer, earlier + own, work + self.multiply_adds
 
-    def report(self, severity: Any, code: str, message: str, help: str | None, *more: Any, **of: Any) -> None:
-        subject, space, rest = message.partition(" ")
-        message = self.layer.reading.words.get(subject, subject) + space + rest
-        super().report(severity, code, message, self.advice.get(code) or help, *more, **of)
-
     def dim(self, value: SizeLike, option: str, name: str | None = None) -> Dim:
         """An axis of 1 keeps our name for its option, which tells `silent-broadcast` that it is meant."""
-        return super().dim(
-            value, option if value == 1 else self.layer.reading.words.get(option, option), name
-        )
+        return super().dim(value, option if value == 1 else self.words.get(option, option), name)
 
     @property
     def ours(self) -> Any:
@@ -252,11 +235,6 @@ class LayerCheck(RecordingCheck):
         """The dtype that the layer calculates in."""
         compute = self.layer.compute
         return compute if compute is None or compute in dtypes.INEXACT else "f32"
-
-    def ranked(self, x: Tensor, rank: int, layout: str, help: str | None = None) -> Tensor:
-        """`x` if it has `rank` axes, or else a tensor with that many unknown ones."""
-        fits = self.rank(x, rank, rank, layout, help=help)
-        return x if fits else x._replace(dims=(LOST if self.size_guessed else ANY,) * rank)
 
     def numeric(self, x: Tensor) -> Tensor:
         if x.dtype != "string":

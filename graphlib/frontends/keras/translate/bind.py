@@ -10,6 +10,7 @@ from typing import Any
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.frontends.common.steps import snake_case
 from modelviz.graphlib.frontends.keras.read.call_graph import Call, Entry, read_entry
 from modelviz.graphlib.frontends.keras.read.json_values import (
     Link,
@@ -20,14 +21,7 @@ from modelviz.graphlib.frontends.keras.read.json_values import (
     links_in,
 )
 from modelviz.graphlib.frontends.keras.rules import FUNCTIONS, LAYERS
-from modelviz.graphlib.frontends.keras.rules.base import (
-    Common,
-    Layer,
-    Reading,
-    options_of,
-    snake_case,
-    tensors_of,
-)
+from modelviz.graphlib.frontends.keras.rules.base import Common, Layer, Reading, options_of, tensors_of
 from modelviz.graphlib.frontends.keras.rules.functions import tensorflow
 from modelviz.graphlib.ir.op import Field
 from modelviz.graphlib.ir.var_scope import NO_VARS
@@ -115,9 +109,8 @@ def _layer(entry: Entry, depth: int, call: Call | None = None) -> Layer:
         elif saved is not None:
             given[key] = _wrapped(key, saved, depth)
     spatial = int(match[1]) if (match := re.search(r"(\d)D", entry.kind)) else None
-    trainable = entry.config.get("trainable") is not False
     policy = dtypes_of(entry.config.get("dtype"))
-    return _configured(entry.kind, reading, given, spatial=spatial, trainable=trainable, **policy)
+    return _configured(entry.kind, reading, given, spatial=spatial, trainable=entry.trainable, **policy)
 
 
 def _configured(kind: str, reading: Reading, given: Mapping[str, Any], **fields: Any) -> Layer:

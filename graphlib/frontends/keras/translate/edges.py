@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Sequence
 
 from modelviz.graphlib.engine.check import LOST, Check
+from modelviz.graphlib.frontends.common.steps import Unlisted, stored_lowering
 from modelviz.graphlib.frontends.keras.rules.layers.wrappers import all_steps, one_step
+from modelviz.graphlib.ir.lowering import Given, Lowering
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dim, Tensor
 
@@ -30,15 +32,19 @@ class JoinSteps(Op):
         return tuple(all_steps(c, x, step) for step in steps)
 
 
-class InnerInput(Op):
+class InnerInput(Unlisted):
     """An input of a nested model. Keras casts what arrives, and adds or drops a last axis of 1."""
 
     kind = "InputLayer"
     family = "shape"
-    least_inputs = 0
-    declared: ClassVar[Tensor]
-    strict: ClassVar[bool]
+
+    declared: Tensor
+    strict: bool
     """A Functional model refuses other sizes. A Sequential only hands them on."""
+
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        x = inputs[0] if inputs else None
+        return (Given(),) if x and (x.rank, x.dtype) == (self.declared.rank, self.declared.dtype) else None
 
     def infer(self, c: Check, x: Tensor | None = None) -> Tensor:
         declared, dims = self.declared, UNRANKED if x is None else x.dims
@@ -67,11 +73,15 @@ class InnerInput(Op):
         return c.output(kept, dtype)
 
 
-class Constant(Op):
+class Constant(Unlisted):
     """An array that a call was given."""
 
     family = "input"
-    template: ClassVar[Tensor]
+
+    template: Tensor
+
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        return stored_lowering(self.template)
 
     def infer(self, c: Check) -> Tensor:
         return c.output(self.template.dims, self.template.dtype)._replace(weak=self.template.weak)

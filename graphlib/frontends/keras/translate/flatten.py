@@ -80,7 +80,10 @@ class _Flattener:
         graph = scope.graph
         records = recorded.Records(graph, returned)
         for call, blocks in zip(graph.calls, blocks_of(graph.calls)):
-            group, name = scope.group, call.entry.name + f"#{call.number + 1}" * bool(call.number)
+            group, name = (
+                scope.group,
+                f"{call.entry.name}#{call.number + 1}" if call.number else call.entry.name,
+            )
             for block in blocks:
                 kind = re.sub(r"[_#]?\d.*", "", block.removeprefix(self._name_of(group)).strip("_/"))
                 group = self._group(f"{scope.prefix}{block}_*", block, kind or "block", group)
@@ -146,7 +149,7 @@ class _Flattener:
             return self._ref(scope, value, user)
         if isinstance(value, Tensor):
             id = self._unused(f"{user}.constant{len(self.nodes)}")
-            return self._add(id, Constant.made_of({"template": value}), (), group, plumbing=True)
+            return self._add(id, Constant(value), (), group, plumbing=True)
         return value if value is None or isinstance(value, int | float) else UNRESOLVED
 
     def _add_input(self, scope: _Scope, entry: Entry, id: str, group: str | None) -> None:
@@ -158,14 +161,11 @@ class _Flattener:
             declared = self._with_names(declared, entry.name, len(scope.graph.inputs) > 1)
             self._add(id, Source(declared._replace(optional=entry.config.get("optional") is True)), (), group)
         else:
-            op = InnerInput.made_of({"declared": declared, "strict": scope.graph.kind == "Functional"})
-            self._add(
-                id,
-                op,
-                [scope.given.get(entry.name, UNRESOLVED)],
-                group,
-                plumbing=len(scope.graph.inputs) == 1,
+            op, given = (
+                InnerInput(declared, scope.graph.kind == "Functional"),
+                scope.given.get(entry.name, UNRESOLVED),
             )
+            self._add(id, op, [given], group, plumbing=len(scope.graph.inputs) == 1)
 
     def _with_names(self, declared: Tensor, input: str, several: bool) -> Tensor:
         """A name for each None, so that a report can say what depends on it."""
@@ -206,18 +206,16 @@ class _Flattener:
         if stepwise:
             inner_id = self._unused(f"{id}/{inner.name or 'layer'}")
             arguments = [
-                self._add(self._unused(f"{id}/step"), EachStep.made_of({}), [each], group, plumbing=True)
+                self._add(self._unused(f"{id}/step"), EachStep(), [each], group, plumbing=True)
                 for each in arguments
             ]
         self._group(inner_id, inner_id.removeprefix(scope.prefix), inner.kind, group)
-        trainable = scope.trainable and inner.trainable and call.entry.config.get("trainable") is not False
+        trainable = scope.trainable and inner.trainable and call.entry.trainable
         identity, given = self._identity(scope, call.entry), dict(zip(names, arguments))
         inside = _Scope(inner, f"{inner_id}/", inner_id, trainable, identity, given, {})
         outputs = self.add_model(inside, {} if stepwise else records.of(call))
         if stepwise:
-            self._add(
-                id, JoinSteps.made_of({}), [*(whole or [UNRESOLVED]), *(outputs or [UNRESOLVED])], group
-            )
+            self._add(id, JoinSteps(), [*(whole or [UNRESOLVED]), *(outputs or [UNRESOLVED])], group)
         return id if stepwise else outputs
 
     def _add_layer(
@@ -231,15 +229,16 @@ class _Flattener:
             op, values = records.stand_in(call, str(lack)), call.links
         except BadValue as bad:
             self._error(scope, bad.code or "bad-option", bad.message, id, bad.help)
-            op, values, has_error = recorded.unreadable(call), call.links, True
+            op, values, has_error = recorded.Opaque().presented_as(call.entry.kind), call.links, True
         inputs = [self._argument(scope, value, id, group) for value in values]
         owner = self._owners.setdefault(self._identity(scope, call.entry), id)
+        trainable = scope.trainable and call.entry.trainable
         self._add(
             id,
             op,
             inputs,
             group,
             shares=None if owner == id else owner,
-            trainable=scope.trainable and call.entry.config.get("trainable") is not False,
+            trainable=trainable,
             has_error=has_error,
         )

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.frontends.common.steps import Unlisted
 from modelviz.graphlib.frontends.keras.read.call_graph import Call, CallId, Graph
 from modelviz.graphlib.frontends.keras.read.json_values import as_map, decode, template
 from modelviz.graphlib.frontends.keras.translate.bind import dtypes_of
@@ -18,17 +18,16 @@ from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import ANY, Tensor
 
 
-class Opaque(Op):
+class Opaque(Unlisted):
     """Gives what Keras recorded, as long as it gets what Keras recorded."""
 
-    least_inputs = 0
-    reason: ClassVar[str | None] = None
+    reason: str | None = None
     """None for a layer whose fault is already reported."""
-    got: ClassVar[Sequence[Tensor]] = ()
-    gave: ClassVar[Sequence[Tensor]] = (Tensor(),)
-    compute: ClassVar[DType] = None
+    got: Sequence[Tensor] = ()
+    gave: Sequence[Tensor] = (Tensor(),)
+    compute: DType = None
     """What it is taken to make of floats, as in Keras itself, where only a shape is recorded."""
-    weights: ClassVar[Sequence[tuple[Sequence[Size], bool]]] = ()
+    weights: Sequence[tuple[Sequence[Size], bool]] = ()
 
     def infer(self, c: Check, *inputs: Tensor) -> tuple[Tensor, ...]:
         c.unchecked = self.reason
@@ -52,10 +51,6 @@ def _as_recorded(x: Tensor, then: Tensor) -> bool:
     if then.rank is None:
         return True
     return not any(a.doubtful or b.size not in (UNKNOWN, a.size) for a, b in zip(x.dims, then.dims))
-
-
-def unreadable(call: Call) -> Op:
-    return Opaque.made_of({"kind": call.entry.kind})
 
 
 class Records:
@@ -113,5 +108,4 @@ class Records:
             f"tf.{function}" if entry.kind.endswith("OpLambda") and isinstance(function, str) else entry.kind
         )
         compute = dtypes_of(entry.config.get("dtype"))["compute"] if kind == entry.kind else None
-        record = {"got": got, "gave": gave, "compute": compute, "weights": weights}
-        return Opaque.made_of({"kind": kind, "reason": reason, **record})
+        return Opaque(reason, got, gave, compute, weights).presented_as(kind)

@@ -6,7 +6,7 @@ An element is a size (booleans are 0 and 1), a float, or a `Ratio`: a float that
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, TypeAlias, cast
@@ -83,21 +83,6 @@ def array(x: Tensor | None) -> Array | None:
     return np.array(values, dtype=object).reshape(shape)
 
 
-def flat(values: Array | Element) -> Elements:
-    return tuple(values.flat) if isinstance(values, np.ndarray) else (values,)
-
-
-def mapped(work: Callable[..., Element], *inputs: Tensor) -> Elements | None:
-    """`work` on each element of `inputs`, which broadcast."""
-    if any(x.value is None for x in inputs):
-        return None
-    arrays = [each for x in inputs if (each := array(x)) is not None]
-    if len(arrays) < len(inputs):
-        return None
-    with np.errstate(all="ignore"):  # a model may hold NaN
-        return flat(np.frompyfunc(work, len(arrays), 1)(*arrays))
-
-
 def stored(values: Elements | None, dtype: DType) -> Sequence[Size] | None:
     """`values` as a tensor of `dtype` holds them. What it would wrap, or round in its own way, is unknown."""
     if values is None or dtype is None:
@@ -116,13 +101,13 @@ def converted(value: Element, dtype: str) -> Element:
         if isinstance(whole, Expr):
             return whole if dtypes.BITS[dtype] >= 32 else UNKNOWN
         half = 2 ** (dtypes.BITS[dtype] - 1)
-        return whole if 0 <= whole + half * (dtype in dtypes.SIGNED) < 2 * half else UNKNOWN
+        return whole if 0 <= whole + (half if dtype in dtypes.SIGNED else 0) < 2 * half else UNKNOWN
     if not isinstance(value, int | float):
         return value if dtype in ("f32", "f64") else UNKNOWN
     if dtype == "f64" or not math.isfinite(value):
         return float(value)
     if dtype == "f32":
-        return float(np.float32(value)) if abs(value) < 3e38 else UNKNOWN
+        return float(np.float32(value)) if abs(value) <= 3.4028235e38 else UNKNOWN
     return float(value) if dtype in dtypes.HALVES and value % 1 == 0 and abs(value) <= 256 else UNKNOWN
 
 

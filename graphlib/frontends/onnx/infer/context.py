@@ -5,19 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 from modelviz.graphlib.base.wording import counted, listed, quote
-from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.engine.check import Run
+from modelviz.graphlib.engine.recording import RecordingCheck
+from modelviz.graphlib.frontends.common.steps import with_our_ops
 from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.read.protos import DTYPES
-from modelviz.graphlib.ir.op import Family
+from modelviz.graphlib.ir.model import Node
+from modelviz.graphlib.ir.op import Family, Op
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.sizes import Size
-from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Dims, Tensor
+from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Dims, Tensor, spell
 
 _T = TypeVar("_T")
 
 Rule: TypeAlias = Callable[..., Tensor | list[Tensor]]
-"""`rule(n: Call, *inputs)` gives one result for each output, or one that stands for them all.
+"""`rule(c: Call, *inputs)` gives one result for each output, or one that stands for them all.
 
 A result needs a dtype only where the operator's signature doesn't decide it.
 """
@@ -30,6 +35,8 @@ NOTHING = Tensor()
 class Entry(NamedTuple):
     rule: Rule
     family: Family
+    ours: Any
+    """The class of our op that does the same. An operator that has none has no lowering."""
 
 
 RULES: dict[str, Entry] = {}
@@ -37,8 +44,11 @@ RULES: dict[str, Entry] = {}
 
 
 def rule(operators: str, family: Family, domain: str = "") -> Callable[[_R], _R]:
+    """Enter a function in `RULES`. `Mul=multiply` also names our op, which the rule gets as `c.ours`."""
+
     def register(function: _R) -> _R:
-        RULES.update({f"{domain}.{name}".lstrip("."): Entry(function, family) for name in operators.split()})
+        for name, ours in with_our_ops(operators):
+            RULES[f"{domain}.{name}".lstrip(".")] = Entry(function, family, ours)
         return function
 
     return register
@@ -60,17 +70,41 @@ class Refused(Exception):
         self.code, self.message, self.help, self.evidence = code, message, help, evidence
 
 
-class Call:
-    """One node, as its rule sees it."""
+class Call(RecordingCheck):
+    """One node, as its rule sees it. Our ops may work out its shapes, but its signature decides the dtypes."""
 
-    def __init__(
-        self, c: Check, op_type: str, opset: int, attributes: Mapping[str, Any], outputs: int
-    ) -> None:
-        self.c = c
-        self.op_type = op_type
-        self.opset = opset
-        self.attributes = attributes
-        self.outputs = outputs
+    def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor | None]) -> None:
+        super().__init__(run, node, inputs)
+        self.op = cast(Any, node.op)
+        self.attributes: Mapping[str, Any] = self.op.attributes
+        self.ours: Any = None
+
+    def error(self, code: str, message: str, help: str | None = None, **evidence: Any) -> None:
+        """One fault in the sizes is enough for a node."""
+        is_news = self.node.op is self.op if "dtype_of" in evidence else not self.size_guessed
+        if is_news:
+            super().error(code, message, help, **evidence)
+
+    def apply_all(self, op: Op, *inputs: Tensor | float | None) -> list[Tensor]:
+        return [self.amended(y, dtype=None) for y in super().apply_all(op, *inputs)]
+
+    def owns(self, *inputs: Tensor | None) -> bool:
+        """Whether each of these inputs is left out or is a weight, which one of our ops could hold itself."""
+        return all(x is None or any(x is self.given[slot] for slot in self.op.weight_slots) for x in inputs)
+
+    def following(self, y: Tensor, work: Callable[..., Any], *inputs: Tensor) -> Tensor:
+        """`y` with the elements that `work` makes of those of `inputs`, as NumPy arrays, if all are known."""
+        if (
+            any(x.value is None for x in inputs)
+            or self.size_guessed
+            or constants.small_shape(y.shape) is None
+        ):
+            return y
+        arrays = [each for x in inputs if (each := constants.array(x)) is not None]
+        if len(arrays) < len(inputs):
+            return y
+        with np.errstate(all="ignore"):  # a model may hold NaN
+            return self.amended(y, value=tuple(np.asarray(work(*arrays), object).flat) if y.elements else ())
 
     def get(self, name: str, default: _T) -> _T:
         """An attribute, which must be of the same type as `default`."""
@@ -113,7 +147,7 @@ class Call:
 
     def require_length(self, name: str, values: Sequence[object], count: int) -> None:
         if len(values) != count:
-            x = self.c.inputs[0]
+            x = self.inputs[0]
             message = f"{name} has {counted(len(values), 'entry', 'entries')}, but {x} needs {count}"
             raise Refused("option-length", message, rank_of=x)
 
@@ -128,11 +162,9 @@ class Call:
         return Tensor(None, (Dim(len(values)),), values)
 
     def expect(self, x: Tensor | None, what: str, *wanted: Dim | Size, why: str = "") -> None:
-        """Check that an input, if it is given, has the shape `wanted`. One fault is enough for a node."""
-        if x is None or self.c.size_guessed or not self.c.rank(x, len(wanted), len(wanted), what=what):
+        """Check that an input, if it is given, has the shape `wanted`."""
+        if x is None or self.size_guessed or not self.rank(x, len(wanted), len(wanted), what=what):
             return
         dims = [dim if isinstance(dim, Dim) else Dim(dim) for dim in wanted]
         for got, dim in zip(x.dims, dims):
-            if not self.c.size_guessed:
-                message = f"{what} must be [{', '.join(map(str, dims))}]{why and ' ' + why}, got {x}"
-                self.c.fits(dim, got, message)
+            self.fits(dim, got, f"{what} must be {spell(dims)}{why and ' ' + why}, got {x}")

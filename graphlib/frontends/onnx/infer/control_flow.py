@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+from modelviz.graphlib.base import limits
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.frontends.onnx.infer import constants
-from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, shaped
+from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, shaped
 from modelviz.graphlib.frontends.onnx.infer.operator import Imported
 from modelviz.graphlib.frontends.onnx.infer.progress import progress_of
 from modelviz.graphlib.frontends.onnx.infer.sequences import either
@@ -44,7 +44,7 @@ class Branch(Imported):
             c.run, reached=not certain or bool(value) == self.when, quiet=by_sizes, certain=certain
         )
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         return _given(c)
 
 
@@ -56,7 +56,7 @@ class _Closing(Imported):
 class If(_Closing):
     """Its inputs are the condition, the results of one branch, and those of the other."""
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         condition, *results = _given(c)
         if condition.dtype not in (None, "bool"):
             c.error(
@@ -97,15 +97,17 @@ class LoopStart(_Opening):
     Its inputs are the trip count, the condition, the carried values, and then what the body takes from outside.
     """
 
+    kind = "LoopStart"
+
     body: Sequence[Node] = ()
     carried: Sequence[Ref] = ()
     """The body's condition, and its carried values."""
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         counter = tensor("i64", (), (UNKNOWN,))
         state = _given(c)[1 : self.outputs]
         state[0] = c.inputs[1] or tensor("bool", (), (1,))
-        for _ in range(_MOST_PASSES * (progress_of(c.run).trials < _MOST_NESTED_TRIALS)):
+        for _ in range(_MOST_PASSES if progress_of(c.run).trials < _MOST_NESTED_TRIALS else 0):
             after = self._try(c, [counter, *state])
             widened = [either(a, b._replace(dtype=a.dtype)) for a, b in zip(state, after or state)]
             if all(a is b for a, b in zip(state, widened)):
@@ -119,7 +121,7 @@ class LoopStart(_Opening):
         for ref, x in zip(c.node.inputs[self.outputs :], _given(c)[self.outputs :]):
             if isinstance(ref, Ref):
                 outside.setdefault(ref.node, {})[ref.output] = x
-        fixed = [Node(id, _Fixed.made_of({"tensors": tensors})) for id, tensors in outside.items()]
+        fixed = [Node(id, _Fixed(tensors)) for id, tensors in outside.items()]
         engine = Engine(c.run.model._replace(nodes=[*fixed, *self.body], outputs=()))
         engine.run.facts = c.run.facts.copy()
         progress = progress_of(engine.run)
@@ -138,7 +140,7 @@ class Loop(_Closing):
     carried: int
     conditional: bool
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         limit, *rest = _given(c)
         (going, *before), (again, *after) = rest[: self.carried + 1], rest[self.carried + 1 :]
         unbroken = not self.conditional or constants.scalar(going) == constants.scalar(again) == 1
@@ -155,37 +157,24 @@ def _stacked(c: Check, x: Tensor, axis: int, count: Dim) -> Tensor:
     return shaped(shapes.inserted(c, x, x.dims, axis, count), dtype=x.dtype)
 
 
-def _scan_axes(c: Check, attributes: Mapping[str, Any], name: str, count: int) -> list[int] | None:
-    try:
-        return Call(c, "Scan", 9, attributes, 0).per_axis(name, count, 0, least=-(2**63))
-    except Refused as refused:
-        c.error(refused.code, refused.message)
-        return None
-
-
 class ScanStart(_Opening):
     """Gives the body's inputs: the states, and one slice of each scanned input. Last comes the number of slices."""
 
-    states: int
-    attributes: Mapping[str, Any]
+    kind = "ScanStart"
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    states: int
+
+    def results(self, c: Call) -> Sequence[Tensor]:
         states, scanned = _given(c)[: self.states], _given(c)[self.states :]
         slices, count = [], ANY
-        for x, axis in zip(scanned, _scan_axes(c, self.attributes, "scan_input_axes", len(scanned)) or ()):
-            position = c.axis(x, axis)
+        for x, axis in zip(scanned, c.per_axis("scan_input_axes", len(scanned), 0, least=-limits.SIZE)):
+            if (position := c.axis(x, axis)) is not None:
+                length = x.dims[position]
+                message = f"the scanned inputs must be equally long, got {count.size} and {length.size}"
+                count = c.fits(count, length, message)
             slices.append(
-                shaped(
-                    None if position is None else x.dims[:position] + x.dims[position + 1 :], dtype=x.dtype
-                )
+                shaped(None if position is None else shapes.reduce(c, x, [axis], False), dtype=x.dtype)
             )
-            if position is not None:
-                message = (
-                    f"the scanned inputs must be equally long, got {count.size} and {x.dims[position].size}"
-                )
-                count = c.fits(count, x.dims[position], message)
-        if len(slices) < len(scanned):
-            return []
         return [*(shaped(x.dims, dtype=x.dtype) for x in states), *slices, tensor("i64", (), (count.size,))]
 
 
@@ -195,18 +184,13 @@ class Scan(_Closing):
     family = "recurrent"
 
     states: int
-    attributes: Mapping[str, Any]
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         count, *rest = _given(c)
-        before, after, scanned = (
-            rest[: self.states],
-            rest[self.states : 2 * self.states],
-            rest[2 * self.states :],
-        )
-        for a, b in zip(before, after):
-            if a.rank is not None:
-                Call(c, "Scan", 9, {}, 0).expect(b, "the next state", *a.dims, why="like the first")
-        axes = _scan_axes(c, self.attributes, "scan_output_axes", len(scanned)) or ()
+        before, scanned = rest[: self.states], rest[2 * self.states :]
+        for first, after in zip(before, rest[self.states :]):
+            if first.rank is not None:
+                c.expect(after, "the next state", *first.dims, why="like the first")
+        axes = c.per_axis("scan_output_axes", len(scanned), 0, least=-limits.SIZE)
         length = c.derived(constants.size_in(count), ())
         return [*before, *(_stacked(c, x, axis, length) for x, axis in zip(scanned, axes))]

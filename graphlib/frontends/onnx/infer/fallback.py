@@ -16,6 +16,8 @@ from modelviz.graphlib.frontends.onnx.read.protos import DTYPE_NUMBERS, template
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import Tensor
 
+_REFUSALS = shape_inference.InferenceError, checker.ValidationError, ValueError, IndexError, RuntimeError
+
 
 def ask_onnx(
     c: Check, signature: Signature | None, attributes: Mapping[str, AttributeProto], outputs: int
@@ -42,15 +44,11 @@ def ask_onnx(
     data = {name: proto for name, x in given.items() if (proto := _data_of(x)) is not None}
     try:
         inferred = shape_inference.infer_node_outputs(schema, node, types, data)
-    except (
-        shape_inference.InferenceError,
-        checker.ValidationError,
-        ValueError,
-        IndexError,
-        RuntimeError,
-    ) as error:
+    except _REFUSALS as error:
         reason = re.sub(r"\[\w+Error\] ", "", str(error)).strip().partition("\n")[0]
-        if isinstance(error, shape_inference.InferenceError) and _is_certain(signature, given):
+        # Some of onnx's rules refuse what they merely don't know.
+        is_certain = signature.binding and all(x.rank is not None for x in given.values())
+        if isinstance(error, shape_inference.InferenceError) and is_certain:
             shown = ", ".join(map(str, given.values()))
             raise Refused("size-mismatch", f"{schema.name} can't take {shown}; onnx says: {reason}") from None
         c.unchecked = f"onnx's own rule gave up: {reason}"
@@ -62,23 +60,15 @@ def ask_onnx(
     ]
 
 
-def _is_certain(signature: Signature, given: Mapping[str, Tensor]) -> bool:
-    """Some of onnx's rules refuse what they merely don't know."""
-    return signature.binding and all(x.rank is not None for x in given.values())
-
-
 def _type_of(x: Tensor, labels: dict[Size, str]) -> TypeProto:
     if isinstance(x.value, Contents):
         return helper.make_sequence_type_proto(_type_of(Tensor(x.dtype), labels))
-    shape = [
-        size
-        if isinstance(size, int)
-        else None
-        if size is UNKNOWN
-        else labels.setdefault(size, f"n{len(labels)}")
-        for size in x.shape or ()
-    ]
+    shape = [size if isinstance(size, int) else _label(size, labels) for size in x.shape or ()]
     return helper.make_tensor_type_proto(DTYPE_NUMBERS[x.dtype or ""], None if x.rank is None else shape)
+
+
+def _label(size: Size, labels: dict[Size, str]) -> str | None:
+    return None if size is UNKNOWN else labels.setdefault(size, f"n{len(labels)}")
 
 
 def _data_of(x: Tensor) -> TensorProto | None:

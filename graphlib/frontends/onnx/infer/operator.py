@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 from onnx import AttributeProto
 
 from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.frontends.common.steps import Unlisted, stored_lowering
 from modelviz.graphlib.frontends.onnx.infer import constants
-from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, Rule
+from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, Rule, shaped
 from modelviz.graphlib.frontends.onnx.infer.declared_shapes import Declared, hold_to_declared
 from modelviz.graphlib.frontends.onnx.infer.fallback import ask_onnx
 from modelviz.graphlib.frontends.onnx.infer.progress import progress_of
@@ -18,73 +20,87 @@ from modelviz.graphlib.frontends.onnx.infer.schemas import Signature
 from modelviz.graphlib.frontends.onnx.infer.sequences import Contents
 from modelviz.graphlib.frontends.onnx.rules import RULES
 from modelviz.graphlib.frontends.onnx.translate import labels
-from modelviz.graphlib.ir.op import Family, Op
+from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.ir.lowering import Lowering
+from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Param
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.dtypes import DType
+from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.tensor import REST, Dim, Tensor
 
 NEWEST_RULES = 29
 """The opset that the rules were checked against. An operator that changes after it gets onnx's own rule."""
 
 
-class Imported(Op):
-    """What the ops of this importer have in common. Each instance has its own `kind`."""
+_POLICY = POLICIES["torch"]._replace(
+    same_padding_with_strides=True,
+    pool_padding_within_half=False,
+    squeeze_skips_larger=False,
+    scalars_have_an_axis=False,
+)
+DIALECT = Dialect(_POLICY, is_native=False, names_are_promises=False)
 
-    least_inputs = 0
+
+class Imported(Unlisted):
+    """What the ops of this importer have in common. Each instance has its own `kind`."""
 
     _: KW_ONLY
     outputs: int = 1
     declared: Sequence[Declared | None] = ()
+    attributes: Mapping[str, Any] = {}
     weights: Sequence[Param] = ()
-
-    def options(self) -> dict[str, Any]:
-        return {}
+    weight_slots: Sequence[int] = ()
+    """The inputs at which those weights arrive."""
 
     def output_count(self) -> int:
         return self.outputs
 
-    def infer(self, c: Check, *inputs: Tensor | None) -> tuple[Tensor, ...]:
+    def infer(self, c: Check, *inputs: Tensor | None) -> list[Tensor]:
         self.steer(c)
-        for weight in self.weights:
-            name, shape, dtype = weight.name, weight.shape, weight.dtype
-            c.param(name, *shape, trainable=weight.trainable, dtype=dtype, key=weight.key)
-        progress = progress_of(c.run)
-        if not progress.reached:
-            return (c.output(None, None),) * self.outputs
-        if not progress.quiet and not progress.trials:
-            return self._outputs(c)
-        muted = Check(c.run, c.node._replace(has_error=True), c.inputs)
-        muted.size_guessed = False
-        outputs = self._outputs(muted)
-        c.unchecked, c.multiply_adds = muted.unchecked, muted.multiply_adds
-        progress.faulted |= muted.size_guessed and not progress.quiet
+        progress, outputs = progress_of(c.run), [c.output(None, None)] * self.outputs
+        if progress.reached:
+            call = Call(c.run, c.node._replace(has_error=progress.quiet or progress.trials > 0), inputs)
+            call.size_guessed = False
+            outputs = [_output(call, result) for result in self._results(call)]
+            for index, declared in enumerate(self.declared):
+                outputs[index] = (
+                    hold_to_declared(call, outputs[index], declared) if declared else outputs[index]
+                )
+            call.hand_over(c)
+            progress.faulted |= call.size_guessed and not progress.quiet
+        c.params = list(self.weights)
         return outputs
 
-    def _outputs(self, c: Check) -> tuple[Tensor, ...]:
-        results = (*self.results(c), *[NOTHING] * self.outputs)
-        outputs = [_output(c, result) for result in results[: self.outputs]]
-        for index, declared in enumerate(self.declared):
-            if declared:
-                outputs[index] = hold_to_declared(c, outputs[index], declared)
-        return tuple(outputs)
+    def _results(self, c: Call) -> list[Tensor]:
+        try:
+            results = self.results(c)
+        except Refused as refused:
+            c.error(refused.code, refused.message, refused.help, **refused.evidence)
+            results = []
+        return [*results, *[NOTHING] * self.outputs][: self.outputs]
 
     def steer(self, c: Check) -> None:
         """Enter or leave a branch. This happens even where the model never goes."""
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         raise NotImplementedError
 
 
 class Stored(Imported):
     """An initializer."""
 
+    kind = "initializer"
     family = "weights"
 
     template: Tensor
+    is_weight: bool = False
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def results(self, c: Call) -> Sequence[Tensor]:
         return [self.template]
+
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        return stored_lowering(self.template, self.is_weight)
 
 
 class Operator(Imported):
@@ -92,10 +108,11 @@ class Operator(Imported):
     """Its key in the table of rules."""
     opset: int
     signature: Signature | None
-    attributes: Mapping[str, Any]
     protos: Mapping[str, AttributeProto]
     faulty: bool = False
     """The node is not written as its signature says, which is already reported."""
+    is_weight: bool = False
+    """It is a `Constant` that holds a weight."""
 
     @property
     def family(self) -> Family:  # type: ignore[override]
@@ -104,7 +121,8 @@ class Operator(Imported):
 
     @property
     def glyph(self) -> str | None:  # type: ignore[override]
-        return None if self.weights else labels.GLYPHS.get(self.key)
+        ours = RULES[self.key].ours if self.key in RULES else None
+        return ours.glyph if ours and not self.weights else None
 
     def options(self) -> dict[str, Any]:
         return labels.options(self.attributes)
@@ -112,32 +130,37 @@ class Operator(Imported):
     def describe(self) -> str:
         return labels.describe(self.options(), self.weights)
 
-    def results(self, c: Check) -> Sequence[Tensor]:
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        c = Call.silent(DIALECT, self, inputs)
+        results = self._results(c)
+        steps = c.lowering(results) if c.ours else None
+        if steps is None and self.outputs == 1 and (results[0].value is not None or self.key == "Constant"):
+            return stored_lowering(_output(c, results[0]), self.is_weight)
+        return steps
+
+    def _results(self, c: Call) -> list[Tensor]:
+        implied = [c.given[0].dtype if self.key in RULES and c.given and c.given[0] else None] * self.outputs
         if self.faulty:
-            return []
-        entry = RULES.get(self.key)
+            return [NOTHING] * self.outputs
         if self.signature:
             implied = self.signature.output_dtypes(c, self.outputs)
-        elif entry:
-            implied = [c.inputs[0].dtype if c.inputs and c.inputs[0] else None] * self.outputs
-        else:
-            c.unchecked = f"{self.key} is not a standard ONNX operator"
-            return []
-        try:
-            if entry and self._is_familiar() and _takes(entry.rule, c.inputs):
-                call = Call(c, self.kind, self.opset, self.attributes, self.outputs)
-                returned = entry.rule(call, *c.inputs)
-            else:
-                returned = ask_onnx(c, self.signature, self.protos, self.outputs)
-        except Refused as refused:
-            c.error(refused.code, refused.message, refused.help, **refused.evidence)
-            returned = NOTHING
-        results = returned if isinstance(returned, list) else [returned] * self.outputs
-        padded = (*results, *[NOTHING] * self.outputs)
-        return [_typed(result, dtype) for result, dtype in zip(padded, implied)]
+        return [_typed(c, result, dtype) for result, dtype in zip(super()._results(c), implied)]
 
-    def _is_familiar(self) -> bool:
-        return self.signature is None or self.signature.schema.since_version <= NEWEST_RULES
+    def results(self, c: Call) -> Sequence[Tensor]:
+        entry = RULES.get(self.key)
+        is_familiar = self.signature is None or self.signature.schema.since_version <= NEWEST_RULES
+        if entry and is_familiar and _takes(entry.rule, c.given):
+            c.ours = entry.ours
+            returned = entry.rule(c, *c.given)
+            return (
+                returned
+                if isinstance(returned, list)
+                else [returned, *[shaped(returned.dims)] * self.outputs]
+            )
+        if entry or self.signature:
+            return ask_onnx(c, self.signature, self.protos, self.outputs)
+        c.unchecked = f"{self.key} is not a standard ONNX operator"
+        return []
 
 
 def _takes(rule: Rule, inputs: Sequence[Tensor | None]) -> bool:
@@ -147,15 +170,14 @@ def _takes(rule: Rule, inputs: Sequence[Tensor | None]) -> bool:
     least = most - len(rule.__defaults__ or ())
     if len(inputs) < least or any(x is None for x in inputs[:least]):
         return False
-    return len(inputs) <= most or bool(code.co_flags & 0x04)  # it has *inputs
+    return len(inputs) <= most or bool(code.co_flags & inspect.CO_VARARGS)
 
 
-def _typed(result: Tensor, implied: DType) -> Tensor:
-    dtype = result.dtype or implied
-    if result.value is None or isinstance(result.value, Contents):
-        return result._replace(dtype=dtype)
-    followed = dtype in dtypes.REAL
-    return result._replace(dtype=dtype, value=constants.stored(result.value, dtype) if followed else None)
+def _typed(c: Call, result: Tensor, implied: DType) -> Tensor:
+    dtype, value = result.dtype or implied, result.value
+    if value is not None and not isinstance(value, Contents):
+        value = constants.stored(value, dtype) if dtype in dtypes.REAL else None
+    return c.amended(result, dtype=dtype, value=value)
 
 
 def _output(c: Check, result: Tensor) -> Tensor:
@@ -163,7 +185,7 @@ def _output(c: Check, result: Tensor) -> Tensor:
     if c.run.facts.aliases:
         dims = [_unified(c, dim) for dim in dims]
     output = c.output(dims, result.dtype, value=None if c.size_guessed else result.value)
-    return output._replace(optional=result.optional) if output.optional != result.optional else output
+    return output._replace(optional=result.optional)
 
 
 def _unified(c: Check, dim: object) -> object:

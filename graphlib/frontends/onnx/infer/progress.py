@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from weakref import WeakKeyDictionary
 
 from modelviz.graphlib.engine.check import Run
 from modelviz.graphlib.shapes.solver import Facts
@@ -33,8 +32,7 @@ class Progress:
         self.reached, self.quiet, run.facts = self._outer.pop()
 
 
-_RUNS: WeakKeyDictionary[Run, Progress] = WeakKeyDictionary()
-
-
 def progress_of(run: Run) -> Progress:
-    return _RUNS.get(run) or _RUNS.setdefault(run, Progress())
+    if not isinstance(run.progress, Progress):
+        run.progress = Progress()
+    return run.progress

@@ -60,17 +60,11 @@ class Signature(NamedTuple):
         for slot, port in enumerate(self.inputs):
             if port.required and not any(inputs[slot : slot + 1]):
                 yield "input-count", f"{subject} needs {port.name} as input {slot}", None
+        takes, gives = counted(schema.max_input, "input"), counted(schema.max_output, "output")
         if len(inputs) > schema.max_input:
-            yield (
-                "input-count",
-                f"{subject} takes at most {counted(schema.max_input, 'input')}, got {len(inputs)}",
-                None,
-            )
+            yield "input-count", f"{subject} takes at most {takes}, got {len(inputs)}", None
         if outputs > schema.max_output:
-            message = (
-                f"{subject} gives at most {counted(schema.max_output, 'output')}, but {outputs} are named"
-            )
-            yield "bad-structure", message, None
+            yield "bad-structure", f"{subject} gives at most {gives}, but {outputs} are named", None
 
     def output_dtypes(self, c: Check, count: int) -> list[DType]:
         """Check the dtypes of the inputs, and give those of `count` outputs where they follow."""

@@ -104,47 +104,33 @@ def in_order(steps: Sequence[Step]) -> tuple[Sequence[Step], list[list[Step]]]:
     return [steps[at] for at in positions], [[steps[at] for at in cycle] for cycle in cycles]
 
 
-class Extent(NamedTuple):
-    nodes: int = 0
-    depth: int = 0
+def require_within_limits(nodes: Sequence[NodeProto], functions: Mapping[FunctionKey, FunctionProto]) -> None:
+    """Count what inlining would make, so that a file which would explode is refused before it does."""
+    extents: dict[FunctionKey, tuple[int, int] | None] = {}
 
-
-class Measure:
-    """Counts what inlining would make, so that a file which would explode is refused before it does."""
-
-    def __init__(self, functions: Mapping[FunctionKey, FunctionProto]) -> None:
-        self._functions = functions
-        self._extents: dict[FunctionKey, Extent | None] = {}
-
-    def of(self, nodes: Sequence[NodeProto], depth: int = 0) -> Extent:
-        """Raises `BadValue` past a limit, or for a function that calls itself."""
-        self._require(Extent(len(nodes), depth))
-        inner = [self.of(body.node, depth + 1) for node in nodes for body in _bodies(node)]
-        if self._functions:
-            keys = (step.function for step in read_steps(nodes))
-            inner += [self._of_function(key, depth + 1) for key in keys if key in self._functions]
-        extent = Extent(
-            len(nodes) + sum(e.nodes for e in inner), max((e.depth + 1 for e in inner), default=0)
-        )
-        self._require(extent)
-        return extent
-
-    def _of_function(self, key: FunctionKey, depth: int) -> Extent:
-        if key not in self._extents:
-            self._extents[key] = None
-            self._extents[key] = self.of(self._functions[key].node, depth)
-        if (extent := self._extents[key]) is None:
+    def of_function(key: FunctionKey, depth: int) -> tuple[int, int]:
+        if key not in extents:
+            extents[key] = None
+            extents[key] = measure(functions[key].node, depth)
+        if (extent := extents[key]) is None:
             raise BadValue(f"the function {quote(key[1])} calls itself", code="cycle")
         return extent
 
-    @staticmethod
-    def _require(extent: Extent) -> None:
-        if extent.nodes > limits.NODES:
-            message = (
+    def measure(nodes: Sequence[NodeProto], depth: int) -> tuple[int, int]:
+        """How many nodes these become, and how deep they nest."""
+        inner = []
+        if depth <= limits.NESTING:
+            inner = [measure(body.node, depth + 1) for node in nodes for body in _bodies(node)]
+            called = (step.function for step in read_steps(nodes if functions else ()))
+            inner += [of_function(key, depth + 1) for key in called if key in functions]
+        count = len(nodes) + sum(more for more, _ in inner)
+        nesting = max((deeper + 1 for _, deeper in inner), default=0)
+        if count > limits.NODES:
+            raise BadValue(
                 f"with its functions inlined, the model has more than the limit of {limits.NODES:,} nodes"
             )
-            raise BadValue(message, code="limit")
-        if extent.depth > limits.NESTING:
-            raise BadValue(
-                f"functions and bodies nest deeper than the limit of {limits.NESTING}", code="limit"
-            )
+        if depth + nesting > limits.NESTING:
+            raise BadValue(f"functions and bodies nest deeper than the limit of {limits.NESTING}")
+        return count, nesting
+
+    measure(nodes, 0)

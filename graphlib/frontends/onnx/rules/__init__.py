@@ -1,7 +1,7 @@
 """The operators' rules, one file a family. Importing a file fills the table."""
 
 from modelviz.graphlib.frontends.onnx.infer.context import RULES
-from modelviz.graphlib.frontends.onnx.rules import (
+from modelviz.graphlib.frontends.onnx.rules import (  # noqa: F401
     attention,
     elementwise,
     indexing,
@@ -14,16 +14,4 @@ from modelviz.graphlib.frontends.onnx.rules import (
     windows,
 )
 
-__all__ = [
-    "RULES",
-    "attention",
-    "elementwise",
-    "indexing",
-    "layers",
-    "layout",
-    "reductions",
-    "runtime",
-    "sequences",
-    "sources",
-    "windows",
-]
+__all__ = ["RULES"]

@@ -8,15 +8,14 @@ from modelviz.graphlib.rules import reshaping, shapes
 from modelviz.graphlib.shapes.tensor import ANY, Dim, Dims, Tensor
 
 
-def _by_heads(n: Call, x: Tensor, attribute: str, what: str) -> Dims:
+def _by_heads(c: Call, x: Tensor, attribute: str, what: str) -> Dims:
     """`x` as [batch, heads, length, head size]."""
-    c = n.c
     if c.size_guessed or not c.rank(x, 3, 4, what=what):
         return (LOST if c.size_guessed else ANY,) * 4
     if x.rank == 4:
         return x.dims
-    heads, (batch, length, width) = n.count(attribute), x.dims
-    if not width.doubtful and not c.divides(heads, width.size):
+    heads, (batch, length, width) = c.count(attribute), x.dims
+    if not c.divides(heads, width.size):
         message = f"{attribute} is {heads}, which doesn't divide the {width.size} features of {what}"
         c.error("not-divisible", message, dims=(width,))
     return batch, Dim(heads), length, c.derived(width.size // heads, [width])
@@ -24,7 +23,7 @@ def _by_heads(n: Call, x: Tensor, attribute: str, what: str) -> Dims:
 
 @rule("Attention", "attention")
 def attention(
-    n: Call,
+    c: Call,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -33,24 +32,21 @@ def attention(
     past_value: Tensor | None = None,
     lengths: Tensor | None = None,
 ) -> list[Tensor]:
-    c = n.c
-    batch, heads, queries, size = _by_heads(n, query, "q_num_heads", "the query")
-    keys = key._replace(dims=_by_heads(n, key, "kv_num_heads", "the key"))
-    values = value._replace(dims=_by_heads(n, value, "kv_num_heads", "the value"))
+    batch, heads, queries, size = _by_heads(c, query, "q_num_heads", "the query")
+    keys = key._replace(dims=_by_heads(c, key, "kv_num_heads", "the key"))
+    values = value._replace(dims=_by_heads(c, value, "kv_num_heads", "the value"))
     (_, kv_heads, length, _), value_size = keys.dims, values.dims[3]
-    n.expect(keys, "the key, by heads,", batch, kv_heads, length, size, why=f"for the query {query}")
-    n.expect(values, "the value, by heads,", batch, kv_heads, length, value_size, why=f"for the key {key}")
-    if not c.size_guessed and isinstance(kv_heads.size, int) and not c.divides(kv_heads.size, heads.size):
+    c.expect(keys, "the key, by heads,", batch, kv_heads, length, size, why=f"for the query {query}")
+    c.expect(values, "the value, by heads,", batch, kv_heads, length, value_size, why=f"for the key {key}")
+    if isinstance(kv_heads.size, int) and not c.divides(kv_heads.size, heads.size):
         message = f"the {kv_heads.size} heads of the key don't divide the {heads.size} of the query"
         c.error("not-divisible", message, dims=(kv_heads, heads))
     if past_key is not None:
         past = past_key.dims[2] if past_key.rank == 4 else ANY
-        n.expect(past_key, "past_key", batch, kv_heads, past, size)
-        n.expect(past_value, "past_value", batch, kv_heads, past, value_size)
+        c.expect(past_key, "past_key", batch, kv_heads, past, size)
+        c.expect(past_value, "past_value", batch, kv_heads, past, value_size)
         length = c.derived(past.size + length.size, [past, length])
-    if (
-        mask is not None and mask.rank and not c.size_guessed
-    ):  # a mask that is shorter than the keys gets padded
+    if mask is not None and mask.rank:  # a mask that is shorter than the keys gets padded
         shapes.broadcast_to(c, (*mask.dims[:-1], ANY), (batch, heads, queries, length), "the mask")
     c.multiply_adds = batch.size * heads.size * queries.size * length.size * (size.size + value_size.size)
     merged = (batch, queries, reshaping.merged(c, [heads, value_size]))
@@ -63,6 +59,6 @@ def attention(
 
 
 @rule("RotaryEmbedding", "attention")
-def rotary_embedding(n: Call, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None) -> Tensor:
-    _by_heads(n, x, "num_heads", "the input")
+def rotary_embedding(c: Call, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None) -> Tensor:
+    _by_heads(c, x, "num_heads", "the input")
     return shaped(x.dims)

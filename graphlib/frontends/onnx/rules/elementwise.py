@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
+import numpy as np
+
+from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.infer.constants import Element
 from modelviz.graphlib.frontends.onnx.infer.context import Call, rule, shaped
+from modelviz.graphlib.ir.op import fields_of
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
-from modelviz.graphlib.shapes.tensor import Dims, Tensor
+from modelviz.graphlib.shapes.tensor import Tensor
 
 
 def _negative(a: Element) -> Element:
@@ -52,122 +57,144 @@ _BINARY: dict[str, Callable[[Element, Element], Element]] = {
 }
 
 
-@rule("Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Erf Exp Floor IsInf IsNaN", "arithmetic")
-@rule("Log Neg Not Reciprocal Round Sign Sin Sinh Sqrt Tan", "arithmetic")
-@rule("Celu Elu Gelu HardSigmoid HardSwish LeakyRelu Mish Relu Selu Shrink Sigmoid Softplus", "activation")
-@rule("Softsign Swish Tanh ThresholdedRelu", "activation")
+_USUAL = {"HardSigmoid": {"beta": 0.5}, "HardSwish": {"alpha": 1 / 6, "beta": 0.5}}
+"""ONNX's defaults, where our ops have others."""
+
+
+def _on_each(c: Call, y: Tensor, work: Callable[..., Element] | None, *inputs: Tensor) -> Tensor:
+    return c.following(y, np.frompyfunc(work, len(inputs), 1), *inputs) if work else y
+
+
+@rule(
+    "Abs= Acos= Acosh= Asin= Asinh= Atan= Atanh= BitwiseNot= Ceil= Cos= Cosh= Erf= Exp= Floor=", "arithmetic"
+)
+@rule("IsInf=is_infinity IsNaN=is_nan Log= Neg=negate Not=logical_not Round= Sign= Sin= Sinh=", "arithmetic")
+@rule("Sqrt= Tan= Reciprocal", "arithmetic")
+@rule("Celu= Elu= Gelu= HardSigmoid= HardSwish=hard_silu LeakyRelu= Mish= Relu= Selu= Sigmoid=", "activation")
+@rule("Softplus= Softsign= Swish=silu Tanh= Shrink ThresholdedRelu", "activation")
 @rule("LRN MeanVarianceNormalization", "norm")
-def unary(n: Call, x: Tensor) -> Tensor:
-    return shaped(x.dims, constants.mapped(_UNARY[n.op_type], x) if n.op_type in _UNARY else None)
+def unary(c: Call, x: Tensor) -> Tensor:
+    ours: Any = c.ours or ops.Linear
+    options = {name: c.get(name, 0.0) for name in c.attributes if name in fields_of(ours)}
+    c.exact = c.attributes.keys() <= {*options, "approximate"}
+    y = c.given_by(shaped(x.dims), ours(**_USUAL.get(c.op.kind, {}) | options), x)
+    return _on_each(c, y, _UNARY.get(c.op.kind), x)
 
 
-@rule("Identity", "shape")
-def identity(n: Call, x: Tensor) -> Tensor:
+@rule("Identity=linear", "shape")
+def identity(c: Call, x: Tensor) -> Tensor:
     return x
 
 
-@rule("Dropout", "other")
-def dropout(n: Call, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Tensor:
-    return shaped(x.dims)
+@rule("Dropout=", "other")
+def dropout(c: Call, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Tensor:
+    """From opset 12 on it does nothing, unless it is told that the model trains."""
+    rate = constants.scalar(ratio) if ratio else c.get("ratio", 0.5)
+    return c.apply(c.ours(rate), x) if training or c.op.opset < 12 else x
 
 
-@rule("Clip", "activation")
-def clip(n: Call, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    value = None if n.attributes else constants.elements(x)
-    for bound, limit in (low, constants.larger), (high, constants.smaller):
-        if value is not None and bound is not None:
-            value = [limit(each, constants.scalar(bound)) for each in value]
-    return shaped(x.dims, value)
-
-
-@rule("Softmax LogSoftmax Hardmax", "activation")
-@rule("LpNormalization", "norm")
-def along_an_axis(n: Call, x: Tensor) -> Tensor:
-    if "axis" in n.attributes:
-        n.c.axis(x, n.get("axis", -1))
-    return shaped(x.dims)
-
-
-@rule("CumSum CumProd", "reduction")
-def cumulative(n: Call, x: Tensor, axis: Tensor) -> Tensor:
-    n.c.axes(x, constants.integers(axis) or ())
-    return shaped(x.dims)
-
-
-@rule("Trilu", "index")
-def triangle(n: Call, x: Tensor, k: Tensor | None = None) -> Tensor:
-    n.c.rank(x, 2)
-    return shaped(x.dims)
-
-
-@rule("Cast", "shape")
-def cast(n: Call, x: Tensor) -> Tensor:
-    return shaped(x.dims, x.value, n.dtype("to") if n.opset >= 6 else None)
-
-
-@rule("CastLike", "shape")
-def cast_like(n: Call, x: Tensor, like: Tensor) -> Tensor:
-    return shaped(x.dims, x.value)
-
-
-def broadcast(n: Call, *inputs: Tensor) -> Dims:
-    if n.opset < 7 and n.get("broadcast", 0):  # before NumPy's rule, the second input stretched to the first
-        return inputs[0].dims
-    return shapes.broadcast(n.c, *(x.dims for x in inputs))
-
-
-@rule("Add Sub Mul Div Pow Mod Min Max Sum Mean BitShift BitwiseAnd BitwiseOr BitwiseXor", "arithmetic")
-@rule("And Or Xor Equal Less Greater LessOrEqual GreaterOrEqual StringConcat", "arithmetic")
-def combine(n: Call, first: Tensor, *others: Tensor | None) -> Tensor:
-    inputs = [first, *filter(None, others)]
-    dims = broadcast(n, *inputs)
-    work = _BINARY.get(n.op_type)
-    if first.dtype in dtypes.INTEGERS and n.op_type in ("Div", "Mod"):
-        work = constants.divide_integers if n.op_type == "Div" else _remainder(n)
-    if work is None or first.value is None or not can_follow(n, dims) or len(inputs) > 16:
-        return shaped(dims)
-    return shaped(dims, constants.mapped(lambda *each: reduce(work, each), *inputs))
-
-
-def can_follow(n: Call, dims: Dims) -> bool:
-    """Whether the inputs' elements can be broadcast to `dims`."""
-    return (
-        not n.c.size_guessed and n.opset >= 7 and constants.small_shape(dim.size for dim in dims) is not None
+@rule("Clip=", "activation")
+def clip(c: Call, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    least, most = (end and constants.scalar(end) for end in (c.either("min", low), c.either("max", high)))
+    c.exact = all(isinstance(end, int | float | None) for end in (least, most))
+    op = (
+        ops.Relu6()
+        if (least, most) == (0, 6)
+        else ops.Linear()
+        if least is most is None
+        else c.ours(least, most)
     )
+    y = c.given_by(shaped(x.dims, x.value), op, x)
+    for end, limit in (least, constants.larger), (most, constants.smaller):
+        y = y if end is None else _on_each(c, y, partial(limit, end), y)
+    return y
 
 
-def _remainder(n: Call) -> Callable[[Element, Element], Element]:
+@rule("Softmax= LogSoftmax= Hardmax", "activation")
+def softmax(c: Call, x: Tensor) -> Tensor:
+    """Before opset 13 it works on all the axes from `axis` on."""
+    is_old = c.op.opset < 13
+    axis = c.get("axis", 1 if is_old else -1)
+    position = c.axis(x, axis)
+    several = is_old and position is not None and position < len(x.dims) - 1
+    c.exact = x.rank is not None or not is_old
+    op = (c.ours or ops.Softmax)(tuple(range(len(x.dims))[axis:]) if several else axis)
+    return c.given_by(shaped(x.dims), op, x)
+
+
+@rule("LpNormalization=normalize", "norm")
+def normalize(c: Call, x: Tensor) -> Tensor:
+    return c.apply(ops.Normalize(c.get("axis", -1), order=c.get("p", 2)), x)
+
+
+@rule("CumSum=cumulative_sum CumProd=cumulative_product", "reduction")
+def cumulative(c: Call, x: Tensor, axis: Tensor) -> Tensor:
+    c.exact, along = not c.get("exclusive", 0), constants.integers(axis)
+    return c.apply(c.ours(along[0], bool(c.get("reverse", 0))), x) if along else shaped(x.dims)
+
+
+@rule("Trilu=triu", "index")
+def triangle(c: Call, x: Tensor, k: Tensor | None = None) -> Tensor:
+    return c.apply((ops.Triu if c.get("upper", 1) else ops.Tril)(constants.size_in(k) if k else 0), x)
+
+
+@rule("Cast=as_type CastLike=as_type", "shape")
+def cast(c: Call, x: Tensor, like: Tensor | None = None) -> Tensor:
+    dtype = like.dtype if like else c.dtype("to") if c.op.opset >= 6 else None
+    return c.given_by(shaped(x.dims, x.value, dtype), c.ours(dtype or UNKNOWN), x)
+
+
+@rule("Add= Sum=add Sub=subtract Mul=multiply Div=divide Pow= Min= Max= Mod Mean BitShift", "arithmetic")
+@rule("BitwiseAnd= BitwiseOr= BitwiseXor= And=logical_and Or=logical_or Xor=logical_xor", "arithmetic")
+@rule("Equal= Less= Greater= LessOrEqual=less_equal GreaterOrEqual=greater_equal StringConcat", "arithmetic")
+def combine(c: Call, first: Tensor, *others: Tensor | None) -> Tensor:
+    if c.op.opset < 7 and c.get("broadcast", 0):  # before NumPy's rule, the second stretched to the first
+        return shaped(first.dims)
+    ours, work = c.ours or ops.Add, _BINARY.get(c.op.kind)
+    if first.dtype in dtypes.INTEGERS and c.op.kind in ("Div", "Mod"):
+        ours, work = ops.Quotient, constants.divide_integers if c.op.kind == "Div" else _remainder(c)
+    if (
+        c.node.plumbing or c.op.weights or any(x and x.value for x in c.given)
+    ):  # an exporter may fold an Unsqueeze
+        c.node = c.node._replace(allow=frozenset({"silent-broadcast"}))
+    c.advice["silent-broadcast"] = "squeeze the axis of 1; if every pair is meant, unsqueeze the other input"
+    return reduce(lambda a, b: _on_each(c, c.apply(ours(), a, b), work, a, b), filter(None, others), first)
+
+
+def _remainder(c: Call) -> Callable[[Element, Element], Element]:
     def floored(a: Element, b: Element) -> Element:
         divisor = constants.floor(b)
         return constants.floor(a) // divisor if divisor != 0 else UNKNOWN
 
-    quotient = constants.divide_integers if n.get("fmod", 0) else floored
+    quotient = constants.divide_integers if c.get("fmod", 0) else floored
     return lambda a, b: constants.subtract(a, constants.multiply(b, quotient(a, b)))
 
 
-@rule("Where", "arithmetic")
-def where(n: Call, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    dims = broadcast(n, condition, a, b)
-    return shaped(dims, constants.mapped(constants.choose, condition, a, b) if can_follow(n, dims) else None)
+@rule("Where=select", "arithmetic")
+def where(c: Call, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    return _on_each(c, c.apply(ops.Select(), condition, a, b), constants.choose, condition, a, b)
 
 
-@rule("PRelu", "activation")
-def prelu(n: Call, x: Tensor, slope: Tensor) -> Tensor:
-    return shaped(x.dims if n.opset < 7 else shapes.broadcast(n.c, x.dims, slope.dims))
+@rule("PRelu=prelu", "activation")
+def prelu(c: Call, x: Tensor, slope: Tensor) -> Tensor:
+    y = shaped(x.dims if c.op.opset < 7 else shapes.broadcast(c, x.dims, slope.dims))
+    on_channels = len(slope.dims) == len(x.dims) - 1 > 0 and slope.dims[0].size == slope.elements
+    c.exact = c.owns(slope) and y.shape == x.shape and (on_channels or slope.elements == 1)
+    return c.given_by(y, ops.Prelu(slope.elements), x)
 
 
 @rule("QuantizeLinear DequantizeLinear", "shape")
 @rule("QuantizeLinear DequantizeLinear", "shape", "com.microsoft")
-def quantize(n: Call, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
-    if scale.rank == 1 and n.c.exceeds(scale.elements, 1) and not n.get("block_size", 0):
-        axis = n.c.axis(x, n.get("axis", 1)) if x.rank != 1 else 0
+def quantize(c: Call, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
+    if scale.rank == 1 and c.exceeds(scale.elements, 1) and not c.get("block_size", 0):
+        axis = c.axis(x, c.get("axis", 1)) if x.rank != 1 else 0
         if axis is not None:
-            n.expect(scale, "the scale", x.dims[axis], why=f"for axis {axis} of {x}")
-    if n.op_type == "DequantizeLinear":
-        return shaped(x.dims, dtype=n.dtype("output_dtype", scale.dtype))
-    return shaped(x.dims, dtype=zero.dtype if zero else n.dtype("output_dtype", "u8"))
+            c.expect(scale, "the scale", x.dims[axis], why=f"for axis {axis} of {x}")
+    if c.op.kind == "DequantizeLinear":
+        return shaped(x.dims, dtype=c.dtype("output_dtype", scale.dtype))
+    return shaped(x.dims, dtype=zero.dtype if zero else c.dtype("output_dtype", "u8"))
 
 
 @rule("DynamicQuantizeLinear", "shape")
-def quantize_dynamically(n: Call, x: Tensor) -> list[Tensor]:
+def quantize_dynamically(c: Call, x: Tensor) -> list[Tensor]:
     return [shaped(x.dims), shaped(()), shaped(())]

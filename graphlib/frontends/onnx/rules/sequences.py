@@ -19,12 +19,12 @@ from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dim, Tensor
 
 
 @rule("SequenceEmpty", "shape")
-def empty(n: Call) -> Tensor:
-    return sequence_of([])._replace(dtype=n.dtype("dtype", "f32"))
+def empty(c: Call) -> Tensor:
+    return sequence_of([])._replace(dtype=c.dtype("dtype", "f32"))
 
 
 @rule("SequenceConstruct", "shape")
-def construct(n: Call, *items: Tensor | None) -> Tensor:
+def construct(c: Call, *items: Tensor | None) -> Tensor:
     return sequence_of([item or NOTHING for item in items])
 
 
@@ -37,11 +37,11 @@ def _position(position: Tensor | None, items: tuple[Tensor, ...] | None, spare: 
         return None
     if not -len(items) <= index < len(items) + spare:
         raise Refused("index-range", f"the position is {index}, but the sequence's length is {len(items)}")
-    return index + len(items) * (index < 0)
+    return index + len(items) if index < 0 else index
 
 
 @rule("SequenceInsert", "shape")
-def insert(n: Call, sequence: Tensor, x: Tensor, position: Tensor | None = None) -> Tensor:
+def insert(c: Call, sequence: Tensor, x: Tensor, position: Tensor | None = None) -> Tensor:
     held = contents_of(sequence)
     each, index = either(held.each, x) if held.each else x, _position(position, held.items, spare=1)
     if held.items is None or index is None or len(held.items) >= limits.OUTPUTS:
@@ -50,7 +50,7 @@ def insert(n: Call, sequence: Tensor, x: Tensor, position: Tensor | None = None)
 
 
 @rule("SequenceErase", "shape")
-def erase(n: Call, sequence: Tensor, position: Tensor | None = None) -> Tensor:
+def erase(c: Call, sequence: Tensor, position: Tensor | None = None) -> Tensor:
     held = contents_of(sequence)
     index = _position(position, held.items)
     if held.items is None or index is None:
@@ -59,7 +59,7 @@ def erase(n: Call, sequence: Tensor, position: Tensor | None = None) -> Tensor:
 
 
 @rule("SequenceAt", "index")
-def at(n: Call, sequence: Tensor, position: Tensor) -> Tensor:
+def at(c: Call, sequence: Tensor, position: Tensor) -> Tensor:
     held = contents_of(sequence)
     index = _position(position, held.items)
     item = held.each if held.items is None or index is None else held.items[index]
@@ -67,19 +67,19 @@ def at(n: Call, sequence: Tensor, position: Tensor) -> Tensor:
 
 
 @rule("SequenceLength", "shape")
-def length(n: Call, sequence: Tensor) -> Tensor:
+def length(c: Call, sequence: Tensor) -> Tensor:
     return shaped((), [contents_of(sequence).length])
 
 
 @rule("SplitToSequence", "shape")
-def split_to_sequence(n: Call, x: Tensor, split: Tensor | None = None) -> Tensor:
-    axis = n.c.axis(x, n.get("axis", 0))
+def split_to_sequence(c: Call, x: Tensor, split: Tensor | None = None) -> Tensor:
+    axis = c.axis(x, c.get("axis", 0))
     if axis is None:
         return container(Contents(Tensor(x.dtype)))
     whole = x.dims[axis].size
 
     def part(size: sizes.Size) -> Tensor:
-        kept = (Dim(size, origin=n.c.node.id),) if split is not None or n.get("keepdims", 1) else ()
+        kept = (Dim(size, origin=c.node.id),) if split is not None or c.get("keepdims", 1) else ()
         return Tensor(x.dtype, (*x.dims[:axis], *kept, *x.dims[axis + 1 :]))
 
     if split is not None and split.rank != 0:
@@ -93,10 +93,10 @@ def split_to_sequence(n: Call, x: Tensor, split: Tensor | None = None) -> Tensor
 
 
 @rule("ConcatFromSequence", "shape")
-def concat_from_sequence(n: Call, sequence: Tensor) -> Tensor:
-    c, held, axis = n.c, contents_of(sequence), n.get("axis", 0)
+def concat_from_sequence(c: Call, sequence: Tensor) -> Tensor:
+    held, axis = contents_of(sequence), c.get("axis", 0)
     each = held.each or NOTHING
-    if n.get("new_axis", 0):
+    if c.get("new_axis", 0):
         dims = shapes.inserted(c, each, each.dims, axis, c.derived(held.length, ()))
     elif held.items:
         dims = shapes.concatenate(c, held.items, axis)
@@ -108,15 +108,15 @@ def concat_from_sequence(n: Call, sequence: Tensor) -> Tensor:
 
 
 @rule("Optional", "shape")
-def optional(n: Call, x: Tensor | None = None) -> Tensor:
-    return (x or n.get("type", NOTHING))._replace(optional=True)
+def optional(c: Call, x: Tensor | None = None) -> Tensor:
+    return (x or c.get("type", NOTHING))._replace(optional=True)
 
 
 @rule("OptionalGetElement", "shape")
-def get_element(n: Call, x: Tensor) -> Tensor:
+def get_element(c: Call, x: Tensor) -> Tensor:
     return x._replace(optional=False)
 
 
 @rule("OptionalHasElement", "shape")
-def has_element(n: Call, x: Tensor | None = None) -> Tensor:
+def has_element(c: Call, x: Tensor | None = None) -> Tensor:
     return shaped(())

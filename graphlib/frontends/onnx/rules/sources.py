@@ -14,19 +14,19 @@ from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor, tensor
 _LITERALS = {"int": "i64", "float": "f32", "string": "string"}
 
 
-def dims_in(n: Call, shape: Tensor) -> list[Dim] | None:
+def dims_in(c: Call, shape: Tensor) -> list[Dim] | None:
     """The axes that a list of sizes asks for."""
-    if shape.rank and not n.c.rank(shape, 1, 1, what="the shape"):
+    if shape.rank and not c.rank(shape, 1, 1, what="the shape"):
         return None
     listed = constants.whole_numbers(shape)
-    return None if listed is None else [n.c.derived(size, ()) for size in listed]
+    return None if listed is None else [c.derived(size, ()) for size in listed]
 
 
 @rule("Constant", "input")
-def constant(n: Call) -> Tensor:
-    if len(n.attributes) != 1:
-        raise Refused("bad-option", f"a Constant needs exactly one value, got {len(n.attributes)}")
-    [(name, value)] = n.attributes.items()
+def constant(c: Call) -> Tensor:
+    if len(c.attributes) != 1:
+        raise Refused("bad-option", f"a Constant needs exactly one value, got {len(c.attributes)}")
+    [(name, value)] = c.attributes.items()
     if isinstance(value, Tensor):
         return value
     dtype = _LITERALS.get(name.removeprefix("value_").removesuffix("s"))
@@ -36,31 +36,31 @@ def constant(n: Call) -> Tensor:
 
 
 @rule("ConstantOfShape", "input")
-def constant_of_shape(n: Call, shape: Tensor) -> Tensor:
-    fill, dims = n.get("value", tensor("f32", ())), dims_in(n, shape)
+def constant_of_shape(c: Call, shape: Tensor) -> Tensor:
+    fill, dims = c.get("value", tensor("f32", ())), dims_in(c, shape)
     small = constants.small_shape(dim.size for dim in dims) if dims is not None else None
     value = None if small is None or fill.value is None else [constants.scalar(fill)] * math.prod(small)
     return shaped(dims, value, fill.dtype)
 
 
 @rule("Shape", "shape")
-def shape_of(n: Call, x: Tensor) -> Tensor:
+def shape_of(c: Call, x: Tensor) -> Tensor:
     if x.rank is None:
         return shaped([ANY])
-    dims = x.dims[n.get("start", 0) : n.get("end", x.rank)]
+    dims = x.dims[c.get("start", 0) : c.get("end", x.rank)]
     return shaped([Dim(len(dims))], [UNKNOWN if dim.doubtful else dim.size for dim in dims])
 
 
 @rule("Size", "shape")
-def size_of(n: Call, x: Tensor) -> Tensor:
+def size_of(c: Call, x: Tensor) -> Tensor:
     return shaped((), [UNKNOWN if any(dim.doubtful for dim in x.dims) else x.elements])
 
 
 @rule("Range", "input")
-def arange(n: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+def arange(c: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     first, stop, step = map(constants.scalar, (start, limit, delta))
     if step == 0:
-        n.c.error("bad-option", "the step of a Range can't be 0")
+        c.error("bad-option", "the step of a Range can't be 0")
         return shaped([LOST])
     span = constants.subtract(stop, first)
     if isinstance(span, int) and isinstance(step, int):
@@ -72,12 +72,12 @@ def arange(n: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
 
 
 @rule("RandomNormal RandomUniform", "input")
-def random(n: Call) -> Tensor:
-    return shaped(n.numbers("shape"), dtype=n.dtype("dtype", "f32"))
+def random(c: Call) -> Tensor:
+    return shaped(c.numbers("shape"), dtype=c.dtype("dtype", "f32"))
 
 
 @rule("RandomNormalLike RandomUniformLike Bernoulli EyeLike", "input")
-def like(n: Call, x: Tensor) -> Tensor:
-    if n.op_type == "EyeLike" and x.rank is not None and not n.c.rank(x, 2, 2):
+def like(c: Call, x: Tensor) -> Tensor:
+    if c.op.kind == "EyeLike" and x.rank is not None and not c.rank(x, 2, 2):
         return NOTHING
-    return shaped(x.dims, dtype=n.dtype("dtype", x.dtype))
+    return shaped(x.dims, dtype=c.dtype("dtype", x.dtype))

@@ -77,9 +77,7 @@ class Builder:
         self.nodes.append(Node(id, op, tuple(inputs), location=self.location, output_names=tuple(names)))
         self.paths[id] = path
 
-    def finish(
-        self, site: Site, cls: type[Imported], inputs: Sequence[Ref | None], **options: object
-    ) -> None:
+    def finish(self, site: Site, cls: type[Imported], inputs: Sequence[Ref | None], **options: Any) -> None:
         """Add the node that gives the outputs of `site`."""
         scope, names = site.scope, site.step.outputs
         if len(names) > limits.OUTPUTS:
@@ -89,8 +87,8 @@ class Builder:
         shown = [scope.shown(name) if name else f"{site.id}.{index}" for index, name in enumerate(names)]
         records = (scope.records.get(name) for name in shown)
         declared = [record and read_declared(record, self.sizes, self._overridden) for record in records]
-        options |= {"kind": site.step.op_type, "outputs": len(names) or 1, "declared": declared}
-        self.add(site.id, cls.made_of(options), inputs, site.path, shown)
+        op = cls(outputs=len(names) or 1, declared=declared, attributes=site.values(), **options)
+        self.add(site.id, op.presented_as(site.step.op_type), inputs, site.path, shown)
         for index, name in enumerate(names):
             self.define(scope, name, Ref(site.id, index))
 

@@ -15,23 +15,24 @@ from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.request import Request, with_inputs
 from modelviz.graphlib.frontends.onnx.infer import control_flow
-from modelviz.graphlib.frontends.onnx.infer.operator import Operator, Stored
+from modelviz.graphlib.frontends.onnx.infer.operator import DIALECT, Operator, Stored
 from modelviz.graphlib.frontends.onnx.infer.schemas import NEWEST, signature_of
-from modelviz.graphlib.frontends.onnx.read.nodes import Measure, Step, domain_of, in_order, read_steps
+from modelviz.graphlib.frontends.onnx.read.nodes import (
+    Step,
+    domain_of,
+    in_order,
+    read_steps,
+    require_within_limits,
+)
 from modelviz.graphlib.frontends.onnx.read.protos import stored_tensor, template_of
 from modelviz.graphlib.frontends.onnx.translate import module_scopes
 from modelviz.graphlib.frontends.onnx.translate.builder import Builder, Scope, Site
 from modelviz.graphlib.frontends.onnx.translate.module_scopes import Module, Path
 from modelviz.graphlib.frontends.onnx.translate.roles import assign_roles
-from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import UNRESOLVED, Model, Output, Ref
-from modelviz.graphlib.shapes.policies import POLICIES
 
 _LEFT_OUT = Ref("", 1)
 """In a function, an optional input that its caller doesn't give."""
-
-DIALECT = Dialect(POLICIES["torch"], is_native=False, names_are_promises=False)
-"""PyTorch's policy is there for its channel order. Dtypes follow the operators' signatures."""
 
 
 def translate(proto: ModelProto, path: str | None, request: Request) -> Model:
@@ -82,7 +83,7 @@ class _Translator:
         """Translate the whole model."""
         graph, builder = self._proto.graph, self._builder
         try:
-            Measure(self._functions).of(graph.node)
+            require_within_limits(graph.node, self._functions)
         except BadValue as bad:
             raise Malformed(bad.code or "limit", bad.message, builder.location) from None
         scope = Scope(ChainMap(), ChainMap(_records(graph)), _opsets(self._proto.opset_import))
@@ -90,7 +91,7 @@ class _Translator:
         for given in graph.input:
             if given.name not in stored:  # old exporters list the weights as inputs too
                 name, template = str(given.name), template_of(given.type, builder.sizes.introduce)
-                builder.add(id := builder.fresh(name), Source.made_of({"template": template}), (), (), [name])
+                builder.add(id := builder.fresh(name), Source(template), (), (), [name])
                 builder.define(scope, name, Ref(id))
         self._graph(graph, scope)
         names = (str(output.name) for output in graph.output)
@@ -104,8 +105,9 @@ class _Translator:
             dense = {str(each.name): stored_tensor(each) for each in graph.initializer}
             sparse = {str(each.values.name): stored_tensor(each) for each in graph.sparse_initializer}
             for name, template in (dense | sparse).items():
-                op = Stored.made_of({"kind": "initializer", "template": template})
-                builder.add(id := builder.fresh(scope.shown(name)), op, (), None, [scope.shown(name)])
+                builder.add(
+                    id := builder.fresh(scope.shown(name)), Stored(template), (), None, [scope.shown(name)]
+                )
                 scope.values[name] = Ref(id)
         for cycle in cycles:
             members = [ids[step.position] for step in cycle]
@@ -130,14 +132,8 @@ class _Translator:
         inputs = [None if ref is _LEFT_OUT else ref for ref in inputs]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        return Site(
-            step,
-            scope,
-            id,
-            module_scopes.within(scope.path, module_scopes.path_of(step.proto)),
-            inputs,
-            attributes,
-        )
+        path = module_scopes.within(scope.path, module_scopes.path_of(step.proto))
+        return Site(step, scope, id, path, inputs, attributes)
 
     def _node(self, site: Site) -> None:
         step = site.step
@@ -154,10 +150,8 @@ class _Translator:
             fault = "bad-structure", bad.message, None
         if fault:
             self._builder.error(fault[0], fault[1], site.id, fault[2])
-        options = {"key": step.key, "opset": opset, "signature": signature, "faulty": bool(fault)}
-        return self._builder.finish(
-            site, Operator, site.inputs, **options, attributes=site.values(), protos=site.attributes
-        )
+        options = {"key": step.key, "opset": opset, "signature": signature, "protos": site.attributes}
+        return self._builder.finish(site, Operator, site.inputs, faulty=bool(fault), **options)
 
     def _inline(self, site: Site, function: FunctionProto) -> None:
         builder, outer, step = self._builder, site.scope, site.step
@@ -221,9 +215,7 @@ class _Translator:
         builder, condition, results = self._builder, (site.inputs or [UNRESOLVED])[:1], []
         for name, body in ("then", then), ("else", otherwise):
             id, path = builder.fresh(f"{site.id}/{name}"), _inside(site, name, f" {name}")
-            builder.add(
-                id, control_flow.Branch.made_of({"kind": name, "when": body is then}), condition, path
-            )
+            builder.add(id, control_flow.Branch(body is then).presented_as(name), condition, path)
             results += self._body(site, body, name, path, id)
         builder.finish(site, control_flow.If, [*condition, *results])
 
@@ -232,7 +224,7 @@ class _Translator:
         carried = len(given) - 2
         _require_ports("the body", body, len(given), 1 + max(carried, len(site.step.outputs)))
         id, path = builder.fresh(f"{site.id}/start"), _inside(site, "Loop", " body")
-        start = control_flow.LoopStart.made_of({"kind": "LoopStart", "outputs": len(given)})
+        start = control_flow.LoopStart(outputs=len(given))
         builder.add(id, start, given, path, (site.scope.shown(str(each.name)) for each in body.input))
         first = len(builder.nodes)
         results = self._body(site, body, "body", path, id)
@@ -249,14 +241,13 @@ class _Translator:
         scanned = attributes.get("num_scan_inputs")
         if not isinstance(scanned, int) or not 1 <= scanned <= count:
             raise BadValue(f"num_scan_inputs is {scanned}, but the node has {counted(count, 'input')}")
-        options = {"states": count - scanned, "attributes": attributes}
         _require_ports("the body", body, count, max(count - scanned, len(site.step.outputs)))
         id, path = builder.fresh(f"{site.id}/start"), _inside(site, "Scan", " body")
-        start = control_flow.ScanStart.made_of({"kind": "ScanStart", "outputs": count + 1, **options})
+        start = control_flow.ScanStart(count - scanned, outputs=count + 1, attributes=attributes)
         builder.add(id, start, site.inputs, path, (site.scope.shown(str(each.name)) for each in body.input))
         results = self._body(site, body, "body", path, id)
         inputs = [*_outputs_of(id, [count, *range(count - scanned)]), *results]
-        builder.finish(site, control_flow.Scan, inputs, **options)
+        builder.finish(site, control_flow.Scan, inputs, states=count - scanned)
 
 
 def _outputs_of(id: str, indices: Iterable[int]) -> Sequence[Ref]:

@@ -9,8 +9,6 @@ from modelviz.graphlib.frontends.onnx.read.protos import DTYPES
 from modelviz.graphlib.ir.op import spell_option
 from modelviz.graphlib.ir.report import Param
 
-GLYPHS = {"Add": "+", "Sum": "+", "Sub": "−", "Mul": "×", "Div": "÷"}
-
 _SHOWN = {
     "kernel_shape": None, "strides": 1, "pads": 0, "dilations": 1, "group": 1, "auto_pad": "NOTSET",
     "ceil_mode": 0, "hidden_size": None, "direction": "forward", "num_heads": 0, "q_num_heads": None,

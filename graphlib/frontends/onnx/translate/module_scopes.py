@@ -36,9 +36,8 @@ def path_of(node: NodeProto) -> Path | None:
             Module(name.removeprefix(f"{outer}."), kind.rpartition(".")[2])
             for outer, name, kind in zip(["", *names], names, classes or names)
         )
-    *scopes, _ = (
-        str(node.name).partition(";")[0].split("/")
-    )  # TensorFlow joins the names of fused nodes with ;
+    first = str(node.name).partition(";")[0]  # TensorFlow joins the names of fused nodes
+    *scopes, _ = first.split("/")
     if not scopes:
         return None
     return tuple(Module(name, re.sub(r"[._]\d+$", "", name)) for name in scopes if name)

@@ -23,17 +23,20 @@ _MOST_WEIGHTS_CARRIED = 16
 
 def assign_roles(nodes: Sequence[Node]) -> list[Node]:
     """Mark as plumbing the views, the masks, and whatever hangs only on constants and sizes."""
-    fixed: dict[
-        str, Sequence[Param]
-    ] = {}  # the nodes that no data reaches, with the weights that they pass on
+    # The nodes that no data reaches, with the weights that they pass on.
+    fixed: dict[str, Sequence[Param]] = {}
     for node in nodes:
         op = node.op
         if isinstance(op, Stored):
             fixed[node.id] = _as_weight(node.id, op)
+            op.is_weight = bool(fixed[node.id])
         elif isinstance(op, Branch) or (isinstance(op, Operator) and op.kind in ("Shape", "Size")):
             fixed[node.id] = ()
         elif isinstance(op, Imported):
             op.weights = _arriving(node, fixed)
+            op.weight_slots = [
+                at for at, ref in enumerate(node.inputs) if isinstance(ref, Ref) and fixed.get(ref.node)
+            ]
             if isinstance(op, Operator) and _is_fixed(node, op, fixed):
                 fixed[node.id], op.weights = op.weights, ()
     hidden = {*fixed, *_views(nodes), *_mask_arithmetic(nodes, fixed)}

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelviz.graphlib import ops
+from modelviz.graphlib.frontends.common.steps import swapped
 from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS, LAYERS, LayerCheck, reads
-from modelviz.graphlib.frontends.keras.rules.functions.layout import flattened, swapaxes
+from modelviz.graphlib.frontends.keras.rules.functions.layout import flattened
 from modelviz.graphlib.frontends.keras.rules.option_types import (
     AxisLists,
     DTypeName,
@@ -182,8 +183,8 @@ def glu(c: LayerCheck, x: Tensor, *, axis: Integer = -1) -> Tensor:
 def matmul(
     c: LayerCheck, x1: Tensor, x2: Tensor, *, transpose_a: Flag = False, transpose_b: Flag = False
 ) -> Tensor:
-    a = swapaxes(c, x1, axis1=-2, axis2=-1) if transpose_a else x1
-    b = swapaxes(c, x2, axis1=-2, axis2=-1) if transpose_b else x2
+    a = swapped(c, x1) if transpose_a else x1
+    b = swapped(c, x2) if transpose_b else x2
     if a.dtype == b.dtype == "i8":
         a, b = cast(c, a, dtype="i32"), cast(c, b, dtype="i32")
     return c.apply(ops.Matmul(), a, b)

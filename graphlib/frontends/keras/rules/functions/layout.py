@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.engine.check import LOST
+from modelviz.graphlib.frontends.common.steps import swapped, with_new_axes
 from modelviz.graphlib.frontends.keras.rules import option_types as kinds
 from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS, LAYERS, LayerCheck, reads
 from modelviz.graphlib.frontends.keras.rules.option_types import Count, Flag, Integer, Integers, Shape, Text
@@ -68,21 +69,13 @@ def permute(c: LayerCheck, x: Tensor, *, dims: Integers) -> Tensor:
 
 @reads(FUNCTIONS, "Swapaxes=transpose", shows=None)
 def swapaxes(c: LayerCheck, x: Tensor, *, axis1: Integer, axis2: Integer) -> Tensor:
-    i, j = c.axis(x, axis1, "axis1"), c.axis(x, axis2, "axis2")
-    if i is None or j is None or x.rank is None:
-        return c.output(None, x.dtype)
-    return c.apply(ops.Transpose([{i: j, j: i}.get(axis, axis) for axis in range(x.rank)]), x)
+    return swapped(c, x, axis1, axis2)
 
 
 @reads(FUNCTIONS, "Moveaxis=transpose", shows=None)
 def moveaxis(c: LayerCheck, x: Tensor, *, source: Integers, destination: Integers) -> Tensor:
     old, new = c.axes(x, source, "source"), c.axes(x, destination, "destination")
-    if (
-        old is None
-        or new is None
-        or x.rank is None
-        or not windows.has_length(c, new, len(old), "destination")
-    ):
+    if old is None or new is None or not x.rank or not windows.has_length(c, new, len(old), "destination"):
         return c.output(None, x.dtype, () if x.grad_to == () else None)
     order = [axis for axis in range(x.rank) if axis not in old]
     for place, axis in sorted(zip(new, old)):
@@ -92,12 +85,7 @@ def moveaxis(c: LayerCheck, x: Tensor, *, source: Integers, destination: Integer
 
 @reads(FUNCTIONS, "ExpandDims=new_axis", shows=None)
 def expand_dims(c: LayerCheck, x: Tensor, *, axis: Integers) -> Tensor:
-    places = [None if x.rank is None else c.axis(x, each, extra=len(axis)) for each in axis]
-    if None in places:
-        return c.output(None, x.dtype)
-    for place in sorted(place or 0 for place in places):
-        x = c.apply(ops.NewAxis(place), x)
-    return x
+    return with_new_axes(c, x, axis, "axis")
 
 
 @reads(FUNCTIONS, "Squeeze= Flip=reverse", shows=None, words={"axes": "axis"})
@@ -109,7 +97,6 @@ def over_axes(c: LayerCheck, x: Tensor, *, axis: Integers | None = None) -> Tens
 @reads(FUNCTIONS, "BroadcastTo=broadcast", shows=None)
 def broadcast_to(c: LayerCheck, x: Tensor, *, shape: Shape) -> Tensor:
     target: list[Size] = [UNKNOWN if size is None or size < 0 else size for size in shape]
-    c.exact &= UNKNOWN not in target
     return c.apply(ops.Broadcast(target), x)
 
 

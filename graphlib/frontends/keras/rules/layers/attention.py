@@ -49,7 +49,7 @@ def multi_head_attention(
     heads, size, key, mask = num_heads or num_query_heads, key_dim or head_dim, key or value, attention_mask
     if heads is None or size is None:
         c.error("missing-option", "the config lacks the number of heads or their size")
-        return [c.computed(None)] * (1 + return_attention_scores)
+        return [c.computed(None)] * (2 if return_attention_scores else 1)
     kv_heads, value_dim, bias = num_key_value_heads or heads, value_dim or size, c.common.use_bias
     require_divisor(c, "num_key_value_heads", kv_heads, Dim(heads), "query heads")
     has_extras = use_gate or output_shape or return_attention_scores or value_dim != size or key is not value
@@ -138,9 +138,8 @@ def single_head_attention(
     rank = query.rank if query.rank == value.rank == key.rank else None
     if (rank or 0) < 3:  # what the product broadcasts to is not followed
         c.multiply_adds = UNKNOWN
-        return [c.computed((*leading, value.dims[-1]) if rank == 2 else None, *inputs), c.computed(None)][
-            :count
-        ]
+        attended = c.computed((*leading, value.dims[-1]) if rank == 2 else None, *inputs)
+        return [attended, c.computed(None)][:count]
     _lined_up(c, query, value, key)
     c.multiply_adds = sizes.product(dim.size for dim in (*leading, keys)) * (width.size + value.dims[-1].size)
     return [c.computed((*leading, value.dims[-1]), *inputs), c.computed((*leading, keys))][:count]

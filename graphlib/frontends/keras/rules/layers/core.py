@@ -164,7 +164,7 @@ def group_norm(c: LayerCheck, x: Tensor, *, axis: Integer = -1, groups: Integer 
 
 
 def _normalized(c: LayerCheck, op: Op, x: Tensor) -> Tensor:
-    scale, center = c.common.scale, c.common.center
+    scale, center = bool(c.common.scale), c.common.center
     options = {"affine": scale or center, "use_bias": center, "epsilon": c.common.epsilon}
     y = c.compute(op.with_options(options), x)
     if center and not scale:  # our ops have no offset without a scale

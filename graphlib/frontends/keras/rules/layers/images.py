@@ -74,9 +74,7 @@ def conv_transpose(
     output_padding: NaturalPerAxis | None = None,
 ) -> Tensor:
     options = sliding(c)
-    if (
-        output_padding is not None
-    ):  # then "same" takes half a kernel off each side, and "valid" fills no stride
+    if output_padding is not None:  # then "same" takes half a kernel off each side
         along = windows.read(
             c, c.layer.spatial or 1, kernel_size, 1, 0, c.common.dilation_rate, "dilation_rate"
         )

@@ -55,11 +55,8 @@ def dot(c: LayerCheck, inputs: Sequence[Tensor], *, axes: Integers, normalize: F
     if len(axes) not in (1, 2):
         c.error("option-length", f"axes must be one axis or two, got {spell_axes(axes)}")
     elif _has_two(c, inputs) and all(c.rank(x, 2) for x in inputs):
-        (a, b), i, j = (
-            map(c.cast, inputs),
-            c.axis(inputs[0], axes[0], "axes"),
-            c.axis(inputs[1], axes[-1], "axes"),
-        )
+        a, b = map(c.cast, inputs)
+        i, j = c.axis(a, axes[0], "axes"), c.axis(b, axes[-1], "axes")
         if i and j:
             if normalize:
                 a, b = c.apply(ops.Normalize(i), a), c.apply(ops.Normalize(j), b)

@@ -49,10 +49,8 @@ def _unrolled(c: LayerCheck, x: Tensor, first: Sequence[Tensor], mask: Tensor | 
     given = (memory, hidden) if c.ours is ops.Lstm else (hidden,)
     op = c.ours(settings["units"], use_bias=c.common.use_bias)
     sequence, *states = map(c.floated, c.apply_all(op, c.floated(x), *given, mask))
-    if (
-        c.ours is ops.Gru and c.common.use_bias and not settings["reset_after"]
-    ):  # then it has one bias, not two
-        c.params.pop()
+    if c.ours is ops.Gru and c.common.use_bias and not settings["reset_after"]:
+        c.params.pop()  # then it has one bias, not two
         c.param("bias", 3 * settings["units"])
     c.exact &= c.ours is not ops.Gru or settings["reset_after"]
     return [states[-1], sequence, *reversed(states)]
@@ -120,10 +118,8 @@ def _chosen(
 
 
 def _with_time(c: LayerCheck, x: Tensor, rank: int, layout: str) -> Tensor:
-    origin, help = (
-        x.rank_origin,
-        "add the missing axis: in the Input's shape, or with Embedding, Reshape or RepeatVector",
-    )
+    origin = x.rank_origin
+    help = "add the missing axis: in the Input's shape, or with Embedding, Reshape or RepeatVector"
     if x.rank != rank - 1 or c.node.has_error:
         return c.ranked(x, rank, layout)
     if origin and origin != c.node.id and c.run.ledger.node(origin).op.family == "recurrent":
