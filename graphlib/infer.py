@@ -30,4 +30,6 @@ def infer(model: Model) -> Report:
             order = {id: position for position, id in enumerate(engine.nodes)}
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))
         fixes = {(f.diagnostic.node, f.diagnostic.code): f.proved for f in faults if f.proved}
-        return Report(model, engine.nodes, outputs, diagnostics, fixes)
+        assumed = engine.run.facts.multiples.items()
+        multiples = {name: each.modulus for name, each in assumed if not each.remainder}
+        return Report(model, engine.nodes, outputs, diagnostics, fixes, multiples=multiples)

@@ -81,6 +81,8 @@ class Report(NamedTuple):
     """The change that is proved to cure a diagnostic, by that diagnostic's node and code."""
     variant: str = ""
     """In words, the inputs and vars that the project's settings gave this run."""
+    multiples: Mapping[str, int] = {}
+    """What the check assumes each of these size names to be a multiple of."""
 
     @property
     def ok(self) -> bool:

@@ -65,6 +65,9 @@ class Picture:
             value = getattr(options, name)
             if value is not None and not (isinstance(value, int) and value >= least):
                 raise ModelvizError(f"{name} must be a whole number from {least} up, got {quote(value)}")
+        for name in "title", "only":
+            if not isinstance(value := getattr(options, name), str | None):
+                raise ModelvizError(f"{name} must be text, got {quote(value)}")
         self.report = report
         self.options = options
 

@@ -16,8 +16,8 @@ LOOK = 2
 
 def of_view(view: View, options: Options) -> str:
     boxes = [
-        [b.id, b.shape, b.frame, b.title, b.aside, b.details, b.templates, b.family, b.tooltip, b.cause]
-        + [b.output, b.unchecked, b.change, b.stacked, b.footnoted, _messages(b.messages)]
+        (b.id, b.shape, b.frame, b.title, b.aside, b.details, b.templates, b.family, b.tooltip, b.cause)
+        + (b.output, b.unchecked, b.change, b.stacked, b.compact, _messages(b.messages))
         for b in view.boxes
     ]
     frames = [(f.id, f.parent, f.title, f.detail, f.copies, f.tooltip, f.stacked) for f in view.frames]

@@ -77,7 +77,8 @@ def scene(view: View, layout: Layout) -> Iterator[Figure]:
         pen = Pen(f"{surface}-outline", 1.5 if frame.copies > 1 else 1)
         card = Card(layout.frames[frame.id], 10, f"{surface}-fill", pen)
         heading = _flush(heading_of(frame), *layout.headings[frame.id][:2])
-        yield Figure("cluster", {"id": frame.id}, frame.tooltip, [card, *heading])
+        edges = _stack_edges(card.rect, pen) if frame.stacked else ()
+        yield Figure("cluster", {"id": frame.id}, frame.tooltip, [card, *edges, *heading])
     forks = {box.id for box in view.boxes if box.shape == "fork"}
     labels = dict(layout.labels)
     for link in sorted(view.links, key=lambda link: link.faulty):
@@ -101,6 +102,15 @@ def scene(view: View, layout: Layout) -> Iterator[Figure]:
         for kind in "messages", "legend":
             if words := [each for each in foot.words if (each.key is None) == (kind == "messages")]:
                 yield Figure(kind, {}, "", list(_margin(foot._replace(words=words), layout.foot)))
+
+
+def _stack_edges(rect: Rect, pen: Pen) -> Iterator[Stroke]:
+    """The edges of the copies that lie behind a frame."""
+    for by in 3, 6:
+        right, bottom = rect.right + by, rect.bottom + by
+        yield Stroke(
+            [(right, rect.top + 8 + by), (right, bottom), (rect.left + 8 + by, bottom)], pen._replace(width=1)
+        )
 
 
 def _margin(margin: Margin, top: float) -> Iterator[Mark]:
@@ -157,7 +167,11 @@ def _outline(box: Box, rect: Rect, radius: int) -> Iterator[Card]:
     """The cards of a box, of which the last holds its words."""
     surface = surface_of(box)
     fill, pen = f"{surface}-fill", Pen(f"{surface}-outline")
-    if box.shape == "block":  # a second card shows that there is more behind it
+    if box.stacked:
+        face = rect._replace(right=rect.right - 6, bottom=rect.bottom - 6)
+        yield from (Card(face.moved(by, by), radius, fill, pen) for by in (6, 3))
+        rect = face
+    elif box.shape == "block":  # a second card shows that there is more behind it
         yield Card(
             Rect(rect.left + radius, rect.top + radius, rect.right - radius, rect.bottom), radius, fill, pen
         )

@@ -115,7 +115,7 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     if box.shape in ("sign", "fork"):
         return [Line(box.title, "title", aside=box.aside)] if box.title else []
     lines = [Line(box.title, "title", aside=box.aside)]
-    if box.aside and lines[0].width > room + 70:
+    if box.aside and lines[0].width > (room + 70 if room > ROOMS[-1] else room):
         lines = [Line(box.title, "title"), Line(box.aside, "detail", "muted")]
     longest = 400 if room == ROOMS[0] else 230 if room == ROOMS[1] else room + 20
     templates = [line for text in box.templates for line in _evenly(text, longest)]
@@ -127,14 +127,16 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     lines += (Line(text, "template") for text in templates)
     if box.cause:
         lines.append(Line(box.cause, "detail", "error"))
-    return [*lines, *message_lines(() if box.footnoted else box.messages, max(room, prose_room))]
+    return [*lines, *message_lines(() if box.compact else box.messages, max(room, prose_room))]
 
 
 def _evenly(template: str, longest: float) -> list[str]:
     width = width_of(template, "template")
     if width <= longest:
         return [template]
-    return wrapped(template.split(" "), " ", "template", min(longest, width / -(-width // longest) + 40))
+    return wrapped(
+        re.split(r"(?<=[,:]) ", template), " ", "template", min(longest, width / -(-width // longest) + 40)
+    )
 
 
 def _broken(detail: str, room: float) -> list[str]:

@@ -103,8 +103,8 @@ class Box(NamedTuple):
     """A few words beside the title: a sign's name, or a compact box's shape."""
     stacked: bool = False
     """It stands for copies side by side, such as experts."""
-    footnoted: bool = False
-    """Its messages stand under the picture, and it has only their badge."""
+    compact: bool = False
+    """It is slim. Its messages stand under the picture, and it has only their badge."""
 
     @property
     def severity(self) -> Severity | None:

@@ -101,7 +101,7 @@ def test_blocks_that_differ_in_an_option_or_in_wiring_stay_apart():
 def test_a_run_ends_at_a_copy_that_a_later_layer_taps():
     layers = [{"name": f"b{index}", "op": "residual"} for index in range(5)]
     view = view_of([*layers, {"op": "add", "inputs": ["b2", "b4"]}], depth=0)
-    assert titles(view.boxes) == ["x", "b0–2 × 3", "b3–4 × 2", "add_0"]
+    assert titles(view.boxes) == ["x", "b0–2 × 3", "b3–4 × 2", "add"]
 
 
 def test_blocks_are_found_in_a_long_flat_list():
@@ -135,14 +135,18 @@ def test_a_fault_in_one_copy_of_a_repeat_is_shown_even_at_depth_0():
     view = view_of([{"name": "body", "op": "shrink", "repeat": 9}], SHRINK, "f32[1, 8, 8, 4]", depth=0)
     assert titles(view.frames) == ["body/3"]
     assert [box.id for box in view.boxes if box.severity == "error"] == ["body/3/conv_0"]
-    assert titles(box for box in view.boxes if box.shape == "block") == ["body/0–2 × 3", "body/4–8 × 5"]
+    assert titles(box for box in view.boxes if box.shape == "block") == [
+        "body/0–1 × 2",
+        "body/2",
+        "body/4–8 × 5",
+    ]
 
 
 def test_a_repeat_that_changes_the_shape_says_what_the_last_copy_gives():
     layers = [{"name": "body", "op": "shrink", "repeat": 3}]
     assert (
-        view_of(layers, SHRINK, "f32[1, 8, 8, 4]").frames[0].detail
-        == "shrink · the last gives f32[1, 2, 2, 4]"
+        view_of(layers, SHRINK, "f32[1, 8, 8, 4]", depth=1).frames[0].detail
+        == "shrink · 148 params each · the last gives f32[1, 2, 2, 4]"
     )
     assert view_of(layers, SHRINK, "f32[1, 8, 8, 4]", depth=0).boxes[1].templates == ("f32[1, 2, 2, 4]",)
 
@@ -207,7 +211,7 @@ def test_a_group_is_gathered_if_it_can_be_and_split_if_values_leave_it_and_retur
         report = imported(
             *[(id, op, [fed], group, False) for (id, fed, group), op in zip(rows, ops)], groups=["g"]
         )
-        return titles(fold(report, Options()).frames)
+        return titles(fold(report, Options(depth=1)).frames)
 
     assert (frames("g/b"), frames("m")) == (["g"], ["g", "g"])
 
@@ -261,5 +265,5 @@ def test_a_norm_that_an_exporter_spelt_out_opens_only_on_request():
 def test_identical_blocks_side_by_side_fold_if_they_meet():
     heads = [{"name": f"head{index}", "op": "residual", "inputs": "x"} for index in range(4)]
     joined = {"op": "concatenate", "axis": 1, "inputs": [head["name"] for head in heads]}
-    assert titles(view_of([*heads, joined]).frames) == ["head0–3 × 4 in parallel"]
+    assert titles(view_of([*heads, joined]).frames) == ["head0–3 × 4"]
     assert len(view_of([*heads, {**joined, "inputs": ["head0", "head1"]}], depth=1).frames) == 4

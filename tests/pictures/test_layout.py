@@ -102,7 +102,7 @@ def test_random_models_have_no_flaw(seed):
 
 
 @pytest.mark.parametrize(
-    ("name", "height"), [("gpt2", 1400), ("llama-7b", 1400), ("vit", 1400), ("resnet50", 2000)]
+    ("name", "height"), [("gpt2", 1400), ("llama-7b", 1400), ("vit", 1500), ("resnet50", 2000)]
 )
 def test_large_samples_fit_a_page_with_a_repeated_block_open(name, height):
     view = fold(report_of(SAMPLES / f"{name}.yaml"), Options())

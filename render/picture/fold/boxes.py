@@ -7,14 +7,15 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
-from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.op import Family, signature_of
-from modelviz.render.picture.fold import wording
+from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.links import with_faults_traced, with_forks
 from modelviz.render.picture.fold.outline import Outline
-from modelviz.render.picture.fold.parts import Part, shared_stem
-from modelviz.render.picture.view import Box, Frame, Link, View
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words import wording
+from modelviz.render.picture.fold.words.captions import SMALL, Captions
+from modelviz.render.picture.view import Box, Frame, Link, Options, View
 from modelviz.render.text.styled import clipped
 
 _FOLLOWS: dict[Family, tuple[Family, ...]] = {"weights": ("norm", "activation"), "norm": ("activation",)}
@@ -23,14 +24,13 @@ _FOLLOWS: dict[Family, tuple[Family, ...]] = {"weights": ("norm", "activation"),
 _TELLING: tuple[Family, ...] = ("attention", "recurrent", "weights", "norm", "pool")
 """A closed block takes the colour of the first of these that it holds."""
 
-_SIGNS_FROM = 12
-"""A model of fewer layers has room to spell out its sums."""
-
 
 class Views:
     """What the views of one outline have in common is worked out once."""
 
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, options: Options) -> None:
+        self._captions = Captions(outline, options)
+        self._templates = self._captions.templates
         self.outline = outline
         self.layers = layers = outline.layers
         report = layers.report
@@ -48,6 +48,7 @@ class Views:
         self._found: dict[int, list[Diagnostic]] = {}
         self._causes: dict[int, str] = {}
         self._blame: list[tuple[int, int]] = []
+        self._warned: set[tuple[int, int]] = set()
         for number, found in layers.diagnostics.items():
             known = self._found.setdefault(shown_for(number), [])
             known += [each for each in found if not any(each[:3] == other[:3] for other in known[:8])]
@@ -56,13 +57,33 @@ class Views:
                     origin = shown_for(layers.numbers[each.origin])
                     self._causes.setdefault(origin, wording.cause(each))
                     self._blame.append((origin, shown_for(number)))
+                if each.path:
+                    self._warned.update(self._steps_along(each))
         self._cut = set(self._without_gradient())
-        self._parameters = cache(layers.parameters)
-        elsewhere = (each for each in report.diagnostics if each.node not in layers.numbers)
-        description = wording.description(report, report.parameters)
+        compact = self._captions.compact
+        below = (each for each in report.diagnostics if compact or each.node not in layers.numbers)
+        total = 0 if "params" in options.hide else report.parameters
+        description = wording.description(report, total, self._templates)
         self._empty = View(
-            clipped(report.model.name, 200), description, (), (), (), wording.messages(elsewhere)
+            clipped(report.model.name, 200), description, (), (), (), wording.messages(below), compact=compact
         )
+        if options.title is not None:
+            frozen = 0 if "params" in options.hide else self._captions.weights.frozen(0, len(layers.entries))
+            counts = [
+                wording.parameter_count(total),
+                f"{wording.amount(frozen)} frozen" if frozen != 0 else "",
+            ]
+            lines = clipped(options.title, 200), " · ".join(filter(None, counts))
+            self._empty = self._empty._replace(heading=tuple(filter(None, lines)))
+
+    def _steps_along(self, diagnostic: Diagnostic) -> Iterator[tuple[int, int]]:
+        """The links that join the nodes of its path, which may pass through hidden plumbing."""
+        numbers, shown_for = self.layers.numbers, self.outline.shown_for
+        path = [numbers[id] for id in (*diagnostic.path, diagnostic.node) if id in numbers]
+        on_it = set(path)
+        for number in path:
+            sources = (source for source, _ in self.layers.feeds(number) if source in on_it)
+            yield from ((shown_for(source), shown_for(number)) for source in sources)
 
     def view(self, opened: Collection[Part], merge: bool = False) -> View:
         """The picture with these blocks open. With `merge`, a conv, its norm and its activation are one box."""
@@ -72,7 +93,7 @@ class Views:
         while pending:
             part, frame = pending.pop()
             if part.children and part in opened and not part.opaque:
-                frames.append(self._frame(part, frame))
+                frames.append(self._captions.frame(part, frame))
                 pending += ((child, part.id) for child in reversed(part.children))
             elif merge and units and units[-1][1] == frame and self._merges(units[-1][0][-1], part):
                 units[-1][0].append(part)
@@ -89,19 +110,33 @@ class Views:
         leaving: list[dict[Feed, set[int]]] = [{} for _ in units]
         for feed, target in crossing:
             leaving[unit_of[feed[0]]].setdefault(feed, set()).add(target)
-        arriving = Counter(target for _, target in crossing)
-        boxes, labels = [], {}
-        for index, (parts, frame) in enumerate(units):
-            given = self._given(parts, members[index], set(leaving[index]))
-            labels.update(given if _needs_labels(given, leaving[index]) else {})
-            boxes.append(self._box(parts, frame, members[index], given, arriving[index]))
+        givens = [self._given(parts, members[i], set(leaving[i])) for i, (parts, _) in enumerate(units)]
+        labels: dict[Feed, str] = {}
+        for (parts, _), given, targets in zip(units, givens, leaving):
+            labels.update(given if _needs_labels(given, targets) and not parts[0].found else {})
+        arrows: list[set[tuple[int, str]]] = [set() for _ in units]
+        for feed, target in crossing:
+            arrows[target].add((unit_of[feed[0]], labels.get(feed, "")))
+        boxes = [
+            self._box(parts, frame, members[index], givens[index], len(arrows[index]))
+            for index, (parts, frame) in enumerate(units)
+        ]
+        warned = {(unit_of[source], unit_of[target]) for source, target in self._warned}
         links: dict[tuple[str, str, str], Link] = {}
         for (feed, target), real in crossing.items():
-            source = boxes[unit_of[feed[0]]]
+            index = unit_of[feed[0]]
+            source, part = boxes[index], units[index][0][0]
             role = self._role(real, members[target][0]) if boxes[target].shape == "layer" else ""
             ends = source.id, boxes[target].id, labels.get(feed, "" if role in source.title else role)
             if ends not in links or not links[ends].gradient:
-                links[ends] = Link(*ends, self._template(real), feed not in self._cut)
+                value = self.layers.given(real, part.level)[0]
+                links[ends] = Link(
+                    *ends,
+                    self._templates.whole(value),
+                    feed not in self._cut,
+                    shape=self._templates.sizes(value),
+                    warned=(index, target) in warned,
+                )
         blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._blame]
         view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links.values()))
         return with_forks(with_faults_traced(view, blame))
@@ -148,9 +183,6 @@ class Views:
             and not any(n in self._found or n in self._causes for n in (before.start, part.start))
         )
 
-    def _template(self, feed: Feed) -> str:
-        return clipped(self.layers.entries[feed[0]].result.outputs[feed[1]], 160)
-
     def _given(self, parts: Sequence[Part], numbers: Sequence[int], leaving: set[Feed]) -> dict[Feed, str]:
         """The outputs that a box lists, with their names."""
         entries = self.layers.entries
@@ -161,10 +193,11 @@ class Views:
         feeds = leaving | {(n, index) for n in numbers if n in self._outputs for index in self._outputs[n]}
         given: dict[Feed, str] = {}
         taken = set()
-        names_of = {part.start: part.name for part in parts[0].walk() if not part.children}
+        names_of = {p.start: p.title for p in parts[0].walk() if not p.children and p.is_named}
         for number, index in sorted(feeds) or [(numbers[-1], 0)][: len(entries[numbers[-1]].result.outputs)]:
             result = entries[number].result
-            name = clipped(result.ports[index] if result.ports else names_of[number], 20)
+            name = self._outputs.get(number, {}).get(index) or names_of.get(number, str(len(given)))
+            name = clipped(result.ports[index] if result.ports else name.rpartition("/")[2], 20)
             given[number, index] = f"{name} ({len(given) + 1})" if name in taken else name
             taken.add(name)
         return given
@@ -179,74 +212,82 @@ class Views:
     ) -> Box:
         part = parts[0]
         entries = [self.layers.entries[number] for number in numbers]
-        node, _, result = entries[0]
-        name, family = part.name, node.op.family
+        node = entries[0].node
+        family = node.op.family
         if part.children:
             families = {entry.node.op.family for entry in entries}
+            if any(
+                "attention" in f"{each.kind} {each.title}".lower() for each in part.walk() if each.children
+            ):
+                families.add("attention")
             family = part.stands_for or next((each for each in _TELLING if each in families), "other")
-            kind = "" if part.name.startswith(part.kind) else clipped(part.kind)
-            details = [kind, counted(part.period, "layer")]
-        elif len(parts) > 1:
-            stem = shared_stem([each.name for each in parts])
-            name = stem if name.removeprefix(stem)[1:].isalpha() and len(stem) > len(node.op.kind) else name
-            followers = " ".join(f"→ {wording.follower(entry)}" for entry in entries[1:])
-            details = [wording.operation(entries[0]), followers]
-        else:
-            details = [wording.operation(entries[0], name)]
-        details.append(self._parameter_count(part, parts[-1]))
-        if not part.children:
-            owner = node.shares or next((param.owner for param in result.params if param.owner), None)
-            details += [f"shares {clipped(owner)}"] * bool(owner and result.params)
-            details += ["frozen"] * (not node.trainable and bool(result.params))
+        found = [each for number in numbers for each in self._found.get(number, ())]
+        cause = next((self._causes[number] for number in numbers if number in self._causes), None)
+        title, details, brief = self._captions.of_box(parts, entries, bool(found or cause))
         outputs = [name for number in numbers for name in self._outputs.get(number, {}).values()]
         if outputs:
             own = len(outputs) > 1 or any(outputs[0].startswith(entry.node.id) for entry in entries)
-            details.append("output" if own else f"output {clipped(outputs[0], 40)}")
+            details.append("output" if own or outputs[0] == "output" else f"output {clipped(outputs[0], 40)}")
         reasons = [entry.result.unchecked for entry in entries if entry.result.unchecked]
         if reasons:
             details.append(f"{len(reasons):,} unchecked" if part.children else "unchecked")
-        named = [(label, self._template(self._last_copy(part, feed))) for feed, label in given.items()]
-        found = [each for number in numbers for each in self._found.get(number, ())]
-        cause = next((self._causes[number] for number in numbers if number in self._causes), None)
+        values = [
+            (label, value)
+            for feed, label in given.items()
+            for value in self.layers.given(self._last_copy(part, feed), part.level)
+        ]
+        if part.is_stage:  # its skips are values on the way to its last
+            values = values[-1:]
+        templates = wording.template_lines([(label, self._templates.whole(value)) for label, value in values])
+        heading = [part.id] if part.children else [each.id for each in parts]
+        lines = [*heading, *details, *templates, *reasons[:1], *(each.description for each in parts)]
+        is_block = part.copies > 1 or (part.children and part.stands_for not in ("norm", "activation"))
         box = Box(
             part.id,
-            "block" if part.children or part.copies > 1 else "layer",
+            "block" if is_block else "layer",
             frame,
-            _title(name, part),
-            tuple(filter(None, details)),
-            wording.template_lines(named),
+            title,
+            tuple(details),
+            templates,
             family,
-            wording.messages(found, None if part.children else node.id),
+            wording.messages(found, None if part.children else node.id) if found else (),
             cause,
             bool(outputs),
             bool(reasons),
-            nodes=tuple(entry.node.id for entry in entries),
+            "\n".join(clipped(line, 300) for line in lines if line),
+            tuple(entry.node.id for entry in entries),
             is_input=node.op.kind == "input",
+            stacked=part.parallel,
         )
-        heading = [f"{each.id}: {wording.operation(entry)}" for each, entry in zip(parts, entries)]
-        lines = [*([part.id] if part.children else heading), *box.details[1:], *box.templates, *reasons[:1]]
-        box = box._replace(tooltip="\n".join(clipped(line, 300) for line in lines))
-        plain = box.shape == "layer" and not (found or cause or outputs or reasons)
+        compact = self._captions.compact
+        plain = not (is_block or part.children or found or cause or outputs or reasons)
+        every_input = 1 < arriving == len(self._feeds[part.start]) <= 3 and not wording.numbers_of(entries[0])
         if (
             node.op.glyph
             and plain
-            and 1 < arriving <= 3
-            and (frame or len(self.layers.entries) >= _SIGNS_FROM)
+            and every_input
+            and (frame or compact or len(self.layers.entries) >= SMALL)
         ):
-            return box._replace(shape="sign", title=node.op.glyph)
+            named = part.label or (part.is_named and self._is_worth_naming(part))
+            return box._replace(shape="sign", title=node.op.glyph, aside=part.title if named else "")
+        if compact:
+            aside = " · ".join(filter(None, (*brief, self._changed_shape(box, numbers, values))))
+            return box._replace(details=(), templates=(), aside=aside, compact=True)
         return box
 
-    def _frame(self, part: Part, parent: str | None) -> Frame:
-        detail = self._parameter_count(part, part)
-        ends = part.start + part.period - 1, part.stop - 1
-        first, last = (", ".join(map(str, self.layers.entries[end].result.outputs)) for end in ends)
-        if last != first:
-            detail = f"the last gives {clipped(last)}"
-        lines = [part.id, part.kind, counted(part.period, "layer"), detail]
-        tooltip = "\n".join(clipped(line, 300) for line in lines if line)
-        if self.layers.report.model.dialect.is_native and part.kind not in part.name:
-            detail = " · ".join(filter(None, (clipped(part.kind), detail)))
-        return Frame(part.id, parent, _title(part.name, part), detail, part.copies, tooltip)
+    def _is_worth_naming(self, sign: Part) -> bool:
+        """An author names a residual sum only in order to refer to it, and an exporter names everything."""
+        return self.layers.report.model.dialect.is_native and not self.layers.is_residual(sign.start)
+
+    def _changed_shape(self, box: Box, numbers: list[int], values: list[tuple[str, Tensor]]) -> str:
+        """The shape that a compact box gives, unless it got the same."""
+        feeds = (
+            feed for number in numbers[:50] for feed in self.layers.feeds(number) if feed[0] < numbers[0]
+        )
+        got = {self._templates.sizes(self.layers.entries[n].result.outputs[index]) for n, index in feeds}
+        if not values or (self._templates.sizes(values[0][1]) in got and not box.output):
+            return ""
+        return self._templates.brief(values[0][1], box.is_input)
 
     def _last_copy(self, part: Part, feed: Feed) -> Feed:
         """What a closed part really gives for `feed`, which is a layer of its first copy."""
@@ -256,22 +297,9 @@ class Views:
             inside = [child for child in inside[0].children if child.start <= feed[0] < child.stop]
         return (number, feed[1]) if feed[1] < len(self.layers.entries[number].result.outputs) else feed
 
-    def _parameter_count(self, first: Part, last: Part) -> str:
-        total = self._parameters(first.start, last.stop)
-        if first.copies > 1 and total != 0:
-            each = self._parameters(first.start, first.start + first.period)
-            if each * first.copies == total and (words := wording.parameter_count(each)):
-                return f"{words} each"
-        return wording.parameter_count(total)
-
 
 def _needs_labels(given: dict[Feed, str], targets: dict[Feed, set[int]]) -> bool:
     """Outputs get a line each, unless they are too many, or are only numbered and all go the same way."""
     together = len(targets) == len(given) and len({frozenset(each) for each in targets.values()}) == 1
     numbered = all(name.isdigit() for name in given.values())
     return len(given) > 1 and len(targets) <= wording.MOST_TEMPLATES and not (together and numbered)
-
-
-def _title(name: str, part: Part) -> str:
-    times = f" × {part.copies:,}" + " in parallel" * part.parallel if part.copies > 1 else ""
-    return clipped(name) + times

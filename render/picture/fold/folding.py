@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from itertools import groupby
@@ -10,18 +11,21 @@ from typing import NamedTuple
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.boxes import Views
+from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, joined
+from modelviz.render.picture.fold.words.legend import legend_of
+from modelviz.render.picture.fold.words.titles import give_titles, kind_of
 from modelviz.render.picture.layout.column.columns import FRAME_PADDING
-from modelviz.render.picture.layout.placing import effort, size_of
+from modelviz.render.picture.layout.ladder import rungs_of
+from modelviz.render.picture.layout.paths import Members
+from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, effort, size_of
 from modelviz.render.picture.view import Message, Options, View
 
-PAGE = (900, 1400)
-"""In px. Blocks open, level by level, while the picture fits."""
+_PAGES = {"detailed": (1400, 2000), "compact": (900, COMPACT_HEIGHT)}
+"""Heights in px. Blocks open level by level within the first, and the model's own block within the second."""
 
-TALL_PAGE = (900, 2000)
-"""A picture may grow to this to show the inside of a repeated block."""
-
+_MOST_IN_A_LESSER_BLOCK = 10
 _MOST_ON_A_PAGE = 400
 
 
@@ -39,7 +43,9 @@ LAYOUT = Limit(PLACES, lambda view: effort(view) <= PLACES, f"a layout's limit o
 
 def fold(report: Report, options: Options, limit: Limit = LAYOUT) -> View:
     with collector_paused():
-        return _Folding(Outline(report, options), options, limit).view()
+        report, options = cut_out(report, options)
+        view = _Folding(Outline(report, options), options, limit).view()
+        return view._replace(legend=legend_of(view)) if options.legend else view
 
 
 class _Folding:
@@ -47,11 +53,18 @@ class _Folding:
         self.outline = outline
         self.options = options
         self.limit = limit
-        self.views = Views(outline)
+        self.views = Views(outline, options)
+        upright = options.direction == "top-down"
+        self._page = Options(
+            style=options.style, layout=options.layout, width=options.width if upright else None
+        )
+        """Both directions fold alike."""
+        self._short, self._tall = _PAGES[options.style]
+        self._sizes: dict[tuple[frozenset[Part], bool], tuple[float, float]] = {}
         focus = outline.focus
         self.levels: list[list[Part]] = []
         """The blocks that each further step of depth opens."""
-        level = [focus] if focus and focus is not outline.root else outline.root.children
+        level = [part for part in focus if part is not outline.root] or outline.root.children
         skipped = options.depth is None and not options.unfold
         while level := [p for p in level if p.children and not p.opaque and not (skipped and p.stands_for)]:
             self.levels.append(level)
@@ -61,7 +74,7 @@ class _Folding:
             for part in outline.root.walk()
             if part.children
             and part is not outline.root
-            and (outline.has_fault(part) or (focus and part.start <= focus.start and focus.stop <= part.stop))
+            and (outline.has_fault(part) or any(_holds(part, each) for each in focus))
         }
 
     def view(self) -> View:
@@ -71,7 +84,9 @@ class _Folding:
         else:
             depth = len(self.levels) if depth is None else min(depth, len(self.levels))
             opened = self._to_depth(depth)
-        merge = not self.options.unfold and not self._fits(opened, PAGE, merge=False)
+        merge = not self.options.unfold and (
+            self.options.style == "compact" or not self._fits(opened, self._short, merge=False)
+        )
         if view := self._within_limit(opened, merge):
             return view
         notice = f"folded further to stay within {self.limit.reason}; --focus shows one block"
@@ -86,47 +101,50 @@ class _Folding:
 
     def _for_a_page(self) -> tuple[int, set[Part]]:
         depth = 0
-        while depth < len(self.levels) and self._fits(self._to_depth(depth + 1), PAGE):
+        while depth < len(self.levels) and self._fits(self._to_depth(depth + 1), self._short):
             depth += 1
         opened = self._to_depth(depth)
-        if (
-            depth < len(self.levels)
-            and self._count(opened) <= _MOST_ON_A_PAGE
-            and not any(map(self.outline.has_fault, opened))
-        ):
-            _, height = size_of(self.views.view(opened, merge=True), Options())
-            room = TALL_PAGE[0], TALL_PAGE[1] if height < TALL_PAGE[1] else height + PAGE[1] // 2
-            shown = {part.kind for part in opened if part.copies > 1}
-            for part, around in self._worth_showing(opened):
-                wanted = part.kind not in shown and (part.copies > 1 or not opened)
-                if wanted and self._fits(opened | around, room):
-                    opened |= around
-                    shown.add(part.kind)
-            inside = {part for repeat in opened if repeat.copies > 1 for part in repeat.walk()}
-            for level in self.levels[
-                depth:
-            ]:  # the repeated block is most of the model, so it gets what room is left
-                if not self._fits(deeper := opened | inside.intersection(level), PAGE):
-                    break
-                opened = deeper
-        return depth, opened
+        if depth == len(self.levels) or self._count(opened) > _MOST_ON_A_PAGE:
+            return depth, opened
+        has_error = any(map(self.outline.has_fault, opened))
+        if has_error or rungs_of(Members(self.views.view(opened, merge=True))):  # that is what it has to show
+            return depth, opened
+        return depth, self._with_its_own_blocks(opened)
 
-    def _worth_showing(self, opened: set[Part]) -> Iterator[tuple[Part, set[Part]]]:
-        """Closed blocks, each with those around it: repeats first, and the kinds that make most of the model."""
+    def _with_its_own_blocks(self, opened: set[Part]) -> set[Part]:
+        """Opens one of the blocks that make most of the model, and then one of each smaller kind that recurs."""
         blocks = [part for level in self.levels for part in level]
-        closed = [part for part in blocks if part not in opened]
-        weights: dict[str, int] = {}
-        for part in closed:
-            weights[part.kind] = weights.get(part.kind, 0) + part.stop - part.start
-        for part in sorted(closed, key=lambda p: (p.copies == 1, -weights[p.kind], p.start))[:12]:
-            yield (
-                part,
-                {
-                    b
-                    for b in blocks
-                    if b.start <= part.start and part.stop <= b.stop and b.period >= part.period
-                },
-            )
+        height = self._size(opened)[1]
+        room = self._tall if height < self._tall else height + self._short // 2
+
+        def showing(parts: list[Part]) -> set[Part]:
+            return opened | {block for block in blocks for part in parts if _holds(block, part)}
+
+        for index, (parts, count) in enumerate(_kinds(self.outline, blocks)[:8]):
+            first = parts[0]
+            if not opened.isdisjoint(parts):
+                continue
+            in_sight = [part for part in parts if showing([part]) == opened | {part}]
+            if index == 0:  # of two, as in two towers, both if there is room
+                tries = [parts, [first]] if len(parts) == 2 else [[first]]
+            elif count == 1 or (len(first.children) > _MOST_IN_A_LESSER_BLOCK and first.copies == 1):
+                continue
+            else:  # equal blocks that are in sight look equal
+                tries = [[first]] if not in_sight else [in_sight] if len(in_sight) <= 2 else []
+            fitting = next((wider for wider in map(showing, tries) if self._fits(wider, room)), None)
+            if fitting is None and index == 0:
+                if self._fits_in_columns(showing([first])):
+                    return showing([first])
+                around = showing([first]) - {first}
+                return around if self._fits(around, room) else opened
+            opened = fitting or opened
+        return opened
+
+    def _fits_in_columns(self, opened: set[Part]) -> bool:
+        if self.options.style != "compact" or self._count(opened) > _MOST_ON_A_PAGE:
+            return False
+        width, height = size_of(self.views.view(opened, merge=True), self._page, in_columns=True)
+        return width <= self._page.most_width and height <= self._tall
 
     def _count(self, opened: Collection[Part]) -> int:
         """The boxes that there would be, before any merge."""
@@ -142,13 +160,19 @@ class _Folding:
     @cached_property
     def _least_width(self) -> float:
         """Many inputs side by side may be too wide already. That is no reason to keep blocks closed."""
-        return size_of(self.views.view(self.always, merge=True), Options())[0] + 2 * FRAME_PADDING
+        return self._size(self.always)[0] + 2 * FRAME_PADDING
 
-    def _fits(self, opened: set[Part], page: tuple[int, int], merge: bool = True) -> bool:
+    def _size(self, opened: set[Part], merge: bool = True) -> tuple[float, float]:
+        key = frozenset(opened), merge
+        if key not in self._sizes:
+            self._sizes[key] = size_of(self.views.view(opened, merge), self._page)
+        return self._sizes[key]
+
+    def _fits(self, opened: set[Part], most_height: float, merge: bool = True) -> bool:
         if self._count(opened) > _MOST_ON_A_PAGE:
             return False
-        width, height = size_of(self.views.view(opened, merge), Options())
-        return (width <= page[0] or width <= self._least_width) and height <= page[1]
+        width, height = self._size(opened, merge)
+        return height <= most_height and (width <= self._page.most_width or width <= self._least_width)
 
     def _within_limit(self, opened: set[Part], merge: bool) -> View | None:
         if self._count(opened) > self.limit.boxes:
@@ -172,10 +196,42 @@ class _Folding:
                 ):
                     neighbours = list(stretch)
                     part.children += neighbours if kept else _bundled(neighbours, size)
+            give_titles(root, self.outline.layers)
             yield self.always
         for size in (1, *sizes):
             root.children = _bundled(whole[root], size)
+            give_titles(root, self.outline.layers)
             yield set()
+
+
+def _holds(outer: Part, inner: Part) -> bool:
+    return outer.start <= inner.start and inner.stop <= outer.stop and outer.period >= inner.period
+
+
+def _kinds(outline: Outline, blocks: list[Part]) -> list[tuple[list[Part], int]]:
+    """Each kind of block, with its best examples first and how many there are. The kind with most layers leads."""
+    feeds, copies = outline.layers.feeds, dict.fromkeys(outline.root.children, 1)
+    for part in outline.root.walk():
+        copies.update(dict.fromkeys(part.children, copies.get(part, 1) * part.copies))
+
+    def joins(part: Part) -> int:
+        return sum(len(feeds(child.start)) > 1 for child in part.children if not child.children)
+
+    kinds: dict[str, list[Part]] = {}
+    for part in blocks:
+        only_holds = part.is_stage or all(child.children and not child.stands_for for child in part.children)
+        if not (part.opaque or part.parallel or (only_holds and not joins(part))):
+            kinds.setdefault(re.sub(r"\d+[a-z]?", "", kind_of(part)), []).append(part)
+    for parts in kinds.values():
+        parts.sort(key=lambda part: (-joins(part), part.copies * copies[part] == 1, part.start))
+
+    def weight(parts: list[Part]) -> float:
+        return sum((part.stop - part.start) * copies[part] for part in parts) * (
+            1 if joins(parts[0]) else 0.5
+        )
+
+    ranked = sorted(kinds.values(), key=weight, reverse=True)
+    return [(parts, sum(part.copies * copies[part] for part in parts)) for parts in ranked]
 
 
 def _bundled(parts: list[Part], size: int) -> list[Part]:

@@ -10,9 +10,10 @@ from typing import TypeAlias
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic
-from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.graphlib.ir.report import Edge, NodeReport, Report
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import Tensor
 
 Feed: TypeAlias = tuple[int, int]
 """A layer's number, and which of its outputs."""
@@ -55,6 +56,41 @@ class Layers:
         own = sizes.total([entry.result.parameters for entry in entries])
         return own + sizes.total([hidden.get(entry.node.id, 0) for entry in entries]) if hidden else own
 
+    def given(self, feed: Feed, level: int) -> list[Tensor]:
+        """What `feed` has become, through hidden plumbing, as it leaves the group `level` deep around it."""
+        entry = self.entries[feed[0]]
+        group, found = self.path(entry.node.group)[:level], []
+        pending = [(entry.node.id, feed[1])] if level and self._bridged else []
+        seen = set()
+        while pending:
+            id, output = pending.pop()
+            for user in self._users.get((id, output), ()):
+                if self.path(user.node.group)[:level] != group:
+                    value = self.report.nodes[id].result.outputs[output]
+                    found += [value] if value.value is None else []
+                elif user.node.id not in self.numbers and user.node.id not in seen:
+                    seen.add(user.node.id)
+                    pending += ((user.node.id, index) for index in range(len(user.result.outputs)))
+        return list({str(each): each for each in found}.values()) or [entry.result.outputs[feed[1]]]
+
+    @cached_property
+    def _users(self) -> dict[tuple[str, int], list[NodeReport]]:
+        users: dict[tuple[str, int], list[NodeReport]] = {}
+        for entry in self.report.nodes.values():
+            for edge in _flowing_into(entry):
+                users.setdefault((edge.source, edge.output), []).append(entry)
+        return users
+
+    def is_residual(self, number: int) -> bool:
+        """Whether it joins a value with something that was computed from that value."""
+        first, *pending = sorted(source for source, _ in self.feeds(number))
+        seen = set(pending)
+        while pending and first not in seen and len(seen) < 500:
+            sources = {source for source, _ in self.feeds(pending.pop()) if source >= first} - seen
+            seen |= sources
+            pending += sources
+        return first in seen
+
     @cached_property
     def last_use(self) -> list[int]:
         """For each layer, the last one that it feeds, or else itself."""
@@ -88,7 +124,7 @@ class Layers:
         hidden = {id for id, entry in report.nodes.items() if entry.node.plumbing and id not in needed}
         for id, entry in report.nodes.items():
             feeds: dict[tuple[str, int], None] = {}
-            for edge in entry.edges:
+            for edge in _flowing_into(entry) if id in hidden else entry.edges:
                 if edge.source not in hidden:
                     feeds[edge.source, edge.output] = None
                 elif report.carried(edge).value is None:  # sizes read off a tensor are no flow of data
@@ -147,3 +183,11 @@ class Layers:
             for key, members in groupby(entries, owner)
             for entry in (self._gathered(list(members), level + 1) if len(key) == 1 else members)
         ]
+
+
+def _flowing_into(entry: NodeReport) -> Sequence[Edge]:
+    """Less those from which it takes only a shape or a dtype, as `zeros_like` and `view_as` do."""
+    kind = entry.node.op.kind if entry.node.plumbing else ""
+    if kind.endswith("_like") or kind.startswith("new_"):
+        return ()
+    return entry.edges[:1] if kind.endswith(("_as", "Like")) else entry.edges

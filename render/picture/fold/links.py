@@ -54,7 +54,8 @@ def with_forks(view: View) -> View:
                 id += "'"
             ids.add(id)
             forks.setdefault(frame, []).append(Box(id, "fork", frame))
-            links.append(links[indices[0]]._replace(target=id, faulty=any(links[i].faulty for i in indices)))
+            faulty, warned = any(links[i].faulty for i in indices), any(links[i].warned for i in indices)
+            links.append(links[indices[0]]._replace(target=id, faulty=faulty, warned=warned))
             for index in indices:
                 links[index] = links[index]._replace(source=id, label="")
     boxes = []

@@ -16,6 +16,7 @@ from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated
 from modelviz.render.picture.fold.runs import Runs
+from modelviz.render.picture.fold.words.titles import give_titles, is_container, is_numbered
 from modelviz.render.picture.view import Options
 
 _WRAPPER_SHARE = 0.75
@@ -25,6 +26,7 @@ _SPELT_OUT: tuple[tuple[Family, re.Pattern[str]], ...] = (
     ("norm", re.compile(r"norm|\bln(?![a-z])", re.IGNORECASE)),
     ("activation", re.compile(r"gelu|activation|(?<![a-z])act(?![a-z])", re.IGNORECASE)),
 )
+_AVERAGES, _SPREADS = {"mean", "reducemean"}, {"rsqrt", "sqrt", "std"}
 
 
 class Outline:
@@ -35,9 +37,10 @@ class Outline:
         self.faults = sorted(
             number for number, found in layers.diagnostics.items() if any(d.severity != "note" for d in found)
         )
-        self._focused = self._layers_of(options.focus[0]) if options.focus else []
-        self._runs = Runs(layers, self._focused[:1])
-        self._apart = sorted({*self.faults, *self._focused[:1]})
+        focused = [self._layers_of(block) for block in options.focus]
+        firsts = [numbers[0] for numbers in focused if numbers]
+        self._runs = Runs(layers, firsts)
+        self._apart = sorted({*self.faults, *firsts, *self._causes_that_differ()})
         count = len(layers.entries)
         self.root = Part("", "", 0, count, children=self._parts(0, count, 0, ""))
         ids = set()
@@ -45,7 +48,18 @@ class Outline:
             while part.id in ids:
                 part.id += "'"
             ids.add(part.id)
-        self.focus = self._part_in_focus(options.focus[0]) if options.focus else None
+        give_titles(self.root, layers)
+        self.focus = [self._part_in_focus(*each) for each in zip(options.focus, focused)]
+
+    def _causes_that_differ(self) -> Iterator[int]:
+        """The origins of errors that give something else than their twins in the first copy do."""
+        nodes, numbers = self.layers.report.nodes, self.layers.numbers
+        for found in self.layers.report.diagnostics:
+            if found.severity == "error" and found.origin in numbers:
+                origin = nodes[found.origin]
+                twin = nodes.get(origin.node.twin or "", origin)
+                if twin is not origin and str(twin.result.outputs) != str(origin.result.outputs):
+                    yield numbers[found.origin]
 
     def has_fault(self, part: Part) -> bool:
         return bisect_left(self.faults, part.start) < bisect_left(self.faults, part.stop)
@@ -79,27 +93,27 @@ class Outline:
                 block = self._block(group, first, end, level)
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
                 wrapper = most and not level and not (self._model.dialect.is_native or block.opaque)
-                parts += block.children if wrapper and block.children else [block]
+                parts += block.children if wrapper and block.children and not block.stands_for else [block]
         return parts if self._unfold else self._runs.arranged(parts)
 
     def _layer(self, number: int, prefix: str) -> Part:
-        id = self.layers.entries[number].node.id
-        return Part(id, self._model.name_within(id, prefix), number, number + 1)
+        node = self.layers.entries[number].node
+        name = self._model.name_within(node.id, prefix)
+        return Part(node.id, name, number, number + 1, label=node.label, description=node.description)
 
     def _block(self, group: Group, start: int, stop: int, level: int) -> Part:
         children = self._parts(start, stop, level + 1, group.id)
-        block = Part(group.id, group.name, start, stop, group.kind, children, opaque=group.opaque)
+        name = group.name
+        if is_numbered(name) and is_container(group.kind) and not self._model.dialect.is_native:
+            name = ".".join(re.split(r"[./]", group.id)[-2:])  # features.3
+        block = Part(group.id, name, start, stop, group.kind, children, opaque=group.opaque, level=level + 1)
+        block.label, block.description = group.label, group.description
+        if len(children) == 1 and not group.opaque:
+            return self._as_one(block, children[0])
+        block.is_chain = self._is_chain(children)
+        block.stands_for = "weights" if block.is_chain else self._spelt_out(group, children)
         if group.opaque:
             return block
-        if len(children) == 1:
-            only = children[0]
-            name = group.name
-            if only.children and only.name.startswith(name):
-                name = only.name
-            elif (only.children or only.copies > 1) and not (only.copies > 1 and only.name[0].isdigit()):
-                name = f"{name}/{only.name}"
-            return replace(only, name=name)
-        block.stands_for = None if self._model.dialect.is_native else self._spelt_out(group, children)
         for child in children:
             rest = child.name.removeprefix(f"{group.name}_")
             child.name = (
@@ -112,21 +126,52 @@ class Outline:
         if (
             wrapper
             and largest.children
-            and not (self._model.dialect.is_native or largest.opaque or largest.found)
+            and not (self._model.dialect.is_native or largest.opaque or largest.found or largest.stands_for)
         ):
             at = children.index(largest)
             children[at : at + 1] = largest.children
         return block
 
+    def _as_one(self, block: Part, only: Part) -> Part:
+        """A block that holds one part is that part, under the outer name and class where those say anything."""
+        name, kind = block.name, only.kind
+        if not self._model.dialect.is_native:
+            name = only.name if is_numbered(name) and not is_container(only.kind) else name
+            kind = only.kind if is_container(block.kind) or only.copies > 1 else block.kind
+        elif only.children and only.name.startswith(name):
+            name = only.name
+        elif (
+            (only.children or only.copies > 1) and only.name and not only.name[0].isdigit() and not only.found
+        ):
+            name = f"{name}/{only.name}"
+        else:
+            kind = only.kind or block.kind
+        label, description = block.label or only.label, block.description or only.description
+        return replace(only, name=name, kind=kind, label=label, description=description, level=block.level)
+
+    def _is_chain(self, children: list[Part]) -> bool:
+        if not 1 < len(children) <= 4 or any(child.children or child.copies > 1 for child in children):
+            return False
+        first, *rest = (self.layers.entries[child.start].node.op.family for child in children)
+        follow = all(self.layers.feeds(child.start) == [(child.start - 1, 0)] for child in children[1:])
+        fed = bool(self.layers.feeds(children[0].start))
+        return first == "weights" and fed and follow and all(each in ("norm", "activation") for each in rest)
+
     def _spelt_out(self, group: Group, children: list[Part]) -> Family | None:
-        """The one layer that an exporter has turned into these few operators."""
+        """The one layer that its author or an exporter has written as these few operators."""
         if len(children) > 16 or any(child.children for child in children):
             return None
-        families = [self.layers.entries[child.start].node.op.family for child in children]
-        if families == ["weights", "arithmetic"] and len(self.layers.feeds(children[1].start)) == 1:
-            return "weights"
+        entries = self.layers.entries
+        ops = [entries[child.start].node.op for child in children if self.layers.feeds(child.start)]
+        families, kinds = [op.family for op in ops], {op.kind.lower() for op in ops}
+        if families == ["weights", "arithmetic"] and len(self.layers.feeds(children[-1].start)) == 1:
+            return None if self._model.dialect.is_native else "weights"
+        if {"weights", "attention", "recurrent"}.intersection(families):
+            return None
+        if families == ["norm"] or (kinds & _AVERAGES and kinds & _SPREADS and "softmax" not in kinds):
+            return "norm"
         named = (family for family, name in _SPELT_OUT if name.search(f"{group.name} {group.kind}"))
-        return None if "weights" in families else next(named, None)
+        return None if self._model.dialect.is_native else next(named, None)
 
     def _copies(self, group: Group, count: int, start: int, stop: int, level: int) -> Iterator[Part]:
         """A `repeat`. A later copy with a fault of its own stands alone, between those before and after it."""
@@ -141,24 +186,37 @@ class Outline:
             )
             part = repeated(copy, end - first, group.name + numbers)
             part.id = group.id + numbers if part.children or part.copies > 1 else part.id
+            part.label = part.label and part.label + numbers
+            part.parallel = part.copies > 1 and not self._feeds_on(start + first * size, size)
             yield part
 
-    def _layers_of(self, focus: str) -> list[int]:
-        """The layers of the group that has this id, or else of the first with this name or kind."""
+    def _feeds_on(self, start: int, size: int) -> bool:
+        """Whether the copy that begins at `start` feeds the next."""
+        feeds = (
+            feed for number in range(start + size, start + 2 * size) for feed in self.layers.feeds(number)
+        )
+        return any(start <= source < start + size for source, _ in feeds)
+
+    def group_named(self, block: str) -> Group | None:
+        """The group that has this id, or else the first with this name, kind or label."""
         groups = self._model.groups
-        wanted = groups.get(focus) or next((g for g in groups.values() if focus in (g.name, g.kind)), None)
+        return groups.get(block) or next(
+            (g for g in groups.values() if block in (g.name, g.kind, g.label)), None
+        )
+
+    def _layers_of(self, focus: str) -> list[int]:
+        wanted = self.group_named(focus)
         path = self.layers.path
         entries = enumerate(self.layers.entries)
         return [number for number, entry in entries if wanted.id in path(entry.node.group)] if wanted else []
 
-    def _part_in_focus(self, focus: str) -> Part:
+    def _part_in_focus(self, focus: str, numbers: list[int]) -> Part:
         blocks = [part for part in self.root.walk() if part.children]
-        if self._focused:
-            first, last = self._focused[0], self._focused[-1]
-            return [part for part in blocks if part.start <= first and last < part.stop][-1]
+        if numbers:
+            return [part for part in blocks if part.start <= numbers[0] and numbers[-1] < part.stop][-1]
         for part in blocks:
-            if focus in (part.id, part.name):
+            if focus in (part.id, part.name, part.title):
                 return part
-        names = [part.name if part.found else part.id for part in blocks[1:]]
+        names = list(dict.fromkeys(part.title if part.found else part.id for part in blocks[1:]))
         hint = did_you_mean(focus, names) or (f"its blocks are {listed(names)}" if names else "it has none")
-        raise ModelvizError(f"{self._model.name} has no block {quote(focus)} to focus on; {hint}")
+        raise ModelvizError(f"{self._model.name} has no block {quote(focus)}; {hint}")

@@ -29,9 +29,23 @@ class Part:
     """The copies stand side by side instead of feeding each other."""
     opaque: bool = False
     stands_for: Family | None = None
-    """One layer, such as a norm, that an exporter has spelt out. It opens only on request."""
+    """It amounts to one layer, as a hand-written norm does, and opens only on request."""
+    is_chain: bool = False
+    """It is one layer with weights, and the norm and activation after that."""
     found: bool = False
     """The model has no such block: it was recognised in a long list of layers."""
+    is_stage: bool = False
+    loops: bool = False
+    """The copies are turns of a loop, and use the same weights."""
+    times: str | None = None
+    """The named size that counts the turns, of which `copies` is only the value that was tried."""
+    level: int = 0
+    """How deep its group is nested, if it stands for one."""
+    label: str | None = None
+    description: str | None = None
+    title: str = ""
+    is_named: bool = False
+    """Its title is the author's word for it."""
 
     @property
     def period(self) -> int:

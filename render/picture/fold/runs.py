@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from operator import eq
 
+from modelviz.graphlib.shapes import sizes
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
+from modelviz.render.picture.fold.stages import in_stages, levels_of_a_u, with_operations_bundled
 from modelviz.render.text.styled import span
 
 LONG = 24
@@ -23,19 +26,29 @@ class Runs:
     def __init__(self, layers: Layers, apart: Sequence[int]) -> None:
         """The layers numbered in `apart` are like no other."""
         self._layers = layers
+        self._is_native = layers.report.model.dialect.is_native
         self._apart = set(apart)
         self._signatures: dict[Part, int] = {}
         self._known: dict[Hashable, int] = {}
 
     def arranged(self, parts: list[Part]) -> list[Part]:
         """`parts`, with the blocks and runs that are found in them."""
+        if levels := levels_of_a_u(parts, self._layers, self._in_a_level):
+            return levels
+        parts = self._folded(parts, long=False)
+        if len(parts) >= LONG and not self._is_native:
+            parts = with_operations_bundled(parts, self._layers)
         if len(parts) < LONG:
-            return self._folded(parts, long=False)
+            return in_stages(parts, self._layers)
         blocks: list[Part] = []
         for stretch in _stretches(parts, self._layers):
             fed = self._layers.feeds(stretch[0].start) and not any(map(self._is_input, stretch))
             blocks += [self._block(stretch)] if fed and 4 <= len(stretch) <= len(parts) / 2 else stretch
-        return self._folded(blocks, long=True)
+        return in_stages(self._folded(blocks, long=True), self._layers)
+
+    def _in_a_level(self, parts: list[Part]) -> list[Part]:
+        """The copies in a level of a U each have a skip of their own, so only a long one is searched."""
+        return self.arranged(parts) if len(parts) >= LONG else parts
 
     def _is_input(self, part: Part) -> bool:
         return self._layers.entries[part.start].node.op.kind == "input"
@@ -54,7 +67,7 @@ class Runs:
 
     def _folded(self, parts: list[Part], long: bool) -> list[Part]:
         """`parts`, with each run of copies made one part."""
-        if not long and sum(bool(part.children) for part in parts) < 2:
+        if not long and not self._may_repeat(parts):
             return parts
         signatures = [self._signature(part) for part in parts]
         taken = bytearray(len(parts))
@@ -63,15 +76,8 @@ class Runs:
             while (start := taken.find(0, start, stop)) >= 0 and stop - start >= 2 * period:
                 free = stop if (end := taken.find(1, start, stop)) < 0 else end
                 first, copies, parallel = self._best_run(parts, start, free, period)
-                copy = parts[first : first + period]
-                blocks = any(part.children for part in copy)
                 end = first + copies * period
-                alike = not parallel or (period == 1 and blocks and self._meet(parts[first:end]))
-                if copies > 1 and alike and (blocks or (long and end - first >= 6)):
-                    block = self._block(copy)
-                    name = span(block.name, self._joined(parts[end - period : end]).name)
-                    run = repeated(block, copies, "block" if " … " in block.name else name)
-                    run.parallel = parallel
+                if copies > 1 and (run := self._run(parts[first:end], period, parallel, long)):
                     runs[first] = end, run
                     taken[first:end] = b"\1" * (end - first)
                 start = min(max(end, start + 1), free)
@@ -79,10 +85,73 @@ class Runs:
             runs[i][1] if i in runs else part for i, part in enumerate(parts) if i in runs or not taken[i]
         ]
 
-    def _meet(self, copies: Sequence[Part]) -> bool:
-        """Whether blocks that stand side by side, such as heads, all go into the same layer."""
-        uses = {max(self._layers.last_use[copy.start : copy.stop]) for copy in copies}
-        return len(uses) == 1
+    def _may_repeat(self, parts: list[Part]) -> bool:
+        """In a short list, only blocks, turns of a loop and numbered layers side by side can be copies."""
+        weighted = [part for part in parts if self._layers.entries[part.start].result.params]
+        numbered = Counter((_numberless(part.name), *self._layers.feeds(part.start)) for part in weighted)
+        return (
+            sum(bool(part.children) for part in parts) > 1
+            or max(numbered.values(), default=0) > 1
+            or any(
+                param.owner for part in weighted for param in self._layers.entries[part.start].result.params
+            )
+        )
+
+    def _run(self, parts: list[Part], period: int, parallel: bool, long: bool) -> Part | None:
+        """Copies that are wired alike as one part, unless the picture is clearer with each of them."""
+        copy, copies = parts[:period], len(parts) // period
+        loops = self._loops(parts[0].start, parts[period].start)
+        blocks = any(part.children for part in copy)
+        numbered = [_numberless(part.name) for part in copy] == [_numberless(p.name) for p in parts[-period:]]
+        if parallel:
+            weighs = blocks or (period == 1 and self._layers.parameters(copy[0].start, copy[0].stop) != 0)
+            alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
+        else:
+            alike = (blocks and (numbered or copies > 2 or copy[0].found)) or (long and len(parts) >= 6)
+        if not (alike or loops):
+            return None
+        block = self._block(copy)
+        name = span(block.name, self._joined(parts[-period:]).name)
+        run = repeated(block, copies, "" if " … " in block.name or (loops and period > 1) else name)
+        run.parallel, run.loops = parallel and not loops, loops
+        run.times = self._counted_by(run) if loops else None
+        return run
+
+    def _loops(self, begin: int, second: int) -> bool:
+        """Whether the second copy uses the weights of the first, and has none of its own."""
+        entries, numbers = self._layers.entries, self._layers.numbers
+        owners = [
+            param.owner for entry in entries[second : 2 * second - begin] for param in entry.result.params
+        ]
+        return bool(owners) and all(begin <= numbers.get(owner or "", -1) < second for owner in owners)
+
+    def _counted_by(self, run: Part) -> str | None:
+        """The named size that was tried at this many turns, and that one turn no longer has."""
+        layers, end = self._layers, run.start + run.period
+        around = [
+            feed for number in range(run.start, end) for feed in layers.feeds(number) if feed[0] < run.start
+        ]
+        around += [(use, 0) for use in layers.last_use[run.start : end] if use >= run.stop]
+
+        def names(feeds: list[tuple[int, int]]) -> set[str]:
+            values = (
+                value
+                for number, index in feeds
+                for value in layers.entries[number].result.outputs[index:][:1]
+            )
+            return {name for value in values for size in value.shape or () for name in sizes.names_in(size)}
+
+        trials = layers.report.model.trial_sizes
+        for name in sorted(names(around) - names([(end - 1, 0)])):
+            if name in trials and trials[name] - run.copies in (0, 1):
+                return name if trials[name] == run.copies else f"({name} − 1)"
+        return None
+
+    def _meet(self, parts: Sequence[Part], period: int) -> bool:
+        """Whether copies that stand side by side, such as heads, all go into one layer, or into a running sum."""
+        size, last_use = parts[period].start - parts[0].start, self._layers.last_use
+        uses = [max(last_use[copy.start : copy.start + size]) for copy in parts[::period]]
+        return len(set(uses)) == 1 or (period > 1 and all(use < parts[-1].stop for use in uses[:-1]))
 
     def _signature(self, part: Part) -> int:
         if part not in self._signatures:
@@ -96,13 +165,16 @@ class Runs:
                     node.op.kind,
                     node.op.describe(),
                     str(result.outputs),
-                    str(self._layers.parameters(part.start, part.start + 1)),
+                    str([(param.scalars, param.trainable) for param in result.params])
+                    if result.params
+                    else str(self._layers.parameters(part.start, part.start + 1)),
+                    node.label,
                     node.trainable,
                     bool(result.unchecked),
                     tuple((fault.code, fault.message) for fault in faults),
                     part.start if part.start in self._apart or self._is_input(part) else None,
                 )
-            key = key, part.copies, part.opaque
+            key = key, part.copies, part.opaque, part.label
             self._signatures[part] = self._known.setdefault(key, len(self._known))
         return self._signatures[part]
 
@@ -118,28 +190,51 @@ class Runs:
             begin = parts[first].start
             size = parts[first + period].start - begin
             copies, carried = self._wired_alike(begin, size, (stop - first) // period)
-            best = max(best, (copies, -carried, first, not carried))
+            weighted = (n for n in range(begin, begin + size) if self._layers.parameters(n, n + 1) != 0)
+            # Experts that only add to a running sum stand side by side too.
+            summed = carried and min(carried) == begin + size - 1 > max(weighted, default=begin + size)
+            best = max(best, (copies, -len(carried), first, not carried or bool(summed)))
         return best[2], best[0], best[3]
 
-    def _wired_alike(self, begin: int, size: int, most: int) -> tuple[int, int]:
-        """How many copies of `size` layers are wired as the first is, and how many values each hands on."""
+    def _wired_alike(self, begin: int, size: int, most: int) -> tuple[int, list[int]]:
+        """How many copies of `size` layers are wired as the first is, and which of its layers get a value handed on."""
         feeds = self._layers.feeds
         carried: dict[tuple[int, int], tuple[int, int]] = {}
+        takers: dict[tuple[int, int], int] = {}
         for copy in range(1, most):
             base = begin + copy * size
             for number in range(base, base + size):
                 before, now = feeds(number - size), feeds(number)
+                if (
+                    copy == 1 and len(now) > len(before) and not self._is_native
+                ):  # the state began as None or zeros
+                    for new in now:
+                        if begin <= new[0] < base:
+                            takers.setdefault(new, number - size)
+                    now = [new for new in now if not begin <= new[0] < base]
                 if len(before) != len(now):
-                    return copy, len(carried)
+                    return copy, [*takers.values()]
                 for old, new in zip(before, now):
                     shifted = new == (old[0] + size, old[1]) and old[0] >= begin
-                    shared = new == old and old[0] < begin
+                    shared = new[0] == old[0] < begin
                     handed_on = copy == 1 and old[0] < begin <= new[0] < base
                     if not (shifted or shared or (handed_on and carried.setdefault(old, new) == new)):
-                        return copy, len(carried)
-            if carried and max(self._layers.last_use[base - size : base]) >= base + size:
-                return copy, len(carried)  # a later layer taps the copy before, which one frame can't show
-        return most, len(carried)
+                        return copy, [*takers.values()]
+                    if handed_on:
+                        takers.setdefault(new, number - size)
+            if takers and self._is_tapped(begin, base, size):
+                return copy, [*takers.values()]
+        return most, [*takers.values()]
+
+    def _is_tapped(self, begin: int, base: int, size: int) -> bool:
+        """Whether a later layer takes from the copy before `base` but not from all, which one frame can't show."""
+        last_use = self._layers.last_use
+        uses = zip(last_use[begin : begin + size], last_use[base - size : base], last_use[base : base + size])
+        return any(before >= base + size and not first == before == now for first, before, now in uses)
+
+
+def _numberless(name: str) -> str:
+    return re.sub(r"[_@]?\d+", "", name)
 
 
 def _repetitions(signatures: list[int]) -> Iterator[tuple[int, int, int]]:

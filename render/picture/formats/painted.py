@@ -1,4 +1,4 @@
-"""A view as PNG or PDF. Graphviz paints the scene: shapes as the graph's background, and each line of text as a node."""
+"""A view as PNG or PDF. Graphviz paints the shapes as a graph's background, and each line of text as a node."""
 
 from __future__ import annotations
 

@@ -50,7 +50,11 @@ def rungs_of(members: Members) -> list[Rung]:
                 skips[rung.start] = rung
     best: list[list[Rung]] = []
     for rung in sorted(skips.values(), key=lambda rung: rung.start)[:200]:
-        outer = (nest for nest in best if rung.end < nest[-1].end)
+        outer = (
+            nest
+            for nest in best
+            if rung.end < nest[-1].end and len(rung.leaving.shape) == len(nest[-1].leaving.shape)
+        )
         best.append([*max(outer, key=len, default=[]), rung])
     rungs = max(best, key=lambda nest: (len(nest), nest[0].end - nest[0].start), default=[])
     if len(rungs) < 2 or 3 * (rungs[0].end - rungs[0].start) < len(members.main):
@@ -116,12 +120,14 @@ class _Ladder:
         left, middle, right = self._levels()
         whole = Piece()
         whole.add(left, 0, 0)
-        for column in middle, right:
-            whole.add(column, _beside(whole, column, _GAP if middle.boxes else _BETWEEN_ARMS), 0)
+        whole.add(middle, _beside(whole, middle, _GAP), 0)
+        bottom = self._laid(self.bottom)
+        x = max(_beside(whole, right, _GAP), _beside(left, right, _BETWEEN_ARMS + 50 * bool(self.shared)))
+        if not bottom.frames:  # the arms turn into its sides
+            x = max(x, left.axis + bottom.width + 2 * _GAP - right.axis)
+        whole.add(right, x, 0)
         if self.bottom:
-            arms = left.axis, whole.width - right.width + right.axis
-            bottom = self._laid(self.bottom)
-            whole.add(bottom, max(0, sum(arms) // 2 - bottom.axis), whole.height + _GAP)
+            whole.add(bottom, max(0, (left.axis + x + right.axis) // 2 - bottom.axis), whole.height + _GAP)
         outputs = Piece()
         for feeder, group in sorted(self.outputs, key=lambda output: whole.boxes[output[0]].top):
             piece = self._laid(group)
@@ -151,6 +157,7 @@ class _Ladder:
             anchors = source, through[0] if through else "", target
             present = [(c, p, p.boxes[id].centre[1]) for c, p, id in zip(columns, pieces, anchors) if p.boxes]
             line = max((c.height + (_GAP if c.boxes else 0) + y for c, _, y in present), default=0)
+            line = max(line, shared.height + 2 * _GAP) if shared.boxes else line
             for column, piece, y in present:
                 column.add(piece, column.axis - piece.axis, line - y)
         return columns

@@ -19,8 +19,11 @@ class Paths:
         self.boxes = {box.id: box for box in view.boxes}
         self.around = frames_around(view)
         self.sources: dict[str, list[str]] = {id: [] for id in self.boxes}
+        self._axes: dict[tuple[str, str], int] = {}
+        """How many axes the value on each link has, less those of size 1."""
         for link in view.links:
             self.sources[link.target].append(link.source)
+            self._axes[link.source, link.target] = len(link.shape) - link.shape.count("1")
         self.fed: set[str] = set()
         """The boxes that depend on an input of the model, unlike a weight or a constant."""
         self._work: dict[str, list[float]] = {}
@@ -54,7 +57,7 @@ class Paths:
         return whole, self._work[end][0] + 2 * self.boxes[end].output
 
     def _continued(self, box: Box) -> str | None:
-        """Attention and recurrence continue their first input. Others stay in their frame, and follow the work."""
+        """Attention and recurrence continue their first input. Others keep to their frame, size and work."""
         id, sources = box.id, self.sources[box.id]
         work = [0.0] * (len(self.around[id]) + 1)
         for source in sources:
@@ -66,9 +69,11 @@ class Paths:
             self.fed.add(id)
         if len(sources) < 2:
             return next(iter(sources), None)
+        axes = {source: self._axes[source, id] for source in sources}
         if box.family in ("attention", "recurrent"):
-            return next((source for source in sources if not self.boxes[source].is_input), sources[0])
-        return max(sources, key=lambda s: (level := self._shared(s, id), self._work[s][level]))
+            inner = (s for s in sources if not self.boxes[s].is_input and axes[s] >= axes[sources[0]])
+            return next(inner, sources[0])
+        return max(sources, key=lambda s: (level := self._shared(s, id), axes[s], self._work[s][level]))
 
     def _shared(self, a: str, b: str) -> int:
         """How many frames hold both."""

@@ -7,6 +7,7 @@ is one column, or several columns put together as a U, as towers or as wrapped r
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.assembly import column
@@ -26,6 +27,9 @@ _MOST_IN_A_FIGURE = 300
 
 _LEAST_SCALE = 0.8
 """A picture that would have to shrink further to fit its width puts its boxes in single file."""
+
+COMPACT_HEIGHT = 1100
+_LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
 
 _PADDING = 14
 
@@ -50,7 +54,7 @@ def lay_out(view: View, options: Options) -> Layout:
     """The first layout that fits the width, or else the one that has to shrink least."""
     most = options.most_width
     tried: list[tuple[Plan, Piece]] = []
-    for plan, piece in _attempts(view, options):
+    for plan, piece in _attempts(view, options, in_columns=True):
         if piece.width + 2 * MARGIN > most:
             tried.append((plan, piece))
         elif plan.single_file and any(each.width * _LEAST_SCALE < most for _, each in tried):
@@ -74,12 +78,10 @@ def plain_layout(view: View, upright: bool, most: float = float("inf")) -> Layou
     return layout
 
 
-def size_of(view: View, options: Options) -> tuple[float, float]:
-    """The width and height of its boxes in the layout that it would get, short of single file or shrinking."""
+def size_of(view: View, options: Options, in_columns: bool = False) -> tuple[float, float]:
+    """The width and height of its boxes in the layout that suits it, with its words wrapped as far as is needed."""
     sizes = []
-    for plan, piece in _attempts(view, options):
-        if plan.single_file:
-            break
+    for _, piece in islice(_attempts(view, options, in_columns), len(ROOMS)):
         sizes.append((piece.width + 2 * MARGIN, piece.height + 2 * MARGIN))
         if sizes[-1][0] <= options.most_width:
             break
@@ -91,21 +93,31 @@ def effort(view: View) -> int:
     return len(view.boxes) + sum(map(len, Rows(view).lanes().values()))
 
 
-def _attempts(view: View, options: Options) -> Iterator[tuple[Plan, Piece]]:
+def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[Plan, Piece]]:
     """Layouts in the picture's own coordinates, from the best to the narrowest."""
     upright = options.direction == "top-down"
     figures = options.layout == "auto" and len(view.boxes) <= _MOST_IN_A_FIGURE
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
     plans = [Plan(upright, room, figures) for room in rooms]
-    if (
-        figures and not upright and rungs_of(Members(view))
-    ):  # a U that stands up also reads from left to right
+    if figures and not upright and rungs_of(Members(view)):  # an upright U also reads from left to right
         plans[1:] = [Plan(True, room, True) for room in ROOMS[:2]]
     plans += [Plan(upright, room) for room in rooms] if figures else []
     plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
     for plan in plans:
         piece = _arranged(view, plan, options.most_width - 2 * MARGIN)
+        if in_columns and plan.figures and upright and view.compact and piece.height > _LONGEST_COLUMN:
+            piece = _in_columns(view, plan, piece, options.most_width - 2 * MARGIN)
         yield plan, piece if plan.upright else piece.turned()
+
+
+def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
+    """A figure that is too tall for a page goes on in a second column, if there is room for one."""
+    members = Members(view)
+    if not (rungs_of(members) or towers_of(members)):
+        piece = wrapped(members, column(view, plan), _LONGEST_COLUMN, lambda part: column(part, plan))
+        if piece.width <= most and piece.height <= _LONGEST_COLUMN:
+            return piece
+    return tall
 
 
 def _arranged(view: View, plan: Plan, most: float) -> Piece:

@@ -94,9 +94,10 @@ class Router:
         for start in starts:
             for goal in goals:
                 facing = goal.direction == (start.direction + 2) % 4 and start.cost + goal.cost < 2 * _BEND
-                if facing and _direction(start.at, goal.at) == start.direction:
-                    if field.cost(start.at, goal.at) < _distance(start.at, goal.at) + _BEND + 3 * _CROSSING:
-                        return [start.at, goal.at]
+                straight = facing and _direction(start.at, goal.at) == start.direction
+                most = _distance(start.at, goal.at) + _BEND + 3 * _CROSSING
+                if straight and field.cost(start.at, goal.at) < most:
+                    return [start.at, goal.at]
         field.add_solids([self._page.boxes[id] for id in ends if self._shapes[id] != "fork"])
         return self._search(field, window, starts, goals) if starts and goals else None
 
@@ -181,7 +182,7 @@ class Router:
         ]
         lines = [line.inset(-1) for line, _ in self._lines if line.overlaps(near)]
         lines += (side.inset(-1) for frame in page.frames.values() for side in _sides(frame))
-        places = []
+        places: list[Rect] = []
         for a, b in pairwise(route):
             (dx, dy), length = _STEPS[_direction(a, b) or 0], _distance(a, b)
             extent = width if dx else 14

@@ -57,7 +57,7 @@ def side_by_side(
     members: Members, found: Towers, arrange: Callable[[View], Piece], most: float | None
 ) -> Piece:
     """A base that would make it longer than `most` gets a row of its own."""
-    whole, axes = Piece(), []
+    whole, axes = Piece(), list[float]()
     lines = 0
     for tower in found.towers:
         piece, x = arrange(members.part(tower)), whole.width + _GAP + 8 * lines if axes else 0

@@ -24,7 +24,7 @@ def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[Vi
     room = most - 2 * TURN
     best: list[tuple[float, int]] = [(0, 0)]
     for stop in range(1, len(order) + 1):
-        choices = []
+        choices: list[tuple[float, int]] = []
         low, high = spans[order[stop - 1]]
         for start in range(stop - 1, -1, -1):
             low, high = min(low, spans[order[start]][0]), max(high, spans[order[start]][1])

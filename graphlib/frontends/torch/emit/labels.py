@@ -82,6 +82,8 @@ def is_plumbing(call: Invocation) -> bool:
 
 def does_nothing(module: nn.Module) -> bool:
     is_dropout = isinstance(module, nn.modules.dropout._DropoutNd)
+    if type(module).__name__ in ("StochasticDepth", "DropPath"):
+        return not module.training
     return isinstance(module, nn.Identity) or (is_dropout and not (module.training and module.p))
 
 

@@ -14,7 +14,7 @@ from modelviz.graphlib.ir.op import signature_of, spell_option
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import spell
-from modelviz.render.picture.fold.wording import parameter_count
+from modelviz.render.picture.fold.words.wording import parameter_count
 from modelviz.render.picture.formats.html.sheet import Sheet
 from modelviz.render.picture.view import Box, Frame
 from modelviz.render.text.diagnostics import Sources, tally

@@ -46,7 +46,7 @@ class Sheet:
         self.parts = {part.id: part for part in self.outline.root.walk()}
         self._options = options
         self._upright = options.direction == "top-down"
-        self._views = Views(self.outline)
+        self._views = Views(self.outline, options)
         self.view = self._wholly_open()
         self.around = frames_around(self.view)
         self.items = list(self._in_order())

@@ -107,11 +107,13 @@ class _Sides:
                         self._outermost[row, side] = item
 
     def best_for(self, chain: _Chain) -> int:
-        """A bare line keeps to the right, as residual links do. Boxes take the side that has more room."""
+        """Boxes take the nearer side. A bare line, such as a residual, keeps right unless that is a long way round."""
         has_boxes = any(item.work for item in chain.items)
 
         def cost(x: int) -> float:
-            return 1000 * self._crossings(chain, x) + (abs(x) if has_boxes else 0) + (30 if x < 0 else 0)
+            return (
+                1000 * self._crossings(chain, x) + abs(x) * (1 if has_boxes else 0.25) + (30 if x < 0 else 0)
+            )
 
         return min((side * max(self._distances(chain, side), default=0) for side in (1, -1)), key=cost)
 

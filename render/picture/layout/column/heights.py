@@ -31,7 +31,7 @@ class Heights:
         self.centres: list[int] = []
         self.tracks: list[int] = []
         """Below each row, where the first track runs."""
-        least = _ARROW if rows.view.compact else _LEAST if upright else _LEAST + 4
+        least = _ARROW - 2 if rows.view.compact else _LEAST if upright else _LEAST + 4
         y = opening[0]
         for row in range(rows.count):
             self.centres.append(y + thickness[row] // 2)
@@ -42,7 +42,7 @@ class Heights:
                 if opening[row + 1]:
                     y += turns + _CLEAR + 2 + opening[row + 1]
                 else:
-                    y += max(turns + _ARROW, least * bool(thickness[row]))
+                    y += max(turns + min(least, _ARROW), least * bool(thickness[row]))
         self.total = y
         self.frames: dict[str, tuple[int, int]] = {}
         """Each frame's top and bottom."""

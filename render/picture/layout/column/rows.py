@@ -151,11 +151,11 @@ def box_size(box: Box, room: int) -> tuple[int, int]:
     if box.shape == "sign":
         return SIGN + (int(width_of(box.aside, "title") / 2 + 5) * 2 if box.aside else 0), SIGN
     lines = lines_of(box, room)
-    rim = RIM * (box.output + (box.shape == "block"))
+    rim = RIM * (box.output + (box.shape == "block")) + box.stacked
     width = max(72, max(line.width for line in lines) + 2 * PADDING[0]) + 2 * rim
-    height = (
-        sum(line.height for line in lines) + 2 * PADDING[1] + 2 * rim + 7 * any(line.prose for line in lines)
-    )
+    padding = PADDING[1] - 2 * box.compact
+    height = sum(line.height for line in lines) + 2 * padding + 7 * any(line.prose for line in lines)
+    height += 2 * rim - (2 if box.compact and box.shape == "block" else 0)
     return int(width / 2 + 1) * 2, (height + 1) // 2 * 2
 
 

@@ -1,0 +1,124 @@
+"""Gathers a long list of parts into stages: the levels of a U, or the stretches that work at one size."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Hashable
+from itertools import groupby
+from os.path import commonprefix
+from typing import TypeAlias
+
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+
+_MANY_LAYERS, _MANY_BLOCKS = 24, 14
+"""A list with fewer fits a page as it is."""
+
+_MANY_OPERATIONS = 16
+
+_Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
+
+
+def levels_of_a_u(parts: list[Part], layers: Layers, arrange: _Arrange) -> list[Part] | None:
+    """None unless skips join the stretches at one resolution, at two resolutions or more."""
+    if not _is_long(parts, layers):
+        return None
+    spans = _spans(parts, layers, whole_shape=False)
+    starts = [parts[start].start for start, _, _ in spans]
+    skipped = set()
+    for index, (start, stop, size) in enumerate(spans):
+        for use in set(layers.last_use[parts[start].start : parts[stop - 1].stop]):
+            far = bisect_right(starts, use) - 1
+            if far > index + 1 and spans[far][2] == size:
+                skipped.add((index, far))
+    if len(skipped) < 2 or 3 * len(spans) > len(parts):
+        return None
+    down, up = max(skipped)
+    names = [
+        f"down {index + 1}" if index <= down else f"up {index - up + 1}" if index >= up else "middle"
+        for index in range(len(spans))
+    ]
+    return _gathered(parts, spans, names, arrange)
+
+
+def in_stages(parts: list[Part], layers: Layers) -> list[Part]:
+    if not _is_long(parts, layers):
+        return parts
+    mostly_blocks = 2 * sum(bool(part.children) and not part.found for part in parts) > len(parts)
+    spans = _spans(parts, layers, whole_shape=mostly_blocks)
+    if not 3 <= len(spans) <= len(parts) / 2:
+        return parts
+    stems = [
+        commonprefix([part.name for part in parts[start:stop]]).rstrip("_./") for start, stop, _ in spans
+    ]
+    names = [
+        stem if re.fullmatch(r"[A-Za-z]{3,}_?\d*", stem) and stems.count(stem) == 1 else f"stage {number}"
+        for number, stem in enumerate(stems, 1)
+    ]
+    return _gathered(parts, spans, names, list)
+
+
+def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
+    """A long stretch without weights, such as a detector's arithmetic on boxes, is one part."""
+
+    def is_plain(part: Part) -> bool:
+        family = layers.entries[part.start].node.op.family
+        weighs = family in ("input", "weights", "attention", "recurrent", "norm", "loss")
+        return not (part.children or weighs or layers.entries[part.start].result.params)
+
+    bundled: list[Part] = []
+    for plain, members in groupby(parts, is_plain):
+        run = list(members)
+        if plain and _MANY_OPERATIONS <= len(run) < len(parts):
+            whole = Part(f"{run[0].id} … {run[-1].id}", "", run[0].start, run[-1].stop, children=run)
+            whole.found, whole.stands_for = True, "arithmetic"
+            run = [whole]
+        bundled += run
+    return bundled
+
+
+def _is_long(parts: list[Part], layers: Layers) -> bool:
+    blocks = sum(bool(part.children) and not part.stands_for for part in parts)
+    return blocks >= _MANY_BLOCKS or sum(not _follows(part, layers) for part in parts) >= _MANY_LAYERS
+
+
+def _follows(part: Part, layers: Layers) -> bool:
+    return not part.children and layers.entries[part.start].node.op.family in ("norm", "activation")
+
+
+def _spans(parts: list[Part], layers: Layers, whole_shape: bool) -> list[tuple[int, int, Hashable]]:
+    """Each stretch of `parts` that gives images of one size. What comes before and after the images is in none."""
+    spans: list[tuple[int, int, Hashable]] = []
+    for index, part in enumerate(parts):
+        size = _size(part, layers, whole_shape)
+        if spans and (size == spans[-1][2] or (index == spans[-1][1] and _follows(part, layers))):
+            spans[-1] = spans[-1][0], index + 1, spans[-1][2]
+        elif size is not None:
+            if spans:
+                spans[-1] = spans[-1][0], index, spans[-1][2]
+            spans.append((index, index + 1, size))
+    return spans
+
+
+def _size(part: Part, layers: Layers, whole_shape: bool) -> Hashable:
+    node, _, result = layers.entries[part.stop - 1]
+    shape = result.outputs[0].shape if result.outputs else None
+    resizes = part.children or node.op.family == "pool" or "conv" in node.op.kind.lower()
+    if not resizes or shape is None or len(shape) < 4:
+        return None
+    model = layers.report.model
+    spatial = shape[2:] if (model.channels or model.dialect.policy.channels) == "first" else shape[1:-1]
+    return None if all(size == 1 for size in spatial) else tuple(shape if whole_shape else spatial)
+
+
+def _gathered(
+    parts: list[Part], spans: list[tuple[int, int, Hashable]], names: list[str], arrange: _Arrange
+) -> list[Part]:
+    stages = []
+    for (start, stop, _), name in zip(spans, names):
+        first, last = parts[start], parts[stop - 1]
+        stage = Part(f"{first.id} … {last.id}", name, first.start, last.stop, found=True, is_stage=True)
+        stage.children = arrange(parts[start:stop])
+        stages.append(stage if len(stage.children) > 1 else stage.children[0])
+    return [*parts[: spans[0][0]], *stages, *parts[spans[-1][1] :]]

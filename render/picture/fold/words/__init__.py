@@ -1,0 +1,1 @@
+"""What boxes, frames and the legend say."""

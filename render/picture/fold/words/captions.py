@@ -1,0 +1,149 @@
+"""The words on one box or frame, in either style."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.ir.report import NodeReport
+from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.fold.parts import Part, shared_stem
+from modelviz.render.picture.fold.words import wording
+from modelviz.render.picture.fold.words.templates import Templates
+from modelviz.render.picture.fold.words.titles import contents, is_container, letters, spoken
+from modelviz.render.picture.fold.words.weights import Weights
+from modelviz.render.picture.view import Frame, Options
+from modelviz.render.text.styled import clipped
+
+SMALL = 12
+"""A model of fewer layers has room to spell out its sums, and the names that were generated for its layers."""
+_TERSE = 3
+"""A name of no more letters says too little to stand alone, even in a compact picture."""
+
+
+class Caption(NamedTuple):
+    title: str
+    details: list[str]
+    brief: list[str]
+    """What a compact box says beside its title."""
+
+
+class Captions:
+    def __init__(self, outline: Outline, options: Options) -> None:
+        self._layers = outline.layers
+        self._model = outline.layers.report.model
+        self._hide = options.hide
+        self.compact = options.style == "compact"
+        self.templates = Templates(outline.layers.report, options.hide)
+        self.weights = Weights(outline)
+
+    def of_box(self, parts: Sequence[Part], entries: Sequence[NodeReport], has_message: bool) -> Caption:
+        """`parts` is one part, or a layer and those that are merged into it."""
+        part = parts[0]
+        title = self._title(parts, has_message)
+        is_chain = len(parts) > 1 or part.is_chain
+        shown = entries if is_chain else entries[:1]
+        if part.kind == "bidirectional" and part.opaque:
+            shown = entries[:1]
+            details = [f"bidirectional {self._operation(entries[0], '')}"]
+            brief = [f"bidirectional {spoken(entries[0].node.op.kind)}"]
+        elif part.children and not is_chain:
+            details, brief = [self._kind(part), *self._contents(part)], []
+            brief = [word for word in contents(part) if "other" not in word] if part.is_stage else []
+            brief += [self._kind(part)] if len(title) <= _TERSE else []
+        else:
+            followers = " ".join(f"→ {wording.follower(entry)}" for entry in shown[1:])
+            details = [self._operation(entries[0], "" if part.children else title), followers]
+            brief = [self._brief(entries[0], title)]
+            if self.compact:
+                merged = [] if part.children else [wording.shortened(wording.follower(e)) for e in shown[1:]]
+                if part.is_named:
+                    brief = [", ".join(filter(None, (*brief, *merged)))]
+                else:
+                    title, brief = ", ".join([brief[0] or title, *merged]), []
+        said = self.weights.of(part, parts[-1])
+        counts = said.marks if "params" in self._hide else said.counts
+        details += ["in parallel" * part.parallel, *counts, *said.sharing]
+        brief += [*said.marks, *said.sharing]
+        return Caption(title + _times(part), list(filter(None, details)), list(filter(None, brief)))
+
+    def frame(self, part: Part, parent: str | None) -> Frame:
+        said = self.weights.of(part, part)
+        details = said.marks if self.compact or "params" in self._hide else said.counts
+        ends = (
+            self._layers.entries[end].result.outputs for end in (part.start + part.period - 1, part.stop - 1)
+        )
+        spell = self.templates.brief if self.compact else self.templates.whole
+        first, last = (", ".join(map(spell, outputs)) for outputs in ends)
+        order = "in parallel" if part.parallel else "each feeds the next" if part.loops else ""
+        details = [order, *details, *said.sharing, f"the last gives {clipped(last)}" if last != first else ""]
+        lines = [part.id, part.kind, counted(part.period, "layer"), *details, part.description]
+        return Frame(
+            part.id,
+            parent,
+            part.title + _times(part),
+            " · ".join(
+                filter(
+                    None, ["" if self.compact and len(part.title) > _TERSE else self._kind(part), *details]
+                )
+            ),
+            part.copies,
+            "\n".join(clipped(line, 300) for line in lines if line),
+            part.parallel,
+        )
+
+    def _title(self, parts: Sequence[Part], has_message: bool) -> str:
+        part = parts[0]
+        if part.is_named and len(parts) > 1 and not part.label:
+            stem = shared_stem([each.name for each in parts])
+            kind = self._layers.entries[part.start].node.op.kind
+            if part.title.removeprefix(stem)[1:].isalpha() and len(stem) > len(kind):
+                return clipped(stem)
+        spelt_out = has_message or len(self._layers.entries) < SMALL
+        if (
+            spelt_out
+            and self._model.dialect.is_native
+            and not (part.is_named or part.children or self.compact)
+        ):
+            return clipped(part.name)
+        return part.title
+
+    def _kind(self, part: Part) -> str:
+        is_said = letters(part.kind) in letters(part.title)
+        return "" if is_said or is_container(part.kind) else clipped(part.kind)
+
+    def _contents(self, part: Part) -> list[str]:
+        if part.stands_for in ("norm", "activation"):
+            return []
+        if is_container(part.kind) and (words := contents(part)):
+            return words
+        if part.found and part.title[0].isdigit():  # "50 layers"
+            return [clipped(part.name)] if self._model.dialect.is_native else []
+        return [counted(part.period, "layer")]
+
+    def _operation(self, entry: NodeReport, title: str) -> str:
+        return wording.operation(entry, title, "options" not in self._hide)
+
+    def _brief(self, entry: NodeReport, title: str) -> str:
+        """What a paper would write of a layer: its kernel, or that it is an LSTM."""
+        op, outputs = entry.node.op, entry.result.outputs
+        stem = letters(title).rstrip("0123456789")
+        kernel = re.search(r"kernel (\d+)\b(?!×)|(\d+×[\d×]+)", op.describe())
+        if kernel and "options" not in self._hide and op.family in ("weights", "pool") and outputs:
+            size = kernel[2] or "×".join([kernel[1]] * max(1, (outputs[0].rank or 3) - 2))
+            is_said = title != spoken(op.kind) and stem in ("conv", "maxpool", "avgpool")
+            return clipped(size if is_said else f"{spoken(op.kind)} {size}")
+        if op.glyph and "options" not in self._hide and (numbers := wording.numbers_of(entry)):
+            return f"{op.glyph} {numbers[0]}"
+        telling = op.family in ("recurrent", "activation", "loss", "pool") or (
+            op.glyph and len(title) <= _TERSE
+        )
+        kind = letters(op.kind)
+        is_said = kind in stem or (len(stem) > 1 and kind.startswith(stem)) or op.kind == "Activation"
+        return clipped(spoken(op.kind)) if telling and not is_said else ""
+
+
+def _times(part: Part) -> str:
+    return f" × {clipped(part.times) if part.times else f'{part.copies:,}'}" if part.copies > 1 else ""

@@ -1,0 +1,69 @@
+"""Spells a template for a picture: under the conditions that the check assumes, and less what is hidden."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from math import gcd
+
+from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.render.picture.view import Detail
+from modelviz.render.text.styled import clipped
+
+_BATCH = ("batch", "b", "B", "bs", "batch_size", "N")
+
+
+class Templates:
+    def __init__(self, report: Report, hide: tuple[Detail, ...] = ()) -> None:
+        self._multiples = report.multiples
+        self._hide = hide
+
+    def whole(self, tensor: Tensor) -> str:
+        text = str(self._simplified(tensor))
+        dtype, bracket, shape = text.partition("[")
+        kept = "" if "dtypes" in self._hide else dtype, "" if "shapes" in self._hide else bracket + shape
+        return clipped("".join(kept), 160)
+
+    def sizes(self, tensor: Tensor) -> tuple[str, ...]:
+        shape = self._simplified(tensor).shape
+        return ("...",) if shape is None else tuple(map(str, shape))
+
+    def brief(self, tensor: Tensor, with_batch: bool = False) -> str:
+        """As a paper writes it: `64×56×56`."""
+        if "shapes" in self._hide or tensor.shape is None:
+            return ""
+        words = [f"({size})" if " " in size else size for size in self.sizes(tensor)]
+        if len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:] and not with_batch:
+            del words[0]
+        return clipped("×".join(words)) or "scalar"
+
+    def _simplified(self, tensor: Tensor) -> Tensor:
+        if not self._multiples or "//" not in str(tensor):
+            return tensor
+        dims = (dim._replace(size=simplified(dim.size, self._multiples)) for dim in tensor.dims)
+        return tensor._replace(dims=tuple(dims))
+
+
+def simplified(size: Size, multiples: Mapping[str, int]) -> Size:
+    """`size`, given that each name is a multiple of its number.
+
+    >>> h = sizes.symbol("H")
+    >>> simplified(2 * ((h + 31) // 32), {"H": 32}), simplified((h + 31) // 32, {"H": 16})
+    (H//16, (H + 31)//32)
+    """
+    if isinstance(size, int) or sizes.is_unknown(size) or "//" not in size.text:
+        return size
+    scaled = sizes.substitute(size, {name: each * sizes.symbol(name) for name, each in multiples.items()})
+    terms = []
+    for atoms, count in sizes.terms_of(scaled).items():
+        if any(atom.kind != "name" for atom in atoms):
+            return size
+        factors = []
+        for atom in atoms:
+            common = gcd(count, multiples.get(atom.text, 1))
+            factors.append(sizes.symbol(atom.text) // (multiples.get(atom.text, 1) // common))
+            count //= common
+        terms.append(count * sizes.product(factors))
+    return sizes.total(terms)

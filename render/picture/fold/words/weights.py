@@ -1,0 +1,112 @@
+"""What a box or a frame says of its weights: how many train, and which are frozen, shared or adapters."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.wording import amount, parameter_count
+from modelviz.render.text.styled import clipped
+
+_STATE = re.compile(r"mean|var|count|tracked")
+_LEARNERS = ("weights", "attention", "recurrent", "norm")
+_ADAPTERS = {
+    "LoRA": re.compile(r"(?<![a-z])lora", re.IGNORECASE),
+    "adapter": re.compile("adapter", re.IGNORECASE),
+}
+
+
+class Said(NamedTuple):
+    counts: list[str]
+    marks: list[str]
+    """The same without numbers, for a picture that has none."""
+    sharing: list[str]
+
+
+def frozen_in(entry: NodeReport) -> Size:
+    """The weights that are kept from training. Running statistics and buffers never did train."""
+    node, _, result = entry
+    if node.op.kind == "buffer" or (node.trainable and node.op.family not in _LEARNERS):
+        return 0
+    trains = any(param.trainable for param in result.params)
+    return sizes.total(
+        param.scalars
+        for param in result.params
+        if not (param.trainable or param.owner or _STATE.search(param.name))
+        and (not trains or param.name.endswith(("weight", "kernel")))
+    )
+
+
+class Weights:
+    def __init__(self, outline: Outline) -> None:
+        self._layers = layers = outline.layers
+        self._trainable = cache(layers.parameters)
+        self._frozen: dict[int, Size] = {}
+        self._owners: dict[int, int] = {}
+        """For a layer that is drawn, the other one whose weights it uses."""
+        for number, entry in enumerate(layers.entries):
+            for param in entry.result.params:
+                if not param.trainable and number not in self._frozen:
+                    self._frozen[number] = frozen_in(entry)
+                if param.owner in layers.numbers:
+                    user, owner = map(outline.shown_for, (number, layers.numbers[param.owner]))
+                    if user != owner:
+                        self._owners[user] = owner
+        self._frozen = {number: count for number, count in self._frozen.items() if count != 0}
+        self._in_order = list(self._frozen)
+        self._users = sorted(self._owners)
+        self._lenders = sorted((owner, user) for user, owner in self._owners.items())
+
+    def frozen(self, start: int, stop: int) -> Size:
+        return sizes.total(self._frozen[number] for number in _within(self._in_order, start, stop))
+
+    def of(self, first: Part, last: Part) -> Said:
+        """Of the parts from `first` to `last`."""
+        start, stop = first.start, last.stop
+        trainable, frozen = self._trainable(start, stop), self.frozen(start, stop)
+        each, sharing = "", self._sharing(start, stop)
+        if first.copies > 1 and (trainable != 0 or frozen != 0):
+            one = self._trainable(start, start + first.period), self.frozen(start, start + first.period)
+            if one == (trainable, frozen):
+                sharing.append("shared weights")
+            elif (one[0] * first.copies, one[1] * first.copies) == (trainable, frozen):
+                (trainable, frozen), each = one, " each"
+        if frozen == 0:
+            words = parameter_count(trainable)
+            return Said([words + each] if words else [], [], sharing)
+        if trainable == 0:
+            return Said([f"{amount(frozen)} frozen{each}"], ["frozen"], sharing)
+        adapter = self._adapter(start, start + first.period)
+        counts = [
+            f"{amount(trainable)} {f'in {adapter}' if adapter else 'trainable'}",
+            f"{amount(frozen)} frozen{each}",
+        ]
+        return Said(counts, [f"frozen + {adapter}" if adapter else "partly frozen"], sharing)
+
+    def _adapter(self, start: int, stop: int) -> str | None:
+        """What the weights that train beside frozen ones are called, if all are adapters."""
+        ids = [entry.node.id for entry in self._layers.entries[start:stop] if entry.result.parameters != 0]
+        return next((word for word, name in _ADAPTERS.items() if ids and all(map(name.search, ids))), None)
+
+    def _sharing(self, start: int, stop: int) -> list[str]:
+        users = [user for user in _within(self._users, start, stop) if not start <= self._owners[user] < stop]
+        if users:
+            entries = self._layers.entries
+            owners = [entries[self._owners[user]].node for user in users]
+            paths = [(*self._layers.path(owner.group), owner.id) for owner in owners]
+            common = [ids[0] for ids in zip(*paths) if len(set(ids)) == 1]
+            return [f"shares {clipped(common[-1], 40)}" if common else "shares weights"]
+        lent = self._lenders[bisect_left(self._lenders, (start,)) : bisect_left(self._lenders, (stop,))]
+        return ["shared"] if any(not start <= user < stop for _, user in lent) else []
+
+
+def _within(numbers: Sequence[int], start: int, stop: int) -> Sequence[int]:
+    return numbers[bisect_left(numbers, start) : bisect_left(numbers, stop)]
