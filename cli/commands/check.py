@@ -43,6 +43,9 @@ def _ignorable(context: click.Context, option: click.Parameter, typed: str) -> l
     is_flag=True,
     help="Skip each PATH that a bare 'modelviz check' would not check. For hooks that pass every changed file.",
 )
+@click.option(
+    "--weights", type=click.Path(exists=True), metavar="FILE", help="Compare this checkpoint with the model."
+)
 @model_options
 def command(
     paths: tuple[str, ...],
@@ -50,6 +53,7 @@ def command(
     strict: bool | None,
     ignore: tuple[str, ...],
     only_models: bool,
+    weights: str | None,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
     timeout: float | None,
@@ -62,7 +66,9 @@ def command(
     ignored = project.ignore | read_ignored(ignore)
     finder = Finder(project)
     targets = finder.among(paths) if only_models else finder.targets(paths)
-    outcome = _check(targets, Overrides(read_request(inputs, settings), timeout), ignored)
+    outcome = _check(
+        targets, Overrides(read_request(inputs, settings)._replace(weights=weights), timeout), ignored
+    )
     failures = [*finder.failures, *outcome.failures]
     if not (outcome.reports or failures or only_models):
         failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))

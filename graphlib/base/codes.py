@@ -6,7 +6,7 @@ What each means is in explanations.toml, which a check doesn't load.
 MODEL_ERRORS = (
     *("dtype", "dtype-mismatch", "index-dtype", "index-range", "rank", "axis", "axis-name", "size-mismatch"),
     *("broadcast", "reshape", "squeeze", "slice", "window", "padding", "empty-output", "not-divisible"),
-    *("option-length", "expect", "shared-shape", "trace"),
+    *("option-length", "expect", "shared-shape", "trace", "weights-mismatch"),
 )
 """The model was understood, and can't run."""
 
@@ -22,6 +22,6 @@ WARNINGS = (
     *("declared-shape", "not-contiguous", "swapped-state", "unknown-architecture"),
 )
 
-NOTES = ("data-dependent", "free-weights", "guessed-input", "internal", "stopped")
+NOTES = ("data-dependent", "free-weights", "guessed-input", "internal", "stopped", "weights-dtype")
 
 CODES = (*MODEL_ERRORS, *FILE_ERRORS, *WARNINGS, *NOTES)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends import keras, native, onnx, torch
 from modelviz.graphlib.frontends.common.front_end import FrontEnd, Target
 from modelviz.graphlib.frontends.common.request import Request, refuse_values, refuse_vars
@@ -32,9 +33,15 @@ def load_object(value: object, request: Request) -> Model:
 
 
 def load_with(front_end: FrontEnd, target: Target, request: Request) -> Model:
-    if front_end is not torch:  # only a module that is run can be given anything but tensors
-        refuse_values(request)
-    return front_end.load(target, request)
+    if front_end is torch:
+        return torch.load(target, request)
+    refuse_values(request)  # only a module that is run can be given anything but tensors
+    model = front_end.load(target, request)
+    if request.weights:
+        raise ModelvizError(
+            "--weights compares a checkpoint with a PyTorch module or a config, and this is neither"
+        )
+    return model
 
 
 def suffixes(only_in_folders: bool = False) -> list[str]:

@@ -51,22 +51,27 @@ class _StartsToTrain(BaseException):
 
 def load_python(name: Name, request: Request) -> Model:
     member, packages = Member(name.source, name.member, request.vars), _packages_of(name)
-    is_file = name.kind == "python"
+    is_file, start = name.kind == "python", os.getcwd()
+    loads: list[Diagnostic] = []
     with (
         guarded() as guard,
         user_code(name.source),
     ):  # a module's name stands for a file in the current folder
-        with _without_weights(bool(packages & _TORCH_USERS) and not packages & _NEED_WEIGHTS):
+        with _without_weights(bool(packages & _TORCH_USERS) and not packages & _NEED_WEIGHTS, loads):
             module, stopped = _run_script(guard, name, member)
         target = member.found.get(member.text, vars(module).get(member.text))
         if not is_model(target):
-            with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS):
+            with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS, loads):
                 target = member.model_in(module)
+        if (
+            request.weights
+        ):  # its path is relative to where the command was given, and the script may have left
+            os.chdir(start)
         model = load_object(target, request._replace(vars=member.settings))
     return model._replace(
         path=name.source if is_file else member.label,
         name=model.name or (PurePath(name.source).stem if is_file else member.first_name),
-        diagnostics=[*model.diagnostics, *guard.notes, *stopped],
+        diagnostics=[*loads, *model.diagnostics, *guard.notes, *stopped],
     )
 
 
@@ -166,9 +171,9 @@ def _stop_note(why: str, at: Location | None) -> Diagnostic:
     return Diagnostic("note", "stopped", message, location=at)
 
 
-def _without_weights(is_needed: bool) -> AbstractContextManager[None]:
+def _without_weights(is_needed: bool, findings: list[Diagnostic]) -> AbstractContextManager[None]:
     if not is_needed or find_spec("torch") is None:
         return nullcontext()
     from modelviz.graphlib.frontends.torch import building
 
-    return building()
+    return building(findings)

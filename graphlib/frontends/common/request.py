@@ -27,6 +27,8 @@ class Request(NamedTuple):
     """Arguments of a PyTorch module that are no tensors, and the batches that hold some of `inputs`."""
     as_batch: Request | None = None
     """The other reading of what Python gave: a dict or a tuple may be the arguments, or a single one."""
+    weights: str | None = None
+    """From `--weights`: a checkpoint to compare with the model."""
 
 
 def read_overrides(inputs: Mapping[str, object]) -> dict[str, Tensor]:

@@ -6,12 +6,13 @@ goes on after it (faults/). Sizes with names take several runs (symbolic/). The 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from types import MethodType
 from typing import Any
 
+from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError, missing_extra
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request
@@ -73,12 +74,15 @@ def require_torch() -> None:
         raise missing_extra("torch", "checking a PyTorch module")
 
 
-def building() -> AbstractContextManager[None]:
-    """While this lasts, a module that is made gets no weights."""
+@contextmanager
+def building(findings: list[Diagnostic]) -> Iterator[None]:
+    """While this lasts, a module that is made gets no weights. A checkpoint that doesn't load goes to `findings`."""
     require_torch()
     from modelviz.graphlib.frontends.torch.weightless import weightless
+    from modelviz.graphlib.frontends.torch.weights.loads import explained_loads
 
-    return weightless()
+    with weightless(), explained_loads(findings):
+        yield
 
 
 def warm_up() -> None:
@@ -87,7 +91,7 @@ def warm_up() -> None:
 
     from modelviz.graphlib.shapes.parse_template import read_template
 
-    with guarded(), building():
+    with guarded(), building([]):
         module = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2), nn.ReLU())
     _load_module(module, Request({"x": read_template("f32[2, 2]")}))
 
@@ -98,7 +102,12 @@ def _load_module(value: Any, request: Request) -> Model:
     from modelviz.graphlib.frontends.torch.inputs.choose import model_for
 
     module, method = _split(value)
-    return model_for(getattr(module, "_orig_mod", module), method, request)
+    model = model_for(getattr(module, "_orig_mod", module), method, request)
+    if not request.weights:
+        return model
+    from modelviz.graphlib.frontends.torch.weights.compare import compare
+
+    return model._replace(diagnostics=[*model.diagnostics, *compare(module, request.weights)])
 
 
 def _load_config(library: str, config: Mapping[str, Any], path: str, request: Request) -> Model:

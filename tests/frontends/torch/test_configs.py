@@ -76,3 +76,39 @@ def test_odd_configs(tmp_path, config, status, words):
     (tmp_path / "config.json").write_text(json.dumps(config))
     result = cli("check", tmp_path / "config.json")
     assert result.exit_code == status and words in " ".join(result.output.split())
+
+
+def checked(write, **config):
+    return mv.check(write("config.json", json.dumps(config)))
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "bart", "encoder_layers": 1, "decoder_layers": 1},
+        {"model_type": "t5", "num_layers": 1, "num_labels": 3, "decoder_start_token_id": 0},
+    ],
+)
+def test_an_encoder_decoders_classifier_is_clean_with_its_default_inputs(write, config):
+    name = f"{config['model_type'].title()}ForSequenceClassification"
+    report = checked(write, **config, architectures=[name])
+    assert (report.diagnostics, report.unchecked, report.outputs["logits"]) == ([], [], "f32[batch, 3]")
+
+
+@pytest.mark.parametrize(("is_tied", "parameters"), [(False, 76_961_152), (True, 76_961_152 - 32128 * 512)])
+def test_flan_t5_small_counts_what_its_checkpoint_holds(write, is_tied, parameters):
+    sizes = {"d_ff": 1024, "d_kv": 64, "d_model": 512, "num_heads": 6, "num_layers": 8, "vocab_size": 32128}
+    kind = {
+        "model_type": "t5",
+        "architectures": ["T5ForConditionalGeneration"],
+        "feed_forward_proj": "gated-gelu",
+    }
+    file = write("config.json", json.dumps({**kind, **sizes, "tie_word_embeddings": is_tied}))
+    assert mv.check(file, {"input_ids": "i64[1, 4]", "labels": "i64[1, 4]"}).parameters == parameters
+
+
+def test_the_bare_model_in_place_of_an_unknown_class_fails_strict(write):
+    config = {"model_type": "bert", "architectures": ["OwnBertForMaskedLM"], **SHALLOW}
+    result = cli("check", write("config.json", json.dumps(config)), "--strict")
+    assert result.exit_code == 1 and "warning[unknown-architecture]" in result.stdout
+    assert "OwnBertForMaskedLM" in result.stdout and cli("check", "config.json").exit_code == 0

@@ -15,6 +15,7 @@ from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.inputs.choose import model_for
 from modelviz.graphlib.frontends.torch.weightless import replaced
+from modelviz.graphlib.frontends.torch.weights.compare import compare
 from modelviz.graphlib.ir.model import Model
 
 
@@ -33,6 +34,8 @@ def model_of_config(library: str, written: Mapping[str, Any], path: str, request
             version = importlib.import_module(library).__version__
             raise ModelvizError(f"{path}: {library} {version} can't build this config: {reason}") from None
         model = model_for(module, "forward", request)
+        if request.weights:
+            warnings = [*warnings, *compare(module, request.weights, is_from_a_config=True)]
     file = PurePath(path)
     is_named = file.suffix.lower() == ".json" and file.stem != "config"
     return model._replace(

@@ -53,8 +53,17 @@ def build(written: Mapping[str, Any], path: str, settings: Mapping[str, object])
     model_class = _class_for(config, path)
     with weightless(), replaced(transformers.PreTrainedModel, "initialize_weights", lambda _: None):
         module = model_class._from_config(config).eval()
+        _untie_as_written(module, keys)
     is_another = config.architectures and model_class.__name__ not in config.architectures
     return Built(module, [_bare_model_warning(config, model_class, path)] if is_another else [])
+
+
+def _untie_as_written(module: Any, keys: Mapping[str, Any]) -> None:
+    """transformers 5 ties the head of every T5, and unties it only on finding both weights in the checkpoint."""
+    if keys.get("tie_word_embeddings") is False and getattr(module.config, "tie_word_embeddings", False):
+        head = module.get_output_embeddings()
+        if head is not None and head.weight is module.get_input_embeddings().weight:
+            head.weight = torch.nn.Parameter(torch.empty_like(head.weight))
 
 
 def _bare_model_warning(config: Any, bare: type, path: str) -> Diagnostic:
@@ -139,7 +148,9 @@ def _default_inputs(module: Any, takes: Mapping[str, Any]) -> dict[str, Tensor]:
     is_two_towers = hasattr(module, "vision_model") and hasattr(module, "text_model")
     if is_two_towers and not module.can_generate():
         names = ["input_ids", "pixel_values"]
-    if config.is_encoder_decoder and "decoder_input_ids" in takes:
+    # This head reads the decoder at positions of `input_ids`, so the model makes the decoder's input itself.
+    makes_its_own = type(module).__name__.endswith("ForSequenceClassification")
+    if config.is_encoder_decoder and "decoder_input_ids" in takes and not makes_its_own:
         names.append("decoder_input_ids")
     defaults = {}
     for name in names:

@@ -30,6 +30,12 @@ _FAULTS_OF_A_GUESS = ("silent-broadcast", "size-condition")
 
 def model_for(module: nn.Module, method: str, request: Request) -> Model:
     signature = Signature(module, method=method)
+    if getattr(getattr(module, method), "__name__", "") == "_forward_unimplemented":
+        own = [name for name, member in vars(type(module)).items() if callable(member) and name[0] != "_"]
+        example = next((name for name in own if name.endswith("_step")), None)
+        if example or (own and not request.inputs):
+            name = type(module).__name__
+            raise ModelvizError(f"{name} has no forward; name a method, as in {name}.{example or own[0]}")
     try:
         named = _named(request, signature)
         Signature(module, named.values, method).check(named.inputs)

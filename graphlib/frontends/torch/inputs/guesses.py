@@ -65,7 +65,11 @@ def for_first_layers(module: nn.Module) -> Iterator[str]:
     stems = (each for each in module.modules() if isinstance(each, nn.Conv1d | nn.Conv2d | nn.Conv3d))
     layers += [_shapes_for(stem, module) for stem in islice(stems, 1)]
     later = [shape for shapes in zip_longest(*layers[1:]) for shape in shapes if shape]
-    for shape in dict.fromkeys([*(layers[0] if layers else ()), *later]):
+    # A net that cuts its image into patches by hand may start with a dense layer.
+    stated = [each for each in _stated_sizes(module) if len(each) <= 3]
+    images = [", ".join(map(str, (3, *each * 2)[:3] if len(each) < 3 else each)) for each in stated]
+    last = [*images, "3, 224, 224", "3, 256, 256", "3, 32, 32"] if layers else []
+    for shape in dict.fromkeys([*(layers[0] if layers else ()), *later, *last]):
         yield shape if "[" in shape else f"{dtype}[batch, {shape}]"
 
 

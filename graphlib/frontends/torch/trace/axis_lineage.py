@@ -81,6 +81,10 @@ def axes_of(
     has_guessed_one = any(axis.doubtful and axis.size == 1 for value in data for axis in value.axes)
     if any(axis.doubtful and axis.size == 1 for axis in spare) and (at := _remainder(call)) is not None:
         found[at] = None  # a guessed 1 has gone into it
+    if call.name in ("view", "reshape") and any(axis.doubtful for axis in data[0].axes):
+        for at, size in enumerate(leaves((call.args[1:], call.kwargs))):  # one read elsewhere is no guess
+            if isinstance(size, Measured) and [axis.size for axis in size.axes] == [shape[at]]:
+                [found[at]] = size.axes
     axes = []
     for position, (size, axis) in enumerate(zip(shape, found)):
         given = [tag for tag in tags if tag.size and size % tag.size == 0 and (tag.size > 1 or size == 1)]
