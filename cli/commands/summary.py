@@ -8,6 +8,7 @@ import click
 
 from modelviz.cli.options import model_options, report_on
 from modelviz.cli.terminal.output import emit, show, shows_colour
+from modelviz.graphlib.analysis.training_memory import OPTIMIZERS
 from modelviz.render.listings import summary
 from modelviz.render.listings.summary_rows import Outline
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
@@ -19,11 +20,18 @@ _MOST_ROWS_WRAPPED = 500
 @click.argument("model", type=click.Path())
 @click.option("--depth", type=click.IntRange(min=0), help="Open blocks only this many levels deep.")
 @click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text", show_default=True)
+@click.option(
+    "--training",
+    "optimizer",
+    type=click.Choice(list(OPTIMIZERS), case_sensitive=False),
+    help="Also estimate the memory of a training step with this optimiser.",
+)
 @model_options
 def command(
     model: str,
     depth: int | None,
     form: str,
+    optimizer: str | None,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
     timeout: float | None,
@@ -34,7 +42,7 @@ def command(
     """
     report = report_on(model, inputs, settings, timeout)
     if report.nodes and form == "markdown":
-        emit(summary.markdown(report, depth))
+        emit(summary.markdown(report, depth, optimizer))
     elif report.nodes:
         rows = Outline(report, depth).rows()
         terminal, colour = sys.stdout.isatty(), shows_colour(sys.stdout)
@@ -42,10 +50,10 @@ def command(
             from rich.console import Console
 
             Console(force_terminal=colour, width=None if terminal else 100_000).print(
-                summary.table(report, rows)
+                summary.table(report, rows, optimizer)
             )
         else:
-            emit(summary.text(report, rows))
+            emit(summary.text(report, rows, optimizer))
     if report.diagnostics or report.unchecked:
         show([("\n", ""), *diagnostics_text(report), *verdict([report])], err=True)
     raise SystemExit(0 if report.ok else 1)

@@ -38,11 +38,11 @@ def _of_one(result: Result, stores: bool) -> Costs:
     return Costs(
         result.parameters,
         sizes.total(param.scalars for param in own if not param.trainable),
-        sizes.total(_bytes(param.dtype, param.scalars) for param in own),
-        sizes.total(_bytes(output.dtype, output.elements) for output in result.outputs) if stores else 0,
+        sizes.total(bytes_of(param.dtype, param.scalars) for param in own),
+        sizes.total(bytes_of(output.dtype, output.elements) for output in result.outputs) if stores else 0,
         result.multiply_adds,
     )
 
 
-def _bytes(dtype: DType, elements: Size) -> Size:
+def bytes_of(dtype: DType, elements: Size) -> Size:
     return sizes.ceil_divide(elements * dtypes.BITS[dtype], 8) if dtype in dtypes.BITS else UNKNOWN

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from decimal import Decimal
+from html import escape
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from modelviz.graphlib.analysis.costs import Costs, costs_of
+from modelviz.graphlib.analysis.training_memory import training_memory
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.shapes.sizes import Size, is_unknown
@@ -25,7 +27,7 @@ _WORDS = 3
 _LONGEST_FORMULA = 60
 
 
-def totals(report: Report) -> list[tuple[str, str]]:
+def totals(report: Report, optimizer: str | None = None) -> list[tuple[str, str]]:
     costs = costs_of(report.nodes.values())
     lines = [
         ("Trainable parameters", _count(costs.trainable)),
@@ -34,6 +36,14 @@ def totals(report: Report) -> list[tuple[str, str]]:
         ("Activation memory", _memory(costs.activation_bytes)),
         ("Multiply-adds", _count(costs.multiply_adds)),
     ]
+    if optimizer:
+        step = training_memory(report, optimizer)
+        lines += [
+            ("Gradients", _memory(step.gradients)),
+            ("Optimiser state", f"{_memory(step.optimizer_state)} ({optimizer})"),
+            ("Saved activations", _memory(step.saved_activations)),
+            ("Training memory", _memory(step.total)),
+        ]
     return lines + [("Not counted", counted(len(report.unchecked), "unchecked node"))] * bool(
         report.unchecked
     )
@@ -51,7 +61,7 @@ def _cells(row: Row) -> tuple[str, ...]:
     return name, printable(row.op), "\n".join(map(printable, row.outputs)), *figures(row.costs)
 
 
-def text(report: Report, rows: Sequence[Row]) -> str:
+def text(report: Report, rows: Sequence[Row], optimizer: str | None = None) -> str:
     """As wide as it needs to be. rich takes a millisecond for each row, so this is for files and long tables."""
     from rich.cells import cell_len
 
@@ -69,11 +79,11 @@ def text(report: Report, rows: Sequence[Row]) -> str:
 
     heading, *body = map(aligned, lines)
     rule = " " + "─" * (sum(widths) + 3 * len(widths) - 1)
-    sums = (f"  {label:22}{figure}" for label, figure in totals(report))
+    sums = (f"  {label:22}{figure}" for label, figure in totals(report, optimizer))
     return "\n".join((printable(report.model.name), "", heading, rule, *body, "", *sums, ""))
 
 
-def table(report: Report, rows: Sequence[Row]) -> RenderableType:
+def table(report: Report, rows: Sequence[Row], optimizer: str | None = None) -> RenderableType:
     """For a terminal, to whose width its cells wrap."""
     from rich import box
     from rich.console import Group as Stack
@@ -93,12 +103,12 @@ def table(report: Report, rows: Sequence[Row]) -> RenderableType:
     sums = Table.grid(padding=(0, 2), pad_edge=True)
     sums.add_column(no_wrap=True)
     sums.add_column(overflow="fold")
-    for label, figure in totals(report):
+    for label, figure in totals(report, optimizer):
         sums.add_row(label, Text(figure))
     return Stack(layers, sums)
 
 
-def markdown(report: Report, depth: int | None = None) -> str:
+def markdown(report: Report, depth: int | None = None, optimizer: str | None = None) -> str:
     lines = [f"| {' | '.join(HEADINGS)} |", "|---|---|---|--:|--:|--:|"]
     for row in Outline(report, depth).rows():
         name = "&emsp;" * row.depth + _literal(row.name) + (f" **({row.mark})**" if row.mark else "")
@@ -110,8 +120,29 @@ def markdown(report: Report, depth: int | None = None) -> str:
             f"| {' | '.join((name, _literal(row.op), outputs, *map(_literal, figures(row.costs))))} |"
         )
     return (
-        "\n".join((*lines, "", *(f"- {label}: {_literal(figure)}" for label, figure in totals(report))))
+        "\n".join(
+            (*lines, "", *(f"- {label}: {_literal(figure)}" for label, figure in totals(report, optimizer)))
+        )
         + "\n"
+    )
+
+
+def html(report: Report, rows: Sequence[Row]) -> str:
+    """For Jupyter."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        sides = ("right" if index >= _WORDS else "left" for index in range(len(cells)))
+        styled = (
+            f'<{tag} style="text-align:{side};white-space:pre">{escape(cell)}</{tag}>'
+            for side, cell in zip(sides, cells)
+        )
+        return f"<tr>{''.join(styled)}</tr>"
+
+    body = "\n".join(line("td", _cells(row)) for row in rows)
+    sums = "\n".join(line("td", pair) for pair in totals(report))
+    return (
+        f"<table><caption>{escape(printable(report.model.name))}</caption>\n"
+        f"<thead>{line('th', HEADINGS)}</thead><tbody>\n{body}\n</tbody></table>\n<table>\n{sums}\n</table>"
     )
 
 

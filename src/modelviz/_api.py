@@ -137,6 +137,27 @@ class Diagram:
         return f"```{self.format}\n{self}```" if self.format in ("mermaid", "dot") else None
 
 
+class Summary:
+    """What `summary` made. `str` gives the table as text, and Jupyter shows it."""
+
+    def __init__(self, report: findings.Report, depth: int | None) -> None:
+        from modelviz.render.listings import summary as table
+        from modelviz.render.listings.summary_rows import Outline
+        from modelviz.render.text.diagnostics import plain_text
+
+        rows = Outline(report, depth).rows()
+        self._findings = plain_text(report) if report.diagnostics or report.unchecked else ""
+        self._text, self._html = table.text(report, rows), table.html(report, rows)
+
+    def __repr__(self) -> str:
+        return "\n".join(filter(None, (self._text, self._findings)))
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return self._html + (f"\n<pre>{escape(self._findings)}</pre>" if self._findings else "")
+
+
 def load(
     path: str | os.PathLike[str],
     *,
@@ -194,16 +215,8 @@ def draw(
     """
     from modelviz.render.picture.draw import Picture, format_for
     from modelviz.render.picture.view import Options, read_details
-    from modelviz.render.text.diagnostics import plain_text
 
-    if not isinstance(model, Report):
-        report = infer(_load(model, inputs, vars))
-    elif (inputs is not None and inputs != {}) or vars:
-        raise ModelvizError("a report is already checked: give inputs and vars to check, or draw the model")
-    else:
-        report = model._report
-    if not report.model.parsed:
-        raise ModelvizError(f"there is nothing to draw\n{plain_text(report)}")
+    report = _report_to_show(model, inputs, vars, "draw")
     blocks = (focus,) if focus and isinstance(focus, str) else tuple(focus or ())
     options = Options(format or format_for(path), direction, depth, blocks, theme, unfold, plumbing, style)
     picture = Picture(
@@ -215,6 +228,40 @@ def draw(
     if path is not None:
         picture.save(path)
     return Diagram(picture.data, picture.options.format)
+
+
+def summary(
+    model: object,
+    inputs: object = None,
+    *,
+    vars: Mapping[str, object] | None = None,
+    depth: int | None = None,
+) -> Summary:
+    """The table of `modelviz summary`, and any diagnostics, for a `Report` or anything that `check` takes.
+
+    `depth` is how many levels of blocks to open. Raises `ModelvizError` for a file that can't be parsed.
+    """
+    if depth is not None and (not isinstance(depth, int) or depth < 0):
+        raise ModelvizError(f"depth must be a whole number that is not negative, got {depth!r}")
+    return Summary(_report_to_show(model, inputs, vars, "list"), depth)
+
+
+def _report_to_show(
+    model: object, inputs: object, vars: Mapping[str, object] | None, verb: str
+) -> findings.Report:
+    from modelviz.render.text.diagnostics import plain_text
+
+    if not isinstance(model, Report):
+        report = infer(_load(model, inputs, vars))
+    elif (inputs is not None and not (isinstance(inputs, Mapping) and not inputs)) or vars:
+        raise ModelvizError(
+            f"a report is already checked: give inputs and vars to check, or {verb} the model"
+        )
+    else:
+        report = model._report
+    if not report.model.parsed:
+        raise ModelvizError(f"there is nothing to {verb}\n{plain_text(report)}")
+    return report
 
 
 def _load(model: object, inputs: object, vars: Mapping[str, object] | None) -> core.Model:

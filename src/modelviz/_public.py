@@ -1,6 +1,6 @@
 """The public names, which `modelviz` itself offers."""
 
-from modelviz._api import Diagram, Model, Report, Template, check, draw, load
+from modelviz._api import Diagram, Model, Report, Template, check, draw, load, summary
 from modelviz.graphlib import ops as _ops
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
@@ -22,5 +22,6 @@ __all__ = [
     "check",
     "draw",
     "load",
+    "summary",
 ]
 __all__ += _ops.__all__
