@@ -14,7 +14,7 @@ from modelviz.graphlib.shapes.policies import nx, torch
 from modelviz.graphlib.shapes.policies.policy import Policy, Rule
 from modelviz.graphlib.shapes.tensor import Tensor
 
-_NARROWED = {"i64": "i32", "u64": "u32", "f64": "f32", "c128": "c64"}
+NARROWED = {"i64": "i32", "u64": "u32", "f64": "f32", "c128": "c64"}
 
 
 def _join(a: DType, b: DType) -> DType:
@@ -28,7 +28,7 @@ def _promote(tensors: Sequence[Tensor]) -> DType:
     for x in tensors:
         if x.weak and (result in BOOL or (result in INTEGERS and x.dtype in FLOATS)):
             result = x.dtype if x.dtype != "bool" else result
-    return result if result is None or _NARROWED.keys() & strong else _NARROWED.get(result, result)
+    return result if result is None or NARROWED.keys() & strong else NARROWED.get(result, result)
 
 
 def _counted(dtype: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base import limits
@@ -69,6 +69,8 @@ class Graph(NamedTuple):
     name: str
     kind: str
     trainable: bool
+    entries: Sequence[Entry]
+    """In the order of the file."""
     calls: Sequence[Call]
     inputs: Sequence[Link]
     outputs: Sequence[Link]
@@ -92,12 +94,41 @@ def read_model(saved: object) -> Graph:
         raise damaged("this is not a Keras model: its config has no class_name and config")
     graph = _graph(as_map(saved), 0)
     if graph:
+        _restore_sharing(graph)
         return graph
     if kind in ("Functional", "Sequential", "Model"):
         raise damaged(f"the config of this {kind} model lacks its layers, inputs or outputs")
     if str(as_map(saved).get("module")).startswith("keras.layers"):
         raise damaged(f"this is one {kind} layer, not a model", "put it in a keras.Sequential with an Input")
     raise damaged(SUBCLASSED[0].format(kind[:60]), SUBCLASSED[1])
+
+
+def _saved_layers(graph: Graph) -> Iterator[dict[str, Any]]:
+    """Every layer in the order of the file, with those in nested models and those that are activations."""
+    for entry in graph.entries:
+        yield from (entry.saved, as_map(entry.config.get("activation")))
+        yield from _saved_layers(entry.inner) if entry.inner else ()
+
+
+def _restore_sharing(graph: Graph) -> None:
+    """Mark the first use of each shared layer.
+
+    Keras marks a layer when it meets it again. By then it may have copied the config of the first use, which so stays
+    without its mark. That use is the earlier layer with the same name and options.
+    """
+    unmarked: dict[Hashable, list[dict[str, Any]]] = {}
+    seen = set()
+    for saved in _saved_layers(graph):
+        options = [
+            pair for pair in as_map(saved.get("config")).items() if isinstance(pair[1], str | int | float)
+        ]
+        alike = unmarked.setdefault((str(saved.get("class_name")), *options), [])
+        if not isinstance(mark := saved.get("shared_object_id"), int):
+            alike.append(saved)
+        elif mark not in seen:
+            seen.add(mark)
+            if alike:
+                alike.pop(0)["shared_object_id"] = mark
 
 
 def read_entry(saved: object, depth: int = 0) -> Entry:
@@ -137,6 +168,7 @@ def _graph(saved: dict[str, Any], depth: int) -> Graph | None:
         name if isinstance(name, str) else "",
         kind,
         trainable,
+        entries,
         calls,
         inputs,
         outputs,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue, Malformed
 from modelviz.graphlib.shapes.dtypes import DType, read_dtype
+from modelviz.graphlib.shapes.policies.keras import NARROWED
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Tensor, tensor
 
@@ -87,7 +88,9 @@ def decode(value: Any, bare_links: bool = False, depth: int = 0) -> Any:
             items = value.get("items", config.get("value", value.get("config")))
             return decode(items, bare_links, depth + 1)
         case "__numpy__" | "__tensor__":
-            return array(config.get("value"), dtype_named(config.get("dtype")))
+            dtype = dtype_named(config.get("dtype"))
+            is_numpy = value["class_name"] == "__numpy__"  # Keras makes a tensor of 32 bits from it
+            return array(config.get("value"), NARROWED.get(dtype or "", dtype) if is_numpy else dtype)
         case "__ellipsis__":
             return ...
         case "__slice__":

@@ -147,6 +147,10 @@ class Layer(Op):
     """The inputs that the rule doesn't take. Most are masks."""
     compute: DType = "f32"
     quantized: DType = None
+    activation: Layer | None = None
+    """Its activation, where that is a layer."""
+    identity: int | None = None
+    """For such a layer: the same number wherever the file uses it."""
     built: Sequence[tuple[Size, ...]] = ()
     """The shapes of its weights, if they were made for other inputs than those now given."""
 
@@ -178,6 +182,11 @@ class Layer(Op):
         return c.lowering(c.outputs())
 
 
+def takes_one(layer: object) -> bool:
+    """Whether `layer` can be applied to one tensor."""
+    return isinstance(layer, Layer) and sum(each.needed for each in tensors_of(layer.reading.rule)) == 1
+
+
 class LayerCheck(RecordingCheck):
     """What a Keras rule works with. Its faults are reported in Keras's words."""
 
@@ -196,6 +205,10 @@ class LayerCheck(RecordingCheck):
             outputs = layer.reading.rule(self, *tensors, **named, **layer.settings)
         return [outputs] if isinstance(outputs, Tensor) else outputs
 
+    def call_on(self, layer: Layer, x: Tensor, prefix: str = "") -> list[Tensor]:
+        """As `call`, for a layer that `takes_one`."""
+        return self.call(layer, prefix, [x] if tensors_of(layer.reading.rule)[0].several else x)
+
     @contextmanager
     def part(self, prefix: str, layer: Layer | None = None) -> Iterator[None]:
         """Around a part of this layer, whose weights get `prefix`. It may be a `layer` with its own options."""
@@ -208,6 +221,8 @@ class LayerCheck(RecordingCheck):
             self.exact &= layer.reading.exact and (layer.trainable or layer is self.node.op)
         trains = self.layer.trainable
         own = [p._replace(name=prefix + p.name, trainable=p.trainable and trains) for p in self.params]
+        if layer and layer.identity:
+            own = [p._replace(key=(layer.identity, p.name)) for p in own]
         self.layer, self.params, self.multiply_adds = outer, earlier + own, work + self.multiply_adds
 
     def dim(self, value: SizeLike, option: str, name: str | None = None) -> Dim:

@@ -21,7 +21,14 @@ from modelviz.graphlib.frontends.keras.read.json_values import (
     links_in,
 )
 from modelviz.graphlib.frontends.keras.rules import FUNCTIONS, LAYERS
-from modelviz.graphlib.frontends.keras.rules.base import Common, Layer, Reading, options_of, tensors_of
+from modelviz.graphlib.frontends.keras.rules.base import (
+    Common,
+    Layer,
+    Reading,
+    options_of,
+    takes_one,
+    tensors_of,
+)
 from modelviz.graphlib.frontends.keras.rules.functions import tensorflow
 from modelviz.graphlib.ir.op import Field
 from modelviz.graphlib.ir.var_scope import NO_VARS
@@ -30,6 +37,11 @@ _KERAS = ("keras", "tf_keras", "keras_core", "tensorflow")
 _FIRST_ARGUMENTS = ("inputs", "x", "x1", "sequences", "images", "data")
 _WRAPPED = ("layer", "backward_layer", "cell", "cells", "layers")
 _MOST_WRAPPERS = 8
+_NAMESAKE = "it seems to be a custom layer with a built-in's name"
+_INITIALIZED = re.compile(
+    r"(Einsum)?Dense|\w*Conv\w*|Embedding|(Batch|Layer|Group)Normalization|PReLU|(LSTM|GRU|SimpleRNN)(Cell)?|MultiHeadAttention"
+)
+"""The built-in layers whose configs name their initializers, in every version of Keras."""
 _SWITCHES = """antialias crop_to_aspect_ratio dropout exclusive noise_shape pad_to_aspect_ratio recurrent_dropout
     reverse sliding_window stateful threshold"""
 """Options that change no shape, and that our ops lack. A layer that turns one on has no lowering."""
@@ -51,7 +63,7 @@ def bind(call: Call) -> tuple[Layer, list[Any]]:
         return _bind(call, _layer(entry, 0, call))
     except BadValue as bad:
         if "module" not in entry.saved and bad.code in ("missing-option", "input-count"):
-            raise NoRule("it seems to be a custom layer with a built-in's name") from None
+            raise NoRule(_NAMESAKE) from None
         raise
 
 
@@ -102,6 +114,8 @@ def _layer(entry: Entry, depth: int, call: Call | None = None) -> Layer:
     if entry.config.get("time_major"):
         raise NoRule("there is no rule for time_major")
     reading = LAYERS[entry.kind]
+    if "module" not in entry.saved and _lacks_initializers(entry):
+        raise NoRule(_NAMESAKE)
     given = {**entry.config, **(_named(call, reading) if call else {})}
     for key in options_of(reading.rule).keys() & _WRAPPED:
         if isinstance(saved := entry.config.get(key), list):
@@ -109,8 +123,31 @@ def _layer(entry: Entry, depth: int, call: Call | None = None) -> Layer:
         elif saved is not None:
             given[key] = _wrapped(key, saved, depth)
     spatial = int(match[1]) if (match := re.search(r"(\d)D", entry.kind)) else None
-    policy = dtypes_of(entry.config.get("dtype"))
-    return _configured(entry.kind, reading, given, spatial=spatial, trainable=entry.trainable, **policy)
+    fields = dtypes_of(entry.config.get("dtype"))
+    fields["activation"] = _activation_layer(entry.config.get("activation"), depth)
+    return _configured(entry.kind, reading, given, spatial=spatial, trainable=entry.trainable, **fields)
+
+
+def _lacks_initializers(entry: Entry) -> bool:
+    """Where a file names no modules, this tells a custom class from the built-in of the same name."""
+    is_whole = entry.config.keys() >= {"name", "trainable", "dtype"}
+    names_one = any(key.endswith("_initializer") for key in entry.config)
+    return is_whole and not names_one and _INITIALIZED.fullmatch(entry.kind) is not None
+
+
+def _activation_layer(saved: object, depth: int) -> Layer | None:
+    """A built-in layer that is given as an activation. Any other callable is taken to work on each element."""
+    if not isinstance(as_map(saved).get("config"), dict):
+        return None
+    try:
+        layer, identity = _wrapped("activation", saved, depth), as_map(saved).get("shared_object_id")
+    except (NoRule, BadValue):
+        return None
+    return (
+        layer.with_options({"identity": identity if isinstance(identity, int) else None})
+        if takes_one(layer)
+        else None
+    )
 
 
 def _configured(kind: str, reading: Reading, given: Mapping[str, Any], **fields: Any) -> Layer:

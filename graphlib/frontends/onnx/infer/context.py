@@ -31,6 +31,9 @@ _R = TypeVar("_R", bound=Rule)
 
 NOTHING = Tensor()
 
+RUNTIME = "com.microsoft"
+"""The domain of onnxruntime's own operators."""
+
 
 class Entry(NamedTuple):
     rule: Rule
@@ -87,6 +90,10 @@ class Call(RecordingCheck):
 
     def apply_all(self, op: Op, *inputs: Tensor | float | None) -> list[Tensor]:
         return [self.amended(y, dtype=None) for y in super().apply_all(op, *inputs)]
+
+    def input(self, name: str) -> Tensor | None:
+        """The input that the operator's signature calls `name`, if it is given."""
+        return next((x for port, x in zip(self.op.signature.inputs, self.given) if port.name == name), None)
 
     def owns(self, *inputs: Tensor | None) -> bool:
         """Whether each of these inputs is left out or is a weight, which one of our ops could hold itself."""

@@ -22,7 +22,8 @@ _REFUSALS = shape_inference.InferenceError, checker.ValidationError, ValueError,
 def ask_onnx(
     c: Check, signature: Signature | None, attributes: Mapping[str, AttributeProto], outputs: int
 ) -> list[Tensor]:
-    if signature is None or not signature.schema.has_type_and_shape_inference_function:
+    schema = signature and signature.schema
+    if signature is None or not schema or not schema.has_type_and_shape_inference_function:
         c.unchecked = f"there is no rule for {c.node.op.kind}"
         return []
     if any(attribute.HasField("g") for attribute in attributes.values()):
@@ -31,7 +32,6 @@ def ask_onnx(
     given = {f"x{slot}": x for slot, x in enumerate(c.inputs) if x is not None}
     if any(x.dtype not in DTYPE_NUMBERS or any(dim.doubtful for dim in x.dims) for x in given.values()):
         return []
-    schema = signature.schema
     node = NodeProto(
         op_type=schema.name,
         domain=schema.domain,
@@ -54,10 +54,14 @@ def ask_onnx(
         c.unchecked = f"onnx's own rule gave up: {reason}"
         return []
     meanings = {label: size for size, label in labels.items()}
-    return [
+    results = [
         template_of(inferred.get(name, TypeProto()), lambda label: meanings.get(label, UNKNOWN))
         for name in node.output
     ]
+    is_shapeless = any(y.rank is None and y.value is None for y in results)
+    if is_shapeless and all(x.rank is not None for x in given.values()):
+        c.unchecked = f"onnx's own rule gives no shape for {schema.name}"
+    return results
 
 
 def _type_of(x: Tensor, labels: dict[Size, str]) -> TypeProto:

@@ -12,6 +12,7 @@ from onnx import AttributeProto
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.frontends.common.steps import Unlisted, stored_lowering
 from modelviz.graphlib.frontends.onnx.infer import constants
+from modelviz.graphlib.frontends.onnx.infer.attributes import check_attributes
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, Rule, shaped
 from modelviz.graphlib.frontends.onnx.infer.declared_shapes import Declared, hold_to_declared
 from modelviz.graphlib.frontends.onnx.infer.fallback import ask_onnx
@@ -148,7 +149,10 @@ class Operator(Imported):
 
     def results(self, c: Call) -> Sequence[Tensor]:
         entry = RULES.get(self.key)
-        is_familiar = self.signature is None or self.signature.schema.since_version <= NEWEST_RULES
+        schema = self.signature and self.signature.schema
+        is_familiar = not schema or schema.since_version <= NEWEST_RULES
+        if is_familiar:
+            check_attributes(c)
         if entry and is_familiar and _takes(entry.rule, c.given):
             c.ours = entry.ours
             returned = entry.rule(c, *c.given)

@@ -11,12 +11,22 @@ from onnx import AttributeProto, defs
 
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
 from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.frontends.onnx.infer.context import RUNTIME
+from modelviz.graphlib.frontends.onnx.infer.runtime_ports import RUNTIME_PORTS
 from modelviz.graphlib.frontends.onnx.read.protos import dtype_named
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.tensor import Tensor
 
 NEWEST = {"": defs.onnx_opset_version(), "ai.onnx.ml": defs.onnx_ml_opset_version()}
+_RUN_SINCE = {
+    "LayerNormalization": 1,
+    "ThresholdedRelu": 1,
+    "MeanVarianceNormalization": 1,
+    "GroupNormalization": 18,
+}
+"""onnxruntime runs these in opsets in which the standard doesn't have them."""
+_FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
 _LIKELIEST = ("f32", "i64", "i32", "bool", "u8")
 
 
@@ -29,23 +39,31 @@ class Port(NamedTuple):
     required: bool
 
 
+_LATER = Port("", None, frozenset(), False)
+"""Stands for whatever a later onnxruntime adds."""
+
+
 class Signature(NamedTuple):
-    schema: defs.OpSchema
+    name: str
+    schema: defs.OpSchema | None
+    """None for one of onnxruntime's own operators, of which only the inputs and outputs are known."""
     opset: int
     binding: bool
     """Whether this is the very version that the file asks for. If not, a difference from it is no fault."""
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
-    attributes: Mapping[str, int]
+    attributes: Mapping[str, int] = {}
     """Each one's `AttributeProto` type."""
-    required: tuple[str, ...]
+    required: tuple[str, ...] = ()
+    absent: str | None = None
+    """Why the file's opset doesn't have this operator."""
 
     def faults(
         self, inputs: Sequence[object], outputs: int, attributes: Mapping[str, AttributeProto]
     ) -> Iterator[tuple[str, str, str | None]]:
         """The code, message and help for each way in which a node is not written as the standard says."""
-        schema, subject = self.schema, f"{self.schema.name} in opset {self.opset}"
-        for name, attribute in attributes.items():
+        schema, subject = self.schema, f"{self.name} in opset {self.opset}"
+        for name, attribute in attributes.items() if schema else ():
             if name not in self.attributes and not name.startswith("__"):
                 moved = name in (port.name for port in self.inputs)
                 help = f"this opset takes {name} as an input; was the opset changed without converting the model?"
@@ -60,6 +78,8 @@ class Signature(NamedTuple):
         for slot, port in enumerate(self.inputs):
             if port.required and not any(inputs[slot : slot + 1]):
                 yield "input-count", f"{subject} needs {port.name} as input {slot}", None
+        if schema is None:
+            return
         takes, gives = counted(schema.max_input, "input"), counted(schema.max_output, "output")
         if len(inputs) > schema.max_input:
             yield "input-count", f"{subject} takes at most {takes}, got {len(inputs)}", None
@@ -104,21 +124,32 @@ class Signature(NamedTuple):
         usual = [dtype for dtype in _LIKELIEST if dtype in port.accepts] or sorted(port.accepts)
         choices = [*usual, *sorted(port.accepts - {*usual})]
         code = "index-dtype" if port.name == "indices" and port.accepts <= dtypes.INTEGERS else "dtype"
-        message = f"{self.schema.name} takes {listed(choices, 'or')} as {port.name}, got {x.dtype}"
+        message = f"{self.name} takes {listed(choices, 'or')} as {port.name}, got {x.dtype}"
         c.error(code, message, f"cast it to {usual[0]}", dtype_of=x, wanted=usual[:1])
 
 
 @lru_cache(maxsize=1024)
 def signature_of(domain: str, op_type: str, opset: int) -> Signature | None:
-    """None for an operator that the standard doesn't have."""
+    """None for an operator that neither the standard nor our table of onnxruntime's has."""
+    if domain == RUNTIME and op_type in RUNTIME_PORTS:
+        inputs, outputs = (map(_runtime_port, side.split()) for side in RUNTIME_PORTS[op_type].split("->"))
+        return Signature(op_type, None, opset, True, (*inputs, _LATER), (*outputs, _LATER))
     if not (op_type + domain).isascii() or not defs.has(op_type, domain):
         return None
     try:
         schema, binding = defs.get_schema(op_type, opset, domain), opset <= NEWEST.get(domain, 1)
-    except defs.SchemaError:  # runtimes offer some operators in opsets older than the standard does
+        absent = f"{op_type} was removed in opset {schema.since_version}" if schema.deprecated else None
+    except defs.SchemaError:
         schema, binding = defs.get_schema(op_type, domain), False
+        versions = (
+            each
+            for each in defs.get_all_schemas_with_history()
+            if (each.name, each.domain) == (op_type, domain)
+        )
+        absent = f"{op_type} came in opset {min(each.since_version for each in versions)}"
     attributes = schema.attributes
     return Signature(
+        op_type,
         schema,
         opset,
         binding,
@@ -126,7 +157,18 @@ def signature_of(domain: str, op_type: str, opset: int) -> Signature | None:
         tuple(map(_port, schema.outputs)),
         {name: cast(Any, attribute.type).value for name, attribute in attributes.items()},
         tuple(name for name, attribute in attributes.items() if attribute.required),
+        None if opset >= _RUN_SINCE.get(op_type, opset + 1) else absent,
     )
+
+
+def _runtime_port(written: str) -> Port:
+    name, _, kind = written.removesuffix("?").partition(":")
+    is_required = not written.endswith("?")
+    if kind == "any":
+        return Port(name, None, frozenset(), is_required)
+    if kind.isupper():
+        return Port(name, kind, _FLOATS if kind in "FG" else frozenset({"i8", "u8"}), is_required)
+    return Port(name, f"tensor({kind})", frozenset({kind}), is_required)
 
 
 def _port(formal: defs.OpSchema.FormalParameter) -> Port:

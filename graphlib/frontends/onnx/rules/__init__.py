@@ -3,6 +3,7 @@
 from modelviz.graphlib.frontends.onnx.infer.context import RULES
 from modelviz.graphlib.frontends.onnx.rules import (  # noqa: F401
     attention,
+    classical,
     elementwise,
     indexing,
     layers,

@@ -184,7 +184,6 @@ def prelu(c: Call, x: Tensor, slope: Tensor) -> Tensor:
 
 
 @rule("QuantizeLinear DequantizeLinear", "shape")
-@rule("QuantizeLinear DequantizeLinear", "shape", "com.microsoft")
 def quantize(c: Call, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     if scale.rank == 1 and c.exceeds(scale.elements, 1) and not c.get("block_size", 0):
         axis = c.axis(x, c.get("axis", 1)) if x.rank != 1 else 0

@@ -56,8 +56,8 @@ def span_of(length: Size, start: Size, stop: Size, step: Size) -> Span:
 
 
 @rule("Gather=take", "index")
-def gather(c: Call, x: Tensor, indices: Tensor) -> Tensor:
-    axis = c.axis(x, c.get("axis", 0))
+def gather(c: Call, x: Tensor, indices: Tensor, *, option: str = "axis") -> Tensor:
+    axis = c.axis(x, c.get(option, 0))
     if axis is None or x.rank is None:
         return NOTHING
     require_within(c, indices, x.dims[axis].size, f"axis {axis} of {x}")
@@ -79,6 +79,10 @@ def gather_elements(c: Call, x: Tensor, indices: Tensor) -> Tensor:
         axis = c.axis(x, c.get("axis", 0))
         if axis is not None:
             require_within(c, indices, x.dims[axis].size, f"axis {axis} of {x}")
+        for position, (have, asked) in enumerate(zip(x.dims, indices.dims)):
+            if axis not in (None, position) and c.exceeds(asked.size, have.size):
+                message = f"the indices {indices} may be larger than {x} only on axis {axis}, not on axis {position}"
+                c.error("size-mismatch", message, dims=(have, asked))
     return shaped(indices.dims)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from modelviz.graphlib import ops
 from modelviz.graphlib.engine.check import LOST
 from modelviz.graphlib.frontends.common.steps import swapped
-from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, rule, shaped
+from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, RUNTIME, Call, rule, shaped
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes import sizes
@@ -40,7 +40,7 @@ def quantized_matmul(
 
 
 @rule("Gemm=dense", "weights")
-@rule("FusedGemm", "weights", "com.microsoft")
+@rule("FusedGemm", "weights", RUNTIME)
 def gemm(c: Call, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     is_stacked = c.op.opset >= 29 and a.rank != 2
     if is_stacked and not c.rank(a, 1, what="the first input"):
@@ -159,14 +159,3 @@ def recurrent(
     c.expect(cell, "initial_c", *state, why=f"for the input {x}")
     c.multiply_adds = steps.size * batch.size * ways * rows * (features.size + units)
     return results
-
-
-@rule("Scaler Normalizer Imputer", "norm", "ai.onnx.ml")
-def rescale(c: Call, x: Tensor) -> Tensor:
-    return shaped(x.dims)
-
-
-@rule("LinearRegressor SVMRegressor TreeEnsembleRegressor", "weights", "ai.onnx.ml")
-def regressor(c: Call, x: Tensor) -> Tensor:
-    rows = x.dims[0] if x.rank == 2 else 1 if x.rank == 1 else ANY
-    return shaped([rows, c.get("n_targets", c.get("targets", 1))])

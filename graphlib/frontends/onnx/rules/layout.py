@@ -173,6 +173,10 @@ def pad(
     sides: Any = [by_axis.get(axis, (0, 0)) for axis in range(x.rank)]
     y = shaped(c.resized(dim, dim.size + low + high) for dim, (low, high) in zip(x.dims, sides))
     filler: Any = constants.scalar(fill) if fill else c.get("value", 0.0)
+    for dim, amount in zip(x.dims * 2, (side[end] for end in (0, 1) for side in sides)):
+        if c.get("mode", "") == "reflect" and c.exceeds(amount, 0) and c.exceeds(amount + 1, dim.size):
+            message = f"reflecting {amount} entries needs an axis longer than that, but {x} has {dim.size}"
+            c.error("padding", message, dims=(dim,))
     if c.get("mode", "constant") != "constant":
         return y
     if x.rank == 1 and all(isinstance(amount, int) and amount >= 0 for amount in amounts):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 from modelviz.graphlib.engine.check import LOST
 from modelviz.graphlib.frontends.onnx.infer import constants
@@ -26,13 +28,17 @@ def dims_in(c: Call, shape: Tensor) -> list[Dim] | None:
 def constant(c: Call) -> Tensor:
     if len(c.attributes) != 1:
         raise Refused("bad-option", f"a Constant needs exactly one value, got {len(c.attributes)}")
-    [(name, value)] = c.attributes.items()
+    return constant_in(c.attributes)
+
+
+def constant_in(attributes: Mapping[str, Any]) -> Tensor:
+    name, value = next(iter(attributes.items()), ("", NOTHING))
     if isinstance(value, Tensor):
         return value
     dtype = _LITERALS.get(name.removeprefix("value_").removesuffix("s"))
     values = value if isinstance(value, tuple) else (value,)
     followed = len(values) <= constants.MOST and all(isinstance(each, int | float) for each in values)
-    return shaped([len(values)] if values is value else [], values if followed else None, dtype)
+    return tensor(dtype, [len(values)] if values is value else [], values if followed else None)
 
 
 @rule("ConstantOfShape", "input")

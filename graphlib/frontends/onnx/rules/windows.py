@@ -16,13 +16,6 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor, spell
 
-_CONV_INPUTS = {
-    "ConvInteger": "w",
-    "QLinearConv": "x_scale x_zero w w_scale w_zero y_scale y_zero bias",
-    "DeformConv": "w offset bias",
-    "FusedConv": "w bias",
-}
-
 
 def _sliding(c: Call, count: int) -> dict[str, Any]:
     """The options that our convolutions and pools share."""
@@ -84,11 +77,9 @@ def _transposed(c: Call, x: Tensor, kernel: Sequence[Size], options: dict[str, A
 
 
 @rule("ConvInteger QLinearConv DeformConv", "weights")
-@rule("FusedConv", "weights", "com.microsoft")
 def other_conv(c: Call, x: Tensor, *rest: Tensor | None) -> Tensor:
     """These take more inputs, between which the weights and the bias stand."""
-    named = dict(zip(_CONV_INPUTS[c.op.kind].split(), rest))
-    return convolve(c, x, named.get("w") or NOTHING, named.get("bias"))
+    return convolve(c, x, c.input("w") or c.input("W") or NOTHING, c.input("B"))
 
 
 @rule("MaxPool= AveragePool=avg_pool LpPool=", "pool")
@@ -96,9 +87,38 @@ def pool(c: Call, given: Tensor) -> Tensor:
     if (x := _image(c, given, len(c.numbers("kernel_shape") or ()))) is None:
         return NOTHING
     count = len(x.dims) - 2
-    options = {"dilations": c.per_axis("dilations", count, 1), "ceil_mode": bool(c.get("ceil_mode", 0))}
+    kernel, dilations = c.per_axis("kernel_shape", count, 0), c.per_axis("dilations", count, 1)
+    options = {**_sliding(c, count), "dilations": dilations, "ceil_mode": bool(c.get("ceil_mode", 0))}
     options |= {"norm": c.get("p", 2)} if c.ours is ops.LpPool else {}
-    return c.apply(c.ours(c.per_axis("kernel_shape", count, 0), **options, **_sliding(c, count)), x)
+    if any(pad >= size for pad, size in zip(c.numbers("pads") or (), kernel * 2)):
+        c.error("padding", f"each of pads must be less than the kernel, {kernel}, got {c.numbers('pads')}")
+    along = windows.read(c, count, kernel, options["strides"], options["padding"], dilations, "dilations")
+    overhung = [_overhung(c, x, axis, window, options["ceil_mode"]) for axis, window in enumerate(along, 2)]
+    if any(overhung):
+        places = zip(overhung, along, enumerate(x.dims[2:], 2))
+        ceil = options["ceil_mode"]
+        return shaped(
+            (*x.dims[:2], *(own or windows.slide(c, dim, w, axis, ceil) for own, w, (axis, dim) in places))
+        )
+    return c.apply((c.ours or ops.MaxPool)(kernel, **options), x)
+
+
+def _overhung(c: Call, x: Tensor, axis: int, window: Window, ceil: bool) -> Dim | None:
+    """The axis that onnxruntime gives for a pool that is a little too large, because it rounds towards zero."""
+    dim = x.dims[axis]
+    if (
+        isinstance(window.padding, str)
+        or dim.doubtful
+        or windows.places_for(window, dim.size, ceil) is not None
+    ):
+        return None
+    places = 1 - (window.extent - dim.size - sizes.total(window.padding)) // window.stride
+    if places not in (0, 1):
+        return None
+    message = f"a window of {window.extent} doesn't fit axis {axis} of {x}, which is {dim.size}"
+    outcome = "pools the entries that are there" if places else "gives an empty tensor"
+    c.warn("window", message, f"onnxruntime {outcome}, but other runtimes may refuse it", dims=(dim,))
+    return c.resized(dim, places)
 
 
 @rule("Resize=", "shape")

@@ -141,7 +141,12 @@ class _Translator:
             return self._inline(site, self._functions[step.function])
         opset = site.scope.opsets.get(step.domain, NEWEST.get(step.domain, 1))
         signature, fault = signature_of(step.domain, step.op_type, opset), None
-        if signature and signature.binding:
+        if signature and signature.absent:
+            help = "export the model for another opset; was the opset changed without converting the model?"
+            self._builder.error(
+                "unknown-op", f"{signature.absent}, but the file has opset {opset}", site.id, help
+            )
+        elif signature and signature.binding:
             fault = next(signature.faults(site.inputs, len(step.outputs), site.attributes), None)
         try:
             if not fault and self._control_flow(site, opset):

@@ -39,6 +39,8 @@ _ACTIVATIONS: dict[str, Op] = {
 
 def activated(c: LayerCheck, x: Tensor) -> Tensor:
     """`x` after the layer's `activation`."""
+    if c.layer.activation:
+        return c.call_on(c.layer.activation, x, "activation_")[0]
     name = c.common.activation
     if name is None:
         return x

@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeAlias
 from modelviz.graphlib import ops
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, LayerCheck, by, notes, reads
+from modelviz.graphlib.frontends.keras.rules.layers.core import activated
 from modelviz.graphlib.frontends.keras.rules.layers.images import sliding
 from modelviz.graphlib.frontends.keras.rules.option_types import Count, Flag, PerAxis, kind, word
 from modelviz.graphlib.rules import shapes
@@ -52,6 +53,7 @@ def _unrolled(c: LayerCheck, x: Tensor, first: Sequence[Tensor], mask: Tensor | 
     if c.ours is ops.Gru and c.common.use_bias and not settings["reset_after"]:
         c.params.pop()  # then it has one bias, not two
         c.param("bias", 3 * settings["units"])
+    activated(c, states[-1])  # for the weights that it may have
     c.exact &= c.ours is not ops.Gru or settings["reset_after"]
     return [states[-1], sequence, *reversed(states)]
 
@@ -145,7 +147,7 @@ def conv_lstm(
     c.multiply_adds *= time.size
     c.advice["size-mismatch"] = _LIKE_THE_STATE
     shapes.agree(c, [state, *initial_state])
-    state = c.computed(state.dims)
+    state = c.computed(activated(c, state).dims)
     return _chosen(c, initial_state, state, c.computed((batch, time, *state.dims[1:])), state, state)
 
 

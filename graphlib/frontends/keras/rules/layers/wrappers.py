@@ -6,25 +6,15 @@ from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, LayerCheck, notes, reads, tensors_of
+from modelviz.graphlib.frontends.keras.rules.base import LAYERS, Layer, LayerCheck, notes, reads, takes_one
 from modelviz.graphlib.frontends.keras.rules.option_types import kind
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import UNRANKED, Tensor
 
-
-def _takes_one(layer: object) -> bool:
-    """Whether `layer` can be applied to one tensor."""
-    return isinstance(layer, Layer) and sum(each.needed for each in tensors_of(layer.reading.rule)) == 1
-
-
-def _apply(c: LayerCheck, layer: Layer, x: Tensor, prefix: str = "") -> list[Tensor]:
-    return c.call(layer, prefix, [x] if tensors_of(layer.reading.rule)[0].several else x)
-
-
-Inner: TypeAlias = Annotated[Layer, kind("a layer of one input", _takes_one)]
+Inner: TypeAlias = Annotated[Layer, kind("a layer of one input", takes_one)]
 Inners: TypeAlias = Annotated[
     Sequence[Layer],
-    kind("layers of one input", lambda value: type(value) is list and all(map(_takes_one, value))),
+    kind("layers of one input", lambda value: type(value) is list and all(map(takes_one, value))),
 ]
 
 
@@ -47,15 +37,15 @@ def _wrapper_words(wrapper: Any) -> str:
 @reads(LAYERS, "TimeDistributed", shows=_wrapper_words, takes_structures=True)
 def time_distributed(c: LayerCheck, x: Tensor, *, layer: Inner) -> list[Tensor]:
     if layer.kind == "Dense" and (x.rank or 0) >= 3:  # it works on the last axis anyway
-        return _apply(c, layer, x)
-    steps = _apply(c, layer, one_step(c, x))
+        return c.call_on(layer, x)
+    steps = c.call_on(layer, one_step(c, x))
     c.multiply_adds *= x.dims[1].size if (x.rank or 0) > 1 else UNKNOWN
     return [all_steps(c, x, step) for step in steps]
 
 
 @reads(LAYERS, "SpectralNormalization", shows=_wrapper_words, takes_structures=True, exact=False)
 def spectral_normalization(c: LayerCheck, x: Tensor, *, layer: Inner) -> list[Tensor]:
-    outputs = _apply(c, layer, x)
+    outputs = c.call_on(layer, x)
     for kernel in c.params[:1]:
         last = -2 if layer.kind.endswith("Transpose") else -1  # Keras keeps that kernel's input axis last
         c.param("vector_u", 1, *kernel.shape[last:][:1], trainable=False)
@@ -69,5 +59,5 @@ def _pipeline_words(pipeline: Any) -> str:
 @reads(LAYERS, "Pipeline", shows=_pipeline_words, takes_structures=True)
 def pipeline(c: LayerCheck, x: Tensor, *, layers: Inners) -> Tensor:
     for index, layer in enumerate(layers):
-        x = _apply(c, layer, x, f"{index}_")[0]
+        x = c.call_on(layer, x, f"{index}_")[0]
     return x
