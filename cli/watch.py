@@ -12,7 +12,8 @@ from typing import NoReturn
 import click
 
 from modelviz.cli.terminal.output import show
-from modelviz.graphlib.load.target import require_path
+from modelviz.graphlib.load.naming import read_name
+from modelviz.graphlib.load.target import config_in, require_path
 from modelviz.render.text.styled import printable
 
 _POLL_SECONDS = 0.15
@@ -30,6 +31,17 @@ def watch_model(context: click.Context, source: str) -> NoReturn:
             subprocess.run(command, check=False)
             drawn = state
             show([(f"watching {printable(source)}; Ctrl-C stops\n", "dim")], err=True)
+
+
+def file_to_watch(target: str) -> str:
+    name = read_name(target)
+    if name.kind == "hub":
+        raise click.UsageError("--watch needs a model in a file, and this one is on the Hub")
+    if name.kind == "module":
+        from modelviz.graphlib.load.python_file import file_of_module
+
+        return file_of_module(name.source) or target
+    return config_in(name.source) or name.source
 
 
 def _arguments(context: click.Context) -> list[str]:

@@ -10,7 +10,6 @@ import click
 from modelviz.cli.options import picture_options, report_on
 from modelviz.cli.terminal.output import complain, emit, show
 from modelviz.graphlib.load.naming import stem_of
-from modelviz.graphlib.load.target import split_target
 from modelviz.render.files import require_ours, require_output_name
 from modelviz.render.picture.draw import Picture, format_for
 from modelviz.render.picture.view import FORMATS, Format, Options
@@ -42,7 +41,6 @@ def command(
     Without -o, pictures go beside the model, and DOT and Mermaid to standard output.
     """
     options = Options(format or format_for(output), **choices)
-    source = split_target(model)[0]
     if output is None:
         beside = f"{stem_of(model)}.{options.format}"
         output = "-" if options.format in ("dot", "mermaid") else beside
@@ -54,9 +52,9 @@ def command(
     if check and watch:
         raise click.UsageError("--check and --watch can't be used together")
     if watch:
-        from modelviz.cli.watch import watch_model
+        from modelviz.cli.watch import file_to_watch, watch_model
 
-        watch_model(click.get_current_context(), source)
+        watch_model(click.get_current_context(), file_to_watch(model))
     report = report_on(model, inputs, settings, timeout)
     if report.diagnostics or report.unchecked:
         show([*diagnostics_text(report), *verdict([report])], err=True)

@@ -1,6 +1,7 @@
 """`hf:` names, against a stand-in for the Hub on this machine, and the configs of timm and diffusers."""
 
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -60,7 +61,16 @@ def hub(write, tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
-        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        for holder in constants, need_module("huggingface_hub.file_download"):  # older versions keep a copy
+            monkeypatch.setattr(holder, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        resolve = socket.getaddrinfo
+
+        def only_the_stand_in(host, port, *rest, **options):
+            if (host, port) != server.server_address:
+                pytest.fail(f"the client asked for {host}, which is not the stand-in")
+            return resolve(host, port, *rest, **options)
+
+        monkeypatch.setattr(socket, "getaddrinfo", only_the_stand_in)
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / ".cache"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -68,6 +78,8 @@ def hub(write, tmp_path, monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield server
         server.shutdown()
+    if reset := getattr(need_module("huggingface_hub.utils"), "reset_sessions", None):
+        reset()  # an older version's session stays offline
 
 
 @pytest.mark.parametrize(("name", "width"), [("org/found", 24), ("org/found@v2", 48), ("org/found/part", 12)])
