@@ -30,7 +30,7 @@ def test_the_public_surface():
             "Template",
             "Value",
         ),
-        *("block", "check", "draw", "load"),
+        *("block", "check", "draw", "load", "summary"),
     }
     assert ops == {"".join(word.capitalize() for word in kind.split("_")) for kind in OPS} <= set(mv.__all__)
 

@@ -112,3 +112,12 @@ def test_the_bare_model_in_place_of_an_unknown_class_fails_strict(write):
     result = cli("check", write("config.json", json.dumps(config)), "--strict")
     assert result.exit_code == 1 and "warning[unknown-architecture]" in result.stdout
     assert "OwnBertForMaskedLM" in result.stdout and cli("check", "config.json").exit_code == 0
+
+
+def test_a_required_input_with_no_default_is_asked_for():
+    class Own(transformers.PreTrainedModel):
+        def forward(self, input_ids, lengths):
+            return input_ids + lengths
+
+    with pytest.raises(mv.ModelvizError, match="no default for lengths"):
+        mv.check(Own(transformers.BertConfig()), {"input_ids": "i64[2, 3]"})

@@ -17,6 +17,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue, Malformed, ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.torch.configs.keys import Built, read_settings, require_within_limits
+from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
 from modelviz.graphlib.frontends.torch.tensors import dtype_name
 from modelviz.graphlib.frontends.torch.weightless import replaced, weightless
@@ -87,10 +88,10 @@ def model_of_pretrained(module: Any, given: Mapping[str, Tensor], values: Mappin
         needed = {name: template for name, template in defaults.items() if name.startswith("decoder_")}
         has_own = any(name.startswith("decoder_input") or name == "labels" for name in given)
         defaults = {} if has_own else {k: t._replace(dims=(*batch, *t.dims[1:])) for k, t in needed.items()}
-    if not (given or defaults):
+    if missing := Signature(module, values).missing({**given, **defaults}):
         raise ModelvizError(
-            f"{type(module).__name__} has no default inputs; "
-            f"give its own with --input NAME=TEMPLATE: it takes {listed(takes)}"
+            f"{type(module).__name__} has no default for {listed(missing)}; "
+            f"give its inputs with --input NAME=TEMPLATE: it takes {listed(takes)}"
         )
     options = {"use_cache": False} if "use_cache" in takes else {}
     model = model_of(module, {**given, **defaults, **given}, {**options, **values})

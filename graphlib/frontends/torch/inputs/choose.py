@@ -49,7 +49,8 @@ def model_for(module: nn.Module, method: str, request: Request) -> Model:
     if method == "forward" and Target(value=module).is_instance_of("transformers", "PreTrainedModel"):
         from modelviz.graphlib.frontends.torch.configs.transformers_model import model_of_pretrained
 
-        if named.inputs or type(module).__module__.startswith("transformers.") or not signature.required:
+        is_theirs = type(module).__module__.startswith("transformers.")
+        if is_theirs or getattr(module, "main_input_name", None) in signature.names:
             return model_of_pretrained(module, named.inputs, named.values)
     return _Call(module, method, named).model()
 
