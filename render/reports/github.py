@@ -8,7 +8,7 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.wording import counted
 from modelviz.render.text import markdown
 from modelviz.render.text.diagnostics import diagnostics_text, in_full, tally, unchecked_line
-from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.outcome import Outcome, own_place, repository_path
 from modelviz.render.text.styled import printable, unstyled
 
 SUMMARY_CHARACTERS = 200_000
@@ -22,12 +22,12 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 def github_report(outcome: Outcome) -> str:
     lines = [_command("error", "modelviz", printable(failure.message)) for failure in outcome.failures]
     for report in outcome.reports:
-        whole = Location(report.model.path) if report.model.path else None
         for each in report.diagnostics:
             title = f"modelviz ({each.code})"
-            lines.append(_command(_COMMANDS[each.severity], title, in_full(each), each.location or whole))
+            at = own_place(report, each.location, *(place.location for place in each.places))
+            lines.append(_command(_COMMANDS[each.severity], title, in_full(each), at))
         if unchecked := report.unchecked:
-            at = report.nodes[unchecked[0]].node.location or whole
+            at = own_place(report, report.nodes[unchecked[0]].node.location)
             level = "warning" if outcome.strict else "notice"
             lines.append(_command(level, "modelviz (unchecked)", f"unchecked: {unchecked_line(report)}", at))
     return "".join(f"{line}\n" for line in (*lines, f"modelviz: {_totals(outcome)}"))

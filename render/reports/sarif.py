@@ -13,7 +13,7 @@ from modelviz.graphlib.catalog.explanations import explanations
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.listings.explanation import explanation_markdown, explanation_text
 from modelviz.render.text.diagnostics import in_full, unchecked_line
-from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.outcome import Outcome, own_place, repository_path
 from modelviz.render.text.styled import printable, unstyled
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -68,7 +68,8 @@ def _rule(code: str) -> dict[str, Any]:
 
 
 def _result(report: Report, diagnostic: Diagnostic, rule: int) -> dict[str, Any]:
-    at = diagnostic.location or Location(report.model.path or report.model.name)
+    callers = (place.location for place in diagnostic.places)
+    at = own_place(report, diagnostic.location, *callers) or Location(report.model.name)
     result = {
         "ruleId": diagnostic.code,
         "ruleIndex": rule,

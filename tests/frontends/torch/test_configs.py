@@ -121,3 +121,11 @@ def test_a_required_input_with_no_default_is_asked_for():
 
     with pytest.raises(mv.ModelvizError, match="no default for lengths"):
         mv.check(Own(transformers.BertConfig()), {"input_ids": "i64[2, 3]"})
+
+
+def test_a_fault_inside_transformers_is_annotated_on_the_config(write):
+    sizes = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 3, **SHALLOW}
+    file = write("mine/config.json", json.dumps({"model_type": "llama", **sizes}))
+    assert cli("check", file, "--format", "github").stdout.startswith("::error file=mine/config.json,")
+    [result] = json.loads(cli("check", file, "--format", "sarif").stdout)["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == file
