@@ -72,7 +72,9 @@ def command(
     failures = [*finder.failures, *outcome.failures]
     if not (outcome.reports or failures or only_models):
         failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
-    outcome = outcome._replace(failures=failures, strict=project.strict if strict is None else strict)
+    outcome = outcome._replace(
+        failures=failures, strict=project.strict if strict is None else strict, settings=project.file
+    )
     _present(outcome, form)
     raise SystemExit(outcome.status)
 

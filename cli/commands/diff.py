@@ -10,15 +10,17 @@ import click
 
 from modelviz.cli.options import model_options, read_request
 from modelviz.cli.project.overrides import Overrides
+from modelviz.cli.project.revisions import checked_out
 from modelviz.cli.terminal.output import emit, show
 from modelviz.graphlib.analysis.diff.changes import Diff, compare
 from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.target import split_target
 from modelviz.render.files import require_output_name, write_whole
 from modelviz.render.listings.diff import diff_markdown, diff_text
 from modelviz.render.picture.view import DIRECTIONS, THEMES, Direction, Format, Options, ThemeName
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
-from modelviz.render.text.styled import printable, unstyled
+from modelviz.render.text.styled import Styled, printable, unstyled
 
 FORMATS = ("text", "markdown", "svg", "png", "pdf", "dot", "mermaid")
 
@@ -48,17 +50,19 @@ def command(
 ) -> None:
     """Show what changed in layers, templates and parameters.
 
+    OLD or NEW may be REVISION:PATH in git, as in main:models/gpt.yaml.
+
     A difference is no failure: the exit status is 1 only if one of the models has errors.
     """
     require_output_name(output)
     form = form or _format_for(output)
     overrides = Overrides(read_request(inputs, settings), timeout)
-    reports = [overrides.report(path) for path in (old, new)]
+    reports, faults = zip(*(_read(overrides, target) for target in (old, new)))
     if unused := overrides.unused():
         raise ModelvizError(unused[0])
-    for report in reports:
+    for report, shown in zip(reports, faults):
         if not report.ok:
-            show([*diagnostics_text(report), *verdict([report]), ("\n", "")], err=True)
+            show([*shown, *verdict([report]), ("\n", "")], err=True)
     if not all(report.model.parsed for report in reports):
         raise SystemExit(1)
     diff = compare(*reports)
@@ -74,6 +78,14 @@ def command(
     else:
         emit(_data(diff, form, direction, theme))
     raise SystemExit(int(not (exit_zero or all(report.ok for report in reports))))
+
+
+def _read(overrides: Overrides, target: str) -> tuple[Report, Styled]:
+    """The report, and its diagnostics with their source lines, which a revision's copy has only for now."""
+    with checked_out(target) as name:
+        report = overrides.report(name)
+        shown = diagnostics_text(report)
+    return (report if name == target else report._replace(model=report.model._replace(path=target))), shown
 
 
 def _format_for(output: str) -> str:

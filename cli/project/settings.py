@@ -42,6 +42,7 @@ class Settings(NamedTuple):
     exclude: Sequence[str] = ()
     ignore: frozenset[str] = frozenset()
     strict: bool = False
+    file: str | None = None
 
 
 def find_settings() -> Settings:
@@ -54,7 +55,7 @@ def find_settings() -> Settings:
         file = os.path.relpath(folder / "pyproject.toml")
         try:
             if (table := _table(file)) is not None:
-                return _settings(table, os.path.relpath(folder))
+                return _settings(table, os.path.relpath(folder))._replace(file=file)
         except ModelvizError as error:
             raise ModelvizError(f"{file}: {error}") from None
         if os.path.exists(folder / ".git"):

@@ -32,7 +32,10 @@ def is_guards(file: str) -> bool:
 @cache
 def is_users(file: str | None) -> bool:
     return bool(
-        file and "-packages" not in file and not file.startswith((_PYTHON, "<frozen")) and not is_ours(file)
+        file
+        and "-packages" not in file
+        and not file.startswith((_PYTHON, "<frozen", "<string>"))
+        and not is_ours(file)
     )
 
 

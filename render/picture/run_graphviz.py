@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 from modelviz.graphlib.base.errors import ModelvizError
 
@@ -21,6 +22,11 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=sys.argv[2]))
 def run_graphviz(source: str, format: str, placed: bool = False) -> bytes:
     """With `placed`, the nodes have their positions already and Graphviz only paints."""
     system, layout = shutil.which("dot"), "nop2" if placed else "dot"
+    if not system and not find_spec("pygraphviz"):
+        raise ModelvizError(
+            "PNG and PDF need Graphviz, and its dot is not on the PATH. Install it (apk add graphviz, "
+            "winget install graphviz, apt install graphviz), or draw an SVG, which needs none"
+        )
     bundled = [sys.executable, "-P", "-c", _BUNDLED, format, layout]
     command = [system, f"-T{format}", f"-K{layout}"] if system else bundled
     try:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.wording import counted
+from modelviz.render.reports.places import own_place, placed
 from modelviz.render.text import markdown
 from modelviz.render.text.diagnostics import diagnostics_text, in_full, tally, unchecked_line
-from modelviz.render.text.outcome import Outcome, own_place, repository_path
+from modelviz.render.text.outcome import Outcome, repository_path
 from modelviz.render.text.styled import printable, unstyled
 
 SUMMARY_CHARACTERS = 200_000
@@ -22,12 +23,12 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 def github_report(outcome: Outcome) -> str:
     lines = [_command("error", "modelviz", printable(failure.message)) for failure in outcome.failures]
     for report in outcome.reports:
-        for each in report.diagnostics:
+        for diagnostic in report.diagnostics:
+            each = placed(outcome, report, diagnostic)
             title = f"modelviz ({each.code})"
-            at = own_place(report, each.location, *(place.location for place in each.places))
-            lines.append(_command(_COMMANDS[each.severity], title, in_full(each), at))
+            lines.append(_command(_COMMANDS[each.severity], title, in_full(each), each.location))
         if unchecked := report.unchecked:
-            at = own_place(report, report.nodes[unchecked[0]].node.location)
+            at = own_place(outcome, report, report.nodes[unchecked[0]].node.location)
             level = "warning" if outcome.strict else "notice"
             lines.append(_command(level, "modelviz (unchecked)", f"unchecked: {unchecked_line(report)}", at))
     return "".join(f"{line}\n" for line in (*lines, f"modelviz: {_totals(outcome)}"))

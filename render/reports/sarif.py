@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
+import re
+from collections import Counter
+from collections.abc import Iterator
 from importlib.metadata import version
 from typing import Any
 from urllib.parse import quote
@@ -12,8 +16,9 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.catalog.explanations import explanations
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.listings.explanation import explanation_markdown, explanation_text
-from modelviz.render.text.diagnostics import in_full, unchecked_line
-from modelviz.render.text.outcome import Outcome, own_place, repository_path
+from modelviz.render.reports.places import is_own, placed
+from modelviz.render.text.diagnostics import Sources, in_full, unchecked_line
+from modelviz.render.text.outcome import Outcome, repository_path
 from modelviz.render.text.styled import printable, unstyled
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -43,11 +48,7 @@ def sarif_report(outcome: Outcome) -> str:
             {"executionSuccessful": not outcome.failures, "toolExecutionNotifications": notifications}
         ],
         "columnKind": "unicodeCodePoints",
-        "results": [
-            _result(report, diagnostic, codes.index(diagnostic.code))
-            for report in outcome.reports
-            for diagnostic in report.diagnostics
-        ],
+        "results": list(_results(outcome, codes)),
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
 
@@ -67,24 +68,46 @@ def _rule(code: str) -> dict[str, Any]:
     }
 
 
-def _result(report: Report, diagnostic: Diagnostic, rule: int) -> dict[str, Any]:
-    callers = (place.location for place in diagnostic.places)
-    at = own_place(report, diagnostic.location, *callers) or Location(report.model.name)
+def _results(outcome: Outcome, codes: list[str]) -> Iterator[dict[str, Any]]:
+    sources, seen = Sources(), Counter[str]()
+    for report in outcome.reports:
+        for diagnostic in (placed(outcome, report, each) for each in report.diagnostics):
+            identity = _identity(report, diagnostic, sources)
+            seen[identity] += 1
+            result = _result(diagnostic, codes.index(diagnostic.code))
+            yield result | {"partialFingerprints": {"modelviz/v1": f"{identity}:{seen[identity]}"}}
+
+
+def _identity(report: Report, diagnostic: Diagnostic, sources: Sources) -> str:
+    """What stays of a finding when lines and layers are added around it, or its message is reworded."""
+    at, path = diagnostic.location, report.model.path
+    parts = (
+        diagnostic.code,
+        repository_path(path).as_posix() if path else report.model.name,
+        report.variant,
+        re.sub(r"_\d+(?=/|$)", "", diagnostic.node or "") if at and at.line else diagnostic.node,
+        at and repository_path(at.file).as_posix(),
+        "".join((sources.line(at) or "").split()),
+    )
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+
+
+def _result(diagnostic: Diagnostic, rule: int) -> dict[str, Any]:
     result = {
         "ruleId": diagnostic.code,
         "ruleIndex": rule,
         "level": diagnostic.severity,
         "message": _message(in_full(diagnostic)),
-        "locations": [_location(at, diagnostic.node)],
+        "locations": [_location(diagnostic.location, diagnostic.node)] if diagnostic.location else [],
     }
-    if diagnostic.related:
+    if related := [each for each in diagnostic.related if is_own(each.location)]:
         result["relatedLocations"] = [
             {
                 "id": number,
                 **_location(place, diagnostic.origin if place == diagnostic.origin_location else None),
                 "message": _message(printable(words)),
             }
-            for number, (place, words) in enumerate(diagnostic.related, 1)
+            for number, (place, words) in enumerate(related, 1)
         ]
     return result
 

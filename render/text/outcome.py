@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
-from modelviz.graphlib.base.code_owners import is_users
-from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.ir.report import Report
 
 
@@ -27,6 +25,8 @@ class Outcome(NamedTuple):
     ignored: int = 0
     """Diagnostics that were left out for their code."""
     strict: bool = False
+    settings: str | None = None
+    """The pyproject.toml that the run read."""
 
     def fails(self, report: Report) -> bool:
         if not report.ok:
@@ -49,10 +49,3 @@ def repository_path(file: str) -> PurePath:
         if root and path.is_relative_to(root):
             return path.relative_to(root)
     return path
-
-
-def own_place(report: Report, *places: Location | None) -> Location | None:
-    """The first of `places` that is in the user's own files, or else the model's file. A code host has no others."""
-    path = report.model.path
-    own = (at for at in places if at and (at.file == path or is_users(at.file)))
-    return next(own, Location(path) if path else None)

@@ -32,6 +32,7 @@ def test_the_hook_passes_try_repo(models, write, tmp_path_factory):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, copy / name, follow_symlinks=False)
     write("compose.yaml", "services: {}")
+    write("notes.md", "No diagram yet.")
     write("train.py", "open('ran', 'w')")
     for folder in copy, ".":
         (
@@ -40,21 +41,31 @@ def test_the_hook_passes_try_repo(models, write, tmp_path_factory):
             git("commit", "-m", "Start", folder=folder),
         )
     environment = {**os.environ, "PRE_COMMIT_HOME": str(tmp_path_factory.mktemp("cache"))}
-    files = "good.yaml", "compose.yaml", "train.py"
+    files = "good.yaml", "compose.yaml", "train.py", "notes.md"
     result = run(
         sys.executable, "-m", "pre_commit", "try-repo", copy, "--verbose", "--files", *files, env=environment
     )
     assert result.returncode == 0, result.stdout
     assert re.search(r"modelviz check\.+Passed", result.stdout)
+    assert re.search(r"modelviz embed --check\.+Passed", result.stdout)
     assert "good.yaml: no errors" in result.stdout
     assert not Path("ran").exists()
 
 
 def test_the_hook_fails_on_a_broken_model(models):
-    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
+    hook, _ = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
     result = cli(*hook["entry"].split()[1:], *(name for name in models[:2] if re.search(hook["files"], name)))
     assert result.exit_code == 1
     assert "error[index-dtype]" in result.stdout
+
+
+def test_the_embed_hook_fails_until_the_diagram_is_refreshed(models, write):
+    _, hook = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text(encoding="utf-8"))
+    write("README.md", "<!-- modelviz good.yaml --format mermaid -->\n<!-- /modelviz -->\n")
+    arguments = *hook["entry"].split()[1:], *(name for name in os.listdir() if re.search(hook["files"], name))
+    assert cli(*arguments).exit_code == 1
+    assert cli("embed", "README.md").exit_code == 0
+    assert cli(*arguments).exit_code == 0
 
 
 def test_the_workflows_in_the_docs_pass_actionlint(write):

@@ -141,11 +141,13 @@ READERS_FILES = {
 """Stand-ins for the exported models that readers bring themselves."""
 
 
+def commit_samples():
+    git = [need_program("git"), "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in "init -b main", "add samples", "commit --no-gpg-sign --no-verify -m samples":
+        subprocess.run([*git, *step.split()], check=True, capture_output=True)
+
+
 def run_other(command):
-    if command.startswith("git "):
-        git = [need_program("git"), "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        for step in "init -b main", "add samples", "commit --no-gpg-sign --no-verify -m samples":
-            subprocess.run([*git, *step.split()], check=True, capture_output=True)
     result = subprocess.run([need_program("sh"), "-c", command], capture_output=True, text=True)
     return result.returncode, result.stdout + result.stderr
 
@@ -164,6 +166,8 @@ def test_the_commands_run(block, clone):
     for other in BLOCKS:
         if other.page == block.page and other.file:
             Path(other.file).write_text(other.text, encoding="utf-8")
+    if re.search(r"(?m)^(\$ )?git | main:", block.text):
+        commit_samples()
     for command, shown in block.commands():
         program, *words = shlex.split(command, comments=True)
         if program == "make":

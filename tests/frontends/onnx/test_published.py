@@ -168,7 +168,6 @@ RUN = {
     "GroupQueryAttention": one_node(
         "float[2, 5, 32] x",
         "ms.GroupQueryAttention<num_heads = 4, kv_num_heads = 2>(x, k, k, , , n, t)",
-        results='y, "", ""',
         k=(2, 5, 16),
         **CACHED,
     ),
