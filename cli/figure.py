@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from modelviz.cli.options import picture_options, report_on
+from modelviz.cli.project.settings import find_settings, without_ignored
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import joined, within
@@ -39,7 +40,8 @@ class Figure(NamedTuple):
         return split_target(self.model)[0]
 
     def report(self) -> Report:
-        return report_on(self.model, self.inputs, self.settings, self.timeout)
+        report = report_on(self.model, self.inputs, self.settings, self.timeout)
+        return without_ignored(report, find_settings().ignore)
 
     def fails(self, report: Report) -> bool:
         """`--exit-zero` excuses a fault that the figure shows, but not a file that gives no figure."""

@@ -19,18 +19,19 @@ from modelviz.render.text.styled import printable
 _POLL_SECONDS = 0.15
 
 
-def watch_model(context: click.Context, source: str) -> NoReturn:
+def watch_models(context: click.Context, sources: list[str]) -> NoReturn:
     """Run the command again after each change. Each run is a new process, so a model's imports are fresh."""
-    require_path(source)
+    for source in sources:
+        require_path(source)
     command = [sys.executable, "-P", "-c", "from modelviz.cli.main import main; main()", *_arguments(context)]
     drawn = None
     while True:
-        state = _state(Path(source))
+        state = _state(sources)
         time.sleep(_POLL_SECONDS)
-        if state != drawn and state == _state(Path(source)):  # an editor may save in several steps
+        if state != drawn and state == _state(sources):  # an editor may save in several steps
             subprocess.run(command, check=False)
             drawn = state
-            show([(f"watching {printable(source)}; Ctrl-C stops\n", "dim")], err=True)
+            show([(f"watching {printable(', '.join(sources))}; Ctrl-C stops\n", "dim")], err=True)
 
 
 def file_to_watch(target: str) -> str:
@@ -53,14 +54,15 @@ def _arguments(context: click.Context) -> list[str]:
             flag = parameter.opts[-1]
             values = value if parameter.multiple else [value]
             words += [flag] * value if parameter.is_flag else [f"{flag}={each}" for each in values]
-    return [*words, "--", context.params["model"]]
+    return [*words, "--", *context.params["models"]]
 
 
-def _state(source: Path) -> dict[Path, tuple[int, int]]:
+def _state(sources: list[str]) -> dict[Path, tuple[int, int]]:
     """When the model last changed, and for a Python model, the modules beside it."""
     state = {}
-    for path in source.parent.glob("*.py") if source.suffix == ".py" else [source]:
-        with suppress(OSError):
-            status = path.stat()
-            state[path] = status.st_mtime_ns, status.st_size
+    for source in map(Path, sources):
+        for path in source.parent.glob("*.py") if source.suffix == ".py" else [source]:
+            with suppress(OSError):
+                status = path.stat()
+                state[path] = status.st_mtime_ns, status.st_size
     return state

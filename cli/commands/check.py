@@ -12,7 +12,7 @@ import click
 from modelviz.cli.options import model_options, read_request
 from modelviz.cli.project.discovery import Finder, Target
 from modelviz.cli.project.overrides import Overrides
-from modelviz.cli.project.settings import find_settings, read_ignored
+from modelviz.cli.project.settings import find_settings, read_ignored, without_ignored
 from modelviz.cli.terminal.output import complain, emit, show
 from modelviz.cli.terminal.progress import Progress
 from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
@@ -100,9 +100,9 @@ def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[s
                 message = f"modelviz failed with {type(error).__name__}: {error}; please report this bug"
                 failures.append(Failure(target.path, f"{target.path}: {message}"))
             else:
-                kept = [d for d in report.diagnostics if d.code not in ignored or not report.model.parsed]
-                left_out += len(report.diagnostics) - len(kept)
-                reports.append(_as_variant(report._replace(diagnostics=kept), target))
+                kept = without_ignored(report, ignored)
+                left_out += len(report.diagnostics) - len(kept.diagnostics)
+                reports.append(_as_variant(kept, target))
     if unused := overrides.unused():  # the models are not the ones that were asked for
         return Outcome([], [*failures, *(Failure(None, message) for message in unused)])
     return Outcome(reports, failures, skipped, left_out)

@@ -12,6 +12,7 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.common.given_inputs import read_inputs
 from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import within
 from modelviz.graphlib.load.target import config_in
 
@@ -73,6 +74,12 @@ def read_ignored(words: Iterable[str]) -> frozenset[str]:
         if code in FILE_ERRORS:
             raise ModelvizError(f"can't ignore {quote(code)}: a malformed model would pass unchecked")
     return frozenset(codes)
+
+
+def without_ignored(report: Report, ignored: frozenset[str]) -> Report:
+    """A file that gave no graph keeps all its diagnostics."""
+    kept = [found for found in report.diagnostics if found.code not in ignored or not report.model.parsed]
+    return report._replace(diagnostics=kept)
 
 
 def _table(file: str) -> object:

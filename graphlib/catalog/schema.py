@@ -34,6 +34,7 @@ _REFERENCES = {
 _LAYER_KEYS = {
     "op": _about("An op, or the name of a block.", _ref("op")),
     "name": _about("By default the op's name and a count, such as dense_0.", _NAME),
+    "label": _about("What pictures call it. Its id doesn't change.", {}),
     "description": _TEXT,
     "inputs": _about("What feeds it; by default the layer above.", _REFERENCES),
     "expect": _about("A template that the output must match.", {"type": ["string", "array", "object"]}),
@@ -57,6 +58,7 @@ def json_schema() -> dict[str, Any]:
     block = {
         **_BODY_KEYS,
         "inputs": _about("Names, or name: template.", {"type": ["string", "array", "object"]}),
+        "label": _about("What pictures call each use of it.", _NAME),
         "opaque": _about("Always draw it as one node.", _FLAG),
     }
     template = {"type": ["string", "array", "object"], "examples": ["f32[batch, 8]"]}

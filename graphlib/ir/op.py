@@ -42,6 +42,8 @@ _R = TypeVar("_R")
 REQUIRED: Any = object()
 
 LAYER_KEYS = ("name", "expect", "repeat", "shares", "trainable", "allow")
+WORD_KEYS = ("label", "description")
+"""Keys of a layer too, unless its op or block has an option of that name."""
 
 
 class Field(NamedTuple):
@@ -107,6 +109,8 @@ class Op(_Options):
     shares: Op | str | None = None
     trainable: bool = True
     allow: Sequence[str] = ()
+    label: str | None = None
+    description: str | None = None
     param_dtype: Annotated[DTypeName | None, "The dtype of its parameters, in place of the model's."] = None
 
     if TYPE_CHECKING:
@@ -142,7 +146,7 @@ class Op(_Options):
             key: given[key]
             for key, default in _layout(type(self))[1].items()
             if key in given
-            and key not in LAYER_KEYS
+            and key not in layer_keys_of(type(self))
             and (type(given[key]), given[key]) != (type(default), default)
         }
 
@@ -199,11 +203,18 @@ def our_spelling(cls: type[_Options], key: str) -> str | None:
 
 
 @_once_for_each_class
+def layer_keys_of(cls: type[Op]) -> tuple[str, ...]:
+    """The arguments of its constructor that are about the layer, and are no options."""
+    own = {name for base in cls.__mro__ if base is not Op for name in _annotations(base)}
+    return (*LAYER_KEYS, *(key for key in WORD_KEYS if key not in own))
+
+
+@_once_for_each_class
 def fields_of(cls: type[Op]) -> dict[str, Field]:
     """The op's options, its own before those of its family."""
     fields = {}
     for name, default in _layout(cls)[1].items():
-        if name not in LAYER_KEYS:
+        if name not in layer_keys_of(cls):
             owner = next(base for base in cls.__mro__ if name in _annotations(base))
             holder = type("holder", (), {"__annotations__": {name: _annotations(owner)[name]}})
             hint = get_type_hints(holder, vars(sys.modules[owner.__module__]), include_extras=True)[name]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +14,8 @@ from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.render.text.styled import span
 
 Member: TypeAlias = Group | NodeReport
+
+_MOST_OUTPUTS = 4
 
 
 class Row(NamedTuple):
@@ -59,11 +62,38 @@ class Outline:
             shown = self._shown_in(member, bool(marked))
             times = len(copies) if len(copies) > 1 else member.repeat
             name = span(member.name, copies[-1].name) + ("" if times is None else f" × {times:,}")
-            outputs = [str(output) for output in inside[-1].result.outputs[:1]]
+            outputs = self._given_by(copies[-1])
             mark = "" if shown else min(marked, default="")
             rows.append(Row(depth, name, member.kind, outputs, costs_of(inside), mark))
             pending += [] if closed else self._runs(depth + 1, shown)
         return rows
+
+    def _given_by(self, group: Group) -> list[str]:
+        """The values that leave it. Of a repeat, those that leave its last copy."""
+        while group.repeat and isinstance(last := self.members[group.id][-1], Group):
+            group = last
+        inside = self._within(group)
+        ids = {entry.node.id for entry in inside}
+        leaving = [
+            output
+            for entry in (inside[-1:] if group.repeat else inside)
+            for index, output in enumerate(entry.result.outputs)
+            if not ids.issuperset(self._users.get((entry.node.id, index), ()))
+        ]
+        values = [each for each in leaving if each.value is None] or leaving or inside[-1].result.outputs[:1]
+        more = [f"and {len(values) - _MOST_OUTPUTS + 1:,} more"] if len(values) > _MOST_OUTPUTS else []
+        return [*map(str, values[: _MOST_OUTPUTS - len(more)]), *more]
+
+    @cached_property
+    def _users(self) -> dict[tuple[str, int], list[str | None]]:
+        """For each value, the nodes that take it. None stands for the model's caller."""
+        users: dict[tuple[str, int], list[str | None]] = {
+            (o.node, o.output): [None] for o in self.report.outputs
+        }
+        for id, entry in self.report.nodes.items():
+            for edge in entry.edges:
+                users.setdefault((edge.source, edge.output), []).append(id)
+        return users
 
     def _shown_in(self, group: Group, marked: bool) -> list[Member]:
         """Of a repeat, the first copy stands for all, unless a later one is at fault."""

@@ -57,6 +57,8 @@ class Picture:
     """A report, folded. Whether a file already shows it can be told without laying it out."""
 
     def __init__(self, report: Report, options: Options) -> None:
+        self.has_theme = options.theme is not None
+        """Whether one was asked for. If not, a picture in a documentation site follows the site's."""
         options = options._replace(theme=options.theme or ("auto" if options.format == "html" else "light"))
         for name, choices in _CHOICES.items():
             if (value := getattr(options, name)) not in choices:

@@ -14,7 +14,7 @@ from modelviz.cli.figure import read_figure
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.render.markers import BadMarker, Document, Marker
 from modelviz.render.picture.draw import Picture
-from modelviz.render.picture.formats.html.inline import inline
+from modelviz.render.picture.inline import inline
 from modelviz.render.text.styled import printable
 
 __all__ = ["Plugin"]
@@ -74,8 +74,8 @@ class Plugin(BasePlugin[LegacyConfig]):  # type: ignore[no-untyped-call]
         picture = Picture(report, figure.options)
         if text := figure.markdown(picture):
             return text
-        word = picture.stamp.replace("-", "")
-        self._pictures[word] = inline(picture.data, figure.options.format, report.model.name)
+        word = picture.stamp.replace("-", "fixed" if picture.has_theme else "themed")
+        self._pictures[word] = inline(picture)
         return word
 
     def _watch(self, path: str) -> None:

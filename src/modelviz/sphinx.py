@@ -19,15 +19,19 @@ from modelviz.graphlib.ir.report import Report
 from modelviz.render.listings import summary
 from modelviz.render.listings.summary_rows import Outline
 from modelviz.render.picture.draw import Picture, draw_view
-from modelviz.render.picture.formats.html.inline import inline, png_uri
+from modelviz.render.picture.inline import data_uri, inline
+from modelviz.render.picture.layout.placing import lay_out
 from modelviz.render.text.styled import printable
 
 __all__ = ["setup"]
 
 _log = logging.getLogger(__name__)
 
-_VALUED = ("format", "direction", "depth", "focus", "theme", "input", "set", "timeout")
-_FLAGS = ("unfold", "plumbing", "exit-zero")
+_VALUED = (
+    *("format", "direction", "depth", "focus", "only", "theme", "style", "hide", "layout", "title"),
+    *("input", "set", "timeout"),
+)
+_FLAGS = ("unfold", "plumbing", "legend", "exit-zero")
 
 
 class diagram(nodes.General, nodes.Element):
@@ -39,7 +43,15 @@ class _Directive(SphinxDirective):
 
     required_arguments = 1
     final_argument_whitespace = True
+    has_content = True
     option_spec = {
+        "alt": directives.unchanged,
+        "align": lambda value: directives.choice(value, ("left", "center", "right")),
+        "width": directives.length_or_percentage_or_unitless,
+        "scale": directives.percentage,
+        "figwidth": directives.length_or_percentage_or_unitless,
+        "class": directives.class_option,
+        "figclass": directives.class_option,
         **dict.fromkeys((*_VALUED, "caption", "name"), directives.unchanged_required),
         **dict.fromkeys(_FLAGS, directives.flag),
     }
@@ -57,21 +69,43 @@ class _Directive(SphinxDirective):
             return []
         if not shown:
             return []
+        given = self.options
         whole: nodes.Element = nodes.container("", *shown)
-        if caption := self.options.get("caption"):
-            words, problems = self.state.inline_text(caption, self.lineno)
-            whole = nodes.figure("", *shown, nodes.caption(caption, "", *words), *problems)
+        if (words := self._caption()) or given.keys() & {"align", "figwidth", "figclass"}:
+            whole = nodes.figure("", *shown, *words)
+            whole.attributes.update({"align": given["align"]} if "align" in given else {})
+            whole.attributes.update({"width": given["figwidth"]} if "figwidth" in given else {})
+        whole["classes"] += [*given.get("class", ()), *given.get("figclass", ())]
         self.set_source_info(whole)
         self.add_name(whole)
         return [whole]
 
+    def _caption(self) -> list[nodes.Node]:
+        """As in a figure, the first paragraph of the content is the caption, and the rest is the legend."""
+        content = nodes.Element()
+        self.state.nested_parse(self.content, self.content_offset, content)
+        rest, caption = list(content.children), list[nodes.Node]()
+        if text := self.options.get("caption"):
+            words, problems = self.state.inline_text(text, self.lineno)
+            caption = [nodes.caption(text, "", *words), *problems]
+        elif rest and isinstance(first := rest[0], nodes.paragraph):
+            caption, rest = [nodes.caption(first.rawsource, "", *first.children)], rest[1:]
+        return [*caption, nodes.legend("", *rest)] if rest else caption
+
+    @property
+    def _pixels(self) -> str | None:
+        """A width in px is the flag's, to which the picture is laid out. Any other only scales it."""
+        width: str = self.options.get("width", "").removesuffix("px")
+        return width if width.isdecimal() else None
+
     def _arguments(self) -> list[str]:
-        """`input` and `set` take one value a line."""
+        """`focus`, `input` and `set` take one value a line."""
         given = self.options
         words = [
             f"--{key}={line.strip()}" for key in _VALUED for line in given.get(key, "").splitlines() if line
         ]
         words += [f"--{key}" for key in _FLAGS if key in given]
+        words += [f"--width={self._pixels}"] if self._pixels else []
         return [*words, "--", self.env.relfn2path(self.arguments[0])[1]]
 
     def _warn(self, message: str) -> None:
@@ -84,8 +118,16 @@ class _Directive(SphinxDirective):
         picture, format = Picture(report, figure.options), figure.options.format
         if format in ("dot", "mermaid"):
             return [nodes.literal_block("", picture.data.decode(), language="none")]
-        html = inline(picture.data, format, report.model.name)
-        node = diagram(html=html, view=picture.view, options=figure.options)
+        alt, scale = self.options.get("alt"), self.options.get("scale")
+        width = None if self._pixels else self.options.get("width")
+        if scale and not width:
+            layout = lay_out(picture.view, picture.options)
+            width = f"{round(layout.width * layout.scale * scale / 100)}px"
+        node = diagram(html=inline(picture, alt, width), view=picture.view, options=figure.options)
+        node["image"] = {
+            "alt": alt or f"Diagram of {picture.view.title}",
+            **({"width": width} if width else {}),
+        }
         self.set_source_info(node)
         return [node]
 
@@ -108,12 +150,12 @@ class _Raster(SphinxPostTransform):
         for node in list(self.document.findall(diagram)):
             view = node["view"]
             try:
-                uri = png_uri(draw_view(view, node["options"]._replace(format="png")))
+                uri = data_uri(draw_view(view, node["options"]._replace(format="png")))
             except ModelvizError as error:
                 _log.warning("%s", printable(error), location=node, type="modelviz")
                 node.replace_self([])
             else:
-                image = nodes.image(uri=uri, candidates={"?": uri}, alt=f"Diagram of {view.title}")
+                image = nodes.image(uri=uri, candidates={"?": uri}, **node["image"])
                 node.replace_self(image)
 
 

@@ -107,7 +107,7 @@ def test_search_opens_the_way_to_a_node_and_shows_its_details(drawn, visit):
     page.click("#details .link")
     assert heading(page) == "decoder/0/layer_norm_1"
     page.fill("#search", "decoder/7/attention")
-    assert page.locator("#results li > :first-child").all_inner_texts() == ["decoder/0/attention"]
+    assert page.locator("#results li > :first-child").all_inner_texts() == ["decoder/7/attention"]
     page.fill("#search", "nothing of the kind")
     assert page.inner_text("#count") == "0 matches"
 

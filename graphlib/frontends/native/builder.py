@@ -19,13 +19,14 @@ from modelviz.graphlib.frontends.native.declaration import (
     body,
     both_ways,
     by_position,
+    words_in,
 )
 from modelviz.graphlib.frontends.native.expand import expand
 from modelviz.graphlib.frontends.native.read_options import bad_option, read_op, with_layer_keys
 from modelviz.graphlib.ir.calls import LayerCall, Value, record, serials
 from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Argument, Model, Output, Ref
-from modelviz.graphlib.ir.op import LAYER_KEYS, Op
+from modelviz.graphlib.ir.op import LAYER_KEYS, WORD_KEYS, Op, layer_keys_of
 from modelviz.graphlib.ir.option_types import one_of
 from modelviz.graphlib.ir.var_scope import NO_VARS
 from modelviz.graphlib.shapes.dtypes import read_dtype
@@ -86,16 +87,20 @@ class Block(Generic[P]):
         trainable: bool = True,
         allow: Sequence[str] = (),
         param_dtype: str | None = None,
+        label: str | None = None,
+        description: str | None = None,
     ) -> Block[P]:
         """The block as one layer, with a layer's keys. Calling that layer twice shares its parameters."""
         made = Block(self._function, self._opaque)
         made._keys = {"name": name, "repeat": repeat, "expect": expect, "shares": shares}
-        made._keys.update(trainable=trainable, allow=allow, param_dtype=param_dtype)
+        made._keys.update(
+            trainable=trainable, allow=allow, param_dtype=param_dtype, label=label, description=description
+        )
         return made
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Value:
         signature = inspect.signature(self._function)
-        for key in LAYER_KEYS:
+        for key in (*LAYER_KEYS, *WORD_KEYS):
             if key in kwargs and key not in signature.parameters:
                 raise TypeError(
                     f"give {key} to the block's layer: {self._function.__name__}.layer({key}=...)(x)"
@@ -275,11 +280,14 @@ class _Compiler:
             layer = Layer(name, what, location=call.location)
         else:
             layer = self._op(made, call, name, prefix)
+        taken = {*WORD_KEYS} - {*layer_keys_of(type(made))} if isinstance(made, Op) else ()
+        layer = layer._replace(**words_in(keys, taken))
         return with_layer_keys(layer, keys, NO_VARS, lambda key: layer.location)
 
     def _op(self, made: Op, call: LayerCall, name: str, prefix: str) -> Layer:
         at = getattr(made, "_made_at", call.location)
-        options = {k: v for k, v in vars(made).items() if k not in (*LAYER_KEYS, "_made_at", "param_dtype")}
+        others = *layer_keys_of(type(made)), "_made_at", "param_dtype"
+        options = {key: value for key, value in vars(made).items() if key not in others}
         op, problems = read_op(type(made), options, NO_VARS, lambda key: at)
         if op.kind != "bidirectional" or problems:
             return Layer(name, op, location=at, problems=problems)

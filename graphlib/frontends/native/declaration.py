@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Argument, Output, Ref
-from modelviz.graphlib.ir.op import Op, ports_of, signature_of
+from modelviz.graphlib.ir.op import WORD_KEYS, Op, ports_of, signature_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.shapes.parse_template import Pattern
 
@@ -30,6 +30,8 @@ class Layer(NamedTuple):
     allow: frozenset[str] = frozenset()
     param_dtype: str | None = None
     source_of: Callable[[str], str | None] | None = None
+    label: str | None = None
+    description: str | None = None
 
 
 class Formal(NamedTuple):
@@ -52,6 +54,14 @@ class Body(NamedTuple):
     nodes: int
     """How many nodes and groups it expands to."""
     opaque: bool = False
+    label: str | None = None
+    description: str | None = None
+
+
+def words_in(given: Mapping[str, object], taken: Container[str] = ()) -> dict[str, Any]:
+    """Its `label` and `description` as text, unless those are `taken` as the names of options."""
+    values = ((key, given.get(key)) for key in WORD_KEYS if key not in taken)
+    return {key: str(value).strip() for key, value in values if isinstance(value, str | int | float)}
 
 
 def body(

@@ -152,7 +152,8 @@ class _Expansion:
         allow = place.allow | layer.allow if layer.allow else place.allow
         dtype = layer.param_dtype or place.param_dtype
         if isinstance(what, Body):
-            self.groups[id] = Group(id, name, what.kind, group, None, what.opaque, layer.location)
+            words = layer.label or what.label, layer.description or what.description
+            self.groups[id] = Group(id, name, what.kind, group, None, what.opaque, layer.location, *words)
             inner = _Place(f"{id}/", id, twin and f"{twin}/", shared, place.sharer, trainable, allow, dtype)
             outputs = self.body(what, self._fitted(layer, what, inputs), inner)
             return outputs or [(None, UNRESOLVED)]
@@ -177,6 +178,8 @@ class _Expansion:
                 allow,
                 has_error,
                 source_of=layer.source_of,
+                label=layer.label,
+                description=layer.description,
             )
         )
         return Ref(id)

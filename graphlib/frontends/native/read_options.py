@@ -47,7 +47,7 @@ def bad_option(key: str, bad: BadValue, at: Location | None, code: str = "bad-op
 
 
 def unknown_option(owner: str, key: str, choices: list[str], at: Location | None) -> Diagnostic:
-    hint = did_you_mean(key, (*choices, *LAYER_KEYS, "inputs"))
+    hint = did_you_mean(key, (*choices, *LAYER_KEYS, "inputs", "label"))
     if ":" in key:
         hint = f"put a space after the colon: {key.replace(':', ': ', 1)}"
     hint = hint or (f"its options are {listed(choices, most=12)}" if choices else "it has no options")

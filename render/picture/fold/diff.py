@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import TypeAlias
 
@@ -13,13 +14,11 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import counted
 from modelviz.render.listings.diff import SIGNS, growth, headline, spell_edit, totals
 from modelviz.render.picture.fold.links import with_forks
+from modelviz.render.picture.fold.words.titles import is_numbered
 from modelviz.render.picture.view import Box, Frame, Link, Message, View
 from modelviz.render.text.styled import clipped
 
 MOST_BOXES = 400
-_SHORTEST_FOLD = 2
-"""A run of layers with no edit becomes one box if this many are left once its two ends are kept."""
-
 
 _Unit: TypeAlias = tuple[Sequence[Part], bool]
 """Parts that are drawn as one, and whether they are copies of each other."""
@@ -107,10 +106,47 @@ class _Drawing:
                 yield from ((list(copies), True) for _, copies in groupby(run, self._look))
             elif group.repeat is not None:
                 yield run, True
-            elif len(run) - 2 >= _SHORTEST_FOLD:
-                yield from ((run[:1], True), (run[1:-1], False), (run[-1:], True))
             else:
-                yield from (([part], True) for part in run)
+                yield run[:1], True
+                yield from ((parts, len(parts) == 1) for parts in self._stretches(run[1:-1]))
+                yield from ([(run[-1:], True)] if run[1:] else ())
+
+    def _stretches(self, run: list[Part]) -> Iterator[list[Part]]:
+        """Cuts `run` into stretches that take only what their first part takes, and give only what their last gives."""
+        place = {layer.id: index for index, part in enumerate(run) for layer in self._layers(part)}
+        sources: list[set[int | str]] = [set() for _ in run]
+        last_use = list(range(len(run)))
+        for index, part in enumerate(run):
+            for layer in self._layers(part):
+                edges = layer.entry.edges if layer.entry else ()
+                sources[index].update(place.get(edge.source, edge.source) for edge in edges)
+                uses = (place.get(user or "", len(run)) for user in self._users.get(layer.id, ()))
+                last_use[index] = max([last_use[index], *uses])
+            sources[index].discard(index)
+        start = 0
+        while start < len(run):
+            end, reach, allowed = start, last_use[start], {*sources[start], start}
+            for index in range(start + 1, len(run)) if sources[start] else ():
+                if run[index].kind == "input" or reach == len(run) or not sources[index] <= allowed:
+                    break
+                end = index if reach <= index else end
+                reach = max(reach, last_use[index])
+                allowed.add(index)
+            yield run[start : end + 1]
+            start = end + 1
+
+    @cached_property
+    def _users(self) -> dict[str, list[str | None]]:
+        """For each layer, those that it feeds in either model. None is one that is gone, or the caller."""
+        users: dict[str, list[str | None]] = {output.node: [None] for output in self.diff.new.report.outputs}
+        for side in self.diff.new, self.diff.old:
+            for layer in side.layers.values():
+                for edge in layer.entry.edges if layer.entry else ():
+                    ends = side.layers[edge.source], layer
+                    source, user = ends if side is self.diff.new else (end.twin for end in ends)
+                    if source:
+                        users.setdefault(source.id, []).append(user.id if user else None)
+        return users
 
     def _look(self, part: Part) -> Hashable:
         """The same for neighbouring copies of a block that all changed in the same way."""
@@ -140,7 +176,7 @@ class _Drawing:
         self._box_of.update(dict.fromkeys(layers, len(self.boxes)))
         changes = [self._changes[layer] for layer in layers if layer in self._changes]
         status = changes[0].status if part in self._edited else None
-        title, details = _title(parts), [part.kind] * (part.kind != part.name)
+        title, details = _title(parts), [part.kind] * (part.kind != part.name and not is_numbered(part.name))
         if not alike:
             title, details = counted(len(layers), "layer"), [f"{part.name} … {parts[-1].name}"]
         elif not part.entry:
@@ -162,6 +198,7 @@ class _Drawing:
                 _templates(layers[-1]) if alike else (),
                 tooltip=clipped(part.id, 300),
                 change=status,
+                is_input=part.kind == "input",
             )
         )
 
@@ -212,6 +249,7 @@ def _title(copies: Sequence[Part]) -> str:
     name = part.parent.name if part.parent and part.is_copy else part.name
     if copies[1:] and not part.is_copy:  # blocks.0, blocks.1, ...
         name = name.rpartition(".")[0] or part.kind
+    name = part.kind if is_numbered(name) else name
     return clipped(name) + f" × {count:,}" * (count > 1)
 
 

@@ -15,20 +15,22 @@ from modelviz.render.text.styled import clipped
 _DASHES = {"solid": "", "dashed": ' stroke-dasharray="5 3"', "dotted": ' stroke-dasharray="1.5 3"'}
 
 
-def svg(view: View, options: Options, stamp: str) -> str:
+def svg(view: View, options: Options, stamp: str, dark_within: str | None = None) -> str:
+    """With `dark_within`, it turns dark inside the elements that match that CSS selector."""
     layout = lay_out(view, options)
-    painter = Painter(options)
+    theme = "site" if dark_within else options.theme or "light"
+    painter = Painter(options._replace(theme="auto") if dark_within else options)
     width, height = layout.width, layout.height
     paper = f'<rect width="{width}" height="{height}" rx="8"{painter.colours("paper")}/>'
     figures = [painter.figure(figure) for figure in scene(view, layout)]
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{round(width * layout.scale)}px" '
         f'height="{round(height * layout.scale)}px" '
-        f'viewBox="0 0 {width} {height}" role="img" class="modelviz modelviz-{options.theme or "light"}" '
+        f'viewBox="0 0 {width} {height}" role="img" class="modelviz modelviz-{theme}" '
         f'font-family="{SANS}" text-rendering="geometricPrecision" data-fingerprint="{stamp}">',
         f"<title>{_text(view.title)}</title>",
         f"<desc>{_text(view.description)}</desc>",
-        *painter.dark_style(),
+        *painter.dark_style(dark_within),
         paper,
         *figures,
         "</svg>\n",
@@ -44,9 +46,11 @@ class Painter:
         self._auto = options.theme == "auto"
         self._used: set[tuple[str, Colour]] = set()
 
-    def dark_style(self) -> list[str]:
-        rules = (f".modelviz-auto .mv-{use}-{c}{{{use}:{DARK.colour(c)}}}" for use, c in sorted(self._used))
-        return [f"<style>@media (prefers-color-scheme:dark){{{''.join(rules)}}}</style>"] * self._auto
+    def dark_style(self, within: str | None) -> list[str]:
+        scope = f":is({within}) .modelviz-site" if within else ".modelviz-auto"
+        rules = "".join(f"{scope} .mv-{use}-{c}{{{use}:{DARK.colour(c)}}}" for use, c in sorted(self._used))
+        rules = rules if within else f"@media (prefers-color-scheme:dark){{{rules}}}"
+        return [f"<style>{rules}</style>"] if self._auto else []
 
     def colours(self, fill: Colour | None, pen: Pen | None = None) -> str:
         uses = [(use, colour) for use, colour in (("fill", fill), ("stroke", pen and pen.colour)) if colour]

@@ -7,7 +7,7 @@ is one column, or several columns put together as a U, as towers or as wrapped r
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.assembly import column
@@ -54,7 +54,11 @@ def lay_out(view: View, options: Options) -> Layout:
     """The first layout that fits the width, or else the one that has to shrink least."""
     most = options.most_width
     tried: list[tuple[Plan, Piece]] = []
-    for plan, piece in _attempts(view, options, in_columns=True):
+    attempts = _attempts(view, options, in_columns=True)
+    if options.direction == "left-right" and len(view.boxes) <= _MOST_IN_A_FIGURE and not view.compact:
+        wide, narrow = islice(attempts, 2)  # narrower boxes may save breaking a frame into rows
+        attempts = chain((narrow, wide) if narrow[1].height < 0.9 * wide[1].height else (wide, narrow), attempts)
+    for plan, piece in attempts:
         if piece.width + 2 * MARGIN > most:
             tried.append((plan, piece))
         elif plan.single_file and any(each.width * _LEAST_SCALE < most for _, each in tried):
@@ -100,7 +104,7 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
     plans = [Plan(upright, room, figures) for room in rooms]
     if figures and not upright and rungs_of(Members(view)):  # an upright U also reads from left to right
-        plans[1:] = [Plan(True, room, True) for room in ROOMS[:2]]
+        plans += [Plan(True, room, True) for room in ROOMS[:2]]
     plans += [Plan(upright, room) for room in rooms] if figures else []
     plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
     for plan in plans:
@@ -125,6 +129,9 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
     if plan.upright and not plan.figures:
         return column(view, plan)
     members = Members(view)
+    if plan.figures and not rungs_of(members) and (towers := towers_of(members)):
+        row = None if plan.upright else most
+        return side_by_side(members, towers, lambda part: _arranged(part, plan, most - 10), row)
     inner: dict[str, Piece] = {}
     for frame in view.frames:
         if frame.parent is None and _needs_a_layout_of_its_own(members, frame, plan, most):
@@ -135,10 +142,6 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
         plan = plan._replace(sizes={**plan.sizes, **{id: (p.width, p.height) for id, p in inner.items()}})
     if plan.figures and (rungs := rungs_of(members)):
         piece = ladder(members, rungs, lambda part: column(part, plan))
-    elif plan.figures and (towers := towers_of(members)):
-        piece = side_by_side(
-            members, towers, lambda part: _arranged(part, plan, most - 10), None if plan.upright else most
-        )
     else:
         piece = column(members.view, plan)
         if not plan.upright and piece.height > most:

@@ -88,6 +88,7 @@ class Router:
             [line for line in self._lines if line[0].overlaps(wanted)],
             [page.frames[id] for id in {*ours, *theirs}],
             (link.source, link.label),
+            [page.frames[id] for id in {*ours} ^ {*theirs}],
         )
         starts = list(self._ports(link.source, target, field, leaving=True))
         goals = list(self._ports(link.target, source, field, leaving=False))
@@ -95,7 +96,7 @@ class Router:
             for goal in goals:
                 facing = goal.direction == (start.direction + 2) % 4 and start.cost + goal.cost < 2 * _BEND
                 straight = facing and _direction(start.at, goal.at) == start.direction
-                most = _distance(start.at, goal.at) + _BEND + 3 * _CROSSING
+                most = 1.3 * _distance(start.at, goal.at) + _BEND + 3 * _CROSSING
                 if straight and field.cost(start.at, goal.at) < most:
                     return [start.at, goal.at]
         field.add_solids([self._page.boxes[id] for id in ends if self._shapes[id] != "fork"])
@@ -211,9 +212,10 @@ class _Field:
     """What it costs to run along each line near one link."""
 
     def __init__(
-        self, solids: list[Rect], lines: list[tuple[Rect, Value]], frames: list[Rect], own: Value
+        self, solids: list[Rect], lines: list[tuple[Rect, Value]], frames: list[Rect], own: Value, slow: list[Rect]
     ) -> None:
-        self._solids = solids
+        """`slow` are the frames that the link enters or leaves, in which it should not travel far."""
+        self._solids, self._slow = solids, slow
         self._lines = [(line, 0 if value == own else _CROSSING) for line, value in lines]
         self._lines += ((side, _BORDER) for frame in frames for side in _sides(frame))
         self._known: dict[
@@ -254,6 +256,9 @@ class _Field:
                 cost += price
         if shared and cost == high - low:
             return 0.7 * cost  # it follows another link of the same value
+        for rect in self._slow:
+            if rect[1 - axis] < key[1] < rect[3 - axis]:
+                cost += 0.3 * max(0, min(high, rect[axis + 2]) - max(low, rect[axis]))
         edge = bisect_right if a[axis] < b[axis] else bisect_left
         return cost + sums[edge(crossings, high)] - sums[edge(crossings, low)]
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,6 +18,7 @@ from modelviz.graphlib.frontends.native.declaration import (
     body,
     both_ways,
     takes_inputs,
+    words_in,
 )
 from modelviz.graphlib.frontends.native.file.order import in_order
 from modelviz.graphlib.frontends.native.file.references import References
@@ -33,14 +34,14 @@ from modelviz.graphlib.frontends.native.read_options import (
     with_layer_keys,
 )
 from modelviz.graphlib.ir.model import Output, Ref
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.op import Op, fields_of
 from modelviz.graphlib.ir.registry import ADDED_LATER
 from modelviz.graphlib.ir.var_scope import Scope
 from modelviz.graphlib.ops import Dense, Linear
 from modelviz.graphlib.shapes.parse_template import read_flag, read_pattern
 from modelviz.graphlib.shapes.policies.policy import Policy
 
-BLOCK_KEYS = ("vars", "inputs", "layers", "outputs", "opaque", "description")
+BLOCK_KEYS = ("vars", "inputs", "layers", "outputs", "opaque", "label", "description")
 _NOT_OPTIONS = COMMON_KEYS | {"op", "name", "inputs", "description"}
 
 
@@ -110,6 +111,9 @@ class BodyReader:
             what, problems = self._what(entry, {}, scope, at, None)
             return Layer(namer.next(what.kind), what, (), at, None, problems)
         options = {key: value for key, value in entry.items() if key not in _NOT_OPTIONS}
+        words = words_in(entry, self._options_of(entry.get("op"), scope) if "label" in entry else ())
+        if "label" in words or options.get("label", "") is None:
+            del options["label"]
         what, problems = self._what(entry.get("op"), options, scope, at, entry)
         if entry.faulty:
             what = unjudged(what.kind, "one of its keys comes twice")
@@ -121,8 +125,18 @@ class BodyReader:
             name = None
         name = namer.next(what.kind) if name is None else str(name)
         source_of = partial(scope.source_of, entry) if scope.values else None
-        layer = Layer(name, what, (), at, entry.locate, problems, source_of=source_of)
+        layer = Layer(name, what, (), at, entry.locate, problems, source_of=source_of, **words)
         return layer if COMMON_KEYS.isdisjoint(entry) else with_layer_keys(layer, entry, scope, entry.near)
+
+    def _options_of(self, name: object, scope: Scope) -> Collection[str]:
+        """The names of a block's vars, or of an op's options."""
+        if not isinstance(name, str):
+            return ()
+        if name in scope.values and name not in self._blocks and self._means_the_var(name, scope):
+            name = str(scope.values[name])
+        if name in self._blocks:
+            return _vars_of(self._blocks[name]).keys() - {"description"}
+        return fields_of(cls) if (cls := find_op(name)) else ()
 
     def _what(
         self, name: Any, options: dict[str, Any], scope: Scope, at: Location, entry: Map | None
@@ -223,7 +237,7 @@ class BodyReader:
             places = {key: scope.place_of(options[key]) or locate(key) for key in given}
             inner = open_scope(self._model_scope, written, given, places) if written else self._model_scope
             made[key] = self.read(name, block, inner, self._formals(block, inner), ())._replace(
-                opaque=self._opaque(block)
+                opaque=self._opaque(block), **words_in(block)
             )
             self._open.pop()
         return made[key], []

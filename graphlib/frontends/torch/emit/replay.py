@@ -29,7 +29,7 @@ class Replay(Op):
 
     least_inputs = 0
 
-    results: Sequence[Tensor]
+    results: Sequence[Tensor] = ()
     description: str = ""
     ports: tuple[str, ...] = ()
     weights: Sequence[Weight] = ()

@@ -54,11 +54,14 @@ class Captions:
             brief = [word for word in contents(part) if "other" not in word] if part.is_stage else []
             brief += [self._kind(part)] if len(title) <= _TERSE else []
         else:
-            followers = " ".join(f"→ {wording.follower(entry)}" for entry in shown[1:])
-            details = [self._operation(entries[0], "" if part.children else title), followers]
+            followers = [wording.follower(entry) for entry in shown[1:]]
+            operation = self._operation(entries[0], "" if part.children else title)
+            if part.children:  # a closed block is briefer than its layers would be
+                followers, operation = list(map(wording.shortened, followers)), operation.replace(", no bias", "")
+            details = [operation, " ".join(f"→ {word}" for word in followers)]
             brief = [self._brief(entries[0], title)]
             if self.compact:
-                merged = [] if part.children else [wording.shortened(wording.follower(e)) for e in shown[1:]]
+                merged = [] if part.children else list(map(wording.shortened, followers))
                 if part.is_named:
                     brief = [", ".join(filter(None, (*brief, *merged)))]
                 else:

@@ -13,7 +13,29 @@ const camera = {
   pan(x, y) {
     this.x += x;
     this.y += y;
+    const [backX, backY] = this.wayToABox([x, y]);
+    this.x += backX;
+    this.y += backY;
     byId("sheet").setAttribute("transform", `translate(${this.x} ${this.y}) scale(${this.scale})`);
+  },
+
+  /** The least pan that leaves some box in sight. Across a gap, it goes on to the next box instead of back. */
+  wayToABox(move) {
+    const size = this.size();
+    let best = { cost: Infinity, way: [0, 0] };
+    for (const item of items) {
+      if (item.shownAs !== item || item.open || item.fork) continue;
+      const way = size.map((side, axis) => {
+        const [from, to] = this.onScreen(item.at, axis);
+        const wanted = Math.min(to - from, side / 2);
+        return Math.max(wanted - to, Math.min(0, side - wanted - from));
+      });
+      const onwards = way.every((by, axis) => !by || by * move[axis] > 0);
+      const cost = Math.hypot(...way) + (onwards ? 0 : 1e9);
+      if (cost < best.cost) best = { cost, way };
+      if (!cost) break;
+    }
+    return best.way;
   },
 
   /** The point `about` of the window stays where it is. */

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
+from itertools import zip_longest
 from pathlib import PurePath
 from typing import Any, TypeAlias
 
@@ -12,19 +14,22 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.op import signature_of, spell_option
 from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import spell
+from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.wording import parameter_count
 from modelviz.render.picture.formats.html.sheet import Sheet
+from modelviz.render.picture.formats.html.undrawn import Records, neighbours, parts_for_groups
 from modelviz.render.picture.view import Box, Frame
 from modelviz.render.text.diagnostics import Sources, tally
 from modelviz.render.text.styled import clipped, printable
 
-Row: TypeAlias = tuple[str, str] | tuple[str, str, int]
-"""A label, a value, and the number of the entry that the label leads to."""
+Row: TypeAlias = tuple[str, str] | tuple[str, str, int | str]
+"""A label, a value, and what the label leads to: an entry by its number, or anything by its id."""
 
 _MOST_ROWS = 200
-_TOTAL = "trainable in all"
+_NUMBERS = re.compile(r"\d+")
 
 
 def quoted(report: Report) -> list[object]:
@@ -79,10 +84,14 @@ class Details:
                 self._of_node[id] = len(self._subjects)
                 self._subjects.append((item, self._report.nodes[id]))
         self._copies = dict(self._count_copies())
-        self._arriving: dict[str, dict[Row, None]] = {}
-        for link in sheet.view.links:
-            for id in {*sheet.around[link.target], link.target} - {*sheet.around[link.source]}:
-                self._arriving.setdefault(id, {})[self._item_row(link.source, link.template)] = None
+        self._twins = list(map(sheet.outline.shown_for, range(len(self._layers.entries))))
+        self._in_every_copy: dict[int, Size] = {}
+        for number, twin in enumerate(self._twins):
+            if (count := self._layers.parameters(number, number + 1)) != 0:
+                self._in_every_copy[twin] = self._in_every_copy.get(twin, 0) + count
+        self._output_names: dict[str, list[str]] = {}
+        for output in sheet.report.outputs:
+            self._output_names.setdefault(output.node, []).append(output.name)
 
     def data(self) -> dict[str, Any]:
         report = self._report
@@ -94,8 +103,9 @@ class Details:
         overview = _sections(
             Inputs=[self._node_row(e.node.id, e.node.id, e.result.outputs[0]) for e in inputs],
             Outputs=[self._node_row(each.node, each.name, each.tensor) for each in report.outputs],
-            Parameters=[(_TOTAL, _count(report.parameters))],
+            Parameters=[("trainable in the whole model", _count(report.parameters))],
             Unchecked=[self._node_row(id, id, report.nodes[id].result.unchecked) for id in report.unchecked],
+            Key=[(key.look, key.meaning) for key in self._sheet.legend],
         )
         facts = [counted(len(report.nodes), "node"), parameter_count(report.parameters), *tally([report])]
         return {
@@ -103,91 +113,160 @@ class Details:
             "notice": self._sheet.view.notice,
             "overview": {"name": clipped(report.model.name, 200), "kind": "model", "sections": overview},
             "entries": entries,
+            "undrawn": self._undrawn(),
             "diagnostics": list(map(self._diagnostic, report.diagnostics)),
         }
 
-    def _count_copies(self) -> Iterator[tuple[str, int]]:
-        """For each node of a first copy, how many copies it stands for."""
+    def _count_copies(self) -> Iterator[tuple[Part, int]]:
+        """For each part, how many copies the first one stands for, with the repeats around it."""
         pending = [(part, 1) for part in self._sheet.outline.root.children]
         while pending:
             part, around = pending.pop()
             pending += ((child, around * part.copies) for child in part.children)
-            if not part.children:
-                yield self._layers.entries[part.start].node.id, around * part.copies
+            yield part, around * part.copies
 
-    def _entry_for(self, node: str | None) -> int | None:
-        """A node of a later copy leads to its twin in the first."""
-        if node not in self._layers.numbers:
-            return None
-        shown = self._sheet.outline.shown_for(self._layers.numbers[node])
-        return self._of_node.get(self._layers.entries[shown].node.id)
+    @cached_property
+    def _leaves(self) -> dict[int, Part]:
+        return {part.start: part for part in self._copies if not part.children}
+
+    def _drawn_for(self, number: int) -> int:
+        """The entry of a layer, or of its twin in the first copy."""
+        return self._of_node[self._layers.entries[self._twins[number]].node.id]
+
+    def _undrawn(self) -> list[Any]:
+        """Each record is a name, a kind, the entry that shows it, why it has none of its own, and its sections."""
+        records, layers, report = Records(), self._layers, self._report
+        for number, entry in enumerate(layers.entries):
+            if self._twins[number] != number:
+                shown, sections = self._drawn_for(number), _sections(**self._wiring(entry))
+                records.add(
+                    shown, (printable(entry.node.id), clipped(entry.node.op.kind), shown, "copy", sections)
+                )
+        for id, near in neighbours(report, layers.numbers).items() if layers.entries else ():
+            entry, shown = report.nodes[id], self._drawn_for(near)
+            sections = _sections(
+                Options=_options(entry, report), **self._wiring(entry), Parameters=_weights(entry)
+            )
+            kind = clipped(entry.node.op.kind)
+            records.add((shown, kind, _NUMBERS.sub("", id)), (printable(id), kind, shown, "hidden", sections))
+        for id, part, start, stop in parts_for_groups(self._sheet.outline):
+            if id not in self._of_item and id not in report.nodes:
+                shown = self._of_item.get(part.id, self._drawn_for(start))
+                why = "block" if self._twins[start] == start else "copy"
+                kind = f"{clipped(report.model.groups[id].kind)} block".strip()
+                sections = _sections(
+                    Inputs=self._arriving(start, stop), Outputs=self._leaving(id, start, stop)
+                )
+                records.add((shown, kind), (printable(id), kind, shown, why, sections))
+        return records.packed()
 
     def _node_row(self, node: str, label: str, value: object) -> Row:
-        entry = self._entry_for(node)
-        row = clipped(label, 200), clipped(value, 300)
-        return row if entry is None else (*row, entry)
+        return clipped(label, 200), clipped(value, 300), self._of_node.get(node, printable(node))
 
-    def _item_row(self, id: str, value: str) -> Row:
-        return (clipped(id, 200), value, self._of_item[id]) if id in self._of_item else ("input", value)
-
-    def _node(self, entry: NodeReport) -> dict[str, Any]:
-        node, edges, result = entry
-        report, copies = self._report, self._copies[node.id]
-        weights: list[Row] = []
-        for param in result.params:
-            state = (
-                f", shared with {param.owner}" if param.owner else "" if param.trainable else ", not trained"
-            )
-            weights.append(
-                (clipped(param.name), clipped(f"{param.dtype or '?'}{spell(param.shape)}{state}", 300))
-            )
-        number = self._layers.numbers[node.id]
-        total = self._layers.parameters(number, number + 1)  # with weights that are nodes of their own
+    def _wiring(self, entry: NodeReport) -> dict[str, list[Row]]:
+        (node, edges, result), report = entry, self._report
         slots = signature_of(type(node.op)).names if report.model.dialect.is_native and len(edges) > 1 else ()
         inputs = []
         for edge in edges:
             slot = f"{slots[edge.slot]}: " if edge.slot < len(slots) else ""
             name = slot + report.nodes[edge.source].output_name(edge.output)
             inputs.append(self._node_row(edge.source, name, report.carried(edge)))
-        names = result.ports or node.output_names or ["output"] * len(result.outputs)
-        remarks = [f"Repeated {copies:,} times. This is the first copy."] * (copies > 1)
+        names = node.output_names or result.ports or self._output_names.get(node.id) or ()
+        named = zip_longest(names[: len(result.outputs)], result.outputs, fillvalue="output")
+        return {
+            "Inputs": inputs,
+            "Outputs": [(clipped(name), clipped(output, 300)) for name, output in named],
+        }
+
+    def _arriving(self, start: int, stop: int) -> list[Row]:
+        """What a range of layers takes from before it."""
+        entries, feeds = self._layers.entries, self._layers.feeds
+        outside = dict.fromkeys(
+            feed for number in range(start, stop) for feed in feeds(number) if feed[0] < start
+        )
+        return [
+            self._node_row(
+                entries[n].node.id, entries[n].output_name(index), entries[n].result.outputs[index]
+            )
+            for n, index in outside
+        ]
+
+    def _leaving(self, group: str, start: int, stop: int) -> list[Row]:
+        layers, level = self._layers, len(self._layers.path(group))
+        numbers = [number for number in range(start, stop) if layers.last_use[number] >= stop] or [stop - 1]
+        ends = ((number, 0) for number in numbers if layers.entries[number].result.outputs)
+        return [("output", clipped(value, 300)) for end in ends for value in layers.given(end, level)]
+
+    def _trainable(self, part: Part) -> list[Row]:
+        one, copies = self._layers.parameters(part.start, part.start + part.period), self._copies[part]
+        if copies == 1:
+            return [("trainable", _count(one))]
+        every = sizes.total(
+            self._in_every_copy.get(each.start, 0) for each in part.walk() if not each.children
+        )
+        return [
+            ("trainable in one copy", _count(one)),
+            (f"trainable in all {copies:,} copies", _count(every)),
+        ]
+
+    def _node(self, entry: NodeReport) -> dict[str, Any]:
+        node, _, result = entry
+        number = self._layers.numbers[node.id]
+        part, weights = self._leaves[number], _weights(entry)
+        remarks = [printable(text) for text in (part.label, part.description) if text]
+        remarks += self._repeated(part)
         remarks += [f"Unchecked: {printable(result.unchecked)}"] * bool(result.unchecked)
         return {
             "name": printable(node.id),
             "kind": clipped(node.op.kind),
-            "copies": copies,
+            "title": part.title,
+            "copies": self._copies[part],
             "remarks": remarks,
             "sections": _sections(
-                Options=_options(entry, report),
-                Inputs=inputs,
-                Outputs=[
-                    (clipped(name), clipped(output, 300)) for name, output in zip(names, result.outputs)
-                ],
-                Parameters=[*weights, (_TOTAL, _count(total))] if weights or total != 0 else [],
+                Options=_options(entry, self._report),
+                **self._wiring(entry),
+                Parameters=[*weights, *self._trainable(part)]
+                if weights or number in self._in_every_copy
+                else [],
             ),
             "source": self._quotes.at(node.location),
         }
 
+    def _repeated(self, part: Part) -> list[str]:
+        copies = self._copies[part]
+        return [f"Repeated {copies:,} times. The first copy is drawn."] if copies > 1 else []
+
     def _block(self, item: Frame | Box) -> dict[str, Any]:
         """An open block, or a box that stands for several nodes."""
+        remarks, weights = [], []
         if isinstance(item, Frame):
             box, part = self._sheet.cards[item.id].box, self._sheet.parts[item.id]
-            holds = [(each.title, "", self._of_item[each.id]) for each in self._members[item.id]]
-            kind, copies = part.kind, part.copies
-            weights: list[Row] = [(_TOTAL, _count(self._layers.parameters(part.start, part.stop)))]
+            holds = [(each.title, self._of_item[each.id]) for each in self._members[item.id]]
+            kind, weights, start, stop = (
+                part.kind,
+                self._trainable(part),
+                part.start,
+                part.start + part.period,
+            )
+            remarks = [
+                *(printable(text) for text in (part.label, part.description) if text),
+                *self._repeated(part),
+            ]
         else:
-            box, kind, copies, weights = item, "", 1, []
-            holds = [(clipped(id, 200), "", self._of_node[id]) for id in item.nodes]
+            box, kind = item, ""
+            holds = [(clipped(id, 200), self._of_node[id]) for id in item.nodes]
+            start, stop = self._layers.numbers[item.nodes[0]], self._layers.numbers[item.nodes[-1]] + 1
         group = self._report.model.groups.get(item.id)
         return {
             "name": printable(item.id),
             "kind": f"{clipped(kind)} block".strip(),
-            "remarks": [f"Repeated {copies:,} times. The first copy is drawn."] * (copies > 1),
+            "title": item.title,
+            "remarks": remarks,
             "sections": _sections(
-                Inputs=list(self._arriving.get(item.id, ())),
+                Inputs=self._arriving(start, stop),
                 Outputs=[("output", template) for template in box.templates],
                 Parameters=weights,
-                Holds=[(label, self._kind(entry), entry) for label, _, entry in holds],
+                Holds=[(label, self._kind(entry), entry) for label, entry in holds],
             ),
             "source": self._quotes.at(group.location if group else None),
         }
@@ -197,18 +276,26 @@ class Details:
         return clipped(node.node.op.kind) if node else "block"
 
     def _diagnostic(self, diagnostic: Diagnostic) -> dict[str, Any]:
-        origin = diagnostic.origin
+        origin, number = diagnostic.origin, self._layers.numbers.get(diagnostic.node or "")
         return {
             "severity": diagnostic.severity,
             "code": diagnostic.code,
             "node": diagnostic.node and printable(diagnostic.node),
-            "entry": self._entry_for(diagnostic.node),
+            "entry": None if number is None else self._drawn_for(number),
             "message": printable(diagnostic.message),
             "notes": list(map(printable, diagnostic.notes)),
             "help": diagnostic.help and printable(diagnostic.help),
             "origin": origin and self._node_row(origin, origin, diagnostic.label or "it comes from here"),
             "source": self._quotes.at(diagnostic.location),
         }
+
+
+def _weights(entry: NodeReport) -> list[Row]:
+    rows: list[Row] = []
+    for param in entry.result.params:
+        state = f", shared with {param.owner}" if param.owner else "" if param.trainable else ", not trained"
+        rows.append((clipped(param.name), clipped(f"{param.dtype or '?'}{spell(param.shape)}{state}", 300)))
+    return rows
 
 
 def _options(entry: NodeReport, report: Report) -> list[Row]:

@@ -31,21 +31,48 @@ function mark() {
   picture.classList.toggle("searching", !byId("found").hidden);
 }
 
-function select(entry) {
+/** `record` says how the address follows: as a new step of the history, in place of the last, or not at all. */
+function select(entry, record = "pushState") {
   selected = entry;
   describe(entry ?? data.overview);
-  data.diagnostics.forEach((each) => each.button.setAttribute("aria-current", entries[each.entry] === entry));
+  const drawn = entry?.why === "copy" ? entry.drawn : entry;
+  const isHere = (diagnostic) => diagnostic && entries[diagnostic.entry] === drawn;
+  data.diagnostics.forEach((each) => each.button.setAttribute("aria-current", isHere(each)));
+  if (!isHere(data.diagnostics[visited]) && data.diagnostics.some(isHere)) visited = data.diagnostics.findIndex(isHere);
+  document.body.classList.toggle("selecting", Boolean(entry));
+  const hash = entry ? `#${encodeURIComponent(entry.name).replaceAll("%2F", "/")}` : "";
+  const hasAddress = location.protocol !== "about:"; // in a frame of a docs page, it has none
+  if (record && hasAddress && hash !== location.hash) history[record](null, "", hash || location.pathname + location.search);
   mark();
 }
 
 /** Opens the blocks around `entry`, and brings it into view at a size that can be read. */
-function jump(entry) {
+function jump(entry, record) {
+  if (!entry) return;
   for (let block = entry.item.parent; block; block = block.parent) block.open = true;
   refresh();
-  select(entry);
+  select(entry, record);
   if (camera.scale < LEGIBLE) camera.scale = 1;
   camera.centre(entry.item.at);
   camera.confine(extent);
+}
+
+function followAddress() {
+  const written = location.hash.slice(1);
+  let name = written;
+  try {
+    name = decodeURIComponent(written);
+  } catch {
+    // a name with a bare % in it
+  }
+  const entry = written && (named(name) ?? named(written));
+  if (entry) return jump(entry, null);
+  select(null, null);
+  if (written) byId("details").prepend(make("p", { className: "remark" }, `This model has no node ${name}.`));
+}
+
+function keepSelectionInView() {
+  if (selected) camera.reach(selected.item.shownAs.at);
 }
 
 /** A link in the panel goes with the panel's old contents, so the panel takes the focus. */
@@ -61,14 +88,15 @@ function toggle(block, open = !block.open) {
   block.open = open;
   refresh();
   camera.pan(...pointAt(middle(was) - middle(block.at), was[ALONG] - block.at[ALONG]).map((by) => by * camera.scale));
-  select(block.entry);
+  select(block.entry, "replaceState");
   camera.reach([block.at[2], block.at[1], block.at[2], block.at[1]]);
 }
 
 function toggleAll(open) {
   blocks.forEach((block) => (block.open = open));
   refresh();
-  camera.fit(extent, LEGIBLE, items[0]?.at);
+  camera.fit(extent, LEGIBLE, selected?.item.shownAs.at ?? items[0]?.at);
+  keepSelectionInView();
 }
 
 function step(by) {
@@ -79,7 +107,7 @@ function step(by) {
 
 function walkTo(item) {
   if (!item) return;
-  select(item.entry);
+  select(item.entry, "replaceState");
   camera.reach(item.at);
 }
 
@@ -102,6 +130,7 @@ function showResults() {
       { id: `result-${index}`, role: "option", onclick: () => accept(entry) },
       make("span", {}, entry.name),
       make("span", { className: "kind" }, entry.kind, entry.copies > 1 && ` × ${entry.copies.toLocaleString("en")}`),
+      entry.drawn && make("span", { className: "remark" }, standIn(entry)),
     );
   byId("results").replaceChildren(...found.slice(0, MOST_RESULTS).map(option));
   const count = `${found.length.toLocaleString("en")} ${found.length === 1 ? "match" : "matches"}`;
@@ -161,8 +190,13 @@ onKeys(picture, {
   "Shift+ArrowRight": () => camera.pan(-80, 0),
 });
 
-const zoomIn = () => camera.zoom(1.25);
-const zoomOut = () => camera.zoom(0.8);
+function zoom(factor) {
+  camera.zoom(factor);
+  keepSelectionInView();
+}
+
+const zoomIn = () => zoom(1.25);
+const zoomOut = () => zoom(0.8);
 const fit = () => camera.fit(extent);
 
 onKeys(document, {
@@ -229,12 +263,18 @@ byId("open-all").hidden = byId("close-all").hidden = !blocks.length;
 byId("facts").textContent = data.facts;
 Object.assign(byId("notice"), { hidden: !data.notice, textContent: `This picture is ${data.notice}.` });
 refresh();
-select(null);
+select(null, null);
+addEventListener("hashchange", followAddress);
 
 // In a hidden tab of a docs page the picture has no size yet, so the first fit waits for one.
-const firstFit = new ResizeObserver(() => {
+let fitted = false;
+new ResizeObserver(() => {
   if (!picture.clientWidth) return;
-  camera.fit(extent, LEGIBLE, items[0]?.at);
-  firstFit.disconnect();
-});
-firstFit.observe(picture.parentElement);
+  if (!fitted) {
+    camera.fit(extent, LEGIBLE, items[0]?.at);
+    followAddress();
+  }
+  fitted = true;
+  camera.pan(0, 0);
+  keepSelectionInView();
+}).observe(picture.parentElement);

@@ -9,6 +9,7 @@ from string import Template
 
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
+from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.formats.html.details import Details, quoted
 from modelviz.render.picture.formats.html.sheet import Sheet
 from modelviz.render.picture.theme import DARK, LIGHT, Theme
@@ -20,12 +21,12 @@ __all__ = ["page", "quoted"]
 
 def page(report: Report, options: Options) -> str:
     with collector_paused():
-        sheet = Sheet(report, options)
+        sheet = Sheet(*cut_out(report, options))
         data = json.dumps(sheet.geometry() | Details(sheet).data(), separators=(",", ":"))
         picture = sheet.svg()
     return Template(_asset("page.html")).substitute(
         theme=options.theme,
-        title=escape(clipped(report.model.name, 200)),
+        title=escape(clipped(options.title or report.model.name, 200)),
         description=escape(sheet.view.description),
         style=_colours() + _asset("page.css"),
         picture=picture,

@@ -14,6 +14,7 @@ from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.folding import LAYOUT, fold
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.formats.svg import Painter
 from modelviz.render.picture.layout.column.rows import Rows
 from modelviz.render.picture.layout.piece import Rect
@@ -48,6 +49,7 @@ class Sheet:
         self._upright = options.direction == "top-down"
         self._views = Views(self.outline, options)
         self.view = self._wholly_open()
+        self.legend = legend_of(self.view) if options.legend else ()
         self.around = frames_around(self.view)
         self.items = list(self._in_order())
         """The frames and boxes, each frame before what it holds."""
@@ -92,7 +94,10 @@ class Sheet:
         def group(id: str, figure: Figure) -> str:
             return f'<g id="{id}">{painter.figure(figure)}</g>'
 
-        frames = zip(self.view.frames, scene(bare._replace(frames=self.view.frames), self._layout))
+        flat = tuple(
+            frame._replace(stacked=False) for frame in self.view.frames
+        )  # only its rectangle can resize
+        frames = zip(flat, scene(bare._replace(frames=flat), self._layout))
         # with no forks in its view, every link gets an arrowhead, which it needs when it ends at a card
         links = enumerate(scene(bare._replace(links=tuple(self._links)), self._layout))
         boxes = scene(bare._replace(boxes=self.view.boxes), self._layout)

@@ -71,7 +71,9 @@ class Columns:
             beside = 2 * (sum(widths) if len(labels) > 2 else max(widths) + 8)
             width = max(width, beside if len(labels) > 2 else 0)
         elif len(labels) > 1:
-            width = max(width, 2 * PORT_SPACING * len(labels))
+            width = max(width, 2 * PORT_SPACING * len(labels) - 16)
+        if not self.upright and box.shape in ("layer", "block"):  # room for arrowheads above each other
+            width = max(width, 14 + 20 * (min(len(self.rows.sources[id]), 4) - 1))
         if box.shape == "sign":
             beside = max(beside, width + 2 * SIDE_ENTRY - 16)
         return Slot(self.rows.row[id], box.frame, width, height, max(width, beside, 2))

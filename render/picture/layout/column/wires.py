@@ -74,7 +74,7 @@ class Wires:
         if shape == "sign":
             self._arrive_at_sign(target, coming)
             return
-        reach = slot.width // 2 - _CORNER
+        reach = max(0, slot.width // 2 - (_CORNER if self._rows.upright else _CORNER // 2))
         step = max(1, min(ARRIVAL_SPACING, reach // max(1, len(values) - 1)))
         ports: list[int] = []
         for index, value in enumerate(nearest):
