@@ -31,5 +31,5 @@ def infer(model: Model) -> Report:
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))
         fixes = {(f.diagnostic.node, f.diagnostic.code): f.proved for f in faults if f.proved}
         assumed = engine.run.facts.multiples.items()
-        multiples = {name: each.modulus for name, each in assumed if not each.remainder}
+        multiples = {**model.multiples, **{name: m.modulus for name, m in assumed if not m.remainder}}
         return Report(model, engine.nodes, outputs, diagnostics, fixes, multiples=multiples)

@@ -113,6 +113,8 @@ class Model(NamedTuple):
     """False when the file gave no graph at all, only `diagnostics`."""
     trial_sizes: Mapping[str, int] = {}
     """The number that each size name had when a PyTorch module was traced. Its loops turned that often."""
+    multiples: Mapping[str, int] = {}
+    """What the front end has found each of these size names to be a multiple of."""
 
     def name_within(self, id: str, group: str) -> str:
         """A node's id, less the id of a group around it."""

@@ -1,59 +1,17 @@
 """The geometry of pictures: nothing overlaps, and no link runs backwards or through a box or a word."""
 
 import random
-from itertools import combinations
 
 import pytest
+from pictures.geometry import flaws, lies
 
 from modelviz.render.picture.fold.folding import fold
 from modelviz.render.picture.layout.column.rows import Rows
-from modelviz.render.picture.layout.piece import Rect
 from modelviz.render.picture.layout.placing import lay_out, plain_layout
-from modelviz.render.picture.view import DIRECTIONS, Options, frames_around
+from modelviz.render.picture.view import DIRECTIONS, STYLES, Options
 from support import SAMPLES, report_of, report_of_text
 
 MODELS = sorted(SAMPLES.rglob("*.yaml"))
-
-
-def overlap(a, b):
-    return a.left < b.right and b.left < a.right and a.top < b.bottom and b.top < a.bottom
-
-
-def holds(a, b):
-    return a.left <= b.left and a.top <= b.top and b.right <= a.right and b.bottom <= a.bottom
-
-
-def flaws(view, direction):
-    layout = lay_out(view, Options(direction=direction))
-    around = frames_around(view)
-    boxes = {id: rect for id, rect in layout.boxes.items() if rect.left < rect.right}
-    solid = {**boxes, **{("heading", id): rect for id, rect in layout.headings.items()}, **layout.labels}
-    for (a, first), (b, second) in combinations(solid.items(), 2):
-        if overlap(first, second):
-            yield f"{a} overlaps {b}"
-    for id, rect in [*solid.items(), *layout.frames.items()]:
-        if not holds(Rect(0, 0, layout.width, layout.height), rect):
-            yield f"{id} is off the page"
-    for frame, outline in layout.frames.items():
-        if not holds(outline, layout.headings[frame]):
-            yield f"the heading of {frame} sticks out"
-        for id, rect in boxes.items():
-            if not holds(outline, rect) if frame in around[id] else overlap(outline, rect):
-                yield f"{id} is on the wrong side of {frame}"
-    for (a, first), (b, second) in combinations(layout.frames.items(), 2):
-        if overlap(first, second) and not any(a in path and b in path for path in around.values()):
-            yield f"frame {a} overlaps {b}"
-    for link, route in layout.routes.items():
-        for point, end in (route[0], link.source), (route[-1], link.target):
-            if not holds(layout.boxes[end], Rect(*point, *point)):
-                yield f"{link} misses {end}"
-        for a, b in zip(route, route[1:]):
-            if a[0] != b[0] and a[1] != b[1]:
-                yield f"{link} runs aslant"
-            segment = Rect(*map(min, a, b), *map(max, a, b))
-            yield from (
-                f"{link} crosses {id}" for id, rect in solid.items() if overlap(segment, rect.inset(0.5))
-            )
 
 
 @pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
@@ -62,7 +20,7 @@ def test_samples_have_no_flaw_and_a_straight_main_path(path, direction):
     report = report_of(path)
     for options in Options(), Options(depth=9):
         view = fold(report, options)
-        assert list(flaws(view, direction)) == []
+        assert list(flaws(view, lay_out(view, Options(direction=direction)))) == []
         boxes = plain_layout(view, direction == "top-down").boxes
         assert len({boxes[id].centre[direction != "top-down"] for id in Rows(view).main}) <= 1
 
@@ -95,10 +53,45 @@ def random_model(seed):
     """
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_random_models_have_no_flaw(seed):
-    view = fold(report_of_text(random_model(seed)), Options(depth=seed % 4))
-    assert list(flaws(view, DIRECTIONS[seed % 3 == 0])) == []
+def random_figure(seed):
+    """A U of random depth, with a second input that feeds some of its levels, or is a tower."""
+    chance = random.Random(seed)
+    layers, skips = [], []
+
+    def chain(source):
+        for _ in range(chance.randint(1, 3)):
+            op = chance.choice(["op: conv, filters: 4", "op: relu", "op: pair"])
+            layers.append(f"{{name: n{len(layers)}, {op}, inputs: {source}}}")
+            source = f"n{len(layers) - 1}"
+        return source
+
+    def step(rest):
+        layers.append(f"{{name: n{len(layers)}, {rest}}}")
+        return f"n{len(layers) - 1}"
+
+    side, last = step(f"op: mean, axes: [1, 2], keep_axes: true, inputs: {chain('y')}"), "x"
+    for _ in range(chance.randint(0, 4)):
+        skips.append(chain(last))
+        last = step("op: max_pool, kernel_size: 2")
+    for skip in reversed(skips):
+        last = step(f"op: upsample, scale_factor: 2, inputs: {chain(last)}")
+        last = step(f"op: add, inputs: [{last}, {chain(skip) if chance.random() < 0.3 else skip}]")
+        last = step(f"op: multiply, inputs: [{last}, {side}]") if chance.random() < 0.4 else last
+    step(f"op: add, inputs: [{chain(last)}, {side}]")
+    return f"""
+        inputs: {{x: "f32[2, 16, 16, 4]", y: "f32[2, 16, 16, 4]"}}
+        blocks: {{pair: {{layers: [{{op: conv, filters: 4}}, {{op: add, inputs: [x, conv_0]}}]}}}}
+        layers: [{", ".join(layers)}]
+    """
+
+
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("make", [random_model, random_figure])
+def test_random_models_have_no_flaw_and_every_link_is_true(make, seed):
+    report = report_of_text(make(seed))
+    options = Options(direction=DIRECTIONS[seed % 3 == 0], depth=seed % 4, style=STYLES[seed % 5 < 2])
+    view = fold(report, options)
+    assert [*flaws(view, lay_out(view, options)), *lies(view, report, options)] == []
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,10 @@ def visit(browser):
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("console", lambda said: said.type == "error" and trouble.append(said.text))
         page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on("request", lambda request: request.url != path.as_uri() and trouble.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.partition("#")[0] != path.as_uri() and trouble.append(request.url),
+        )
         page.goto(path.as_uri())
         page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
         return page

@@ -8,8 +8,10 @@ from itertools import combinations, pairwise
 
 import pytest
 
+from modelviz.render.picture.draw import draw
 from modelviz.render.picture.formats.html import sheet
-from support import SAMPLES, cli, process
+from modelviz.render.picture.view import Options
+from support import ROOT, SAMPLES, cli, need_module, process, report_of
 
 FAULTY = """\
 inputs:
@@ -61,7 +63,7 @@ layers:
 def drawn(tmp_path):
     """The page of a sample, or of a model file's text."""
 
-    def draw(model, *flags):
+    def render(model, *flags):
         path, page = SAMPLES / model, tmp_path / "page.html"
         if "\n" in model:
             path = tmp_path / "model.yaml"
@@ -70,17 +72,17 @@ def drawn(tmp_path):
         assert result.exit_code == 0, result.stderr
         return page
 
-    return draw
+    return render
 
 
 def node(page, id):
     return page.locator(f'.node[data-id="{id}"]')
 
 
-def in_sight(page, id):
+def in_sight(page, id, slack=0):
     box, window = node(page, id).bounding_box(), page.locator("#picture").bounding_box()
     return bool(box) and all(
-        window[at] <= box[at] and box[at] + box[size] <= window[at] + window[size]
+        window[at] - slack <= box[at] and box[at] + box[size] <= window[at] + window[size] + slack
         for at, size in (("x", "width"), ("y", "height"))
     )
 
@@ -310,3 +312,143 @@ def test_a_fault_of_no_node_is_listed_too(drawn, visit):
     page = visit(drawn("inputs:\n  x: f32[4]\nlayers: [relu]\noutptus: [x]\n"))
     press(page, "n")
     assert "error[unknown-key]" in page.inner_text("#details .finding")
+
+
+CASES = ROOT / "tests/cases/pictures"
+
+
+def test_the_address_names_the_selection_and_survives_a_reload_and_back(drawn, visit):
+    page = visit(drawn("gpt2.yaml", "--depth", "0"))
+    node(page, "embed").click()
+    page.fill("#search", "decoder/7/mlp/up")
+    press(page, "Enter")
+    assert page.url.endswith("#decoder/7/mlp/up")
+    page.reload()
+    page.wait_for_function("selected")
+    assert heading(page) == "decoder/7/mlp/up" and in_sight(page, "decoder/0/mlp/up")
+    for name in "embed", "gpt2":
+        page.go_back()
+        page.locator("#details h2", has_text=name).wait_for()
+    page.evaluate("location.hash = 'decoder/99/attention'")
+    page.get_by_text("This model has no node decoder/99/attention").wait_for()
+
+
+def test_search_gives_the_true_twin_and_says_so(drawn, visit):
+    page = visit(drawn("resnet50.yaml"))
+    page.fill("#search", "stage3/body/2/filter")
+    assert "Copy 2 is drawn as copy 0" in page.locator("#results li").first.inner_text()
+    press(page, "Enter")
+    assert in_sight(page, "stage3/body/0/filter") and "Copy 2 is drawn as copy 0" in page.inner_text(
+        "#details"
+    )
+    page.fill("#search", "stage3/body/99/filter")
+    assert page.inner_text("#count") == "0 matches"
+    page.fill("#search", "stride")
+    assert page.locator("#results li span").first.inner_text() == "stem"
+
+
+FIRST_MATCHES = """(ids) => ids.map((id) => {
+  const [first] = matches(id), drawn = first?.drawn ?? first;
+  return [first?.name, drawn?.kind, first?.why];
+})"""
+
+
+def needs_for(sample):
+    return {"unet.py": "torch", "config.json": "transformers"}.get(sample.name)
+
+
+@pytest.mark.parametrize(
+    "sample",
+    [
+        pytest.param(path, id=path.name, marks=[pytest.mark.slow] if needs_for(path) else [])
+        for path in sorted(SAMPLES.rglob("*.*"))
+        if path.suffix in (".yaml", ".json", ".py")
+    ],
+)
+def test_search_finds_every_node_of_every_sample_first(sample, visit, tmp_path):
+    need_module(needs_for(sample) or "json")
+    target, inputs = (
+        (f"{sample}:UNet", {"image": "f32[1, 3, 32, 32]"}) if sample.name == "unet.py" else (sample, {})
+    )
+    report = report_of(target, inputs)
+    (path := tmp_path / "page.html").write_bytes(draw(report, Options("html")))
+    found = visit(path).evaluate(FIRST_MATCHES, list(report.nodes))
+    for (id, entry), (name, kind, why) in zip(report.nodes.items(), found):
+        assert name == id and (entry.node.plumbing if why == "hidden" else kind == entry.node.op.kind)
+
+
+def test_search_finds_the_names_of_options_and_tensors(drawn, visit):
+    page = visit(drawn("gpt2.yaml"))
+    page.fill("#search", "causal")
+    assert page.locator("#results li > :first-child").all_inner_texts() == ["decoder/0/attention"]
+    page = visit(drawn("inputs: {x: 'f32[4]'}\nlayers: [relu, tanh]\noutputs: {verdict: tanh_0}"))
+    page.fill("#search", "verdict")
+    assert page.locator("#results li > :first-child").all_inner_texts() == ["tanh_0"]
+
+
+def test_an_origin_leads_to_the_copy_that_gave_the_value(drawn, visit):
+    page = visit(drawn(str(CASES / "late-copy.yaml")))
+    press(page, "n")
+    page.click("#details .finding .link")
+    assert heading(page) == "down/6/conv" and in_sight(page, "down/6/conv")
+    assert "f32[batch, 8, 2, 2]" in node(page, "down/6/conv").text_content()
+
+
+def test_an_input_names_the_last_copy_of_a_repeat(drawn, visit):
+    page = visit(drawn(str(CASES / "shrinking.yaml"), "--depth", "0"))
+    node(page, "head").click()
+    assert page.locator("#details .row").first.inner_text().split("\n") == [
+        "down/3/pool",
+        "f32[batch, 8, 4, 4]",
+    ]
+    page.click("#details .link")
+    assert heading(page) == "down/3/pool" and "f32[batch, 8, 4, 4]" in page.inner_text("#details")
+
+
+def test_a_count_says_whether_it_is_of_one_copy_or_of_all(drawn, visit):
+    page = visit(drawn("gpt2.yaml"))
+    node(page, "decoder/0/attention").click()
+    details = page.inner_text("#details")
+    assert re.search(r"in one copy\s+2,362,368\s+trainable in all 12 copies\s+28,348,416", details)
+
+
+def test_the_page_follows_the_systems_theme_by_default(drawn, visit):
+    page = visit(drawn("bigram.yaml"))
+    for scheme in "dark", "light":
+        page.emulate_media(color_scheme=scheme)
+        assert page.evaluate("getComputedStyle(document.documentElement).colorScheme") == scheme
+
+
+def test_no_scrolling_leaves_the_picture_blank_and_the_selection_stays_in_view(drawn, visit):
+    page = visit(drawn("resnet50.yaml", "--depth", "0"))
+    ids = [each.get_attribute("data-id") for each in page.locator(".node:visible").all()]
+    for x, y in (0, 9000), (9000, 0), (-30000, -30000):
+        page.dispatch_event("#picture", "wheel", {"deltaX": x, "deltaY": y})
+        assert any(in_sight(page, id, slack=1) for id in ids)
+    page.keyboard.type("/logits")
+    press(page, "Enter")
+    page.click("#open-all")
+    assert in_sight(page, "logits")
+    press(page, "+", "+", "+")
+    assert in_sight(page, "logits")
+    page.set_viewport_size({"width": 900, "height": 420})
+    page.wait_for_function("camera.onScreen(selected.item.at, 1)[1] < picture.clientHeight")
+
+
+def test_n_goes_on_from_the_selected_error(drawn, visit):
+    page = visit(drawn("broken/three-faults.yaml"))
+    _, second, third = (each.get_attribute("data-id") for each in page.locator(".node.error").all())
+    page.click("#fit")
+    node(page, second).click()
+    press(page, "n")
+    assert heading(page) == third
+
+
+def test_on_a_phone_a_layers_details_come_first_and_no_button_covers_the_picture(drawn, visit):
+    page = visit(drawn("broken/three-faults.yaml"))
+    page.set_viewport_size({"width": 390, "height": 844})
+    page.click("#fit")
+    page.locator(".node.error").last.click()
+    title, picture = page.locator("#details h2").bounding_box(), page.locator("#picture").bounding_box()
+    assert picture["y"] + picture["height"] <= page.locator("#zoom").bounding_box()["y"] + 0.5
+    assert picture["y"] + picture["height"] < title["y"] < 844 - 200

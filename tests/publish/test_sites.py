@@ -147,3 +147,36 @@ def test_sphinx_fails_a_strict_build_every_time(project):
         assert status != 0 and "Traceback" not in log
         assert re.search(r"page.rst:4: WARNING: .* has errors\s+error\[index-dtype\]", log)
         assert "page.rst:6: WARNING: no such file" in log and "page.rst:8: WARNING: Invalid value" in log
+
+
+def test_a_wide_picture_stays_readable_and_follows_the_sites_theme(project, visit):
+    status, log, page = mkdocs(project, marked(f"{SAMPLES}/gpt2.yaml --direction left-right"))
+    assert status == 0, log
+    figure = re.search('<div class="modelviz-figure".*?</svg>\\s*</div>', page, re.S)[0]
+    shrinking = "<style>svg { max-width: 100% }</style>"  # as Material for MkDocs has it
+    (alone := project / "figure.html").write_text(f'{shrinking}<main style="width:500px">{figure}</main>')
+    site = visit(alone)
+    assert site.evaluate("document.querySelector('svg').getScreenCTM().a") * 11 >= 10
+    paper = "getComputedStyle(document.querySelector('svg > rect')).fill"
+    site.emulate_media(color_scheme="dark")
+    assert site.evaluate(paper) == "rgb(255, 255, 255)"
+    site.evaluate("document.body.dataset.mdColorScheme = 'slate'")
+    assert site.evaluate(paper) == "rgb(13, 17, 23)"
+
+
+def test_sphinx_takes_a_figures_options_and_every_flag(project):
+    options = (
+        "alt: Two layers",
+        "align: center",
+        "width: 60%",
+        "figclass: wide",
+        "style: compact",
+        "title: Net",
+        "legend:",
+    )
+    text = ".. modelviz:: ../../my models/net.yaml\n" + "".join(f"   :{each}\n" for each in options)
+    status, log = sphinx(project, f"{text}\n   The *caption*.\n")
+    assert status == 0, log
+    page = (project / "html/guide/page.html").read_text()
+    assert re.search(r'<figure class="wide align-center"', page) and "The <em>caption</em>." in page
+    assert all(words in page for words in ('aria-label="Two layers"', "width:60%", ">Net<", 'class="legend"'))

@@ -88,13 +88,13 @@ class Views:
     def view(self, opened: Collection[Part], merge: bool = False) -> View:
         """The picture with these blocks open. With `merge`, a conv, its norm and its activation are one box."""
         frames: list[Frame] = []
-        units: list[tuple[list[Part], str | None]] = []
-        pending: list[tuple[Part, str | None]] = [(part, None) for part in self.outline.root.children[::-1]]
+        units: list[tuple[list[Part], Part | None]] = []
+        pending: list[tuple[Part, Part | None]] = [(part, None) for part in self.outline.root.children[::-1]]
         while pending:
             part, frame = pending.pop()
             if part.children and part in opened and not part.opaque:
-                frames.append(self._captions.frame(part, frame))
-                pending += ((child, part.id) for child in reversed(part.children))
+                frames.append(self._captions.frame(part, frame.id if frame else None))
+                pending += ((child, part) for child in reversed(part.children))
             elif merge and units and units[-1][1] == frame and self._merges(units[-1][0][-1], part):
                 units[-1][0].append(part)
             else:
@@ -205,7 +205,7 @@ class Views:
     def _box(
         self,
         parts: Sequence[Part],
-        frame: str | None,
+        frame: Part | None,
         numbers: list[int],
         given: dict[Feed, str],
         arriving: int,
@@ -223,7 +223,7 @@ class Views:
             family = part.stands_for or next((each for each in _TELLING if each in families), "other")
         found = [each for number in numbers for each in self._found.get(number, ())]
         cause = next((self._causes[number] for number in numbers if number in self._causes), None)
-        title, details, brief = self._captions.of_box(parts, entries, bool(found or cause))
+        title, details, brief = self._captions.of_box(parts, entries, frame, bool(found or cause))
         outputs = [name for number in numbers for name in self._outputs.get(number, {}).values()]
         if outputs:
             own = len(outputs) > 1 or any(outputs[0].startswith(entry.node.id) for entry in entries)
@@ -245,7 +245,7 @@ class Views:
         box = Box(
             part.id,
             "block" if is_block else "layer",
-            frame,
+            frame.id if frame else None,
             title,
             tuple(details),
             templates,

@@ -27,6 +27,8 @@ _PAGES = {"detailed": (1400, 2000), "compact": (900, COMPACT_HEIGHT)}
 
 _MOST_IN_A_LESSER_BLOCK = 10
 _MOST_ON_A_PAGE = 400
+_MOST_BUNDLES = 100
+"""Of bundles that hold faults. Each lists a few, so more would only be slower."""
 
 
 class Limit(NamedTuple):
@@ -91,6 +93,8 @@ class _Folding:
             return view
         notice = f"folded further to stay within {self.limit.reason}; --focus shows one block"
         for fewer in self._further(depth):
+            if self._count(fewer) <= self.limit.boxes:
+                give_titles(self.outline.root, self.outline.layers)  # for the new bundles
             if view := self._within_limit(fewer, merge=True):
                 break
         assert view, "the last try is a single box"
@@ -188,7 +192,7 @@ class _Folding:
         whole = {part: part.children for part in (root, *self.always)}
         sizes = [size * 10**power for power in range(8) for size in (2, 5, 10)]
         sizes = sizes[: next(i for i, size in enumerate(sizes) if size >= max(map(len, whole.values()))) + 1]
-        for size in sizes:
+        for size in sizes if len(self.outline.faults) <= self.limit.boxes else ():
             for part, children in whole.items():
                 part.children = []
                 for kept, stretch in groupby(
@@ -196,11 +200,9 @@ class _Folding:
                 ):
                     neighbours = list(stretch)
                     part.children += neighbours if kept else _bundled(neighbours, size)
-            give_titles(root, self.outline.layers)
             yield self.always
-        for size in (1, *sizes):
+        for size in (1, *(size for size in sizes if len(whole[root]) <= size * _MOST_BUNDLES)):
             root.children = _bundled(whole[root], size)
-            give_titles(root, self.outline.layers)
             yield set()
 
 

@@ -147,7 +147,8 @@ class Members:
         boxes = []
         for box in self.view.boxes:
             if box.id in ids:
-                cut_off = box.id in self.paths.fed and ids.isdisjoint(self.paths.sources[box.id])
+                fed = self.paths.fed
+                cut_off = box.id in fed and ids.isdisjoint(fed.intersection(self.paths.sources[box.id]))
                 boxes.append(box._replace(is_input=True) if cut_off else box)
         return self.view._replace(
             boxes=tuple(boxes),

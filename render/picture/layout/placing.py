@@ -57,7 +57,9 @@ def lay_out(view: View, options: Options) -> Layout:
     attempts = _attempts(view, options, in_columns=True)
     if options.direction == "left-right" and len(view.boxes) <= _MOST_IN_A_FIGURE and not view.compact:
         wide, narrow = islice(attempts, 2)  # narrower boxes may save breaking a frame into rows
-        attempts = chain((narrow, wide) if narrow[1].height < 0.9 * wide[1].height else (wide, narrow), attempts)
+        attempts = chain(
+            (narrow, wide) if narrow[1].height < 0.9 * wide[1].height else (wide, narrow), attempts
+        )
     for plan, piece in attempts:
         if piece.width + 2 * MARGIN > most:
             tried.append((plan, piece))
@@ -139,7 +141,7 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
             inner[frame.id] = _framed(frame, inside, plan.upright)
     if inner:
         members = Members(_closed(members, inner))
-        plan = plan._replace(sizes={**plan.sizes, **{id: (p.width, p.height) for id, p in inner.items()}})
+        plan = plan._replace(frames=inner)
     if plan.figures and (rungs := rungs_of(members)):
         piece = ladder(members, rungs, lambda part: column(part, plan))
     else:

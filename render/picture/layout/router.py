@@ -94,7 +94,7 @@ class Router:
         goals = list(self._ports(link.target, source, field, leaving=False))
         for start in starts:
             for goal in goals:
-                facing = goal.direction == (start.direction + 2) % 4 and start.cost + goal.cost < 2 * _BEND
+                facing = goal.direction == (start.direction + 2) % 4 and start.cost + goal.cost < 3 * _BEND
                 straight = facing and _direction(start.at, goal.at) == start.direction
                 most = 1.3 * _distance(start.at, goal.at) + _BEND + 3 * _CROSSING
                 if straight and field.cost(start.at, goal.at) < most:
@@ -114,13 +114,15 @@ class Router:
             step = 20 if half > 40 else min(12, half - 5)
             offsets = [0.0] if shape in ("sign", "fork") else [0, other.centre[across] - middle, -step, step]
             offsets += [-2 * step, 2 * step] if half > 60 else []
+            offsets += [offsets[1] - 20, offsets[1] + 20] if half > 40 and len(offsets) > 1 else []
             for offset in dict.fromkeys(offsets):
                 if abs(offset) <= max(0, half - 5):
                     edge = rect[(2, 3, 0, 1)[direction]]
                     at = (edge, middle + offset) if across else (middle + offset, edge)
                     stub = 0 if shape == "fork" and leaving else 10 if leaving else 15
                     outside = at[0] + dx * stub, at[1] + dy * stub
-                    cost = (0, 18, 150, 18)[(direction - best) % 4] + (10 if offset else 0)
+                    side = 40 if leaving else 60 if shape == "fork" else 18
+                    cost = (0, side, 150, side)[(direction - best) % 4] + (10 if offset else 0)
                     probe = field.cost(at, (at[0] + dx * 10, at[1] + dy * 10))
                     if probe < _OVERLAP:
                         ports.append(_Port(at, outside, direction, cost))
@@ -212,7 +214,12 @@ class _Field:
     """What it costs to run along each line near one link."""
 
     def __init__(
-        self, solids: list[Rect], lines: list[tuple[Rect, Value]], frames: list[Rect], own: Value, slow: list[Rect]
+        self,
+        solids: list[Rect],
+        lines: list[tuple[Rect, Value]],
+        frames: list[Rect],
+        own: Value,
+        slow: list[Rect],
     ) -> None:
         """`slow` are the frames that the link enters or leaves, in which it should not travel far."""
         self._solids, self._slow = solids, slow
@@ -270,7 +277,7 @@ class _Field:
         stretches = [
             (rect[axis] - 6, rect[axis + 2] + 6, _BLOCKED)
             for rect in self._solids
-            if rect[other] - 6 < at < rect[other + 2] + 6
+            if rect[other] - 9 < at < rect[other + 2] + 9
         ]
         crossings: dict[float, float] = {}
         for line, price in self._lines:

@@ -30,8 +30,7 @@ def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[Vi
             low, high = min(low, spans[order[start]][0]), max(high, spans[order[start]][1])
             if choices and high - low > room:
                 break
-            first = members.paths.boxes.get(order[start])
-            stranded = 2 if first and (first.shape == "sign" or (start and not members.into[first.id])) else 0
+            stranded = 2 if start and _begins_badly(members, order[start]) else 0
             empty = max(0, 1 - (high - low) / room) ** 2 * (0.5 if stop == len(order) else 1.5)
             choices.append((best[start][0] + _ROW + _LINK * crossing[start] + stranded + empty, start))
         best.append(min(choices))
@@ -48,6 +47,12 @@ def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[Vi
         whole.axis = whole.axis or piece.axis
     whole.height += TURN
     return whole
+
+
+def _begins_badly(members: Members, member: str) -> bool:
+    """A row should not begin with a sign, which belongs to what it joins."""
+    targets = [members.paths.boxes[link.target] for link in members.into[member]]
+    return bool(targets) and all(box.shape == "sign" for box in targets)
 
 
 def _crossing(members: Members, order: list[str]) -> list[int]:

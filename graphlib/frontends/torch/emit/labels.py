@@ -50,6 +50,12 @@ class Ids:
         return self._ids.fresh(stem, lambda clashes: f"_{clashes}", avoid=self._reserved)
 
 
+def class_name(module: nn.Module) -> str:
+    """Hugging Face's kernels package wraps a function in a class `Func`, and notes what it stands for."""
+    name = type(module).__name__.removeprefix("Parametrized")
+    return str(getattr(type(module), "kernel_layer_name", name)) if name == "Func" else name
+
+
 def is_whole(module: nn.Module) -> bool:
     """Whether `module` is one node: a library's layer, as opposed to a block or to the user's own code."""
     if isinstance(module, nn.MultiheadAttention | torch.jit.ScriptModule):

@@ -40,7 +40,15 @@ def assemble(
                 _either_branch(f"result_{index}", outputs[index].ref, tensor_of(value, shape), nodes)
             )
             outputs[index] = outputs[index]._replace(ref=Ref(nodes[-1].id))
-    return Model(name, nodes, outputs, trace.groups, dialect=DIALECT, trial_sizes=formulas.binding)
+    return Model(
+        name,
+        nodes,
+        outputs,
+        trace.groups,
+        dialect=DIALECT,
+        trial_sizes=formulas.binding,
+        multiples=formulas.multiples,
+    )
 
 
 def _either_branch(id: str, ref: Ref, result: Tensor, nodes: Sequence[Node]) -> Node:

@@ -37,6 +37,7 @@ class PlainSizes:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.binding: Binding = {}
+        self.multiples: dict[str, int] = {}
 
     def of(self, axis: Axis) -> Size:
         return UNKNOWN if axis.doubtful else axis.size
@@ -74,6 +75,9 @@ class Formulas(PlainSizes):
         self._derivation, self._needs = found.derivation, found.needs
         super().__init__(found.derivation.main.trace)
         self.binding = found.derivation.main.binding
+        self.multiples = {
+            name: m.modulus for name, m in found.needs.facts.multiples.items() if not m.remainder
+        }
         self._shown: dict[Size, Size] = {}
         keys = list(self._derivation.main.events)
         late = self.trace.events[keys.index(found.untried) :] if found.untried in keys else []

@@ -44,7 +44,7 @@ class Modules:
             return self._run(module, *args, **kwargs)
         if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
             self._materialise(module, args, kwargs)
-        name = type(module).__name__.removeprefix("Parametrized")
+        name = labels.class_name(module)
         path = recorder.paths.get(id(module))
         if self._rebuilt and module is self._rebuilt[0]:
             module = self._rebuilt[1]

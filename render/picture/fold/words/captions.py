@@ -12,7 +12,7 @@ from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, shared_stem
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.templates import Templates
-from modelviz.render.picture.fold.words.titles import contents, is_container, letters, spoken
+from modelviz.render.picture.fold.words.titles import contents, few_layers, is_container, letters, spoken
 from modelviz.render.picture.fold.words.weights import Weights
 from modelviz.render.picture.view import Frame, Options
 from modelviz.render.text.styled import clipped
@@ -39,7 +39,9 @@ class Captions:
         self.templates = Templates(outline.layers.report, options.hide)
         self.weights = Weights(outline)
 
-    def of_box(self, parts: Sequence[Part], entries: Sequence[NodeReport], has_message: bool) -> Caption:
+    def of_box(
+        self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
+    ) -> Caption:
         """`parts` is one part, or a layer and those that are merged into it."""
         part = parts[0]
         title = self._title(parts, has_message)
@@ -57,7 +59,10 @@ class Captions:
             followers = [wording.follower(entry) for entry in shown[1:]]
             operation = self._operation(entries[0], "" if part.children else title)
             if part.children:  # a closed block is briefer than its layers would be
-                followers, operation = list(map(wording.shortened, followers)), operation.replace(", no bias", "")
+                followers, operation = (
+                    list(map(wording.shortened, followers)),
+                    operation.replace(", no bias", ""),
+                )
             details = [operation, " ".join(f"→ {word}" for word in followers)]
             brief = [self._brief(entries[0], title)]
             if self.compact:
@@ -67,6 +72,8 @@ class Captions:
                 else:
                     title, brief = ", ".join([brief[0] or title, *merged]), []
         said = self.weights.of(part, parts[-1])
+        if said.sharing and frame and self.weights.all_shared(frame):  # the frame has said so
+            said = said._replace(sharing=[])
         counts = said.marks if "params" in self._hide else said.counts
         details += ["in parallel" * part.parallel, *counts, *said.sharing]
         brief += [*said.marks, *said.sharing]
@@ -124,7 +131,8 @@ class Captions:
             return words
         if part.found and part.title[0].isdigit():  # "50 layers"
             return [clipped(part.name)] if self._model.dialect.is_native else []
-        return [counted(part.period, "layer")]
+        few = few_layers(part, self._layers) if is_container(part.kind) and " + " not in part.title else []
+        return few or [counted(part.period, "layer")]
 
     def _operation(self, entry: NodeReport, title: str) -> str:
         return wording.operation(entry, title, "options" not in self._hide)

@@ -60,7 +60,7 @@ def letters(name: str) -> str:
 
 def give_titles(root: Part, layers: Layers) -> None:
     """The innermost come first, since a block with no name is called after what it holds."""
-    for part in reversed(list(root.walk())[1:]):
+    for part in reversed([part for part in root.walk() if not part.title][1:]):
         entry = layers.entries[part.start]
         label = part.label or (None if part.children else entry.node.label)
         said = label or _from_name(part, entry, layers.report.model.dialect.is_native)
@@ -73,7 +73,8 @@ def _from_name(part: Part, entry: NodeReport, is_native: bool) -> str | None:
     if not name or " … " in name or (part.parallel and part.kind and re.match(r".?\d", name)):
         return None
     if is_native:
-        generated = re.fullmatch(rf"{re.escape(kind)}_\d+(–\d+)?", name)
+        stem, _, count = name.rpartition("_")
+        generated = stem == kind and is_numbered(count)
         return None if generated or (is_numbered(name) and kind) else name
     if kind == "input":
         return name
@@ -127,6 +128,16 @@ def _by_its_layers(entries: list[NodeReport]) -> str:
 def kind_of(part: Part) -> str:
     """What it is one of."""
     return part.title if is_container(part.kind) else clipped(part.kind)
+
+
+def few_layers(part: Part, layers: Layers) -> list[str]:
+    """What a container of a few layers holds, as `Conv2d × 2`."""
+    counts = Counter(
+        layers.entries[number].node.op.kind for number in range(part.start, part.start + part.period)[:7]
+    )
+    if len(counts) > 3 or counts.total() > 6:
+        return []
+    return [", ".join(clipped(kind) + (f" × {count}" if count > 1 else "") for kind, count in counts.items())]
 
 
 def contents(part: Part) -> list[str]:

@@ -62,6 +62,7 @@ class Weights:
                         self._owners[user] = owner
         self._frozen = {number: count for number, count in self._frozen.items() if count != 0}
         self._in_order = list(self._frozen)
+        self.all_shared = cache(self._all_shared)
         self._users = sorted(self._owners)
         self._lenders = sorted((owner, user) for user, owner in self._owners.items())
 
@@ -73,6 +74,8 @@ class Weights:
         start, stop = first.start, last.stop
         trainable, frozen = self._trainable(start, stop), self.frozen(start, stop)
         each, sharing = "", self._sharing(start, stop)
+        if sharing and first.children and not self.all_shared(first):
+            sharing = [f"partly {sharing[0]}"]
         if first.copies > 1 and (trainable != 0 or frozen != 0):
             one = self._trainable(start, start + first.period), self.frozen(start, start + first.period)
             if one == (trainable, frozen):
@@ -90,6 +93,18 @@ class Weights:
             f"{amount(frozen)} frozen{each}",
         ]
         return Said(counts, [f"frozen + {adapter}" if adapter else "partly frozen"], sharing)
+
+    def _all_shared(self, part: Part) -> bool:
+        """Whether every layer with weights in `part` has them in common with a layer outside it."""
+        start, stop = part.start, part.start + part.period
+        shared = {
+            near
+            for pair in self._owners.items()
+            for near, far in (pair, pair[::-1])
+            if start <= near < stop and not start <= far < stop
+        }
+        entries = self._layers.entries
+        return bool(shared) and all(n in shared for n in range(start, stop) if entries[n].result.params)
 
     def _adapter(self, start: int, stop: int) -> str | None:
         """What the weights that train beside frozen ones are called, if all are adapters."""

@@ -36,7 +36,7 @@ class _Assembly:
         piece = Piece(self.right - self.left, self.heights.total, -self.left)
         for id, slot in self.columns.slots.items():
             half = Rect(-slot.width / 2, -slot.height / 2, slot.width / 2, slot.height / 2)
-            piece.boxes[id] = half.moved(slot.x - self.left, self.heights.centres[slot.row])
+            piece.boxes[id] = half.moved(slot.x + slot.shift - self.left, self.heights.centres[slot.row])
         trunks = {value: self._trunk(value) for value in self.columns.lanes}
         piece.routes = {link: self._route(link, trunks[link.source, link.label]) for link in self.view.links}
         piece.labels = {value: self._label(value) for value in self.columns.lanes if value[1]}

@@ -35,6 +35,8 @@ class Slot:
     heading: int = 0
     """How much must stay clear to the left of its middle, for its frame's heading."""
     x: int = 0
+    shift: int = 0
+    """How far its middle is from its x. A frame's main path need not run down its middle."""
 
 
 class Columns:
@@ -64,6 +66,10 @@ class Columns:
     def _box_slot(self, id: str) -> Slot:
         box = self.rows.boxes[id]
         width, height = self.rows.sizes[id]
+        if frame := self.rows.plan.frames.get(id):
+            return Slot(
+                self.rows.row[id], box.frame, width, height, width, shift=width // 2 - int(frame.axis)
+            )
         labels = self.labels.get(id, [""])
         beside = 0
         if self.upright and any(labels):
@@ -143,7 +149,7 @@ class Columns:
         items: dict[Slot | str | None, Item] = {}
         inside: dict[str | None, list[Item]] = {id: [] for id in paths}
         for slot in self.all:
-            reach = max(slot.room // 2, slot.heading), slot.room // 2
+            reach = max(slot.room // 2 - slot.shift, slot.heading), slot.room // 2 + slot.shift
             items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0))
             inside[slot.frame].append(items[slot])
         edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}

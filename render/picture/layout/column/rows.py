@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.paths import Paths, work_of
+from modelviz.render.picture.layout.piece import Piece
 from modelviz.render.picture.text_metrics import ROOMS, Line, lines_of, width_of, wrapped
 from modelviz.render.picture.view import Box, Frame, View
 
@@ -36,8 +37,8 @@ class Plan(NamedTuple):
     """Look for a U and for towers."""
     single_file: bool = False
     """Give every box a row of its own."""
-    sizes: Mapping[str, tuple[float, float]] = {}
-    """The sizes of the boxes that keep a place for a frame, which has a layout of its own."""
+    frames: Mapping[str, Piece] = {}
+    """For each box that keeps a place for a frame, that frame in a layout of its own."""
     widened: frozenset[str] = frozenset()
     """The frames that get a margin for their heading, since lines enter them all along their top."""
 
@@ -64,7 +65,7 @@ class Rows:
     @cached_property
     def sizes(self) -> dict[str, tuple[int, int]]:
         """Each box's extent across the flow and along it."""
-        given = {id: (int(x), int(y)) for id, (x, y) in self.plan.sizes.items() if id in self.boxes}
+        given = {id: (int(p.width), int(p.height)) for id, p in self.plan.frames.items() if id in self.boxes}
         sizes = {id: box_size(box, self.plan.room) for id, box in self.boxes.items() if id not in given}
         if not self.upright:
             return {id: (height, width) for id, (width, height) in sizes.items()} | given

@@ -111,8 +111,8 @@ class Wires:
         own = [slot for slot in self._columns.lanes[value][1:] if slot.row == sign.row and slot.x == x]
         others = (slot for slot in self._columns.in_row[sign.row] if slot is not sign and slot not in own)
         blocked = any(
-            slot.x + slot.room / 2 > low
-            and slot.x - slot.room / 2 < high
+            slot.x + slot.shift + slot.room / 2 > low
+            and slot.x + slot.shift - slot.room / 2 < high
             or (slot.frame not in around and (slot.x < sign.x) == (x < sign.x))
             for slot in others
         )
