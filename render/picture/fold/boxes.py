@@ -227,7 +227,11 @@ class Views:
         outputs = [name for number in numbers for name in self._outputs.get(number, {}).values()]
         if outputs:
             own = len(outputs) > 1 or any(outputs[0].startswith(entry.node.id) for entry in entries)
-            details.append("output" if own or outputs[0] == "output" else f"output {clipped(outputs[0], 40)}")
+            details.append(
+                "output"
+                if own or outputs[0] == "output" or outputs[0].isdigit()
+                else f"output {clipped(outputs[0], 40)}"
+            )
         reasons = [entry.result.unchecked for entry in entries if entry.result.unchecked]
         if reasons:
             details.append(f"{len(reasons):,} unchecked" if part.children else "unchecked")

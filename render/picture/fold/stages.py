@@ -21,7 +21,7 @@ _Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
 
 
 def levels_of_a_u(parts: list[Part], layers: Layers, arrange: _Arrange) -> list[Part] | None:
-    """None unless skips join the stretches at one resolution, at two resolutions or more."""
+    """None unless skips, one inside another, join stretches that work at the same resolution."""
     if not _is_long(parts, layers):
         return None
     spans = _spans(parts, layers, whole_shape=False)
@@ -32,9 +32,10 @@ def levels_of_a_u(parts: list[Part], layers: Layers, arrange: _Arrange) -> list[
             far = bisect_right(starts, use) - 1
             if far > index + 1 and spans[far][2] == size:
                 skipped.add((index, far))
-    if len(skipped) < 2 or 3 * len(spans) > len(parts):
+    nested = [(down, up) for down, up in skipped if any(a < down and up < b for a, b in skipped)]
+    if not nested or 3 * len(spans) > len(parts):
         return None
-    down, up = max(skipped)
+    down, up = max(nested)
     names = [
         f"down {index + 1}" if index <= down else f"up {index - up + 1}" if index >= up else "middle"
         for index in range(len(spans))
@@ -90,22 +91,25 @@ def _follows(part: Part, layers: Layers) -> bool:
 def _spans(parts: list[Part], layers: Layers, whole_shape: bool) -> list[tuple[int, int, Hashable]]:
     """Each stretch of `parts` that gives images of one size. What comes before and after the images is in none."""
     spans: list[tuple[int, int, Hashable]] = []
-    for index, part in enumerate(parts):
-        size = _size(part, layers, whole_shape)
-        if spans and (size == spans[-1][2] or (index == spans[-1][1] and _follows(part, layers))):
-            spans[-1] = spans[-1][0], index + 1, spans[-1][2]
-        elif size is not None:
+    sizes = [_size(part, layers, whole_shape) for part in parts]
+    for index, (part, size) in enumerate(zip(parts, sizes)):
+        op = layers.entries[part.start].node.op
+        if spans and size == spans[-1][2]:
+            spans[-1] = spans[-1][0], index + 1, size
+        elif size is not None and (part.children or op.family == "pool" or "conv" in op.kind.lower()):
+            start = index
             if spans:
-                spans[-1] = spans[-1][0], index, spans[-1][2]
-            spans.append((index, index + 1, size))
+                while start > spans[-1][1] and sizes[start - 1] == size:  # a resize, and the join after it
+                    start -= 1
+                spans[-1] = spans[-1][0], start, spans[-1][2]
+            spans.append((start, index + 1, size))
     return spans
 
 
 def _size(part: Part, layers: Layers, whole_shape: bool) -> Hashable:
-    node, _, result = layers.entries[part.stop - 1]
-    shape = result.outputs[0].shape if result.outputs else None
-    resizes = part.children or node.op.family == "pool" or "conv" in node.op.kind.lower()
-    if not resizes or shape is None or len(shape) < 4:
+    outputs = layers.entries[part.stop - 1].result.outputs
+    shape = outputs[0].shape if outputs else None
+    if shape is None or len(shape) < 4:
         return None
     model = layers.report.model
     spatial = shape[2:] if (model.channels or model.dialect.policy.channels) == "first" else shape[1:-1]
