@@ -127,7 +127,7 @@ class Captions:
     def _contents(self, part: Part) -> list[str]:
         if part.stands_for in ("norm", "activation"):
             return []
-        if is_container(part.kind) and (words := contents(part)):
+        if is_container(part.kind) and (part.is_stage or not part.found) and (words := contents(part)):
             return words
         if part.found and part.title[0].isdigit():  # "50 layers"
             return [clipped(part.name)] if self._model.dialect.is_native else []

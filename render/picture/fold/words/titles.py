@@ -99,6 +99,14 @@ def _from_contents(part: Part, entry: NodeReport, layers: Layers) -> str:
     blocks = [child for child in part.children if child.children and not child.stands_for]
     if len(blocks) == 1 and part.parallel:
         return re.sub(r"[._/]?\d+$", "", blocks[0].title) or "branch"
+    last = part.children[-1]
+    if (
+        part.found
+        and last.is_named
+        and not last.children
+        and "concat" in layers.entries[last.start].node.op.kind.lower()
+    ):
+        return last.title  # branches are known by the layer in which they meet
     titles = list(dict.fromkeys(map(kind_of, part.children)))
     if titles == ["attention block", "feed-forward block"]:
         return "transformer block"
