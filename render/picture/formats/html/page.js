@@ -118,7 +118,8 @@ function visit(index) {
   const { entry, button } = data.diagnostics[visited];
   if (entry === null) select(null);
   else jump(entries[entry]);
-  button.scrollIntoView({ block: "nearest" });
+  const list = byId("diagnostics"); // on a phone it scrolls with the details, which should stay in view
+  if (list.scrollHeight > list.clientHeight) button.scrollIntoView({ block: "nearest" });
 }
 
 function showResults() {
