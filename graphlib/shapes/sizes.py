@@ -273,8 +273,10 @@ def value_at(size: Size, numbers: Mapping[str, int]) -> int | None:
 
 
 def _substitute_atom(atom: Atom, values: Mapping[str, Size]) -> Size:
+    if atom.text in values:
+        return values[atom.text]
     if atom.kind == "name":
-        return values[atom.text] if atom.text in values else symbol(atom.text)
+        return symbol(atom.text)
     a, b = (substitute(operand, values) for operand in atom.operands)
     return floor_divide(a, b) if atom.kind == "//" else _extreme(atom.kind, a, b)
 

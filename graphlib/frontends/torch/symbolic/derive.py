@@ -27,7 +27,7 @@ from modelviz.graphlib.frontends.torch.trace.data import (
     Value,
 )
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
-from modelviz.graphlib.frontends.torch.trace.measured import Measured
+from modelviz.graphlib.frontends.torch.trace.measured import Measured, exact_fraction
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import tensor
@@ -49,6 +49,10 @@ class Trial:
     @cached_property
     def events(self) -> dict[Key, Event]:
         return self.trace.keyed_events()
+
+    @cached_property
+    def positions(self) -> dict[Key, int]:
+        return {key: position for position, key in enumerate(self.events)}
 
 
 class Need(NamedTuple):
@@ -76,6 +80,8 @@ class Derivation:
         self._derived: dict[Hashable, Derived] = {}
         self._settled: dict[Hashable, Shape] = {}
         self._compared: set[Hashable] = set()
+        self._rounded: set[Axis] = set()
+        """Axes that were scaled by a float whose rounding no formula follows."""
         for call, shape in zip(main.trace.calls, inputs):
             self._store(call.outputs[0], tuple(shape))
         witnesses = [self._events_of(trial) for trial in others]
@@ -105,6 +111,18 @@ class Derivation:
 
     def _settle(self, guess: Sequence[Size], twins: Sequence[Value | None], near: Shape = ()) -> Shape | None:
         """The shape that the twins have, which is `guess` where that holds. None if their ranks differ."""
+        if self._rounded and twins[0]:
+            shape = self._settle_by_the_runs(guess, twins, near)
+            lost = [not self._rounded.isdisjoint(axis.ancestry()) for axis in twins[0].axes]
+            return shape and tuple(
+                UNKNOWN if is_lost and not isinstance(size, int) else size
+                for size, is_lost in zip(shape, lost)
+            )
+        return self._settle_by_the_runs(guess, twins, near)
+
+    def _settle_by_the_runs(
+        self, guess: Sequence[Size], twins: Sequence[Value | None], near: Shape
+    ) -> Shape | None:
         is_guess = twins[0] is not None and twins[0].rank_guessed
         seen = tuple([_sizes_of(twin) if twin and twin.rank_guessed == is_guess else None for twin in twins])
         key = tuple(guess), seen, near
@@ -166,6 +184,8 @@ class Derivation:
             if guess is None or len(guess) != value.rank:
                 guess = [axis.size if axis.is_weight else UNKNOWN for axis in value.axes]
             same = [twin.outputs[index] if twin and index < len(twin.outputs) else None for twin in passed]
+            if _scales_inexactly(call):
+                self._rounded.update(value.axes[2:])
             outputs.append(self._settle(guess, same, near))
             self._store(value, outputs[-1])
         self._note_needs(key, twins, derived)
@@ -244,6 +264,12 @@ class Derivation:
             ids, table = call.get(0, "input"), call.get(1, "weight")
             gaps += [table.shape[0] - size for size in ids.shape[-1:]]
         return [Condition(gap, ">=") for gap in gaps if not isinstance(gap, int) and gap is not UNKNOWN]
+
+
+def _scales_inexactly(call: Invocation) -> bool:
+    """No formula follows the rounding of a factor such as 0.7, though one may fit every run."""
+    factors = leaves(call.get(2, "scale_factor")) if call.name == "interpolate" else []
+    return any(isinstance(factor, float) and exact_fraction(factor) is None for factor in factors)
 
 
 def _sizes_of(value: Value) -> Numbers:

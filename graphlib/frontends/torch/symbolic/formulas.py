@@ -82,11 +82,16 @@ class Formulas(PlainSizes):
         keys = list(self._derivation.main.events)
         late = self.trace.events[keys.index(found.untried) :] if found.untried in keys else []
         self._unsure = {id(value.axes) for event in late for value in getattr(event, "outputs", ())}
-        self._add_size_condition()
+        accepted = [trial.binding for trial in self._derivation.others if not trial.failed]
+        condition, leeway = self._needs.describe(self.binding, accepted, self._derivation.branches.values())
+        self._has_leeway = bool(leeway)
+        """Sizes other than the multiples work too, so a formula may not be simplified as if they didn't."""
+        if self._needs.for_multiples:
+            self._add_size_condition(condition + leeway)
 
     def _show(self, size: Size) -> Size:
         if size not in self._shown:
-            self._shown[size] = self._needs.facts.simplify(size)
+            self._shown[size] = size if self._has_leeway else self._needs.facts.simplify(size)
         return self._shown[size]
 
     def of(self, axis: Axis) -> Size:
@@ -156,15 +161,12 @@ class Formulas(PlainSizes):
         near += map(sizes.symbol, self.binding)
         return [size for size in dict.fromkeys(near) if not isinstance(size, int) and size is not UNKNOWN]
 
-    def _add_size_condition(self) -> None:
+    def _add_size_condition(self, message: str) -> None:
         """Warn once, at the last call that made a multiple stricter."""
-        if not self._needs.for_multiples:
-            return
         events, key = self._derivation.main.events, self._needs.for_multiples[-1].key
         position = list(events).index(key) if key in events else 0
         around = (*self.trace.events[position:], *self.trace.events[:position][::-1])
         node = next((event.node for event in around if isinstance(event, Invocation)), self.trace.calls[-1])
         at = None if isinstance(events.get(key), Invocation) else getattr(key[0], "users_location", None)
-        message = self._needs.describe(self.binding)
         help = "other sizes fail here when the model runs; pad the input to such a size"
         node.findings.append(Finding("size-condition", message, help, severity="warning", location=at))

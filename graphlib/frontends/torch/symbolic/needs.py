@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
-from modelviz.graphlib.frontends.torch.symbolic.conditions import SMALLEST, Binding, Condition
+from modelviz.graphlib.frontends.torch.symbolic.conditions import SMALLEST, Binding, Condition, rounded
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Need, Trial
 from modelviz.graphlib.frontends.torch.trace.data import Call, Comparison, Key
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -45,6 +45,13 @@ class Needs:
         if sign != "==":
             return True
         verdict = self.facts.equate(gap, 0)
+        cuts = [atom for atom in sizes.atoms(gap) if atom.kind == "min" and isinstance(atom.operands[1], int)]
+        if cuts and not verdict.equal:  # a size that is cut to a length may be a multiple while it is short
+            verdict = self.facts.equate(
+                sizes.substitute(gap, {atom.text: atom.operands[0] for atom in cuts}), 0
+            )
+            if verdict.needs and not self._holds_around(need.condition, _VERY_LARGE):
+                self.conditions += [Condition(atom.operands[1] - atom.operands[0], ">=") for atom in cuts]
         if verdict.needs:
             self.for_multiples.append(need)
         return verdict.equal or any(self._holds_around(need.condition, n) for n in (SMALLEST, _VERY_LARGE))
@@ -61,17 +68,35 @@ class Needs:
             for n in range(start, start + 6)
         )
 
-    def describe(self, binding: Binding) -> str:
-        """The multiples in words. Rounding may let sizes close to a multiple through as well, and then it says so."""
+    def describe(
+        self, binding: Binding, accepted: Sequence[Binding], branches: Collection[Condition]
+    ) -> tuple[str, str]:
+        """The multiples in words, and then any other sizes that work, as rounding may let some through.
+
+        `accepted` holds the sizes of the runs that got through, and `branches` what the code compared.
+        """
         multiples = {name: self.multiples[name] for name in binding if name in self.multiples}
+        if not multiples:
+            return "", ""
+        words = describe_needs(multiples)
+        large = [dict.fromkeys(binding, _VERY_LARGE + n) for n in range(6)]
+        if all(need.condition.holds(point) for point in large for need in self.for_multiples):
+            return words, ", unless the input is long enough to be cut short"
+        binding = {**binding, **{name: rounded(binding[name], each) for name, each in multiples.items()}}
         spare = {self._others_that_work(name, multiple, binding) for name, multiple in multiples.items()}
-        if spare == {(0, 0, False)}:
-            return describe_needs(multiples)
         below, above, has_more = spare.pop()
-        if spare or has_more:
-            return f"{describe_needs(multiples)}; only a few other sizes work"
+        has_more |= any(
+            above < (each[name] - rest) % modulus < modulus - below
+            for each in accepted
+            for name, (modulus, rest) in multiples.items()
+        )
+        has_a_special_case = any(
+            each.sign != ">=" and sizes.names_in(each.gap) & set(multiples) for each in branches
+        )
+        if spare or has_more or ((below or above) and has_a_special_case):
+            return words, "; only a few other sizes work"
         leeway = [f"{'up to ' * (n > 1)}{n} {word}" for n, word in ((below, "less"), (above, "more")) if n]
-        return f"{describe_needs(multiples)}, or {' or '.join(leeway)}"
+        return words, f", or {' or '.join(leeway)}" if leeway else ""
 
     def _others_that_work(self, name: str, multiple: Multiple, binding: Binding) -> tuple[int, int, bool]:
         """How far below and above a multiple the sizes still work, and whether any further away do."""
@@ -79,11 +104,7 @@ class Needs:
         if modulus > _LONGEST_PERIOD:
             return 0, 0, False
         own = [each for each in self.conditions if each.sign == "==" and name in sizes.names_in(each.gap)]
-        own = [
-            each
-            for each in own
-            if all(each.holds({**binding, name: binding[name] + modulus * n}) for n in (1, 2))
-        ]
+        own = [each for each in own if each.holds(binding)]
         works = [
             all(each.holds({**binding, name: binding[name] + n}) for each in own) for n in range(1, modulus)
         ]

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import product
 from math import inf, prod
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ _MOST_WORK = 120_000
 _RUNS_FOR_A_GUESS = 6
 _TURNS_TRIED = 3
 """Of a comparison in a loop, this many turns are each tried both ways."""
+_PATHS_FOLLOWED = 3
 _CHECKS_COUNTED = 4
 """A loop that checks each axis of a shape makes about this many turns."""
 _ROUND = ((2,) * 6, (2,) * 5 + (3, 5, 7), (2,) * 9)
@@ -61,7 +63,7 @@ class _State:
     @cached_property
     def all_needs(self) -> list[Need]:
         needs = [*self.derivation.needs, *needs_of_branches(self.derivation, self.real), *self._guessed]
-        order = {key: position for position, key in enumerate(self.main.events)}
+        order = self.main.positions
         return sorted(needs, key=lambda need: order.get(need.key, len(order)))
 
     @cached_property
@@ -83,6 +85,7 @@ class Search:
         """Multiples that were found by trying, where no rule said what a call needs."""
         self._tried: list[Binding] = []
         self._aimed_at: set[Condition] = set()
+        self._followed: set[Condition] = set()
         self._state: _State | None = None
 
     def explore(self) -> Found:
@@ -101,6 +104,8 @@ class Search:
             runs = len(self.trials)
             self._spread(3, ("small", "middle", "huge", "large", "odd", "near", "tiny"), self.state.needs)
             self._cover()
+            self._follow_both_ways()
+            self._get_through_the_other_way()
             if self.state.derivation.evidence.has_guessed:
                 rungs: tuple[Rung, ...] = (
                     "tiny",
@@ -115,6 +120,10 @@ class Search:
                 self._spread(_RUNS_FOR_A_GUESS, rungs, self.state.needs)
             if len(self.trials) == runs:
                 break
+        if self.guessed_needs:  # no rule says whether the sizes next to a guessed multiple work too
+            main = self.state.main.binding
+            for name, step in product(self.state.needs.multiples, (-1, 1)):
+                self._try({**main, name: main[name] + step})
         untried = None if self._can_afford() else next((key for key, _ in self._targets(self.state)), None)
         return Found(self.state.derivation, self.state.needs, untried)
 
@@ -360,25 +369,70 @@ class Search:
                 continue
             met.add(other)
             is_a_lookup = condition.sign == "=="  # a cache compares its keys only when it hits
-            runs = (trial for trial in self.trials if key in trial.events or is_a_lookup)
+            runs = (trial for trial in self.trials if is_a_lookup or self._has_reached(trial, key))
             if not any(other.holds(trial.binding) for trial in runs):
                 yield key, other
+
+    def _has_reached(self, trial: Trial, key: Key) -> bool:
+        """After a new error, a run's sizes are made up."""
+        error = self._new_error(trial)
+        return key in trial.events and (error is None or trial.positions[key] < error.failed_at)
+
+    def _follow_both_ways(self) -> None:
+        """Run large inputs down both ways of a branch. Small ones often give the same sizes by chance."""
+        state = self.state
+        main, needs = state.main, state.needs
+        path = {call.place for call in main.trace.calls}
+        for trial in self._accepted():
+            if not trial.trace.is_whole or {call.place for call in trial.trace.calls} == path:
+                continue
+            others = [
+                each.negated()
+                for each in dict.fromkeys(state.derivation.branches.values())
+                if not each.holds(trial.binding)
+            ]
+            if others and others[0] not in self._followed and len(self._followed) < _PATHS_FOLLOWED:
+                self._followed.add(others[0])
+                rungs: tuple[Rung, ...] = ("huge", "odd")
+                for rung, way in product(rungs, (others[0], others[0].negated())):
+                    point = solve([*needs.conditions, way], self.rungs.at(rung), needs.multiples)
+                    if point and not self._is_too_long(point):
+                        self._try(point)
+
+    def _get_through_the_other_way(self) -> None:
+        """A run that took the other way of a branch may have failed later, for want of a multiple of its own."""
+        for key, condition in self.state.derivation.branches.items():
+            other = condition.negated()
+            if other in self._followed or len(self._followed) >= _PATHS_FOLLOWED:
+                continue
+            runs = [
+                trial for trial in self.trials if other.holds(trial.binding) and self._has_reached(trial, key)
+            ]
+            error = runs and all(map(self._new_error, runs)) and self._new_error(runs[0])
+            if error and key_of_failure(runs[0], error):
+                self._followed.add(other)
+                wanted = [
+                    other,
+                    *(need.condition for need in Derivation(runs[0], runs[1:], self.shapes).needs),
+                ]
+                for start in runs[0].binding, self.rungs.at("odd"):
+                    self._try(solve(wanted, start, {}))
 
     def _aim(self, state: _State, targets: Sequence[tuple[Key, Condition]], needs: Needs) -> None:
         """One run for the first target, and for as many of the others as can be met with it."""
         key, first = targets[0]
         self._aimed_at.add(first)
         start, code = state.main.binding, getattr(key[0], "code", None)
-        for aim in first.well_inside(), first:
+        for aim, multiples in (first.well_inside(), needs.multiples), (first, needs.multiples), (first, {}):
             wanted = [*needs.conditions, aim]
-            if point := solve(wanted, start, needs.multiples):
+            if point := solve(wanted, start, multiples):
                 break
         else:
             return
         earlier = list(state.derivation.branches)[: list(state.derivation.branches).index(key)]
         same_way = [state.derivation.branches[at] for at in earlier[-4:] if getattr(at[0], "code", 0) is code]
         for extra in (*same_way[::-1], *(condition for _, condition in targets[1:16])):
-            if closer := solve([*wanted, extra], point, needs.multiples):
+            if closer := solve([*wanted, extra], point, multiples):
                 point, wanted = closer, [*wanted, extra]
         if not self._is_too_long(point):
             self._try(point)
