@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from modelviz.graphlib.analysis.free_weights import notes_on
-from modelviz.graphlib.analysis.gradients import find_cuts
+from modelviz.graphlib.analysis.training.all import faults_of_training
+from modelviz.graphlib.analysis.training.gradients import find_cuts
+from modelviz.graphlib.base.allow_comments import is_allowed
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir.model import Model
@@ -18,6 +20,9 @@ def infer(model: Model) -> Report:
         failed = {fault.node.id for fault in ledger.faults if fault.diagnostic.severity == "error"}
         for fault in find_cuts(engine.nodes, outputs, failed, model):
             ledger.add(fault)
+        if not failed and all(diagnostic.severity != "error" for diagnostic in model.diagnostics):
+            for fault in faults_of_training(engine, outputs):
+                ledger.add(fault)
         faults = ledger.settled()
         if failed:
             from modelviz.graphlib.analysis.fixes.prove import advise
@@ -26,6 +31,7 @@ def infer(model: Model) -> Report:
         diagnostics = [*model.diagnostics, *(fault.diagnostic for fault in faults)]
         if model.dialect.is_native and not failed:
             diagnostics += notes_on(engine.nodes)
+        diagnostics = [diagnostic for diagnostic in diagnostics if not is_allowed(diagnostic)]
         if len(diagnostics) > 1:
             order = {id: position for position, id in enumerate(engine.nodes)}
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))

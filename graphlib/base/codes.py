@@ -20,6 +20,9 @@ FILE_ERRORS = (
 WARNINGS = (
     *("no-gradient", "silent-broadcast", "size-condition", "squeeze-all"),
     *("declared-shape", "not-contiguous", "swapped-state", "unknown-architecture"),
+    *("mixes-samples", "scrambled-axes", "batch-changed", "loss-input", "leaks-future", "unused"),
+    *("unregistered", "repeated-module", "in-place", "eval-dropout", "wrong-device"),
+    *("implicit-inputs", "channel-order"),
 )
 
 NOTES = ("data-dependent", "free-weights", "guessed-input", "internal", "stopped", "weights-dtype")

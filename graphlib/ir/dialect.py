@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from modelviz.graphlib.ir.fix import Change, Fix, as_in_a_model_file
@@ -21,6 +21,17 @@ class Dialect(NamedTuple):
     stop_gradient: str = "stop_grad"
     """How the author would mark a cut of the gradient as meant."""
     spell: Callable[[Change], str] = as_in_a_model_file
+    axis: str = "axis: {}"
+    transpose: str = "a transpose with axes: [{}]"
+    """How help spells an axis, and a new order of the axes."""
+    batch_first: str | None = None
+    """The option that a sequence layer needs in order to take the batch first, if it doesn't by default."""
+
+    def spell_axis(self, axis: object) -> str:
+        return self.axis.format(axis)
+
+    def spell_transpose(self, order: Sequence[int]) -> str:
+        return self.transpose.format(", ".join(map(str, order)))
 
     def help_for(self, fix: Fix) -> str:
         return fix.why + self.spell(fix.change)

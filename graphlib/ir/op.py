@@ -22,6 +22,7 @@ from typing import (
     get_type_hints,
 )
 
+from modelviz.graphlib.base.diagnostics import Related
 from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.ir import calls
 from modelviz.graphlib.ir.calls import Operand, Value
@@ -99,6 +100,8 @@ class Op(_Options):
     least_inputs: ClassVar[int] = 1
     """For a rule that takes `*inputs`."""
     cuts_on_purpose: ClassVar[bool] = False
+    keeps_gradient: ClassVar[str | None] = None
+    """For an op that cuts the gradient, help that says what to do in its place."""
     sample: ClassVar[tuple[str, ...]] = ("f32[batch, 8]",)
     """Inputs for the reference's example, where the docstring has none."""
 
@@ -153,6 +156,10 @@ class Op(_Options):
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         """What an imported layer does to `inputs`, in our own ops. None for our own, and where ours can't say it."""
         return None
+
+    def places(self) -> Sequence[Related]:
+        """The lines behind a traced call: its callers, and then the line that constructed its layer."""
+        return ()
 
     def stands_alone(self) -> bool:
         """Whether its options say all that it needs, so that by default the layer above doesn't feed it."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ops.tensors.sources import Constant
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
@@ -30,3 +31,12 @@ class Shaped(Op):
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(self.shape, x.dtype)
+
+
+class Triangular(Constant):
+    """A square constant, such as a causal mask."""
+
+    kind = "constant"
+
+    entries: tuple[float, float, float] = (1, 1, 0)
+    """Those below the diagonal, on it and above it."""

@@ -125,6 +125,8 @@ class _Expansion:
                 if inputs:
                     inputs = (self._find({"": produced}, UNRESOLVED, layer.location), *inputs[1:])
         for problem in layer.problems:
+            if problem.severity == "warning" and problem.code in place.allow | layer.allow:
+                continue
             node = self.nodes[first].id if len(self.nodes) > first else None
             from_var = problem.code in _STOOD_IN_FOR and problem.origin_location
             key = problem.code, from_var or (problem.location, problem.message.partition(", got")[0])
@@ -162,7 +164,7 @@ class _Expansion:
         if shared and place.sharer:
             self._sharing[len(self.nodes)] = shared, place.sharer
         has_error = bool(layer.problems) and any(
-            problem.code not in _STOOD_IN_FOR for problem in layer.problems
+            problem.severity == "error" and problem.code not in _STOOD_IN_FOR for problem in layer.problems
         )
         self.nodes.append(
             Node(

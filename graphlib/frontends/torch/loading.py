@@ -24,6 +24,7 @@ from modelviz.graphlib.frontends.torch.trace.data import Trace
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.trace.run import Input, trace
+from modelviz.graphlib.frontends.torch.training.all import add_findings_of_training
 from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ops.unchecked import Unknown
@@ -57,7 +58,9 @@ def model_of(
                     formulas: PlainSizes = Formulas(Search(templates, run).explore())
                 else:
                     formulas = PlainSizes(run({}, Plan()))
-                model = assemble(type(module).__name__, formulas, templates, partial(run, formulas.binding))
+                rerun = partial(run, formulas.binding)
+                add_findings_of_training(module, formulas.trace, rerun)
+                model = assemble(type(module).__name__, formulas, templates, rerun)
         except (Malformed, ModelvizError, MemoryError):
             raise
         except Exception as error:

@@ -133,3 +133,11 @@ def moved_dtype(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> torch
             return torch.tensor(item()).to(item).dtype
     own: torch.dtype = args[0].dtype
     return own
+
+
+def names_a_device(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    """Whether `to`, `cuda` or `type` may change more than the dtype."""
+    given = (*args[1:], *kwargs.values())
+    return name in ("cuda", "cpu", "xpu") or any(
+        not isinstance(item, torch.dtype | bool | torch.memory_format) for item in given
+    )

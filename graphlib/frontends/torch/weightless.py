@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import random
 import sys
 import threading
@@ -15,8 +16,11 @@ import numpy
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.weak import WeakIdKeyDictionary
 
 from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.statements import statements_at
+from modelviz.graphlib.frontends.torch import triangles
 from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     FACTORIES,
@@ -31,11 +35,13 @@ from modelviz.graphlib.frontends.torch.tensors import (
     moved_dtype,
     name_of,
     names,
+    names_a_device,
     tensors_in,
 )
 from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.guard.guard import let_values_loose
 
+_PLACE = "_modelviz_made_at"
 _SMALL_IF_RANDOM = 1024
 _LONG_RANGE = 2**24
 """A shorter range is always real, since ranges are slow to start on meta."""
@@ -43,6 +49,15 @@ _READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
 
 _made_at: WeakKeyDictionary[nn.Module, Location] = WeakKeyDictionary()
 """Where each module was made. It locates the layers of a bare `Sequential`, which has no `forward` to point at."""
+
+
+_moved_at: Any = WeakIdKeyDictionary()
+"""Where the user's code called `.to(device)` on a parameter. Here that gives the same one, but on a GPU it doesn't."""
+
+
+def moved_at(weight: nn.Parameter) -> Location | None:
+    at: Location | None = _moved_at.get(weight)
+    return at
 
 
 def is_hashed_by_identity(module: nn.Module) -> bool:
@@ -83,6 +98,8 @@ def unnoticed() -> Iterator[None]:
 @contextmanager
 def weightless() -> Iterator[None]:
     top, initialise = sys._getframe(2), nn.Module.__init__
+    state_of: Any = nn.Module.__getstate__
+    restore: Any = nn.Module.__setstate__
     thread, mode = threading.get_ident(), _Weightless()
 
     def noting_the_place(module: nn.Module, *args: Any, **kwargs: Any) -> None:
@@ -94,7 +111,22 @@ def weightless() -> Iterator[None]:
         if is_hashed_by_identity(module) and (location := source_lines.locate(outside)):
             _made_at[module] = location
 
-    with unnoticed(), replaced(nn.Module, "__init__", noting_the_place), mode:
+    def restore_with_the_place(module: nn.Module, state: dict[str, Any]) -> None:
+        if location := state.pop(_PLACE, None):
+            _made_at[module] = location
+        restore(module, state)
+
+    def state_with_the_place(module: nn.Module) -> dict[str, Any]:
+        """So a deep copy, such as a layer of a `TransformerEncoder`, knows where its original was made."""
+        return {**state_of(module), _PLACE: place_of(module)}
+
+    with (
+        unnoticed(),
+        replaced(nn.Module, "__init__", noting_the_place),
+        replaced(nn.Module, "__getstate__", state_with_the_place),
+        replaced(nn.Module, "__setstate__", restore_with_the_place),
+        mode,
+    ):
         yield
 
 
@@ -106,12 +138,19 @@ class _Weightless(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        name, kwargs = name_of(func), dict(kwargs or {})
+        name = name_of(func)
+        result = self._call(func, name, args, dict(kwargs or {}))
+        triangles.follow(func, name, args, kwargs or {}, result)
+        return result
+
+    def _call(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         tensors = tensors_in((args, kwargs))
         any_meta = any(x.is_meta for x in tensors)
         if kwargs.get("device") is not None:
             kwargs["device"] = META if any_meta else CPU
         if name in MOVES and (name != "type" or len(args) > 1):
+            if isinstance(args[0], nn.Parameter) and name != "cpu" and names_a_device(name, args, kwargs):
+                _note_the_move(args[0])
             return args[0].to(moved_dtype(name, args, kwargs))
         if name in FACTORIES and not any_meta:
             return _make(func, name, args, kwargs)
@@ -140,6 +179,14 @@ class _Weightless(TorchFunctionMode):
                 raise
         args, kwargs = mapped((args, kwargs), lambda x: torch.ones(x.shape, dtype=x.dtype))
         return mapped(func(*args, **kwargs), blank_like)
+
+
+def _note_the_move(weight: nn.Parameter) -> None:
+    """Only for `nn.Parameter(...).to(device)`, which leaves no other name for the parameter."""
+    _, at = source_lines.innermost(source_lines.stack(None))
+    statements = statements_at(at.file, at.line) if source_lines.is_users(at.file) else []
+    if any("Parameter(" in ast.unparse(statement) for statement in statements[-1:]):
+        _moved_at[weight] = at
 
 
 def _is_constructing() -> bool:

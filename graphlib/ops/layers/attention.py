@@ -11,7 +11,7 @@ from modelviz.graphlib.ir.option_types import Count
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import require_divisor, weigh
-from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
@@ -78,7 +78,10 @@ class Attention(Op):
         c.multiply_adds = 2 * each * sizes.product(dim.size for dim in batch)
         if mask is not None and ranked and not c.size_guessed:
             _check_mask(c, mask, batch, heads, queries, keys)
-        return c.output(query.dims, result_dtype(c, *sources, weights=True), sources)
+        bias = (
+            [mask] if mask is not None and mask.dtype in dtypes.INEXACT else []
+        )  # it is added to the scores
+        return c.output(query.dims, result_dtype(c, *sources, weights=True), [*sources, *bias])
 
     def _head_size(self, c: Check, heads: Dim, width: Dim) -> Size:
         if self.head_size is not None:

@@ -37,10 +37,13 @@ class Rearrange(Op):
     def describe(self) -> str:
         return self.pattern
 
+    def sides(self) -> tuple[_Side, _Side]:
+        return _parse(self.pattern, self.sizes or {})
+
     def infer(self, c: Check, x: Tensor) -> Tensor:
         given = self.sizes or {}
         try:
-            before, after = _parse(self.pattern, given)
+            before, after = self.sides()
         except BadValue as bad:
             c.error("bad-option", f"pattern {quote(self.pattern)}: {bad.message}", bad.help, option="pattern")
             return c.output(None, x.dtype)

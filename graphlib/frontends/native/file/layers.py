@@ -34,7 +34,7 @@ from modelviz.graphlib.frontends.native.read_options import (
     with_layer_keys,
 )
 from modelviz.graphlib.ir.model import Output, Ref
-from modelviz.graphlib.ir.op import Op, fields_of
+from modelviz.graphlib.ir.op import Op, fields_of, signature_of
 from modelviz.graphlib.ir.registry import ADDED_LATER
 from modelviz.graphlib.ir.var_scope import Scope
 from modelviz.graphlib.ops import Dense, Linear
@@ -88,6 +88,7 @@ class BodyReader:
                 )
             else:
                 arguments = previous if takes_inputs(layer.what) else ()
+                problems += _implicit_inputs(layer, previous)
             name = layer.name
             if name in seen:
                 problems.append(_duplicate_name(name, entry.near("name"), seen[name]))
@@ -287,6 +288,20 @@ def check_block(name: str, blocks: Map) -> list[Diagnostic]:
 def unknown_key(owner: str, key: str, choices: Sequence[str], at: Location) -> Diagnostic:
     hint = did_you_mean(key, choices) or f"its keys are {listed(choices, most=12)}"
     return Diagnostic("error", "unknown-key", f"{owner} has no key {quote(key)}", help=hint, location=at)
+
+
+def _implicit_inputs(layer: Layer, given: Sequence[Ref]) -> list[Diagnostic]:
+    """A first layer with no `inputs` gets all those of its block, even where it needs only one."""
+    if len(given) < 2 or not isinstance(layer.what, Op) or not takes_inputs(layer.what):
+        return []
+    names, least, variadic = signature_of(type(layer.what))
+    if variadic or not least < len(given) <= len(names):
+        return []
+    extra = listed(f"{ref.node} as its {name}" for ref, name in list(zip(given, names))[least:])
+    message = f"{layer.name} has no inputs and comes first, so it also takes {extra}"
+    needed, every = (", ".join(ref.node for ref in refs) for refs in (given[:least], given))
+    help = f"say which it takes: inputs: [{needed}], or inputs: [{every}] if that is meant"
+    return [Diagnostic("warning", "implicit-inputs", message, None, help, layer.location)]
 
 
 def _vars_of(block: Map) -> Map:

@@ -7,7 +7,7 @@ from functools import partial
 
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.torch.dialect import DIALECT
-from modelviz.graphlib.frontends.torch.emit.findings import Findings
+from modelviz.graphlib.frontends.torch.emit.findings import Findings, places_of
 from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
 from modelviz.graphlib.frontends.torch.lower.calls import lower_node
@@ -19,6 +19,11 @@ from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Tensor
 
+_KEEPS_GRADIENT = {
+    "tensor": "torch.tensor copies only the numbers: use the value itself, or torch.stack for a list"
+}
+_USED = frozenset({"unused"})
+
 
 def assemble(
     name: str, formulas: PlainSizes, templates: Mapping[str, Tensor], rerun: Callable[[Plan], Trace] | None
@@ -28,11 +33,21 @@ def assemble(
     refs = {call: tuple(map(_ref, call.inputs)) for call in trace.calls}
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
+    ends = {value.source for _, value in trace.outputs}
     nodes = []
     for call in trace.calls:
         op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas, findings)
+        allow = _USED if call.is_kept and call not in ends else frozenset()
         nodes.append(
-            Node(call.id, op, refs[call], call.group, location=call.location, plumbing=call not in shown)
+            Node(
+                call.id,
+                op,
+                refs[call],
+                call.group,
+                location=call.location,
+                allow=allow,
+                plumbing=call not in shown,
+            )
         )
     for index, (_, value) in enumerate(trace.outputs):
         if (shape := formulas.shape_of_output(index)) != formulas.shape_of(value):
@@ -71,7 +86,11 @@ def _ref(value: Value) -> Ref:
 def _shown(trace: Trace) -> set[Call]:
     """The calls that are not plumbing: those with a finding, and the live ones that compute on real data."""
     ends = {value.source for _, value in trace.outputs}
-    noted = {call for call in trace.calls if call.findings and call.kind != "condition"}
+    noted = {
+        call
+        for call in trace.calls
+        if any(found.severity != "note" or found.code == "internal" for found in call.findings)
+    }
     alive = ends | noted
     for call in reversed(trace.calls):
         if call in alive or call.is_read or (trace.crashes and call.outputs):
@@ -120,6 +139,8 @@ def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:
             "weights": list(call.weights.values()),
             "recorded": list(findings.of(call)),
             "multiply_adds": formulas.multiply_adds(call),
+            "related": partial(places_of, call),
+            "keeps_gradient": _KEEPS_GRADIENT.get(call.kind),
             "unchecked": call.unchecked,
             "lowered": partial(
                 lower_node, call, formulas.prepared, lambda value: formulas.shape_of(value) or ()

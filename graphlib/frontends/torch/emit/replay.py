@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.diagnostics import Diagnostic, Related
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.engine.ledger import Fault
 from modelviz.graphlib.frontends.torch.trace.data import Weight
@@ -38,6 +38,11 @@ class Replay(Op):
     unchecked: str | None = None
     lowered: Callable[[], Lowering | None] | None = None
     """Makes its lowering, which only some readers need."""
+
+    related: Callable[[], Sequence[Related]] | None = None
+
+    def places(self) -> Sequence[Related]:
+        return self.related() if self.related else ()
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         return self.lowered() if self.lowered else None

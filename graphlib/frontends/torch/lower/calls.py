@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
 from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ops.unnamed import Triangular
 from modelviz.graphlib.shapes.dtypes import INTEGERS
 from modelviz.graphlib.shapes.sizes import Size
 
@@ -106,8 +107,11 @@ def lower_node(
             return source_of(value.same_as)
         if value.source not in (None, node) or (value.source and value.weight is None):
             return None
-        kind = ops.Constant if value.weight is None else ops.Param
-        made[value] = step(kind, shape=tuple(shape_of(value)), dtype=value.dtype)
+        options = {"shape": tuple(shape_of(value)), "dtype": value.dtype}
+        if value.triangle:
+            made[value] = step(Triangular, entries=value.triangle, **options)
+        else:
+            made[value] = step(ops.Constant if value.weight is None else ops.Param, **options)
         return made[value]
 
     for call in node.invocations:

@@ -132,7 +132,7 @@ class Formulas(PlainSizes):
     def spelled(self, call: Call, found: Finding, part: str) -> str | None:
         """With a formula in place of each number that differs in the same text from the other runs."""
         text: str | None = getattr(found, part)
-        if text is None or found.code == "size-condition":
+        if text is None or not found.has_sizes:
             return text
         pieces = _NUMBER.split(text)
         twins = [getattr(each.get((call.place, found.code)), part, None) for each in self._findings_elsewhere]
@@ -169,4 +169,6 @@ class Formulas(PlainSizes):
         node = next((event.node for event in around if isinstance(event, Invocation)), self.trace.calls[-1])
         at = None if isinstance(events.get(key), Invocation) else getattr(key[0], "users_location", None)
         help = "other sizes fail here when the model runs; pad the input to such a size"
-        node.findings.append(Finding("size-condition", message, help, severity="warning", location=at))
+        node.findings.append(
+            Finding("size-condition", message, help, severity="warning", location=at, has_sizes=False)
+        )

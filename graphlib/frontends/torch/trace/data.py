@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from types import CodeType
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.code_owners import is_users, location_of
 from modelviz.graphlib.base.diagnostics import Location, Related, Severity
@@ -75,6 +75,20 @@ class Value:
     """The value that a layer was given, and passed on unchanged as this one."""
     recipe: Recipe | None = None
     """For a scalar that was worked out from sizes."""
+    identity: int = 0
+    """The `id` of a tensor that no traced call made."""
+    trains_as: int | None = None
+    """The same, if that tensor wants a gradient."""
+    made_in_forward: Call | None = None
+    """For a parameter, the traced call that made its tensor."""
+    is_filled: bool = False
+    """It is a parameter that was given fixed elements."""
+    triangle: tuple[float, float, float] | None = None
+    """For a triangular constant, its entries below the diagonal, on it and above it."""
+    moved_to: Literal["cpu", "a device"] | None = None
+    storage: int = 0
+    strides: tuple[int, ...] = ()
+    """This and `storage` are set at the end of a run that changed something in place."""
 
     def __repr__(self) -> str:
         return f"{self.dtype or '?'}{list(self.axes)}"
@@ -112,6 +126,8 @@ class Finding(NamedTuple):
     """The first of these that is proved to cure it takes the place of `help`."""
     places: tuple[Related, ...] = ()
     """Other lines that matter, in place of those that led to the call."""
+    has_sizes: bool = True
+    """False if no number in its words is a size, so that none is replaced by a formula."""
 
 
 class Weight(NamedTuple):
@@ -143,6 +159,8 @@ class Call:
     """It is a module that is taken whole."""
     is_read: bool = False
     """Python took its output's elements, so it is alive even with no edge out of it."""
+    is_kept: bool = False
+    """Its output may be used where the graph doesn't show it, as when it is stored in an attribute."""
     stops_gradient: bool = False
     """On purpose: `detach`, or under `no_grad`."""
     is_flat: bool = False
@@ -223,6 +241,8 @@ class Quotient:
     recipe: Recipe
 
 
+NEVER_CALLED = "never called"
+"""The description of a node that only counts weights."""
 OUTPUT = "output"
 """The place of the readings that stand for the model's outputs."""
 
@@ -254,6 +274,8 @@ class Trace:
     """Python read elements that the trace doesn't have."""
     is_whole: bool = True
     """False if the run was ended at an error."""
+    has_storages: bool = False
+    """Something was changed in place, so each value knows its storage."""
     work: int = 0
     """Roughly what the run cost, in calls."""
 

@@ -29,6 +29,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
     moved_dtype,
     name_of,
     names,
+    names_a_device,
     tensors_in,
 )
 from modelviz.graphlib.frontends.torch.trace import axis_lineage, source_lines
@@ -66,7 +67,7 @@ _SAME_AS: dict[str, tuple[Callable[..., Any], str, int]] = {
 Handler: TypeAlias = Callable[[Callable[..., Any], str, Any, dict[str, Any]], Any]
 """Takes a function, its name and its arguments, and gives what the traced code gets back."""
 
-_FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside")
+_FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heaviside tensor")
 
 
 def _gradient(x: torch.Tensor, batch: torch.Tensor | None = None) -> torch.Tensor:
@@ -129,6 +130,8 @@ class Functions(TorchFunctionMode):
         self._has_gradients |= name == "backward"
         if name == "data=" and self.values.of(args[0]).weight is None:
             self.values.bind(args[0], self.values.of(args[1]))
+        elif name == "data=":
+            self.values.of(args[0]).is_filled = True
 
     def _grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if func is torch.autograd.grad:
@@ -148,7 +151,10 @@ class Functions(TorchFunctionMode):
     def _move(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if name == "type" and len(args) + len(kwargs) == 1:
             return torch.empty(0, dtype=args[0].dtype).type()
-        return self._compute(torch.Tensor.to, name, (args[0], moved_dtype(name, args, kwargs)), {})
+        moved = self._compute(torch.Tensor.to, name, (args[0], moved_dtype(name, args, kwargs)), {})
+        if names_a_device(name, args, kwargs) and not self.recorder.only_counts:
+            self.values.of(moved).moved_to = "cpu" if name == "cpu" else "a device"
+        return moved
 
     def _renamed(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         func, name, position = _SAME_AS[name]
@@ -202,6 +208,8 @@ class Functions(TorchFunctionMode):
             hollow = torch.zeros((), dtype=x.meta.dtype).expand(x.shape)
             call_pytorch(func, hollow)  # raises unless it has one element
         if is_branch or (name == "item" and x.dtype == "bool"):
+            if x.source:
+                x.source.is_kept = True
             likely = name in USUALLY_TRUE or bool(x.source and x.source.kind in USUALLY_TRUE)
             answer, is_partial = recorder.guesses.branch(likely, recorder.stack())
             if is_partial:

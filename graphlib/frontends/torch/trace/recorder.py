@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from modelviz.graphlib.base.code_owners import is_ours
+from modelviz.graphlib.base.code_owners import is_ours, is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.statements import is_in_an_endless_loop
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
-from modelviz.graphlib.frontends.torch.tensors import dtype_name, mapped
+from modelviz.graphlib.frontends.torch.tensors import dtype_name, is_in_place, mapped
 from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.changes import Adapter, Change
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, RECORDED_AT_FIRST, TooLong
@@ -44,6 +44,7 @@ class Plan(NamedTuple):
     known_errors: Collection[Hashable] | None = None
     """If given, the run ends at the first error that is at none of these places."""
     change: Change | None = None
+    in_eval: bool = False
 
 
 class Scope(NamedTuple):
@@ -65,9 +66,11 @@ class Recorder:
         self.trace = Trace()
         self.sizes = SizeLog(self.trace.events if plan.follows_sizes else None, self.place)
         self.guesses = guesses
-        self.values = Values(self.guesses.escaped)
         self.paths = {id(module): path for path, module in root.named_modules()}
         self.names = {id(weight): name for name, weight in root.named_parameters()}
+        self.values = Values(self.guesses.escaped, self.names)
+        self.result: object = None
+        """What `forward` returned. It may hold tensors in objects that we don't look into."""
         self.ids = labels.Ids(self.paths.values())
         self.top: FrameType | None = None
         """The frame that calls the model."""
@@ -134,6 +137,8 @@ class Recorder:
     def note_call(self, node: Call, call: Invocation) -> None:
         call.node, call.place = node, call.place or self.place(call.name)
         node.invocations.append(call)
+        if call.kwargs.get("inplace") or (is_in_place(call.name) and not node.is_layer):
+            self.trace.has_storages |= bool(node.location and is_users(node.location.file))
         if self.plan.follows_sizes:
             self.trace.events.append(call)
 
@@ -162,7 +167,8 @@ class Recorder:
         self.sizes.close()
         self.offered.clear()
         self.guesses.forget_frames()
-        self.values.release_tensors()
+        self.values.release_tensors(self.trace.has_storages)
+        self.result = None
 
     def node_for(self, name: str, inputs: Sequence[Value]) -> Call:
         """The node that a function's call belongs to."""

@@ -21,7 +21,7 @@ from modelviz.graphlib.frontends.torch.forward_signature import Signature, retur
 from modelviz.graphlib.frontends.torch.restoring import restored
 from modelviz.graphlib.frontends.torch.tensors import blank
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, TooLong
-from modelviz.graphlib.frontends.torch.trace.data import OUTPUT, Axis, Call, Trace
+from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, OUTPUT, Axis, Call, Trace
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.function_mode import Functions
@@ -88,6 +88,8 @@ def _run(
         gc.collect()  # the collector is paused, and the traces that were dropped are large
     made_up: list[weakref.ref[torch.Tensor]] = []
     with unnoticed(), restored(module, made_up):
+        if plan.in_eval:
+            module.eval()
         recorder = Recorder(module, plan, guesses, offers_faults, runner.has_seen_a_long_run_end)
         recorder.values.made_up = made_up
         stopped_at = None
@@ -114,7 +116,7 @@ def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input
     modules = Modules(recorder, _calling_first(signature.method))
     with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
         recorder.sizes.is_listening = True
-        result = recorder.root(*args, **kwargs)
+        recorder.result = result = recorder.root(*args, **kwargs)
         recorder.sizes.is_listening = False
     for name, tensor in [] if modules.has_crashed else returned(result):
         value = recorder.values.of(tensor)
@@ -158,7 +160,7 @@ def _add_unused(recorder: Recorder) -> None:
             (name, weight) for name, weight in own if id(weight) not in counted and not is_lazy(weight)
         ]:
             node = Call(recorder.ids.for_module(path or spare[0][0]), type(module).__name__, plumbing=True)
-            node.description = "never called"
+            node.description = NEVER_CALLED
             node.unchecked = "the run stopped before it" if recorder.trace.crashes else None
             for name, weight in spare:
                 recorder.own(node, name, weight)

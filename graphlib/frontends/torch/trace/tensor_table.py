@@ -7,7 +7,7 @@ so nothing that `forward` does can change it.
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -17,6 +17,7 @@ from torch import nn
 
 from modelviz.graphlib.frontends.torch.tensors import SMALL, blank_like, dtype_name
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Value
+from modelviz.graphlib.frontends.torch.triangles import triangle_of
 
 _KNOWN_ELEMENTS = 2**24
 """In all the constants of one trace."""
@@ -24,7 +25,9 @@ _RECENT = 64
 
 
 class Values:
-    def __init__(self, escaped: Sequence[Axis]) -> None:
+    def __init__(self, escaped: Sequence[Axis], registered: Container[int]) -> None:
+        self._registered = registered
+        """The identities of the module's parameters."""
         self._table: dict[int, tuple[torch.Tensor, Value]] = {}
         self._stale: dict[int, Any] = {}
         """The storage of constants that unknown elements have since been written into."""
@@ -39,10 +42,17 @@ class Values:
     def note_made_up(self, tensor: torch.Tensor) -> None:
         self.made_up.append(weakref.ref(tensor))
 
-    def release_tensors(self) -> None:
+    def release_tensors(self, notes_storages: bool) -> None:
+        """A tensor that lives on after this is held by the traced code, so its call counts as used."""
+        makers = {key: value.source for key, (_, value) in self._table.items()}
         for value in self._all:
+            if notes_storages and value.meta is not None:
+                value.storage, value.strides = storage_of(value.meta), value.meta.stride()
             value.meta = value.base = None
         self._table.clear()
+        for ref in self.made_up:
+            if maker := makers.get(id(ref())):
+                maker.is_kept = True
 
     def is_constant(self, tensor: torch.Tensor) -> bool:
         """Whether its elements are known."""
@@ -52,7 +62,7 @@ class Values:
     def of(self, tensor: torch.Tensor) -> Value:
         entry = self._table.get(id(tensor))
         value = entry[1] if entry else self.bind(tensor, self._adopt(tensor))
-        if value.known is not None and self._stale and _storage(value.known) in self._stale:
+        if value.known is not None and self._stale and storage_of(value.known) in self._stale:
             value.known = None
         return value
 
@@ -87,7 +97,10 @@ class Values:
         """The same value under another identity, as `node`'s own."""
         meta = self.of(tensor).meta.detach()
         given = self.of(tensor)
-        self.bind(meta, replace(given, meta=meta, source=node, weight=None, base=tensor, same_as=given))
+        self.bind(
+            meta,
+            replace(given, meta=meta, source=node, weight=None, trains_as=None, base=tensor, same_as=given),
+        )
         self.note_made_up(meta)
         alias: torch.Tensor = meta
         return alias
@@ -100,24 +113,28 @@ class Values:
         while target is not None:
             old = self.of(target)
             if old.known is not None and not is_known:
-                self._stale[_storage(old.known)] = old.known
+                self._stale[storage_of(old.known)] = old.known
             if old.weight is None:
                 before([old])
-                self.bind(target, replace(old, source=node, same_as=None, recipe=None))
+                self.bind(target, replace(old, source=node, same_as=None, recipe=None, triangle=None))
             target = old.base
 
     def _adopt(self, tensor: torch.Tensor) -> Value:
         """A tensor that no traced call made: a weight, a buffer, or a constant from NumPy."""
         is_weight = isinstance(tensor, nn.Parameter)
-        if tensor.is_meta and not is_weight:  # `Variable` and autograd functions rewrap a tensor unseen
-            for _, value in islice(reversed(self._table.values()), _RECENT):
-                if _storage(value.meta) == _storage(tensor) and value.shape == tensor.shape:
-                    return value
+        wrapped = self._wrapped_by(tensor) if tensor.is_meta and id(tensor) not in self._registered else None
+        if wrapped and not is_weight:
+            return wrapped
         self.elements_adopted += 0 if is_weight or tensor.is_meta else tensor.numel()
         axes = tuple(Axis(size) for size in tensor.shape)
         value = Value(blank_like(tensor), dtype_name(tensor.dtype), axes)
+        value.identity, value.trains_as = id(tensor), id(tensor) if tensor.requires_grad else None
+        value.triangle = None if is_weight else triangle_of(tensor)
         if is_weight:
-            value.weight = tensor
+            value.weight, value.made_in_forward = tensor, wrapped.source if wrapped else None
+            value.is_filled = bool(
+                wrapped and wrapped.known is not None and wrapped.known.unique().numel() > 1
+            )
             for axis in axes:
                 axis.is_weight = True
         elif self._escaped and not tensor.is_meta:
@@ -126,11 +143,20 @@ class Values:
             value.known = tensor.detach().to("cpu", copy=True)
         return value
 
+    def _wrapped_by(self, tensor: torch.Tensor) -> Value | None:
+        """`Parameter`, `Variable` and autograd functions wrap a tensor anew, unseen."""
+        storage = storage_of(tensor)
+        recent = (value for _, value in islice(reversed(self._table.values()), _RECENT))
+        return next(
+            (value for value in recent if value.shape == tensor.shape and storage_of(value.meta) == storage),
+            None,
+        )
+
     def from_numpy(self, shape: Sequence[int]) -> tuple[Axis, ...]:
         """NumPy worked on made-up elements, so a size that didn't go in may depend on them."""
         sizes = {axis.size: axis for axis in self._escaped}
         return tuple(sizes.get(size) or Axis(size, doubtful=True) for size in shape)
 
 
-def _storage(tensor: torch.Tensor) -> int:
+def storage_of(tensor: torch.Tensor) -> int:
     return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)

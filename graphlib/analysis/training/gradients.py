@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
+from modelviz.graphlib.analysis.training.warning import PATHS_MARKED, path_between
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.engine.ledger import Fault
@@ -54,7 +55,8 @@ def find_cuts(
     for id, layers in starved.items():
         node = nodes[id].node
         if id not in failed and "no-gradient" not in node.allow and not node.has_error:
-            yield Fault(_warning(nodes[id], list(layers), model), node)
+            path = path_between(next(iter(layers)), id, nodes) if len(starved) <= PATHS_MARKED else ()
+            yield Fault(_warning(nodes[id], list(layers), model).with_details(node.op.places(), path), node)
 
 
 def _may_cut(entry: NodeReport, nodes: Mapping[str, NodeReport]) -> bool:
@@ -74,8 +76,9 @@ def _warning(entry: NodeReport, layers: Sequence[str], model: Model) -> Diagnost
     )
     owner = f"{node.id}." if model.dialect.is_native else "its "
     instead = f"use {owner}{kept[0]}, or " if cut and kept else ""
-    help = (
-        f"{instead}compute the loss from a value before {node.id} and make that an output; "
-        f"if the cut is meant, mark it with {model.dialect.stop_gradient}"
+    change = (
+        node.op.keeps_gradient
+        or f"{instead}compute the loss from a value before {node.id} and make that an output"
     )
+    help = f"{change}; if the cut is meant, mark it with {model.dialect.stop_gradient}"
     return Diagnostic("warning", "no-gradient", message, node.id, help, node.location)

@@ -1,0 +1,47 @@
+"""Finds a declared image whose channels seem to be at the other end from where the model's rules look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from modelviz.graphlib.analysis.training.steps import Steps
+from modelviz.graphlib.analysis.training.warning import Found
+from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.ops.layers.convolutions import _Convolution
+
+_COLOURS = (1, 3, 4)
+_SMALLEST_IMAGE = 16
+
+
+def faults_of_channels(steps: Steps) -> Iterator[Found]:
+    for step in steps.all:
+        if (
+            not isinstance(step.op, _Convolution)
+            or step.op.channels
+            or step.op.in_channels
+            or not step.values
+        ):
+            continue
+        x = step.values[0]
+        while (
+            x.step.op.family in ("activation", "arithmetic")
+            and x.step.values
+            and x.step.values[0].shape == x.shape
+        ):
+            x = x.step.values[0]
+        if not isinstance(x.step.op, Source) or len(x.shape or ()) != 4:
+            continue
+        ends = [dim.size for dim in x.tensor.dims[1:]][:: 1 if steps.channels == "last" else -1]
+        other, middle, taken = ends
+        looks_like_an_image = all(
+            not isinstance(size, int) or size >= _SMALLEST_IMAGE for size in (middle, taken)
+        )
+        is_square = middle == taken or not isinstance(taken, int)
+        if other in _COLOURS and looks_like_an_image and (other == 3 or is_square):
+            seems = "first" if steps.channels == "last" else "last"
+            message = (
+                f"{x.tensor} looks channels-{seems}, but this model's channels come {steps.channels}, so "
+                f"{step.node.id} sees {taken} channels and slides over the colours"
+            )
+            help = f"put channels: {seems} at the top of the model, or move the channels of the input"
+            yield Found("channel-order", x.step.node, message, help, path=(x.step.node.id, step.node.id))

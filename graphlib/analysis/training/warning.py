@@ -1,0 +1,64 @@
+"""Makes the warning for a fault that an analysis has found."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.engine.ledger import Fault, locate
+from modelviz.graphlib.ir.model import Node
+from modelviz.graphlib.ir.report import NodeReport
+
+PATHS_MARKED = 16
+"""Finding a path takes a walk over the model, so only the first warnings get one."""
+
+
+class Found(NamedTuple):
+    code: str
+    node: Node
+    message: str
+    help: str
+    option: str | None = None
+    """The option to point at."""
+    origin: Node | None = None
+    label: str | None = None
+    """A few words for the origin's line."""
+    path: tuple[str, str] | None = None
+    """The ids of the first and the last node that the harm passes through."""
+
+
+def fault_for(found: Found, nodes: Mapping[str, NodeReport]) -> Fault:
+    node, origin = found.node, found.origin
+    location = locate(node, found.option)
+    diagnostic = Diagnostic("warning", found.code, found.message, node.id, found.help, location)
+    places = list(node.op.places())
+    if origin and origin.id != node.id:
+        diagnostic = diagnostic._replace(origin=origin.id, origin_location=origin.location, label=found.label)
+        places += [place for place in origin.op.places() if place not in places]
+    path = path_between(*found.path, nodes) if found.path else ()
+    made_at = next((place.location for place in places if place.message.endswith("is made here")), None)
+    is_a_layer = made_at and node.op.kind[:1].isupper()
+    cause = (
+        (found.code, location, node.op.kind, made_at if is_a_layer else None)
+        if location and location.line
+        else None
+    )
+    return Fault(diagnostic.with_details(places, path), node, cause=cause)
+
+
+def path_between(first: str, last: str, nodes: Mapping[str, NodeReport]) -> Sequence[str]:
+    """The ids along a shortest way from the node `first` to the node `last`."""
+    next_of: dict[str, str | None] = {last: None}
+    waiting = [last]
+    for id in waiting:
+        if id == first:
+            path = [id]
+            while following := next_of[path[-1]]:
+                path.append(following)
+            return path
+        for edge in nodes[id].edges:
+            if edge.source not in next_of:
+                next_of[edge.source] = id
+                waiting.append(edge.source)
+    return ()

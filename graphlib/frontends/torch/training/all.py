@@ -1,0 +1,42 @@
+"""Runs PyTorch's own checks of training on a trace that has no errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torch import nn
+
+from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Trace
+from modelviz.graphlib.frontends.torch.trace.recorder import Plan
+from modelviz.graphlib.frontends.torch.training.devices import wrong_devices
+from modelviz.graphlib.frontends.torch.training.dropout import dropout_in_eval
+from modelviz.graphlib.frontends.torch.training.in_place import changes_in_place
+from modelviz.graphlib.frontends.torch.training.registration import repeated, unregistered
+from modelviz.graphlib.frontends.torch.training.traced import Traced
+from modelviz.graphlib.frontends.torch.training.unused import dropped_results, never_called
+
+_CHECKS = (
+    unregistered,
+    repeated,
+    changes_in_place,
+    dropout_in_eval,
+    wrong_devices,
+    dropped_results,
+    never_called,
+)
+
+
+def add_findings_of_training(root: nn.Module, trace: Trace, rerun: Callable[[Plan], Trace]) -> None:
+    """It also marks the calls whose results may be used in a way that the graph doesn't show."""
+    traced = Traced(root, trace, rerun)
+    is_whole = not (trace.failed or trace.crashes)
+    for check in _CHECKS if is_whole else ():
+        for call, found in list(check(traced)):
+            call.findings.append(found)
+    for call in trace.calls:
+        if call not in traced.alive:
+            is_told = call.description == NEVER_CALLED or any(
+                found.code == "unused" for found in call.findings
+            )
+            is_judged = is_whole and root.training and not call.stops_gradient and traced.authors.wrote(call)
+            call.is_kept |= call.is_read or is_told or not is_judged

@@ -1,0 +1,83 @@
+"""Reads the user's classes, to see who wrote a call and where an attribute is set or used."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.statements import statements_in
+from modelviz.graphlib.frontends.torch.trace.data import Call
+
+
+class Method(NamedTuple):
+    file: str
+    tree: ast.FunctionDef
+
+
+def _first_lines(kind: type) -> Iterator[tuple[str, int]]:
+    for member in vars(kind).values():
+        function = member.fget if isinstance(member, property) else member
+        code = getattr(inspect.unwrap(function), "__code__", None) if inspect.isfunction(function) else None
+        if code and is_users(code.co_filename):
+            yield code.co_filename, code.co_firstlineno
+
+
+def is_users_class(kind: type) -> bool:
+    return any(_first_lines(kind))
+
+
+def is_pytorchs(module: object) -> bool:
+    return type(module).__module__.startswith(("torch.", "modelviz."))
+
+
+class Authors:
+    def __init__(self) -> None:
+        self._is_users: dict[type, bool] = {}
+
+    def wrote_class_of(self, module: object) -> bool:
+        kind = type(module)
+        if kind not in self._is_users:
+            self._is_users[kind] = not is_pytorchs(module) and any(map(is_users_class, kind.__mro__))
+        return self._is_users[kind]
+
+    def wrote(self, call: Call) -> bool:
+        """Whether the user's own code made `call`, and not a library that it called."""
+        if not (call.location and is_users(call.location.file)):
+            return False
+        owner = next((module for module in call.modules if not is_pytorchs(module)), None)
+        return owner is None or self.wrote_class_of(owner)
+
+
+def methods_of(module: object) -> list[Method]:
+    """Those that the user wrote, in its class and its bases."""
+    return [
+        Method(file, tree)
+        for base in type(module).__mro__
+        for file, line in _first_lines(base)
+        for tree in statements_in(file)
+        if isinstance(tree, ast.FunctionDef)
+        and min(each.lineno for each in (tree, *tree.decorator_list)) == line
+    ]
+
+
+def is_own_attribute(node: ast.AST, name: str) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == name and getattr(node.value, "id", "") == "self"
+
+
+def assignment_of(module: object, name: str) -> tuple[Location, Method] | None:
+    """Where `self.name` is set."""
+    for method in methods_of(module):
+        for node in ast.walk(method.tree):
+            if (
+                isinstance(node, ast.Attribute)
+                and is_own_attribute(node, name)
+                and isinstance(node.ctx, ast.Store)
+            ):
+                return Location(
+                    method.file, node.lineno, node.col_offset + 1, (node.end_col_offset or 0) + 1
+                ), method
+    return None

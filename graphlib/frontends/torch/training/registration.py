@@ -1,0 +1,119 @@
+"""Finds weights that PyTorch doesn't know of, and containers that hold one module several times."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+
+from torch import nn
+
+from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.frontends.torch.trace.data import Call, Value
+from modelviz.graphlib.frontends.torch.training.authors import assignment_of
+from modelviz.graphlib.frontends.torch.training.traced import Holder, Placed, Traced, warning
+from modelviz.graphlib.frontends.torch.weightless import moved_at, place_of
+
+_UNSEEN = "the optimiser, .to() and state_dict() never see"
+_CONTAINERS = nn.ModuleList | nn.Sequential | nn.ModuleDict
+
+
+def unregistered(traced: Traced) -> Iterator[Placed]:
+    registered = {id(weight): weight for weight in traced.root.parameters()}
+    filled = {id(_written_weight(call.values[0])) for call in traced.invocations if call.name == "copy_"}
+    seen: set[Hashable] = set()
+    for call in traced.invocations:
+        node = call.node
+        for value in call.values:
+            if value.trains_as is None or node.stops_gradient or node not in traced.alive:
+                continue
+            if value.trains_as in registered:
+                at = moved_at(value.weight)
+                if at and at not in seen:
+                    seen.add(at)
+                    message = f"on a GPU, .to() makes a plain tensor of this parameter, which {_UNSEEN}"
+                    help = "move the tensor inside, as in nn.Parameter(tensor.to(device)), or leave it to model.to()"
+                    yield warning(
+                        node, "unregistered", message, help, (node.location, "it is used here"), at=at
+                    )
+            elif value.made_in_forward:
+                at = value.made_in_forward.location
+                if (
+                    at not in seen
+                    and at
+                    and is_users(at.file)
+                    and not value.is_filled
+                    and value.trains_as not in filled
+                ):
+                    seen.add(at)
+                    message = f"these weights are made inside forward, so they stay random: {_UNSEEN} them"
+                    help = "make them once in __init__, and keep them in an attribute"
+                    yield warning(
+                        node, "unregistered", message, help, (node.location, "they are used here"), at=at
+                    )
+            elif (holder := traced.holders.get(value.trains_as)) and holder not in seen:
+                seen.add(holder)
+                yield _in_a_plain_attribute(node, holder)
+
+
+def _written_weight(value: Value) -> object:
+    """For `weight.copy_(...)` and `weight.data.copy_(...)`."""
+    is_a_view = value.weight is None and value.source and value.source.kind in ("data", "detach")
+    return (
+        value.source.inputs[0].weight if is_a_view and value.source and value.source.inputs else value.weight
+    )
+
+
+def _in_a_plain_attribute(node: Call, holder: Holder) -> Placed:
+    at, _ = assignment_of(holder.module, holder.name) or (None, None)
+    if holder.container is None:
+        message = (
+            f"self.{holder.name} wants a gradient but is no nn.Parameter, so it never trains: {_UNSEEN} it"
+        )
+        help = "make nn.Parameter(...) the last thing that is done to it"
+    else:
+        kind = "Module" if len(node.modules) > 1 and node.modules[0] is not holder.module else "Parameter"
+        message = (
+            f"self.{holder.name} is a plain {holder.container}, so its weights never train: {_UNSEEN} them"
+        )
+        help = f"wrap it in nn.{kind}{holder.container.title()}(...)"
+    return warning(node, "unregistered", message, help, (node.location, "they are used here"), at=at)
+
+
+def repeated(traced: Traced) -> Iterator[Placed]:
+    """A module that also has an attribute of its own is taken to be shared on purpose."""
+    for path, container in traced.modules.items():
+        if not isinstance(container, _CONTAINERS) or len(set(map(id, container._modules.values()))) == len(
+            container
+        ):
+            continue
+        named = {
+            id(child)
+            for module in traced.modules.values()
+            if not isinstance(module, _CONTAINERS)
+            for child in module.children()
+        }
+        counts = Counter(map(id, container._modules.values()))
+        parent, _, name = path.rpartition(".")
+        at = place_of(container) or (assignment_of(traced.modules.get(parent), name) or [None])[0]
+        for child in container.children():
+            trains = any(weight.requires_grad for weight in child.parameters())
+            if counts[id(child)] == 1 or not trains or id(child) in named or not (at and is_users(at.file)):
+                continue
+            kind = type(child).__name__
+            message = (
+                f"{path or type(container).__name__} holds the same {kind} {counted(counts[id(child)], 'time')}, "
+                "so those layers share one set of weights"
+            )
+            help = f"make a new one for each place, as in [{kind}(...) for _ in range({counts[id(child)]})]"
+            for node in traced.trace.calls:
+                if any(module is child for module in node.modules):
+                    yield warning(
+                        node,
+                        "repeated-module",
+                        message,
+                        help,
+                        (place_of(child), f"{kind} is made here"),
+                        at=at,
+                    )
+                    break

@@ -1,0 +1,136 @@
+"""Finds modules that `forward` never calls, and statements whose result is dropped."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+from collections.abc import Iterator
+
+from torch import nn
+
+from modelviz.graphlib.base.statements import statements_at, statements_in
+from modelviz.graphlib.frontends.torch.tensors import is_in_place
+from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Call
+from modelviz.graphlib.frontends.torch.training.authors import (
+    assignment_of,
+    is_own_attribute,
+    is_pytorchs,
+    is_users_class,
+    methods_of,
+)
+from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, warning
+from modelviz.graphlib.frontends.torch.weightless import place_of
+
+_CONTAINERS = nn.ModuleList | nn.ModuleDict | nn.ParameterList | nn.ParameterDict
+_EMPTY_BASES = ("torch.nn.modules.module", "lightning.", "pytorch_lightning.")
+_LOOK_UPS = (
+    "getattr",
+    "children",
+    "named_children",
+    "_modules",
+    "get_submodule",
+    "parameters",
+    "named_parameters",
+)
+"""With one of these, a method may reach a module without naming it."""
+
+
+def never_called(traced: Traced) -> Iterator[Placed]:
+    """One finding for each outermost module or parameter whose weights the run never reached."""
+    idle = [call for call in traced.trace.calls if call.description == NEVER_CALLED]
+    if not idle:
+        return
+    idle_keys = {key for call in idle for key in call.weights}
+    node_of = {key: call for call in idle for key in call.weights}
+    called = {id(module) for call in traced.trace.calls for module in call.modules}
+    reported: set[int] = set()
+    for path, parent in traced.modules.items():
+        parts = [*parent.named_parameters(recurse=False), *parent.named_children()]
+        for name, part in parts if not is_pytorchs(parent) or isinstance(parent, _CONTAINERS) else ():
+            weights = list(part.parameters()) if isinstance(part, nn.Module) else [part]
+            keys = set(map(id, weights))
+            if keys and keys <= idle_keys and not keys <= reported and id(part) not in called:
+                reported |= keys
+                is_frozen = not any(weight.requires_grad for weight in weights)
+                yield _never_called(traced, node_of[id(weights[0])], path, name, part, is_frozen)
+
+
+def _never_called(traced: Traced, node: Call, path: str, name: str, part: object, is_frozen: bool) -> Placed:
+    subject = f"{path}.{name}".lstrip(".")
+    while path and is_pytorchs(traced.modules[path]):  # up to the attribute that holds the container
+        path, _, name = path.rpartition(".")
+    owner = traced.modules[path]
+    assigned, _ = assignment_of(owner, name) or (None, None)
+    at = (place_of(part) if isinstance(part, nn.Module) else None) or assigned
+    is_sure = assigned and not is_frozen and not _may_be_used(traced, path, name)
+    if not is_sure:
+        message = f"{subject} is not used in this run" + (
+            ", and is frozen" if is_frozen else ", so it gets no gradient"
+        )
+        return warning(node, "unused", message, "if nothing else uses it, remove it", at=at, severity="note")
+    message = f"{subject} is never used, so it never trains, and DistributedDataParallel refuses the model"
+    return warning(
+        node, "unused", message, "use it in forward, or remove it", (assigned, "it is kept here"), at=at
+    )
+
+
+def _may_be_used(traced: Traced, path: str, name: str) -> bool:
+    """Whether any code but the constructor names it, or could find it without its name."""
+    owner = traced.modules[path]
+    methods = methods_of(owner)
+    bases = (base for base in type(owner).__mro__ if "forward" in vars(base) and not is_users_class(base))
+    if any(not base.__module__.startswith(_EMPTY_BASES) for base in bases):  # a library's forward may use it
+        return True
+    for method in methods:
+        for node in ast.walk(method.tree) if method.tree.name != "__init__" else ():
+            word = getattr(node, "attr", None) or getattr(node, "id", None)
+            is_load = isinstance(getattr(node, "ctx", None), ast.Load)
+            if (is_own_attribute(node, name) and is_load) or (
+                word in _LOOK_UPS and method.tree.name == "forward"
+            ):
+                return True
+    around = [
+        module for each, module in traced.modules.items() if f"{path}.".startswith(f"{each}.") or not each
+    ]
+    files = {method.file for module in around for method in methods_of(module)}
+    return any(
+        isinstance(node, ast.Attribute) and node.attr == name and not is_own_attribute(node, name)
+        and getattr(node.value, "id", "") not in ("nn", "F", "torch")
+        for file in files
+        for statement in statements_in(file)
+        if not hasattr(statement, "body")
+        for node in ast.walk(statement)
+    )  # fmt: skip
+
+
+def dropped_results(traced: Traced) -> Iterator[Placed]:
+    """`x.masked_fill(...)` as a statement does nothing, as it makes a new tensor."""
+    for call in traced.trace.calls:
+        if call in traced.alive or call in traced.read or call.is_read or call.is_kept or not call.inputs:
+            continue
+        has_effects = any(
+            is_in_place(each.name)
+            or each.kwargs.get("inplace")
+            or "out" in each.kwargs
+            or each.name == "batch_norm"
+            for each in call.invocations
+        )
+        if (
+            call.invocations
+            and not has_effects
+            and traced.authors.wrote(call)
+            and _is_a_whole_statement(call)
+        ):
+            message = f"the result of {call.kind} is dropped, and nothing is changed in place, so this line has no effect"
+            yield warning(call, "unused", message, "keep the result, as in x = ...")
+
+
+def _is_a_whole_statement(call: Call) -> bool:
+    at = call.location
+    for statement in statements_at(at.file, at.line)[-1:] if at else ():
+        if at and isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call | ast.BinOp):
+            last = linecache.getline(at.file, statement.end_lineno or 0).encode()[: statement.end_col_offset]
+            if at.end_column:
+                return (at.line, at.end_column) == (statement.end_lineno, len(last.decode()) + 1)
+            return (at.line, at.column) == (statement.lineno, statement.col_offset + 1)
+    return False
