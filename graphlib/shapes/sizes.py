@@ -177,6 +177,9 @@ def floor_divide(a: Size, b: Size) -> Size:
         return a // b
     if b < 0:
         return floor_divide(-a, -b)
+    signs = {n > 0 for factors, n in a.terms.items() if factors and n % b}
+    if signs == {False}:  # so that padding to a multiple reads (n + 3)//4, and not n - (3*n)//4
+        return -floor_divide(b - 1 - a, b)
     whole = from_terms({factors: n // b for factors, n in a.terms.items()})
     rest = {factors: n % b for factors, n in a.terms.items() if n % b}
     if not any(rest):

@@ -51,6 +51,8 @@ _COMPARISONS: dict[type, Callable[[float, float], bool]] = {
     ops.Less: operator.lt,
     ops.LessEqual: operator.le,
 }
+_MASK_SLOTS = {ops.Softmax: 0, ops.Attention: 2, ops.ScaledDotProductAttention: 3}
+"""Which input of each op may be masked."""
 _KEEP_THE_MATRIX = (ops.Reshape, ops.NewAxis, ops.Squeeze, ops.Broadcast, ops.Tile, ops.StopGrad, ops.Index)
 
 
@@ -130,10 +132,7 @@ def _count_in(operand: Operand) -> Triangle | None:
 def _sense(step: Step, triangles: _Triangles) -> tuple[str, Value] | None:
     """For a step that weighs keys under a triangular mask: "causal", "reversed" or "weak", and the masked value."""
     op = step.op
-    if isinstance(op, ops.Softmax):
-        mask = step.input(0)
-    else:
-        mask = step.input(2 if isinstance(op, ops.Attention) else 3)
+    mask = step.input(_MASK_SLOTS[type(op)])
     if mask is None or len(mask.shape or ()) < 2 or len(set((mask.shape or ())[-2:])) != 1:
         return None
     past, _, future = triangles.of(mask)
@@ -154,11 +153,10 @@ def _sense(step: Step, triangles: _Triangles) -> tuple[str, Value] | None:
 
 def faults_of_masks(steps: Steps) -> Iterator[Found]:
     triangles = _Triangles()
-    readers = (ops.Softmax, ops.Attention, ops.ScaledDotProductAttention)
     senses = {
-        step: sense
+        step: found
         for step in steps.all
-        if isinstance(step.op, readers) and (sense := _sense(step, triangles))
+        if type(step.op) in _MASK_SLOTS and (found := _sense(step, triangles))
     }
     runs_both_ways = any(sense == "causal" for sense, _ in senses.values())
     for step, (sense, mask) in senses.items():

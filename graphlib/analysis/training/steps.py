@@ -159,9 +159,9 @@ class Steps:
         return step.outputs
 
     def _tensor(self, operand: Operand) -> Tensor | None:
-        if operand is None or isinstance(operand, Value):
-            return operand and operand.tensor
-        return self._run.policy.scalar(operand)
+        if isinstance(operand, Value):
+            return operand.tensor
+        return None if operand is None else self._run.policy.scalar(operand)
 
     def _inferred(self, op: Op, node: Node, inputs: Sequence[Operand]) -> Sequence[Tensor]:
         tensors = list(map(self._tensor, inputs))

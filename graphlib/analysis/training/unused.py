@@ -16,7 +16,7 @@ def dead_branches(
     """One warning for each branch, at its last layer that has weights. A node that allows `unused` counts as used."""
     alive = {output.node for output in outputs}
     dead = []
-    for id, (node, edges, _) in reversed(nodes.items()):
+    for id, (node, edges, _) in reversed(list(nodes.items())):
         if id in alive or "unused" in node.allow:
             for edge in edges:
                 alive.add(edge.source)

@@ -34,16 +34,14 @@ def fault_for(found: Found, nodes: Mapping[str, NodeReport]) -> Fault:
     diagnostic = Diagnostic("warning", found.code, found.message, node.id, found.help, location)
     places = list(node.op.places())
     if origin and origin.id != node.id:
-        diagnostic = diagnostic._replace(origin=origin.id, origin_location=origin.location, label=found.label)
-        places += [place for place in origin.op.places() if place not in places]
+        diagnostic = diagnostic._replace(origin=origin.id)
+        if origin.location and (not location or origin.location[:2] != location[:2]):
+            diagnostic = diagnostic._replace(origin_location=origin.location, label=found.label)
+        places += origin.op.places()
+    lines = {at[:2] for at in (location, diagnostic.origin_location) if at}
+    places = [place for place in dict.fromkeys(places) if place.location[:2] not in lines]
     path = path_between(*found.path, nodes) if found.path else ()
-    made_at = next((place.location for place in places if place.message.endswith("is made here")), None)
-    is_a_layer = made_at and node.op.kind[:1].isupper()
-    cause = (
-        (found.code, location, node.op.kind, made_at if is_a_layer else None)
-        if location and location.line
-        else None
-    )
+    cause = (found.code, node.op.kind, location) if location and location.line else None
     return Fault(diagnostic.with_details(places, path), node, cause=cause)
 
 

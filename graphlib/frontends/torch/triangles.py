@@ -27,7 +27,7 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
         return
     with suppress(KeyError, RuntimeError):  # an argument has no corner
         if name in _FILLS:
-            fill = (*args[1:], kwargs.get("fill_value"))[0] if name == "full" else name == "ones"
+            fill = (*args[1:], kwargs.get("fill_value", 0))[0] if name == "full" else name == "ones"
             _corners[result] = torch.full((_CORNER, _CORNER), fill, dtype=result.dtype)
         elif name in _KEEP_THE_MATRIX:
             _corners[result] = _corners[args[0]].to(result.dtype)

@@ -53,7 +53,7 @@ TRANSFORMERS = {
     "falcon mpt olmo2 starcoder2 stablelm cohere codegen xglm biogpt",
     "ForMaskedLM": "bert roberta distilbert albert electra deberta deberta-v2 mpnet mobilebert convbert roformer",
     "ForSeq2SeqLM": "t5 bart mbart marian pegasus m2m_100",
-    "ForImageClassification": "vit deit beit swin swinv2 convnext resnet regnet mobilevit dinov2 segformer poolformer",
+    "ForImageClassification": "vit cvt beit swin swinv2 convnext resnet regnet mobilevit dinov2 segformer poolformer",
     "ForCTC": "wav2vec2 hubert wavlm",
     "": "encodec rt_detr xlnet",
 }
@@ -66,11 +66,20 @@ ENCODER = {
 }
 DIFFUSERS = {
     "UNet2DModel": (
-        {"in_channels": 4, "down_block_types": ("DownBlock2D", "AttnDownBlock2D"), "up_block_types": ("AttnUpBlock2D", "UpBlock2D"), **SMALL},
+        {
+            "in_channels": 4,
+            "down_block_types": ("DownBlock2D", "AttnDownBlock2D"),
+            "up_block_types": ("AttnUpBlock2D", "UpBlock2D"),
+            **SMALL,
+        },
         {**LATENTS, "timestep": ("i64", "b")},
     ),
     "UNet2DConditionModel": (
-        {"down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"), "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"), **SMALL},
+        {
+            "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
+            "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
+            **SMALL,
+        },
         {**LATENTS, "timestep": ("i64", "b"), "encoder_hidden_states": ("f32", "b", "n", 1280)},
     ),
     "AutoencoderKL": ({"in_channels": 4, **ENCODER}, LATENTS),
@@ -82,9 +91,14 @@ DIFFUSERS = {
     ),
     "PriorTransformer": (
         {"num_layers": 2},
-        {"hidden_states": ("f32", "b", 768), "timestep": ("i64", "b"), "proj_embedding": ("f32", "b", 768), "encoder_hidden_states": ("f32", "b", 77, 768)},
+        {
+            "hidden_states": ("f32", "b", 768),
+            "timestep": ("i64", "b"),
+            "proj_embedding": ("f32", "b", 768),
+            "encoder_hidden_states": ("f32", "b", 77, 768),
+        },
     ),
-}  # fmt: skip
+}
 MODELS = [
     *(f"torchvision:{name}" for name in TORCHVISION.split()),
     *(f"timm:{name}" for name in TIMM.split()),

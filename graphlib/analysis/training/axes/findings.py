@@ -59,7 +59,7 @@ def _harmful_mixings(flow: Flow) -> dict[Mixing, Step]:
     return harmful
 
 
-def _given(step: Step, steps: Steps) -> Value:
+def _given(step: Step) -> Value:
     """The first input of the step's node, which is what the author passed."""
     value = step.values[0]
     while value.step.node is step.node and value.step.values:
@@ -69,7 +69,7 @@ def _given(step: Step, steps: Steps) -> Value:
 
 def _mixes(mixing: Mixing, end: Step, flow: Flow) -> Found:
     step, dialect = mixing.step, flow.steps.model.dialect
-    op, node, x = step.op, step.node, _given(step, flow.steps)
+    op, node, x = step.op, step.node, _given(step)
     path = node.id, end.node.id
     if mixing.positions or isinstance(op, ops.PositionalEncoding):
         message = (
@@ -77,7 +77,7 @@ def _mixes(mixing: Mixing, end: Step, flow: Flow) -> Found:
             "same one, and the model can't learn their order"
         )
         help = "count the positions along the sequence's axis, and give them an axis of 1 for the batch"
-        origin = mixing.positions and mixing.positions.node
+        origin = mixing.positions.node if mixing.positions else None
         return Found(
             "mixes-samples", node, message, help, "axis", origin, "the positions are counted here", path
         )
@@ -112,14 +112,11 @@ def _single_softmax(step: Step, steps: Steps) -> Found:
         )
     else:
         always = 1 if isinstance(step.op, ops.Softmax) else 0
-        message = f"a softmax over one element of {x.tensor} always gives {always}, so no gradient flows back through it"
-        others = [at for at, size in enumerate(x.shape or ()) if size != 1 and at]
-        choose = (
-            f"; to choose among the entries of another axis, set {steps.model.dialect.spell_axis(others[-1])}"
-            if others
-            else ""
-        )
-        help = f"for one probability use sigmoid{choose}"
+        message = f"a softmax over one element of {x.tensor} always gives {always}, so it passes no gradient"
+        help = "for one probability use sigmoid"
+        if others := [at for at, size in enumerate(x.shape or ()) if size != 1 and at]:
+            axis = steps.model.dialect.spell_axis(others[-1])
+            help += f"; to choose among the entries of another axis, set {axis}"
     return Found("no-gradient", node, message, help, "activation", path=(x.step.node.id, node.id))
 
 
@@ -160,8 +157,8 @@ def _picked_sample(flow: Flow) -> Iterator[Found]:
 def _scrambles(step: Step, reader: Step, steps: Steps) -> Found:
     x, result = step.values[0], step.outputs[0]
     message = (
-        f"reshaping {x.tensor} to {spell(result.tensor.dims)} moves no elements, so they land on the wrong axes, "
-        "and later layers learn from scrambled values"
+        f"reshaping {x.tensor} to {spell(result.tensor.dims)} keeps the elements in their order, so they "
+        "land on the wrong axes, and later layers learn from scrambled values"
     )
     return Found(
         "scrambled-axes",

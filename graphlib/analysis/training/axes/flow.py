@@ -113,7 +113,7 @@ class Flow:
     def _pass_on(self, suspect: Scramble, value: Value, step: Step) -> None:
         """A scramble counts once a step reads the layout. Until then, another reshape may undo it."""
         op, output = step.op, step.outputs[0]
-        map = maps.map_of(type(op))
+        map = maps.map_of(op)
         has_weights = op.family in ("weights", "attention", "recurrent") and not isinstance(op, ops.Embedding)
         works_along_an_axis = op.family in ("norm", "pool") or (map is maps.reduced and output.shape)
         is_sliced = isinstance(op, ops.SliceAlongAxis | ops.Pad) or (
@@ -129,7 +129,7 @@ class Flow:
             self.axes[output] = [
                 axis if is_batch(axis) else new_axis(size_of(axis), "unknown") for axis in self.axes[output]
             ]
-        elif map and map is not maps.reduced:
+        elif map and map is not maps.reduced and op.family != "loss":
             keeps_the_order = map in (maps.in_place, maps.broadcast) and output.shape == value.shape
             for each in step.outputs:
                 self._suspects[each] = suspect if keeps_the_order else suspect._replace(before=None)
@@ -151,6 +151,7 @@ class Flow:
             fresh = [Mixing(step, axis) for axis in along if has_batch(axis)]
         else:
             fresh = self._positions(step) if isinstance(op, ops.Add) else []
+        fresh = [] if x in self._suspects else fresh  # the reshape is to blame
         self.mixings += fresh
         is_over_classes = isinstance(op, (*SOFTMAXES, ops.CrossEntropy))
         if (

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import TypeAlias
 
 from modelviz.graphlib import ops
@@ -50,7 +49,7 @@ class Mapped:
 
 
 Map: TypeAlias = Callable[[Mapped], Sequence[Entry]]
-_MAPS: dict[type, Map] = {}
+_MAPS: dict[type, Map | None] = {}
 
 
 def _maps(*kinds: type) -> Callable[[Map], Map]:
@@ -61,18 +60,20 @@ def _maps(*kinds: type) -> Callable[[Map], Map]:
     return register
 
 
-@cache
-def map_of(kind: type[Op]) -> Map | None:
-    found = next((_MAPS[base] for base in kind.__mro__ if base in _MAPS), None)
-    return found or (in_place if kind.family in ("activation", "norm", "pool") else None)
+def map_of(op: Op) -> Map | None:
+    kind = type(op)
+    if kind not in _MAPS:
+        by_family = in_place if kind.family in ("activation", "norm", "pool") else None
+        _MAPS[kind] = next((_MAPS[base] for base in kind.__mro__ if _MAPS.get(base)), by_family)
+    return _MAPS[kind]
 
 
 def axes_of(output: Value, known: Known, channels: str) -> Sequence[Axis]:
     """`known` holds the axes of the step's inputs. A value of unknown rank has none."""
     step, shape = output.step, output.shape or ()
-    map = map_of(type(step.op))
+    map = map_of(step.op)
     entries: Sequence[Entry] = ()
-    if map and shape and all([value.shape is not None for value in step.values]):
+    if map and shape and None not in [value.shape for value in step.values]:
         try:
             entries = map(Mapped(output, known, channels))
         except (IndexError, KeyError, TypeError):  # an unusual use of the op
@@ -165,7 +166,8 @@ def _with_features(m: Mapped) -> Sequence[Entry]:
 
 @_maps(_Convolution)
 def _convolved(m: Mapped) -> Sequence[Entry]:
-    axes: list[Entry] = [m.x[0], *["plain"] * (len(m.shape) - 1)]
+    axes: list[Entry] = ["plain"] * len(m.shape)
+    axes[0] = m.x[0]
     axes[m.channel_axis] = "features"
     return axes
 
@@ -248,8 +250,8 @@ def _indexed(m: Mapped) -> Sequence[Entry]:
 @_maps(ops.Take)
 def _taken(m: Mapped) -> Sequence[Entry]:
     (at,) = m.step.values[0].positions(m.op.axis) or [0]
-    picked = m.axes(1) if not has_batch(m.x[at]) else ["unknown"] * len(m.axes(1))
-    return [*m.x[:at], *picked, *m.x[at + 1 :]]  # type: ignore[list-item]
+    picked: list[Entry] = ["unknown" if has_batch(m.x[at]) else axis for axis in m.axes(1)]
+    return [*m.x[:at], *picked, *m.x[at + 1 :]]
 
 
 @_maps(ops.Matmul)

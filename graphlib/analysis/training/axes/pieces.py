@@ -1,4 +1,4 @@
-"""An axis as a row of pieces, as in einops: `(batch time)` after a flatten, or the heads that `features` is cut into."""
+"""An axis as a row of pieces, as in einops: `(batch time)` after a flatten, or one part of `(heads size)`."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def size_of(axis: Axis) -> int:
 
 
 def has_batch(axis: Axis) -> bool:
-    return any([piece.root.is_batch for piece in axis])
+    return axis[0].root.is_batch if len(axis) == 1 else any(piece.root.is_batch for piece in axis)
 
 
 def is_batch(axis: Axis) -> bool:
@@ -58,7 +58,7 @@ def is_batch(axis: Axis) -> bool:
 
 
 def is_unknown(axis: Axis) -> bool:
-    return any([piece.root.role == "unknown" for piece in axis])
+    return any(piece.root.role == "unknown" for piece in axis)
 
 
 def are_whole(axes: Iterable[Axis]) -> bool:

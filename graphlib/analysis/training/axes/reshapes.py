@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from math import prod
 from operator import mul
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -37,11 +38,7 @@ def reshaped(
     """`read_from` is a step's `sizes_read_from`."""
     before = list(map(size_of, axes))
     result: list[Axis] = [()] * len(shape)
-    if (
-        0 in before
-        or 0 in shape
-        or [*accumulate(before, mul, initial=1)][-1] != [*accumulate(shape, mul, initial=1)][-1]
-    ):
+    if 0 in before or 0 in shape or prod(before) != prod(shape):
         return Reshaped([new_axis(size, "unknown") for size in shape])
     read_from = read_from if len(read_from) == len(shape) else [None] * len(shape)
     doubts: set[Doubt] = set()
@@ -51,13 +48,19 @@ def reshaped(
         if len(old) == len(new) == 1:
             result[targets[0]] = old[0]
             doubts.add(_swapped_equal_sizes(axes, sources[0], read_from[targets[0]]))
+            if read_from[targets[0]] is None and frozenset(sources) in read_from:  # as many heads as steps
+                doubts.add("may scramble")
             continue
         parts, even = regrouped(old, new)
         for at, part in zip(targets, parts):
             result[at] = part
         if len(new) > 1 and not any(map(is_unknown, old)):
             reads = [read_from[at] for at in targets]
-            doubts.add(_doubt_of_a_split(old[0], new, reads) if len(old) == 1 else _doubt(old, new, reads))
+            doubts.add(
+                _doubt_of_a_split(old[0], new, reads)
+                if len(old) == 1
+                else _doubt(old, new, reads, len(axes) == 2)
+            )
             is_even &= even
         cuts_rows |= sources[0] == targets[0] == 0 and len(old) > 1 and len(new) > 1 and is_batch(old[0])
     for end in (0, -1) if axes and shape else ():  # a batch of one, or one feature
@@ -100,10 +103,17 @@ def _doubt_of_a_split(axis: Axis, new: list[int], reads: Sequence[frozenset[int]
     return "may scramble" if is_shuffled else None
 
 
-def _doubt(axes: Sequence[Axis], new: list[int], reads: Sequence[frozenset[int] | None]) -> Doubt:
-    """Several axes become several others, and no boundary between them stays where it was."""
+def _doubt(
+    axes: Sequence[Axis], new: list[int], reads: Sequence[frozenset[int] | None], is_all: bool
+) -> Doubt:
+    """Several axes become several others, and no boundary between them stays where it was.
+
+    With `is_all`, they are all the axes of a matrix.
+    """
     old = list(map(size_of, axes))
     borders, cuts = (list(accumulate(shape[:-1], mul)) for shape in (old, new))
+    if set(cuts) <= set(accumulate((piece.size for axis in axes for piece in axis), mul)):
+        return None  # it parts axes that an earlier reshape joined
     if any(border % cut and cut % border for border in borders for cut in cuts):
         return "scrambles"
     if any(start < border < stop for start, stop in zip(cuts, cuts[1:]) for border in borders):
@@ -113,7 +123,9 @@ def _doubt(axes: Sequence[Axis], new: list[int], reads: Sequence[frozenset[int] 
         return "scrambles"
     if any(reads):  # the size of a whole axis was asked for, but no new axis is a whole old one
         return "scrambles"
-    if frozenset() not in reads and len(old) <= _MOST_AXES_SHUFFLED and grouping(old, new):
+    is_features = is_all or axes[-1][-1].root.role == "features"
+    folds_heads = is_batch(axes[0]) and is_features and new[0] % old[0] == old[-1] % new[-1] == 0
+    if frozenset() not in reads and not folds_heads and grouping(old, new):
         return "scrambles" if has_batch(axes[0]) and len(old) == len(new) else "may scramble"
     return None
 

@@ -38,6 +38,8 @@ def places_of(call: Call) -> tuple[Related, ...]:
         for module in modules[:_CONSTRUCTORS_SHOWN]
         if (at := place_of(module)) and is_users(at.file) and at != call.location
     ]
+    masks = {value.set_at: None for each in call.invocations for value in each.values}
+    made += [Related(at, "the mask is made here") for at in masks if at]
     return (*(Related(at, "called from here") for at in call.callers), *made)
 
 

@@ -146,12 +146,18 @@ def _bound(
 
 
 def _sizes_read_from(call: Invocation) -> tuple[frozenset[int] | None, ...]:
-    axes = call.values[0].axes
+    x = call.values[0]
+    axes = x.axes
 
     def sources(size: Any) -> frozenset[int] | None:
         if not isinstance(size, Measured):
             return None
-        places = [axes.index(axis) for axis in size.axes if axes.count(axis) == 1]
+        is_sure = size.read_from is x  # elsewhere an axis is followed by its size, which two may share
+        places = [
+            axes.index(axis)
+            for axis in size.axes
+            if axis in axes and (is_sure or x.shape.count(axis.size) == 1)
+        ]
         if not size.is_product:
             return frozenset()
         return frozenset(places) if places and prod(axes[at].size for at in places) == size else None

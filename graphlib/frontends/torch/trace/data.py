@@ -85,6 +85,8 @@ class Value:
     """It is a parameter that was given fixed elements."""
     triangle: tuple[float, float, float] | None = None
     """For a triangular constant, its entries below the diagonal, on it and above it."""
+    set_at: Location | None = None
+    """For such a constant, the line of the constructor that sets it."""
     moved_to: Literal["cpu", "a device"] | None = None
     storage: int = 0
     strides: tuple[int, ...] = ()

@@ -41,13 +41,16 @@ class SizeLog:
         """False while our own code runs, and once the run is over."""
 
     def read(self, value: Value, place: Hashable = None) -> list[int]:
-        if self.events is None:
-            return [Measured(axis.size, self, (axis,), is_product=True) for axis in value.axes]
-        self.events.append(reading := Reading(place or self.place("read"), value))
-        return [
-            Measured(axis.size, self, (axis,), Recipe("read", reading, at), is_product=True)
+        reading = None if self.events is None else Reading(place or self.place("read"), value)
+        if reading and self.events is not None:
+            self.events.append(reading)
+        shape = [
+            Measured(axis.size, self, (axis,), Recipe("read", reading, at) if reading else None, is_product=True)
             for at, axis in enumerate(value.axes)
         ]
+        for size in shape:
+            size.read_from = value
+        return [*shape]
 
     def close(self) -> None:
         """A number that lives on in one of the user's caches must not keep the run alive."""
@@ -79,6 +82,8 @@ class Measured(_Remembering, int):
     """A whole number that comes from the sizes of tensors."""
 
     __hash__ = int.__hash__
+    read_from: Value | None = None
+    """The value whose shape it is a part of."""
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return int, (int(self),)

@@ -6,8 +6,10 @@ from collections.abc import Callable
 
 from torch import nn
 
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Trace
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
+from modelviz.graphlib.frontends.torch.training.authors import assignment_of
 from modelviz.graphlib.frontends.torch.training.devices import wrong_devices
 from modelviz.graphlib.frontends.torch.training.dropout import dropout_in_eval
 from modelviz.graphlib.frontends.torch.training.in_place import changes_in_place
@@ -30,6 +32,7 @@ def add_findings_of_training(root: nn.Module, trace: Trace, rerun: Callable[[Pla
     """It also marks the calls whose results may be used in a way that the graph doesn't show."""
     traced = Traced(root, trace, rerun)
     is_whole = not (trace.failed or trace.crashes)
+    _locate_masks(traced)
     for check in _CHECKS if is_whole else ():
         for call, found in list(check(traced)):
             call.findings.append(found)
@@ -40,3 +43,15 @@ def add_findings_of_training(root: nn.Module, trace: Trace, rerun: Callable[[Pla
             )
             is_judged = is_whole and root.training and not call.stops_gradient and traced.authors.wrote(call)
             call.is_kept |= call.is_read or is_told or not is_judged
+
+
+def _locate_masks(traced: Traced) -> None:
+    masks = {value.identity: value for call in traced.invocations for value in call.values if value.triangle}
+    places: dict[tuple[type, str], Location | None] = {}
+    for module in traced.modules.values() if masks else ():
+        for name, item in (*module._buffers.items(), *vars(module).items()):
+            if id(item) in masks:
+                key = type(module), name
+                if key not in places:
+                    places[key], _ = assignment_of(module, name) or (None, None)
+                masks[id(item)].set_at = places[key]

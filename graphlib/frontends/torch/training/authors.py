@@ -60,7 +60,7 @@ def methods_of(module: object) -> list[Method]:
         for file, line in _first_lines(base)
         for tree in statements_in(file)
         if isinstance(tree, ast.FunctionDef)
-        and min(each.lineno for each in (tree, *tree.decorator_list)) == line
+        and min([tree.lineno, *(each.lineno for each in tree.decorator_list)]) == line
     ]
 
 
@@ -69,15 +69,18 @@ def is_own_attribute(node: ast.AST, name: str) -> bool:
 
 
 def assignment_of(module: object, name: str) -> tuple[Location, Method] | None:
-    """Where `self.name` is set."""
+    """Where `self.name` is set, or registered as a buffer."""
     for method in methods_of(module):
         for node in ast.walk(method.tree):
-            if (
-                isinstance(node, ast.Attribute)
-                and is_own_attribute(node, name)
-                and isinstance(node.ctx, ast.Store)
-            ):
-                return Location(
-                    method.file, node.lineno, node.col_offset + 1, (node.end_col_offset or 0) + 1
-                ), method
+            if isinstance(node, ast.Attribute | ast.Call) and _sets(node, name):
+                end = (node.end_col_offset or 0) + 1 if node.end_lineno == node.lineno else None
+                return Location(method.file, node.lineno, node.col_offset + 1, end), method
     return None
+
+
+def _sets(node: ast.Attribute | ast.Call, name: str) -> bool:
+    if isinstance(node, ast.Attribute):
+        return is_own_attribute(node, name) and isinstance(node.ctx, ast.Store)
+    return is_own_attribute(node.func, "register_buffer") and any(
+        getattr(each, "value", None) == name for each in node.args[:1]
+    )

@@ -33,7 +33,7 @@ def dropout_in_eval(traced: Traced) -> Iterator[Placed]:
             getattr(word.value, "value", None) is True for word in _keywords(call, "training")
         )
         if call.module:
-            help = "eval() doesn't reach this layer: make it in __init__, and keep it in an attribute or an nn.ModuleList"
+            help = "eval() doesn't reach this layer: make it in __init__, and keep it in an attribute"
         elif call.name == _ATTENTION:
             help = "pass dropout_p=p if self.training else 0.0"
         else:

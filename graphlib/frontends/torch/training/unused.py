@@ -121,8 +121,8 @@ def dropped_results(traced: Traced) -> Iterator[Placed]:
             and traced.authors.wrote(call)
             and _is_a_whole_statement(call)
         ):
-            message = f"the result of {call.kind} is dropped, and nothing is changed in place, so this line has no effect"
-            yield warning(call, "unused", message, "keep the result, as in x = ...")
+            message = f"the result of {call.kind} is dropped, so this line has no effect"
+            yield warning(call, "unused", message, "it doesn't work in place: keep its result, as in x = ...")
 
 
 def _is_a_whole_statement(call: Call) -> bool:
