@@ -22,7 +22,7 @@ class Dialect(NamedTuple):
     """How the author would mark a cut of the gradient as meant."""
     spell: Callable[[Change], str] = as_in_a_model_file
     axis: str = "axis: {}"
-    transpose: str = "a transpose with axes: [{}]"
+    transpose: str = "{{op: transpose, axes: [{}]}}"
     """How help spells an axis, and a new order of the axes."""
     batch_first: str | None = None
     """The option that a sequence layer needs in order to take the batch first, if it doesn't by default."""

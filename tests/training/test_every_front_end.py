@@ -25,7 +25,11 @@ def declared(template, *layers, top=""):
         ("mixes-samples", "f32[4, 8]", ["{op: normalize, axis: 0}"]),
         ("mixes-samples", "f32[n, batch, 8]", ["{op: attention, heads: 2}"]),
         ("mixes-samples", "f32[n, batch, 8]", ["positional_encoding"]),
-        ("mixes-samples", "f32[batch, n, 8]", ["{op: rearrange, pattern: b n d -> n b d}", "{op: lstm, units: 4}"]),
+        (
+            "mixes-samples",
+            "f32[batch, n, 8]",
+            ["{op: rearrange, pattern: b n d -> n b d}", "{op: lstm, units: 4}"],
+        ),
         ("scrambled-axes", IMAGE, ["{op: reshape, shape: [batch, 20, 8]}"]),
         ("scrambled-axes", "f32[batch, n, 8]", ["{op: reshape, shape: [batch, 2, n, 4]}"]),
         ("batch-changed", IMAGE, ["{op: reshape, shape: [-1, 40]}", "{op: dense, units: 2}"]),
@@ -45,7 +49,9 @@ def test_a_model_file(code, template, layers):
 
 def test_a_fault_in_a_repeated_block_is_one_warning_with_its_path():
     block = "blocks:\n  body:\n    layers: [{op: dense, units: 8}, {name: soft, op: softmax, axis: 0}]\n"
-    report = declared("f32[batch, 8]", "{name: all, op: body, repeat: 40}", "{name: end, op: relu}", top=block)
+    report = declared(
+        "f32[batch, 8]", "{name: all, op: body, repeat: 40}", "{name: end, op: relu}", top=block
+    )
     (found,) = report.diagnostics
     assert (found.code, found.path[0], found.path[-1]) == ("mixes-samples", "all/0/soft", "end")
 
@@ -59,12 +65,21 @@ def test_a_declared_mask(triangle, expected):
 
 def test_a_float_mask_gets_a_gradient():
     bias = "{name: bias, op: param, shape: [1, 2, 6, 6]}"
-    assert codes(declared("f32[batch, 6, 8]", bias, "{op: attention, heads: 2, inputs: {query: x, mask: bias}}")) == []
+    assert (
+        codes(declared("f32[batch, 6, 8]", bias, "{op: attention, heads: 2, inputs: {query: x, mask: bias}}"))
+        == []
+    )
 
 
-@pytest.mark.parametrize(("extra", "expected"), [("", ["unused"]), (", trainable: false", []), (", shares: a", [])])
+@pytest.mark.parametrize(
+    ("extra", "expected"), [("", ["unused"]), (", trainable: false", []), (", shares: a", [])]
+)
 def test_a_dead_branch_counts_only_with_weights_of_its_own(extra, expected):
-    layers = "{name: a, op: dense, units: 8}", f"{{name: b, op: dense, units: 8{extra}}}", "{op: relu, inputs: a}"
+    layers = (
+        "{name: a, op: dense, units: 8}",
+        f"{{name: b, op: dense, units: 8{extra}}}",
+        "{op: relu, inputs: a}",
+    )
     report = declared("f32[batch, 8]", *layers)
     assert [(d.code, d.node) for d in report.diagnostics] == [(code, "b") for code in expected]
 
@@ -83,9 +98,9 @@ def test_a_first_layer_that_takes_every_input(layer, expected):
 
 
 def test_the_builder_and_its_comments():
-    x = mv.input("x", "f32[batch, 8]")
-    assert codes(mv.check(mv.ops.Softmax(0)(x))) == ["mixes-samples"]
-    assert codes(mv.check(mv.ops.Softmax(0)(x))) == []  # modelviz: allow[mixes-samples]
+    x = mv.Input("x", "f32[batch, 8]")
+    assert codes(mv.check(mv.Model(mv.Softmax(0)(x)))) == ["mixes-samples"]
+    assert codes(mv.check(mv.Model(mv.Softmax(0)(x)))) == []  # modelviz: allow[mixes-samples]
 
 
 @pytest.mark.slow

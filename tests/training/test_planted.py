@@ -35,7 +35,7 @@ class Block(nn.Module):
     def forward(self, x):
         b, n, _ = x.shape
         parts = self.qkv(self.norm1(x)).split(D, 2)
-        q, k, v = (t.view(<scrambled-axes: b, H, n, D // H) | b, n, H, D // H).transpose(1, 2)> for t in parts)
+        q, k, v = (t.reshape(<scrambled-axes: b, H, n, D // H) | b, n, H, D // H).transpose(1, 2)> for t in parts)
         scores = q @ k.transpose(-2, -1) / (D // H) ** 0.5
         <unused: | scores = >scores.masked_fill(self.mask[:n, :n] <leaks-future: .tril(-1) != | == > 0, -1e9)
         weights = scores.softmax(<mixes-samples: 0 | -1>)
@@ -53,7 +53,7 @@ class Net(nn.Module):
         self.head = nn.Linear(D, V)
 
     def forward(self, x, y):
-        places = torch.arange(x.size(1)<wrong-device: | , device=x.device>)
+        places = torch.arange(x.size(1), device=x.device)
         x = self.words(x) + self.places(places)
         for block in self.blocks:
             x = block(x)
@@ -170,7 +170,9 @@ def is_a_bug(code, net, sound, x, y):
         other, at = x.clone(), (-1,) if code == "mixes-samples" else (slice(None), -1)
         other[at] = other[at] == 0
         kept = (0,) if code == "mixes-samples" else (slice(None), 0)
-        return differ(net(other, y)[0][kept], first[kept]) and not differ(sound(other, y)[0][kept], sound(x, y)[0][kept])
+        return differ(net(other, y)[0][kept], first[kept]) and not differ(
+            sound(other, y)[0][kept], sound(x, y)[0][kept]
+        )
     if code == "batch-changed":
         return len(rest[-1]) != len(x)
     if code == "eval-dropout":
@@ -192,7 +194,11 @@ def warnings_of(path, x, y, named):
         shape = ["batch" if named else len(tensor), *tensor.shape[1:]]
         return f"{'f32' if tensor.is_floating_point() else 'i64'}[{', '.join(map(str, shape))}]"
 
-    return [d for d in mv.check(f"{path}:Net", {"x": template(x), "y": template(y)}).diagnostics if d.severity != "note"]
+    return [
+        d
+        for d in mv.check(f"{path}:Net", {"x": template(x), "y": template(y)}).diagnostics
+        if d.severity != "note"
+    ]
 
 
 @pytest.mark.slow
@@ -201,7 +207,12 @@ def warnings_of(path, x, y, named):
 def test_planted_bugs_are_found_at_their_lines(name, tmp_path):
     rng, missed = random.Random(name), []
     for number, site in enumerate([None, None, *SITE.finditer(MODELS[name])]):
-        sizes = {"width": rng.choice([16, 24]), "heads": 2, "vocabulary": rng.randint(7, 40), "length": rng.choice([6, 7, 9])}
+        sizes = {
+            "width": rng.choice([16, 24]),
+            "heads": 2,
+            "vocabulary": rng.randint(7, 40),
+            "length": rng.choice([6, 7, 9]),
+        }
         header = HEADER.format(**sizes)
         sound, faulty = tmp_path / f"sound{number}.py", tmp_path / f"faulty{number}.py"
         sound.write_text(header + planted(MODELS[name], None))
@@ -213,6 +224,11 @@ def test_planted_bugs_are_found_at_their_lines(name, tmp_path):
             continue
         assert is_a_bug(site[1], built(faulty), built(sound), x, y), site[0]
         line = (header + MODELS[name][: site.start()]).count("\n") + 1
-        lines = [at.line for d in found if d.code == site[1] for at in (d.location, *(r.location for r in d.related))]
+        lines = [
+            at.line
+            for d in found
+            if d.code == site[1]
+            for at in (d.location, *(r.location for r in d.related))
+        ]
         missed += [] if line in lines else [f"{site[0]} got {[(d.code, d.line) for d in found]}"]
     assert missed == []

@@ -6,6 +6,7 @@ Each model is checked twice: in eval mode with named sizes, and in training mode
 each, and exits with 1 after a false error, a false condition, a wrong size, or a warning that isn't in `TRUE`.
 """
 
+import copy
 import inspect
 import json
 import sys
@@ -105,7 +106,7 @@ MODELS = [
     *(f"transformers:{name}" for name in HEADS),
     *(f"diffusers:{name}" for name in DIFFUSERS),
 ]
-TRUE = {}
+TRUE = {"transformers:encodec": ["no-gradient"], "diffusers:AutoencoderTiny": ["no-gradient"]}
 """The warnings that are proved true on real tensors, in test_libraries.py."""
 
 
@@ -170,6 +171,7 @@ def real_run(module, inputs, binding):
         )
         for dtype, *shape in inputs.values()
     ]
+    module = copy.deepcopy(module)  # a run may change it for good, as a small image does to Swin's windows
     try:
         with torch.no_grad():
             return shapes_in(module(*tensors) if "x" in inputs else module(**dict(zip(inputs, tensors))))

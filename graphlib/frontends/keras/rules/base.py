@@ -32,7 +32,12 @@ from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 DIALECT = Dialect(
-    POLICIES["keras"], is_native=False, names_are_promises=False, stop_gradient="keras.ops.stop_gradient"
+    POLICIES["keras"],
+    is_native=False,
+    names_are_promises=False,
+    stop_gradient="keras.ops.stop_gradient",
+    axis="axis={}",
+    transpose="keras.ops.transpose(x, ({}))",
 )
 
 Rule: TypeAlias = Callable[..., Tensor | list[Tensor]]

@@ -40,7 +40,9 @@ _POLICY = POLICIES["torch"]._replace(
     squeeze_skips_larger=False,
     scalars_have_an_axis=False,
 )
-DIALECT = Dialect(_POLICY, is_native=False, names_are_promises=False)
+DIALECT = Dialect(
+    _POLICY, is_native=False, names_are_promises=False, axis="axis={}", transpose="a Transpose with perm=[{}]"
+)
 
 
 class Imported(Unlisted):

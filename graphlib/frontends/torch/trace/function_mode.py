@@ -130,7 +130,7 @@ class Functions(TorchFunctionMode):
         self._has_gradients |= name == "backward"
         if name == "data=" and self.values.of(args[0]).weight is None:
             self.values.bind(args[0], self.values.of(args[1]))
-        elif name == "data=":
+        elif name == "data=" and source_lines.is_users(self.recorder.place(name).code.co_filename):
             self.values.of(args[0]).is_filled = True
 
     def _grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:

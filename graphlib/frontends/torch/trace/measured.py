@@ -45,7 +45,9 @@ class SizeLog:
         if reading and self.events is not None:
             self.events.append(reading)
         shape = [
-            Measured(axis.size, self, (axis,), Recipe("read", reading, at) if reading else None, is_product=True)
+            Measured(
+                axis.size, self, (axis,), Recipe("read", reading, at) if reading else None, is_product=True
+            )
             for at, axis in enumerate(value.axes)
         ]
         for size in shape:

@@ -28,7 +28,7 @@ def dropout_in_eval(traced: Traced) -> Iterator[Placed]:
         still_on = {call.place for call in calls if any(map(_drops, call.invocations))}
         suspects = {place: call for place, call in suspects.items() if place in still_on}
     for call in reversed(suspects.values()):
-        message = "this dropout stays on after model.eval(), so predictions are random and worse than they should be"
+        message = "this dropout stays on after model.eval(), so predictions are random"
         is_meant = not call.module and any(
             getattr(word.value, "value", None) is True for word in _keywords(call, "training")
         )
