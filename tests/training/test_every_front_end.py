@@ -104,7 +104,8 @@ def test_the_builder_and_its_comments():
 
 
 @pytest.mark.slow
-def test_keras():
+def test_keras(monkeypatch):
+    monkeypatch.setenv("KERAS_BACKEND", "torch")
     keras = need_module("keras")
     layers = keras.layers
     for expected, shape, stack in [
