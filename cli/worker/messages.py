@@ -83,8 +83,8 @@ class _PlainPickler(pickle.Pickler):
         kind = type(item)
         if item is UNKNOWN or item is REST:  # these are told by their identity
             return "UNKNOWN" if item is UNKNOWN else "REST"
-        if kind is Policy:
-            return _policy, (next(key for key, policy in POLICIES.items() if policy is item),)
+        if kind is Policy:  # a front end's own changes to one matter only while it infers
+            return _policy, (item.name,)
         if kind is Node and (item.locate or item.source_of):  # functions that only inference calls
             return Node, tuple(item._replace(locate=None, source_of=None))
         if isinstance(item, Op) and not (kind in (Source, Unknown) or OPS.get(item.kind) is kind):

@@ -163,3 +163,17 @@ def test_a_folder_stands_for_its_config_if_it_has_no_other_model(write):
     assert "such as bert/config.json" in cli("summary", ".").stderr
     write("bert/own.yaml", "inputs:\n  x: f32[4]\nlayers: [relu]")
     assert names("bert") == ["own"]
+
+
+def test_a_package_that_fails_to_import_may_leave_a_namespace_behind(write):
+    write("optional/__init__.py", "import optional.parts.one\nraise ImportError")
+    write("optional/parts/one.py", "")
+    source = """
+        import modelviz as mv
+        try:
+            import optional
+        except ImportError:
+            pass
+        model = mv.Model(mv.Dense(2)(mv.Input("x", "f32[4, 8]")))
+    """
+    assert cli("check", write("net.py", source)).exit_code == 0

@@ -57,7 +57,7 @@ def sphinx(project, text=None, builder="html"):
         (project / "docs/conf.py").write_text('extensions = ["modelviz.sphinx"]\nproject = "test"\n')
         (project / "docs/index.rst").write_text("Home\n====\n\n.. toctree::\n\n   guide/page\n")
         (project / "docs/guide/page.rst").write_text(f"Page\n====\n\n{text}")
-    return run(project, "sphinx", "-W", "-b", builder, "-d", "cache", "docs", builder)
+    return run(project, "sphinx", "-W", "--keep-going", "-b", builder, "-d", "cache", "docs", builder)
 
 
 def shows_every_form(page, project):

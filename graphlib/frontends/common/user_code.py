@@ -64,7 +64,8 @@ def _is_neighbour(name: str, roots: list[str]) -> bool:
     members = getattr(sys.modules[name], "__dict__", {})
     if name == _TARGET:
         return True
-    is_namespace = members.get("__spec__") and not members.get("__file__")
+    has_parent = "." not in name or name.rpartition(".")[0] in sys.modules  # not if that failed to import
+    is_namespace = has_parent and members.get("__spec__") and not members.get("__file__")
     file = next(iter(members.get("__path__", ())), "") if is_namespace else members.get("__file__") or ""
     top = name.partition(".")[0]
     return any(is_users(file, root) and file.startswith(os.path.join(root, top)) for root in roots)

@@ -141,7 +141,7 @@ def operator_cases():
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
-        cases = [case for case in collect_testcases() if case.model.ByteSize() < 4000]
+        cases = [case for case in collect_testcases(None) if case.model.ByteSize() < 4000]
     return [model for case in cases for model in (case.model, prepared(case.model, case.data_sets[0][0]))]
 
 

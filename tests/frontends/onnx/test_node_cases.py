@@ -66,7 +66,7 @@ def verdicts():
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
-        cases = collect_testcases()
+        cases = collect_testcases(None)
     return verdicts_on((case.name, case.model, case.data_sets) for case in cases)
 
 

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import torch
+import torch._dynamo  # PyTorch 2.6 can't import it while the meta device is the default
 import transformers
 
 import modelviz as mv

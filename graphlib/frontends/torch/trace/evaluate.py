@@ -190,6 +190,8 @@ def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | No
     Sizes that are equal stay equal, and the others keep their order. That may break a sum or a product that the
     call needs. So a fault counts only if meta tensors, which check those, find none in the small call either.
     """
+    if call.name.endswith("_cell"):  # PyTorch 2.6 crashes on weights that don't split into the gates
+        return None
     given = {n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)}
     large = sorted({size for value in call.values for size in value.shape if size > _SHORT_AXIS})
     small = dict(zip(large, (n for n in count(_SHORT_AXIS + 1) if n not in given)))
