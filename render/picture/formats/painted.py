@@ -97,7 +97,8 @@ def _shrinkage() -> dict[str, float]:
         line.split() for line in run_graphviz(graph.source, "plain", placed=True).decode().splitlines()
     )
     widths = {words[1]: float(words[4]) * 7.2 for words in measured if words[:1] == ["node"]}
-    return {name: min(1, Line(_PROBE, name).width / (widths.get(name) or 1)) for name in FONTS}
+    fits = {name: min(1, Line(_PROBE, name).width / (widths.get(name) or 1)) for name in FONTS}
+    return fits | {"title": 0.96 * fits["title"]}  # small bold letters are spaced wider than large ones
 
 
 class _Canvas:

@@ -133,7 +133,7 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
     members = Members(view)
     if plan.figures and not rungs_of(members) and (towers := towers_of(members)):
         row = None if plan.upright else most
-        return side_by_side(members, towers, lambda part: _arranged(part, plan, most - 10), row)
+        return side_by_side(members, towers, lambda part: _arranged(part, plan, most - 20), row)
     inner: dict[str, Piece] = {}
     for frame in view.frames:
         if frame.parent is None and _needs_a_layout_of_its_own(members, frame, plan, most):

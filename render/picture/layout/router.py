@@ -122,7 +122,7 @@ class Router:
                     stub = 0 if shape == "fork" and leaving else 10 if leaving else 15
                     outside = at[0] + dx * stub, at[1] + dy * stub
                     side = 40 if leaving else 60 if shape == "fork" else 18
-                    cost = (0, side, 150, side)[(direction - best) % 4] + (10 if offset else 0)
+                    cost = (0, side, 400, side)[(direction - best) % 4] + (10 if offset else 0)
                     probe = field.cost(at, (at[0] + dx * 10, at[1] + dy * 10))
                     if probe < _OVERLAP:
                         ports.append(_Port(at, outside, direction, cost))

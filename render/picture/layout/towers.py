@@ -10,6 +10,8 @@ from modelviz.render.picture.layout.piece import Piece
 from modelviz.render.picture.view import View
 
 _GAP = 30
+_ALLEY = 10
+"""The room before the towers, for the links that pass them on the way to a base in its own row."""
 
 
 class Towers(NamedTuple):
@@ -72,8 +74,10 @@ def side_by_side(
     if found.base:
         base = arrange(members.part(found.base))
         if most is not None and whole.height + 30 + base.height > most:
-            whole.add(base, whole.width + _GAP + 8 * len(axes), max(0, min(40, most - base.height)))
-            return whole
+            rows = Piece(axis=whole.axis)
+            rows.add(whole, 0, _ALLEY)
+            rows.add(base, whole.width + _GAP + 8 * len(axes), max(0, min(40, most - base.height)))
+            return rows
         x = max(0, (axes[0] + axes[-1]) // 2 - base.axis)
         whole.add(base, x, whole.height + 20 + 8 * (len(axes) // 3))
         whole.axis = x + base.axis

@@ -19,8 +19,6 @@ from modelviz.render.text.styled import clipped
 
 SMALL = 12
 """A model of fewer layers has room to spell out its sums, and the names that were generated for its layers."""
-_TERSE = 3
-"""A name of no more letters says too little to stand alone, even in a compact picture."""
 
 
 class Caption(NamedTuple):
@@ -53,8 +51,12 @@ class Captions:
             brief = [f"bidirectional {spoken(entries[0].node.op.kind)}"]
         elif part.children and not is_chain:
             details, brief = [self._kind(part), *self._contents(part)], []
-            brief = [word for word in contents(part) if "other" not in word] if part.is_stage else []
-            brief += [self._kind(part)] if len(title) <= _TERSE else []
+            brief = (
+                [word for word in contents(part) if "other" not in word]
+                if is_container(part.kind) and (part.is_stage or not part.found)
+                else []
+            )
+            brief += [self._kind(part)] if _is_terse(title) else []
         else:
             followers = [wording.follower(entry) for entry in shown[1:]]
             operation = self._operation(entries[0], "" if part.children else title)
@@ -96,7 +98,7 @@ class Captions:
             part.title + _times(part),
             " · ".join(
                 filter(
-                    None, ["" if self.compact and len(part.title) > _TERSE else self._kind(part), *details]
+                    None, ["" if self.compact and not _is_terse(part.title) else self._kind(part), *details]
                 )
             ),
             part.copies,
@@ -148,9 +150,7 @@ class Captions:
             return clipped(size if is_said else f"{spoken(op.kind)} {size}")
         if op.glyph and "options" not in self._hide and (numbers := wording.numbers_of(entry)):
             return f"{op.glyph} {numbers[0]}"
-        telling = op.family in ("recurrent", "activation", "loss", "pool") or (
-            op.glyph and len(title) <= _TERSE
-        )
+        telling = op.family in ("recurrent", "activation", "loss", "pool") or (op.glyph and _is_terse(title))
         kind = letters(op.kind)
         is_said = kind in stem or (len(stem) > 1 and kind.startswith(stem)) or op.kind == "Activation"
         return clipped(spoken(op.kind)) if telling and not is_said else ""
@@ -158,3 +158,8 @@ class Captions:
 
 def _times(part: Part) -> str:
     return f" × {clipped(part.times) if part.times else f'{part.copies:,}'}" if part.copies > 1 else ""
+
+
+def _is_terse(title: str) -> bool:
+    """Whether it says too little to stand alone even in a compact picture, as `3a` and `features.4` do."""
+    return len(title) <= 3 or title.rpartition(".")[2].isdigit()
