@@ -353,8 +353,14 @@ FIRST_MATCHES = """(ids) => ids.map((id) => {
 })"""
 
 
+MODULES = {
+    "unet.py": ("UNet", {"image": "f32[1, 3, 32, 32]"}),
+    "trains_badly.py": ("Classifier", {"words": "i64[batch, n]", "labels": "i64[batch]"}),
+}
+
+
 def needs_for(sample):
-    return {"unet.py": "torch", "config.json": "transformers"}.get(sample.name)
+    return "torch" if sample.name in MODULES else "transformers" if sample.name == "config.json" else None
 
 
 @pytest.mark.parametrize(
@@ -367,10 +373,8 @@ def needs_for(sample):
 )
 def test_search_finds_every_node_of_every_sample_first(sample, visit, tmp_path):
     need_module(needs_for(sample) or "json")
-    target, inputs = (
-        (f"{sample}:UNet", {"image": "f32[1, 3, 32, 32]"}) if sample.name == "unet.py" else (sample, {})
-    )
-    report = report_of(target, inputs)
+    name, inputs = MODULES.get(sample.name, (None, {}))
+    report = report_of(f"{sample}:{name}" if name else sample, inputs)
     (path := tmp_path / "page.html").write_bytes(draw(report, Options("html")))
     found = visit(path).evaluate(FIRST_MATCHES, list(report.nodes))
     for (id, entry), (name, kind, why) in zip(report.nodes.items(), found):
