@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from modelviz.cli.reading import read_report
+from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.given_inputs import read_inputs
@@ -39,6 +40,23 @@ def model_options(command: Command) -> Command:
         "--set", "settings", multiple=True, metavar="VAR=VALUE", help="Give a var this value."
     )
     return inputs(settings(timeout_option(command)))
+
+
+def report_options(command: Command) -> Command:
+    """Adds `--format`, `--strict` and `--ignore`, which arrive as `form`, `strict` and `ignore`."""
+    forms = click.Choice(("text", "json", "github", "sarif", "junit"))
+    form = click.option("--format", "form", type=forms, default="text", show_default=True)
+    strict = click.option(
+        "--strict/--no-strict", default=None, help="Also fail on warnings and unchecked nodes."
+    )
+    ignore = click.option(
+        "--ignore", multiple=True, metavar="CODE", shell_complete=_ignorable, help="Leave out this code."
+    )
+    return form(strict(ignore(command)))
+
+
+def _ignorable(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    return [code for code in CODES if code.startswith(typed) and code not in FILE_ERRORS]
 
 
 def timeout_option(command: Command) -> Command:

@@ -9,35 +9,23 @@ from pathlib import Path
 
 import click
 
-from modelviz.cli.options import model_options, read_request
+from modelviz.cli.options import model_options, read_request, report_options
 from modelviz.cli.project.discovery import Finder, Target
 from modelviz.cli.project.overrides import Overrides
 from modelviz.cli.project.settings import find_settings, read_ignored, without_ignored
-from modelviz.cli.terminal.output import complain, emit, show
 from modelviz.cli.terminal.progress import Progress
-from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
+from modelviz.cli.terminal.reports import present
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.frontends.common.front_end import NotAModel
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import read_name
-from modelviz.render.text.diagnostics import text_report
 from modelviz.render.text.outcome import Failure, Outcome
-
-FORMATS = ("text", "json", "github", "sarif", "junit")
-
-
-def _ignorable(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
-    return [code for code in CODES if code.startswith(typed) and code not in FILE_ERRORS]
 
 
 @click.command("check")
 @click.argument("paths", nargs=-1, type=click.Path(readable=False), metavar="[PATH]...")
-@click.option("--format", "form", type=click.Choice(FORMATS), default="text", show_default=True)
-@click.option("--strict/--no-strict", default=None, help="Also fail on warnings and unchecked nodes.")
-@click.option(
-    "--ignore", multiple=True, metavar="CODE", shell_complete=_ignorable, help="Leave out this code."
-)
+@report_options
 @click.option(
     "--only-models",
     is_flag=True,
@@ -75,7 +63,7 @@ def command(
     outcome = outcome._replace(
         failures=failures, strict=project.strict if strict is None else strict, settings=project.file
     )
-    _present(outcome, form)
+    present(outcome, form)
     raise SystemExit(outcome.status)
 
 
@@ -136,38 +124,3 @@ def _no_model(paths: Sequence[str], skipped: int) -> Failure:
     seen = f" ({counted(skipped, 'other file')} skipped)" if skipped else ""
     hint = "a model file has top-level inputs and layers, and Python runs only when named, as in net.py:Net"
     return Failure(None, f"no model found in {where}{seen}; {hint}")
-
-
-def _present(outcome: Outcome, form: str) -> None:
-    if form == "text":
-        show(text_report(outcome))
-    elif form == "json":
-        from modelviz.render.reports.json import json_report
-
-        emit(json_report(outcome.reports))
-    elif form == "sarif":
-        from modelviz.render.reports.sarif import sarif_report
-
-        emit(sarif_report(outcome))
-    elif form == "junit":
-        from modelviz.render.reports.junit import junit_report
-
-        emit(junit_report(outcome))
-    else:
-        _present_on_github(outcome)
-        return
-    emit(b"")  # on a terminal, the failures stand last
-    for failure in outcome.failures:
-        complain(failure.message)
-
-
-def _present_on_github(outcome: Outcome) -> None:
-    from modelviz.render.reports.github import github_report, step_summary
-
-    emit(github_report(outcome))
-    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with open(path, "a", encoding="utf-8") as summary:
-                summary.write(step_summary(outcome))
-        except OSError as error:
-            raise ModelvizError(f"can't write the step summary {path}: {error.strerror}") from None

@@ -69,7 +69,7 @@ def _enter(job: Job) -> None:
 def _warm_up(job: Job) -> None:
     """Load what every PyTorch check needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
-        if uses_torch(read_name(job.target)) and find_spec("torch"):
+        if not job.request.script and uses_torch(read_name(job.target)) and find_spec("torch"):
             from modelviz.graphlib.frontends.torch import warm_up
 
             warm_up()

@@ -22,7 +22,7 @@ WARNINGS = (
     *("declared-shape", "not-contiguous", "swapped-state", "unknown-architecture"),
     *("mixes-samples", "scrambled-axes", "batch-changed", "loss-input", "leaks-future", "unused"),
     *("unregistered", "repeated-module", "in-place", "eval-dropout", "wrong-device"),
-    *("implicit-inputs", "channel-order"),
+    *("implicit-inputs", "channel-order", "not-optimized", "stale-gradient"),
 )
 
 NOTES = ("data-dependent", "free-weights", "guessed-input", "internal", "stopped", "weights-dtype")

@@ -23,8 +23,9 @@ class Explanation(NamedTuple):
     right: str
     """With `right` in place of `wrong`, the example gets none."""
     file: str = "model.yaml"
+    command: str = "check"
     arguments: tuple[str, ...] = ()
-    """What follows `modelviz check`, if that is more than the file's name."""
+    """What follows the command, if that is more than the file's name."""
     extra: str | None = None
     """The extra that checking the example needs."""
     encoding: str = "utf-8"

@@ -20,6 +20,10 @@ _AS_IT_IS = Request()
 
 def load(target: object, request: Request = _AS_IT_IS, *, found: bool = False) -> Model:
     """Raises `ModelvizError` if there is nothing to load, and `NotAModel` only for a file that was `found`."""
+    if request.script:
+        from modelviz.graphlib.frontends.torch.script import model_of_script
+
+        return model_of_script(str(target), request.script)
     name = read_name(os.fspath(target)) if isinstance(target, str | os.PathLike) else None
     path = name.source if name else None
     try:

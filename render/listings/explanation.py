@@ -81,7 +81,7 @@ def page(outputs: Mapping[str, str]) -> str:
 
 
 def _command(explanation: Explanation) -> str:
-    return shlex.join(["modelviz", "check", *(explanation.arguments or [explanation.file])])
+    return shlex.join(["modelviz", explanation.command, *(explanation.arguments or [explanation.file])])
 
 
 def _fix(explanation: Explanation) -> list[str]:

@@ -37,7 +37,7 @@ PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in
 NOT_RUN = {"docs/diagnostics.md", "docs/benchmarks.md"}  # gate/test_codes.py runs the first's examples
 SET_UP = {"pip", "make", "python", "python3", "pytest", "."}  # these would install, or run the tests again
 EXTRAS = {
-    "torch": r"samples/torch|trains_badly|net\.py|^(import|from) torch",
+    "torch": r"samples/torch|trains_badly|train\.py|net\.py|^(import|from) torch",
     "transformers": r"config\.json|docs/\*\.md",
     "onnx": r"\.onnx\b",
 }

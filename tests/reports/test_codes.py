@@ -28,7 +28,7 @@ def check(explanation, text, *flags):
         need_module(explanation.extra)
     linecache.clearcache()  # as in a new process: the examples share a file name
     Path(explanation.file).write_text(text, encoding=explanation.encoding)
-    return cli("check", *(explanation.arguments or [explanation.file]), *flags)
+    return cli(explanation.command, *flags, *(explanation.arguments or [explanation.file]))
 
 
 def printed(explanation):

@@ -34,9 +34,10 @@ def fault_for(found: Found, nodes: Mapping[str, NodeReport]) -> Fault:
     diagnostic = Diagnostic("warning", found.code, found.message, node.id, found.help, location)
     places = list(node.op.places())
     if origin and origin.id != node.id:
-        diagnostic = diagnostic._replace(origin=origin.id)
-        if origin.location and (not location or origin.location[:2] != location[:2]):
-            diagnostic = diagnostic._replace(origin_location=origin.location, label=found.label)
+        if not (origin.location and location and location.line) or origin.location[:2] != location[:2]:
+            diagnostic = diagnostic._replace(
+                origin=origin.id, origin_location=origin.location, label=found.label
+            )
         places += origin.op.places()
     lines = {at[:2] for at in (location, diagnostic.origin_location) if at}
     places = [place for place in dict.fromkeys(places) if place.location[:2] not in lines]

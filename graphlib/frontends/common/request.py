@@ -18,6 +18,13 @@ POSITION = "#"
 """An input that is given by position is named `#0`, `#1` and so on, until the model's names are known."""
 
 
+class Script(NamedTuple):
+    """How `modelviz run` starts its target."""
+
+    arguments: tuple[str, ...]
+    is_module: bool
+
+
 class Request(NamedTuple):
     inputs: Mapping[str, Tensor] = {}
     """From `--input`: templates in place of the model's own."""
@@ -29,6 +36,8 @@ class Request(NamedTuple):
     """The other reading of what Python gave: a dict or a tuple may be the arguments, or a single one."""
     weights: str | None = None
     """From `--weights`: a checkpoint to compare with the model."""
+    script: Script | None = None
+    """The target is a training script, to be run for real."""
 
 
 def read_overrides(inputs: Mapping[str, object]) -> dict[str, Tensor]:

@@ -9,6 +9,8 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -97,16 +99,29 @@ def unnoticed() -> Iterator[None]:
 
 @contextmanager
 def weightless() -> Iterator[None]:
-    top, initialise = sys._getframe(2), nn.Module.__init__
+    mode = _Weightless()
+    with (
+        unnoticed(),
+        noting_places(sys._getframe(2), partial(setattr, mode, "has_made_a_module", True)),
+        mode,
+    ):
+        yield
+
+
+@contextmanager
+def noting_places(top: FrameType | None = None, on_each: Callable[[], None] | None = None) -> Iterator[None]:
+    """While this lasts, `place_of` learns where each module is made by the code below the frame `top`."""
+    initialise = nn.Module.__init__
     state_of: Any = nn.Module.__getstate__
     restore: Any = nn.Module.__setstate__
-    thread, mode = threading.get_ident(), _Weightless()
+    thread = threading.get_ident()
 
     def noting_the_place(module: nn.Module, *args: Any, **kwargs: Any) -> None:
         initialise(module, *args, **kwargs)
         if threading.get_ident() != thread:
             return
-        mode.has_made_a_module = True
+        if on_each:
+            on_each()
         outside = (place for place in source_lines.stack(top) if place[0].f_locals.get("self") is not module)
         if is_hashed_by_identity(module) and (location := source_lines.locate(outside)):
             _made_at[module] = location
@@ -121,11 +136,9 @@ def weightless() -> Iterator[None]:
         return {**state_of(module), _PLACE: place_of(module)}
 
     with (
-        unnoticed(),
         replaced(nn.Module, "__init__", noting_the_place),
         replaced(nn.Module, "__getstate__", state_with_the_place),
         replaced(nn.Module, "__setstate__", restore_with_the_place),
-        mode,
     ):
         yield
 
