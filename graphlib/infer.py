@@ -32,6 +32,8 @@ def infer(model: Model) -> Report:
         if model.dialect.is_native and not failed:
             diagnostics += notes_on(engine.nodes)
         diagnostics = [diagnostic for diagnostic in diagnostics if not is_allowed(diagnostic)]
+        if reword := model.dialect.reword:
+            diagnostics = [found._replace(help=found.help and reword(found.help)) for found in diagnostics]
         if len(diagnostics) > 1:
             order = {id: position for position, id in enumerate(engine.nodes)}
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))

@@ -34,9 +34,11 @@ blocks:
       - {op: layer_norm, label: Norm}
 layers:
   - {name: embed, op: embedding, vocab_size: vocab, embedding_size: width, inputs: source, label: Input embedding}
+  - {op: multiply, inputs: [embed, sqrt(width)]}
   - {op: positional_encoding, label: Positional encoding}
   - {name: encoder, op: encoder_layer, repeat: depth, label: Encoder}
-  - {op: embedding, vocab_size: vocab, embedding_size: width, inputs: target, shares: embed, label: Output embedding}
+  - {name: tied, op: embedding, vocab_size: vocab, embedding_size: width, inputs: target, shares: embed, label: Output embedding}
+  - {op: multiply, inputs: [tied, sqrt(width)]}
   - {name: placed, op: positional_encoding, label: Positional encoding}
   - {name: decoder, op: decoder_layer, repeat: depth, inputs: [placed, encoder], label: Decoder}
   - {name: logits, op: dense, units: vocab, use_bias: false, shares: embed, label: Linear}

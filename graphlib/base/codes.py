@@ -18,7 +18,7 @@ FILE_ERRORS = (
 """The model is malformed. Part of it goes unchecked, so these can't be ignored."""
 
 WARNINGS = (
-    *("no-gradient", "silent-broadcast", "size-condition", "squeeze-all"),
+    *("no-gradient", "silent-broadcast", "size-condition", "squeeze-all", "other-meaning"),
     *("declared-shape", "not-contiguous", "swapped-state", "unknown-architecture"),
     *("mixes-samples", "scrambled-axes", "batch-changed", "loss-input", "leaks-future", "unused"),
     *("unregistered", "repeated-module", "in-place", "eval-dropout", "wrong-device"),

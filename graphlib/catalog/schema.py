@@ -39,6 +39,7 @@ _LAYER_KEYS = {
     "inputs": _about("What feeds it; by default the layer above.", _REFERENCES),
     "expect": _about("A template that the output must match.", {"type": ["string", "array", "object"]}),
     "repeat": _about("Apply it this many times in a row.", {"type": ["integer", "string"]}),
+    "copies": _about("Apply this many copies side by side, each with its own weights.", {}),
     "shares": _about("Use the parameters of this layer.", _NAME),
     "trainable": _about("false freezes its parameters.", _FLAG),
     "allow": _about(

@@ -18,12 +18,18 @@ from modelviz.graphlib.ir.report import Param
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.parse_size import evaluate, whole
-from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Expr, Size
 from modelviz.graphlib.shapes.solver import Facts, Multiple, describe_needs
 from modelviz.graphlib.shapes.tensor import REST, UNRANKED, Dim, Tensor
 
 LOST = Dim(UNKNOWN, doubtful=True)
 """An axis whose size is unknown because of an error that is already reported."""
+
+
+class Settled(Expr):
+    """A size that was read from a tensor, and so already has the inputs' sizes in place of their names."""
+
+    __slots__ = ()
 
 
 class Run:
@@ -125,7 +131,7 @@ class Check:
         """An option's value, with the inputs' sizes in place of their names."""
         if isinstance(option, str):
             option = whole(evaluate(option), option)
-        if isinstance(option, int) or not self.run.model.dialect.is_native:
+        if isinstance(option, int | Settled) or not self.run.model.dialect.is_native:
             return option
         names = sorted(sizes.names_in(option))
         for name in names:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
+from modelviz.graphlib.engine import arriving
 from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.expectations import hold_to
 from modelviz.graphlib.engine.inputs import size_names
@@ -15,6 +17,7 @@ from modelviz.graphlib.ir.model import Expectation, Model, Node, Ref
 from modelviz.graphlib.ir.op import signature_of
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Result
 from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.tensor import UNRANKED, Tensor
 
 _NOTHING = Tensor()
@@ -35,9 +38,12 @@ class Engine:
         nodes, latest, expectations = self.nodes, self.run.ledger.latest, self._expectations
         copies: dict[str, tuple[list[Tensor | None], Result]] = {}
         for node in self.model.nodes:
+            if node.sizes:
+                c = Check(self.run, node, ())
+                node = arriving.settled_node(c, arriving.measure(c, node.sizes, self._tensor_at))
             inputs, edges = self._gather(node)
             twin = node.twin
-            if twin is None or node.shares or node.id in self._sharing.owners:
+            if twin is None or node.shares or node.sizes or node.id in self._sharing.owners:
                 result = self._apply(node, inputs)
             else:  # in a repeat, a copy with the same inputs as the copy before reuses its result
                 before = copies.get(twin)
@@ -69,7 +75,7 @@ class Engine:
         edges = []
         for slot, argument in enumerate(node.inputs):
             if not isinstance(argument, Ref):
-                inputs.append(None if argument is None else self.run.policy.scalar(argument))
+                inputs.append(None if argument is None else self._scalar(argument))
                 continue
             source = self.nodes.get(argument.node)
             if source is None:
@@ -81,6 +87,17 @@ class Engine:
             inputs.append(_NOTHING if index is None else source.result.outputs[index])
             edges.append(Edge(argument.node, index or 0, slot))
         return inputs, tuple(edges)
+
+    def _scalar(self, number: float | Formula) -> Tensor:
+        if not isinstance(number, Formula):
+            return self.run.policy.scalar(number)
+        is_whole = not re.search(r"(?<!/)/(?!/)|\.|sqrt\(|\*\*\(?-", number.key)
+        return self.run.policy.scalar(1 if is_whole else 1.0)._replace(value=None)
+
+    def _tensor_at(self, ref: Ref) -> Tensor:
+        source = self.nodes.get(ref.node)
+        index = source and self._pick(source.node, source.result, ref, None, None)
+        return _NOTHING if source is None or index is None else source.result.outputs[index]
 
     def _pick(
         self, source: Node, result: Result, ref: Ref, user: Node | None, at: Location | None
@@ -136,6 +153,14 @@ class Engine:
         outputs = list(result.outputs)
         for expectation in self._expectations[node.id]:
             index = self._pick(node, result, expectation.ref, None, expectation.location)
+            if index is not None and expectation.sizes:
+                self.nodes[node.id] = NodeReport(
+                    node, (), result
+                )  # its sizes may be read from this very node
+                known = arriving.measure(c, expectation.sizes, self._tensor_at)
+                expectation = expectation._replace(
+                    pattern=arriving.settled_pattern(c, expectation.pattern, known)
+                )
             if index is not None:
                 outputs[index] = hold_to(c, outputs[index], expectation)
         c.finish()

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.ir.later_sizes import LaterSize, Shape, axes_in
 from modelviz.graphlib.ir.registry import OPS
 
 serials = itertools.count()
@@ -24,10 +25,16 @@ class LayerCall:
         for argument in (*inputs, *named.values()):
             if isinstance(argument, Value):
                 self.depth = max(self.depth, argument._call.depth + 1)
-            elif argument is not None and not isinstance(argument, int | float):
+            elif argument is not None and not isinstance(argument, int | float | LaterSize):
+                what = type(argument).__name__
+                hint = f"; call it first, as in mv.{what}(...)(x)" if hasattr(argument, "infer") else ""
                 raise TypeError(
-                    f"a layer's inputs are values from mv.Input or other layers, not {type(argument).__name__}"
+                    f"a layer's inputs are values from mv.Input or other layers, not {what}{hint}"
                 )
+        self.axes = axes_in((inputs, named, getattr(layer, "keys", vars(layer))))
+        """The sizes of other values that it needs."""
+        self.measured: list[LaterSize] = []
+        """Keeps the sizes that were taken of its outputs alive."""
         self.layer = layer
         self.inputs = inputs
         self.named = named
@@ -38,28 +45,8 @@ class LayerCall:
             raise Malformed("limit", message, self.location)
 
 
-class Value:
-    """The output of an input or a layer.
-
-    Of a layer with several outputs it is the first; `best.indices` or `parts[1]` picks another.
-    """
-
-    def __init__(self, call: LayerCall, output: int | str = 0) -> None:
-        self._call = call
-        self._output = output
-
-    def __getattr__(self, name: str) -> Value:
-        if name.startswith("_") or name in ("shape", "dtype"):
-            raise AttributeError(f"a value has no {name} while the model is built; mv.check(model) infers it")
-        return Value(self._call, name)
-
-    def __getitem__(self, index: int) -> Value:
-        if not isinstance(index, int):
-            raise TypeError("value[n] picks one output of several; to cut a tensor, use mv.SliceAlongAxis")
-        return Value(self._call, index)
-
-    def __iter__(self) -> Iterator[Value]:
-        return (self[index] for index in range(self._call.layer.output_count()))
+class Operators:
+    """Arithmetic that adds a layer."""
 
     def __add__(self, other: Operand) -> Value:
         return _apply("add", self, other)
@@ -85,21 +72,78 @@ class Value:
     def __rtruediv__(self, other: Operand) -> Value:
         return _apply("divide", other, self)
 
-    def __matmul__(self, other: Value) -> Value:
+    def __matmul__(self, other: Operand) -> Value:
         return _apply("matmul", self, other)
 
     def __neg__(self) -> Value:
         return _apply("negate", self)
 
 
-Operand: TypeAlias = Value | float
+class Value(Operators):
+    """The output of an input or a layer.
+
+    Of a layer with several outputs it is the first; `best.indices` or `parts[1]` picks another.
+    Any other subscript indexes the tensor, as in `x[:, 0]`.
+    """
+
+    def __init__(self, call: LayerCall, output: int | str = 0) -> None:
+        self._call = call
+        self._output = output
+
+    @property
+    def shape(self) -> Shape:
+        """`x.shape[1]` is a size that is settled when the model is checked."""
+        return Shape(self, self._call.measured)
+
+    def __getattr__(self, name: str) -> Value:
+        if name.startswith("_") or name == "dtype":
+            raise AttributeError(f"a value has no {name} while the model is built; mv.check(model) infers it")
+        return self._pick(name)
+
+    def __getitem__(self, index: object) -> Value:
+        if isinstance(index, int):
+            return self._pick(index)
+        if any(isinstance(each, Value | str) for each in (index if isinstance(index, tuple) else [index])):
+            raise TypeError(
+                "a subscript holds numbers, slices, ... and None; to pick by a tensor, use mv.Take"
+            )
+        return record(OPS["index"](index), [self], {})
+
+    def __iter__(self) -> Iterator[Value]:
+        copies = self._copies() if self._output == 0 else None
+        return (self[index] for index in range(copies or self._call.layer.output_count()))
+
+    def _copies(self) -> Any:
+        return getattr(self._call.layer, "copies", None)
+
+    def _pick(self, output: int | str) -> Value:
+        if self._copies():  # the copy comes first, and as text, which tells copy 0 from all of them
+            output = f"{self._output}.{output}" if self._output else str(output)
+        return Value(self._call, output)
+
+
+class Standalone(Operators):
+    """A layer that may take no input. Where a value is needed, it stands for its own output."""
+
+
+def as_value(argument: Any) -> Any:
+    if not isinstance(argument, Standalone):
+        return argument
+    if "_value" not in vars(argument):
+        vars(argument)["_value"] = record(argument, (), {})
+    return vars(argument)["_value"]
+
+
+Operand: TypeAlias = Operators | LaterSize | float
 
 
 def record(layer: object, inputs: Sequence[object], named: Mapping[str, object]) -> Value:
     """Apply `layer`. Its inputs may also come as one list, as in `Add()([a, b])`."""
     if len(inputs) == 1 and isinstance(inputs[0], list | tuple):
         inputs = inputs[0]
-    return Value(LayerCall(layer, inputs, named))
+    return Value(
+        LayerCall(layer, [*map(as_value, inputs)], {key: as_value(each) for key, each in named.items()})
+    )
 
 
 def caller() -> Location:

@@ -21,6 +21,8 @@ class Dialect(NamedTuple):
     stop_gradient: str = "stop_grad"
     """How the author would mark a cut of the gradient as meant."""
     spell: Callable[[Change], str] = as_in_a_model_file
+    reword: Callable[[str], str] | None = None
+    """Puts help that was written for a model file into this language."""
     axis: str = "axis: {}"
     transpose: str = "{{op: transpose, axes: [{}]}}"
     """How help spells an axis, and a new order of the axes."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.parse_template import Pattern
 
 if TYPE_CHECKING:
@@ -26,8 +27,17 @@ class Ref(NamedTuple):
 UNRESOLVED = Ref("")
 """Stands in for a reference that could not be resolved. Nothing is known of its value."""
 
-Argument: TypeAlias = Ref | int | float | None
-"""An output, a bare number, or None for an optional input that is left out."""
+Argument: TypeAlias = Ref | int | float | Formula | None
+"""An output, a bare number or the formula for one, or None for an optional input that is left out."""
+
+
+class AxisOf(NamedTuple):
+    """Where a size is read from."""
+
+    ref: Ref
+    axis: int
+    is_checked: bool = False
+    """An expectation already reports a tensor that lacks this axis."""
 
 
 class Node(NamedTuple):
@@ -57,6 +67,8 @@ class Node(NamedTuple):
     label: str | None = None
     """What pictures call it, in place of its name."""
     description: str | None = None
+    sizes: Mapping[str, AxisOf] = {}
+    """What the names in its formulas stand for."""
 
 
 class Group(NamedTuple):
@@ -77,6 +89,8 @@ class Group(NamedTuple):
     label: str | None = None
     """What pictures call it, in place of its name."""
     description: str | None = None
+    copies: int | None = None
+    """Its members are this many copies side by side, named from 0."""
 
 
 class Expectation(NamedTuple):
@@ -86,6 +100,7 @@ class Expectation(NamedTuple):
     pattern: Pattern
     location: Location | None = None
     subject: str = "the output"
+    sizes: Mapping[str, AxisOf] = {}
 
 
 class Output(NamedTuple):

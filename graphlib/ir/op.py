@@ -42,7 +42,7 @@ _R = TypeVar("_R")
 
 REQUIRED: Any = object()
 
-LAYER_KEYS = ("name", "expect", "repeat", "shares", "trainable", "allow")
+LAYER_KEYS = ("name", "expect", "repeat", "copies", "shares", "trainable", "allow")
 WORD_KEYS = ("label", "description")
 """Keys of a layer too, unless its op or block has an option of that name."""
 
@@ -109,6 +109,7 @@ class Op(_Options):
     name: str | None = None
     expect: TemplateLike | None = None
     repeat: int | None = None
+    copies: int | None = None
     shares: Op | str | None = None
     trainable: bool = True
     allow: Sequence[str] = ()

@@ -18,7 +18,7 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.subscript import read_subscript
 from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
 from modelviz.graphlib.shapes.dtypes import read_dtype
-from modelviz.graphlib.shapes.parse_size import ANY_SIZE, Number, evaluate, whole
+from modelviz.graphlib.shapes.parse_size import ANY_SIZE, Formula, Number, evaluate, whole
 from modelviz.graphlib.shapes.parse_template import (
     TemplateLike,
     read_flag,
@@ -62,6 +62,8 @@ def _constant(value: object, scope: Scope) -> int | float:
     if isinstance(text := scope.resolve(value), str) and text.lower().lstrip("+-.") in ("inf", "infinity"):
         return -math.inf if text.startswith("-") else math.inf
     number = _number(value, scope)
+    if isinstance(number, Formula):
+        raise BadValue(f"expected a fixed number, but {quote(value)} hangs on a size that arrives")
     if isinstance(number, Expr):
         raise BadValue(f"expected a number, got {quote(number)}", did_you_mean(number.text, scope.values))
     return number
@@ -89,7 +91,7 @@ def _free_size(value: object, scope: Scope) -> Size:
 
 def _axis(value: object, scope: Scope) -> object:
     if isinstance(value, str) and value.isidentifier():
-        if value in scope.axis_names or value not in scope.values:
+        if value in scope.axis_names or isinstance(scope.values.get(value), Formula | None):
             return value
         return _axis(scope.values[value], NO_VARS)
     return _integer(value, scope)
@@ -104,7 +106,7 @@ def _rate(value: object, scope: Scope) -> float:
 
 
 def _text(value: object, scope: Scope) -> str:
-    value = scope.resolve(value)
+    value = value if isinstance(held := scope.resolve(value), Formula) else held
     if not isinstance(value, str):
         raise BadValue(f"expected text, got {_spelt(value)}")
     return str(value)

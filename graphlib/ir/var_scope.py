@@ -9,12 +9,11 @@ from contextlib import suppress
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import BadValue
-from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.parse_size import Number, evaluate
-from modelviz.graphlib.shapes.sizes import Expr
+from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate, number_in
 
 _LIST_ITEMS = 10_000
+_ITEM = re.compile(r"(\w+(?:\[[^][]*\]){0,3})\[([^][]*)\]")
 
 
 class Scope:
@@ -37,24 +36,27 @@ class Scope:
 
     def source_of(self, options: Mapping[str, object], key: str) -> str | None:
         """In words, the var that the option `key` takes its value from."""
-        name = next((word for word in words_in(options.get(key)) if word in self.values), None)
+        name = next((word for word in words_in(options.get(key)) if self._is_var(word)), None)
         if name is None:
             return None
         return f"the var {name}" + (f", on line {self.places[name].line}" if name in self.places else "")
 
+    def _is_var(self, name: str) -> bool:
+        return name in self.values and (name in self.places or not isinstance(self.values[name], Formula))
+
     def resolve(self, value: object) -> object:
-        """The var that `value` names, or else `value`."""
-        return self.values.get(value, value) if isinstance(value, str) else value
+        """The var that `value` names, or the item of one, or else `value`."""
+        if not isinstance(value, str):
+            return value
+        if value not in self.values and (picked := _ITEM.fullmatch(value)):
+            items = self.resolve(picked[1])
+            if isinstance(items, list | tuple):
+                with suppress(BadValue, IndexError, TypeError):  # whoever needs a number says what is wrong
+                    return items[evaluate(picked[2], self.number)]  # type: ignore[index]
+        return self.values.get(value, value)
 
     def number(self, name: str) -> Number:
-        if name not in self.values:
-            return sizes.symbol(name)
-        value = self.values[name]
-        if isinstance(value, str):
-            return evaluate(value)
-        if isinstance(value, bool) or not isinstance(value, int | float | Expr):
-            raise BadValue(f"the var {quote(name)} is {quote(value)}, not a number")
-        return value
+        return number_in(self.values[name], name) if name in self.values else sizes.symbol(name)
 
     def work_out(self, value: object, depth: int = 0) -> object:
         """`value` with the vars in it replaced, so that it means the same in any other scope."""
@@ -63,7 +65,7 @@ class Scope:
             if depth == 0 and _longer_than(items, _LIST_ITEMS):
                 raise BadValue(f"a var's list may have at most {_LIST_ITEMS:,} items", code="limit")
             return items
-        if not isinstance(value, str) or value in self.values:
+        if not isinstance(value, str) or self.resolve(value) is not value or value in self.values:
             return self.resolve(value)
         used = []
 

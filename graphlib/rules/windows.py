@@ -118,6 +118,8 @@ def read(
     ):
         halves = [(window.extent - 1) // 2 for window in along]
         fix = c.fix(padding=halves[0] if len(set(halves)) == 1 else tuple(halves))
+        if exact_paddings := getattr(c.node.op, "exact_paddings", None):  # a transposed window
+            fix = c.fix(**{key: size for key, size in exact_paddings(strides).items() if key != "strides"})
         message = f"{c.policy.name} refuses padding: same with strides"
         c.error("padding", message, "give the padding as a number", option="padding", fixes=[fix])
     return along

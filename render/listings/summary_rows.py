@@ -60,7 +60,7 @@ class Outline:
             marked = [self.marks[entry.node.id] for entry in inside if entry.node.id in self.marks]
             closed = not marked and (member.opaque or (self.depth is not None and depth >= self.depth))
             shown = self._shown_in(member, bool(marked))
-            times = len(copies) if len(copies) > 1 else member.repeat
+            times = len(copies) if len(copies) > 1 else member.copies or member.repeat
             name = span(member.name, copies[-1].name) + ("" if times is None else f" × {times:,}")
             outputs = self._given_by(copies[-1])
             mark = "" if shown else min(marked, default="")
@@ -70,13 +70,13 @@ class Outline:
 
     def _given_by(self, group: Group) -> list[str]:
         """The values that leave it. Of a repeat, those that leave its last copy."""
-        while group.repeat and isinstance(last := self.members[group.id][-1], Group):
+        while (group.repeat or group.copies) and isinstance(last := self.members[group.id][-1], Group):
             group = last
         inside = self._within(group)
         ids = {entry.node.id for entry in inside}
         leaving = [
             output
-            for entry in (inside[-1:] if group.repeat else inside)
+            for entry in (inside[-1:] if group.repeat or group.copies else inside)
             for index, output in enumerate(entry.result.outputs)
             if not ids.issuperset(self._users.get((entry.node.id, index), ()))
         ]
@@ -98,7 +98,7 @@ class Outline:
     def _shown_in(self, group: Group, marked: bool) -> list[Member]:
         """Of a repeat, the first copy stands for all, unless a later one is at fault."""
         members = self.members[group.id]
-        if group.repeat is None:
+        if group.repeat is None and group.copies is None:
             return members
         first, *later = members
         if faulty := [copy for copy in later if marked and self._newly_marked(copy)]:

@@ -21,6 +21,12 @@ else:
 
             public = importlib.import_module("modelviz._public")
             globals().update({each: getattr(public, each) for each in ("__all__", *public.__all__)})
+        if name not in globals() and name[:1].isupper():
+            from modelviz.graphlib.frontends.native.in_python import suggest_class
+
+            raise AttributeError(
+                f"module 'modelviz' has no attribute {name!r}; {suggest_class(name, globals())}"
+            )
         if name not in globals():
             raise AttributeError(
                 f"module 'modelviz' has no attribute {name!r}", name=name, obj=sys.modules[__name__]

@@ -11,6 +11,11 @@ from support import SAMPLES, findings, gives, report_of, report_of_text
         ("gpt2.yaml", 124_439_808, "f32[batch, seq, 50257]"),
         ("vit.yaml", 86_567_656, "f32[batch, 1000]"),
         ("llama-7b.yaml", 6_738_415_616, "bf16[batch, seq, 32000]"),
+        ("transformer.yaml", 63_082_496, "f32[batch, tgt, 37000]"),
+        ("mixtral.yaml", 46_702_792_704, "bf16[batch, seq, 32000]"),
+        ("clip.yaml", 151_277_313, "f32[images, texts]"),
+        ("swin.yaml", 28_288_354, "f32[batch, 1000]"),
+        ("ddpm.py", 35_746_307, "f32[batch, 3, 32, 32]"),
         ("bigram.yaml", 4225, "f32[4, 8, 65]"),
         ("cnn.yaml", 34_826, "f32[batch, 10]"),
     ],
@@ -24,6 +29,12 @@ def test_a_real_model_is_clean_short_and_has_the_published_count(name, parameter
         [output],
     )
     assert len((SAMPLES / name).read_text().splitlines()) < 80
+
+
+def test_the_vae_gives_an_image_and_two_losses():
+    report = report_of(SAMPLES / "vae.yaml")
+    assert (findings(report), report.unchecked, report.parameters) == ([], [], 258_025)
+    assert gives(report) == ["f32[batch, 1, 28, 28]", "f32[]", "f32[]"]
 
 
 def test_vars_turn_llama_7b_into_70b():

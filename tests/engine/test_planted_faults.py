@@ -28,7 +28,11 @@ def layers_of(model):
 
 
 def options_of(model, layer):
-    return [] if layer["op"] in model.get("blocks", {}) else list(fields_of(OPS[layer["op"]]))
+    return (
+        []
+        if layer["op"] in model.get("blocks", {}) or layer["op"] not in OPS
+        else list(fields_of(OPS[layer["op"]]))
+    )
 
 
 def wrong_input(model, dice):

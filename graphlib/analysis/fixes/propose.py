@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from modelviz.graphlib.analysis.fixes import rewire
 from modelviz.graphlib.engine.inputs import Source
@@ -10,7 +11,9 @@ from modelviz.graphlib.engine.ledger import CLASHES, Fault
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir.fix import Fix, Redeclare, SetOptions
 from modelviz.graphlib.ir.model import Node
-from modelviz.graphlib.shapes import dtypes
+from modelviz.graphlib.ir.op import spell_option
+from modelviz.graphlib.ops import ConvTranspose
+from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
@@ -33,6 +36,8 @@ class Remedies:
             return
         if fault.dims:
             yield from self._other_channel_order(fault)
+        if self.dialect.is_native:
+            yield from self._batched_product(fault)
         if self.dialect.is_native:
             yield from self._missing_transpose(fault) if fault.diagnostic.code in CLASHES else ()
             yield from self._missing_flatten(fault)
@@ -99,6 +104,23 @@ class Remedies:
                 why = f"{name} looks channels-{there}, but this model takes channels {here}: "
                 yield _redeclare(name, source.template._replace(dims=moved), why)
 
+    def _batched_product(self, fault: Fault) -> Iterator[Fix]:
+        """`dot` batches over nothing unless it is told to, which shows on it or in the rank that it gives."""
+        origins = [fault.node.id, *(x.rank_origin for x in fault.inputs if x)]
+        for entry in filter(None, (self.engine.nodes.get(id or "") for id in dict.fromkeys(origins))):
+            if entry.node.op.kind != "dot" or entry.node.op.options() or len(entry.edges) != 2:
+                continue
+            a, b = (self.engine.nodes[edge.source].result.outputs[edge.output] for edge in entry.edges)
+            if not a.shape or not b.shape:
+                continue
+            common = len([*takewhile(lambda pair: pair[0] == pair[1], zip(a.shape[:-1], b.shape[:-1]))])
+            batch = tuple(range(min(common, max(min(len(a.shape), len(b.shape)) - 2, 1))))
+            why = "dot has no batch axes by default, unlike matmul: " if batch else ""
+            for axis in -2, -1:
+                if len(b.shape) + axis >= len(batch) and a.shape[-1] == b.shape[axis]:
+                    batched = {"batch_axes1": batch, "batch_axes2": batch} if batch else {}
+                    yield _setting(entry.node, why, contract_axes1=(-1,), contract_axes2=(axis,), **batched)
+
     def _missing_transpose(self, fault: Fault) -> Iterator[Fix]:
         """The size that is needed stands on another axis."""
         if len(fault.dims) != 2:
@@ -120,6 +142,8 @@ class Remedies:
         newest, oldest = sorted(fault.dims, key=lambda dim: order.get(dim.origin or "", -1), reverse=True)
         for dim, other in (newest, oldest), (oldest, newest):
             if dim.origin in self.sources:
+                if _would_pin(dim.size, other.size):
+                    continue
                 template = self.sources[dim.origin].template
                 for axis in reversed([i for i, each in enumerate(template.dims) if each.size == dim.size]):
                     yield _redeclare(
@@ -147,6 +171,8 @@ class Remedies:
         kernel = getattr(node.op, "kernel_size", None)
         if kernel is None:
             return
+        if node.op.kind == "conv_transpose":
+            yield from _other_enlargement(node)
         if isinstance(kernel, int) and getattr(node.op, "padding", None) != kernel // 2:
             yield _setting(node, padding=kernel // 2)
         yield _setting(node, padding="same")
@@ -190,12 +216,30 @@ class Remedies:
             yield from rewire.insert(self.engine, fault, x, "flatten")
 
 
+def _other_enlargement(node: Node) -> Iterator[Fix]:
+    """The paddings with which a transposed convolution multiplies each size by its stride, or else by 2."""
+    op = node.op
+    assert isinstance(op, ConvTranspose)
+    for strides in op.strides, 2:
+        exact = op.exact_paddings(strides)
+        changes = {
+            key: value for key, value in exact.items() if getattr(op, key) not in (value, value or "valid")
+        }
+        if changes:
+            yield _setting(node, f"to enlarge by exactly {spell_option(strides)}, ", **changes)
+
+
 def _redeclare(name: str, template: Tensor, why: str = "") -> Fix:
     return Fix(Redeclare(name, template), why)
 
 
 def _setting(node: Node, why: str = "", /, **options: object) -> Fix:
     return Fix(SetOptions(node.id, options), why)
+
+
+def _would_pin(size: Size, wanted: Size) -> bool:
+    """A name stands for every size, so a number in its place hides the fault and cures nothing."""
+    return isinstance(wanted, int) and not isinstance(size, int) and not sizes.is_unknown(size)
 
 
 def _is_few(size: Size) -> bool:

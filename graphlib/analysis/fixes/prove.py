@@ -5,7 +5,8 @@ The same proof settles which errors are independent: those that one change cures
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import TypeAlias
 
 from modelviz.graphlib.analysis.fixes.propose import Remedies
@@ -16,6 +17,7 @@ from modelviz.graphlib.ir.fix import Change, Fix, Insert, Redeclare, Rewire, Set
 from modelviz.graphlib.ir.model import Argument, Model, Node, Ref
 
 _TRIALS_FOR_EACH_FAULT = 16
+_CHANGES_FOLLOWED_UP = 3
 _NODES_INFERRED = 12_000
 """The most work that all trials may take together. Past it, a fault keeps its general help."""
 
@@ -23,23 +25,13 @@ _Error: TypeAlias = tuple[str, str]
 
 
 def advise(engine: Engine, faults: Sequence[Fault]) -> list[Fault]:
-    remedies = Remedies(engine)
-    present = _errors(faults)
-    trials = max(_NODES_INFERRED // len(engine.nodes), 1)
-    cures: list[tuple[set[_Error], int, Fix]] = []
-    for index, fault in enumerate(faults):
-        if fault.diagnostic.severity != "error" or not trials:
-            continue
-        proposals = {engine.model.dialect.help_for(fix): fix for fix in remedies.propose(fault)}.values()
-        patience = _TRIALS_FOR_EACH_FAULT
-        for fix in proposals:
-            trials, patience = trials - 1, patience - 1
-            left = _errors_with(engine, fix)
-            if left <= present - {_key(fault)}:
-                cures.append((present - left, index, fix))
-                patience = min(patience, 2) if left else 0  # the next may cure the other errors too
-            if not patience or not trials:
-                break
+    remedies, search = Remedies(engine), _Search(engine, _errors(faults))
+    cures = [
+        (cured, index, fix)
+        for index, fault in enumerate(faults)
+        if fault.diagnostic.severity == "error"
+        for cured, fix in search.cures(fault)
+    ]
     advised: dict[int, Fault] = dict(enumerate(faults))
     settled: set[_Error] = set()
     for cured, index, fix in sorted(cures, key=lambda cure: -len(cure[0])):
@@ -61,16 +53,88 @@ def _errors(faults: Iterable[Fault]) -> set[_Error]:
     return {_key(fault) for fault in faults if fault.diagnostic.severity == "error"}
 
 
-def _errors_with(original: Engine, fix: Fix) -> set[_Error]:
-    engine = Engine(_changed(original, fix.change))
-    engine.propagate()
-    # It is no cure to make a layer's weights depend on a length.
-    freed = {
-        (id, "free-weights")
-        for id, entry in original.nodes.items()
-        if isinstance(entry.result.parameters, int) and free_names(engine.nodes[id])
-    }
-    return _errors(engine.run.ledger.faults) | freed
+class _Search:
+    def __init__(self, engine: Engine, present: set[_Error]) -> None:
+        self._engine, self._present = engine, present
+        self._trials = max(_NODES_INFERRED // len(engine.nodes), 1)
+
+    def cures(self, fault: Fault) -> Iterator[tuple[set[_Error], Fix]]:
+        """The changes that cure `fault`, each with all the errors that it cures."""
+        present, patience, is_cured = self._present, _TRIALS_FOR_EACH_FAULT, False
+        partly: list[tuple[Fix, Engine]] = []
+        for fix, after in self._tried(self._engine, fault):
+            patience -= 1
+            left = self._errors_in(after)
+            if left <= present - {_key(fault)}:
+                is_cured = True
+                yield present - left, fix
+                patience = min(patience, 2) if left else 0  # the next may cure the other errors too
+            elif len(partly) < _CHANGES_FOLLOWED_UP and self._only_uncovers(fault, fix, after):
+                partly.append((fix, after))
+            if not patience:
+                break
+        for fix, after in () if is_cured else partly:
+            if self._leaves_a_curable_layer(fault, after):
+                yield {_key(fault)}, fix
+                break
+
+    def _tried(self, engine: Engine, fault: Fault) -> Iterator[tuple[Fix, Engine]]:
+        proposals = Remedies(engine).propose(fault) if self._trials else ()
+        for fix in {engine.model.dialect.help_for(fix): fix for fix in proposals}.values():
+            if not self._trials:
+                break
+            self._trials -= 1
+            after = Engine(_changed(engine, fix.change))
+            after.propagate()
+            yield fix, after
+
+    def _errors_in(self, after: Engine) -> set[_Error]:
+        # It is no cure to make a layer's weights depend on a length.
+        freed = {
+            (id, "free-weights")
+            for id, entry in self._engine.nodes.items()
+            if isinstance(entry.result.parameters, int) and free_names(after.nodes[id])
+        }
+        return _errors(after.run.ledger.faults) | freed
+
+    def _only_uncovers(self, fault: Fault, fix: Fix, after: Engine) -> bool:
+        """Whether `fault` is gone, and the errors in its place are a second fault that it had hidden."""
+        fresh = self._errors_in(after) - (self._present - {_key(fault)})
+        found = [each for each in after.run.ledger.faults if _key(each) in fresh]
+        return fresh == _errors(found) and all(
+            _evidence(each) != _evidence(fault)
+            and fix.change.node not in _suspects(each)
+            and (each.node.id == fault.node.id or self._was_in_doubt(each.node.id))
+            for each in found
+        )
+
+    def _was_in_doubt(self, id: str) -> bool:
+        nodes = self._engine.nodes
+        arrived = (
+            [nodes[edge.source].result.outputs[edge.output] for edge in nodes[id].edges]
+            if id in nodes
+            else []
+        )
+        return any(x.dtype is None or x.rank is None or any(dim.doubtful for dim in x.dims) for x in arrived)
+
+    def _leaves_a_curable_layer(self, fault: Fault, after: Engine) -> bool:
+        """A second fault on the very same layer may be the first in another guise, unless it has a cure of its own."""
+        again = [f for f in after.run.ledger.faults if f.node.id == fault.node.id and _key(f) in _errors([f])]
+        if not again:
+            return True
+        allowed = self._errors_in(after) - _errors(again)
+        trials = islice(self._tried(after, again[0]), _TRIALS_FOR_EACH_FAULT)
+        return any(self._errors_in(last) <= allowed for _, last in trials)
+
+
+def _evidence(fault: Fault) -> object:
+    return _key(fault), [(dim.size, dim.origin) for dim in fault.dims]
+
+
+def _suspects(fault: Fault) -> set[str | None]:
+    """The nodes that made what `fault` complains of."""
+    made = fault.dtype_of and fault.dtype_of.dtype_origin, fault.rank_of and fault.rank_of.rank_origin
+    return {*(dim.origin for dim in fault.dims), *(each or None for each in made)}
 
 
 def _changed(engine: Engine, change: Change) -> Model:

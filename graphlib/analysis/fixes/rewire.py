@@ -10,7 +10,7 @@ from modelviz.graphlib.ir.fix import Fix, Insert, Rewire, SetOptions, Wire
 from modelviz.graphlib.ir.op import signature_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import Edge
-from modelviz.graphlib.shapes import dtypes
+from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
@@ -20,6 +20,8 @@ def propose(engine: Engine, fault: Fault) -> Iterator[Fix]:
         yield from _attention_inputs(engine, fault)
     if fault.dtype_of:
         return
+    if kind in ("concatenate", "stack"):
+        yield from _one_for_all_samples(engine, fault)
     if kind == "concatenate" and "axis" not in vars(fault.node.op):
         yield from _concatenation_axis(fault)
     if fault.diagnostic.code == "broadcast" and len(fault.inputs) == 2:
@@ -60,6 +62,19 @@ def _concatenation_axis(fault: Fault) -> Iterator[Fix]:
         for axis, dim in enumerate(x.dims if x else ()):
             if dim in fault.dims:
                 yield Fix(SetOptions(fault.node.id, {"axis": axis}))
+
+
+def _one_for_all_samples(engine: Engine, fault: Fault) -> Iterator[Fix]:
+    """Joining doesn't broadcast, so a class token needs a copy for each sample."""
+    if len(fault.dims) != 2:
+        return
+    for one, many in fault.dims, fault.dims[::-1]:
+        for x in filter(None, fault.inputs):
+            if one.size == 1 and x.rank and x.dims[0] == one and not sizes.is_unknown(many.size):
+                shape = many.size, *(dim.size for dim in x.dims[1:])
+                for fix in insert(engine, fault, x, "broadcast", shape=shape):
+                    assert isinstance(fix.change, Insert)
+                    yield fix._replace(why=f"broadcast {fix.change.source} over the batch: ")
 
 
 def _lined_up(engine: Engine, fault: Fault) -> Iterator[Fix]:

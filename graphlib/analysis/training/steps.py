@@ -11,7 +11,7 @@ from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir import lowering
-from modelviz.graphlib.ir.model import Node, Ref
+from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import ModelOutput, NodeReport, Result
@@ -117,7 +117,7 @@ class Steps:
 
     def _add_node(self, entry: NodeReport) -> Sequence[Value]:
         node, results = entry.node, entry.result.outputs
-        inputs: list[Operand] = [None if isinstance(each, Ref) else each for each in node.inputs]
+        inputs: list[Operand] = [each if isinstance(each, int | float) else None for each in node.inputs]
         for source, output, slot in entry.edges:
             inputs[slot] = self._values[source][output]
         lowered = None

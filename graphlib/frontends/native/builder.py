@@ -22,14 +22,17 @@ from modelviz.graphlib.frontends.native.declaration import (
     words_in,
 )
 from modelviz.graphlib.frontends.native.expand import expand
+from modelviz.graphlib.frontends.native.in_python import as_in_python, reworded
 from modelviz.graphlib.frontends.native.read_options import bad_option, read_op, with_layer_keys
-from modelviz.graphlib.ir.calls import LayerCall, Value, record, serials
+from modelviz.graphlib.ir.calls import LayerCall, Value, as_value, record, serials
 from modelviz.graphlib.ir.dialect import Dialect
-from modelviz.graphlib.ir.model import Argument, Model, Output, Ref
+from modelviz.graphlib.ir.later_sizes import LaterSize, as_text
+from modelviz.graphlib.ir.model import Argument, AxisOf, Model, Output, Ref
 from modelviz.graphlib.ir.op import LAYER_KEYS, WORD_KEYS, Op, layer_keys_of
 from modelviz.graphlib.ir.option_types import one_of
-from modelviz.graphlib.ir.var_scope import NO_VARS
+from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
 from modelviz.graphlib.shapes.dtypes import read_dtype
+from modelviz.graphlib.shapes.parse_size import Formula, evaluate
 from modelviz.graphlib.shapes.parse_template import TemplateLike, read_template
 from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.tensor import Tensor
@@ -82,6 +85,7 @@ class Block(Generic[P]):
         *,
         name: str | None = None,
         repeat: int | None = None,
+        copies: int | None = None,
         expect: TemplateLike | None = None,
         shares: Block[P] | str | None = None,
         trainable: bool = True,
@@ -92,7 +96,7 @@ class Block(Generic[P]):
     ) -> Block[P]:
         """The block as one layer, with a layer's keys. Calling that layer twice shares its parameters."""
         made = Block(self._function, self._opaque)
-        made._keys = {"name": name, "repeat": repeat, "expect": expect, "shares": shares}
+        made._keys = {"name": name, "repeat": repeat, "copies": copies, "expect": expect, "shares": shares}
         made._keys.update(
             trainable=trainable, allow=allow, param_dtype=param_dtype, label=label, description=description
         )
@@ -100,15 +104,17 @@ class Block(Generic[P]):
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Value:
         signature = inspect.signature(self._function)
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
         for key in (*LAYER_KEYS, *WORD_KEYS):
-            if key in kwargs and key not in signature.parameters:
+            is_its_own = key in signature.parameters or (takes_any and key in ("copies", *WORD_KEYS))
+            if key in kwargs and not is_its_own:
                 raise TypeError(
                     f"give {key} to the block's layer: {self._function.__name__}.layer({key}=...)(x)"
                 )
         bound = signature.bind(*args, **kwargs)
         use = _Use(self)
         for name, argument in bound.arguments.items():
-            if isinstance(argument, Value):
+            if isinstance(argument := as_value(argument), Value):
                 bound.arguments[name] = use.admit(name, argument)
         use.finish(self._function(*bound.args, **bound.kwargs))
         return record(use, use.arguments, {})
@@ -129,6 +135,8 @@ class _Use:
     def __init__(self, block: Block[Any]) -> None:
         self.block = block
         self.kind: str = block._function.__name__
+        self.keys = block._keys or {}
+        self.copies = self.keys.get("copies")
         self.start = next(serials)
         self.formals: dict[tuple[int, int | str], str] = {}
         self.arguments: list[Value] = []
@@ -167,7 +175,9 @@ def build(
     named = _named(outputs, "a model's outputs must be")
     settings = Model(
         name,
-        dialect=Dialect(POLICIES[one_of(*POLICIES).read(framework, NO_VARS)]),
+        dialect=Dialect(
+            POLICIES[one_of(*POLICIES).read(framework, NO_VARS)], spell=as_in_python, reword=reworded
+        ),
         channels=channels and one_of("first", "last").read(channels, NO_VARS),
         param_dtype=read_dtype(param_dtype) or "f32",
     )
@@ -182,6 +192,7 @@ def _named(outputs: object, demand: str) -> list[tuple[str | None, Value]]:
         pairs = list(outputs.items())
     elif isinstance(outputs, list | tuple):
         pairs = list(zip(getattr(outputs, "_fields", [None] * len(outputs)), outputs))
+    pairs = [(name, as_value(value)) for name, value in pairs]
     if not pairs or not all(isinstance(value, Value) for _, value in pairs):
         raise TypeError(f"{demand} a layer's output, or a list or dict of them, not {type(outputs).__name__}")
     return pairs
@@ -202,11 +213,13 @@ def _reached(
         elif call.serial not in calls:
             calls[call.serial] = call
             pending += [each for each in (*call.inputs, *call.named.values()) if isinstance(each, Value)]
+            pending += [axis.value for axis in call.axes.values()]
     return [calls[serial] for serial in sorted(calls)], outside
 
 
 def _keys_of(layer: object) -> Mapping[str, Any]:
-    return layer.block._keys or {} if isinstance(layer, _Use) else vars(layer)
+    keys: Mapping[str, Any] = as_text(layer.keys if isinstance(layer, _Use) else vars(layer))
+    return keys
 
 
 class _Compiler:
@@ -230,6 +243,8 @@ class _Compiler:
         holders = dict.fromkeys(formals.values(), 0)
 
         def refer(value: Any) -> Argument:
+            if isinstance(value, LaterSize):
+                return evaluate(value.text, Formula.of)  # type: ignore[return-value]
             if not isinstance(value, Value):
                 return value  # type: ignore[no-any-return]
             serial, output = value._call.serial, value._output
@@ -258,7 +273,11 @@ class _Compiler:
                 problems.append(
                     Diagnostic("error", "duplicate-name", message, None, "rename one", layer.location)
                 )
-            layers.append(layer._replace(inputs=inputs, problems=[*layer.problems, *problems]))
+            read_from = {name: (refer(value), axis) for name, (value, axis) in call.axes.items()}
+            sizes = {
+                name: AxisOf(ref, axis) for name, (ref, axis) in read_from.items() if isinstance(ref, Ref)
+            }
+            layers.append(layer._replace(inputs=inputs, sizes=sizes, problems=[*layer.problems, *problems]))
         results = [Output(ref, name) for name, value in outputs if isinstance(ref := refer(value), Ref)]
         return body(kind, [Formal(name) for name in formals.values()], layers, results, opaque)
 
@@ -275,25 +294,29 @@ class _Compiler:
         if owner:
             keys["shares"] = owner[1] if owner[0] == prefix else f"/{owner[0]}{owner[1]}"
         if isinstance(made, _Use):
-            inside = f"{prefix}{name}/{'' if keys.get('repeat') is None else '0/'}"
+            inside = f"{prefix}{name}/{'0/' * sum(keys.get(key) is not None for key in ('copies', 'repeat'))}"
             what = self.body(made.kind, made.calls, made.outputs, made.formals, inside, made.block._opaque)
             layer = Layer(name, what, location=call.location)
         else:
             layer = self._op(made, call, name, prefix)
         taken = {*WORD_KEYS} - {*layer_keys_of(type(made))} if isinstance(made, Op) else ()
         layer = layer._replace(**words_in(keys, taken))
-        return with_layer_keys(layer, keys, NO_VARS, lambda key: layer.location)
+        return with_layer_keys(layer, keys, _scope_of(call), lambda key: layer.location)
 
     def _op(self, made: Op, call: LayerCall, name: str, prefix: str) -> Layer:
         at = getattr(made, "_made_at", call.location)
-        others = *layer_keys_of(type(made)), "_made_at", "param_dtype"
-        options = {key: value for key, value in vars(made).items() if key not in others}
-        op, problems = read_op(type(made), options, NO_VARS, lambda key: at)
+        others = *layer_keys_of(type(made)), "_made_at", "_value", "param_dtype"
+        options = {key: value for key, value in _keys_of(made).items() if key not in others}
+        op, problems = read_op(type(made), options, _scope_of(call), lambda key: at)
         if op.kind != "bidirectional" or problems:
             return Layer(name, op, location=at, problems=problems)
         wrapped = options["layer"](Input("x", "?[...]"))._call
         inner = self._layer(wrapped.layer, wrapped, "forward", f"{prefix}{name}/")
         return Layer(name, both_ways(op, inner, self._policy.bidirectional_shares), location=at)
+
+
+def _scope_of(call: LayerCall) -> Scope:
+    return Scope({name: Formula.of(name) for name in call.axes}) if call.axes else NO_VARS
 
 
 def _kind_of(layer: Any) -> str:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.ir.model import Argument, Output, Ref
+from modelviz.graphlib.ir.model import Argument, AxisOf, Output, Ref
 from modelviz.graphlib.ir.op import WORD_KEYS, Op, ports_of, signature_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.shapes.parse_template import Pattern
@@ -32,6 +33,11 @@ class Layer(NamedTuple):
     source_of: Callable[[str], str | None] | None = None
     label: str | None = None
     description: str | None = None
+    copies: int | None = None
+    sizes: Mapping[str, AxisOf] = {}
+    """What the builder's `x.shape[1]` stands for, by the name that it has in a formula."""
+    written: Mapping[str, Any] = {}
+    """Its entry in a model file, in which options still name their vars."""
 
 
 class Formal(NamedTuple):
@@ -41,6 +47,8 @@ class Formal(NamedTuple):
     pattern: Pattern | None = None
     location: Location | None = None
     optional: bool = False
+    binds: Mapping[str, int] = {}
+    """The axis that each new name in `pattern` stands on."""
 
 
 class Body(NamedTuple):
@@ -56,6 +64,10 @@ class Body(NamedTuple):
     opaque: bool = False
     label: str | None = None
     description: str | None = None
+    inherits: frozenset[str] = frozenset()
+    """The sizes of the block around it that came in with its vars."""
+    written: Mapping[str, Any] = {}
+    """Its map in a model file."""
 
 
 def words_in(given: Mapping[str, object], taken: Container[str] = ()) -> dict[str, Any]:
@@ -76,7 +88,31 @@ def body(
 
 def nodes_in(layer: Layer) -> int:
     each = max(layer.what.nodes, 1) if isinstance(layer.what, Body) else 1
-    return each if layer.repeat is None else each * layer.repeat
+    return (each if layer.repeat is None else each * layer.repeat) * (layer.copies or 1)
+
+
+def output_names(block: Body) -> list[str | None]:
+    """What each output is called from outside. One that is only listed keeps its layer's name."""
+    made_by = {layer.name: layer.what for layer in block.layers}
+    names = []
+    for (node, port), name, _ in block.outputs:
+        what = made_by.get(node)
+        hides_a_port = len(block.outputs) == 1 and isinstance(what, Op) and node in ports_of(type(what))
+        own = port if isinstance(port, str) else node if port == 0 and not hides_a_port else None
+        names.append(name or (own if own and not own.isdecimal() and own not in names else None))
+    return names
+
+
+def copy_and_output(ref: Ref) -> tuple[int | None, int | str]:
+    """Reads a reference to a layer with `copies`. With no copy named, it is to all of them.
+
+    >>> [copy_and_output(Ref("expert", output)) for output in (0, "3", "3.mean", "mean")]
+    [(None, 0), (3, 0), (3, 'mean'), (None, 'mean')]
+    """
+    first, _, rest = str(ref.output).partition(".")
+    if isinstance(ref.output, str) and re.fullmatch(r"-?[0-9]{1,9}", first):
+        return int(first), rest or 0
+    return None, ref.output
 
 
 class Namer:

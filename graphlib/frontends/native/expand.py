@@ -2,17 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
-from modelviz.graphlib.frontends.native.declaration import Body, Layer, nodes_in
-from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Expectation, Group, Model, Node, Output, Ref
+from modelviz.graphlib.engine.arriving import formulas_in
+from modelviz.graphlib.frontends.native.declaration import (
+    Body,
+    Layer,
+    copy_and_output,
+    nodes_in,
+    output_names,
+)
+from modelviz.graphlib.ir.model import (
+    UNRESOLVED,
+    Argument,
+    AxisOf,
+    Expectation,
+    Group,
+    Model,
+    Node,
+    Output,
+    Ref,
+)
 
-_Produced: TypeAlias = Ref | Sequence[tuple[str | None, Argument]]
+
+class _Copies(NamedTuple):
+    """What a layer with `copies` gives."""
+
+    each: Sequence[_Produced]
+
+
+_Produced: TypeAlias = Ref | _Copies | list[tuple[str | None, Argument]]
 """A node, or a block's outputs with their names."""
 
 
@@ -32,6 +56,8 @@ class _Place(NamedTuple):
     trainable: bool = True
     allow: frozenset[str] = frozenset()
     param_dtype: str | None = None
+    sizes: Mapping[str, AxisOf] = {}
+    """The names that stand for sizes that arrive."""
 
 
 def expand(root: Body, settings: Model) -> Model:
@@ -44,11 +70,15 @@ def expand(root: Body, settings: Model) -> Model:
             "limit", message, max(root.layers, key=nodes_in).location, "check it with a smaller repeat"
         )
     expansion = _Expansion()
-    outputs = [
-        Output(argument, name, output.location)
-        for output, (name, argument) in zip(root.outputs, expansion.body(root, (), _Place()))
-        if isinstance(argument, Ref)
-    ]
+    known = expansion.body(root, (), _Place())
+    outputs = []
+    for ref, name, location in root.outputs:
+        found = expansion.find_all(known, ref, location)
+        outputs += [
+            Output(argument, f"{name}.{index}" if name and len(found) > 1 else name, location)
+            for index, argument in enumerate(found)
+            if isinstance(argument, Ref)
+        ]
     expansion.link_shares()
     return settings._replace(
         nodes=expansion.nodes,
@@ -59,34 +89,111 @@ def expand(root: Body, settings: Model) -> Model:
     )
 
 
+def _axis_of(argument: Argument, axis: int) -> AxisOf:
+    return AxisOf(argument if isinstance(argument, Ref) else UNRESOLVED, axis)
+
+
+def _read_by(written: object, place: _Place) -> Mapping[str, AxisOf]:
+    """The sizes that the formulas in `written` need."""
+    if not place.sizes:
+        return place.sizes
+    names = sorted({name for formula in formulas_in(written) for name in formula.names})
+    return {name: place.sizes[name] for name in names if name in place.sizes}
+
+
 class _Expansion:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.groups: dict[str, Group] = {}
         self.expectations: list[Expectation] = []
         self.problems: dict[object, Diagnostic] = {}
+        self._positions: dict[str, int] = {}
         self._sharing: dict[int, tuple[tuple[str, ...], Layer]] = {}
 
-    def body(
-        self, body: Body, arguments: Sequence[Argument], place: _Place
-    ) -> list[tuple[str | None, Argument]]:
+    def body(self, body: Body, arguments: Sequence[Argument], place: _Place) -> dict[str, _Produced]:
+        """What each name in `body` stands for."""
         known: dict[str, _Produced] = {}
+        if place.sizes or any(formal.binds for formal in body.inputs):
+            place = place._replace(sizes=self._bound(body, arguments, place))
         for formal, argument in zip(body.inputs, arguments):
             known[formal.name] = (
                 argument if isinstance(argument, Ref) and not argument.output else [(None, argument)]
             )
             if formal.pattern and isinstance(argument, Ref):
                 subject = f"the input {formal.name} of {place.group}"
-                self.expectations.append(Expectation(argument, formal.pattern, formal.location, subject))
+                sizes = _read_by(formal.pattern, place)
+                self.expectations.append(
+                    Expectation(argument, formal.pattern, formal.location, subject, sizes)
+                )
         for layer in body.layers:
-            inputs = tuple([self._find(known, argument, layer.location) for argument in layer.inputs])
-            known[layer.name] = self._layer(layer, inputs, place)
-        return [(output.name, self._find(known, output.ref, output.location)) for output in body.outputs]
+            at, here = layer.location, place
+            inputs = tuple([each for given in layer.inputs for each in self.find_all(known, given, at)])
+            if layer.sizes:
+                found = {name: (self._find(known, of.ref, at), of.axis) for name, of in layer.sizes.items()}
+                sizes = {name: _axis_of(argument, axis) for name, (argument, axis) in found.items()}
+                here = place._replace(sizes={**place.sizes, **sizes})
+            known[layer.name] = (self._copies if layer.copies else self._layer)(layer, inputs, here)
+        return known
+
+    def _bound(self, body: Body, arguments: Sequence[Argument], place: _Place) -> dict[str, AxisOf]:
+        """A name that stands in several templates is read from the value that is made first."""
+        passed = body.inherits.union(*(formula.names for formula in formulas_in(arguments)))
+        self._positions.update((self.nodes[at].id, at) for at in range(len(self._positions), len(self.nodes)))
+        axes = [
+            (name, _axis_of(argument, axis)._replace(is_checked=True))
+            for formal, argument in zip(body.inputs, arguments)
+            for name, axis in formal.binds.items()
+        ]
+        axes.sort(key=lambda pair: self._positions.get(pair[1].ref.node, len(self.nodes)))
+        return {name: place.sizes[name] for name in passed & place.sizes.keys()} | dict(reversed(axes))
+
+    def _copies(self, layer: Layer, inputs: tuple[Argument, ...], place: _Place) -> _Copies:
+        id = place.prefix + layer.name
+        more = layer.label, layer.description, layer.copies
+        self.groups[id] = Group(
+            id, layer.name, layer.what.kind, place.group, None, False, layer.location, *more
+        )
+        owners = tuple(f"{owner}/{layer.name}" for owner in place.shared)
+        if target := layer.shares:
+            owners = (target[1:],) if target.startswith("/") else (place.prefix + target, target)
+            place = place._replace(sharer=layer)
+        twins = place.twin_prefix and f"{place.twin_prefix}{layer.name}/"
+        inner = place._replace(prefix=f"{id}/", group=id, twin_prefix=twins, shared=owners)
+        one = layer._replace(copies=None, shares=None, label=None, description=None)
+        return _Copies(
+            [self._layer(one._replace(name=str(i)), inputs, inner) for i in range(layer.copies or 0)]
+        )
+
+    def _outputs(self, block: Body, known: dict[str, _Produced]) -> _Produced:
+        outputs: list[tuple[str | None, Argument]] = []
+        for name, (ref, _, at) in zip(output_names(block), block.outputs):
+            found = self.find_all(known, ref, at)
+            if len(found) > 1 and len(block.outputs) == 1:
+                return _Copies([[(None, argument)] for argument in found])
+            outputs += zip([name, *[None] * len(found)], found)
+        return outputs or [(None, UNRESOLVED)]
+
+    def find_all(
+        self, known: dict[str, _Produced], argument: Argument, at: Location | None
+    ) -> list[Argument]:
+        """What `argument` stands for: one value, or one for each copy of a layer with `copies`."""
+        if not isinstance(argument, Ref) or not isinstance(copies := known.get(argument.node), _Copies):
+            return [self._find(known, argument, at)]
+        picked, output = copy_and_output(argument)
+        count = len(copies.each)
+        if picked is not None and not -count <= picked < count:
+            hint = f"it has {counted(count, 'copy', 'copies')}, and they count from 0"
+            self._report("unknown-reference", f"{argument.node} has no copy {picked}", None, hint, at)
+            return [UNRESOLVED]
+        chosen, ref = copies.each if picked is None else [copies.each[picked]], Ref(argument.node, output)
+        return [found for each in chosen for found in self.find_all({ref.node: each}, ref, at)]
 
     def _find(self, known: dict[str, _Produced], argument: Argument, at: Location | None) -> Argument:
         if not isinstance(argument, Ref):
             return argument
         produced = known.get(argument.node, UNRESOLVED)
+        if isinstance(produced, _Copies):
+            return self.find_all(known, argument, at)[0]
         if isinstance(produced, Ref):
             return Ref(produced.node, argument.output) if argument.output else produced
         for index, (name, value) in enumerate(produced):
@@ -135,7 +242,7 @@ class _Expansion:
             at = (layer.locate and layer.locate("expect")) or layer.location
             if isinstance(ref := self._find({layer.name: produced}, Ref(layer.name, index), at), Ref):
                 subject = "the output" if ref.node == id else f"the output of {id}"
-                self.expectations.append(Expectation(ref, pattern, at, subject))
+                self.expectations.append(Expectation(ref, pattern, at, subject, _read_by(pattern, place)))
         return produced
 
     def _once(
@@ -157,8 +264,8 @@ class _Expansion:
             words = layer.label or what.label, layer.description or what.description
             self.groups[id] = Group(id, name, what.kind, group, None, what.opaque, layer.location, *words)
             inner = _Place(f"{id}/", id, twin and f"{twin}/", shared, place.sharer, trainable, allow, dtype)
-            outputs = self.body(what, self._fitted(layer, what, inputs), inner)
-            return outputs or [(None, UNRESOLVED)]
+            known = self.body(what, self._fitted(layer, what, inputs), inner._replace(sizes=place.sizes))
+            return self._outputs(what, known)
         if dtype:
             what = what.made_of({**vars(what), "param_dtype": dtype})
         if shared and place.sharer:
@@ -182,6 +289,7 @@ class _Expansion:
                 source_of=layer.source_of,
                 label=layer.label,
                 description=layer.description,
+                sizes=_read_by((vars(what), inputs), place),
             )
         )
         return Ref(id)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection
 from functools import cache
+from unicodedata import normalize
 
 from modelviz.graphlib.base.wording import closest, quote
 from modelviz.graphlib.ir.op import Op
@@ -40,7 +42,7 @@ _ELSEWHERE = {
     "multiply": "mul",
     "subtract": "sub",
     "divide": "div",
-    "negate": "neg",
+    "negate": "neg negative",
     "clip": "clamp",
     "split": "chunk",
     "reverse": "flip",
@@ -60,8 +62,26 @@ _ELSEWHERE = {
     "random_normal": "randn randnlike",
     "random_uniform": "rand randlike",
     "index": "getitem",
+    "reduce_max": "amax",
+    "reduce_min": "amin",
+    "mean": "reducemean",
+    "sum": "reducesum",
+    "hard_silu": "hardswish",
 }
 """What other libraries call our ops. Their defaults differ, so these get a message rather than a guess."""
+
+_MADE_OTHERWISE = {
+    "geglu": "use {op: glu, activation: gelu}",
+    "reglu": "use {op: glu, activation: relu}",
+    "swiglu": "use {op: glu, activation: silu}",
+    "softmin": "use negate, and then use softmax",
+    "unflatten": "use reshape",
+    "rope": "use {op: attention, rotary: true}",
+    "moe": "give the expert's layer copies: 8, and choose among them with top_k",
+}
+
+_NOT_SLIPS = "addr conj crelu erfcx fftn ifftn ihfft irfftn long modf rfftn rrelu short sinc srelu"
+"""Other libraries' ops that are one letter away from one of ours, and mean something else."""
 
 
 def _squashed(name: str) -> str:
@@ -84,7 +104,7 @@ def suggest_op(name: str, blocks: Collection[str] = ()) -> str:
     """Help for a name that is no op."""
     if ":" in name:
         return f"put a space after the colon: {name.replace(':', ': ', 1)}"
-    plain = _squashed(name.rpartition(".")[2])
+    plain = _squashed(normalize("NFKC", name).rpartition(".")[2])
     for key in plain, re.sub(r"[123]d", "", plain):
         ours = next((kind for kind, others in _ELSEWHERE.items() if key in others.split()), None)
         if ours or key in _by_squashed():
@@ -93,9 +113,29 @@ def suggest_op(name: str, blocks: Collection[str] = ()) -> str:
         return "declare inputs under the top-level key inputs"
     if plain == "block":
         return "define the block under blocks, and use its name as the op"
-    match = closest(name, (*OPS, *blocks))
+    if plain in _MADE_OTHERWISE:
+        return _MADE_OTHERWISE[plain]
+    slips = (cls.kind for key, cls in _by_squashed().items() if _is_slip(plain, key))
+    match = closest(name, blocks) or (None if plain in _NOT_SLIPS.split() else next(slips, None))
     return (
         f"did you mean {quote(match)}?"
         if match
         else "run 'modelviz ops' for the list, or describe it with op: custom"
     )
+
+
+def _is_slip(typed: str, op: str) -> bool:
+    """Whether `typed` is `op` with one slip of the finger.
+
+    Anything looser would offer another op: a new first letter or another digit is how their variants are named.
+
+    >>> [_is_slip(typed, "relu") for typed in ("rleu", "reluu", "rel", "crelu", "relu1", "rope")]
+    [True, True, True, False, False, False]
+    """
+    same = len(os.path.commonprefix([typed, op]))
+    a, b = typed[same:], op[same:]
+    if a[:2] == b[1::-1] and a[2:] == b[2:]:
+        return True
+    if not same or len(op) < 4 or re.findall(r"\d", typed) != re.findall(r"\d", op):
+        return False
+    return a[1:] == b or a == b[1:] or (a[1:] == b[1:] and len(op) > 4)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from modelviz.graphlib.base import limits
@@ -135,15 +136,15 @@ def with_layer_keys(layer: Layer, given: Mapping[str, Any], scope: Scope, locate
                 changes[key] = read(given[key], scope)
             except BadValue as bad:
                 problems.append(bad_option(key, bad, locate(key)))
-                if key == "repeat":
-                    changes["what"] = unjudged(layer.what.kind, "its repeat can't be read")
+                if key in ("repeat", "copies"):
+                    changes["what"] = unjudged(layer.what.kind, f"its {key} can't be read")
     return layer._replace(problems=problems, **changes)
 
 
-def _repeat(value: object, scope: Scope) -> int:
+def _count(least: int, value: object, scope: Scope) -> int:
     count: int = kind_of(int).read(value, scope)
-    if count < 0:
-        raise BadValue(f"must be at least 0, got {count}")
+    if count < least:
+        raise BadValue(f"must be at least {least}, got {count}")
     if count > limits.NODES:
         raise BadValue(f"may be at most {limits.NODES:,}, the limit on a model's nodes", code="limit")
     return count
@@ -160,7 +161,8 @@ def _allow(value: object, scope: Scope) -> frozenset[str]:
 
 _READERS: dict[str, Callable[[Any, Scope], object]] = {
     "expect": kind_of(Patterns).read,
-    "repeat": _repeat,
+    "repeat": partial(_count, 0),
+    "copies": partial(_count, 1),
     "shares": kind_of(str).read,
     "trainable": kind_of(bool).read,
     "allow": _allow,

@@ -144,10 +144,31 @@ class ConvTranspose(_Convolution):
         c.multiply_adds = sizes.product((*kernel, *(dim.size for dim in (image.batch, *image.spatial))))
         return self._result(c, x, image, _unless_at_fault(c, filters, groups), spatial)
 
+    def exact_paddings(self, strides: PerAxis) -> dict[str, object]:
+        """The options with which it gives each size times `strides`, where numbers can say them."""
+        lists = [
+            each for each in (self.kernel_size, self.kernel_dilation, strides) if isinstance(each, tuple)
+        ]
+        count = min(map(len, lists), default=1)
+        columns = (
+            each if isinstance(each, tuple) else (each,) * count
+            for each in (self.kernel_size, self.kernel_dilation, strides)
+        )
+        spare = [(size - 1) * spacing + 1 - stride for size, spacing, stride in zip(*columns)]
+        if not all(isinstance(each, int) for each in spare):
+            return {}
+        padding = tuple(max((each + 1) // 2, 0) for each in spare)
+        extra = tuple(2 * pad - each for pad, each in zip(padding, spare))
+        found = {"padding": padding, "output_padding": extra}
+        return {"strides": strides, **{key: v[0] if len(set(v)) == 1 else v for key, v in found.items()}}
+
     def _enlarged(self, c: Check, size: Size, window: Window, extra: Size, axis: int) -> Size:
         if c.exceeds(extra + 1, sizes.maximum(window.stride, window.dilation)):
             message = f"output_padding is {extra}, but must be less than the stride, {window.stride}"
-            c.error("bad-option", message, option="output_padding")
+            exact = self.exact_paddings(self.strides)
+            help = "it only makes up for what a stride rounds off; to enlarge, raise strides or lower padding"
+            fixes = [c.fix(strides=2), *([c.fix(**exact)] if exact else [])]
+            c.error("bad-option", message, help, option="output_padding", fixes=fixes)
         if isinstance(window.padding, str):
             return size * window.stride
         low, high = window.padding

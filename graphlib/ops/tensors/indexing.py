@@ -82,6 +82,10 @@ class Gather(_ByCoordinates):
     """
 
     def infer(self, c: Check, x: Tensor, indices: Tensor) -> Tensor:
+        if (theirs := c.policy.other_meanings.get(self.kind)) and c.run.model.dialect.is_native:
+            message = f"this gather picks by coordinates, as Nx's does; PyTorch's gather is our {theirs}"
+            help = f"use {theirs}; or, if coordinates are meant, add allow: [other-meaning] to this layer"
+            c.warn("other-meaning", message, help, option="op")
         return c.output(self._picked(c, x, indices), x.dtype, [x])
 
 

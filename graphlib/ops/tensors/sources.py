@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.calls import Standalone
 from modelviz.graphlib.ir.op import Family, Op
 from modelviz.graphlib.ir.option_types import Anything, Counts, DTypeName
 from modelviz.graphlib.rules import shapes
@@ -14,7 +15,7 @@ from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
 
-class _Source(Op):
+class _Source(Op, Standalone):
     family: ClassVar[Family] = "input"
 
     def describe(self) -> str:

@@ -54,6 +54,8 @@ class Policy(NamedTuple):
     recurrent_biases: Mapping[str, int] = {"lstm": 4, "gru": 4, "rnn": 1}
     """Bias vectors in each recurrent op."""
     bidirectional_shares: bool = True
+    other_meanings: Mapping[str, str] = {}
+    """For an op whose name means something else in this framework, our op that does what the framework's does."""
 
     def scalar(self, number: float) -> Tensor:
         """A bare number as a tensor."""

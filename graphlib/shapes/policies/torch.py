@@ -171,4 +171,5 @@ TORCH = Policy(
     instance_norm_has_weights=False,
     recurrent_biases={"lstm": 8, "gru": 6, "rnn": 2},
     bidirectional_shares=False,
+    other_meanings={"gather": "take_along_axis"},
 )

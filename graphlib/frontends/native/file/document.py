@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue, Malformed, NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.request import Request, with_inputs
-from modelviz.graphlib.frontends.native.declaration import Layer
+from modelviz.graphlib.frontends.native.declaration import Body, Layer
 from modelviz.graphlib.frontends.native.expand import expand
 from modelviz.graphlib.frontends.native.file.layers import BodyReader, check_block, unknown_key
 from modelviz.graphlib.frontends.native.file.variables import open_scope
@@ -35,7 +35,18 @@ _START = "a model file has inputs (name: template) and a list of layers"
 _FRAMEWORK_NAMES = {"pytorch": "torch", "axon": "nx"}
 
 
+class Document(NamedTuple):
+    body: Body
+    """The layers as they are written, with their blocks and repeats."""
+    scope: Scope
+    model: Model
+
+
 def read_document(tree: Tree, request: Request) -> Model:
+    return open_document(tree, request).model
+
+
+def open_document(tree: Tree, request: Request) -> Document:
     root, file = tree.root, tree.file
     if not isinstance(root, Map):
         message = "the file is empty" if root is None else "the file is not a map of keys"
@@ -76,14 +87,15 @@ def read_document(tree: Tree, request: Request) -> Model:
         param_dtype=_setting(root, "param_dtype", kind_of(DTypeName), scope) or "f32",
         var_names=[*scope.values, *(name for block in blocks.values() for name in block.get("vars") or ())],
     )
-    reader = BodyReader(blocks, scope, settings.dialect.policy)
+    declared_dims = [dim for template in templates[: len(sources)] for dim in template.dims]
+    size_names = {name for dim in declared_dims for name in sizes.names_in(dim.size)}
+    reader = BodyReader(blocks, scope, settings.dialect.policy, size_names)
     declared = reader.read("the model", root, scope, (), sources)
     if not declared.layers:
         raise Malformed("bad-structure", "the model has no inputs and no layers", root.near("layers"), _START)
     model = expand(declared, settings._replace(diagnostics=[*problems, *reader.problems]))
-    return with_inputs(
-        model, {name: _with_vars(template, scope) for name, template in request.inputs.items()}
-    )
+    given = {name: _with_vars(template, scope) for name, template in request.inputs.items()}
+    return Document(declared._replace(written=root), scope, with_inputs(model, given))
 
 
 def looks_like_a_model(root: object) -> bool:

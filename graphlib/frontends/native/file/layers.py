@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue, Malformed
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.engine.arriving import formulas_in
 from modelviz.graphlib.frontends.native.declaration import (
     Body,
     Formal,
@@ -38,20 +41,26 @@ from modelviz.graphlib.ir.op import Op, fields_of, signature_of
 from modelviz.graphlib.ir.registry import ADDED_LATER
 from modelviz.graphlib.ir.var_scope import Scope
 from modelviz.graphlib.ops import Dense, Linear
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.parse_template import read_flag, read_pattern
 from modelviz.graphlib.shapes.policies.policy import Policy
+from modelviz.graphlib.shapes.tensor import REST
 
 BLOCK_KEYS = ("vars", "inputs", "layers", "outputs", "opaque", "label", "description")
 _NOT_OPTIONS = COMMON_KEYS | {"op", "name", "inputs", "description"}
 
 
 class BodyReader:
-    def __init__(self, blocks: Mapping[str, Any], scope: Scope, policy: Policy) -> None:
+    def __init__(
+        self, blocks: Mapping[str, Any], scope: Scope, policy: Policy, size_names: Collection[str]
+    ) -> None:
         self.problems: dict[Diagnostic, None] = {}
         """Faults that belong to no layer."""
         self._blocks = blocks
         self._model_scope = scope
         self._policy = policy
+        self._size_names = size_names
         self._open: list[str] = []
         self._bodies: dict[str, dict[str, Body]] = {}
         self._ops: dict[object, Op] = {}
@@ -112,7 +121,10 @@ class BodyReader:
             what, problems = self._what(entry, {}, scope, at, None)
             return Layer(namer.next(what.kind), what, (), at, None, problems)
         options = {key: value for key, value in entry.items() if key not in _NOT_OPTIONS}
-        words = words_in(entry, self._options_of(entry.get("op"), scope) if "label" in entry else ())
+        taken = self._options_of(entry.get("op"), scope) if "label" in entry or "copies" in entry else ()
+        words, keys = words_in(entry, taken), dict(entry)
+        if "copies" in keys and "copies" in taken:
+            options["copies"] = keys.pop("copies")
         if "label" in words or options.get("label", "") is None:
             del options["label"]
         what, problems = self._what(entry.get("op"), options, scope, at, entry)
@@ -126,8 +138,8 @@ class BodyReader:
             name = None
         name = namer.next(what.kind) if name is None else str(name)
         source_of = partial(scope.source_of, entry) if scope.values else None
-        layer = Layer(name, what, (), at, entry.locate, problems, source_of=source_of, **words)
-        return layer if COMMON_KEYS.isdisjoint(entry) else with_layer_keys(layer, entry, scope, entry.near)
+        layer = Layer(name, what, (), at, entry.locate, problems, source_of=source_of, written=entry, **words)
+        return layer if COMMON_KEYS.isdisjoint(entry) else with_layer_keys(layer, keys, scope, entry.near)
 
     def _options_of(self, name: object, scope: Scope) -> Collection[str]:
         """The names of a block's vars, or of an op's options."""
@@ -228,7 +240,7 @@ class BodyReader:
         if problems:
             return unjudged(name, "its options can't be read"), problems
         made = self._bodies.setdefault(name, {})
-        key = repr(sorted(given.items()))
+        key = repr((sorted(given.items()), formulas_in(given)))
         if key not in made:
             self._reread += len(block.get("layers") or ()) + 1 if made else 0
             if self._reread > limits.REREAD_LAYERS:
@@ -236,12 +248,29 @@ class BodyReader:
                 raise Malformed("limit", message, locate("op"))
             self._open.append(name)
             places = {key: scope.place_of(options[key]) or locate(key) for key in given}
-            inner = open_scope(self._model_scope, written, given, places) if written else self._model_scope
-            made[key] = self.read(name, block, inner, self._formals(block, inner), ())._replace(
-                opaque=self._opaque(block), **words_in(block)
+            inherited = frozenset(name for formula in formulas_in(given) for name in formula.names)
+            arriving = self._arriving(block, inherited)
+            outer = self._model_scope
+            if arriving:
+                outer = Scope({**outer.values, **arriving}, outer.axis_names, outer.places)
+            inner = open_scope(outer, written, given, places) if written else outer
+            formals = [_binding(formal, arriving.values()) for formal in self._formals(block, inner)]
+            made[key] = self.read(name, block, inner, formals, ())._replace(
+                opaque=self._opaque(block), inherits=inherited, written=block, **words_in(block)
             )
             self._open.pop()
         return made[key], []
+
+    def _arriving(self, block: Map, inherited: Collection[str]) -> dict[str, Formula]:
+        """The new names in the block's templates. In formulas they are kept apart from the `inherited` ones."""
+        templates = block.get("inputs")
+        taken = {*self._model_scope.values, *_vars_of(block), *self._size_names}
+        found = {}
+        for name in names_alone_in(templates.values() if isinstance(templates, Map) else ()):
+            if name not in taken:
+                primes = next(count for count in itertools.count() if name + "_" * count not in inherited)
+                found[name] = Formula.of(name + "_" * primes)
+        return found
 
     def _opaque(self, block: Map) -> bool:
         try:
@@ -270,6 +299,26 @@ class BodyReader:
                 self.problems[bad_option(name, bad, given.near(name), "bad-template")] = None
                 formals.append(Formal(name))
         return formals
+
+
+def names_alone_in(templates: Iterable[object]) -> Iterator[str]:
+    """The names that stand alone for an axis's size, and so can be read from it."""
+    for template in templates:
+        with suppress(BadValue):  # it is reported where the template is read in earnest
+            for dim in read_pattern(template, Formula.of).dims:
+                if name := sizes.name_of(dim.size):
+                    yield name
+
+
+def _binding(formal: Formal, arriving: Collection[Formula]) -> Formal:
+    dims = formal.pattern.dims if formal.pattern else ()
+    gap = next((axis for axis, dim in enumerate(dims) if dim is REST), len(dims))
+    axes = {
+        str(dim.size): axis if axis < gap else axis - len(dims)
+        for axis, dim in reversed(list(enumerate(dims)))
+        if isinstance(dim.size, Formula) and dim.size in arriving
+    }
+    return formal._replace(binds=axes)
 
 
 def check_block(name: str, blocks: Map) -> list[Diagnostic]:

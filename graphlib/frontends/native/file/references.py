@@ -14,7 +14,7 @@ from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.option_types import kind_of
 from modelviz.graphlib.ir.var_scope import Scope
-from modelviz.graphlib.shapes.parse_size import evaluate
+from modelviz.graphlib.shapes.parse_size import Formula, evaluate
 
 _NUMBER = re.compile(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|\.inf)", re.IGNORECASE)
 _SUGGESTIONS = 20
@@ -66,11 +66,12 @@ class References:
             and (value not in self.names or _NUMBER.fullmatch(value))
         ):
             try:
-                if _NUMBER.fullmatch(value) or value in self._scope.values:
-                    return kind_of(float).read(value, self._scope)  # type: ignore[no-any-return]
-                if not value.isidentifier() and isinstance(
-                    number := evaluate(value, self._scope.number), int | float
+                held = self._scope.values.get(value)
+                if _NUMBER.fullmatch(value) or (
+                    value in self._scope.values and not isinstance(held, Formula)
                 ):
+                    return kind_of(float).read(value, self._scope)  # type: ignore[no-any-return]
+                if isinstance(number := evaluate(value, self._scope.number), int | float | Formula):
                     return number
             except BadValue:
                 pass
@@ -85,6 +86,9 @@ class References:
         name, _, output = value.rpartition(".")
         if name in self.names:
             return Ref(self.names[name], output)
+        layer, _, copy = name.rpartition(".")
+        if layer in self.names and copy.isdecimal():
+            return Ref(self.names[layer], f"{copy}.{output}")
         self._suggestions -= 1
         hint = did_you_mean(name or value, self.names) if self._suggestions >= 0 else None
         if "," in value:
