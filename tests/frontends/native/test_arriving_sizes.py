@@ -112,8 +112,22 @@ def test_expressions(text, value):
 
 
 @pytest.mark.parametrize(
-    "text", ["9**9**9", "2.0**9999", "2**n", "n**999", "(-8)**0.5", "0**-1", "sqrt(-1)", "sqrt(n)", "w[2]", "w[n]", "n[0]", "w"]
-)  # fmt: skip
+    "text",
+    [
+        "9**9**9",
+        "2.0**9999",
+        "2**n",
+        "n**999",
+        "(-8)**0.5",
+        "0**-1",
+        "sqrt(-1)",
+        "sqrt(n)",
+        "w[2]",
+        "w[n]",
+        "n[0]",
+        "w",
+    ],
+)
 def test_bad_expressions_are_refused(text):
     with pytest.raises(BadValue):
         evaluate(text, Scope({"w": [4, 9]}).number)
