@@ -160,6 +160,8 @@ LOOK_ALIKES = [
     (LINEAR + HEAD, "h = self.a(x); return self.head(h) if len(x) == 1 else h", VECTORS),
     (LINEAR, "return torch.distributions.Normal(self.a(x), 1, validate_args=False), x", VECTORS),
     (LINEAR, "h = self.a(x); F.relu(h, inplace=True); h.mul_(2) if False else None; print(h.mean()); return h", VECTORS),
+    (LINEAR, "x.requires_grad_(); return torch.autograd.grad(self.a(x).sum(), x, create_graph=True)[0]", VECTORS),
+    (LINEAR, "return torch.vmap(self.a)(x)", TOKENS),
     (LINEAR + "; self.all = [self.a, self.a]", "return self.all[1](x)", VECTORS),
     (LINEAR + "; self.all = nn.Sequential(self.a, self.a)", "return self.all(x)", VECTORS),
     (LINEAR + "; self.old = [nn.Linear(8, 8).requires_grad_(False)]", "return self.a(x) - self.old[0](x)", VECTORS),

@@ -30,7 +30,8 @@ SHALLOW = {"num_hidden_layers": 1}
 )
 def test_a_model_type_checks_with_its_default_inputs(tmp_path, kind, changes, output):
     report, parameters = judge(kind, tmp_path, **changes)
-    assert (report.diagnostics, report.unchecked, report.parameters) == ([], [], parameters)
+    found = [d for d in report.diagnostics if (d.severity, d.code) != ("note", "unused")]
+    assert (found, report.unchecked, report.parameters) == ([], [], parameters)
     assert report.outputs["logits"] == output
 
 

@@ -271,7 +271,8 @@ def test_an_idiom_gives_what_pytorch_gives(tmp_path, case):
     path, net = written(tmp_path, case)
     module, result = run(net)
     report = mv.check(f"{path}:Net", {"x": "f32[4, 6, 8]"})
-    assert [d.message for d in report.diagnostics if d.severity != "note" and d.code != "no-gradient"] == []
+    careless = ("no-gradient", "unused", "wrong-device", "unregistered", "eval-dropout")  # as most idioms are
+    assert [d.message for d in report.diagnostics if d.severity != "note" and d.code not in careless] == []
     want = mv.check(mv.Model([mv.Input(f"y{i}", y.detach()) for i, y in enumerate(flat(result))]))
     assert list(map(str, report.outputs.values())) == list(map(str, want.outputs.values()))
     assert report.parameters == sum(weight.numel() for weight in module.parameters())

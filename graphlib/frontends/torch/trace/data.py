@@ -276,6 +276,8 @@ class Trace:
     """Python read elements that the trace doesn't have."""
     is_whole: bool = True
     """False if the run was ended at an error."""
+    has_hidden_uses: bool = False
+    """Autograd or a transform such as `vmap` used values in a way that no edge shows."""
     has_storages: bool = False
     """Something was changed in place, so each value knows its storage."""
     work: int = 0

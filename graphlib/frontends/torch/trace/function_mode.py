@@ -128,6 +128,7 @@ class Functions(TorchFunctionMode):
 
     def _ignore(self, name: str, args: Any) -> None:
         self._has_gradients |= name == "backward"
+        self.recorder.trace.has_hidden_uses |= name == "backward"
         if name == "data=" and self.values.of(args[0]).weight is None:
             self.values.bind(args[0], self.values.of(args[1]))
         elif name == "data=" and source_lines.is_users(self.recorder.place(name).code.co_filename):
@@ -135,6 +136,7 @@ class Functions(TorchFunctionMode):
 
     def _grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if func is torch.autograd.grad:
+            self.recorder.trace.has_hidden_uses = True
             batch = tensors_in(kwargs["grad_outputs"])[:1] if kwargs.get("is_grads_batched") else []
             return tuple(self._call(_gradient, name, (x, *batch), {}) for x in tensors_in(args[1]))
         return self._call(_gradient, name, args, {}) if self._has_gradients else None
@@ -167,6 +169,7 @@ class Functions(TorchFunctionMode):
         return self._call(func, name, args, kwargs)
 
     def _unrecorded(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        self.recorder.trace.has_hidden_uses = True
         kwargs = {key: item for key, item in kwargs.items() if key != "device"}
         with compat.suspended():
             args, kwargs = mapped((args, kwargs), self._meta)

@@ -41,7 +41,8 @@ def add_findings_of_training(root: nn.Module, trace: Trace, rerun: Callable[[Pla
             is_told = call.description == NEVER_CALLED or any(
                 found.code == "unused" for found in call.findings
             )
-            is_judged = is_whole and root.training and not call.stops_gradient and traced.authors.wrote(call)
+            is_judged = is_whole and root.training and not trace.has_hidden_uses
+            is_judged = is_judged and not call.stops_gradient and traced.authors.wrote(call)
             call.is_kept |= call.is_read or is_told or not is_judged
 
 

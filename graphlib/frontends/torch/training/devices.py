@@ -42,7 +42,7 @@ def wrong_devices(traced: Traced) -> Iterator[Placed]:
     for call in traced.invocations:
         given = [devices.of(value) for value in call.values]
         left = [
-            device for device, value in zip(given, call.values) if isinstance(device, _Left) and value.rank
+            device for device, value in zip(given, call.values) if isinstance(device, _Left) and value.rank and 0 not in value.shape
         ]
         follows = "follows" in given or (
             call.name == "recurrent_layer" and id(call.module) in devices.modules

@@ -38,7 +38,7 @@ _LOOK_UPS = (
 def never_called(traced: Traced) -> Iterator[Placed]:
     """One finding for each outermost module or parameter whose weights the run never reached."""
     idle = [call for call in traced.trace.calls if call.description == NEVER_CALLED]
-    if not idle:
+    if not idle or traced.trace.has_hidden_uses:
         return
     idle_keys = {key for call in idle for key in call.weights}
     node_of = {key: call for call in idle for key in call.weights}
