@@ -173,7 +173,8 @@ def test_a_crash_in_the_loss_is_an_error(target, code, write):
 def test_a_script_that_saves_as_it_is_stopped_loses_no_checkpoint(write):
     Path("best.pt").write_text("weeks of training")
     loop = "".join(f"    {line}\n" for line in SITE.sub(r"\2", PLAIN).splitlines())
-    script = f"{START}log = open('log.txt', 'w')\nlog.write('begun')\ntry:{loop}finally:\n    torch.save(model.state_dict(), 'best.pt')\n"
+    script = f"{START}log = open('log.txt', 'w')\nlog.write('begun')\ntry:{loop}"
+    script += "finally:\n    torch.save(model.state_dict(), 'best.pt')\n"
     result, _ = run(script)
     assert (result.exit_code, Path("best.pt").read_text(), Path("log.txt").read_text()) == (
         0,

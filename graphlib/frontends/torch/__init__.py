@@ -99,10 +99,11 @@ def warm_up() -> None:
 def _load_module(value: Any, request: Request) -> Model:
     """The model of a live `nn.Module` or of one of its methods. The module is left as it was."""
     require_torch()
+    from modelviz.graphlib.frontends.torch.compat import uncompiled
     from modelviz.graphlib.frontends.torch.inputs.choose import model_for
 
     module, method = _split(value)
-    model = model_for(getattr(module, "_orig_mod", module), method, request)
+    model = model_for(uncompiled(module), method, request)
     if not request.weights:
         return model
     from modelviz.graphlib.frontends.torch.weights.compare import compare

@@ -1,13 +1,42 @@
-"""Tells when `vmap` or another transform of `torch.func` is at work. What they run is not recorded."""
+"""The private names of PyTorch that the tracer needs. A test holds each to what it is used for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
+from torch._C import DisableTorchFunction as DisableTorchFunction
 from torch._C import _functorch
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
+
+Dropout = torch.nn.modules.dropout._DropoutNd
+Convolution = torch.nn.modules.conv._ConvNd
+call_with_hooks: Callable[..., Any] = torch.nn.Module._call_impl
+"""What calling a module does, apart from `torch.compile`."""
+
+
+def uncompiled(module: Any) -> Any:
+    """The module that `torch.compile` was given."""
+    return getattr(module, "_orig_mod", module)
+
+
+def storage_of(tensor: torch.Tensor) -> int:
+    """The same for all the views of one tensor. A meta tensor has no address to tell that by."""
+    return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)
+
+
+def is_still_lazy(module: object) -> bool:
+    return isinstance(module, torch.nn.modules.lazy.LazyModuleMixin) and hasattr(module, "_initialize_hook")
+
+
+def materialise(module: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    """Give a lazy module the weights that these arguments call for."""
+    module._infer_parameters(module, args, kwargs)
+
+
+# What `vmap` and the other transforms of `torch.func` run is not recorded.
 
 
 def is_wrapped(x: torch.Tensor) -> bool:

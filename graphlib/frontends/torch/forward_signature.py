@@ -15,10 +15,8 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.common.nests import with_parts
-from modelviz.graphlib.frontends.torch.tensors import names
-from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch import other_libraries, source_lines
 
-_CACHES = names("past_key_values cache_params mems past_buckets_states")
 _PARAMETER = inspect.Parameter
 
 
@@ -150,5 +148,5 @@ def returned(result: Any, name: str | None = None) -> Iterator[tuple[str | None,
     elif isinstance(result, tuple | list):
         items = zip(getattr(result, "_fields", range(len(result))), result)
     for key, item in items:
-        if key not in _CACHES:
+        if key not in other_libraries.CACHES:
             yield from returned(item, f"{name}.{key}" if name else key if isinstance(key, str) else None)

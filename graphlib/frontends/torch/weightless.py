@@ -22,7 +22,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_at
-from modelviz.graphlib.frontends.torch import triangles
+from modelviz.graphlib.frontends.torch import source_lines, triangles
 from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     FACTORIES,
@@ -40,7 +40,6 @@ from modelviz.graphlib.frontends.torch.tensors import (
     names_a_device,
     tensors_in,
 )
-from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.guard.guard import let_values_loose
 
 _PLACE = "_modelviz_made_at"

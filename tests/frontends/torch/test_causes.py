@@ -70,7 +70,9 @@ def test_one_line_that_many_blocks_run_is_one_error_with_proved_help(tmp_path):
 
 def test_a_bound_is_assumed_and_a_multiple_is_told(tmp_path):
     report = check(PATCH_TABLE, tmp_path, x="f32[batch, 3, h, w]")
-    assert [(d.code, d.message) for d in report.diagnostics] == [("size-condition", "h and w must be multiples of 32")]
+    assert [(d.code, d.message) for d in report.diagnostics] == [
+        ("size-condition", "h and w must be multiples of 32")
+    ]
 
 
 def test_a_message_of_several_lines_keeps_them(tmp_path):
@@ -90,7 +92,12 @@ def test_a_masked_image_is_no_mask(tmp_path):
 @pytest.mark.parametrize(
     ("config", "inputs", "output", "conditions"),
     [
-        ({"model_type": "swin", "depths": [2, 2, 2, 2]}, {"pixel_values": "f32[b, 3, h, w]"}, "f32[b, 768]", []),
+        (
+            {"model_type": "swin", "depths": [2, 2, 2, 2]},
+            {"pixel_values": "f32[b, 3, h, w]"},
+            "f32[b, 768]",
+            [],
+        ),
         ({"model_type": "encodec"}, {"input_values": "f32[b, 1, n]"}, "f32[b, 1, n]", []),
     ],
 )

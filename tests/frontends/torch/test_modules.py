@@ -164,7 +164,7 @@ def steps(_, x):
         (lambda m, x: x[:, ::2], "f32[batch, (seq + 1)//2, 8]"),
         (lambda m, x: F.max_pool1d(x.mT, 3, 2), "f32[batch, 8, (seq + 1)//2 - 1]"),
         (lambda m, x: m.lstm(x)[1][0], "f32[1, batch, 5]"),
-        (lambda m, x: x + m.table(torch.arange(x.size(1))), "f32[batch, seq, 8]"),
+        (lambda m, x: x + m.table(torch.arange(x.size(1), device=x.device)), "f32[batch, seq, 8]"),
         (lambda m, x: x[:, : int(x.size(1) ** 0.5)], "f32[batch, ?, 8]"),
         (lambda m, x: x[x[..., 0] > 0], "f32[?, 8]"),
         (lambda m, x: x[:, : int(x.max())], "f32[batch, ?, 8]"),

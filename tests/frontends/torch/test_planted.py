@@ -176,8 +176,7 @@ def test_each_planted_fault_gives_one_error(seed):
         f"found {sum(map(bool, found))} of 200, {len(knock_ons)} with a knock-on error", *knock_ons, sep="\n"
     )
     assert not false
-    assert sum(map(bool, found)) >= 196
-    assert len(knock_ons) <= 2
+    assert (sum(map(bool, found)), knock_ons) == (200, [])
 
 
 def test_faults_that_have_nothing_to_do_with_each_other_are_all_found():

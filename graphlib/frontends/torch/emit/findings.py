@@ -12,12 +12,12 @@ from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Related
 from modelviz.graphlib.frontends.torch.emit.replay import Recorded
+from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change, Setting
 from modelviz.graphlib.frontends.torch.faults.rules.warnings import SQUEEZE_ALL
+from modelviz.graphlib.frontends.torch.source_lines import is_users
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes
-from modelviz.graphlib.frontends.torch.trace.changes import Adapter, Change, Setting
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
-from modelviz.graphlib.frontends.torch.trace.source_lines import is_users
 from modelviz.graphlib.frontends.torch.weightless import place_of
 from modelviz.graphlib.ir.fix import Fix, SetOptions
 from modelviz.graphlib.shapes.tensor import Dim
@@ -90,7 +90,7 @@ class Findings:
         if found.severity != "error":
             return True
         origins = [origin for axis in found.axes if (origin := _origin(axis))]
-        block = call.modules[call.is_layer :][:1]
+        block = call.modules[1:2] if call.is_layer else call.modules[:1]
         if len(found.axes) == 2 and block and all(block[0] in origin.modules for origin in origins):
             return True
         runs, failures = self._runs_of_lines

@@ -11,8 +11,8 @@ import torch
 from torch import nn
 
 from modelviz.graphlib.frontends.common import ids
+from modelviz.graphlib.frontends.torch import compat, other_libraries, source_lines
 from modelviz.graphlib.frontends.torch.tensors import CASTS, FACTORIES, MOVES, names
-from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import JOINS, REDUCTIONS
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS
@@ -62,7 +62,11 @@ def is_whole(module: nn.Module) -> bool:
         return True
     code = getattr(getattr(type(module), "forward", None), "__code__", None)
     has_layers = any(name != "parametrizations" for name, _ in module.named_children())
-    if type(module).__name__.endswith("Experts") and code and not source_lines.is_users(code.co_filename):
+    if (
+        type(module).__name__.endswith(other_libraries.WHOLE_LAYERS)
+        and code
+        and not source_lines.is_users(code.co_filename)
+    ):
         return True
     return not has_layers and not (code and source_lines.is_users(code.co_filename))
 
@@ -87,7 +91,7 @@ def is_plumbing(call: Invocation) -> bool:
 
 
 def does_nothing(module: nn.Module) -> bool:
-    is_dropout = isinstance(module, nn.modules.dropout._DropoutNd)
+    is_dropout = isinstance(module, compat.Dropout)
     if type(module).__name__ in ("StochasticDepth", "DropPath"):
         return not module.training
     return isinstance(module, nn.Identity) or (is_dropout and not (module.training and module.p))
@@ -115,14 +119,14 @@ def describe_module(module: Any) -> str:
     if isinstance(module, nn.RNNBase):
         notes = module.num_layers > 1 and f"{module.num_layers} layers", module.bidirectional and "both ways"
         return ", ".join(note for note in (f"{module.input_size} → {module.hidden_size}", *notes) if note)
-    if isinstance(module, nn.modules.dropout._DropoutNd):
+    if isinstance(module, compat.Dropout):
         return f"p={module.p}"
-    if type(module).__name__ == "Conv1D" and hasattr(module, "nf"):  # GPT-2's linear layer
+    if type(module).__name__ == other_libraries.TRANSPOSED_LINEAR and hasattr(module, "nf"):
         return " → ".join(map(str, module.weight.shape))
     if not hasattr(module, "kernel_size") or not type(module).__module__.startswith("torch."):
         return ""
     kernel, stride = _short(module.kernel_size), _short(getattr(module, "stride", 1))
-    if not isinstance(module, nn.modules.conv._ConvNd):
+    if not isinstance(module, compat.Convolution):
         return f"kernel {kernel}" + f", stride {stride}" * (stride != kernel)
     kernel = "×".join(map(str, module.kernel_size))
     return f"{kernel}, {module.in_channels} → {module.out_channels}" + f", stride {stride}" * (stride != "1")

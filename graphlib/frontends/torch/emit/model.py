@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.frontends.torch import other_libraries
 from modelviz.graphlib.frontends.torch.dialect import DIALECT
 from modelviz.graphlib.frontends.torch.emit.findings import Findings, places_of
 from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
@@ -114,13 +115,12 @@ _INDICES = ("bool", "i64", "i32")
 
 
 def _is_a_mask(input: Call) -> bool:
-    """A mask of floats is known only by its name, such as `attention_mask`. A `masked_image` is none."""
-    return input.id.lower().endswith(("mask", "masks"))
+    return input.id.lower().endswith(other_libraries.MASK_ENDINGS)
 
 
 def _takes_only_a_shape(call: Call) -> bool:
     is_like = call.kind.endswith("_like") or call.kind.startswith("new")
-    return is_like or "RotaryEmbedding" in call.kind
+    return is_like or any(part in call.kind for part in other_libraries.TAKE_ONLY_A_SHAPE)
 
 
 def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:

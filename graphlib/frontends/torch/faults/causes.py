@@ -16,9 +16,9 @@ import torch
 
 from modelviz.graphlib.base.code_owners import is_guards, is_ours, is_users
 from modelviz.graphlib.base.statements import statements_at, statements_in
+from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, names
-from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
 
 Raiser: TypeAlias = Literal["user", "library", "pytorch", "modelviz"]

@@ -11,6 +11,7 @@ from torch import nn
 
 from modelviz.graphlib.frontends.common.front_end import Target
 from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.frontends.torch import compat
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.inputs import diffusion
 from modelviz.graphlib.frontends.torch.tensors import dtype_name
@@ -77,7 +78,7 @@ def _shapes_for(layer: Any, root: nn.Module) -> list[str]:
     """What may follow the batch axis, or a whole template."""
     if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
         return ["i64[batch, seq]", "i64[batch]"]
-    if isinstance(layer, nn.modules.conv._ConvNd):
+    if isinstance(layer, compat.Convolution):
         return [", ".join(map(str, (layer.in_channels or 3, *each))) for each in _extents(layer, root)]
     if isinstance(layer, nn.MultiheadAttention | nn.RNNBase):
         return [f"seq, {getattr(layer, 'embed_dim', None) or layer.input_size}"]

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import FrameType
+from typing import Any
 
 from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.common.user_code import as_malformed
+from modelviz.graphlib.frontends.torch import compat
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
 from modelviz.graphlib.frontends.torch.script.replay import Replayed
 from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, entries_behind, name_in
@@ -38,7 +40,7 @@ class Seen:
         around = (
             each for frame in frames for each in frame.f_locals.values() if issubclass(type(each), nn.Module)
         )
-        owners = [getattr(each, "_orig_mod", each) for each in around if _holds(each, module)]
+        owners = [unwrapped(each) for each in around if _holds(each, module)]
         owner = max(owners, key=lambda each: len(list(each.modules())), default=module)
         owner = (
             owner.module
@@ -50,6 +52,15 @@ class Seen:
         )
         self.modules = {key: known for key, known in self.modules.items() if not _holds(owner, known)}
         self.modules[Ids().fresh(name, _numbered, avoid=self.modules)] = owner
+
+
+def unwrapped(module: Any) -> Any:
+    """Without the wrappers that compile it or spread it over devices."""
+    while isinstance(
+        module := compat.uncompiled(module), nn.DataParallel | nn.parallel.DistributedDataParallel
+    ):
+        module = module.module
+    return module
 
 
 def _holds(outer: nn.Module, inner: nn.Module) -> bool:

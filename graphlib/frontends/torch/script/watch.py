@@ -18,7 +18,7 @@ from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.torch.script import SeenEnough
 from modelviz.graphlib.frontends.torch.script.optimisers import Optimisers
-from modelviz.graphlib.frontends.torch.script.report import Seen, model_of_run
+from modelviz.graphlib.frontends.torch.script.report import Seen, model_of_run, unwrapped
 from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, name_in, tensors_of, users_frames
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, name_of, tensors_in
 from modelviz.graphlib.frontends.torch.weightless import noting_places
@@ -27,7 +27,6 @@ from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.ir.model import Model
 
-_WRAPPERS = nn.DataParallel, nn.parallel.DistributedDataParallel
 _SCALINGS = ("mul", "div", "div_", "to", "clone")
 """What a gradient scaler or a trainer does to a loss on its way to `backward`."""
 
@@ -97,7 +96,7 @@ class Watch(TorchFunctionMode):
             raise SeenEnough
         if self._is_inside or os.getpid() != self._process:
             return real(module, *args, **kwargs)
-        inner = _unwrapped(module)
+        inner = unwrapped(module)
         has_weights = next(inner.parameters(), None) is not None
         if not has_weights and not any(map(self._tape.is_made_here, tensors_of((args, kwargs), "").values())):
             return real(module, *args, **kwargs)  # such as a transform of the data
@@ -154,12 +153,6 @@ class Watch(TorchFunctionMode):
         finally:
             self._is_inside = was_inside
             self._optimisers.after_backward(self._seen.modules.values())
-
-
-def _unwrapped(module: Any) -> Any:
-    while hasattr(module, "_orig_mod") or isinstance(module, _WRAPPERS):
-        module = module.module if isinstance(module, _WRAPPERS) else module._orig_mod
-    return module
 
 
 def _before_scaling(held: Held | None) -> Held | None:

@@ -252,7 +252,7 @@ class Search:
             if at in branches
         ]
         is_explained = bool(broken) or any(is_next_to_it for _, is_next_to_it in flips[:1])
-        for wanted in [broken] * bool(broken) + [flip for flip, _ in flips[:3]]:
+        for wanted in filter(None, [broken, *(flip for flip, _ in flips[:3])]):
             needs = Needs([*before, *wanted])
             if not set(wanted) & set(needs.impossible):
                 for start in main.binding, self.rungs.at("middle"):

@@ -14,7 +14,7 @@ from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.shapes.dtypes import DType
 
 if TYPE_CHECKING:
-    from modelviz.graphlib.frontends.torch.trace.changes import Change
+    from modelviz.graphlib.frontends.torch.faults.changes import Change
     from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 

@@ -12,8 +12,8 @@ import torch
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_at
+from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, mapped, names
-from modelviz.graphlib.frontends.torch.trace import source_lines
 from modelviz.graphlib.frontends.torch.trace.data import Axis
 from modelviz.graphlib.frontends.torch.trace.measured import Measured, SizeLog
 from modelviz.graphlib.guard.guard import let_values_loose

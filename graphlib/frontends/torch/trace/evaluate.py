@@ -99,7 +99,7 @@ def constant_result(call: Invocation, result: Any) -> Any:
     tensors = tensors_in(result)
     if call.name in _NEVER_KNOWN or any(x.numel() > SMALL for x in tensors):
         return None
-    needed = call.values[call.name in SHAPE_ONLY :]
+    needed = call.values[1:] if call.name in SHAPE_ONLY else call.values
     if any(value.known is None for value in needed):
         return None
     with suppress(Exception):  # the elements just stay unknown

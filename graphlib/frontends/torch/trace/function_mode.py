@@ -12,7 +12,7 @@ import numpy
 import torch
 from torch.overrides import TorchFunctionMode
 
-from modelviz.graphlib.frontends.torch import compat
+from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import recovery, rules, torch_errors
 from modelviz.graphlib.frontends.torch.faults.rules import recurrent
@@ -32,7 +32,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
     names_a_device,
     tensors_in,
 )
-from modelviz.graphlib.frontends.torch.trace import axis_lineage, source_lines
+from modelviz.graphlib.frontends.torch.trace import axis_lineage
 from modelviz.graphlib.frontends.torch.trace.counting import NeedsRecording, QuickCalls
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.data_guesses import READS, USUALLY_TRUE, adding_up

@@ -8,20 +8,18 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch._C import DisableTorchFunction
-from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils.rnn import PackedSequence
 
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean
-from modelviz.graphlib.frontends.torch import compat
+from modelviz.graphlib.frontends.torch import compat, source_lines
+from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, torch_errors
+from modelviz.graphlib.frontends.torch.faults.changes import Setting
 from modelviz.graphlib.frontends.torch.faults.rules import recurrent
 from modelviz.graphlib.frontends.torch.faults.rules.layers import wrong_rank_for
 from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
-from modelviz.graphlib.frontends.torch.trace import source_lines
-from modelviz.graphlib.frontends.torch.trace.changes import Setting
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder, Scope
@@ -42,7 +40,7 @@ class Modules:
         recorder = self.recorder
         if recorder.whole is not None or recorder.only_counts or compat.is_active():
             return self._run(module, *args, **kwargs)
-        if isinstance(module, LazyModuleMixin) and hasattr(module, "_initialize_hook"):
+        if compat.is_still_lazy(module):
             self._materialise(module, args, kwargs)
         name = labels.class_name(module)
         path = recorder.paths.get(id(module))
@@ -67,7 +65,7 @@ class Modules:
 
     def _materialise(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
         with DisableTorchFunction():
-            module._infer_parameters(module, args, kwargs)
+            compat.materialise(module, args, kwargs)
         self.recorder.names.update(
             {id(weight): name for name, weight in self.recorder.root.named_parameters()}
         )

@@ -17,11 +17,11 @@ from modelviz.graphlib.base.code_owners import is_ours, is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.statements import is_in_an_endless_loop
+from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
+from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change
 from modelviz.graphlib.frontends.torch.tensors import dtype_name, is_in_place, mapped
-from modelviz.graphlib.frontends.torch.trace import source_lines
-from modelviz.graphlib.frontends.torch.trace.changes import Adapter, Change
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, RECORDED_AT_FIRST, TooLong
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Place, Trace, Value, Weight
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses

@@ -16,6 +16,7 @@ from torch.nn.parameter import is_lazy
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.frontends.torch import compat
 from modelviz.graphlib.frontends.torch.faults.recovery import doubt_what_differs
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
 from modelviz.graphlib.frontends.torch.restoring import restored
@@ -134,9 +135,11 @@ def _calling_first(method: str) -> Callable[..., Any]:
     waiting = [] if method == "forward" else [method]
 
     def run(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(module, waiting.pop() if waiting else "_call_impl")(*args, **kwargs)
+        if waiting:
+            return getattr(module, waiting.pop())(*args, **kwargs)
+        return compat.call_with_hooks(module, *args, **kwargs)
 
-    return run if waiting else nn.Module._call_impl
+    return run if waiting else compat.call_with_hooks
 
 
 def _add_input(recorder: Recorder, name: str, given: Input, location: Location | None) -> torch.Tensor:
@@ -170,7 +173,7 @@ def _add_unused(recorder: Recorder) -> None:
 @contextmanager
 def _intercepted(modules: Modules) -> Iterator[None]:
     def traced_call(real: object, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        return modules.call(getattr(module, "_orig_mod", module), args, kwargs)
+        return modules.call(compat.uncompiled(module), args, kwargs)
 
     def autocast_on_cpu(
         real: Any, self: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.graphlib.frontends.torch.compat import storage_of
 from modelviz.graphlib.frontends.torch.tensors import SMALL, blank_like, dtype_name
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Value
 from modelviz.graphlib.frontends.torch.triangles import triangle_of
@@ -156,7 +157,3 @@ class Values:
         """NumPy worked on made-up elements, so a size that didn't go in may depend on them."""
         sizes = {axis.size: axis for axis in self._escaped}
         return tuple(sizes.get(size) or Axis(size, doubtful=True) for size in shape)
-
-
-def storage_of(tensor: torch.Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata) if tensor.layout == torch.strided else id(tensor)

@@ -41,9 +41,8 @@ def wrong_devices(traced: Traced) -> Iterator[Placed]:
     reported: set[Location] = set()
     for call in traced.invocations:
         given = [devices.of(value) for value in call.values]
-        left = [
-            device for device, value in zip(given, call.values) if isinstance(device, _Left) and value.rank and 0 not in value.shape
-        ]
+        arrays = (device for device, value in zip(given, call.values) if value.rank and 0 not in value.shape)
+        left = [device for device in arrays if isinstance(device, _Left)]
         follows = "follows" in given or (
             call.name == "recurrent_layer" and id(call.module) in devices.modules
         )

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import torch
 
+from modelviz.graphlib.frontends.torch.compat import storage_of
 from modelviz.graphlib.frontends.torch.tensors import META, is_in_place, leaves, tensors_in, torch_dtype
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.evaluate import SHAPE_ONLY, VIEWS
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
-from modelviz.graphlib.frontends.torch.trace.tensor_table import storage_of
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, original, warning
 from modelviz.graphlib.shapes import dtypes
 

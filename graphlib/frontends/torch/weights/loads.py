@@ -14,7 +14,7 @@ from torch.nn.modules.module import _IncompatibleKeys
 
 from modelviz.graphlib.base.code_owners import is_users, users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic
-from modelviz.graphlib.frontends.torch.trace import source_lines
+from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.weights.differences import about_dtypes, differences, explain
 from modelviz.graphlib.guard.patches import Patches
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 
 import torch
 
+from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change, Setting
 from modelviz.graphlib.frontends.torch.tensors import torch_dtype
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import JOINS
-from modelviz.graphlib.frontends.torch.trace.changes import Adapter, Change, Setting
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.shapes import dtypes

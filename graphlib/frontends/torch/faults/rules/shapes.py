@@ -8,9 +8,9 @@ from math import prod
 import numpy
 import torch
 
+from modelviz.graphlib.frontends.torch.faults.changes import Adapter
 from modelviz.graphlib.frontends.torch.faults.rules.common import cast_to, doubted, merged
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
-from modelviz.graphlib.frontends.torch.trace.changes import Adapter
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
