@@ -237,8 +237,15 @@ def _probed(call: Invocation, result: Any) -> Outcome:
     """`result`, checked on tensors of one element for what doesn't depend on sizes: dtypes and axes."""
     if _SIZED_BY_OPTIONS.search(call.name) or call.name == "setitem":
         return Outcome(result)
+
+    def shape_of(value: Value) -> list[int]:
+        """A cell's weights keep a row for each gate: PyTorch 2.6 crashes without."""
+        is_gated = call.name.endswith("_cell") and any(value is each for each in call.args[2:])
+        rows = value.shape[0] // max(tensors_in(result)[0].shape[-1], 1) if is_gated else 1
+        return [rows, *[1] * value.rank][: value.rank]
+
     try:
-        tiny = call.run(lambda value: _filled([1] * value.rank, value.meta.dtype), real=True)
+        tiny = call.run(lambda value: _filled(shape_of(value), value.meta.dtype), real=True)
     except Exception as error:
         is_fault = (
             torch_errors.is_about_templates(error) and torch_errors.code_of(error) in torch_errors.SIZE_FREE
