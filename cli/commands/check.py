@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from itertools import chain
 from pathlib import Path
 
@@ -34,6 +36,8 @@ from modelviz.render.text.outcome import Failure, Outcome
 @click.option(
     "--weights", type=click.Path(exists=True), metavar="FILE", help="Compare this checkpoint with the model."
 )
+@click.option("--fix", is_flag=True, help="Apply the safe fixes to model files, and report what is left.")
+@click.option("--diff", is_flag=True, help="Print the safe fixes as a unified diff, and write nothing.")
 @model_options
 def command(
     paths: tuple[str, ...],
@@ -42,6 +46,8 @@ def command(
     ignore: tuple[str, ...],
     only_models: bool,
     weights: str | None,
+    fix: bool,
+    diff: bool,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
     timeout: float | None,
@@ -50,24 +56,35 @@ def command(
 
     With no PATH, checks the models that [tool.modelviz] lists in pyproject.toml, or else the current folder.
     """
+    if diff and form != "text":
+        raise click.UsageError(
+            "--diff prints a diff, so it takes no --format; a JSON report has the fixes too"
+        )
     project = find_settings()
     ignored = project.ignore | read_ignored(ignore)
     finder = Finder(project)
     targets = finder.among(paths) if only_models else finder.targets(paths)
-    outcome = _check(
-        targets, Overrides(read_request(inputs, settings)._replace(weights=weights), timeout), ignored
-    )
-    failures = [*finder.failures, *outcome.failures]
+    request = read_request(inputs, settings)._replace(weights=weights)
+    unwritten = []
+    if fix or diff:
+        from modelviz.cli.project import fixing
+
+        unwritten = fixing.fix(targets, Overrides(request, timeout), ignored, only_show=diff)
+    outcome = _check(targets, Overrides(request, timeout), ignored, shows_fixes=form in ("json", "sarif"))
+    failures = [*finder.failures, *unwritten, *outcome.failures]
     if not (outcome.reports or failures or only_models):
         failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
     outcome = outcome._replace(
         failures=failures, strict=project.strict if strict is None else strict, settings=project.file
     )
-    present(outcome, form)
+    with redirect_stdout(sys.stderr if diff else sys.stdout):
+        present(outcome, form)
     raise SystemExit(outcome.status)
 
 
-def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[str]) -> Outcome:
+def _check(
+    targets: Sequence[Target], overrides: Overrides, ignored: frozenset[str], shows_fixes: bool
+) -> Outcome:
     reports: list[Report] = []
     failures: list[Failure] = []
     skipped = left_out = 0
@@ -78,6 +95,8 @@ def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[s
             is_alone = target.stands_for and not any(_is_in(target.stands_for, path) for path in others)
             try:
                 report = overrides.report(target.path, target.request, found=target.found and not is_alone)
+                if shows_fixes and report.diagnostics:
+                    report = _with_fixes(report, target, overrides)
             except NotAModel:
                 skipped += 1
             except ModelvizError as error:
@@ -94,6 +113,12 @@ def _check(targets: Sequence[Target], overrides: Overrides, ignored: frozenset[s
     if unused := overrides.unused():  # the models are not the ones that were asked for
         return Outcome([], [*failures, *(Failure(None, message) for message in unused)])
     return Outcome(reports, failures, skipped, left_out)
+
+
+def _with_fixes(report: Report, target: Target, overrides: Overrides) -> Report:
+    from modelviz.graphlib.corrections import with_corrections
+
+    return with_corrections(report, lambda texts: overrides.report(target.path, target.request, texts=texts))
 
 
 def _is_in(folder: str, path: str | None) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from modelviz.cli.reading import read_report
+from modelviz.graphlib.base.edits import Texts
 from modelviz.graphlib.base.errors import NoSuchName
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
@@ -20,12 +21,14 @@ class Overrides:
         self._taken: set[tuple[str, str]] = set()
         self._refusals: dict[tuple[str, str], list[str]] = {}
 
-    def report(self, path: str, own: Request = _NOTHING, *, found: bool = False) -> Report:
+    def report(
+        self, path: str, own: Request = _NOTHING, *, found: bool = False, texts: Texts = _NOTHING.texts
+    ) -> Report:
         """Checks the model with its `own` inputs and vars, which it must have, and the shared ones that it has."""
         inputs, vars = {**self._request.inputs, **self._request.values}, dict(self._request.vars)
         while True:
             try:
-                request = self._merged(own, inputs, vars)
+                request = self._merged(own, inputs, vars)._replace(texts=texts)
                 report = read_report(path, request, self._timeout, found=found)
             except NoSuchName as refusal:
                 offered = inputs if refusal.field == "inputs" else vars

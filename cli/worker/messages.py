@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from modelviz.graphlib.base.wording import Suggestion
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.described import Described, described
@@ -89,6 +90,6 @@ class _PlainPickler(pickle.Pickler):
             return Node, tuple(item._replace(locate=None, source_of=None))
         if isinstance(item, Op) and not (kind in (Source, Unknown) or OPS.get(item.kind) is kind):
             return Described.made_of, (vars(described(item)),)
-        if isinstance(item, int | str):  # of a subclass, such as an enum
+        if isinstance(item, int | str) and kind is not Suggestion:  # of a subclass, such as an enum
             return (int, (int(item),)) if isinstance(item, int) else (str, (str.__str__(item)[:],))
         return NotImplemented

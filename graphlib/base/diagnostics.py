@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from modelviz.graphlib.base.edits import Correction
+
 Severity: TypeAlias = Literal["error", "warning", "note"]
 
 
@@ -50,6 +52,8 @@ class Diagnostic(_Fields):
     """The callers in the user's code from the inside out, then the line that constructed the layer."""
     path: tuple[str, ...] = ()
     """The ids of the nodes along which a warning's harm spreads, for pictures to mark."""
+    fixes: tuple[Correction, ...] = ()
+    """The edits that are proved to remove it, the best first. They are sought only where they are shown."""
 
     def _replace(self, /, **changes: Any) -> Diagnostic:
         fields = {key: changes.pop(key) for key in self._fields if key in changes}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
 
+from modelviz.graphlib.base.edits import Edit
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.ir.op import Op, spell_option
 from modelviz.graphlib.shapes.tensor import Tensor
@@ -57,6 +58,8 @@ class Fix(NamedTuple):
     change: Change
     why: str = ""
     """Words to put before the change, such as "add a batch axis: "."""
+    edits: tuple[Edit, ...] = ()
+    """The change in the user's Python, where its front end could work that out."""
 
 
 def as_in_a_model_file(change: Change) -> str:

@@ -15,11 +15,13 @@ from pathlib import PurePath
 
 from modelviz.graphlib.base.code_owners import is_users, users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.edits import Texts
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.common.user_code import (
     as_malformed,
+    edited,
     imported_by,
     new_module,
     run_file,
@@ -55,10 +57,11 @@ def load_python(name: Name, request: Request) -> Model:
     loads: list[Diagnostic] = []
     with (
         guarded() as guard,
+        edited(request.texts),
         user_code(name.source),
     ):  # a module's name stands for a file in the current folder
         with _without_weights(bool(packages & _TORCH_USERS) and not packages & _NEED_WEIGHTS, loads):
-            module, stopped = _run_script(guard, name, member)
+            module, stopped = _run_script(guard, name, member, request.texts)
         target = member.found.get(member.text, vars(module).get(member.text))
         if not is_model(target):
             with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS, loads):
@@ -97,7 +100,9 @@ def file_of_module(module: str) -> str | None:
     return file if file and file.endswith(".py") else None
 
 
-def _run_script(guard: Guard, name: Name, member: Member) -> tuple[types.ModuleType, list[Diagnostic]]:
+def _run_script(
+    guard: Guard, name: Name, member: Member, texts: Texts
+) -> tuple[types.ModuleType, list[Diagnostic]]:
     """The module, and a note if the script was stopped before its end."""
     path, key = name.source, member.first_name
     module = new_module(path) if name.kind == "python" else None
@@ -115,7 +120,7 @@ def _run_script(guard: Guard, name: Name, member: Member) -> tuple[types.ModuleT
     outer, guard.on_training = guard.on_training, stop_if_built
     try:
         if module:
-            run_file(path, module)
+            run_file(path, module, texts)
         else:
             module = _imported(name)
     except _StartsToTrain:

@@ -68,7 +68,8 @@ def _load_named(name: Name, request: Request, found: bool) -> Model:
     path = name.source
     if name.kind == "hub":
         return torch.load_from_hub(path, request)
-    if name.kind != "module":
+    unsaved = request.texts.get(os.path.realpath(path)) if request.texts else None
+    if name.kind != "module" and unsaved is None:
         is_like_an_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path) and not path.endswith((".py", *suffixes()))
         require_path(
             path, f"for the model of that name on the Hub, write hf:{path}" if is_like_an_id else None
@@ -85,7 +86,7 @@ def _load_named(name: Name, request: Request, found: bool) -> Model:
             such_as = f", such as {listed(parts, 'or', 3)}" if parts else ""
             raise ModelvizError(f"{path} is a folder; name one model file{such_as}")
         path = config
-    target = Target(path, found=found)
+    target = Target(path, found=found, unsaved=unsaved)
     if front_end := front_end_for(target):
         return load_with(front_end, target, request)
     raise ModelvizError(

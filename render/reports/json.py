@@ -61,4 +61,8 @@ def _diagnostic(diagnostic: Diagnostic) -> dict[str, Any]:
         {"file": at.file, "line": at.line, "column": at.column, "message": message}
         for at, message in diagnostic.related
     ]
-    return {**{key: getattr(diagnostic, key) for key in keys}, "related": related}
+    fixes = [
+        {"message": message, "safe": safe, "edits": [edit._asdict() for edit in edits]}
+        for message, safe, edits in diagnostic.fixes
+    ]
+    return {**{key: getattr(diagnostic, key) for key in keys}, "related": related, "fixes": fixes}

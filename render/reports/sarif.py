@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.edits import Correction
 from modelviz.graphlib.catalog.explanations import explanations
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.listings.explanation import explanation_markdown, explanation_text
@@ -109,19 +110,37 @@ def _result(diagnostic: Diagnostic, rule: int) -> dict[str, Any]:
             }
             for number, (place, words) in enumerate(related, 1)
         ]
+    if diagnostic.fixes:
+        result["fixes"] = [_fix(each) for each in diagnostic.fixes]
     return result
+
+
+def _fix(fix: Correction) -> dict[str, Any]:
+    keys = ("startLine", "startColumn", "endLine", "endColumn")
+    replacements = [
+        {"deletedRegion": dict(zip(keys, edit[1:5])), "insertedContent": {"text": edit.text}}
+        for edit in reversed(fix.edits)
+    ]
+    return {
+        "description": _message(printable(fix.message)),
+        "artifactChanges": [{"artifactLocation": _artifact(fix.edits[0].file), "replacements": replacements}],
+        "properties": {"safe": fix.safe},
+    }
+
+
+def _artifact(file: str) -> dict[str, str]:
+    path = repository_path(file)
+    return {"uri": path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))}
 
 
 def _location(at: Location, node: str | None) -> dict[str, Any]:
     """A file without lines, such as an ONNX file, gets line 1: code scanning needs one."""
-    path = repository_path(at.file)
-    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
     region = {"startLine": at.line or 1}
     if at.line and at.column:
         region["startColumn"] = at.column
         if at.end_column and at.end_column > at.column:
             region["endColumn"] = at.end_column
-    physical = {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+    physical = {"physicalLocation": {"artifactLocation": _artifact(at.file), "region": region}}
     return {**physical, "logicalLocations": [{"fullyQualifiedName": node}]} if node else physical
 
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.source_text import DOCUMENTS
 from modelviz.graphlib.frontends.common.given_inputs import read_inputs
+from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.native import Holder
 from modelviz.graphlib.frontends.native.builder import Outputs, build
 from modelviz.graphlib.infer import infer
@@ -78,8 +80,10 @@ class Template:
 class Report:
     """What `check` found."""
 
-    def __init__(self, report: findings.Report) -> None:
+    def __init__(self, report: findings.Report, request: Request | None = None) -> None:
         self._report = report
+        self._request = request
+        """What a model file was loaded with, so that its fixes can be proved."""
         self.ok: bool = report.ok
         """Whether there is no error."""
         self.diagnostics: list[Diagnostic] = list(report.diagnostics)
@@ -98,9 +102,17 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The model's entry in the JSON report."""
+        from modelviz.graphlib.corrections import with_corrections
         from modelviz.render.reports.json import model_entry
 
-        return model_entry(self._report)
+        if (request := self._request) is None:
+            return model_entry(self._report)
+        path = self._report.model.path
+        return model_entry(
+            with_corrections(
+                self._report, lambda texts: infer(load_target(path, request._replace(texts=texts)))
+            )
+        )
 
     def __repr__(self) -> str:
         from modelviz.render.text.diagnostics import plain_text
@@ -184,7 +196,9 @@ def check(
     `inputs` gives templates or example tensors in place of the model's own: in a dict by name, or else by
     position. A PyTorch module also takes plain values and nested batches. `vars` overrides a model file's vars.
     """
-    return Report(infer(_load(model, inputs, vars)))
+    request = read_inputs(inputs)._replace(vars=vars or {})
+    is_a_file = isinstance(model, str | os.PathLike) and os.fspath(model).lower().endswith(DOCUMENTS)
+    return Report(infer(load_target(model, request)), request if is_a_file else None)
 
 
 def draw(

@@ -29,6 +29,8 @@ class Target:
     value: object = None
     found: bool = False
     """The file was met in a folder, and may be no model."""
+    unsaved: bytes | None = None
+    """What to read in place of the file's content."""
 
     @property
     def suffix(self) -> str:
@@ -37,6 +39,8 @@ class Target:
     @cached_property
     def data(self) -> bytes:
         """The file's bytes, up to one more than a model file may have."""
+        if self.unsaved is not None:
+            return self.unsaved
         with open(self.path, "rb") as file:
             return file.read(min(os.fstat(file.fileno()).st_size or limits.FILE_BYTES, limits.FILE_BYTES) + 1)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from modelviz.graphlib.base.edits import Texts
 from modelviz.graphlib.base.errors import BadValue, ModelvizError, NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.engine.inputs import Source, bind_names
@@ -38,6 +39,8 @@ class Request(NamedTuple):
     """From `--weights`: a checkpoint to compare with the model."""
     script: Script | None = None
     """The target is a training script, to be run for real."""
+    texts: Texts = {}
+    """An editor's unsaved buffer, or a file with a fix that is being proved."""
 
 
 def read_overrides(inputs: Mapping[str, object]) -> dict[str, Tensor]:

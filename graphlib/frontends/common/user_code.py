@@ -9,14 +9,18 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from importlib.machinery import SourceFileLoader
+from importlib.util import decode_source
 from pathlib import Path
 
 from modelviz.graphlib.base import code_owners
 from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.edits import Texts
 from modelviz.graphlib.base.errors import Malformed, ModelvizError, missing_extra
 from modelviz.graphlib.base.wording import did_you_mean
+from modelviz.graphlib.guard.patches import Patches
 
 _TARGET = "_modelviz_target"
 
@@ -94,9 +98,29 @@ def new_module(path: str) -> types.ModuleType:
     return module
 
 
-def run_file(path: str, module: types.ModuleType) -> None:
-    with open(path, "rb") as file:
-        code = compile(file.read(), path, "exec", dont_inherit=True)
+@contextmanager
+def edited(texts: Texts) -> Iterator[None]:
+    """While this lasts, `run_file` and `import` read these texts in place of the files'."""
+
+    def get_code(real: Callable[..., object], loader: SourceFileLoader, name: str) -> object:
+        if (data := texts.get(os.path.realpath(loader.path))) is None:
+            return real(loader, name)
+        linecache.cache[loader.path] = len(data), None, decode_source(data).splitlines(True), loader.path
+        return loader.source_to_code(data, loader.path)
+
+    with Patches(lambda: True) as patches:
+        if texts:
+            patches.wrap(SourceFileLoader, "get_code", get_code)
+        yield
+
+
+def run_file(path: str, module: types.ModuleType, texts: Texts) -> None:
+    if os.path.realpath(path) in texts:
+        code = SourceFileLoader(module.__name__, path).get_code(module.__name__)
+    else:
+        with open(path, "rb") as file:
+            code = compile(file.read(), path, "exec", dont_inherit=True)
+    assert code
     linecache.getlines(path)  # now, while a relative path still leads to it
     exec(code, vars(module))
 

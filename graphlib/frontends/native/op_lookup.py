@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Collection
 from functools import cache
 from unicodedata import normalize
 
-from modelviz.graphlib.base.wording import closest, quote
+from modelviz.graphlib.base.wording import did_you_mean, is_slip, quote, suggesting
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
 
@@ -108,34 +107,17 @@ def suggest_op(name: str, blocks: Collection[str] = ()) -> str:
     for key in plain, re.sub(r"[123]d", "", plain):
         ours = next((kind for kind, others in _ELSEWHERE.items() if key in others.split()), None)
         if ours or key in _by_squashed():
-            return f"here it is called {quote(ours or _by_squashed()[key].kind)}"
+            ours = ours or _by_squashed()[key].kind
+            return suggesting(f"here it is called {quote(ours)}", name, [ours])
     if plain == "input":
         return "declare inputs under the top-level key inputs"
     if plain == "block":
         return "define the block under blocks, and use its name as the op"
     if plain in _MADE_OTHERWISE:
         return _MADE_OTHERWISE[plain]
-    slips = (cls.kind for key, cls in _by_squashed().items() if _is_slip(plain, key))
-    match = closest(name, blocks) or (None if plain in _NOT_SLIPS.split() else next(slips, None))
-    return (
-        f"did you mean {quote(match)}?"
-        if match
-        else "run 'modelviz ops' for the list, or describe it with op: custom"
-    )
-
-
-def _is_slip(typed: str, op: str) -> bool:
-    """Whether `typed` is `op` with one slip of the finger.
-
-    Anything looser would offer another op: a new first letter or another digit is how their variants are named.
-
-    >>> [_is_slip(typed, "relu") for typed in ("rleu", "reluu", "rel", "crelu", "relu1", "rope")]
-    [True, True, True, False, False, False]
-    """
-    same = len(os.path.commonprefix([typed, op]))
-    a, b = typed[same:], op[same:]
-    if a[:2] == b[1::-1] and a[2:] == b[2:]:
-        return True
-    if not same or len(op) < 4 or re.findall(r"\d", typed) != re.findall(r"\d", op):
-        return False
-    return a[1:] == b or a == b[1:] or (a[1:] == b[1:] and len(op) > 4)
+    slips = [cls.kind for key, cls in _by_squashed().items() if is_slip(plain, key)]
+    if hint := did_you_mean(name, blocks):
+        return hint
+    if slips and plain not in _NOT_SLIPS.split():
+        return suggesting(f"did you mean {quote(slips[0])}?", name, list(dict.fromkeys(slips)))
+    return "run 'modelviz ops' for the list, or describe it with op: custom"

@@ -11,6 +11,7 @@ from typing import Any
 from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Related
+from modelviz.graphlib.frontends.torch.emit.edits import edits_for
 from modelviz.graphlib.frontends.torch.emit.replay import Recorded
 from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change, Setting
 from modelviz.graphlib.frontends.torch.faults.rules.warnings import SQUEEZE_ALL
@@ -121,7 +122,8 @@ class Findings:
     def _spelled(self, setting: Setting, failed: Call, value: object) -> tuple[str, Fix]:
         node = next(call for call in self._trace.calls if call.is_layer and call.modules[0] is setting.layer)
         where = "" if failed.is_layer and failed.modules[0] is setting.layer else f" on {node.id}"
-        return f"set {setting.option}={value}{where}", Fix(SetOptions(node.id, {setting.option: value}))
+        fix = Fix(SetOptions(node.id, {setting.option: value}), edits=edits_for(setting, value))
+        return f"set {setting.option}={value}{where}", fix
 
     def _cures(self, change: Change, call: Call) -> bool:
         """Whether, with `change`, the whole model runs without this error and with no new one."""

@@ -23,13 +23,18 @@ class Setting(NamedTuple):
 
     def rebuilt(self) -> nn.Module:
         layer, kind = self.layer, type(self.layer)
-        names = _RECURRENT_OPTIONS if isinstance(layer, nn.RNNBase) else inspect.signature(kind).parameters
-        options = {name: vars(layer)[name] for name in names if name in vars(layer)}
+        options = {name: vars(layer)[name] for name in self.names if name in vars(layer)}
         sizes = [getattr(each, "size", each) for each in self.parts]
         options[self.option] = sizes if isinstance(self.value, list) else sizes[0]
         weight = next(layer.parameters(), None)
         new: nn.Module = kind(**options, device=META, dtype=None if weight is None else weight.dtype)
         return new.train(layer.training)
+
+    @property
+    def names(self) -> Sequence[str]:
+        """Those of the constructor's arguments."""
+        is_recurrent = isinstance(self.layer, nn.RNNBase)
+        return _RECURRENT_OPTIONS if is_recurrent else list(inspect.signature(type(self.layer)).parameters)
 
     @property
     def parts(self) -> Sequence[Any]:

@@ -75,7 +75,7 @@ def _run(target: str, script: Script) -> None:
     else:
         module = sys.modules["__main__"] = ModuleType("__main__")
         module.__file__ = os.path.abspath(target)
-        run_file(target, module)
+        run_file(target, module, {})
 
 
 def _flush_open_files() -> None:
