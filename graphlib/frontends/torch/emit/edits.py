@@ -8,7 +8,7 @@ import linecache
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.edits import Edit
 from modelviz.graphlib.base.statements import statements_at
-from modelviz.graphlib.frontends.torch.trace.changes import Setting
+from modelviz.graphlib.frontends.torch.faults.changes import Setting
 from modelviz.graphlib.frontends.torch.weightless import place_of
 
 
