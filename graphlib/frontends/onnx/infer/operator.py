@@ -16,7 +16,7 @@ from modelviz.graphlib.frontends.onnx.infer.attributes import check_attributes
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, Rule, shaped
 from modelviz.graphlib.frontends.onnx.infer.declared_shapes import Declared, hold_to_declared
 from modelviz.graphlib.frontends.onnx.infer.fallback import ask_onnx
-from modelviz.graphlib.frontends.onnx.infer.progress import progress_of
+from modelviz.graphlib.frontends.onnx.infer.progress import Progress, progress_of
 from modelviz.graphlib.frontends.onnx.infer.schemas import Signature
 from modelviz.graphlib.frontends.onnx.infer.sequences import Contents
 from modelviz.graphlib.frontends.onnx.rules import RULES
@@ -61,18 +61,21 @@ class Imported(Unlisted):
 
     def infer(self, c: Check, *inputs: Tensor | None) -> list[Tensor]:
         self.steer(c)
-        progress, outputs = progress_of(c.run), [c.output(None, None)] * self.outputs
-        if progress.reached:
-            call = Call(c.run, c.node._replace(has_error=progress.quiet or progress.trials > 0), inputs)
-            call.size_guessed = False
-            outputs = [_output(call, result) for result in self._results(call)]
-            for index, declared in enumerate(self.declared):
-                outputs[index] = (
-                    hold_to_declared(call, outputs[index], declared) if declared else outputs[index]
-                )
-            call.hand_over(c)
-            progress.faulted |= call.size_guessed and not progress.quiet
+        progress = progress_of(c.run)
+        outputs = self._checked(c, progress) if progress.reached else [c.output(None, None)] * self.outputs
         c.params = list(self.weights)
+        return outputs
+
+    def _checked(self, c: Check, progress: Progress) -> list[Tensor]:
+        is_muted = progress.quiet or progress.trials > 0
+        call = Call(c.run, c.node._replace(has_error=True) if is_muted else c.node, c.inputs)
+        call.size_guessed = False
+        outputs = [_output(call, result) for result in self._results(call)]
+        for index, declared in enumerate(self.declared):
+            if declared:
+                outputs[index] = hold_to_declared(call, outputs[index], declared)
+        call.hand_over(c)
+        progress.faulted |= call.size_guessed and not progress.quiet
         return outputs
 
     def _results(self, c: Call) -> list[Tensor]:
