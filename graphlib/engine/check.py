@@ -12,6 +12,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Severity
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
 from modelviz.graphlib.engine.ledger import Fault, Ledger, locate
 from modelviz.graphlib.ir.fix import Fix, SetOptions
+from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ir.option_types import SizeLike
 from modelviz.graphlib.ir.report import Param
@@ -43,6 +44,8 @@ class Run:
         """What each size name that the inputs introduce stands for in this run."""
         self.facts = Facts(model.dialect.names_are_promises)
         self.ledger = Ledger(model)
+        self.lowerings: dict[str, Lowering | None] = {}
+        """By node, for the rules that find their lowering as they run. It saves asking `Op.lower` again."""
         self.progress: object = None
         """For a front end whose nodes must know where in the model's branches the run stands."""
 

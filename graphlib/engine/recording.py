@@ -92,7 +92,7 @@ class RecordingCheck(Check):
     def lowering(self, outputs: Sequence[Tensor]) -> Lowering | None:
         """The steps that gave `outputs`, if they say exactly what the layer does."""
         steps = [self._operand(y) for y in outputs]
-        vague = any(_is_vague(list(step.op.options().values())) for step in steps_of(steps))
+        vague = any(_is_vague(list(vars(step.op).values())) for step in steps_of(steps))
         return steps if self.exact and not (vague or self.size_guessed or self.unchecked) else None
 
     def as_output(self, y: Tensor, also_reached: Sequence[int] = ()) -> Tensor:

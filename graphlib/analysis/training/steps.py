@@ -105,6 +105,7 @@ class Steps:
         """In order. Copies of a repeated layer that got the same templates share the first one's steps."""
         self.numbers = _Numbers(self.model.trial_sizes, engine.run.facts.multiples)
         self._run = Run(self.model, engine.run.names)
+        self._lowerings = engine.run.lowerings
         self._values: dict[str, Sequence[Value]] = {}
         copies: dict[str | None, tuple[Result, Sequence[Value]]] = {}
         for id, entry in engine.nodes.items():
@@ -121,7 +122,9 @@ class Steps:
         for source, output, slot in entry.edges:
             inputs[slot] = self._values[source][output]
         lowered = None
-        if not self.model.dialect.is_native and not entry.result.unchecked:
+        if node.id in self._lowerings:
+            lowered = self._lowerings[node.id]
+        elif not self.model.dialect.is_native and not entry.result.unchecked:
             lowered = node.op.lower(list(map(self._tensor, inputs)))
         if lowered is None or len(lowered) != len(results):
             return self._add(node.op, node, inputs, results)

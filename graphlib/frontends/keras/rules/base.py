@@ -177,6 +177,7 @@ class Layer(Op):
     def infer(self, c: Check, *inputs: Tensor) -> list[Tensor]:
         own = LayerCheck(c.run, c.node, inputs)
         outputs = own.outputs()
+        c.run.lowerings[c.node.id] = None if self.unread else own.lowering(outputs)
         hold_to_built(own, self.built)
         own.hand_over(c)
         return [own.as_output(y, self.unread) for y in outputs]

@@ -70,7 +70,9 @@ class Imported(Unlisted):
         is_muted = progress.quiet or progress.trials > 0
         call = Call(c.run, c.node._replace(has_error=True) if is_muted else c.node, c.inputs)
         call.size_guessed = False
-        outputs = [_output(call, result) for result in self._results(call)]
+        results = self._results(call)
+        outputs = [_output(call, result) for result in results]
+        c.run.lowerings[c.node.id] = self._lowering(call, results)
         for index, declared in enumerate(self.declared):
             if declared:
                 outputs[index] = hold_to_declared(call, outputs[index], declared)
@@ -85,6 +87,10 @@ class Imported(Unlisted):
             c.error(refused.code, refused.message, refused.help, **refused.evidence)
             results = []
         return [*results, *[NOTHING] * self.outputs][: self.outputs]
+
+    def _lowering(self, c: Call, results: Sequence[Tensor]) -> Lowering | None:
+        """After the rule has given `results`."""
+        return self.lower(c.given)
 
     def steer(self, c: Check) -> None:
         """Enter or leave a branch. This happens even where the model never goes."""
@@ -138,7 +144,9 @@ class Operator(Imported):
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         c = Call.silent(DIALECT, self, inputs)
-        results = self._results(c)
+        return self._lowering(c, self._results(c))
+
+    def _lowering(self, c: Call, results: Sequence[Tensor]) -> Lowering | None:
         steps = c.lowering(results) if c.ours else None
         if steps is None and self.outputs == 1 and (results[0].value is not None or self.key == "Constant"):
             return stored_lowering(_output(c, results[0]), self.is_weight)
