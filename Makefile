@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
 
-.PHONY: demo test docs bench install
+.PHONY: demo test docs bench vsix install
 
 demo: install
 	$(VENV)/bin/modelviz render samples/broken/float-indices.yaml -o build/bigram.svg --exit-zero
@@ -23,6 +23,12 @@ docs: install
 bench: install
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
 	$(VENV)/bin/python benchmarks/run.py
+
+# The VS Code extension. Needs Node.js 20 or later.
+vsix:
+	mkdir -p build
+	cp LICENSE editors/vscode/
+	cd editors/vscode && npm install --no-package-lock --no-audit --no-fund --silent && npm run --silent package
 
 # Not an editable install: that needs the links in src/modelviz, which some clones lack.
 install: $(VENV)/bin/python

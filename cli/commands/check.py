@@ -38,6 +38,7 @@ from modelviz.render.text.outcome import Failure, Outcome
 )
 @click.option("--fix", is_flag=True, help="Apply the safe fixes to model files, and report what is left.")
 @click.option("--diff", is_flag=True, help="Print the safe fixes as a unified diff, and write nothing.")
+@click.option("--watch", is_flag=True, help="Check again whenever a model changes, until Ctrl-C.")
 @model_options
 def command(
     paths: tuple[str, ...],
@@ -48,6 +49,7 @@ def command(
     weights: str | None,
     fix: bool,
     diff: bool,
+    watch: bool,
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
     timeout: float | None,
@@ -60,26 +62,37 @@ def command(
         raise click.UsageError(
             "--diff prints a diff, so it takes no --format; a JSON report has the fixes too"
         )
-    project = find_settings()
-    ignored = project.ignore | read_ignored(ignore)
-    finder = Finder(project)
-    targets = finder.among(paths) if only_models else finder.targets(paths)
+    if watch and (fix or diff):
+        raise click.UsageError(f"--{'fix' if fix else 'diff'} and --watch can't be used together")
     request = read_request(inputs, settings)._replace(weights=weights)
-    unwritten = []
-    if fix or diff:
-        from modelviz.cli.project import fixing
+    also_ignored = read_ignored(ignore)
 
-        unwritten = fixing.fix(targets, Overrides(request, timeout), ignored, only_show=diff)
-    outcome = _check(targets, Overrides(request, timeout), ignored, shows_fixes=form in ("json", "sarif"))
-    failures = [*finder.failures, *unwritten, *outcome.failures]
-    if not (outcome.reports or failures or only_models):
-        failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
-    outcome = outcome._replace(
-        failures=failures, strict=project.strict if strict is None else strict, settings=project.file
-    )
-    with redirect_stdout(sys.stderr if diff else sys.stdout):
-        present(outcome, form)
-    raise SystemExit(outcome.status)
+    def once(timeout: float | None) -> int:
+        project = find_settings()
+        ignored = project.ignore | also_ignored
+        finder = Finder(project)
+        targets = finder.among(paths) if only_models else finder.targets(paths)
+        unwritten = []
+        if fix or diff:
+            from modelviz.cli.project import fixing
+
+            unwritten = fixing.fix(targets, Overrides(request, timeout), ignored, only_show=diff)
+        outcome = _check(targets, Overrides(request, timeout), ignored, shows_fixes=form in ("json", "sarif"))
+        failures = [*finder.failures, *unwritten, *outcome.failures]
+        if not (outcome.reports or failures or only_models):
+            failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
+        outcome = outcome._replace(
+            failures=failures, strict=project.strict if strict is None else strict, settings=project.file
+        )
+        with redirect_stdout(sys.stderr if diff else sys.stdout):
+            present(outcome, form)
+        return outcome.status
+
+    if watch:
+        from modelviz.cli import watch as watching
+
+        watching.watch(paths, timeout, once, also=[weights] if weights else [])
+    raise SystemExit(once(timeout))
 
 
 def _check(

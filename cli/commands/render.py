@@ -55,11 +55,22 @@ def command(
         raise click.UsageError(f"--{'check' if check else 'watch'} needs a file: name one with -o")
     if check and watch:
         raise click.UsageError("--check and --watch can't be used together")
+    request = read_request(inputs, settings)
     if watch:
-        from modelviz.cli.watch import file_to_watch, watch_models
+        from modelviz.cli import watch as watching
 
-        watch_models(click.get_current_context(), [file_to_watch(model) for model in outputs])
-    overrides, ignored = Overrides(read_request(inputs, settings), timeout), find_settings().ignore
+        watching.watch(
+            list(outputs),
+            timeout,
+            lambda limit: _render(outputs, options, Overrides(request, limit), exit_zero),
+        )
+    raise SystemExit(_render(outputs, options, Overrides(request, timeout), exit_zero, check))
+
+
+def _render(
+    outputs: dict[str, str], options: Options, overrides: Overrides, exit_zero: bool, check: bool = False
+) -> int:
+    ignored = find_settings().ignore
     reports: dict[str, Report] = {}
     status = 0
     for model in outputs:
@@ -77,7 +88,7 @@ def command(
             status = max(status, int(not fresh or not (report.ok or exit_zero)))
         except ModelvizError as error:
             status = _refuse(error, model, len(outputs))
-    raise SystemExit(status)
+    return status
 
 
 def _refuse(error: ModelvizError, model: str, count: int) -> int:

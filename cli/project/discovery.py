@@ -39,6 +39,8 @@ class Finder:
     def __init__(self, settings: Settings) -> None:
         self.failures: list[Failure] = []
         """The folders that could not be read."""
+        self.folders: list[str] = []
+        """The folders that were searched."""
         self._settings = settings
         self._listed: dict[str, list[Listed]] = {}
         for entry in settings.models:
@@ -59,12 +61,21 @@ class Finder:
 
     def among(self, paths: Sequence[str]) -> list[Target]:
         """The project's own targets, as far as their files are among `paths` or in those folders."""
-        named = {_file_of(target.path) for target in self.targets(paths)}
-        return [target for target in self.targets(()) if _file_of(target.path) in named]
+        named = {file_of(target.path) for target in self.targets(paths)}
+        return [target for target in self.targets(()) if file_of(target.path) in named]
+
+    def listed_in(self, file: str) -> list[Target]:
+        """The runs of the models that the settings name in `file`. Listing a folder names none."""
+        real = os.path.realpath(file)
+        return (
+            self.targets(paths)
+            if (paths := [entry.path for entry in self._settings.models if file_of(entry.path) == real])
+            else []
+        )
 
     def _variants(self, identity: str, target: Target) -> list[Target]:
         requests = [entry.request for entry in self._listed.get(identity, ())]
-        if requests and all(map(any, requests)) and _file_of(target.path) in self._in_listed_folders:
+        if requests and all(map(any, requests)) and file_of(target.path) in self._in_listed_folders:
             requests.insert(0, Request())
         several = len(requests) > 1
         own = "its own inputs and vars" if several else ""
@@ -76,14 +87,15 @@ class Finder:
     def _in_listed_folders(self) -> set[str]:
         """The files that the settings list by listing a folder."""
         folders = [entry.path for entry in self._settings.models if os.path.isdir(entry.path)]
-        return {_file_of(file) for folder in folders for file in Finder(self._settings)._walk(folder)}
+        return {file_of(file) for folder in folders for file in Finder(self._settings)._walk(folder)}
 
     def _walk(self, top: str) -> Iterator[str]:
         for folder, folders, names in os.walk(top, onerror=self._unreadable):
+            self.folders.append(folder)
             folders[:] = sorted(name for name in folders if self._enters(os.path.join(folder, name)))
             for name in sorted(names):
                 path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
-                if name.lower().endswith(_SUFFIXES) and os.path.isfile(path) and not self._excluded(path):
+                if name.lower().endswith(_SUFFIXES) and os.path.isfile(path) and not self.is_excluded(path):
                     yield path
 
     def _enters(self, folder: str) -> bool:
@@ -92,10 +104,10 @@ class Finder:
             name.startswith(".")
             or name in _INSTALLED
             or any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)
-            or self._excluded(folder)
+            or self.is_excluded(folder)
         )
 
-    def _excluded(self, path: str) -> bool:
+    def is_excluded(self, path: str) -> bool:
         if not self._settings.exclude:
             return False
         inside = PurePath(os.path.relpath(path, self._settings.folder))
@@ -109,7 +121,7 @@ class Finder:
         self.failures.append(Failure(error.filename, f"can't read {error.filename}: {error.strerror}"))
 
 
-def _file_of(target: str) -> str:
+def file_of(target: str) -> str:
     name = read_name(target)
     if name.kind == "module":
         from modelviz.graphlib.load.python_file import file_of_module
@@ -120,7 +132,7 @@ def _file_of(target: str) -> str:
 
 def _identity(target: str) -> str:
     """The same for every spelling of one model."""
-    return f"{_file_of(target)}:{read_name(target).member or 'model'}"
+    return f"{file_of(target)}:{read_name(target).member or 'model'}"
 
 
 def _words(request: Request) -> str:

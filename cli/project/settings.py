@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,17 +46,21 @@ class Settings(NamedTuple):
     file: str | None = None
 
 
-def find_settings() -> Settings:
-    """From the nearest pyproject.toml that has the table, looking no higher than the repository's root."""
+def find_settings(start: Path | None = None) -> Settings:
+    """From the nearest pyproject.toml that has the table, looking no higher than the repository's root.
+
+    The search begins in the current folder, or else in `start`, and then gives absolute paths.
+    """
     try:
-        here = Path.cwd()
+        here = start or Path.cwd()
     except FileNotFoundError:  # the folder has been removed
         return Settings(models=())
+    spelled: Callable[[Path], str] = os.path.abspath if start else os.path.relpath
     for folder in (here, *here.parents):
-        file = os.path.relpath(folder / "pyproject.toml")
+        file = spelled(folder / "pyproject.toml")
         try:
             if (table := _table(file)) is not None:
-                return _settings(table, os.path.relpath(folder))._replace(file=file)
+                return _settings(table, spelled(folder))._replace(file=file)
         except ModelvizError as error:
             raise ModelvizError(f"{file}: {error}") from None
         if os.path.exists(folder / ".git"):

@@ -12,7 +12,7 @@ import threading
 from contextlib import suppress
 from functools import cache
 
-from modelviz.cli.worker.messages import Ended, Job, Stop, receive, send
+from modelviz.cli.worker.messages import Ended, Job, Prepare, Stop, receive, send
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
@@ -29,33 +29,58 @@ serve(can_fork=sys.argv[1] == "True")
 """
 
 
+TIMEOUT_WHEN_WATCHING = 60.0
+
+
+class Cancelled(Exception):
+    """The caller no longer wants the check."""
+
+
 class Worker:
     """Checks one Python model at a time. Its process starts with the first, and ends with ours."""
 
     def __init__(self, can_fork: bool = CAN_FORK) -> None:
+        self.stays_ready = False
+        """After each job it gets ready for the next, which is sure to come."""
+        self.imports: dict[str, set[str]] = {}
+        """For each target, the user's modules that it has imported."""
+        self._modules: set[str] = set()
         self._can_fork = can_fork
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
         self._lock = threading.Lock()
 
-    def check(self, target: str, request: Request, timeout: float | None = None) -> Report:
-        job = Job(target, request, os.getcwd(), dict(os.environ), list(sys.path))
-        late = threading.Event()
+    def check(
+        self,
+        target: str,
+        request: Request,
+        timeout: float | None = None,
+        *,
+        folder: str | None = None,
+        over: threading.Event | None = None,
+    ) -> Report:
+        """Another thread may set `over` to cancel the check. It is also set once the check has ended."""
+        over, late = over or threading.Event(), threading.Event()
+        ended = None
 
-        def end_it() -> None:
-            late.set()
-            self.stop()
+        def end_it_in_time() -> None:
+            if not over.wait(min(timeout or threading.TIMEOUT_MAX, threading.TIMEOUT_MAX)):
+                late.set()
+            if ended is None:
+                self.stop()
 
-        timer = threading.Timer(min(timeout or 0, threading.TIMEOUT_MAX), end_it)
+        clock = threading.Thread(target=end_it_in_time, daemon=True)
         with self._lock:
+            if over.is_set():
+                raise Cancelled
+            job = Job(target, request, folder or os.getcwd(), dict(os.environ), list(sys.path), self._modules)
             process = self._start()
             assert process.stdin and process.stdout
             try:
                 send(process.stdin.fileno(), job)
                 receive(process.stdout.fileno())
-                if timeout:
-                    timer.start()
-                ended: Ended = receive(process.stdout.fileno())
+                clock.start()
+                ended = receive(process.stdout.fileno())
             except (EOFError, BrokenPipeError):
                 ended = Ended(process.wait(), b"")
                 self.close()
@@ -63,9 +88,18 @@ class Worker:
                 self.close()
                 raise
             finally:
-                timer.cancel()
+                is_cancelled = over.is_set()
+                over.set()
+                if clock.is_alive():  # so that it can't stop the next job
+                    clock.join()
+            self.imports.setdefault(target, set()).update(ended.files)
+            self._modules.update(ended.modules)
             if not self._can_fork:
                 self.close()
+            if self.stays_ready and (ended.modules or not self._can_fork):
+                self._prepare(job)
+        if is_cancelled:
+            raise Cancelled
         if not ended.answer:
             late_words = (
                 f"was still running after {timeout or 0:g} s, the limit that --timeout sets, and was ended"
@@ -97,8 +131,16 @@ class Worker:
             _kill(process)
             process.wait()
 
+    def _prepare(self, job: Job) -> None:
+        with suppress(OSError):
+            if channel := self._start().stdin:
+                send(channel.fileno(), Prepare(job._replace(request=Request())))
+
     def _start(self) -> subprocess.Popen[bytes]:
-        if self._process is None or self._owner != os.getpid():  # Sphinx forks to read in parallel
+        is_ours = self._owner == os.getpid()  # Sphinx forks to read in parallel
+        if is_ours and self._process and self._process.poll() is not None:
+            self.close()
+        if self._process is None or not is_ours:
             self._owner = os.getpid()
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _SERVE, str(self._can_fork), *sys.path],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 import pickle
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.base.wording import Suggestion
@@ -32,6 +32,14 @@ class Job(NamedTuple):
     folder: str
     environment: Mapping[str, str]
     import_path: Sequence[str]
+    earlier_modules: Collection[str] = ()
+    """What the jobs before it had to import."""
+
+
+class Prepare(NamedTuple):
+    """Asks the worker to get ready for a job like this one."""
+
+    job: Job
 
 
 class Started(NamedTuple):
@@ -47,6 +55,10 @@ class Ended(NamedTuple):
 
     status: int
     answer: bytes
+    files: Collection[str] = ()
+    """The user's modules that it imported."""
+    modules: Collection[str] = ()
+    """The names of the other modules that it imported."""
 
 
 def send(descriptor: int, message: object) -> None:

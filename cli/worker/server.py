@@ -7,18 +7,23 @@ from __future__ import annotations
 
 import gc
 import os
+import pickle
 import select
 import signal
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from typing import NoReturn
 
-from modelviz.cli.worker.messages import Ended, Job, Started, pack, receive, send
+from modelviz.cli.worker.messages import Ended, Job, Prepare, Started, pack, receive, send
+from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.guard import overlay
+from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.python_file import uses_torch
@@ -31,15 +36,18 @@ def serve(can_fork: bool) -> NoReturn:
         gc.set_threshold(200_000, 50, 100)  # as in the command
         jobs, answers = _take_over_the_streams()
         while True:
-            job = receive(jobs)
+            message = receive(jobs)
+            job = message.job if isinstance(message, Prepare) else message
             if not isinstance(job, Job):  # a request to stop that came too late
                 continue
             _enter(job)
             _warm_up(job)
+            if isinstance(message, Prepare):
+                continue
             send(answers, Started())
             if not can_fork:
                 threading.Thread(target=_end_when_told, args=(jobs,), daemon=True).start()
-                send(answers, Ended(0, _answer(job)))
+                send(answers, _done(job))
                 break
             send(answers, _in_a_copy(job, jobs, answers))
     except (EOFError, BrokenPipeError):
@@ -72,8 +80,24 @@ def _warm_up(job: Job) -> None:
         if not job.request.script and uses_torch(read_name(job.target)) and find_spec("torch"):
             from modelviz.graphlib.frontends.torch import warm_up
 
-            warm_up()
+            warm_up(job.earlier_modules)
             gc.freeze()
+
+
+def _done(job: Job) -> Ended:
+    files: set[str] = set()
+    modules: set[str] = set()
+
+    def get_code(real: Callable[..., object], loader: SourceFileLoader, name: str) -> object:
+        if is_users(loader.path):
+            files.add(os.path.realpath(loader.path))
+        else:
+            modules.add(name)
+        return real(loader, name)
+
+    with Patches(lambda: True) as patches:
+        patches.wrap(SourceFileLoader, "get_code", get_code)
+        return Ended(0, _answer(job), files, modules)
 
 
 def _answer(job: Job) -> bytes:
@@ -104,7 +128,7 @@ def _in_a_copy(job: Job, jobs: int, answers: int) -> Ended:
                 os.close(answers)
                 own = os.getpid()
                 overlay.scratch_parent = scratch
-                data = _answer(job)
+                data = pack(_done(job))
                 if os.getpid() == own:  # and not a further copy, which the script made
                     answer.write(data)
                     answer.flush()
@@ -112,7 +136,9 @@ def _in_a_copy(job: Job, jobs: int, answers: int) -> Ended:
                 os._exit(0)
         status = _wait_for(process, jobs)
         answer.seek(0)
-        return Ended(status, answer.read() if status == 0 else b"")
+        data = answer.read() if status == 0 else b""
+        ended: Ended = pickle.loads(data) if data else Ended(status, b"")
+        return ended
 
 
 def _wait_for(process: int, jobs: int) -> int:

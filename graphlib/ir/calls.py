@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import linecache
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -154,6 +155,8 @@ def caller() -> Location:
     line, end_line, column, end = _positions(frame.f_code)[frame.f_lasti // 2]
     if line is None or column is None or end is None:
         return Location(frame.f_code.co_filename, frame.f_lineno)
+    if not (text := linecache.getline(frame.f_code.co_filename, line)).isascii():  # Python counts bytes
+        column, end = (len(text.encode()[:at].decode(errors="ignore")) for at in (column, end))
     return Location(frame.f_code.co_filename, line, column + 1, end + 1 if end_line == line else None)
 
 

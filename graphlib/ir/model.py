@@ -69,6 +69,8 @@ class Node(NamedTuple):
     description: str | None = None
     sizes: Mapping[str, AxisOf] = {}
     """What the names in its formulas stand for."""
+    made_at: Location | None = None
+    """Where a PyTorch layer was constructed."""
 
 
 class Group(NamedTuple):

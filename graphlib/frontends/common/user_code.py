@@ -19,7 +19,7 @@ from modelviz.graphlib.base import code_owners
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.edits import Texts
 from modelviz.graphlib.base.errors import Malformed, ModelvizError, missing_extra
-from modelviz.graphlib.base.wording import did_you_mean
+from modelviz.graphlib.base.wording import did_you_mean, suggesting
 from modelviz.graphlib.guard.patches import Patches
 
 _TARGET = "_modelviz_target"
@@ -152,6 +152,8 @@ def as_malformed(error: BaseException, path: str) -> Malformed:
         at = Location(frame.filename, frame.lineno, (frame.colno or 0) + 1, end)
     message, _, hint = str(error).partition("; did you mean ")
     help = hint and f"did you mean {hint}"
+    if words := re.search(r"'(\w+)'; did you mean '(\w+)'\?$", str(error)):
+        help = suggesting(help, words[1], [words[2]])
     if isinstance(error, SystemExit):
         message = "the file exits as it is loaded"
         help = (

@@ -6,8 +6,9 @@ goes on after it (faults/). Sizes with names take several runs (symbolic/). The 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 from types import MethodType
 from typing import Any
@@ -85,15 +86,15 @@ def building(findings: list[Diagnostic]) -> Iterator[None]:
         yield
 
 
-def warm_up() -> None:
-    """Check a tiny module, which makes PyTorch load all that it loads only at first use."""
-    from torch import nn
+def warm_up(imported: Collection[str]) -> None:
+    """Load what every check needs, and those of PyTorch's slow modules that an earlier check has `imported`."""
+    from modelviz.graphlib.frontends.torch.compat import IMPORTED_AT_FIRST_USE
 
-    from modelviz.graphlib.shapes.parse_template import read_template
-
-    with guarded(), building([]):
-        module = nn.Sequential(nn.Linear(2, 2), nn.LayerNorm(2), nn.ReLU())
-    _load_module(module, Request({"x": read_template("f32[2, 2]")}))
+    for name in "inputs.choose", "weights.loads":
+        import_module(f"{__name__}.{name}")
+    for name in IMPORTED_AT_FIRST_USE:
+        if name in imported:
+            import_module(name)
 
 
 def _load_module(value: Any, request: Request) -> Model:

@@ -15,6 +15,9 @@ Dropout = torch.nn.modules.dropout._DropoutNd
 Convolution = torch.nn.modules.conv._ConvNd
 call_with_hooks: Callable[..., Any] = torch.nn.Module._call_impl
 """What calling a module does, apart from `torch.compile`."""
+COMPILER = "torch._dynamo"
+IMPORTED_AT_FIRST_USE = (COMPILER, "torch.fx.experimental.symbolic_shapes")
+"""By the meta kernels that are written in Python. Together they take as long as PyTorch itself."""
 
 
 def uncompiled(module: Any) -> Any:

@@ -15,6 +15,7 @@ from modelviz.graphlib.frontends.torch.lower.calls import lower_node
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
+from modelviz.graphlib.frontends.torch.weightless import place_of
 from modelviz.graphlib.ir.model import Model, Node, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes import dtypes
@@ -48,6 +49,7 @@ def assemble(
                 location=call.location,
                 allow=allow,
                 plumbing=call not in shown,
+                made_at=place_of(call.modules[0]) if call.is_layer else None,
             )
         )
     for index, (_, value) in enumerate(trace.outputs):

@@ -181,10 +181,9 @@ def _intercepted(modules: Modules) -> Iterator[None]:
         real(self, "cpu", dtype or (None if device_type == "cpu" else torch.float16), *args, **kwargs)
 
     thread = threading.get_ident()
-    with (
-        Patches(lambda: threading.get_ident() == thread) as patches,
-        torch.compiler.set_stance("force_eager"),
-    ):
+    with Patches(lambda: threading.get_ident() == thread) as patches:
+        # To set the stance at once would import the compiler, which takes as long as importing PyTorch.
+        patches.on_import(compat.COMPILER, lambda it: patches.enter_context(it.set_stance("force_eager")))
         patches.wrap(nn.Module, "__call__", traced_call)
         patches.wrap(torch.autocast, "__init__", autocast_on_cpu)
         yield
