@@ -115,7 +115,7 @@ class Findings:
             sizes = [self._formulas.of(each) if isinstance(each, Axis) else each for each in change.parts]
             if not all(isinstance(size, int) for size in sizes):
                 return _CHANGES_WITH_THE_INPUT, None
-            if self._cures(change, call):
+            if self._cures(change, call) or self._cures_with_twins(change, call):
                 return self._spelled(change, call, sizes if isinstance(change.value, list) else sizes[0])
         return self._formulas.spelled(call, found, "help"), None
 
@@ -124,6 +124,13 @@ class Findings:
         where = "" if failed.is_layer and failed.modules[0] is setting.layer else f" on {node.id}"
         fix = Fix(SetOptions(node.id, {setting.option: value}), edits=edits_for(setting, value))
         return f"set {setting.option}={value}{where}", fix
+
+    def _cures_with_twins(self, setting: Setting, failed: Call) -> bool:
+        """A literal in a block's constructor is in every copy of the block."""
+        layers = {id(call.modules[0]): call.modules[0] for call in self._trace.calls if call.is_layer}
+        at = place_of(setting.layer)
+        twins = [each for each in layers.values() if each is not setting.layer and place_of(each) == at]
+        return bool(twins and edits_for(setting, 0)) and self._cures(setting._replace(twins=twins), failed)
 
     def _cures(self, change: Change, call: Call) -> bool:
         """Whether, with `change`, the whole model runs without this error and with no new one."""

@@ -20,9 +20,11 @@ class Setting(NamedTuple):
     option: str
     value: Any
     """A number, an `Axis`, or a list of those."""
+    twins: Sequence[Any] = ()
+    """The other layers that an edit of the same line would change."""
 
-    def rebuilt(self) -> nn.Module:
-        layer, kind = self.layer, type(self.layer)
+    def rebuilt(self, layer: Any) -> nn.Module:
+        kind = type(layer)
         options = {name: vars(layer)[name] for name in self.names if name in vars(layer)}
         sizes = [getattr(each, "size", each) for each in self.parts]
         options[self.option] = sizes if isinstance(self.value, list) else sizes[0]

@@ -34,7 +34,11 @@ class Modules:
         self.has_crashed = False
         """Whether the model's own `forward` raised, so that it has no outputs."""
         change = recorder.plan.change
-        self._rebuilt = (change.layer, change.rebuilt()) if isinstance(change, Setting) else None
+        self._rebuilt = (
+            {id(layer): change.rebuilt(layer) for layer in (change.layer, *change.twins)}
+            if isinstance(change, Setting)
+            else {}
+        )
 
     def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
@@ -44,8 +48,7 @@ class Modules:
             self._materialise(module, args, kwargs)
         name = labels.class_name(module)
         path = recorder.paths.get(id(module))
-        if self._rebuilt and module is self._rebuilt[0]:
-            module = self._rebuilt[1]
+        module = self._rebuilt.get(id(module), module)
         outer = recorder.group, recorder.scope
         recorder.scope = Scope((module, *outer[1].modules), sys._getframe(), recorder.users_lines())
         try:
