@@ -126,7 +126,7 @@ def picture_options(command: Command) -> Command:
             "--width",
             type=click.IntRange(min=LEAST_WIDTH),
             metavar="PX",
-            help="The widest that the picture may be.  [default: 900 top-down, 1400 left-right]",
+            help="The widest that the picture may be.  [default: 900; 1400 if detailed and left-right]",
         ),
         click.option(
             "--layout",

@@ -82,7 +82,9 @@ def scene(view: View, layout: Layout) -> Iterator[Figure]:
     forks = {box.id for box in view.boxes if box.shape == "fork"}
     labels = dict(layout.labels)
     for link in sorted(view.links, key=lambda link: link.faulty):
-        marks = _arrow(link, layout.routes[link], link.target not in forks)
+        marks = _arrow(
+            link, layout.routes[link], link.target not in forks, link.source in layout.between_arms
+        )
         if label := labels.pop((link.source, link.label), None):
             marks.append(Text(Line(link.label, "detail", "muted"), *label.centre))
         tooltip = link.template + ("" if link.gradient else ", no gradient")
@@ -220,8 +222,10 @@ def _badge(severity: str, x: float, y: float) -> Iterator[Mark]:
         yield Stroke([(x, y + 4), (x, y + 6)], pen)
 
 
-def _arrow(link: Link, route: list[Point], head: bool) -> list[Mark]:
+def _arrow(link: Link, route: list[Point], head: bool, fine: bool = False) -> list[Mark]:
     pen = Pen(ink_of(link), 2 if link.faulty or link.warned else 1.25, "solid" if link.gradient else "dashed")
+    if fine and pen.colour == "line":
+        pen = pen._replace(colour="blue-outline", width=0.75)
     if not head:
         return [Stroke(route, pen)]
     length, half = (size * (1.2 if link.faulty else 1) for size in _HEAD)

@@ -115,7 +115,7 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     if box.shape in ("sign", "fork"):
         return [Line(box.title, "title", aside=box.aside)] if box.title else []
     lines = [Line(box.title, "title", aside=box.aside)]
-    if box.aside and lines[0].width > (room + 70 if room > ROOMS[-1] else room):
+    if box.aside and lines[0].width > (room + 70 if room > ROOMS[-1] else 0):
         lines = [Line(box.title, "title"), Line(box.aside, "detail", "muted")]
     longest = 400 if room == ROOMS[0] else 230 if room == ROOMS[1] else room + 20
     templates = [line for text in box.templates for line in _evenly(text, longest)]

@@ -67,7 +67,7 @@ class Options(NamedTuple):
 
     @property
     def most_width(self) -> int:
-        return self.width or (900 if self.direction == "top-down" else 1400)
+        return self.width or (1400 if (self.direction, self.style) == ("left-right", "detailed") else 900)
 
 
 class Message(NamedTuple):

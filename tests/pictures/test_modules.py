@@ -141,3 +141,24 @@ def test_frozen_weights_and_adapters_show_on_closed_blocks():
     _, frozen, adapted, _ = view_of(module, "f32[2, 8]", depth=0).boxes
     assert "72 frozen" in frozen.details and {"16 in LoRA", "72 frozen"} <= set(adapted.details)
     assert view_of(module, "f32[2, 8]", depth=0, style="compact").boxes[2].aside == "frozen + LoRA"
+
+
+class Rescaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(*(nn.Linear(4, 4) for _ in range(100)))
+
+    def forward(self, x):
+        a, b, c, d = self.body(x).unbind(1)
+        return torch.stack([a * 2, b * 3, c * 2, d * 3], 1)
+
+
+def test_the_arithmetic_that_ends_a_large_model_is_one_box():
+    last = view_of(Rescaled(), "f32[batch, 4]").boxes[-1]
+    assert re.fullmatch(r"[56] operations", last.title) and last.output
+
+
+def test_a_guessed_input_is_drawn_and_needs_no_note():
+    report = report_of(nn.Linear(8, 2))
+    assert [each.code for each in report.diagnostics] == ["guessed-input"]
+    assert fold(report, Options()).messages == ()

@@ -32,6 +32,8 @@ class Views:
         self._captions = Captions(outline, options)
         self._templates = self._captions.templates
         self.outline = outline
+        self.frameless: Collection[Part] = ()
+        """The blocks that open without a frame, since one would cut through a pyramid."""
         self.layers = layers = outline.layers
         report = layers.report
         shown_for = cache(outline.shown_for)
@@ -61,7 +63,12 @@ class Views:
                     self._warned.update(self._steps_along(each))
         self._cut = set(self._without_gradient())
         compact = self._captions.compact
-        below = (each for each in report.diagnostics if compact or each.node not in layers.numbers)
+        below = (
+            each
+            for each in report.diagnostics
+            if (compact or each.node not in layers.numbers)
+            and each.code != "guessed-input"  # inputs are drawn
+        )
         total = 0 if "params" in options.hide else report.parameters
         description = wording.description(report, total, self._templates)
         self._empty = View(
@@ -92,7 +99,9 @@ class Views:
         pending: list[tuple[Part, Part | None]] = [(part, None) for part in self.outline.root.children[::-1]]
         while pending:
             part, frame = pending.pop()
-            if part.children and part in opened and not part.opaque:
+            if part in self.frameless and part in opened:
+                pending += ((child, frame) for child in reversed(part.children))
+            elif part.children and part in opened and not part.opaque:
                 frames.append(self._captions.frame(part, frame.id if frame else None))
                 pending += ((child, part) for child in reversed(part.children))
             elif merge and units and units[-1][1] == frame and self._merges(units[-1][0][-1], part):

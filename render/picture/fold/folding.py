@@ -17,12 +17,12 @@ from modelviz.render.picture.fold.parts import Part, joined
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.fold.words.titles import give_titles, kind_of
 from modelviz.render.picture.layout.column.columns import FRAME_PADDING
-from modelviz.render.picture.layout.ladder import rungs_of
+from modelviz.render.picture.layout.ladder import has_a_u, u_of
 from modelviz.render.picture.layout.paths import Members
-from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, effort, size_of
+from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, breaks, effort, size_of
 from modelviz.render.picture.view import Message, Options, View
 
-_PAGES = {"detailed": (1400, 2000), "compact": (900, COMPACT_HEIGHT)}
+_PAGES = {"detailed": (1400, DETAILED_HEIGHT), "compact": (900, COMPACT_HEIGHT)}
 """Heights in px. Blocks open level by level within the first, and the model's own block within the second."""
 
 _MOST_IN_A_LESSER_BLOCK = 10
@@ -60,7 +60,7 @@ class _Folding:
         self._page = Options(
             style=options.style, layout=options.layout, width=options.width if upright else None
         )
-        """Both directions fold alike."""
+        """Both directions are folded for a top-down page."""
         self._short, self._tall = _PAGES[options.style]
         self._sizes: dict[tuple[frozenset[Part], bool], tuple[float, float]] = {}
         focus = outline.focus
@@ -83,6 +83,8 @@ class _Folding:
         depth = self.options.depth
         if depth is None and not self.options.unfold:
             depth, opened = self._for_a_page()
+            if self.options.direction == "left-right" and self._count(opened) <= _MOST_ON_A_PAGE:
+                opened = self._for_rows(opened)
         else:
             depth = len(self.levels) if depth is None else min(depth, len(self.levels))
             opened = self._to_depth(depth)
@@ -104,6 +106,8 @@ class _Folding:
         return self.always.union(*self.levels[:depth])
 
     def _for_a_page(self) -> tuple[int, set[Part]]:
+        if pyramid := self._as_a_pyramid():
+            return 0, pyramid
         depth = 0
         while depth < len(self.levels) and self._fits(self._to_depth(depth + 1), self._short):
             depth += 1
@@ -111,9 +115,47 @@ class _Folding:
         if depth == len(self.levels) or self._count(opened) > _MOST_ON_A_PAGE:
             return depth, opened
         has_error = any(map(self.outline.has_fault, opened))
-        if has_error or rungs_of(Members(self.views.view(opened, merge=True))):  # that is what it has to show
+        if has_error or u_of(Members(self.views.view(opened, merge=True))):  # that is what it has to show
             return depth, opened
         return depth, self._with_its_own_blocks(opened)
+
+    def _for_rows(self, opened: set[Part]) -> set[Part]:
+        """The plain blocks inside a residual block close, if that saves breaking it across rows."""
+        layers = self.outline.layers
+
+        def has_residual(block: Part) -> bool:
+            joins = (c.start for c in block.children if not c.children and len(layers.feeds(c.start)) > 1)
+            return any(map(layers.is_residual, joins))
+
+        residual = set(filter(has_residual, opened))
+        plain = {
+            block
+            for block in opened - residual - self.always
+            if not any(child.children for child in block.children) and any(_holds(r, block) for r in residual)
+        }
+        if not plain or self.options.focus:
+            return opened
+        return min(opened, opened - plain, key=lambda each: breaks(self.views.view(each, True), self.options))
+
+    def _as_a_pyramid(self) -> set[Part] | None:
+        """A block that takes images of several sizes, as an FPN or a U's decoder does, opens without its frame."""
+        blocks = [part for level in self.levels for part in level]
+        searched = self.options.layout == "auto" and not self.options.focus
+        for neck in sorted(blocks, key=lambda block: block.start) if searched else ():
+            if neck.copies > 1 or neck.is_stage or len(sources := _scales(self.outline, neck)) < 3:
+                continue
+            around = {block for block in blocks if _holds(block, neck)} - {neck}
+            giving = {b for b in blocks if sum(b.start <= source < b.stop for source in sources) > 1} - around
+            opened = self.always | around | giving | {neck}
+            if self._count(opened) > _MOST_ON_A_PAGE or any(block.copies > 1 for block in giving):
+                break
+            self.views.frameless = giving | {neck}
+            if has_a_u(self.views.view(opened, merge=True)) and self._fits(opened, self._tall):
+                return opened
+            self.views.frameless = ()
+            self._sizes.clear()
+            break
+        return None
 
     def _with_its_own_blocks(self, opened: set[Part]) -> set[Part]:
         """Opens one of the blocks that make most of the model, and then one of each smaller kind that recurs."""
@@ -124,14 +166,18 @@ class _Folding:
         def showing(parts: list[Part]) -> set[Part]:
             return opened | {block for block in blocks for part in parts if _holds(block, part)}
 
-        for index, (parts, count) in enumerate(_kinds(self.outline, blocks)[:8]):
+        kinds = _kinds(self.outline, blocks)[:8]
+        recurs = any(count > 1 for _, count in kinds)
+        for index, (parts, count) in enumerate(kinds):
             first = parts[0]
             if not opened.isdisjoint(parts):
                 continue
             in_sight = [part for part in parts if showing([part]) == opened | {part}]
             if index == 0:  # of two, as in two towers, both if there is room
                 tries = [parts, [first]] if len(parts) == 2 else [[first]]
-            elif count == 1 or (len(first.children) > _MOST_IN_A_LESSER_BLOCK and first.copies == 1):
+            elif (recurs and count == 1) or (
+                len(first.children) > _MOST_IN_A_LESSER_BLOCK and first.copies == 1
+            ):
                 continue
             else:  # equal blocks that are in sight look equal
                 tries = [[first]] if not in_sight else [in_sight] if len(in_sight) <= 2 else []
@@ -208,6 +254,16 @@ class _Folding:
 
 def _holds(outer: Part, inner: Part) -> bool:
     return outer.start <= inner.start and inner.stop <= outer.stop and outer.period >= inner.period
+
+
+def _scales(outline: Outline, block: Part) -> list[int]:
+    """The layers that feed a block with images, one for each size."""
+    layers = outline.layers
+    feeds = (
+        feed for n in range(block.start, block.stop) for feed in layers.feeds(n) if feed[0] < block.start
+    )
+    shapes = ((n, value.shape) for n, i in feeds for value in layers.entries[n].result.outputs[i : i + 1])
+    return list({s[2]: n for n, s in shapes if s and len(s) > 3 and s[2] != 1}.values())
 
 
 def _kinds(outline: Outline, blocks: list[Part]) -> list[tuple[list[Part], int]]:

@@ -36,7 +36,7 @@ class Runs:
         if levels := levels_of_a_u(parts, self._layers, self._in_a_level):
             return levels
         parts = self._folded(parts, long=False)
-        if len(parts) >= LONG and not self._is_native:
+        if not self._is_native:
             parts = with_operations_bundled(parts, self._layers)
         if len(parts) < LONG:
             return in_stages(parts, self._layers)

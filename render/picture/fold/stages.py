@@ -15,7 +15,8 @@ from modelviz.render.picture.fold.parts import Part
 _MANY_LAYERS, _MANY_BLOCKS = 24, 14
 """A list with fewer fits a page as it is."""
 
-_MANY_OPERATIONS = 16
+_MANY_OPERATIONS, _FEW_OPERATIONS = 16, 5
+_LARGE = 100
 
 _Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
 
@@ -61,7 +62,11 @@ def in_stages(parts: list[Part], layers: Layers) -> list[Part]:
 
 
 def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
-    """A long stretch without weights, such as a detector's arithmetic on boxes, is one part."""
+    """A long stretch without weights, such as a detector's arithmetic on boxes, is one part.
+
+    So is a shorter one that only tidies up what a large model gives.
+    """
+    count = len(layers.entries)
 
     def is_plain(part: Part) -> bool:
         family = layers.entries[part.start].node.op.family
@@ -71,7 +76,9 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
     bundled: list[Part] = []
     for plain, members in groupby(parts, is_plain):
         run = list(members)
-        if plain and _MANY_OPERATIONS <= len(run) < len(parts):
+        ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
+        is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= _MANY_LAYERS
+        if plain and (is_long or ends_the_model) and len(run) < len(parts):
             whole = Part(f"{run[0].id} … {run[-1].id}", "", run[0].start, run[-1].stop, children=run)
             whole.found, whole.stands_for = True, "arithmetic"
             run = [whole]

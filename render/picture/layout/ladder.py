@@ -13,6 +13,7 @@ from modelviz.render.picture.layout.piece import Piece, Rect
 from modelviz.render.picture.view import Link, View
 
 _GAP = 26
+_LANE = 8
 _BETWEEN_ARMS = 70
 
 
@@ -25,6 +26,13 @@ class Rung(NamedTuple):
     arriving: Link
     through: Sequence[str] = ()
     """The members on its way."""
+
+
+class U(NamedTuple):
+    members: Members
+    rungs: list[Rung]
+    foot: list[str]
+    """What stands under it: a head that takes all its levels, and what follows that."""
 
 
 def rungs_of(members: Members) -> list[Rung]:
@@ -64,8 +72,42 @@ def rungs_of(members: Members) -> list[Rung]:
     return rungs if len(rungs) > 2 or resized > 1 else []
 
 
-def ladder(members: Members, rungs: list[Rung], column: Callable[[View], Piece]) -> Piece:
-    return _Ladder(members, rungs, column).piece()
+def u_of(members: Members) -> U | None:
+    """The pyramid that the members make up to where its levels are collected, or else the U that they all make."""
+    foot: dict[str, None] = {}
+    for member in members.all:
+        into = members.into[member]
+        collects = not foot and len({link.shape[2] for link in into if len(link.shape) > 3} - {"1"}) > 2
+        if collects or any(members.of[link.source] in foot for link in into):
+            foot[member] = None
+    if foot:
+        above = Members(members.part(member for member in members.all if member not in foot))
+        if rungs := rungs_of(above):
+            return U(above, rungs, list(foot))
+    return U(members, rungs, []) if (rungs := rungs_of(members)) else None
+
+
+def has_a_u(view: View) -> bool:
+    """Whether it or one of its frames holds one."""
+    members = Members(view)
+    inner = (members.inside(frame.id) for frame in view.frames if frame.parent is None)
+    return bool(u_of(members)) or any(map(has_a_u, inner))
+
+
+def ladder(members: Members, u: U, column: Callable[[View], Piece]) -> Piece:
+    piece = _Ladder(u.members, u.rungs, column).piece()
+    if not u.foot:
+        return piece
+    sources = [link.source for link in members.into[u.foot[0]]]
+    before = sum(piece.boxes[source].centre[0] <= piece.axis for source in sources)
+    left, right = (_LANE * lines + _LANE * bool(lines) for lines in (before, len(sources) - before))
+    whole, foot = Piece(axis=left + piece.axis), column(members.part(u.foot))
+    whole.add(piece, left, 0)
+    x = max(0, whole.width // 2 - foot.axis)
+    whole.width += right
+    whole.add(foot, x, whole.height + _GAP + max(left, right))
+    whole.drift = x + foot.axis - whole.axis
+    return whole
 
 
 class _Ladder:
@@ -148,6 +190,7 @@ class _Ladder:
         shared = self._laid(self.shared)
         axes = [max(piece.axis for piece in column) for column in zip(*levels, [Piece(), shared, Piece()])]
         columns = Piece(axis=axes[0]), Piece(axis=axes[1]), Piece(axis=axes[2])
+        shared.between_arms = set(shared.boxes)
         columns[1].add(shared, axes[1] - shared.axis, 0)
         for level, pieces in enumerate(levels):
             down, through, up = (list(piece.boxes) for piece in pieces)

@@ -61,6 +61,12 @@ class Piece:
     labels: dict[Value, Rect] = field(default_factory=dict)
     backwards: set[str] = field(default_factory=set)
     """The boxes through which values flow up, as on the right of a U."""
+    between_arms: set[str] = field(default_factory=set)
+    """The boxes that feed several levels of a U."""
+    drift: float = 0
+    """How far from the axis its main path ends, as it does in the last of several rows."""
+    broken: int = 0
+    """How many values go from one of its wrapped rows to another."""
 
     def add(self, other: Piece, x: float, y: float) -> None:
         """Put `other` here with its corner at (x, y), and grow to hold it."""
@@ -71,6 +77,15 @@ class Piece:
         piece = Piece(self.width, self.height, self.axis)
         piece._take(self, lambda point: (point[0], self.height - point[1]))
         piece.backwards ^= set(self.boxes)
+        return piece
+
+    def stretched(self, below: float, by: float) -> Piece:
+        """With all that is `below` moved down. Lines and frames grow, and it stays as it is if a box would."""
+        solids = (*self.boxes.values(), *self.headings.values(), *self.labels.values())
+        if any(rect.top <= below < rect.bottom for rect in solids):
+            return self
+        piece = Piece(self.width, self.height + by, self.axis)
+        piece._take(self, lambda point: (point[0], point[1] + by * (point[1] > below)))
         return piece
 
     def turned(self) -> Piece:
@@ -88,3 +103,5 @@ class Piece:
         self.labels.update((value, moved(rect)) for value, rect in other.labels.items())
         self.routes.update((link, list(map(move, route))) for link, route in other.routes.items())
         self.backwards |= other.backwards
+        self.between_arms |= other.between_arms
+        self.broken += other.broken

@@ -6,19 +6,19 @@ is one column, or several columns put together as a U, as towers or as wrapped r
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.assembly import column
 from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
-from modelviz.render.picture.layout.ladder import ladder, rungs_of
+from modelviz.render.picture.layout.ladder import has_a_u, ladder, u_of
 from modelviz.render.picture.layout.margins import MARGIN, above, below
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
 from modelviz.render.picture.layout.router import Crowded, Router
 from modelviz.render.picture.layout.towers import side_by_side, towers_of
-from modelviz.render.picture.layout.wrap import TURN, wrapped
+from modelviz.render.picture.layout.wrap import TURNS, wrapped
 from modelviz.render.picture.text_metrics import ROOMS
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 
@@ -28,7 +28,7 @@ _MOST_IN_A_FIGURE = 300
 _LEAST_SCALE = 0.8
 """A picture that would have to shrink further to fit its width puts its boxes in single file."""
 
-COMPACT_HEIGHT = 1100
+DETAILED_HEIGHT, COMPACT_HEIGHT = 2000, 1100
 _LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
 
 _PADDING = 14
@@ -48,19 +48,15 @@ class Layout(NamedTuple):
     """Where the messages and the legend begin."""
     scale: float = 1
     """Below 1 if even the narrowest layout is wider than was asked, and has to shrink."""
+    between_arms: Collection[str] = ()
+    """The boxes that feed several levels of a U. Their links are fine, so that the skips stand out."""
 
 
 def lay_out(view: View, options: Options) -> Layout:
     """The first layout that fits the width, or else the one that has to shrink least."""
     most = options.most_width
     tried: list[tuple[Plan, Piece]] = []
-    attempts = _attempts(view, options, in_columns=True)
-    if options.direction == "left-right" and len(view.boxes) <= _MOST_IN_A_FIGURE and not view.compact:
-        wide, narrow = islice(attempts, 2)  # narrower boxes may save breaking a frame into rows
-        attempts = chain(
-            (narrow, wide) if narrow[1].height < 0.9 * wide[1].height else (wide, narrow), attempts
-        )
-    for plan, piece in attempts:
+    for plan, piece in _best_first(view, options):
         if piece.width + 2 * MARGIN > most:
             tried.append((plan, piece))
         elif plan.single_file and any(each.width * _LEAST_SCALE < most for _, each in tried):
@@ -73,6 +69,25 @@ def lay_out(view: View, options: Options) -> Layout:
     )
     layouts = (_finished(view, piece, plan, most) for plan, piece in tried)
     return next(filter(None, layouts), None) or plain_layout(view, options.direction == "top-down", most)
+
+
+def breaks(view: View, options: Options) -> int:
+    """How many values go from one wrapped row to another."""
+    return next(_best_first(view, options))[1].broken
+
+
+def _best_first(view: View, options: Options) -> Iterator[tuple[Plan, Piece]]:
+    attempts = _attempts(view, options, in_columns=True)
+    if options.direction == "left-right" and len(view.boxes) <= _MOST_IN_A_FIGURE:
+        rows = islice(attempts, len(ROOMS) if view.compact else 2)
+        yield from sorted(rows, key=lambda each: _untidiness(view, *each))
+    yield from attempts
+
+
+def _untidiness(view: View, plan: Plan, piece: Piece) -> tuple[bool, float]:
+    """Narrower boxes are worth their extra lines where they save breaking frames and residuals across rows."""
+    too_tall = view.compact and piece.height > _LONGEST_COLUMN
+    return too_tall, (piece.height + 60 * piece.broken) * (1 + 0.08 * ROOMS.index(plan.room))
 
 
 def plain_layout(view: View, upright: bool, most: float = float("inf")) -> Layout:
@@ -105,21 +120,23 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
     figures = options.layout == "auto" and len(view.boxes) <= _MOST_IN_A_FIGURE
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
     plans = [Plan(upright, room, figures) for room in rooms]
-    if figures and not upright and rungs_of(Members(view)):  # an upright U also reads from left to right
-        plans += [Plan(True, room, True) for room in ROOMS[:2]]
+    if figures and not upright and has_a_u(view):  # an upright U also reads from left to right
+        plans += [Plan(True, room, True) for room in ROOMS]
     plans += [Plan(upright, room) for room in rooms] if figures else []
     plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
     for plan in plans:
         piece = _arranged(view, plan, options.most_width - 2 * MARGIN)
         if in_columns and plan.figures and upright and view.compact and piece.height > _LONGEST_COLUMN:
             piece = _in_columns(view, plan, piece, options.most_width - 2 * MARGIN)
+        elif upright and not view.compact and 1 < (piece.height + 2 * MARGIN) / DETAILED_HEIGHT < 1.06:
+            piece = _arranged(view, plan._replace(tight=True), options.most_width - 2 * MARGIN)
         yield plan, piece if plan.upright else piece.turned()
 
 
 def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
     """A figure that is too tall for a page goes on in a second column, if there is room for one."""
     members = Members(view)
-    if not (rungs_of(members) or towers_of(members)):
+    if not (u_of(members) or towers_of(members)):
         piece = wrapped(members, column(view, plan), _LONGEST_COLUMN, lambda part: column(part, plan))
         if piece.width <= most and piece.height <= _LONGEST_COLUMN:
             return piece
@@ -131,19 +148,19 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
     if plan.upright and not plan.figures:
         return column(view, plan)
     members = Members(view)
-    if plan.figures and not rungs_of(members) and (towers := towers_of(members)):
+    if plan.figures and not u_of(members) and (towers := towers_of(members)):
         row = None if plan.upright else most
         return side_by_side(members, towers, lambda part: _arranged(part, plan, most - 20), row)
     inner: dict[str, Piece] = {}
     for frame in view.frames:
         if frame.parent is None and _needs_a_layout_of_its_own(members, frame, plan, most):
-            inside = _arranged(members.inside(frame.id), plan, most - 2 * TURN - 2 * _PADDING)
+            inside = _arranged(members.inside(frame.id), plan, most - TURNS - 2 * _PADDING)
             inner[frame.id] = _framed(frame, inside, plan.upright)
     if inner:
         members = Members(_closed(members, inner))
         plan = plan._replace(frames=inner)
-    if plan.figures and (rungs := rungs_of(members)):
-        piece = ladder(members, rungs, lambda part: column(part, plan))
+    if plan.figures and (u := u_of(members)):
+        piece = ladder(members, u, lambda part: column(part, plan))
     else:
         piece = column(members.view, plan)
         if not plan.upright and piece.height > most:
@@ -156,14 +173,14 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
 
 def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most: float) -> bool:
     """Whether it is too long for a row, or it or a frame inside it holds a U or towers."""
-    if not plan.upright and column(members.part([frame.id]), plan).height > most - 2 * TURN:
+    if not plan.upright and column(members.part([frame.id]), plan).height > most - TURNS:
         return True
     pending = [(members, frame)] if plan.figures else []
     while pending:
         outer, frame = pending.pop()
         inside = Members(outer.inside(frame.id))
         given = sum(members.paths.boxes[box.id].is_input for box in inside.view.boxes)
-        if rungs_of(inside) or ((given > 1 or len(inside.view.frames) > 1) and _has_framed_towers(inside)):
+        if u_of(inside) or ((given > 1 or len(inside.view.frames) > 1) and _has_framed_towers(inside)):
             return True
         pending += ((inside, each) for each in inside.view.frames if each.parent is None)
     return False
@@ -185,8 +202,9 @@ def _framed(frame: Frame, inside: Piece, upright: bool) -> Piece:
     width, height = heading_size(frame)
     heading = Rect(10, 6, 10 + width, 6 + height)
     x, y = (_PADDING, height + 30) if upright else (height + 16, _PADDING)
-    piece = Piece(axis=x + inside.axis)
+    piece = Piece(axis=x + inside.axis, drift=inside.drift)
     piece.add(inside, x, y)
+    piece.broken *= 3  # a break inside a block is worse than one between blocks
     heading = heading if upright else heading.turned()
     piece.width = (max(piece.width, heading.right) + _PADDING + 1) // 2 * 2
     piece.height = (max(piece.height, heading.bottom) + _PADDING + 1) // 2 * 2
@@ -231,6 +249,5 @@ def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | Non
     start = page.height if view.boxes else MARGIN + head.height
     height = start + foot.height + MARGIN if foot.height else page.height
     places = page.boxes, page.frames, page.headings, page.routes, page.labels
-    return Layout(
-        round(page.width), round(height), *places, plan.room, start, min(1, most / round(page.width))
-    )
+    scale = min(1, most / round(page.width))
+    return Layout(round(page.width), round(height), *places, plan.room, start, scale, page.between_arms)

@@ -100,6 +100,8 @@ class Router:
                 if straight and field.cost(start.at, goal.at) < most:
                     return [start.at, goal.at]
         field.add_solids([self._page.boxes[id] for id in ends if self._shapes[id] != "fork"])
+        # A way counts from the middle of its source, or else a wide box would be left by its side.
+        starts = [port._replace(cost=port.cost + _distance(source.centre, port.at)) for port in starts]
         return self._search(field, window, starts, goals) if starts and goals else None
 
     def _ports(self, id: str, other: Rect, field: _Field, leaving: bool) -> Iterator[_Port]:
@@ -123,7 +125,8 @@ class Router:
                     outside = at[0] + dx * stub, at[1] + dy * stub
                     side = 40 if leaving else 60 if shape == "fork" else 18
                     cost = (0, side, 400, side)[(direction - best) % 4] + (10 if offset else 0)
-                    probe = field.cost(at, (at[0] + dx * 10, at[1] + dy * 10))
+                    clear = 4 * (shape == "fork")  # of the links that go on from it
+                    probe = field.cost(*((at[0] + dx * by, at[1] + dy * by) for by in (clear, 10)))
                     if probe < _OVERLAP:
                         ports.append(_Port(at, outside, direction, cost))
         return iter(sorted(ports, key=lambda port: port.cost))

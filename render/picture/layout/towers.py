@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from modelviz.render.picture.layout.paths import HEAVY, Members, work_of
+from modelviz.render.picture.layout.paths import HEAVY, Members, Paths, work_of
 from modelviz.render.picture.layout.piece import Piece
 from modelviz.render.picture.view import View
 
 _GAP = 30
+_MOST_DROP = 45
 _ALLEY = 10
 """The room before the towers, for the links that pass them on the way to a base in its own row."""
 
@@ -55,14 +56,30 @@ def _is_tower(members: Members, group: list[str]) -> bool:
     return work > 1 and any(box.is_input for box in boxes)
 
 
+def _levelled(towers: list[View], pieces: list[Piece]) -> list[Piece]:
+    """As far as the towers begin alike, their boxes stand level."""
+    if any(piece.broken or piece.backwards for piece in pieces):
+        return pieces
+    for boxes in zip(*([paths.boxes[id] for id in paths.main] for paths in map(Paths, towers))):
+        if len({(box.shape, box.family) for box in boxes}) > 1:
+            break
+        rects = [piece.boxes[box.id] for piece, box in zip(pieces, boxes)]
+        drops = [max(each.centre[1] for each in rects) - rect.centre[1] for rect in rects]
+        if max(drops) > _MOST_DROP:
+            break
+        pieces = [p.stretched(rect.top - 1, by) if by else p for p, rect, by in zip(pieces, rects, drops)]
+    return pieces
+
+
 def side_by_side(
     members: Members, found: Towers, arrange: Callable[[View], Piece], most: float | None
 ) -> Piece:
     """A base that would make it longer than `most` gets a row of its own."""
     whole, axes = Piece(), list[float]()
     lines = 0
-    for tower in found.towers:
-        piece, x = arrange(members.part(tower)), whole.width + _GAP + 8 * lines if axes else 0
+    parts = [members.part(tower) for tower in found.towers]
+    for tower, piece in zip(found.towers, _levelled(parts, list(map(arrange, parts)))):
+        x = whole.width + _GAP + 8 * lines if axes else 0
         whole.add(piece, x, 0)
         axes.append(x + piece.axis)
         leaving = [link for m in tower for link in members.out_of[m] if members.of[link.target] not in tower]

@@ -9,10 +9,11 @@ from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece
 from modelviz.render.picture.view import View
 
-TURN = 26
-"""The room at each end of a row for the links that go on to the next."""
+_BEFORE, _AFTER = 22, 14
+TURNS = _BEFORE + _AFTER
+"""The room at the ends of a row for the links that go on to the next."""
 
-_ROW, _LINK = 2.0, 1.0
+_ROW, _LINK = 2.0, 1.5
 """What one more row costs, and one more value that crosses a break. A row's empty share costs its square."""
 
 
@@ -21,7 +22,7 @@ def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[Vi
     spans = {id: (unbroken.frames.get(id) or unbroken.boxes[id])[1::2] for id in members.all}
     order = sorted(members.all, key=lambda id: spans[id][0] + spans[id][1])
     crossing = _crossing(members, order)
-    room = most - 2 * TURN
+    room = most - TURNS
     best: list[tuple[float, int]] = [(0, 0)]
     for stop in range(1, len(order) + 1):
         choices: list[tuple[float, int]] = []
@@ -31,7 +32,7 @@ def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[Vi
             if choices and high - low > room:
                 break
             stranded = 2 if start and _begins_badly(members, order[start]) else 0
-            empty = max(0, 1 - (high - low) / room) ** 2 * (0.5 if stop == len(order) else 1.5)
+            empty = max(0, 1 - (high - low) / room) ** 2 * 1.5
             choices.append((best[start][0] + _ROW + _LINK * crossing[start] + stranded + empty, start))
         best.append(min(choices))
     cuts = [len(order)]
@@ -40,12 +41,14 @@ def wrapped(members: Members, unbroken: Piece, most: float, column: Callable[[Vi
     cuts.reverse()
     if len(cuts) == 2:
         return unbroken
-    whole = Piece()
+    whole = Piece(broken=sum(crossing[cut] for cut in cuts))
     for start, stop in zip(cuts, cuts[1:]):
         piece = column(members.part(order[start:stop]))
-        whole.add(piece, whole.width + 28 + 8 * min(crossing[start], 8) if start else 0, TURN)
+        x = whole.width + 28 + 8 * min(crossing[start], 8) if start else 0
+        whole.add(piece, x, _BEFORE)
         whole.axis = whole.axis or piece.axis
-    whole.height += TURN
+        whole.drift = x + piece.axis + piece.drift - whole.axis
+    whole.height += _AFTER
     return whole
 
 

@@ -79,7 +79,7 @@ class Captions:
         counts = said.marks if "params" in self._hide else said.counts
         details += ["in parallel" * part.parallel, *counts, *said.sharing]
         brief += [*said.marks, *said.sharing]
-        return Caption(title + _times(part), list(filter(None, details)), list(filter(None, brief)))
+        return Caption(_with_times(title, part), list(filter(None, details)), list(filter(None, brief)))
 
     def frame(self, part: Part, parent: str | None) -> Frame:
         said = self.weights.of(part, part)
@@ -95,7 +95,7 @@ class Captions:
         return Frame(
             part.id,
             parent,
-            part.title + _times(part),
+            _with_times(_full_title(part), part),
             " · ".join(
                 filter(
                     None, ["" if self.compact and not _is_terse(part.title) else self._kind(part), *details]
@@ -120,10 +120,10 @@ class Captions:
             and not (part.is_named or part.children or self.compact)
         ):
             return clipped(part.name)
-        return part.title
+        return _full_title(part)
 
     def _kind(self, part: Part) -> str:
-        is_said = letters(part.kind) in letters(part.title)
+        is_said = letters(part.kind) in letters(_full_title(part))
         return "" if is_said or is_container(part.kind) else clipped(part.kind)
 
     def _contents(self, part: Part) -> list[str]:
@@ -156,8 +156,23 @@ class Captions:
         return clipped(spoken(op.kind)) if telling and not is_said else ""
 
 
-def _times(part: Part) -> str:
-    return f" × {clipped(part.times) if part.times else f'{part.copies:,}'}" if part.copies > 1 else ""
+def _full_title(part: Part) -> str:
+    """A block's name of a letter or two follows its class, as in `inception 3a`."""
+    is_a_mark = (
+        re.fullmatch("[A-Za-z0-9]{1,2}", part.title)
+        and part.children
+        and not (part.label or part.stands_for or part.opaque)
+    )
+    says_more = not is_container(part.kind) and part.kind != part.title
+    return f"{clipped(part.kind)} {part.title}" if is_a_mark and says_more else part.title
+
+
+def _with_times(title: str, part: Part) -> str:
+    """`Stage 3 × 3` would read as a product, so there the count is in brackets."""
+    if part.copies == 1:
+        return title
+    times = f"× {clipped(part.times) if part.times else f'{part.copies:,}'}"
+    return f"{title} ({times})" if re.search(r"[ .]\d+$", title) else f"{title} {times}"
 
 
 def _is_terse(title: str) -> bool:

@@ -34,6 +34,7 @@ class _Assembly:
 
     def piece(self) -> Piece:
         piece = Piece(self.right - self.left, self.heights.total, -self.left)
+        piece.drift = sum(self.columns.slots[id].drift for id in self.rows.main)
         for id, slot in self.columns.slots.items():
             half = Rect(-slot.width / 2, -slot.height / 2, slot.width / 2, slot.height / 2)
             piece.boxes[id] = half.moved(slot.x + slot.shift - self.left, self.heights.centres[slot.row])

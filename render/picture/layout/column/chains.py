@@ -26,6 +26,8 @@ class Item:
     """How far it reaches on each side of its x."""
     work: float = 0
     """0 for a line that passes by."""
+    order: int = 0
+    """Its place in the model."""
     x: int = 0
 
 
@@ -47,6 +49,8 @@ class _Chain:
     ties: list[tuple[int, Item]] = field(default_factory=list)
     """The links to other chains: the row that each leaves, and the item at its other end."""
     placed: bool = False
+    side: int = 0
+    """The side of the axis on which it belongs, if it is one of several branches."""
 
 
 def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> None:
@@ -62,6 +66,7 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
         if not chain_of[item].placed:
             sides.put(chain_of[item], -item.x)
     chains.sort(key=lambda chain: chain.items[-1].rows.stop - chain.items[0].rows.start)
+    _order_branches(chains, ties, chain_of)
     near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item in c.ties))
     for first in (*near_axis, *chains):
         pending = [first]
@@ -69,6 +74,23 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
             if not (chain := pending.pop()).placed:
                 sides.put(chain, sides.best_for(chain))
                 pending += (chain_of[item] for _, item in chain.ties if chain_of[item] not in near_axis)
+
+
+def _order_branches(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain]) -> None:
+    """Branches from one place on the axis stand in the model's order, unless that puts them all on one side."""
+    fans: dict[Item, dict[_Chain, Item]] = {}
+    for tie in ties:
+        chain = chain_of[tie.below]
+        if chain_of[tie.above].placed and tie.below.work and (chain.placed or chain.items[0] is tie.below):
+            fans.setdefault(tie.above, {})[chain] = tie.below
+    places = {chain: index for index, chain in enumerate(chains)}
+    for fan in fans.values():
+        middle = next((item.order for chain, item in fan.items() if chain.placed), None)
+        away = {chain: item.order - (middle or 0) for chain, item in fan.items() if not chain.placed}
+        if away and min(away.values()) < 0 < max(away.values()):
+            nearest = sorted(away, key=lambda chain: abs(away[chain]))
+            for index, chain in zip(sorted(places[chain] for chain in away), nearest):
+                chains[index], places[chain], chain.side = chain, index, 1 if away[chain] > 0 else -1
 
 
 def _strung(items: Sequence[Item], ties: Sequence[Tie]) -> list[_Chain]:
@@ -111,9 +133,8 @@ class _Sides:
         has_boxes = any(item.work for item in chain.items)
 
         def cost(x: int) -> float:
-            return (
-                1000 * self._crossings(chain, x) + abs(x) * (1 if has_boxes else 0.25) + (30 if x < 0 else 0)
-            )
+            misplaced = 900 if x * chain.side < 0 else 30 if x < 0 else 0
+            return 1000 * self._crossings(chain, x) + abs(x) * (1 if has_boxes else 0.25) + misplaced
 
         return min((side * max(self._distances(chain, side), default=0) for side in (1, -1)), key=cost)
 

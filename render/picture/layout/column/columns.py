@@ -37,6 +37,8 @@ class Slot:
     x: int = 0
     shift: int = 0
     """How far its middle is from its x. A frame's main path need not run down its middle."""
+    drift: int = 0
+    """How far from its x a frame's main path leaves it."""
 
 
 class Columns:
@@ -67,9 +69,8 @@ class Columns:
         box = self.rows.boxes[id]
         width, height = self.rows.sizes[id]
         if frame := self.rows.plan.frames.get(id):
-            return Slot(
-                self.rows.row[id], box.frame, width, height, width, shift=width // 2 - int(frame.axis)
-            )
+            shift, drift = width // 2 - int(frame.axis), int(frame.drift)
+            return Slot(self.rows.row[id], box.frame, width, height, width, shift=shift, drift=drift)
         labels = self.labels.get(id, [""])
         beside = 0
         if self.upright and any(labels):
@@ -148,9 +149,9 @@ class Columns:
         works = {slot: work_of(rows.boxes[id]) for id, slot in self.slots.items()}
         items: dict[Slot | str | None, Item] = {}
         inside: dict[str | None, list[Item]] = {id: [] for id in paths}
-        for slot in self.all:
+        for order, slot in enumerate(self.all):
             reach = max(slot.room // 2 - slot.shift, slot.heading), slot.room // 2 + slot.shift
-            items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0))
+            items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0), order)
             inside[slot.frame].append(items[slot])
         edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}
         for edge in self._edges():
@@ -167,7 +168,7 @@ class Columns:
             for above, below, strength in edges[id]:
                 (upper, start), (lower, end) = seen_from(id, above), seen_from(id, below)
                 loose = rows.plan.single_file and (upper.work or lower.work)
-                ties.append(Tie(upper, lower, above.row, start - end, 0 if loose else strength))
+                ties.append(Tie(upper, lower, above.row, start + above.drift - end, 0 if loose else strength))
             axis = [seen_from(id, self.slots[box])[0] for box in rows.spines[id]]
             place(
                 inside[id],
@@ -180,7 +181,7 @@ class Columns:
                 heading = 0 if self.upright else heading_size(frames[id])[1] - 2
                 heading += heading_size(frames[id])[0] + 8 if id in rows.plan.widened else 0
                 left, right = left + FRAME_PADDING + heading, right + FRAME_PADDING
-                items[id] = Item(range(rows.row[id], rows.last_row(id) + 1), left, right, 1)
+                items[id] = Item(range(rows.row[id], rows.last_row(id) + 1), left, right, 1, axis[0].order)
                 inside[frames[id].parent].append(items[id])
             self.sides[id] = -left, right
         for id, path in paths.items():

@@ -31,7 +31,7 @@ class Heights:
         self.centres: list[int] = []
         self.tracks: list[int] = []
         """Below each row, where the first track runs."""
-        least = _ARROW - 2 if rows.view.compact else _LEAST if upright else _LEAST + 4
+        least = _ARROW - 2 if rows.view.compact or rows.plan.tight else _LEAST if upright else _LEAST + 4
         y = opening[0]
         for row in range(rows.count):
             self.centres.append(y + thickness[row] // 2)

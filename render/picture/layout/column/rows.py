@@ -37,6 +37,8 @@ class Plan(NamedTuple):
     """Look for a U and for towers."""
     single_file: bool = False
     """Give every box a row of its own."""
+    tight: bool = False
+    """Keep the rows as close as their arrowheads allow."""
     frames: Mapping[str, Piece] = {}
     """For each box that keeps a place for a frame, that frame in a layout of its own."""
     widened: frozenset[str] = frozenset()
@@ -153,7 +155,7 @@ def box_size(box: Box, room: int) -> tuple[int, int]:
         return SIGN + (int(width_of(box.aside, "title") / 2 + 5) * 2 if box.aside else 0), SIGN
     lines = lines_of(box, room)
     rim = RIM * (box.output + (box.shape == "block")) + box.stacked
-    width = max(72, max(line.width for line in lines) + 2 * PADDING[0]) + 2 * rim
+    width = max(48 if box.compact else 72, max(line.width for line in lines) + 2 * PADDING[0]) + 2 * rim
     padding = PADDING[1] - 2 * box.compact
     height = sum(line.height for line in lines) + 2 * padding + 7 * any(line.prose for line in lines)
     height += 2 * rim - (2 if box.compact and box.shape == "block" else 0)
