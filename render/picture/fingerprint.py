@@ -10,7 +10,7 @@ import hashlib
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.view import Message, Options, View
 
-LOOK = 2
+LOOK = 3
 """Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
 
 
@@ -31,13 +31,18 @@ def of_view(view: View, options: Options) -> str:
 
 def of_page(report: Report, options: Options, quoted: object) -> str:
     """Everything that a page can tell of a report. `quoted` is its source lines and options."""
-    nodes = [
-        [id, node.op.kind, node.op.describe(), node.group, node.shares, node.trainable, node.plumbing]
-        + [node.label, node.description, node.output_names, result.unchecked, result.ports]
-        + [[(edge.source, edge.output, edge.slot) for edge in edges], list(map(str, result.outputs))]
-        + [[(p.name, list(map(str, p.shape)), p.dtype, p.trainable, p.owner) for p in result.params]]
-        for id, (node, edges, result) in report.nodes.items()
-    ]
+    rules: dict[tuple[int, int], str] = {}
+    """By the identity of an op and its result, which the copies of a repeat share."""
+    nodes = []
+    for name, (node, edges, result) in report.nodes.items():
+        if (key := (id(node.op), id(result))) not in rules:
+            params = [(p.name, list(map(str, p.shape)), p.dtype, p.trainable, p.owner) for p in result.params]
+            gives = result.unchecked, result.ports, list(map(str, result.outputs))
+            rules[key] = ascii((node.op.kind, node.op.describe(), gives, params))
+        nodes.append(
+            (name, rules[key], node.group, node.shares, node.trainable, node.plumbing, node.label)
+            + (node.description, node.output_names, [(edge.source, edge.output, edge.slot) for edge in edges])
+        )
     groups = [
         (g.id, g.name, g.kind, g.parent, g.repeat, g.opaque, g.label, g.description)
         for g in report.model.groups.values()

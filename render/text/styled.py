@@ -31,7 +31,7 @@ def unstyled(pieces: Styled) -> str:
 
 def clipped(text: object, most: int = 60) -> str:
     """`text` on one line that any format can hold, without its middle if it is long."""
-    line = printable(text).replace("\ufffe", "\\ufffe").replace("\uffff", "\\uffff")
+    line = printable(text)
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2) + 1 :]}"
 
 

@@ -241,3 +241,9 @@ def test_a_neck_opens_as_a_pyramid_with_the_head_after_it(style, direction):
     along = int(at["x"][0] == at["body/c2"][0])  # a pyramid that is too long for a row stands upright
     at = {id: point[along] for id, point in at.items()}
     assert at["body/c2"] == at["neck/m2"] < at["body/c3"] == at["neck/m3"] < at["head"]
+
+
+def test_a_link_from_the_side_of_a_frame_keeps_to_that_side():
+    _, layout = drawn("vae")
+    (route,) = (route for link, route in layout.routes.items() if link[:2] == ("encoder/mu", "z"))
+    assert min(x for x, _ in route) > layout.boxes["std"].centre[0] < layout.boxes["encoder/mu"].left

@@ -21,6 +21,9 @@ _CHANGES_FOLLOWED_UP = 3
 _NODES_INFERRED = 12_000
 """The most work that all trials may take together. Past it, a fault keeps its general help."""
 
+_FEW_ERRORS = 100
+"""A model that is too large for any trial still gets one, if that could help with a fair share of its errors."""
+
 _Error: TypeAlias = tuple[str, str]
 
 
@@ -56,7 +59,7 @@ def _errors(faults: Iterable[Fault]) -> set[_Error]:
 class _Search:
     def __init__(self, engine: Engine, present: set[_Error]) -> None:
         self._engine, self._present = engine, present
-        self._trials = max(_NODES_INFERRED // len(engine.nodes), 1)
+        self._trials = max(_NODES_INFERRED // len(engine.nodes), int(len(present) <= _FEW_ERRORS))
 
     def cures(self, fault: Fault) -> Iterator[tuple[set[_Error], Fix]]:
         """The changes that cure `fault`, each with all the errors that it cures."""

@@ -68,6 +68,7 @@ class Details:
         self._report = sheet.report
         self._layers = sheet.outline.layers
         self._quotes = _Quotes(sheet.report)
+        self._spellings: dict[int, tuple[object, str]] = {}
         self._subjects: list[tuple[Frame | Box, NodeReport | None]] = []
         self._of_item: dict[str, int] = {}
         self._of_node: dict[str, int] = {}
@@ -160,8 +161,14 @@ class Details:
                 records.add((shown, kind), (printable(id), kind, shown, why, sections))
         return records.packed()
 
+    def _spelt(self, value: object) -> str:
+        """The copies of a repeat share their tensors, so each is spelt once, and kept so that its id stays its own."""
+        if id(value) not in self._spellings:
+            self._spellings[id(value)] = value, clipped(value, 300)
+        return self._spellings[id(value)][1]
+
     def _node_row(self, node: str, label: str, value: object) -> Row:
-        return clipped(label, 200), clipped(value, 300), self._of_node.get(node, printable(node))
+        return clipped(label, 200), self._spelt(value), self._of_node.get(node, printable(node))
 
     def _wiring(self, entry: NodeReport) -> dict[str, list[Row]]:
         (node, edges, result), report = entry, self._report
@@ -175,7 +182,7 @@ class Details:
         named = zip_longest(names[: len(result.outputs)], result.outputs, fillvalue="output")
         return {
             "Inputs": inputs,
-            "Outputs": [(clipped(name), clipped(output, 300)) for name, output in named],
+            "Outputs": [(clipped(name), self._spelt(output)) for name, output in named],
         }
 
     def _arriving(self, start: int, stop: int) -> list[Row]:
@@ -195,7 +202,7 @@ class Details:
         layers, level = self._layers, len(self._layers.path(group))
         numbers = [number for number in range(start, stop) if layers.last_use[number] >= stop] or [stop - 1]
         ends = ((number, 0) for number in numbers if layers.entries[number].result.outputs)
-        return [("output", clipped(value, 300)) for end in ends for value in layers.given(end, level)]
+        return [("output", self._spelt(value)) for end in ends for value in layers.given(end, level)]
 
     def _trainable(self, part: Part) -> list[Row]:
         one, copies = self._layers.parameters(part.start, part.start + part.period), self._copies[part]
@@ -307,11 +314,15 @@ def _options(entry: NodeReport, report: Report) -> list[Row]:
 
 
 def _sections(**sections: list[Row]) -> list[tuple[str, list[Row]]]:
-    def cut(rows: list[Row]) -> list[Row]:
-        more = len(rows) - _MOST_ROWS
-        return [*rows[:_MOST_ROWS], ("", f"and {more:,} more")] if more > 0 else rows
+    return [
+        (heading, rows if len(rows) <= _MOST_ROWS else _cut(rows))
+        for heading, rows in sections.items()
+        if rows
+    ]
 
-    return [(heading, cut(rows)) for heading, rows in sections.items() if rows]
+
+def _cut(rows: list[Row]) -> list[Row]:
+    return [*rows[:_MOST_ROWS], ("", f"and {len(rows) - _MOST_ROWS:,} more")]
 
 
 def _count(size: Size) -> str:

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import sub
 from typing import Any
 
 from modelviz.graphlib.ir.report import Report
@@ -14,6 +15,7 @@ from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 
 _NUMBER = re.compile(r"(0|[1-9][0-9]{0,8})")
+_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 
 @dataclass(slots=True)
@@ -37,11 +39,11 @@ class Records:
 
     def add(self, kin: object, record: object) -> None:
         """Only records of one `kin` are packed together."""
-        pieces = _NUMBER.split(json.dumps(record, separators=(",", ":")))
+        pieces = _NUMBER.split(_JSON.encode(record))
         text, numbers = pieces[::2], list(map(int, pieces[1::2]))
         run = self._latest.get(kin)
         if run and run.text == text:
-            step = [now - before for now, before in zip(numbers, run.last)]
+            step = list(map(sub, numbers, run.last))
             if run.count == 1 or step == run.step:
                 run.last, run.step, run.count = numbers, step, run.count + 1
                 return

@@ -46,8 +46,8 @@ class Tie(NamedTuple):
 @dataclass(eq=False, slots=True)
 class _Chain:
     items: list[Item]
-    ties: list[tuple[int, Item]] = field(default_factory=list)
-    """The links to other chains: the row that each leaves, and the item at its other end."""
+    ties: list[tuple[int, Item, int]] = field(default_factory=list)
+    """The links to other chains: the row that each leaves, the item at its other end, and how far from its x."""
     placed: bool = False
     side: int = 0
     """The side of the axis on which it belongs, if it is one of several branches."""
@@ -57,23 +57,23 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
     """Give every item its x. Those in `axis` never share a row, and their chains stand at 0."""
     chains = _strung(items, ties)
     chain_of = {item: chain for chain in chains for item in chain.items}
-    for above, below, row, _, _ in ties:
+    for above, below, row, offset, _ in ties:
         if chain_of[above] is not chain_of[below]:
-            chain_of[above].ties.append((row, below))
-            chain_of[below].ties.append((row, above))
+            chain_of[above].ties.append((row, below, -offset))
+            chain_of[below].ties.append((row, above, offset))
     sides = _Sides(chain_of)
     for item in axis:
         if not chain_of[item].placed:
             sides.put(chain_of[item], -item.x)
     chains.sort(key=lambda chain: chain.items[-1].rows.stop - chain.items[0].rows.start)
     _order_branches(chains, ties, chain_of)
-    near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item in c.ties))
+    near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item, _ in c.ties))
     for first in (*near_axis, *chains):
         pending = [first]
         while pending:
             if not (chain := pending.pop()).placed:
                 sides.put(chain, sides.best_for(chain))
-                pending += (chain_of[item] for _, item in chain.ties if chain_of[item] not in near_axis)
+                pending += (chain_of[item] for _, item, _ in chain.ties if chain_of[item] not in near_axis)
 
 
 def _order_branches(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain]) -> None:
@@ -148,9 +148,9 @@ class _Sides:
 
     def _crossings(self, chain: _Chain, x: int) -> int:
         count = 0
-        for row, end in chain.ties[:8]:
+        for row, end, offset in chain.ties[:8]:
             if self._chain_of[end].placed:
-                low, high = sorted((x, end.x))
+                low, high = sorted((x, end.x + offset))
                 below = {self._chain_of[item] for item in self._rows.get(row + 1, ())[-40:]}
                 passing = (item for item in self._rows.get(row, ())[-40:] if self._chain_of[item] in below)
                 count += sum(low < item.x < high for item in passing)

@@ -156,6 +156,7 @@ def box_size(box: Box, room: int) -> tuple[int, int]:
     lines = lines_of(box, room)
     rim = RIM * (box.output + (box.shape == "block")) + box.stacked
     width = max(48 if box.compact else 72, max(line.width for line in lines) + 2 * PADDING[0]) + 2 * rim
+    width += 10 * bool(box.compact and box.messages)  # its badge is level with its title
     padding = PADDING[1] - 2 * box.compact
     height = sum(line.height for line in lines) + 2 * padding + 7 * any(line.prose for line in lines)
     height += 2 * rim - (2 if box.compact and box.shape == "block" else 0)
