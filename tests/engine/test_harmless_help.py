@@ -119,3 +119,11 @@ def test_a_python_model_gets_python(build, help):
 def test_gather_warns_under_torch(framework, codes):
     text = f'framework: {framework}\ninputs: {{p: "f32[b, 10]", y: "i64[b, 1]"}}\nlayers: [{{op: gather, dim: 1}}]'
     assert findings(report_of_text(text)) == codes
+
+
+@pytest.mark.parametrize(("errors", "proved"), [(1, 1), (101, 0)])
+def test_a_model_too_large_for_trials_gets_one_only_if_it_has_few_errors(monkeypatch, errors, proved):
+    monkeypatch.setattr("modelviz.graphlib.analysis.fixes.prove._NODES_INFERRED", 1)
+    layers = ", ".join(["{op: dense, in_features: 5, units: 4}"] * errors)
+    report = report_of_text(f"framework: torch\ninputs: {{x: 'f32[2, 3]'}}\nlayers: [{layers}]")
+    assert (len(report.diagnostics), len(report.fixes)) == (errors, proved)

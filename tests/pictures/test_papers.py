@@ -227,7 +227,8 @@ def test_a_neck_opens_as_a_pyramid_with_the_head_after_it(style, direction):
               - {name: u3, op: upsample, scale_factor: 2}
               - {name: l2, op: conv, filters: 4, inputs: c2}
               - {name: m2, op: add, inputs: [u3, l2]}
-            outputs: {m2: m2, m3: m3, m4: m4}
+              - {name: p6, op: conv, filters: 4, inputs: m4}
+            outputs: {m2: m2, m3: m3, m4: p6}
         layers:
           - {name: body, op: body}
           - {name: neck, op: neck, inputs: [body.c2, body.c3, body.c4]}

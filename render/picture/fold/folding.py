@@ -17,7 +17,7 @@ from modelviz.render.picture.fold.parts import Part, joined
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.fold.words.titles import give_titles, kind_of
 from modelviz.render.picture.layout.column.columns import FRAME_PADDING
-from modelviz.render.picture.layout.ladder import has_a_u, u_of
+from modelviz.render.picture.layout.ladder import u_of
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, breaks, effort, size_of
 from modelviz.render.picture.view import Message, Options, View
@@ -144,13 +144,16 @@ class _Folding:
         for neck in sorted(blocks, key=lambda block: block.start) if searched else ():
             if neck.copies > 1 or neck.is_stage or len(sources := _scales(self.outline, neck)) < 3:
                 continue
-            around = {block for block in blocks if _holds(block, neck)} - {neck}
-            giving = {b for b in blocks if sum(b.start <= source < b.stop for source in sources) > 1} - around
-            opened = self.always | around | giving | {neck}
-            if self._count(opened) > _MOST_ON_A_PAGE or any(block.copies > 1 for block in giving):
+            cut = {
+                block
+                for block in blocks
+                if _holds(block, neck) or sum(block.start <= source < block.stop for source in sources) > 1
+            }
+            opened = self.always | cut
+            if self._count(opened) > _MOST_ON_A_PAGE or any(block.copies > 1 for block in cut):
                 break
-            self.views.frameless = giving | {neck}
-            if has_a_u(self.views.view(opened, merge=True)) and self._fits(opened, self._tall):
+            self.views.frameless = cut
+            if u_of(Members(self.views.view(opened, merge=True))) and self._fits(opened, self._tall):
                 return opened
             self.views.frameless = ()
             self._sizes.clear()

@@ -84,6 +84,8 @@ class Paths:
 def work_of(box: Box) -> float:
     if box.shape == "fork":
         return 0.5
+    if box.shape == "sign":
+        return 1.125  # of two paths with equal work, the one that others join is the main one
     return HEAVY if box.family in ("weights", "attention", "recurrent") else 1.5 if box.is_input else 1
 
 
