@@ -13,7 +13,7 @@ import click
 from modelviz.cli.terminal.streams import discard_unwritten
 from modelviz.graphlib.base.errors import ModelvizError
 
-COMMANDS = ("render", "check", "run", "summary", "diff", "embed", "lsp", "ops", "explain", "schema")
+COMMANDS = ("render", "check", "run", "summary", "diff", "embed", "export", "lsp", "ops", "explain", "schema")
 
 
 class _Commands(click.Group):

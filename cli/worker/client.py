@@ -9,14 +9,18 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import TypeVar
 
-from modelviz.cli.worker.messages import Ended, Job, Prepare, Stop, receive, send
+from modelviz.cli.worker.messages import Ended, Job, Prepare, Stop, check, receive, send
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
+
+_T = TypeVar("_T")
 
 CAN_FORK = sys.platform == "linux"
 """Windows has no `fork`, and macOS's own libraries may crash after one."""
@@ -60,6 +64,18 @@ class Worker:
         over: threading.Event | None = None,
     ) -> Report:
         """Another thread may set `over` to cancel the check. It is also set once the check has ended."""
+        return self.do(check, target, request, timeout, folder, over)
+
+    def do(
+        self,
+        work: Callable[[str, Request], _T],
+        target: str,
+        request: Request,
+        timeout: float | None,
+        folder: str | None = None,
+        over: threading.Event | None = None,
+    ) -> _T:
+        """What `work` gives there. It must be a function of ours, and give plain data."""
         over, late = over or threading.Event(), threading.Event()
         ended = None
 
@@ -73,7 +89,9 @@ class Worker:
         with self._lock:
             if over.is_set():
                 raise Cancelled
-            job = Job(target, request, folder or os.getcwd(), dict(os.environ), list(sys.path), self._modules)
+            job = Job(
+                work, target, request, folder or os.getcwd(), dict(os.environ), list(sys.path), self._modules
+            )
             process = self._start()
             assert process.stdin and process.stdout
             try:
@@ -106,7 +124,7 @@ class Worker:
             )
             raise ModelvizError(f"{target} {late_words if late.is_set() else _how_it_ended(ended.status)}")
         with collector_paused():
-            answer: Report | BaseException = pickle.loads(ended.answer)
+            answer: _T | BaseException = pickle.loads(ended.answer)
         if isinstance(answer, BaseException):
             raise answer
         return answer

@@ -5,16 +5,19 @@ from __future__ import annotations
 import io
 import os
 import pickle
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.base.wording import Suggestion
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.described import Described, described
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.load.target import load
 from modelviz.graphlib.ops.unchecked import Unknown
 from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.policies.policy import Policy
@@ -24,9 +27,14 @@ from modelviz.graphlib.shapes.tensor import REST
 _LENGTH_BYTES = 8
 
 
-class Job(NamedTuple):
-    """One model to check, and the surroundings to check it in."""
+def check(target: str, request: Request) -> Report:
+    return infer(load(target, request))
 
+
+class Job(NamedTuple):
+    """What to do with one model, and the surroundings to do it in."""
+
+    work: Callable[[str, Request], object]
     target: str
     request: Request
     folder: str

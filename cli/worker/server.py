@@ -24,10 +24,8 @@ from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.guard import overlay
 from modelviz.graphlib.guard.patches import Patches
-from modelviz.graphlib.infer import infer
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.python_file import uses_torch
-from modelviz.graphlib.load.target import load
 
 
 def serve(can_fork: bool) -> NoReturn:
@@ -105,7 +103,7 @@ def _answer(job: Job) -> bytes:
         for stream in 1, 2:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
-        return pack(infer(load(job.target, job.request)))
+        return pack(job.work(job.target, job.request))
     except (ModelvizError, MemoryError) as error:
         return pack(error)
     except Exception as error:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.engine.check import Check, Settled
+from modelviz.graphlib.engine.check import LOST, Check, Settled
 from modelviz.graphlib.ir.model import Argument, AxisOf, Node, Ref
 from modelviz.graphlib.ir.op import fields_of
 from modelviz.graphlib.ir.var_scope import NO_VARS
@@ -15,7 +15,7 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate, whole
 from modelviz.graphlib.shapes.parse_template import Pattern
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Expr, Size
-from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.graphlib.shapes.tensor import REST, Tensor
 
 Sizes: TypeAlias = Mapping[str, Size]
 
@@ -27,7 +27,9 @@ def measure(c: Check, axes: Mapping[str, AxisOf], tensor_at: Callable[[Ref], Ten
         x = tensor_at(ref)
         is_missing = x.rank is not None and not -x.rank <= axis < x.rank
         position = None if is_checked and is_missing else c.axis(x, axis, "")
-        found[name] = UNKNOWN if position is None or x.dims[position].doubtful else x.dims[position].size
+        dim = LOST if position is None else x.dims[position]
+        errors = (fault for fault in c.run.ledger.faults if fault.diagnostic.severity == "error")
+        found[name] = UNKNOWN if dim.doubtful or any(dim in fault.dims for fault in errors) else dim.size
     return found
 
 
@@ -106,3 +108,15 @@ def _report(c: Check, key: str, bad: BadValue, formulas: Sequence[Formula], know
     c.error(
         bad.code or "bad-option", f"{message}, where {values}" if values else message, bad.help, option=key
     )
+
+
+def with_sizes(value: Any, names: Mapping[str, Size]) -> Any:
+    """An option of a declared model, with what `--input` has made of its size names."""
+    if isinstance(value, Expr):
+        return value if isinstance(value, Settled) else sizes.substitute(value, names)
+    if isinstance(value, Mapping):
+        return {key: with_sizes(item, names) for key, item in value.items()}
+    if not isinstance(value, tuple) or value is REST:
+        return value
+    items = [with_sizes(item, names) for item in value]
+    return value._make(items) if hasattr(value, "_make") else tuple(items)

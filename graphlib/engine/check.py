@@ -277,8 +277,13 @@ class Check:
             if getattr(self.node.op, option, None) == axis
             else []
         )
+        cause = (
+            None if -rank - 1 <= axis <= rank else (x.rank_origin, rank, axis)
+        )  # one lost axis would not explain it
         choices = f"use 0 to {rank - 1}, or -1 to -{rank} to count from the end" if rank > 1 else None
-        self.error("axis", f"{x} has no axis {axis}", choices, option=option, rank_of=x, fixes=fixes)
+        self.error(
+            "axis", f"{x} has no axis {axis}", choices, option=option, rank_of=x, fixes=fixes, cause=cause
+        )
         return None
 
     def axes(self, x: Tensor, axes: Iterable[int | str], option: str = "axes") -> list[int] | None:

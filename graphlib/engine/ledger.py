@@ -119,7 +119,7 @@ class Ledger:
                 fault.dtype_of.dtype,
                 tuple(fault.wanted),
             )
-        if fault.rank_of and fault.rank_of.rank_origin:
+        if fault.rank_of and fault.rank_of.rank_origin and fault.cause is None:
             yield "rank", self._source(fault.rank_of.rank_origin), fault.rank_of.rank
         if fault.cause is not None:
             yield "cause", fault.cause

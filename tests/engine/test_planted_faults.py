@@ -59,7 +59,8 @@ def wrong_layer(model, dice, layer=None, kinds=("size", "size", "axis", "dtype",
         layer[key] = dice.choice([1, 2, 3, 5, 7, 100, 300])
     elif kind == "size" and "shape" in layer:
         key = "shape"
-        layer[key][dice.randrange(len(layer[key]))] = dice.choice([2, 7, 100])
+        at = dice.randrange(len(layer[key]) or 1)
+        layer[key][at : at + 1] = [dice.choice([2, 7, 100])]
     elif kind == "axis" and (keys := [key for key in ("axis", "axes", "channel_index") if key in options]):
         key = dice.choice(keys)
         axis = dice.randint(-6, 6)
@@ -75,7 +76,7 @@ def wrong_layer(model, dice, layer=None, kinds=("size", "size", "axis", "dtype",
             case "misspelt":
                 layer[key + key[-1]] = layer.pop(key)
             case "value":
-                layer[key] = "wrng"
+                layer[key] = f"wrng{len(str(layer))}"
             case "zero":
                 layer[key] = 0
             case "missing":

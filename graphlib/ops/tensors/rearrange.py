@@ -38,7 +38,7 @@ class Rearrange(Op):
         return self.pattern
 
     def sides(self) -> tuple[_Side, _Side]:
-        return _parse(self.pattern, self.sizes or {})
+        return parse_pattern(self.pattern, self.sizes or {})
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         given = self.sizes or {}
@@ -84,7 +84,7 @@ def _split(c: Check, x: Tensor, dim: Dim, names: Sequence[str], known: Mapping[s
     return {name: (c.derived(sizes.floor_divide(dim.size, fixed), [dim]),) for name in free}
 
 
-def _parse(pattern: str, given: Collection[str]) -> tuple[_Side, _Side]:
+def parse_pattern(pattern: str, given: Collection[str]) -> tuple[_Side, _Side]:
     if pattern.count("->") != 1:
         raise BadValue("it needs one ->")
     before, after = map(_side, pattern.split("->"))

@@ -84,7 +84,9 @@ class BodyReader:
         drafts = [
             self._layer(entry, entries.locate(index), scope, namer) for index, entry in enumerate(entries)
         ]
-        references = References((*inputs, *(layer.name for layer in drafts)), scope, bool(self._open))
+        references = References(
+            (*inputs, *(layer.name for layer in drafts)), scope, bool(self._open), self._size_names
+        )
         seen: dict[str, Location | None] = {each.name: each.location for each in given}
         layers, ordered = list(sources), True
         previous = tuple(map(Ref, inputs))

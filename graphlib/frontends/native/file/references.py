@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue
@@ -14,7 +14,7 @@ from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Output, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.option_types import kind_of
 from modelviz.graphlib.ir.var_scope import Scope
-from modelviz.graphlib.shapes.parse_size import Formula, evaluate
+from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate
 
 _NUMBER = re.compile(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|\.inf)", re.IGNORECASE)
 _SUGGESTIONS = 20
@@ -24,11 +24,14 @@ _SUGGESTIONS = 20
 class References:
     """The names of one body."""
 
-    def __init__(self, names: Iterable[str], scope: Scope, inside_block: bool) -> None:
+    def __init__(
+        self, names: Iterable[str], scope: Scope, inside_block: bool, size_names: Collection[str]
+    ) -> None:
         self.names = {name: name for name in names}
         """What each name means. One that is used twice means the latest layer to take it."""
         self._scope = scope
         self._inside_block = inside_block
+        self._size_names = size_names
         self._suggestions = _SUGGESTIONS
 
     def inputs(self, entry: Map, what: Op | Body, problems: list[Diagnostic]) -> tuple[Argument, ...]:
@@ -71,11 +74,15 @@ class References:
                     value in self._scope.values and not isinstance(held, Formula)
                 ):
                     return kind_of(float).read(value, self._scope)  # type: ignore[no-any-return]
-                if isinstance(number := evaluate(value, self._scope.number), int | float | Formula):
+                if isinstance(number := evaluate(value, self._number), int | float | Formula):
                     return number
             except BadValue:
                 pass
         return self._reference(value, at, problems)
+
+    def _number(self, name: str) -> Number:
+        is_a_size = name in self._size_names and name not in self._scope.values
+        return Formula.of(name) if is_a_size else self._scope.number(name)
 
     def _reference(self, value: object, at: Location, problems: list[Diagnostic]) -> Ref:
         if not isinstance(value, str):

@@ -143,10 +143,12 @@ def pad(call: Invocation) -> Result:
     x, amounts = call.get(0, "input"), call.get(1, "pad")
     pairs = list(zip(amounts[::2], amounts[1::2]))[::-1]
     pairs = [(0, 0)] * (x.rank - len(pairs)) + pairs
+    fill = call.get(3 if call.name == "pad" else 2, "value")
+    options = {"value": float(fill)} if fill and isinstance(fill, int | float) else {}
     if x.rank > 2 and pairs[:2] == [(0, 0)] * 2:
-        return step(ops.Pad, x, padding_config=tuple(pairs[2:]))
+        return step(ops.Pad, x, padding_config=tuple(pairs[2:]), **options)
     if x.rank > 2 and pairs[0] == pairs[-1] == (0, 0):
-        return step(ops.Pad, x, padding_config=tuple(pairs[1:-1]), channels="last")
+        return step(ops.Pad, x, padding_config=tuple(pairs[1:-1]), channels="last", **options)
     return shaped(x, [size + low + high for size, (low, high) in zip(x.shape, pairs)])
 
 
@@ -199,16 +201,23 @@ def _norm(kind: type[Op], x: Array, weight: Array | None, bias: Array | None, **
     return step(ops.Add, scaled, bias) if bias else scaled
 
 
+def _epsilon(call: Invocation) -> dict[str, float]:
+    epsilon = call.kwargs.get("eps")
+    return {"epsilon": epsilon} if isinstance(epsilon, float) else {}
+
+
 @lowers("batch_norm instance_norm")
 def channel_norm(call: Invocation) -> Result:
     kind = ops.BatchNorm if call.name == "batch_norm" else ops.InstanceNorm
-    return _norm(kind, call.get(0, "input"), call.get(3, "weight"), call.get(4, "bias"))
+    return _norm(kind, call.get(0, "input"), call.get(3, "weight"), call.get(4, "bias"), **_epsilon(call))
 
 
 @lowers("group_norm")
 def group_norm(call: Invocation) -> Result:
     x, groups = call.get(0, "input"), call.get(1, "num_groups")
-    return _norm(ops.GroupNorm, x, call.get(2, "weight"), call.get(3, "bias"), num_groups=groups)
+    return _norm(
+        ops.GroupNorm, x, call.get(2, "weight"), call.get(3, "bias"), num_groups=groups, **_epsilon(call)
+    )
 
 
 @lowers("layer_norm rms_norm")
@@ -216,7 +225,7 @@ def layer_norm(call: Invocation) -> Result:
     kind, bias = (ops.LayerNorm, call.get(3, "bias")) if call.name == "layer_norm" else (ops.RmsNorm, None)
     shape = tuple(listed(call.get(1, "normalized_shape")))
     options = {"in_channels": shape[0]} if len(shape) == 1 else {"normalized_shape": shape}
-    return _norm(kind, call.get(0, "input"), call.get(2, "weight"), bias, **options)
+    return _norm(kind, call.get(0, "input"), call.get(2, "weight"), bias, **options, **_epsilon(call))
 
 
 @lowers("normalize")

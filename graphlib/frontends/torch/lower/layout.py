@@ -13,10 +13,10 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     Result,
     listed,
     lowers,
+    repeated,
     shaped,
     sizes_from,
     step,
-    with_size,
 )
 from modelviz.graphlib.frontends.torch.tensors import CASTS, names
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -136,7 +136,7 @@ def repeat_each(call: Invocation) -> Result | None:
         return None
     if axis is None:
         return shaped(x, [sizes.product(x.shape) * times], [None])
-    return shaped(x, with_size(x.shape, axis, x.shape[axis] * times))
+    return repeated(x, times, axis)
 
 
 @lowers("cat concat concatenate")

@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.frontends.torch.lower.table import Array, Result, lowers, shaped, step, with_size
+from modelviz.graphlib.frontends.torch.lower.table import (
+    Array,
+    Result,
+    lowers,
+    repeated,
+    shaped,
+    step,
+)
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.ir.op import Op
@@ -20,7 +27,7 @@ def _swapped(x: Result) -> Step:
 def dot_product_attention(call: Invocation) -> Result:
     query, key, value = (call.get(at, name) for at, name in enumerate(("query", "key", "value")))
     if call.kwargs.get("enable_gqa"):
-        key, value = (shaped(x, with_size(x.shape, -3, query.shape[-3])) for x in (key, value))
+        key, value = (repeated(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     mask, causal = call.get(3, "attn_mask"), bool(call.get(5, "is_causal"))
     return step(ops.ScaledDotProductAttention, query, key, value, mask, causal=causal)
 

@@ -9,6 +9,7 @@ from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Given, Operand, Step
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ops.tensors.layout import Flatten, NewAxis, Tile
 from modelviz.graphlib.ops.tensors.sources import Constant
 from modelviz.graphlib.ops.unnamed import Shaped
 from modelviz.graphlib.shapes.sizes import Expr, Size
@@ -66,6 +67,17 @@ def shaped(x: Array, shape: Sequence[Size], kept: Sequence[int | None] | None = 
     if kept is None:
         kept = [at if x.shape[at : at + 1] == (size,) else None for at, size in enumerate(shape)]
     return step(Shaped, x, shape=tuple(shape), kept=tuple(kept))
+
+
+def repeated(x: Array, times: Size, axis: int) -> Result:
+    """Each entry along `axis`, so many times in a row."""
+    axis %= x.rank
+    if times == 1:
+        return x
+    counts = (times, *[1] * (x.rank - axis - 1))
+    return step(
+        Flatten, step(Tile, step(NewAxis, x, axis=axis + 1), repetitions=counts), axes=(axis, axis + 1)
+    )
 
 
 def with_size(shape: Sequence[Size], axis: int, size: Size) -> list[Size]:

@@ -1,0 +1,1 @@
+"""Writes a model out again: as a model file, or as a PyTorch module."""

@@ -1,0 +1,1 @@
+"""Writes any model as a model file."""
