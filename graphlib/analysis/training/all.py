@@ -25,6 +25,10 @@ def faults_of_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Iterat
         *(faults_of_channels(steps) if engine.model.dialect.is_native else ()),
         *(dead_branches(engine.model, engine.nodes, outputs) if outputs else ()),
     ]
+    told: set[str] = set()  # two analyses that blame one layer have seen one fault
     for count, found in enumerate(findings):
-        if not any(node and found.code in node.allow for node in (found.node, found.origin)):
+        if found.node.id not in told and not any(
+            node and found.code in node.allow for node in (found.node, found.origin)
+        ):
+            told.add(found.node.id)
             yield fault_for(found if count < PATHS_MARKED else found._replace(path=None), engine.nodes)
