@@ -6,6 +6,7 @@ import asyncio
 import gc
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
@@ -76,6 +77,8 @@ def _follow_the_documents(server: LanguageServer, session: Session) -> None:
 
 
 def _answer_questions(server: LanguageServer, session: Session) -> None:
+    painter = ThreadPoolExecutor(1)  # Graphviz lays out one graph at a time
+
     @lru_cache(maxsize=8)
     def spots_as_checked(check: Check, file: str) -> list[Spot]:
         assert check.report
@@ -179,7 +182,7 @@ def _answer_questions(server: LanguageServer, session: Session) -> None:
             return {"message": report.diagnostics[0].message}
         try:
             options = Options("svg", theme=getattr(params, "theme", None))
-            svg = await asyncio.get_running_loop().run_in_executor(session.threads, draw, report, options)
+            svg = await asyncio.get_running_loop().run_in_executor(painter, draw, report, options)
         except ModelvizError as error:
             return {"message": str(error)}
         return {"svg": svg.decode()}

@@ -20,6 +20,7 @@ from importlib.util import find_spec
 from typing import NoReturn
 
 from modelviz.cli.worker.messages import Ended, Job, Prepare, Started, pack, receive, send
+from modelviz.graphlib.analysis.fixes import prove  # noqa: F401  (or each job with an error would import it)
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.guard import overlay

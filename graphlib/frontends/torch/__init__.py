@@ -90,8 +90,8 @@ def warm_up(imported: Collection[str]) -> None:
     """Load what every check needs, and those of PyTorch's slow modules that an earlier check has `imported`."""
     from modelviz.graphlib.frontends.torch.compat import IMPORTED_AT_FIRST_USE
 
-    for name in "inputs.choose", "weights.loads":
-        import_module(f"{__name__}.{name}")
+    for name in f"{__name__}.inputs.choose", f"{__name__}.weights.loads", "numpy.random":
+        import_module(name)
     for name in IMPORTED_AT_FIRST_USE:
         if name in imported:
             import_module(name)

@@ -32,6 +32,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
+from modelviz.graphlib.frontends.torch.trace.quick import keeps_its_rows, most_elements
 
 _CHEAP = 2**19
 """The most elements, in and out, of a call that is tried on the CPU as a matter of course."""
@@ -154,6 +155,8 @@ def _run(call: Invocation) -> Outcome:
             return Outcome(blank((rows.shape[0], weights.shape[2]), rows.meta.dtype))
     if call.stem in ("setitem", "index_put") and len(call.args) > 2 and (error := _fault_in_the_index(call)):
         return Outcome(error=error)
+    if outcome := _on_the_cpu_alone(call):
+        return outcome
     try:
         result = call.run(lambda value: value.meta)
     except Exception as error:
@@ -173,6 +176,33 @@ def _run(call: Invocation) -> Outcome:
     if call.name not in _READS_ITS_INDICES and (fault := _fault_in_a_small_copy(call, needs_data=False)):
         return Outcome(result, fault)
     return _probed(call, result)
+
+
+def _on_the_cpu_alone(call: Invocation) -> Outcome | None:
+    """Of the faults, only a clash of sizes is left to it: after another, meta tensors may still give a result."""
+    bound = most_elements(call)
+    if bound is None:
+        return None
+    if bound + _elements(call) > _CHEAP:
+        return _on_two_rows(call, bound) if keeps_its_rows(call) else None
+    try:
+        return Outcome(mapped(call.run(sample, real=True), blank_like), is_certain=True)
+    except Exception as error:
+        is_a_clash = re.search("cannot be multiplied|channels, but got|must match the size", str(error))
+        return Outcome(error=error) if is_a_clash else None
+
+
+def _on_two_rows(call: Invocation, bound: int) -> Outcome | None:
+    x = call.values[0]
+    rows, own = x.meta.shape[0], x.meta.numel()
+    if rows <= 2 or 2 * (bound + own) // rows + _elements(call) - own > _CHEAP:
+        return None
+    with suppress(Exception):
+        few = _filled((2, *x.meta.shape[1:]), x.meta.dtype)
+        real = call.run(lambda value: few if value is x else sample(value), real=True)
+        if real.is_contiguous():
+            return Outcome(blank((rows, *real.shape[1:]), real.dtype), is_certain=True)
+    return None
 
 
 def _fault_in_the_index(call: Invocation) -> Exception | None:

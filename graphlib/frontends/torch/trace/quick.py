@@ -1,0 +1,59 @@
+"""Tells the calls that the CPU can settle alone.
+
+Most meta kernels are written in Python, and the first of them imports SymPy and PyTorch's compiler. That takes as
+long as importing PyTorch, so a small model is checked in half the time if it never needs one.
+"""
+
+from __future__ import annotations
+
+import re
+from itertools import zip_longest
+from math import prod
+
+from modelviz.graphlib.frontends.torch.tensors import leaves, names
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+
+_BY_ELEMENT = names(
+    "relu relu6 gelu silu elu selu mish leaky_relu hardswish hardsigmoid hardtanh softplus sigmoid tanh exp log sqrt "
+    "rsqrt neg abs sin cos dropout dropout1d dropout2d"
+)
+_NO_LARGER = _BY_ELEMENT | names("softmax log_softmax batch_norm layer_norm group_norm sum mean cat stack")
+_BROADCAST = names("add sub mul div pow")
+_WINDOWS = re.compile(r"(conv|max_pool|avg_pool)[123]d")
+
+
+def keeps_its_rows(call: Invocation) -> bool:
+    """Whether the result has a row for each row of the first tensor, and its other axes don't depend on how many."""
+    x = call.values[0]
+    if x is not call.get(0, "input") or x in call.values[1:] or x.rank < 2 or not x.meta.is_contiguous():
+        return False
+    if _WINDOWS.fullmatch(call.name):
+        return x.rank == int(call.name[-2]) + 2
+    return call.name in _BY_ELEMENT or call.name in ("linear", "embedding", "batch_norm")
+
+
+def most_elements(call: Invocation) -> int | None:
+    """A bound on the size of the result, for common calls whose shapes never depend on the elements."""
+    shapes = [[max(size, 1) for size in value.meta.shape] for value in call.values]
+    if not shapes or "out" in call.kwargs or call.kwargs.get("inplace"):
+        return None
+    if call.name in _NO_LARGER:
+        return sum(map(prod, shapes))
+    if call.name in _BROADCAST:
+        return prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
+    x, weight = (call.get(at, key) for at, key in enumerate(("input", "weight")))
+    if x is not call.values[0] or not shapes[0]:
+        return None
+    table = shapes[1] if len(shapes) > 1 and weight is call.values[1] else []
+    if call.name == "linear" and table:
+        return prod(shapes[0][:-1]) * table[0]
+    if call.name == "embedding" and table:
+        return prod(shapes[0]) * table[-1]
+    largest = max((abs(int(n)) for n in leaves((call.args, call.kwargs)) if isinstance(n, int)), default=0)
+    if _WINDOWS.fullmatch(call.name):  # no padding is larger than the largest option
+        count = int(call.name[-2])
+        channels = table[0] if table else prod(shapes[0][-count - 1 : -count])
+        return prod(shapes[0][: -count - 1]) * channels * prod(n + 2 * largest for n in shapes[0][-count:])
+    if call.name.startswith(("adaptive_avg_pool", "adaptive_max_pool")):
+        return prod(shapes[0]) * max(largest, 1) ** 3
+    return None
