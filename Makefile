@@ -20,9 +20,10 @@ docs: install
 	$(VENV)/bin/modelviz embed README.md docs/gallery.md
 
 # Needs Linux and the system's Graphviz, which the peers draw with.
+bench: EXTRAS = editor
 bench: install
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
-	$(VENV)/bin/python benchmarks/run.py
+	$(VENV)/bin/python benchmarks/run.py $(BENCH)
 
 # The VS Code extension. Needs Node.js 20 or later.
 vsix:

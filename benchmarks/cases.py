@@ -1,6 +1,7 @@
 """What is measured, and the targets that the figures must meet."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from measure import Case, Figure
@@ -17,8 +18,25 @@ def fault(label: str, command: str, says: str = "1500") -> Case:
     return Case(label, command, status=1, says=says)
 
 
+def edit(label: str, file: str, right: str, wrong: str) -> Case:
+    return Case(label, f'python editing.py edited/{file} "{right}" "{wrong}"', times_itself=True)
+
+
 FLOOR = Case('T: `python -c "import torch"`', 'python -c "import torch"')
 BIGRAM = Case("modelviz, check the bigram", "modelviz check samples/bigram.yaml")
+COLD = fault("modelviz, from the PyTorch module", f"modelviz check faulty.py:Net {IMAGE}")
+PYREFLY = fault("pyrefly, annotated module", "pyrefly check for_pyrefly.py")
+SHAPEFLOW = fault("torchshapeflow, annotated module", "tsf check for_tsf.py")
+SAVED_CNN = edit("modelviz, save the small CNN in PyTorch", "cnn.py", "1600", "1500")
+SAVED_GPT = edit(
+    "modelviz, save a 12-layer GPT with named sizes", "gpt.py", "Linear(4 * width", "Linear(3 * width"
+)
+KEYSTROKE = edit(
+    "modelviz, a keystroke in gpt2.yaml",
+    "gpt2.yaml",
+    "down, op: dense, units: ",
+    "down, op: dense, units: 2*",
+)
 GPT2 = Case("modelviz, from YAML", "modelviz render samples/gpt2.yaml -o out.svg")
 TORCHVIEW = Case("torchview", f"python peers/on_torch.py torchview {CONFIG} cpu")
 TORCHVIEW_META = Case("torchview, meta device", f"python peers/on_torch.py torchview {CONFIG} meta")
@@ -34,7 +52,7 @@ REFUSALS = [
     refusal("100,000 nested brackets", "brackets.yaml", "nested more than"),
     refusal("a block that uses itself", "recursive.yaml", "uses itself"),
     refusal("nested repeats of 10^12 nodes", "repeats.yaml", "the limit is"),
-    refusal("`9**9**9` as a size", "tower.yaml", "uses **"),
+    refusal("`9**9**9` as a size", "tower.yaml", "too large"),
     refusal("a 1 GB file", "gigabyte.yaml", "larger than"),
 ]
 
@@ -46,11 +64,12 @@ TABLES = {
     ],
     "Find a wrong size in a small CNN": [
         fault("modelviz, from YAML", "modelviz check faulty.yaml"),
-        fault("modelviz, from the PyTorch module", f"modelviz check faulty.py:Net {IMAGE}"),
-        fault("pyrefly, annotated module", "pyrefly check for_pyrefly.py"),
-        fault("torchshapeflow, annotated module", "tsf check for_tsf.py"),
+        COLD,
+        PYREFLY,
+        SHAPEFLOW,
         fault("torchinfo", "python peers/on_torch.py torchinfo faulty.py cpu", "1500x10"),
     ],
+    "From an edit to its diagnostics": [SAVED_CNN, PYREFLY, SHAPEFLOW, SAVED_GPT, KEYSTROKE],
     "Draw a small CNN": [
         Case("modelviz, from YAML", "modelviz render samples/cnn.yaml -o out.svg"),
         Case("modelviz, from the Keras file", "modelviz render cnn.keras -o out.svg"),
@@ -86,22 +105,38 @@ class Target(NamedTuple):
     most: float
 
 
-def targets(figures: Mapping[Case, Figure]) -> list[Target]:
+def targets(figures: Mapping[Case, Figure]) -> Iterator[Target]:
+    """Those whose cases were measured."""
+
     def ratio(case: Case, base: Case = FLOOR) -> float:
         return figures[case].seconds / figures[base].seconds
 
-    return [
-        Target("check the bigram, in T", ratio(BIGRAM), 1 / 8),
-        Target("draw GPT-2, in T", ratio(GPT2), 1 / 3),
-        Target("the larger of those two, in MB", max(figures[c].megabytes for c in (BIGRAM, GPT2)), 100),
-        Target(
-            "draw GPT-2, over torchview", max(ratio(GPT2, c) for c in (TORCHVIEW, TORCHVIEW_META)), 1 / 15
+    def megabytes(*cases: Case) -> float:
+        return max(figures[case].megabytes for case in cases)
+
+    wanted: list[tuple[str, Callable[[], float], float]] = [
+        ("save the small CNN, over pyrefly's run", lambda: ratio(SAVED_CNN, PYREFLY), 1),
+        ("save the GPT, in T", lambda: ratio(SAVED_GPT), 0.4),
+        ("a keystroke in gpt2.yaml, in T", lambda: ratio(KEYSTROKE), 0.02),
+        ("cold check of the small CNN, in T", lambda: ratio(COLD), 1.15),
+        ("cold check of the small CNN, in MB", lambda: megabytes(COLD), 270),
+        ("check the bigram, over torchshapeflow's run", lambda: ratio(BIGRAM, SHAPEFLOW), 1),
+        ("check the bigram, in T", lambda: ratio(BIGRAM), 1 / 8),
+        ("draw GPT-2, in T", lambda: ratio(GPT2), 1 / 3),
+        ("the larger of those two, in MB", lambda: megabytes(BIGRAM, GPT2), 100),
+        (
+            "draw GPT-2, over torchview",
+            lambda: max(ratio(GPT2, c) for c in (TORCHVIEW, TORCHVIEW_META)),
+            1 / 15,
         ),
-        Target("100,000 layers, in T", ratio(LONG), 5),
-        Target("100,000 layers, in MB", figures[LONG].megabytes, 1000),
-        Target("100,000 layers, over 10,000", ratio(LONG, SHORT), 12),
-        Target("1,000 models, in T", ratio(FOLDER), 2),
-        Target("`repeat: 10000`, in T", ratio(REPEAT), 2),
-        Target("1,000 layers unfolded, in T", ratio(UNFOLDED), 2),
-        Target("the slowest refusal, in seconds", max(figures[case].seconds for case in REFUSALS), 5),
+        ("100,000 layers, in T", lambda: ratio(LONG), 5),
+        ("100,000 layers, in MB", lambda: megabytes(LONG), 1000),
+        ("100,000 layers, over 10,000", lambda: ratio(LONG, SHORT), 12),
+        ("1,000 models, in T", lambda: ratio(FOLDER), 2),
+        ("`repeat: 10000`, in T", lambda: ratio(REPEAT), 2),
+        ("1,000 layers unfolded, in T", lambda: ratio(UNFOLDED), 2),
+        ("the slowest refusal, in seconds", lambda: max(figures[case].seconds for case in REFUSALS), 5),
     ]
+    for what, measured, most in wanted:
+        with suppress(KeyError):
+            yield Target(what, measured(), most)

@@ -33,11 +33,17 @@ def seconds_to_diagnostics(file: Path, right: str, wrong: str) -> float:
         uri, good = file.absolute().as_uri(), file.read_text()
         send("initialize", {"capabilities": {}, "rootUri": Path.cwd().as_uri()}, id=0)
         receive()
-        send("textDocument/didOpen", {"textDocument": {"uri": uri, "languageId": "", "version": 0, "text": good}})
+        send(
+            "textDocument/didOpen",
+            {"textDocument": {"uri": uri, "languageId": "", "version": 0, "text": good}},
+        )
         receive()
         times = []
         for version in range(1, EDITS + 3):
-            text, document = good.replace(right, wrong) if version % 2 else good, {"uri": uri, "version": version}
+            text, document = (
+                good.replace(right, wrong) if version % 2 else good,
+                {"uri": uri, "version": version},
+            )
             file.write_text(text)
             start = time.perf_counter()
             send("textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]})
@@ -48,8 +54,7 @@ def seconds_to_diagnostics(file: Path, right: str, wrong: str) -> float:
             errors = [each.get("code") for each in found if each["severity"] == 1]
             if len(errors) != version % 2 or None in errors:
                 sys.exit(f"after edit {version}, the server said {found}")
-    print([round(each, 3) for each in times], file=sys.stderr)
-    return statistics.mean(times[2:])
+    return statistics.mean(times[2:])  # the worker may still be getting ready during the first two
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Write the files that the benchmark reads into the current folder."""
+"""Write the files that the benchmark reads into the current folder. The argument is the commands that will run."""
 
 import shutil
 import subprocess
@@ -33,6 +33,22 @@ def faulty_cnns() -> None:
     write("for_tsf.py", annotated.replace("import torch\n", imports))
 
 
+def edited_models() -> None:
+    """A project of its own, so that its settings touch no other case."""
+    for file in "peers/cnn.py", "peers/gpt.py", "samples/gpt2.yaml":
+        write(f"edited/{Path(file).name}", Path(file).read_text())
+    shutil.copy(HERE / "editing.py", "editing.py")
+    write(
+        "edited/pyproject.toml",
+        """[tool.modelviz]
+models = [
+  { path = "cnn.py:Net", inputs = { image = "f32[4, 1, 28, 28]" } },
+  { path = "gpt.py:GPT", inputs = { tokens = "i64[batch, seq]" } },
+]
+""",
+    )
+
+
 def large_models() -> None:
     for length in 1_000, 10_000, 100_000:
         write(f"chain-{length}.yaml", chain(length))
@@ -59,5 +75,8 @@ if __name__ == "__main__":
     faulty_cnns()
     large_models()
     hostile_files()
-    subprocess.run([sys.executable, "peers/on_keras.py", "cnn.keras"], check=True)
-    shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "minilm.onnx")
+    edited_models()
+    if "cnn.keras" in sys.argv[1]:
+        subprocess.run([sys.executable, "peers/on_keras.py", "cnn.keras"], check=True)
+    if "minilm.onnx" in sys.argv[1]:
+        shutil.copy(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), "minilm.onnx")

@@ -18,6 +18,8 @@ class Case(NamedTuple):
     says: str = ""
     """A run counts only if it ends with `status` and prints this."""
     memory_cap: int | None = None
+    times_itself: bool = False
+    """The last line that it prints has the seconds that count."""
 
 
 class Figure(NamedTuple):
@@ -40,7 +42,7 @@ def once(case: Case) -> Figure:
     seconds = time.perf_counter() - start
     if os.waitstatus_to_exitcode(status) != case.status or case.says not in printed:
         sys.exit(f"{case.command} did not do its job:\n{printed}")
-    return Figure(seconds, usage.ru_maxrss * 1024 / 1e6)
+    return Figure(float(printed.split()[-1]) if case.times_itself else seconds, usage.ru_maxrss * 1024 / 1e6)
 
 
 def interleaved(cases: Sequence[Case], rounds: int) -> dict[Case, Figure]:

@@ -2,12 +2,13 @@
 
 import argparse
 import contextlib
+import json
 import os
 import platform
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,38 +16,64 @@ from cases import FLOOR, TABLES, targets
 from measure import Case, Figure, interleaved
 
 HERE = Path(__file__).parent
+PAGE = HERE.parent / "docs/benchmarks.md"
 PEERS = "torch transformers torchview torchinfo keras pyrefly torchshapeflow onnx onnxruntime"
+SHARE = "Search for training bugs"
 
 
-def measure(rounds: int) -> dict[Case, Figure]:
+def measure(titles: Sequence[str], rounds: int) -> tuple[dict[Case, Figure], dict[str, list[float]]]:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ["KERAS_BACKEND"] = "torch"
+    cases = list(dict.fromkeys([FLOOR, *(case for title in titles for case in TABLES.get(title, ()))]))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         # In a process of its own, because a child's peak memory starts from its parent's.
-        subprocess.run([sys.executable, HERE / "inputs.py"], check=True, stdout=sys.stderr)
-        return interleaved([case for table in TABLES.values() for case in table], rounds)
+        commands = " ".join(case.command for case in cases)
+        subprocess.run([sys.executable, HERE / "inputs.py", commands], check=True, stdout=sys.stderr)
+        shares = (
+            subprocess.check_output([sys.executable, HERE / "training_share.py"]) if SHARE in titles else "{}"
+        )
+        return interleaved(cases, rounds), json.loads(shares)
 
 
-def show(figures: Mapping[Case, Figure], rounds: int) -> None:
+def lines(
+    titles: Sequence[str], figures: Mapping[Case, Figure], shares: Mapping[str, list[float]], rounds: int
+) -> Iterator[str]:
     peers = ", ".join(f"{name} {version(name)}" for name in PEERS.split())
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
-    print(f"Medians of {rounds} rounds on {machine}, with {peers}.")
-    for title, table in TABLES.items():
-        print(f"\n| {title} | Seconds | In T | Peak MB |\n|---|--:|--:|--:|")
-        for case in table:
+    yield f"Medians of {rounds} rounds on {machine}, with {peers}."
+    for title in filter(TABLES.__contains__, titles):
+        yield f"\n| {title} | Seconds | In T | Peak MB |\n|---|--:|--:|--:|"
+        for case in TABLES[title]:
             seconds, megabytes = figures[case]
-            print(
-                f"| {case.label} | {seconds:.2f} | {seconds / figures[FLOOR].seconds:.2f} | {megabytes:,.0f} |"
-            )
-    print("\n| Target | Measured | At most | |\n|---|--:|--:|---|")
+            times = (f"{n:.{3 if n < 0.1 else 2}f}" for n in (seconds, seconds / figures[FLOOR].seconds))
+            yield f"| {case.label} | {' | '.join(times)} | {megabytes:,.0f} |"
+    if shares:
+        yield f"\n| {SHARE} | Nodes | Check, ms | Search, ms | Share | Search, µs a node |\n|---|--:|--:|--:|--:|--:|"
+    for label, (nodes, whole, part) in shares.items():
+        cells = f"{nodes:,} | {whole * 1e3:,.1f} | {part * 1e3:,.1f} | {part / whole:.0%} | {part / nodes * 1e6:.0f}"
+        yield f"| {label} | {cells} |"
+    yield "\n| Target | Measured | At most | |\n|---|--:|--:|---|"
     for what, measured, most in targets(figures):
-        print(f"| {what} | {measured:.3g} | {round(most, 3):,} | {'met' if measured <= most else 'missed'} |")
+        yield f"| {what} | {measured:.3g} | {round(most, 3):,} | {'met' if measured <= most else 'missed'} |"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
-    figures = measure(rounds)
-    show(figures, rounds)
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument(
+        "--only", nargs="+", default=[""], metavar="WORD", help="the tables with it in their title"
+    )
+    choice.add_argument("--write", action="store_true", help="also put the tables in docs/benchmarks.md")
+    asked = parser.parse_args()
+    titles = [
+        title for title in (*TABLES, SHARE) if any(word.lower() in title.lower() for word in asked.only)
+    ]
+    if not titles:
+        parser.error(f"the tables are: {'; '.join((*TABLES, SHARE))}")
+    figures, shares = measure(titles, asked.rounds)
+    print(text := "\n".join(lines(titles, figures, shares, asked.rounds)))
+    if asked.write:
+        above, heading, _ = PAGE.read_text("utf-8").partition("## Figures\n")
+        PAGE.write_text(f"{above}{heading}\n{text}\n", "utf-8")
     sys.exit(any(target.measured > target.most for target in targets(figures)))

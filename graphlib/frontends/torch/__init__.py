@@ -17,7 +17,6 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError, missing_extra
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request
-from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.ir.model import Model
 
 SUFFIXES: dict[str, bool] = {}
@@ -117,6 +116,7 @@ def _load_config(library: str, config: Mapping[str, Any], path: str, request: Re
     if find_spec("torch") is None or find_spec(library) is None:
         raise missing_extra(library, f"reading a {library.replace('transformers', 'Hugging Face')} config")
     from modelviz.graphlib.frontends.torch.configs.loading import model_of_config
+    from modelviz.graphlib.guard.guard import guarded
 
     with guarded():
         return model_of_config(library, config, path, request)
