@@ -24,7 +24,9 @@ from modelviz.graphlib.load.front_ends import front_end_for
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.target import load
 
-_HOW_TO_GIVE_INPUTS = 'in pyproject.toml, list it as { path = "net.py:Net", inputs = { x = "f32[batch, 8]" } }'
+_HOW_TO_GIVE_INPUTS = (
+    'in pyproject.toml, list it as { path = "net.py:Net", inputs = { x = "f32[batch, 8]" } }'
+)
 _MOST_WORKERS = 3
 _PATIENCE = 5.0
 """The seconds that a check waits for the warm worker, before it starts another."""
@@ -109,7 +111,9 @@ class Check:
             bug = f"modelviz failed with {type(error).__name__}: {error}; please report this bug"
             message = str(error) if isinstance(error, ModelvizError) else bug
             help = _HOW_TO_GIVE_INPUTS if "--input" in message else None
-            failure = Diagnostic("error", "", message.replace(self.file, os.path.basename(self.file)), help=help)
+            failure = Diagnostic(
+                "error", "", message.replace(self.file, os.path.basename(self.file)), help=help
+            )
             model = Model("", path=self.file, parsed=False)
             self.report = Report(model, {}, (), [failure._replace(location=Location(self.file))])
 

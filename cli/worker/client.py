@@ -89,9 +89,8 @@ class Worker:
         with self._lock:
             if over.is_set():
                 raise Cancelled
-            job = Job(
-                work, target, request, folder or os.getcwd(), dict(os.environ), list(sys.path), self._modules
-            )
+            modules = None if timeout and timeout < TIMEOUT_WHEN_WATCHING else self._modules
+            job = Job(work, target, request, folder or os.getcwd(), dict(os.environ), list(sys.path), modules)
             process = self._start()
             assert process.stdin and process.stdout
             try:

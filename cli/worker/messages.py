@@ -40,8 +40,8 @@ class Job(NamedTuple):
     folder: str
     environment: Mapping[str, str]
     import_path: Sequence[str]
-    earlier_modules: Collection[str] = ()
-    """What the jobs before it had to import."""
+    earlier_modules: Collection[str] | None = ()
+    """What the jobs before it had to import. None asks for all of PyTorch to be loaded before the clock starts."""
 
 
 class Prepare(NamedTuple):

@@ -13,7 +13,7 @@ import pytest
 from modelviz import ModelvizError
 from modelviz.cli.worker.client import Worker
 from modelviz.graphlib.frontends.common.request import Request
-from support import cli, process
+from support import cli, need_module, process
 
 MODEL = '\nimport modelviz as mv\nmodel = mv.Model(mv.Dense(2)(mv.Input("x", "f32[b, 3]")))\n'
 
@@ -122,3 +122,25 @@ def test_a_users_own_class_and_a_loaded_file_come_back_whole(write):
     write("net.yaml", "vars: {n: 4}\ninputs: {x: 'f32[1, 2]'}\nlayers: [{op: dense, units: n}]")
     loads = write("loads.py", "import modelviz as mv\nmodel = mv.load('net.yaml')")
     assert "gives f32[1, 4]" in cli("check", loads).stdout
+
+
+@pytest.mark.slow
+def test_a_small_module_needs_neither_sympy_nor_the_compiler_and_leaves_the_compiler_working():
+    need_module("torch")
+    script = """if True:
+        import sys, torch, modelviz as mv
+        from torch import nn
+        net = nn.Sequential(nn.Conv2d(1, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(1352, 2))
+        print(*mv.check(net, "f32[batch, 1, 28, 28]").outputs.values(), mv.check(net, "f32[2, 1, 9, 9]").ok)
+        print({"sympy", "torch._dynamo"} & set(sys.modules))
+        class Compiles(nn.Module):
+            def forward(self, x):
+                return torch.compile(lambda x: net(x).sin())(x)
+        print(*mv.check(Compiles(), "f32[2, 1, 28, 28]").outputs.values())
+        graphs = []
+        compiled = torch.compile(net, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True)
+        compiled(torch.ones(2, 1, 28, 28))
+        print(len(graphs))
+    """
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert result.stdout.splitlines() == ["f32[batch, 2] False", "set()", "f32[2, 2]", "1"], result.stderr

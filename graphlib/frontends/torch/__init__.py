@@ -85,14 +85,14 @@ def building(findings: list[Diagnostic]) -> Iterator[None]:
         yield
 
 
-def warm_up(imported: Collection[str]) -> None:
-    """Load what every check needs, and those of PyTorch's slow modules that an earlier check has `imported`."""
+def warm_up(imported: Collection[str] | None) -> None:
+    """Load what every check needs, and those of PyTorch's slow modules that were `imported` before, or else all."""
     from modelviz.graphlib.frontends.torch.compat import IMPORTED_AT_FIRST_USE
 
     for name in f"{__name__}.inputs.choose", f"{__name__}.weights.loads", "numpy.random":
         import_module(name)
     for name in IMPORTED_AT_FIRST_USE:
-        if name in imported:
+        if imported is None or name in imported:
             import_module(name)
 
 

@@ -28,7 +28,7 @@ def keeps_its_rows(call: Invocation) -> bool:
     if x is not call.get(0, "input") or x in call.values[1:] or x.rank < 2 or not x.meta.is_contiguous():
         return False
     if _WINDOWS.fullmatch(call.name):
-        return x.rank == int(call.name[-2]) + 2
+        return bool(x.rank == int(call.name[-2]) + 2)
     return call.name in _BY_ELEMENT or call.name in ("linear", "embedding", "batch_norm")
 
 
