@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.engine.check import LOST, Check, Settled
+from modelviz.graphlib.engine.check import Check, Settled
 from modelviz.graphlib.ir.model import Argument, AxisOf, Node, Ref
 from modelviz.graphlib.ir.op import fields_of
 from modelviz.graphlib.ir.var_scope import NO_VARS
@@ -23,13 +23,13 @@ Sizes: TypeAlias = Mapping[str, Size]
 def measure(c: Check, axes: Mapping[str, AxisOf], tensor_at: Callable[[Ref], Tensor]) -> dict[str, Size]:
     """The size of each of `axes`. It is unknown where a fault that is already reported left it in doubt."""
     found = {}
+    is_after_a_fault = any(dim.doubtful for x in c.inputs if x for dim in x.dims)
     for name, (ref, axis, is_checked) in axes.items():
         x = tensor_at(ref)
         is_missing = x.rank is not None and not -x.rank <= axis < x.rank
         position = None if is_checked and is_missing else c.axis(x, axis, "")
-        dim = LOST if position is None else x.dims[position]
-        errors = (fault for fault in c.run.ledger.faults if fault.diagnostic.severity == "error")
-        found[name] = UNKNOWN if dim.doubtful or any(dim in fault.dims for fault in errors) else dim.size
+        is_sure = position is not None and not x.dims[position].doubtful and not is_after_a_fault
+        found[name] = x.dims[position or 0].size if is_sure else UNKNOWN
     return found
 
 

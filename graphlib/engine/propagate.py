@@ -39,7 +39,9 @@ class Engine:
         copies: dict[str, tuple[list[Tensor | None], Result]] = {}
         for node in self.model.nodes:
             if node.sizes:
-                c = Check(self.run, node, ())
+                c = Check(
+                    self.run, node, [self._tensor_at(each) for each in node.inputs if isinstance(each, Ref)]
+                )
                 node = arriving.settled_node(c, arriving.measure(c, node.sizes, self._tensor_at))
             inputs, edges = self._gather(node)
             twin = node.twin

@@ -17,6 +17,7 @@ MODELS = {
     path.name: yaml.safe_load(path.read_text())
     for path in sorted((*SAMPLES.glob("*.yaml"), *SAMPLES.glob("*.json")))
 }
+MODELS["mixtral.yaml"]["vars"]["depth"] = 2  # which keeps this quick
 SIZES = "units filters embedding_size kernel_size strides padding heads kv_heads len feature_group_size in_features"
 
 

@@ -68,6 +68,7 @@ class BlockWriter:
             for ref in arguments:
                 if isinstance(ref, Ref):
                     self._users.setdefault(ref.node, []).append((position, ref))
+        self._layers = {layer.name: layer for layer in body.layers}
         self._spare: dict[str, str] = {}
 
     def take(self, name: str, x: Value | None) -> None:
@@ -105,8 +106,9 @@ class BlockWriter:
             list(enumerate(lines))
         ):  # of a layer that is unrolled, a result may be unused
             targets, _, value = line.code.rpartition(" = ")
-            if targets.isidentifier() and targets not in read and not line.is_in_a_loop:
-                lines[at] = line._replace(code=f"_ = {value}")
+            if targets and not line.is_in_a_loop:
+                targets = re.sub(r"\w+", lambda name: name[0] if name[0] in read else "_", targets)
+                lines[at] = line._replace(code=f"{targets} = {value}")
             read.update(re.findall(r"\w+", value))
         if lines and not lines[-1].is_in_a_loop and lines[-1].code.startswith(f"{code} = "):
             last = lines.pop()
@@ -218,9 +220,7 @@ class BlockWriter:
             copy_and_output(ref)[1] if layer.copies or step.length else ref.output for _, ref in users or ()
         ]
         used = {_position(produced, port) for port in ports} | ({0} if layer.repeat else set())
-        if layer.name not in (
-            each.name for each in self._body.layers
-        ):  # one copy of a layer that is unrolled
+        if layer.name not in self._layers:  # one copy of a layer that is unrolled
             used = set(range(len(step.outputs)))
         is_brief = users and position is not None and {at for at, _ in users} == {position + 1}
         if is_brief and used == {0} and (step.made or "name" not in layer.written):
@@ -248,8 +248,7 @@ class BlockWriter:
 
     def _share(self) -> None:
         """A layer that shares with its like in the same block is that very module. Other ties are the model's."""
-        layers = {layer.name: layer for layer in self._body.layers}
-        ties = []
+        layers, ties = self._layers, []
         for name, member in self.members.items():
             target = layers[name].shares if name in layers else None
             owner = self.members.get(target or "")
@@ -271,17 +270,19 @@ class BlockWriter:
         if step is None or step.is_buffer or step.length is not None:
             self._symbols.pin(count)
             one = layer._replace(copies=None, shares=None)
-            each = [
+            every = [
                 self._layer(one._replace(name=f"{layer.name}/{at}"), inputs, -2)
                 for at in range(layer.copies or 0)
             ]
-            if each[0].length is not None:
+            if every[0].length is not None:
                 raise ModelvizError(
                     f"can't export {self._prefix}{layer.name} to PyTorch: it has copies of copies"
                 )
-            step = Step(None, "", [replace(x, is_moved=False) for x in each[0].outputs], names=each[0].names)
+            step = Step(
+                None, "", [replace(x, is_moved=False) for x in every[0].outputs], names=every[0].names
+            )
             names = self._variables_for(layer, step, None)
-            for name, items in zip(names, zip(*(produced.outputs for produced in each))):
+            for name, items in zip(names, zip(*(produced.outputs for produced in every))):
                 self.draft.forward.append(Line(f"{name} = [{', '.join(map(str, items))}]"))
             return _Produced(
                 [replace(x, code=name) for x, name in zip(step.outputs, names)], step.names, count
@@ -289,9 +290,10 @@ class BlockWriter:
         step = _restored(step)
         code, loop = self._listed(layer, step, count)
         names = self._variables_for(layer, step, None)
+        each = f"list({loop.split()[-1]})" if step.code == MODULE else f"[{code} {loop}]"
         note = f"{layer.copies} × {step.outputs[0].checked}"
         whole = names[0] if len(names) == 1 else self.draft.locals.new(f"{layer.name}_outputs")
-        self.draft.forward.append(Line(f"{whole} = [{code} {loop}]", note, self._words(layer)))
+        self.draft.forward.append(Line(f"{whole} = {each}", note, self._words(layer)))
         for at, name in enumerate(names):
             if name not in ("_", whole):
                 targets = step.targets.format(
@@ -342,6 +344,8 @@ class BlockWriter:
         code, loop = self._listed(layer, step, count)
         lines = self.draft.forward
         lines += [] if names[0] == str(first) else [Line(f"{names[0]} = {first}")]
+        if step.code.strip("()") == _CARRIED:
+            return _Produced(_assigned(step, names))
         lines.append(Line(f"{loop}:", words=self._words(layer)))
         code = f"{step.targets.format(*names)} = {code.replace(_CARRIED, names[0])}"
         lines.append(Line(code, _note(step, names), is_in_a_loop=True))

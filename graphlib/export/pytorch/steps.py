@@ -109,8 +109,12 @@ def _prepared(site: Site) -> list[Value | None]:
         return inputs
     if op.dtype_rule in ("truth", "ordering"):
         return inputs
+    if params and any(x and x.checked.dtype in dtypes.COMPLEX for x in inputs):
+        site.refuse("PyTorch's real weights take no complex input")
     site.dtype = params[0].dtype if params else site.dtype
-    if op.family == "norm" and site.dtype not in dtypes.INEXACT:
+    if site.dtype not in dtypes.INEXACT and (
+        op.family == "norm" or (op.family, site.dtype) == ("activation", "bool")
+    ):
         site.dtype = "f32"
     slots = _DATA_SLOTS.get(op.kind, range(len(inputs)))
     is_complex = site.dtype in dtypes.COMPLEX and op.kind not in (*functions.OPERATORS, "matmul", "einsum")

@@ -95,7 +95,8 @@ def statement(code: str, indent: str, note: str = "") -> list[str]:
     head = "return " if isinstance(node, ast.Return) else ""
     if isinstance(node, ast.Assign):
         head = f"{_bare(node.targets[0])} = "
-    lines = _fitted(node.value, indent, head, "")
+    first, *rest = _fitted(node.value, indent, head, "")
+    lines = [first, *(part for line in rest for part in _cut(line))]
     if note and len(lines) == 1 and len(lines[0]) + len(note) + 4 <= WIDTH:
         return [f"{lines[0]}  # {note}"]
     return [*comment(note, indent), *lines]
@@ -114,6 +115,14 @@ def _spelt(node: ast.AST) -> str:
     if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.GeneratorExp):
         return f"{_spelt(node.func)}{_spelt(node.args[0])}"
     return text
+
+
+def _cut(line: str) -> list[str]:
+    """The last resort for a line that is still too long. It stands inside brackets, so any space will do."""
+    indent = " " * (len(line) - len(line.lstrip()))
+    return textwrap.wrap(
+        line, WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
 
 
 def _bare(node: ast.expr) -> str:

@@ -69,6 +69,7 @@ def activation(site: Site, x: Value) -> str:
 
 @translates("cbrt")
 def cube_root(site: Site, x: Value) -> str:
+    x = x.as_dtype(site.dtype)
     return f"{x}.sign() * {x}.abs() ** (1 / 3)"
 
 
@@ -333,7 +334,7 @@ def over_classes(site: Site, prediction: Value, target: Value) -> str:
     )
     moved = "" if axis % rank == min(1, rank - 1) else f".movedim({axis}, 1)"
     if target.rank == rank:
-        return _loss(site, site.op.kind, f"{prediction}{moved}", f"{target}{moved}")
+        return _loss(site, site.op.kind, f"{prediction}{moved}", f"{target.as_dtype(site.dtype)}{moved}")
     return _loss(site, site.op.kind, f"{prediction}{moved}", target.as_dtype("i64"))
 
 

@@ -332,9 +332,9 @@ def positional_encoding(site: Site, x: Value) -> str:
     return code if axis == -2 else f"({code}).movedim(-2, {axis})"
 
 
-def _mask(mask: Value) -> Value:
+def _mask(mask: Value, query: Value) -> Value:
     """A mask of floats is added to the scores. Any other says which keys are seen."""
-    return mask if mask.checked.dtype in dtypes.FLOATS else mask.as_dtype("bool")
+    return mask.as_dtype(query.checked.dtype if mask.checked.dtype in dtypes.FLOATS else "bool")
 
 
 @translates("attention")
@@ -353,7 +353,7 @@ def attention(site: Site, query: Value, context: Value | None = None, mask: Valu
     )
     lined_up = None
     if mask is not None:
-        lined_up = f"{_mask(mask)}{_new_axes(site, query, context or query, mask)}"
+        lined_up = f"{_mask(mask, query)}{_new_axes(site, query, context or query, mask)}"
         lined_up = Code(f"None if {mask} is None else {lined_up}" if mask.checked.optional else lined_up)
     return call(MODULE, query, *([context] if context else []), mask=(lined_up, None))
 
@@ -379,9 +379,14 @@ def dot_product_attention(
 ) -> str:
     name = "F.scaled_dot_product_attention"
     if mask is not None and site.op.causal:
-        return call(name, query, key, value, f"also_causal({_mask(mask)}, {query}, {key})")
+        return call(name, query, key, value, f"also_causal({_mask(mask, query)}, {query}, {key})")
     return call(
-        name, query, key, value, attn_mask=(mask and _mask(mask), None), is_causal=(site.op.causal, False)
+        name,
+        query,
+        key,
+        value,
+        attn_mask=(mask and _mask(mask, query), None),
+        is_causal=(site.op.causal, False),
     )
 
 
