@@ -50,6 +50,8 @@ class Member:
     several: str | None = None
     """The word `repeat` or `copies`."""
     shares: Line | Member | None = None
+    made_up_name: str | None = None
+    """What a declared model's reports call it, where its author gave it no name."""
 
     @property
     def one(self) -> Member:
@@ -94,13 +96,19 @@ class _Folder:
     def _op(self, line: Line, is_shared: bool) -> Member:
         name = self._model.name_within(line.node.id, line.node.group or "")
         name = re.sub(r"[@#]\d+$", "", name)  # a later call of one module
+        if (
+            line.node.group and not self._model.dialect.is_native
+        ):  # Keras repeats a block's name in its layers'
+            name = name.removeprefix(f"{self._model.groups[line.node.group].name}_") or name
         kinds = f"{re.escape(line.node.op.kind)}|{line.op.kind}"
         made_up = rf"({kinds})_\d+" if line.params else rf"(node_)?({kinds})(_?\d+)?"
         is_named = line.is_main and not re.fullmatch(made_up, name, re.IGNORECASE)
         outputs = [Port(line, output) for output in range(len(line.outputs))]
         options = {**options_of(line.op), **line.keys}
         shares = None if is_shared else line.shares
-        return Member(name if is_named else None, line.inputs, outputs, [line], options, shares=shares)
+        member = Member(name if is_named else None, line.inputs, outputs, [line], options, shares=shares)
+        member.made_up_name = name if self._model.dialect.is_native and not name.isdecimal() else None
+        return member
 
     def _group(self, group: Group, lines: list[Line], depth: int, is_shared: bool) -> list[Member]:
         first, rest = lines[0], lines[1:]
@@ -114,6 +122,7 @@ class _Folder:
         members = self.members(lines, depth, is_shared or owner is not None)
         if len(members) == 1:
             (member,) = members
+            member.made_up_name = None
             member.name, member.shares = _name_of(group), member.shares or owner
             if group.label and not member.block:
                 member.options["label"] = group.label

@@ -99,7 +99,7 @@ def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequenc
     if cls.kind in ("batch_norm", "layer_norm", "group_norm", "rms_norm"):
         settled.update(affine=True)
     if cls.kind in ("layer_norm", "rms_norm"):
-        settled.update(axes=(-1,), channel_index=-1)
+        settled.update(axes=(-1,))
     if cls.kind == "param":
         settled.update(dtype=run.model.param_dtype)
     if options.get("strides") == options.get("kernel_size") and cls.kind.endswith("pool"):
@@ -109,6 +109,8 @@ def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequenc
         "layer_norm",
         "rms_norm",
     )
+    if x and x.rank and options.get("channel_index") in ((1,) if is_first else (-1, x.rank - 1)):
+        del options["channel_index"]
     for key in _DECLARED_WIDTHS:
         if key in options and x and x.rank and "channel_index" not in options:
             settled[key] = x.dims[1 if key == "in_channels" and is_first and x.rank > 1 else -1].size
@@ -126,7 +128,8 @@ def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequenc
 def _shortest(cls: type[Op], key: str, value: Any) -> Any:
     """One size in place of the same one for each axis."""
     is_per_axis = (
-        fields_of(cls)[key].kind.label.endswith(("size or list", "number or list")) and key != "splits"
+        fields_of(cls)[key].kind.label.endswith(("size or list", "number or list", "pairs"))
+        and key != "splits"
     )
     if not (is_per_axis and isinstance(value, tuple) and len(set(value)) == 1):
         return value

@@ -125,28 +125,28 @@ class _Writer:
         return self._kinds[block] if block else member.lines[0].op.kind
 
     def _formals(self, block: Block) -> list[str]:
-        taken = {_own_name(member) for member in block.uses[0].members}
-        names: list[str] = []
-        for at, port in enumerate(block.uses[0].inputs):
+        """`x`, and then a name for each further input. One that every use takes from one place is called after it."""
+        taken, names = {"x", *(_own_name(member) for member in block.uses[0].members)}, ["x"]
+        for at, ports in enumerate([*zip(*(use.inputs for use in block.uses))][1:], 2):
+            port = ports[0]
             assert isinstance(port, Port)
-            hint = _word(port.line.node.id) if isinstance(port.line.op, Source) else port.line.op.kind
-            hint = (
-                "mask"
-                if port.tensor.dtype == "bool"
-                else hint
-                if isinstance(port.line.op, Source)
-                else f"x{at + 1}"
-            )
+            node = port.line.node
+            inside = (line.node.group or "" for use in block.uses for line in use.lines[:1])
+            is_beside = all(each.startswith(node.group or "") for each in inside)
+            origin = node.id if is_beside else node.group or node.id
+            word = _word(re.split(r"[./]", origin.rstrip("0123456789_./@#"))[-1])
+            is_one = len(set(ports)) == 1 and word[:1].isalpha() and not find_op(word)
             names.append(
-                _unique(hint if at and hint[:1].isalpha() else "x", {*names} if not at else taken | {*names})
+                _unique(word if is_one else "mask" if port.tensor.dtype == "bool" else f"x{at}", taken)
             )
-        return names
+        return names[: len(block.uses[0].inputs)]
 
     def _name(self, members: Sequence[Member], inputs: Iterable[str]) -> None:
         taken = set(inputs)
         for member in sorted(members, key=lambda member: not _own_name(member)):
             number = member.name if member.name and member.name.isdecimal() else ""
-            self._names[member] = _unique(_own_name(member) or f"{self._kind(member)}{number}", taken)
+            made_up = member.made_up_name or f"{self._kind(member)}{number}"
+            self._names[member] = _unique(_own_name(member) or made_up, taken)
 
     def _locate(self, member: Member, id: str) -> None:
         self._ids[member] = id
