@@ -152,12 +152,15 @@ class GroupNorm(_Norm):
 
 
 class RmsNorm(_WithinSample):
-    """Scale by the root mean square along one axis, by default the last, or over several. It has no offset."""
+    """Scale by the root mean square along one axis, by default the last, or over several. It learns no offset."""
 
     _: KW_ONLY
     epsilon: Annotated[float, "Added to the mean square."] = 1e-6
     shift: Annotated[float, "Added to the learned scale."] = 0.0
     upcast: Annotated[Literal["normalization", "all"], "How much is computed in f32."] = "normalization"
+    channel_index: Annotated[Axis | None, "The axis that has a scale for each entry."] = None
+    affine: Annotated[bool | None, "Whether it learns a scale; by default it does."] = None
+    use_bias: Annotated[bool, "Accepted as on the other norms, but it has no effect."] = True
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         computed = x._replace(dtype="f32") if self.upcast == "all" else x
