@@ -6,7 +6,8 @@ How a page's code blocks are read:
   it must be how its output starts. Its status must be 0, or 1 if it shows an error or says `# exits with 1`.
 - `yaml` with top-level `layers`: it passes `check --strict`, unless the page shows its error.
 - `python`: a page's blocks run one after another. A comment after `print(...)` is what that prints.
-- A block whose first line is a comment such as `# net.py` is a file that the page's commands can use.
+- A block whose first line is a comment such as `# net.py` is a file that the examples below it can use.
+  A `markdown` block is the file `model.md`. READERS_FILES stands in for the files that readers bring.
 """
 
 import doctest
@@ -14,9 +15,11 @@ import glob
 import json
 import linecache
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 from typing import NamedTuple
@@ -34,12 +37,14 @@ from modelviz.graphlib.ops.tensors import layout
 from support import ROOT, cli, gives, need_module, need_program, report_of_text
 
 PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))]
-NOT_RUN = {"docs/diagnostics.md", "docs/benchmarks.md"}  # gate/test_codes.py runs the first's examples
+NOT_RUN = {"docs/diagnostics.md", "docs/benchmarks.md"}  # reports/test_codes.py runs the first's examples
 SET_UP = {"pip", "make", "python", "python3", "pytest", "."}  # these would install, or run the tests again
 EXTRAS = {
-    "torch": r"samples/torch|trains_badly|train\.py|net\.py|^(import|from) torch",
+    "torch": r"^modelviz check$|samples/torch|trains_badly|train\.py|net\.py|^(import|from) torch",
     "transformers": r"config\.json|docs/\*\.md",
     "onnx": r"\.onnx\b",
+    "torchvision": r"torchvision\.",
+    "timm": r"timm:",
 }
 
 
@@ -51,8 +56,8 @@ class Block(NamedTuple):
 
     @property
     def file(self):
-        named = re.match(r"# (\S+\.(?:yaml|py))\n", self.text)
-        return named and named[1]
+        named = re.match(r"# (\S+\.(?:yaml|py|toml))\n", self.text)
+        return "model.md" if self.language == "markdown" else named and named[1]
 
     def commands(self):
         """Each command, with the output that is shown for it."""
@@ -126,7 +131,22 @@ def write_onnx(name, graph):
     Path(name).write_bytes(model_of(graph).SerializeToString())
 
 
+def write_net(name):
+    import torch
+
+    torch.save(runpy.run_path("net.py")["Net"]().state_dict(), name)
+
+
+def write_resnet(name):
+    from safetensors.torch import save_file
+    from torchvision.models import resnet18
+
+    save_file(resnet18().state_dict(), name)
+
+
 READERS_FILES = {
+    "net.pt": write_net,
+    "r18.safetensors": write_resnet,
     "model.keras": write_keras,
     "vgg16.json": lambda name: Path(name).write_text(keras_config()),
     "model.onnx": lambda name: write_onnx(name, "g (float[n, 3, h, w] image) => (y) { y = Relu(image) }"),
@@ -138,7 +158,7 @@ READERS_FILES = {
         }""",
     ),
 }
-"""Stand-ins for the exported models that readers bring themselves."""
+"""Stand-ins for the exported models and the checkpoints that readers bring themselves."""
 
 
 def commit_samples():
@@ -161,11 +181,15 @@ def run_modelviz(words):
     return result.exit_code, result.output
 
 
+def write_files_up_to(last):
+    for block in BLOCKS:
+        if block.page == last.page and block.line <= last.line and block.file:
+            Path(block.file).write_text(block.text, encoding="utf-8")
+
+
 @pytest.mark.parametrize("block", SHELL, ids=place)
 def test_the_commands_run(block, clone):
-    for other in BLOCKS:
-        if other.page == block.page and other.file:
-            Path(other.file).write_text(other.text, encoding="utf-8")
+    write_files_up_to(block)
     if re.search(r"(?m)^(\$ )?git | main:", block.text):
         commit_samples()
     for command, shown in block.commands():
@@ -191,11 +215,14 @@ def test_a_model_passes_unless_its_error_is_shown(block, clone):
 
 
 @pytest.mark.parametrize("page", sorted({block.page for block in PYTHON} - {"CONTRIBUTING.md"}))
-def test_the_python_runs(page, clone, capsys):
+def test_the_python_runs(page, clone, capsys, monkeypatch, request):
+    monkeypatch.syspath_prepend(Path.cwd())
+    request.addfinalizer(lambda: sys.modules.pop("net", None))
     names = {"__name__": "example"}
     for block in PYTHON:
         if block.page == page:
             need_extras(block.text)
+            write_files_up_to(block)
             exec(compile(block.text, place(block), "exec"), names)
             assert capsys.readouterr().out.splitlines() == re.findall(r"(?m)^print\(.*\)  # (.*)", block.text)
 
