@@ -119,7 +119,7 @@ def targets(figures: Mapping[Case, Figure]) -> Iterator[Target]:
         ("save the GPT, in T", lambda: ratio(SAVED_GPT), 0.4),
         ("a keystroke in gpt2.yaml, in T", lambda: ratio(KEYSTROKE), 0.02),
         ("cold check of the small CNN, in T", lambda: ratio(COLD), 1.15),
-        ("cold check of the small CNN, in MB", lambda: megabytes(COLD), 270),
+        ("cold check of the small CNN, over T's memory", lambda: megabytes(COLD) / megabytes(FLOOR), 1.18),
         ("check the bigram, over torchshapeflow's run", lambda: ratio(BIGRAM, SHAPEFLOW), 1),
         ("check the bigram, in T", lambda: ratio(BIGRAM), 1 / 8),
         ("draw GPT-2, in T", lambda: ratio(GPT2), 1 / 3),

@@ -66,4 +66,6 @@ def _facts(use: Use) -> str:
 
 
 def _templates(tensors: Sequence[Tensor]) -> str:
+    if len(tensors) > 2 and len(set(map(str, tensors))) == 1:  # as the copies of a layer give
+        return printable(f"{len(tensors)} × {tensors[0]}")
     return printable(str(tensors[0]) if len(tensors) == 1 else f"({', '.join(map(str, tensors))})")
