@@ -77,7 +77,7 @@ def test_the_summary_counts_what_torchvision_publishes():
 def test_the_summary_is_symbolic_and_shows_a_repeat_once():
     text = cli("summary", SAMPLES / "gpt2.yaml").stdout
     assert (text.count("decoder × 12"), text.count("gelu_0")) == (1, 1)
-    assert "18,432*batch*seq*seq + 123,532,032*batch*seq" in text
+    assert "768*batch*seq*(24*seq + 160,849)" in text
 
 
 @pytest.mark.parametrize("form", ["text", "markdown"])

@@ -189,7 +189,7 @@ class Activation(Op):
 
     family = "activation"
 
-    activation: Annotated[ActivationName, "Which one."]
+    activation: Annotated[ActivationName, "The name of the activation."]
 
     def describe(self) -> str:
         return self.activation
@@ -217,7 +217,7 @@ class LogSoftmax(_OverAxis):
 
 
 class LogSumexp(_Activation):
-    """Axon's activation: `log(sum(exp(x)))` along an axis, which stays with size 1. See also `logsumexp`."""
+    """`log(sum(exp(x)))` along an axis, which stays with size 1, as in Axon. See also `logsumexp`."""
 
     axis: Annotated[Axis, "The axis to sum over."] = -1
 

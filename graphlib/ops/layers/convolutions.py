@@ -223,7 +223,7 @@ class DepthwiseConv(_Depthwise):
 
 
 class SeparableConv2d(_Depthwise):
-    """Axon's: one depthwise pass along each of two axes. For Keras's, use `depthwise_conv`, then `conv`.
+    """A depthwise pass along each of two axes, as in Axon. For Keras's, use `depthwise_conv`, then `conv`.
 
     >>> preview(SeparableConv2d(1, 3), "f32[batch, 8, 8, 4]")
     f32[batch, 6, 6, 4]

@@ -182,7 +182,9 @@ class Resize(_OnImage):
     """
 
     size: Annotated[PerAxis | None, "The new [height, width]; by default that of the input `like`."] = None
-    method: Annotated[Literal["nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"], "How."] = "nearest"
+    method: Annotated[
+        Literal["nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"], "How to interpolate."
+    ] = "nearest"
     antialias: Annotated[bool, "Whether to filter when shrinking."] = True
 
     def infer(self, c: Check, x: Tensor, like: Tensor | None = None) -> Tensor:
@@ -215,7 +217,9 @@ class Upsample(_OnImage):
     """
 
     scale: Annotated[PerAxis, "The factor."]
-    method: Annotated[Literal["nearest", "linear", "bilinear", "trilinear", "bicubic"], "How."] = "nearest"
+    method: Annotated[
+        Literal["nearest", "linear", "bilinear", "trilinear", "bicubic"], "How to interpolate."
+    ] = "nearest"
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         image = windows.image(c, x, self.channels)

@@ -149,7 +149,7 @@ class Diff(Op):
     dtype_rule = "number"
 
     axis: Annotated[Axis, "The axis to run along."] = -1
-    order: Annotated[Natural, "How many times."] = 1
+    order: Annotated[Natural, "How many times to take the differences."] = 1
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         axis = c.axis(x, self.axis)

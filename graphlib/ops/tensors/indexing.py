@@ -171,7 +171,7 @@ class TopK(_Index):
 
     dtype_rule = "real-number"
 
-    k: Annotated[Count, "How many."] = 1
+    k: Annotated[Count, "The number of entries to keep."] = 1
     axis: Annotated[Axis, "The axis to search."] = -1
 
     def describe(self) -> str:
