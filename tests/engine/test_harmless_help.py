@@ -103,6 +103,8 @@ def test_dot_and_conv_transpose(inputs, layers, help):
         (lambda x: mv.Attention(3)(x), "set heads=2 on attention_0"),
         (lambda x: mv.Squeeze()(x[..., :1]), "set axes=[-1]"),
         (lambda x: mv.Matmul()(x), "as in layer(a, b)"),
+        (lambda x: mv.Conv(2)(mv.Input("image", "f32[1, 64, 64, 3]")), 'give mv.Model channels="last"'),
+        (lambda x: mv.Softmax(0)(mv.Dense(3)(x)), "axis=-1"),
         (lambda x: mv.Dense("wide")(x), "use a Python variable"),
         (
             lambda x: mv.Gather()(x, mv.Input("i", "i64[2, 1]")),

@@ -85,7 +85,9 @@ def op_step(
         )
     needed = inputs[1:] if kind == "or_else" else inputs[: signature_of(type(op)).least or len(inputs)]
     missing = [f"{x.code} is None" for x in needed if x and x.checked.optional]
-    if missing and kind != "or_else":
+    if kind == "or_else":
+        missing = missing if inputs[0] and inputs[0].checked.optional else []
+    elif missing:
         if len(results) > 1:
             raise NoTranslation("its input may be missing; give it a default with or_else")
         code = f"None if {' or '.join(missing)} else {code}"

@@ -12,6 +12,14 @@ from modelviz.graphlib.ir.fix import Change, Insert, Redeclare, Rewire, SetOptio
 from modelviz.graphlib.ir.op import LAYER_KEYS, fields_of
 from modelviz.graphlib.ir.registry import OPS
 
+_PHRASES = {
+    "define it under vars, or use it": "use a Python variable, or use the name",
+    "put channels: first at the top of the model": 'give mv.Model channels="first"',
+    "put channels: last at the top of the model": 'give mv.Model channels="last"',
+    "under inputs, list it under outputs": "as an input, make it an output",
+    "mark it with stop_grad": "mark it with mv.StopGrad",
+}
+
 
 def as_in_python(change: Change) -> str:
     """
@@ -49,10 +57,13 @@ def reworded(help: str) -> str:
     >>> reworded("use {op: glu, activation: gelu}"), reworded("feed it, as in inputs: {query: a, mask: b}")
     ('use mv.Glu(activation="gelu")', 'feed it, as in layer(query=a, mask=b)')
     """
-    help = help.replace("define it under vars, or use it", "use a Python variable, or use the name")
+    for phrase, ours in _PHRASES.items():
+        help = help.replace(phrase, ours)
     help = re.sub(r"\binputs: [\[{](.*?)[]}]", lambda m: f"layer({m[1].replace(': ', '=')})", help)
     help = re.sub(r"\{op: (\w+)(?:, )?([^{}]*)\}|\bop: (custom)()", _call, help)
-    help = re.sub(r"(?<![\w'])(\w+): (\[[^][]*\]|\{[^{}]*\}|[-\w.]+(?=$|[,;)]))", _keyword, help)
+    help = re.sub(
+        r"(?<![\w'])(\w+): (\[[^][]*\]|\{[^{}]*\}|[-\w.]+(?=$|[,;)]| (?:on|to|and|or) ))", _keyword, help
+    )
     named = r"(?:\b(?:use|with|all or|adds an axis;|axis; squeeze,) |^(?=new_axis))([a-z_0-9]+)\b(?![(=])"
     return re.sub(named, lambda m: m[0].removesuffix(m[1]) + _class(m[1]), help)
 

@@ -101,7 +101,7 @@ def unchanged(site: Site, x: Value) -> str:
 
 @translates("or_else")
 def or_else(site: Site, x: Value, default: Value) -> str:
-    return f"{default} if {x} is None else {x}"
+    return f"{default} if {x} is None else {x}" if x.checked.optional else str(x)
 
 
 @translates("container")

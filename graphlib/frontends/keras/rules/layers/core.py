@@ -168,8 +168,10 @@ def group_norm(c: LayerCheck, x: Tensor, *, axis: Integer = -1, groups: Integer 
 def _normalized(c: LayerCheck, op: Op, x: Tensor) -> Tensor:
     scale, center = bool(c.common.scale), c.common.center
     options = {"affine": scale or center, "use_bias": center, "epsilon": c.common.epsilon}
+    if center and not scale and x.rank and getattr(op, "channel_index", None) in (-1, x.rank - 1):
+        return c.compute(ops.Bias(), c.compute(op.with_options({**options, "affine": False}), x))
     y = c.compute(op.with_options(options), x)
-    if center and not scale:  # our ops have no offset without a scale
+    if center and not scale:  # on another axis, our ops have no offset without a scale
         c.exact, c.params = False, [param for param in c.params if param.name != "gamma"]
     return y
 
