@@ -151,7 +151,7 @@ class _Folder:
 
     def _with_units(self, members: list[Member]) -> Iterator[Member]:
         """Layers that come again and again, in no block of their own, become one."""
-        kinds, at = [(each.one.block, each.lines[0].op.kind) for each in members], 0
+        kinds, at = [(each.one.block, _values(each)) for each in members], 0
         while at < len(members):
             lengths = (
                 n for n in range(2, _LONGEST_UNIT + 1) if kinds[at : at + n] == kinds[at + n : at + 2 * n]

@@ -34,10 +34,10 @@ _ON_EACH_ELEMENT = {
 }
 
 
-def activated(name: str | None, code: str, axis: int = -1) -> str:
+def activated(name: str | None, x: str, axis: int = -1) -> str:
     if name in ("softmax", "log_softmax"):
-        return f"({code}).{name}(dim={axis})"
-    return f"{_ON_EACH_ELEMENT[name or 'linear']}({code})"
+        return f"({x}).{name}(dim={axis})"
+    return f"{_ON_EACH_ELEMENT[name or 'linear']}({x})"
 
 
 def activation_function(name: str) -> Code:
