@@ -28,7 +28,10 @@ def infer(model: Model) -> Report:
             from modelviz.graphlib.analysis.fixes.prove import advise
 
             faults = advise(engine, faults)
-        diagnostics = [*model.diagnostics, *(fault.diagnostic for fault in faults)]
+        loaded = [
+            each for each in model.diagnostics if each.code != "implicit-inputs" or each.node not in failed
+        ]
+        diagnostics = [*loaded, *(fault.diagnostic for fault in faults)]
         if model.dialect.is_native and not failed:
             diagnostics += notes_on(engine.nodes)
         diagnostics = [diagnostic for diagnostic in diagnostics if not is_allowed(diagnostic)]

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.ir.options.var_scope import words_in
 from modelviz.graphlib.ir.report import NodeReport
-from modelviz.graphlib.ir.var_scope import words_in
 from modelviz.graphlib.shapes import sizes
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from modelviz.graphlib.base.codes import WARNINGS
 from modelviz.graphlib.frontends.native.file.document import VERSION
 from modelviz.graphlib.ir.op import REQUIRED, Op, fields_of
+from modelviz.graphlib.ir.options.spellings import other_spellings
 from modelviz.graphlib.ir.registry import ADDED_LATER, OPS
-from modelviz.graphlib.ir.spellings import other_spellings
 from modelviz.graphlib.shapes.policies import POLICIES
 
 

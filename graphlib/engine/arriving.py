@@ -10,7 +10,7 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.engine.check import Check, Settled
 from modelviz.graphlib.ir.model import Argument, AxisOf, Node, Ref
 from modelviz.graphlib.ir.op import fields_of
-from modelviz.graphlib.ir.var_scope import NO_VARS
+from modelviz.graphlib.ir.options.var_scope import NO_VARS
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate, whole
 from modelviz.graphlib.shapes.parse_template import Pattern

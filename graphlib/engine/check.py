@@ -14,7 +14,7 @@ from modelviz.graphlib.engine.ledger import Fault, Ledger, locate
 from modelviz.graphlib.ir.fix import Fix, SetOptions
 from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.model import Model, Node
-from modelviz.graphlib.ir.option_types import SizeLike
+from modelviz.graphlib.ir.options.option_types import SizeLike
 from modelviz.graphlib.ir.report import Param
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.dtypes import DType

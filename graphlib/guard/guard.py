@@ -37,10 +37,11 @@ class Guard:
     def _install(self) -> None:
         patches = self.patches
         _add_audit_hook()
-        self.files.install(patches)
-        libraries.install(patches, self.files, lambda: self.on_training and self.on_training())
+        with patches.in_one_search():
+            self.files.install(patches)
+            libraries.install(patches, self.files, lambda: self.on_training and self.on_training())
+            patches.wrap_everywhere({atexit.register: _register_unless_users})
         patches.wrap(threading.Thread, "start", self._start_thread)
-        patches.wrap_everywhere({atexit.register: _register_unless_users})
         patches.replace(sys, "stdout", _Output(sys.stdout, patches))
 
     def _start_thread(self, start: Callable[..., None], thread: threading.Thread) -> None:

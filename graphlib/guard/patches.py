@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import importlib.util
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -22,6 +22,7 @@ class Patches(ExitStack):
         super().__init__()
         self._applies = applies
         self._waiting: dict[str, Callable[[Any], None]] = {}
+        self._gathered: list[tuple[dict[Any, StandIn], str]] | None = None
         self._is_over = False
         self.callback(setattr, self, "_is_over", True)
 
@@ -45,6 +46,24 @@ class Patches(ExitStack):
 
         Of the installed packages, only `package` is searched: there are thousands of modules in the rest.
         """
+        if self._gathered is not None:
+            self._gathered.append((stand_ins, package))
+        else:
+            self._wrap_everywhere(stand_ins, {package})
+
+    @contextmanager
+    def in_one_search(self) -> Iterator[None]:
+        """The calls of `wrap_everywhere` wait until this ends, since each search of the modules takes a while."""
+        gathered: list[tuple[dict[Any, StandIn], str]] = []
+        self._gathered = gathered
+        try:
+            yield
+        finally:
+            self._gathered = None
+        stand_ins = {original: stand_in for each, _ in gathered for original, stand_in in each.items()}
+        self._wrap_everywhere(stand_ins, {package for _, package in gathered})
+
+    def _wrap_everywhere(self, stand_ins: dict[Any, StandIn], packages: Collection[str]) -> None:
         # Unlike a plain function, a partial doesn't become a method when a class holds it. Nor does a builtin.
         wrappers = [
             (
@@ -54,7 +73,7 @@ class Patches(ExitStack):
             for original, stand_in in stand_ins.items()
         ]
         before = set(sys.modules)
-        searched = [name for name in before if _is_searched(name, package)]
+        searched = [name for name in before if _is_searched(name, packages)]
         _swap(searched, wrappers)
         originals = [(wrapper, original) for original, wrapper in wrappers]
         self.callback(lambda: _swap([*searched, *(set(sys.modules) - before)], originals))
@@ -97,11 +116,11 @@ class Patches(ExitStack):
         return wrapper
 
 
-def _is_searched(name: str, package: str) -> bool:
+def _is_searched(name: str, packages: Collection[str]) -> bool:
     top = name.partition(".")[0]
     if top in ("posix", "nt", "_io", "importlib"):  # the import system's own copies
         return False
-    return top == package or "-packages" not in (_members(name).get("__file__") or "")
+    return top in packages or "-packages" not in (_members(name).get("__file__") or "")
 
 
 def _members(name: str) -> dict[str, Any]:

@@ -27,8 +27,8 @@ from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.ir import calls
 from modelviz.graphlib.ir.calls import Operand, Value
 from modelviz.graphlib.ir.lowering import Lowering
-from modelviz.graphlib.ir.option_types import DTypeName, Kind, kind_of
-from modelviz.graphlib.ir.spellings import other_spellings
+from modelviz.graphlib.ir.options.option_types import DTypeName, Kind, kind_of
+from modelviz.graphlib.ir.options.spellings import other_spellings
 from modelviz.graphlib.shapes.parse_template import TemplateLike
 from modelviz.graphlib.shapes.tensor import Tensor
 

@@ -12,8 +12,8 @@ from modelviz.graphlib.engine.expectations import hold_to, line_up
 from modelviz.graphlib.engine.ledger import locate
 from modelviz.graphlib.ir.model import Expectation, Ref
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Natural, Patterns, Templates, kind_of
-from modelviz.graphlib.ir.var_scope import NO_VARS
+from modelviz.graphlib.ir.options.option_types import Natural, Patterns, Templates, kind_of
+from modelviz.graphlib.ir.options.var_scope import NO_VARS
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes import sizes

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.ir.option_types import SizeLike
+from modelviz.graphlib.ir.options.option_types import SizeLike
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 

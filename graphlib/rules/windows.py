@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.option_types import SizeLike
+from modelviz.graphlib.ir.options.option_types import SizeLike
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import REST, Dim, Dims, Tensor

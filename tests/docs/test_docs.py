@@ -32,7 +32,7 @@ import modelviz as mv
 from frontends.keras.configs import layer, sequential, source
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.catalog.ops import preview
-from modelviz.graphlib.ir.option_types import Count
+from modelviz.graphlib.ir.options.option_types import Count
 from modelviz.graphlib.ops.tensors import layout
 from support import ROOT, cli, gives, need_module, need_program, report_of_text
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from modelviz.graphlib import ops
 from modelviz.graphlib.analysis.training.steps import Operand, Step, Steps, Value
 from modelviz.graphlib.analysis.training.warning import Found
-from modelviz.graphlib.ir.subscript import Span
+from modelviz.graphlib.ir.options.subscript import Span
 from modelviz.graphlib.ops.unnamed import Triangular
 from modelviz.graphlib.shapes import dtypes
 

@@ -13,8 +13,8 @@ from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.engine.check import Run
 from modelviz.graphlib.frontends.native.read_options import read_op
 from modelviz.graphlib.ir.op import Op, fields_of
-from modelviz.graphlib.ir.subscript import Subscript
-from modelviz.graphlib.ir.var_scope import NO_VARS
+from modelviz.graphlib.ir.options.subscript import Subscript
+from modelviz.graphlib.ir.options.var_scope import NO_VARS
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_template import Pattern
 from modelviz.graphlib.shapes.tensor import Tensor

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from modelviz.graphlib import ops
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.export.model_file.flat import Flat, Line, Port
-from modelviz.graphlib.ir.option_types import ACTIVATIONS
+from modelviz.graphlib.ir.options.option_types import ACTIVATIONS
 
 
 def tidied(flat: Flat) -> Flat:

@@ -10,9 +10,9 @@ from typing import Any
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.export.pytorch.symbols import SYMBOL, Setting, Symbol, Symbols
 from modelviz.graphlib.ir.op import Op, fields_of, our_spelling
-from modelviz.graphlib.ir.option_types import as_list
-from modelviz.graphlib.ir.subscript import Subscript, read_subscript
-from modelviz.graphlib.ir.var_scope import NO_VARS, words_in
+from modelviz.graphlib.ir.options.option_types import as_list
+from modelviz.graphlib.ir.options.subscript import Subscript, read_subscript
+from modelviz.graphlib.ir.options.var_scope import NO_VARS, words_in
 from modelviz.graphlib.shapes.parse_template import read_flag
 from modelviz.graphlib.shapes.sizes import Expr, Size
 

@@ -29,8 +29,8 @@ from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.later_sizes import LaterSize, as_text
 from modelviz.graphlib.ir.model import Argument, AxisOf, Model, Output, Ref
 from modelviz.graphlib.ir.op import LAYER_KEYS, WORD_KEYS, Op, layer_keys_of
-from modelviz.graphlib.ir.option_types import one_of
-from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
+from modelviz.graphlib.ir.options.option_types import one_of
+from modelviz.graphlib.ir.options.var_scope import NO_VARS, Scope
 from modelviz.graphlib.shapes.dtypes import read_dtype
 from modelviz.graphlib.shapes.parse_size import Formula, evaluate
 from modelviz.graphlib.shapes.parse_template import TemplateLike, read_template

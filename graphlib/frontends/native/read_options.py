@@ -21,9 +21,16 @@ from modelviz.graphlib.ir.op import (
     our_spelling,
     signature_of,
 )
-from modelviz.graphlib.ir.option_types import DEFAULT, NO_STAND_IN, DTypeName, Patterns, as_list, kind_of
+from modelviz.graphlib.ir.options.option_types import (
+    DEFAULT,
+    NO_STAND_IN,
+    DTypeName,
+    Patterns,
+    as_list,
+    kind_of,
+)
+from modelviz.graphlib.ir.options.var_scope import Scope
 from modelviz.graphlib.ir.registry import OPS
-from modelviz.graphlib.ir.var_scope import Scope
 from modelviz.graphlib.ops.unchecked import Unknown
 
 Locate = Callable[[str], Location | None]

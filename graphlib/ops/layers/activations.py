@@ -7,7 +7,7 @@ from typing import Annotated
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import ActivationName, Axis, AxisOrAxes, Channels, Count, Rate
+from modelviz.graphlib.ir.options.option_types import ActivationName, Axis, AxisOrAxes, Channels, Count, Rate
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype

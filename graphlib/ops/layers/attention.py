@@ -7,7 +7,7 @@ from typing import Annotated
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Count
+from modelviz.graphlib.ir.options.option_types import Count
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import require_divisor, weigh

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.ir.option_types import Channels, Count, NaturalPerAxis, Padding, PerAxis
+from modelviz.graphlib.ir.options.option_types import Channels, Count, NaturalPerAxis, Padding, PerAxis
 from modelviz.graphlib.ops.layers.dense import _Affine
 from modelviz.graphlib.rules import windows
 from modelviz.graphlib.rules.dtypes import result_dtype

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Family, Op, spell_option
-from modelviz.graphlib.ir.option_types import Channels, Counts, Padding, Pads, PerAxis
+from modelviz.graphlib.ir.options.option_types import Channels, Counts, Padding, Pads, PerAxis
 from modelviz.graphlib.rules import windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes.sizes import UNKNOWN

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Axis, Count
+from modelviz.graphlib.ir.options.option_types import Axis, Count
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Tensor

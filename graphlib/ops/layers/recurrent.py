@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.model import Ref
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import ActivationName, Anything, Axis, Count, Padding, PerAxis
+from modelviz.graphlib.ir.options.option_types import ActivationName, Anything, Axis, Count, Padding, PerAxis
 from modelviz.graphlib.rules import windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import check_declared, weigh

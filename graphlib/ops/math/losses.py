@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Axis
+from modelviz.graphlib.ir.options.option_types import Axis
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, result_dtype
 from modelviz.graphlib.shapes import dtypes

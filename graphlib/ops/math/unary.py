@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import DTypeName
+from modelviz.graphlib.ir.options.option_types import DTypeName
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Tensor

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Axes, Axis, Count, DTypeName
+from modelviz.graphlib.ir.options.option_types import Axes, Axis, Count, DTypeName
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, require_within, result_dtype
 from modelviz.graphlib.shapes import dtypes

@@ -9,7 +9,7 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.model import Ref
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import (
+from modelviz.graphlib.ir.options.option_types import (
     Axes,
     Axis,
     AxisName,

@@ -7,7 +7,7 @@ from typing import Annotated
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op, spell_option
-from modelviz.graphlib.ir.option_types import (
+from modelviz.graphlib.ir.options.option_types import (
     Axes,
     AxisName,
     AxisNames,

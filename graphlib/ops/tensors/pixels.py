@@ -7,7 +7,7 @@ from typing import Annotated
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import Channels, Count
+from modelviz.graphlib.ir.options.option_types import Channels, Count
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 

@@ -11,7 +11,7 @@ from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import NamedSizes
+from modelviz.graphlib.ir.options.option_types import NamedSizes
 from modelviz.graphlib.rules import reshaping
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor

@@ -9,7 +9,7 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.calls import Standalone
 from modelviz.graphlib.ir.op import Family, Op
-from modelviz.graphlib.ir.option_types import Anything, Counts, DTypeName
+from modelviz.graphlib.ir.options.option_types import Anything, Counts, DTypeName
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor

@@ -7,9 +7,9 @@ from typing import Annotated
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import SubscriptLike, kind_of
-from modelviz.graphlib.ir.subscript import Entry, Span, Subscript
-from modelviz.graphlib.ir.var_scope import NO_VARS
+from modelviz.graphlib.ir.options.option_types import SubscriptLike, kind_of
+from modelviz.graphlib.ir.options.subscript import Entry, Span, Subscript
+from modelviz.graphlib.ir.options.var_scope import NO_VARS
 from modelviz.graphlib.rules.slicing import slice_length
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Tensor

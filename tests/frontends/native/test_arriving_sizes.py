@@ -4,7 +4,7 @@ import pytest
 
 import modelviz as mv
 from modelviz.graphlib.base.errors import BadValue
-from modelviz.graphlib.ir.var_scope import Scope
+from modelviz.graphlib.ir.options.var_scope import Scope
 from modelviz.graphlib.shapes.parse_size import evaluate
 from support import findings, gives, report_of, report_of_text
 

@@ -19,7 +19,7 @@ from modelviz.graphlib.analysis.training.axes.pieces import (
 from modelviz.graphlib.analysis.training.axes.reshapes import Doubt, reshaped
 from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
 from modelviz.graphlib.engine.inputs import Source
-from modelviz.graphlib.ir.subscript import Span
+from modelviz.graphlib.ir.options.subscript import Span
 from modelviz.graphlib.ops.layers.convolutions import _Convolution
 from modelviz.graphlib.shapes import dtypes
 
@@ -146,6 +146,13 @@ class Flow:
         )
         if axes and isinstance(op, (_Convolution, ops.Attention, *RECURRENCES)) and is_batch(axes[0]):
             self.batch.is_confirmed = True
+        if (
+            isinstance(op, ops.Matmul | ops.ScaledDotProductAttention)
+            and len(axes) > 2
+            and has_batch(axes[0])
+        ):
+            summed = axes[-1 if isinstance(op, ops.Matmul) else -2]  # attention over the second axis
+            self.batch.is_confirmed |= any(piece.root is self.batch.rival for piece in summed)
         along = self._works_along(step) if axes else []
         if along and sum(piece.root.is_batch for axis in axes for piece in axis) == 1:
             fresh = [Mixing(step, axis) for axis in along if has_batch(axis)]

@@ -10,7 +10,7 @@ from modelviz.graphlib.analysis.training.axes.pieces import Axis, Role, has_batc
 from modelviz.graphlib.analysis.training.axes.reshapes import reshaped
 from modelviz.graphlib.analysis.training.steps import Value
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.subscript import Span
+from modelviz.graphlib.ir.options.subscript import Span
 from modelviz.graphlib.ops.layers.convolutions import _Convolution
 from modelviz.graphlib.ops.layers.pools import _Global
 from modelviz.graphlib.ops.math.binary import _Broadcasting

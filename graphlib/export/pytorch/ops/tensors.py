@@ -18,7 +18,7 @@ from modelviz.graphlib.export.pytorch.ops.site import (
     torch_dtype,
     translates,
 )
-from modelviz.graphlib.ir.subscript import Span
+from modelviz.graphlib.ir.options.subscript import Span
 from modelviz.graphlib.ops.tensors.rearrange import parse_pattern
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size

@@ -24,7 +24,7 @@ from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Family, Field, Op
-from modelviz.graphlib.ir.option_types import SizeLike, kind_of
+from modelviz.graphlib.ir.options.option_types import SizeLike, kind_of
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.policies import POLICIES

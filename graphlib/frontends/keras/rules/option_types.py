@@ -10,8 +10,8 @@ from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.frontends.keras.read.json_values import as_map, dtype_named, is_integer
 from modelviz.graphlib.ir.op import spell_option
-from modelviz.graphlib.ir.option_types import Kind
-from modelviz.graphlib.ir.subscript import Subscript, read_subscript
+from modelviz.graphlib.ir.options.option_types import Kind
+from modelviz.graphlib.ir.options.subscript import Subscript, read_subscript
 
 
 def kind(label: str, accepts: Callable[[Any], object], convert: Callable[[Any], Any] | None = None) -> Kind:

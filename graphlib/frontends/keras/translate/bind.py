@@ -31,7 +31,7 @@ from modelviz.graphlib.frontends.keras.rules.base import (
 )
 from modelviz.graphlib.frontends.keras.rules.functions import tensorflow
 from modelviz.graphlib.ir.op import Field
-from modelviz.graphlib.ir.var_scope import NO_VARS
+from modelviz.graphlib.ir.options.var_scope import NO_VARS
 
 _KERAS = ("keras", "tf_keras", "keras_core", "tensorflow")
 _FIRST_ARGUMENTS = ("inputs", "x", "x1", "sequences", "images", "data")

@@ -19,8 +19,8 @@ from modelviz.graphlib.frontends.native.file.yaml_tree import Map, Tree
 from modelviz.graphlib.frontends.native.read_options import bad_option
 from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.model import Model
-from modelviz.graphlib.ir.option_types import Channels, DTypeName, Kind, kind_of, one_of
-from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
+from modelviz.graphlib.ir.options.option_types import Channels, DTypeName, Kind, kind_of, one_of
+from modelviz.graphlib.ir.options.var_scope import NO_VARS, Scope
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_template import read_template
 from modelviz.graphlib.shapes.policies import POLICIES

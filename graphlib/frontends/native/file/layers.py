@@ -38,8 +38,8 @@ from modelviz.graphlib.frontends.native.read_options import (
 )
 from modelviz.graphlib.ir.model import Output, Ref
 from modelviz.graphlib.ir.op import Op, fields_of, signature_of
+from modelviz.graphlib.ir.options.var_scope import Scope
 from modelviz.graphlib.ir.registry import ADDED_LATER
-from modelviz.graphlib.ir.var_scope import Scope
 from modelviz.graphlib.ops import Dense, Linear
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_size import Formula

@@ -12,8 +12,8 @@ from modelviz.graphlib.frontends.native.declaration import Body, by_position
 from modelviz.graphlib.frontends.native.file.yaml_tree import Map, Quoted, Seq
 from modelviz.graphlib.ir.model import UNRESOLVED, Argument, Output, Ref
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.option_types import kind_of
-from modelviz.graphlib.ir.var_scope import Scope
+from modelviz.graphlib.ir.options.option_types import kind_of
+from modelviz.graphlib.ir.options.var_scope import Scope
 from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate
 
 _NUMBER = re.compile(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|\.inf)", re.IGNORECASE)

@@ -9,7 +9,7 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import BadValue, Malformed
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.native.file.yaml_tree import Map
-from modelviz.graphlib.ir.var_scope import Scope, words_in
+from modelviz.graphlib.ir.options.var_scope import Scope, words_in
 
 
 def open_scope(

@@ -10,7 +10,7 @@ from modelviz.graphlib import ops
 from modelviz.graphlib.engine.check import LOST
 from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, rule, shaped
-from modelviz.graphlib.ir.subscript import Span, Subscript
+from modelviz.graphlib.ir.options.subscript import Span, Subscript
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_within
 from modelviz.graphlib.shapes import dtypes, signs, sizes

@@ -9,7 +9,7 @@ from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.torch.lower.table import Array, Result, lowers, shaped, step
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
-from modelviz.graphlib.ir.subscript import Span, Subscript
+from modelviz.graphlib.ir.options.subscript import Span, Subscript
 from modelviz.graphlib.ops.unnamed import Shaped
 from modelviz.graphlib.rules.slicing import slice_length
 from modelviz.graphlib.shapes import sizes

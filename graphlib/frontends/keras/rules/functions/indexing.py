@@ -12,7 +12,7 @@ from modelviz.graphlib.frontends.keras.rules.base import FUNCTIONS, LayerCheck, 
 from modelviz.graphlib.frontends.keras.rules.functions.layout import flattened, moveaxis
 from modelviz.graphlib.frontends.keras.rules.option_types import Count, DTypeName, Flag, Integer, OneOrMore
 from modelviz.graphlib.ir.op import spell_option
-from modelviz.graphlib.ir.subscript import Entry, Span, Subscript
+from modelviz.graphlib.ir.options.subscript import Entry, Span, Subscript
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, Tensor

@@ -15,8 +15,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias, Union, get_ar
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.ir.subscript import read_subscript
-from modelviz.graphlib.ir.var_scope import NO_VARS, Scope
+from modelviz.graphlib.ir.options.subscript import read_subscript
+from modelviz.graphlib.ir.options.var_scope import NO_VARS, Scope
 from modelviz.graphlib.shapes.dtypes import read_dtype
 from modelviz.graphlib.shapes.parse_size import ANY_SIZE, Formula, Number, evaluate, whole
 from modelviz.graphlib.shapes.parse_template import (
