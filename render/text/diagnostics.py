@@ -44,7 +44,8 @@ def text_report(outcome: Outcome) -> Styled:
     if outcome.failures and not reports:
         return []
     pieces = [piece for report in reports for piece in diagnostics_text(report)]
-    if first := next((diagnostic for report in reports for diagnostic in report.diagnostics), None):
+    found = (diagnostic for report in reports for diagnostic in report.diagnostics)
+    if first := min(found, key=lambda diagnostic: diagnostic.severity == "note", default=None):
         pieces.append((f"To learn more about a code, run: modelviz explain {first.code}\n", "dim"))
     pieces += verdict(reports, outcome.skipped, outcome.ignored)
     if all(report.ok for report in reports) and any(map(outcome.fails, reports)):

@@ -76,7 +76,7 @@ HOSTILE = {
         START + levels(60, "vars:\n  v0: [1, 1]\n", "  v{this}: [v{last}, v{last}]\n") + "layers: [relu]",
         "at most 10,000 items",
     ),
-    "a tower of powers": (START + "layers: [{op: dense, units: 9**9**9}]", "uses **"),
+    "a tower of powers": (START + "layers: [{op: dense, units: 9**9**9}]", "is too large"),
     "a huge number": (START + f"layers: [{{op: dense, units: {'9' * 400}}}]", "at most 9,223"),
     "a growing size": (
         START + "layers: [{op: tile, repetitions: [9, 9], repeat: 9999}]",
@@ -110,7 +110,11 @@ def test_a_gigabyte_is_refused_unread(tmp_path, suffix):
     assert "larger than 32 MB" in run.stdout
 
 
-def test_a_full_disk_leaves_the_old_file_whole(tmp_path):
+def test_a_full_disk_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    monkeypatch.setenv(
+        "PYTHONDONTWRITEBYTECODE", "1"
+    )  # or Python would leave cut-off bytecode for other tests
+
     def tiny_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))

@@ -90,7 +90,11 @@ def test_dev_stdout_appends_where_the_shell_does(write):
 
 
 @pytest.mark.parametrize("command", ["render cnn.yaml -o -", "ops", "summary cnn.yaml"])
-def test_a_short_write_is_a_failure(command):
+def test_a_short_write_is_a_failure(command, monkeypatch):
+    monkeypatch.setenv(
+        "PYTHONDONTWRITEBYTECODE", "1"
+    )  # or Python would leave cut-off bytecode for other tests
+
     def tiny_files():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))

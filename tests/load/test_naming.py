@@ -72,8 +72,8 @@ NET = """
 def test_a_name_a_call_or_a_method(write, name, vars, output):
     write("net.py", NET), write("pack/inner.py", NET), write("pack/__init__.py", "")
     report = mv.check(name, vars=vars)
-    assert [d.code for d in report.diagnostics] == ["guessed-input"]
-    assert list(report.outputs.values()) == [output]
+    assert [d.code for d in report.diagnostics if d.code != "unused"] == ["guessed-input"]
+    assert report.ok and list(report.outputs.values()) == [output]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.shapes.tensor import Tensor
 
+_MOST_ELEMENTS = 2**16
+
 
 class Unlisted(Op):
     """An imported op whose fields are no options of the user's, so that pictures and diffs show none."""
@@ -61,7 +63,7 @@ def stored_lowering(x: Tensor, is_weight: bool = False) -> Lowering | None:
     """The lowering of an array that stands in a file. Only a small one comes with its elements."""
     if x.dtype is None or x.shape is None or not all(isinstance(size, int) for size in x.shape):
         return None
-    if is_weight or x.value is None:
+    if is_weight or x.value is None or len(x.value) > _MOST_ELEMENTS:
         return (Step((ops.Param if is_weight else ops.Constant)(x.shape, x.dtype), ()),)
     if not all(isinstance(each, int | float) for each in x.value):
         return None
