@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 
 def quote(value: object) -> str:
@@ -44,7 +44,7 @@ def is_slip(typed: str, meant: str) -> bool:
     >>> [is_slip(typed, "relu") for typed in ("rleu", "reluu", "rel", "crelu", "relu1", "rope")]
     [True, True, True, False, False, False]
     """
-    same = len(os.path.commonprefix([typed, meant]))
+    same = len(shared_start([typed, meant]))
     a, b = typed[same:], meant[same:]
     if a[:2] == b[1::-1] and a[2:] == b[2:]:
         return True
@@ -75,3 +75,12 @@ def listed(items: Iterable[object], last: str = "and", most: int = 6) -> str:
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def shared_start(texts: Iterable[str]) -> str:
+    """The letters that every text starts with.
+
+    >>> shared_start(["stage1", "stage2", "stack"])
+    'sta'
+    """
+    return "".join(letters[0] for letters in takewhile(lambda each: len(set(each)) == 1, zip(*texts)))

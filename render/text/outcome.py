@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 from modelviz.graphlib.ir.report import Report
@@ -42,9 +42,9 @@ class Outcome(NamedTuple):
         return 2 if self.failures else int(any(map(self.fails, self.reports)))
 
 
-def repository_path(file: str) -> PurePath:
+def repository_path(file: str) -> Path:
     """`file` as a code host wants it: from the root of the checkout. Absolute, if it is outside."""
-    path = PurePath(os.path.abspath(file))
+    path = Path(os.path.abspath(file))
     for root in os.environ.get("GITHUB_WORKSPACE"), os.getcwd():
         if root and path.is_relative_to(root):
             return path.relative_to(root)

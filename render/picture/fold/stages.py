@@ -6,9 +6,9 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
 from itertools import groupby
-from os.path import commonprefix
 from typing import TypeAlias
 
+from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 
@@ -51,9 +51,7 @@ def in_stages(parts: list[Part], layers: Layers) -> list[Part]:
     spans = _spans(parts, layers, whole_shape=mostly_blocks)
     if not 3 <= len(spans) <= len(parts) / 2:
         return parts
-    stems = [
-        commonprefix([part.name for part in parts[start:stop]]).rstrip("_./") for start, stop, _ in spans
-    ]
+    stems = [shared_start(part.name for part in parts[start:stop]).rstrip("_./") for start, stop, _ in spans]
     names = [
         stem if re.fullmatch(r"[A-Za-z]{3,}_?\d*", stem) and stems.count(stem) == 1 else f"stage {number}"
         for number, stem in enumerate(stems, 1)

@@ -3,6 +3,8 @@
 import math
 import os
 import random
+from contextlib import suppress
+from itertools import product
 
 import pytest
 from real_runs import compare, is_allowed
@@ -61,10 +63,14 @@ def random_module(rng):
         rng.choice(STEPS).format(**{name: rng.choice(options) for name, options in numbers.items()})
         for _ in range(rng.randint(1, 4))
     ]
+    return steps, module_of(steps)
+
+
+def module_of(steps):
     body = "".join(f"        b, _, n = x.shape\n        {step}\n" for step in steps)
     scope = {"torch": torch, "F": torch.nn.functional, "math": math}
     exec(f"class Net(torch.nn.Module):\n    def forward(self, x):\n{body}        return x", scope)
-    return steps, scope["Net"]()
+    return scope["Net"]()
 
 
 def real_runs(module, rng):
@@ -88,6 +94,50 @@ def test_no_size_of_a_random_module_is_wrong():
     print(f"{exact} of {MODULES} modules have every size exact")
     assert not faults, "\n".join(faults)
     assert exact > MODULES * 0.6
+
+
+NEEDS = "x = x + F.interpolate(F.avg_pool1d(x, {0}), scale_factor={0})".format
+HARD = {
+    "a branch within one layer": ["x = x[..., :4] if b > 4 else x", "x = F.pad(x, (0, -n % 14))"],
+    "two multiples within one layer": ["x = x.reshape(b, 2, n // 6, 6).sum(3)", NEEDS(3)],
+    "a multiple after a branch": ["x = F.pad(x, (0, 5)) if n < 20 else x[..., 1:]", NEEDS(7)],
+    "a multiple that only one way can meet": [
+        "x = x[..., :8] if b > 8 else x",
+        "x = x.reshape(b, 2, n // 7, 7).sum(3)",
+    ],
+    "a multiple that rules out the other way": [
+        "x = x[..., : n // 4 * 4]",
+        "x = F.pad(x, (0, 14 - n % 14)) if n % 14 else x",
+        "x = x.reshape(b, 2, n // 4, 4).sum(3)",
+    ],
+    "a rounding that is guessed": [
+        "x = F.conv_transpose1d(x, x.new_ones(2, 2, 4), stride=2)",
+        "x = F.pad(x, (0, 2)) if n < 20 else x[..., 1:]",
+        "x = x.unfold(2, 7, 3).sum(3)",
+        "x = x.chunk(2, 2)[0]",
+    ],
+    "other sizes that work below a bound": [
+        "x = torch.cat([x, x[..., ::7]], 2)",
+        "x = x[..., 4:]",
+        "x = x[..., :64]",
+        NEEDS(7),
+    ],
+    "other sizes that work in a later period": [
+        "x = F.max_pool1d(x, 3, 3, 1, ceil_mode=True)",
+        "x = x[..., : int(n * 0.6)]",
+        "x = x.reshape(b, 2, n // 2, 2).sum(3)",
+    ],
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_no_size_is_wrong_where_few_runs_would_show_it(name):
+    module, runs = module_of(HARD[name]), []
+    for b, n in product((2, 40), range(16, 200)):
+        with suppress(RuntimeError):
+            runs.append(({"b": b, "n": n}, [module(torch.zeros(b, 2, n)).shape]))
+    assert runs
+    assert compare(mv.check(module, {"x": "f32[b, 2, n]"}), runs).faults == []
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
 
 from modelviz.graphlib.frontends.torch.faults.torch_errors import SIZE_FREE
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, solve
-from modelviz.graphlib.frontends.torch.symbolic.derive import Need, Trial
+from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Need, Trial
 from modelviz.graphlib.frontends.torch.symbolic.needs import (
     Needs,
     comparisons_before,
@@ -94,9 +94,27 @@ class Accepting(Runs):
             # A formula may hold only for small inputs, as where a window shrinks to fit them.
             large = self._apart(self.rungs.at("large"), Needs(before), is_fresh=False)
             return large is not None and is_cured_at(large)
+        if any(map(is_cured_at, self._sizes_for_one_way(main))):
+            return True
         return self._cure_blindly(
             Needs(before), key or next(reversed(list(main.events)[: error.failed_at]), None), is_cured_at
         )
+
+    def _sizes_for_one_way(self, main: Trial) -> Iterator[Binding | None]:
+        """Where the ways of a branch give different sizes, no formula fits all runs. One may fit those of one way."""
+        way = list(dict.fromkeys(self.state.derivation.branches.values()))
+
+        def alike() -> list[Trial]:
+            return [t for t in self.trials if t is not main and all(each.holds(t.binding) for each in way)]
+
+        if len(alike()) == len(self.trials) - 1:
+            return
+        if not alike():
+            self._try(solve(way, {name: n + 1 for name, n in main.binding.items()}, {}), stops=False)
+        needs = Needs(Derivation(main, alike(), self.shapes).needs)
+        if not needs.impossible:
+            yield solve([*way, *needs.conditions], main.binding, needs.multiples)
+            yield solve([*way, *needs.conditions], main.binding, {})
 
     def _cure_blindly(
         self, needs: Needs, key: Key | None, is_cured_at: Callable[[Binding | None], bool]

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
 
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Condition, solve
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Trial
-from modelviz.graphlib.frontends.torch.symbolic.needs import (
-    Needs,
-    key_of_failure,
-)
+from modelviz.graphlib.frontends.torch.symbolic.needs import Needs, key_of_failure
 from modelviz.graphlib.frontends.torch.symbolic.rungs import Rung
 from modelviz.graphlib.frontends.torch.symbolic.runs import Runs, State
 from modelviz.graphlib.frontends.torch.trace.data import Comparison, Key
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.shapes.solver import Multiple
 
 RUNS_FOR_A_GUESS = 6
 _TURNS_TRIED = 3
@@ -27,15 +26,33 @@ class Covering(Runs):
         """Go on until each name has had `runs` different sizes in runs that the model accepts."""
         for rung in rungs:
             accepted = self._accepted()
-            if all(len({trial.binding[name] for trial in accepted}) >= runs for name in self.rungs.names):
+            seen = {name: {trial.binding[name] for trial in accepted} for name in self.rungs.names}
+            lacking = [name for name in seen if len(seen[name]) < runs]
+            if not lacking:
                 return
             start = self.rungs.at(rung)
             is_done = start in self._tried and (runs < RUNS_FOR_A_GUESS or rung != "small")
             if is_done and solve(needs.conditions, start, needs.multiples) == start:
                 continue
             point = self._apart(start, needs)
-            if point and not self._is_too_long(point):
+            if (
+                point
+                and any(point[name] not in seen[name] for name in lacking)
+                and not self._is_too_long(point)
+            ):
                 self._try(point)
+
+    def _try_each_remainder(self) -> None:
+        """A guess at how a size is rounded is held against sizes that follow one another."""
+        state = self.state
+        needs = state.needs
+        point = self._apart(self.rungs.at("middle"), needs, is_fresh=False)
+        for _ in range(state.derivation.evidence.guessed_divisor):
+            if point is None or self._is_too_long(point):
+                return
+            self._try(point)
+            step = {name: n + needs.multiples.get(name, Multiple()).modulus for name, n in point.items()}
+            point = solve(needs.conditions, step, needs.multiples)
 
     def _cover(self) -> None:
         """Run on the other side of each comparison, and once against each multiple, to see that it is needed."""
@@ -97,9 +114,9 @@ class Covering(Runs):
         """Run large inputs down both ways of a branch. Small ones often give the same sizes by chance."""
         state = self.state
         main, needs = state.main, state.needs
-        path = {call.place for call in main.trace.calls}
+        path = _path_of(main)
         for trial in self._accepted():
-            if not trial.trace.is_whole or {call.place for call in trial.trace.calls} == path:
+            if not trial.trace.is_whole or _path_of(trial) == path:
                 continue
             others = [
                 each.negated()
@@ -138,8 +155,16 @@ class Covering(Runs):
         key, first = targets[0]
         self._aimed_at.add(first)
         start, code = state.main.binding, getattr(key[0], "code", None)
-        for aim, multiples in (first.well_inside(), needs.multiples), (first, needs.multiples), (first, {}):
-            wanted = [*needs.conditions, aim]
+        order = state.main.positions
+        # What the later calls need may belong to this way of the branch alone.
+        so_far = [need.condition for need in state.all_needs if order.get(need.key, 0) < order[key]]
+        choices: list[tuple[list[Condition], Mapping[str, Multiple]]] = [
+            ([*needs.conditions, first.well_inside()], needs.multiples),
+            ([*needs.conditions, first], needs.multiples),
+            ([*needs.conditions, first], {}),
+            ([*so_far, first], {}),
+        ]
+        for wanted, multiples in choices:
             if point := solve(wanted, start, multiples):
                 break
         else:
@@ -155,3 +180,8 @@ class Covering(Runs):
 
 def _compared_places(trial: Trial) -> set[Hashable]:
     return {event.place for event in trial.trace.events if isinstance(event, Comparison)}
+
+
+def _path_of(trial: Trial) -> set[Hashable]:
+    """The places of its functions' calls, those within a layer among them."""
+    return {event.place for event in trial.trace.events if isinstance(event, Invocation)}

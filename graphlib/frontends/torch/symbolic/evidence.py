@@ -14,6 +14,7 @@ from typing import TypeAlias
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Expr, Size
+from modelviz.graphlib.shapes.solver import period_of
 
 Numbers: TypeAlias = tuple[int | None, ...]
 """One size in each run, or None where a run didn't get there."""
@@ -32,6 +33,8 @@ class Evidence:
         self._found: dict[Numbers, Size] = {}
         self.has_guessed = False
         """Some formula rests on the runs alone, and not on how the size was worked out."""
+        self.guessed_divisor = 0
+        """The largest divisor in such a formula."""
         self.remember(map(sizes.symbol, bindings[0]))
 
     def remember(self, formulas: Iterable[Size]) -> None:
@@ -85,6 +88,7 @@ class Evidence:
                 (base + offset) // divisor for divisor in _DIVISORS for offset in range(-divisor, divisor)
             )
             if len(fitting := [size for size in guesses if self.holds(size, numbers)]) == 1:
+                self.guessed_divisor = max(self.guessed_divisor, min(period_of(fitting[0]), max(_DIVISORS)))
                 return fitting[0]
         return UNKNOWN
 

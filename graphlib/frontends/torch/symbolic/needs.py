@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from itertools import islice
+from math import lcm
 
-from modelviz.graphlib.frontends.torch.symbolic.conditions import SMALLEST, Binding, Condition, rounded
+from modelviz.graphlib.frontends.torch.symbolic.conditions import SMALLEST, Binding, Condition, solve
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Need, Trial
 from modelviz.graphlib.frontends.torch.trace.data import Call, Comparison, Key
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.solver import Facts, Multiple, describe_needs
+from modelviz.graphlib.shapes.solver import Facts, Multiple, describe_needs, period_of
 
 _LONGEST_PERIOD = 4096
 _VERY_LARGE = 2**20 - 3
@@ -82,7 +84,7 @@ class Needs:
         large = [dict.fromkeys(binding, _VERY_LARGE + n) for n in range(6)]
         if all(need.condition.holds(point) for point in large for need in self.for_multiples):
             return words, ", unless the input is long enough to be cut short"
-        binding = {**binding, **{name: rounded(binding[name], each) for name, each in multiples.items()}}
+        binding = solve([], binding, multiples) or binding
         spare = {self._others_that_work(name, multiple, binding) for name, multiple in multiples.items()}
         below, above, has_more = spare.pop()
         has_more |= any(
@@ -103,15 +105,24 @@ class Needs:
         modulus = multiple.modulus
         if modulus > _LONGEST_PERIOD:
             return 0, 0, False
-        own = [each for each in self.conditions if each.sign == "==" and name in sizes.names_in(each.gap)]
-        own = [each for each in own if each.holds(binding)]
-        works = [
-            all(each.holds({**binding, name: binding[name] + n}) for each in own) for n in range(1, modulus)
-        ]
+        own = [each for each in self.conditions if name in sizes.names_in(each.gap) and each.holds(binding)]
+        equations, bounds = ([each for each in own if each.sign == sign] for sign in ("==", ">="))
+        # The rounding may take several multiples to repeat, and a bound may allow only the ones below.
+        period = min(lcm(modulus, *(period_of(each.gap) for each in equations)), _LONGEST_PERIOD)
+        turns = period // modulus
+
+        def outcomes(remainder: int) -> set[bool]:
+            steps = (*range(turns), *range(-1, -turns - 1, -1))
+            points = ({**binding, name: binding[name] + remainder + modulus * step} for step in steps)
+            allowed = (at for at in points if at[name] >= SMALLEST and all(each.holds(at) for each in bounds))
+            return {all(each.holds(at) for each in equations) for at in islice(allowed, turns)}
+
+        seen = [outcomes(remainder) for remainder in range(1, modulus)]
+        works = [each == {True} for each in seen]
         if all(works):
             return 0, 0, False
         above, below = works.index(False), works[::-1].index(False)
-        return below, above, sum(works) > above + below
+        return below, above, sum(True in each for each in seen) > above + below
 
 
 def key_of_failure(trial: Trial, call: Call) -> Key | None:

@@ -12,13 +12,13 @@ from typing import NamedTuple
 from modelviz.graphlib.frontends.torch.symbolic.accepting import Accepting
 from modelviz.graphlib.frontends.torch.symbolic.covering import RUNS_FOR_A_GUESS, Covering
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Trial
-from modelviz.graphlib.frontends.torch.symbolic.needs import (
-    Needs,
-)
+from modelviz.graphlib.frontends.torch.symbolic.needs import Needs
 from modelviz.graphlib.frontends.torch.symbolic.rungs import Rung
 from modelviz.graphlib.frontends.torch.symbolic.runs import MOST_RUNS
 from modelviz.graphlib.frontends.torch.trace.data import Key
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
+
+_FOR_A_GUESS: tuple[Rung, ...] = ("tiny", "round", "odd", "large", "near", "middle", "small", "small")
 
 
 class Found(NamedTuple):
@@ -48,17 +48,8 @@ class Search(Accepting, Covering):
             self._follow_both_ways()
             self._get_through_the_other_way()
             if self.state.derivation.evidence.has_guessed:
-                rungs: tuple[Rung, ...] = (
-                    "tiny",
-                    "round",
-                    "odd",
-                    "large",
-                    "near",
-                    "middle",
-                    "small",
-                    "small",
-                )
-                self._spread(RUNS_FOR_A_GUESS, rungs, self.state.needs)
+                self._spread(RUNS_FOR_A_GUESS, _FOR_A_GUESS, self.state.needs)
+                self._try_each_remainder()
             if len(self.trials) == runs:
                 break
         if self.guessed_needs:  # no rule says whether the sizes next to a guessed multiple work too

@@ -171,6 +171,8 @@ class Call:
     """The functions that it called: one, or for a layer any number."""
     failed_at: int = 0
     """How many of the trace's events came before its error."""
+    failed_step: Hashable = None
+    """For a layer, the place within it of that error."""
     callers: tuple[Location, ...] = ()
     """The user's lines that led to `location`, from the inside out."""
     modules: tuple[Any, ...] = ()
@@ -184,7 +186,7 @@ class Call:
     def place(self) -> Hashable:
         """The same for each turn of a loop, and in each run."""
         name = self.id.partition("@")[0] if self.is_layer else self.kind
-        return self.location, name, (self.group or "").partition("@")[0]
+        return self.location, name, (self.group or "").partition("@")[0], self.failed_step
 
     def take(self, values: Iterable[Value]) -> None:
         for value in values:

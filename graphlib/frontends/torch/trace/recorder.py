@@ -144,8 +144,10 @@ class Recorder:
 
     def add_error(self, node: Call, found: Finding) -> None:
         self.has_faults = True
+        if not node.errors:
+            node.failed_at = len(self.trace.events)
+            node.failed_step = node.invocations[-1].place if node.is_layer and node.invocations else None
         node.findings.append(found)
-        node.failed_at = len(self.trace.events)
         known, guesses = self.plan.known_errors, self.guesses
         if (
             known is not None
