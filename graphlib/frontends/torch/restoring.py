@@ -20,6 +20,8 @@ from modelviz.graphlib.frontends.torch.tensors import META
 
 _LAZY = nn.UninitializedParameter, nn.UninitializedBuffer
 _PLAIN = frozenset({int, float, str, bool, bytes, type(None), torch.Tensor, nn.Parameter})
+_HOLDERS = dict, set, list, tuple
+_CODE = FunctionType, MethodType, type
 _LARGEST_ARRAY = 2**28
 _LONGEST_WALK = 10_000
 """The items of one container that are looked into. A longer one is restored, but not what its items hold."""
@@ -64,12 +66,16 @@ class _Snapshot:
         """The functions and the user's classes that were met. Without `outside`, they are not looked into."""
         self._names: dict[int, set[str]] = {}
         """For a namespace, the names that the model's code uses. The rest are none of our business."""
+        self._classes: dict[type, tuple[list[str], list[type]]] = {}
+        """For each class that was met, the names of its slots, and those of its bases that are the user's."""
         self._follows_code = outside is not None
         waiting = list(roots)
         while waiting:
             item = waiting.pop()
             if type(item) not in _PLAIN and id(item) not in self.seen and id(item) not in (outside or ()):
-                is_code = isinstance(item, FunctionType | MethodType | type) or _is_cached_function(item)
+                is_code = not isinstance(item, _HOLDERS) and (
+                    isinstance(item, _CODE) or _is_cached_function(item)
+                )
                 if is_code and not self._follows_code:
                     self.functions.append(item)
                 else:
@@ -85,8 +91,8 @@ class _Snapshot:
             if holder.shape == saved.shape and holder.tobytes() != saved.tobytes():
                 holder[...] = saved
         elif isinstance(holder, dict):
-            if len(holder) != len(saved) or any(
-                dict.get(holder, k, _MISSING) is not v for k, v in saved.items()
+            if len(holder) != len(saved) or (
+                saved and any(dict.get(holder, k, _MISSING) is not v for k, v in saved.items())
             ):
                 with suppress(Exception):  # some dicts refuse all change, and so had none
                     holder.clear()
@@ -107,9 +113,13 @@ class _Snapshot:
         if type(item) is numpy.ndarray and item.flags.writeable and item.nbytes <= _LARGEST_ARRAY:
             self.saved[id(item)] = item, item.copy()
         if isinstance(item, nn.Module | SimpleNamespace) or _is_users_class(type(item)):
-            slots = [name for base in type(item).__mro__ for name in _slots(base)]
+            if type(item) not in self._classes:
+                bases = type(item).__mro__
+                names = [name for base in bases for name in _slots(base)]
+                self._classes[type(item)] = names, list(filter(_is_users_class, bases))
+            slots, users_classes = self._classes[type(item)]
             held = self._save_names(item, slots, {name: getattr(item, name, _MISSING) for name in slots})
-            return [*held, getattr(item, "__dict__", None), *filter(_is_users_class, type(item).__mro__)]
+            return [*held, getattr(item, "__dict__", None), *users_classes]
         return ()
 
     def _save_code(self, item: Any) -> Iterable[object]:

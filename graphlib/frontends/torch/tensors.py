@@ -15,7 +15,8 @@ SMALL = 2**16
 """The most elements in a constant whose values are kept."""
 
 CPU, META = torch.device("cpu"), torch.device("meta")
-_NESTS = (list, tuple, dict, slice)
+_ROWS = (list, tuple)
+_NESTS = (*_ROWS, dict, slice)
 
 
 def names(text: str) -> frozenset[str]:
@@ -111,8 +112,12 @@ def mapped(tree: Any, change: Callable[[Any], Any], kind: type = torch.Tensor) -
     """`tree` with `change` applied to every leaf of type `kind`."""
     if isinstance(tree, kind):
         return change(tree)
-    if isinstance(tree, list | tuple) and not isinstance(tree, torch.Size):
+    if not isinstance(tree, _NESTS):
+        return tree
+    if isinstance(tree, _ROWS) and not isinstance(tree, torch.Size):
         items = [mapped(item, change, kind) for item in tree]
+        if type(tree) is tuple:
+            return tuple(items)
         return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
     if type(tree) is dict:
         return {key: mapped(item, change, kind) for key, item in tree.items()}

@@ -32,7 +32,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
-from modelviz.graphlib.frontends.torch.trace.quick import keeps_its_rows, most_elements
+from modelviz.graphlib.frontends.torch.trace.quick import axes_that_matter, keeps_its_rows, most_elements
 
 _CHEAP = 2**19
 """The most elements, in and out, of a call that is tried on the CPU as a matter of course."""
@@ -155,7 +155,7 @@ def _run(call: Invocation) -> Outcome:
             return Outcome(blank((rows.shape[0], weights.shape[2]), rows.meta.dtype))
     if call.stem in ("setitem", "index_put") and len(call.args) > 2 and (error := _fault_in_the_index(call)):
         return Outcome(error=error)
-    if outcome := _on_the_cpu_alone(call):
+    if outcome := _on_short_axes(call) or _on_the_cpu_alone(call):
         return outcome
     try:
         result = call.run(lambda value: value.meta)
@@ -176,6 +176,28 @@ def _run(call: Invocation) -> Outcome:
     if call.name not in _READS_ITS_INDICES and (fault := _fault_in_a_small_copy(call, needs_data=False)):
         return Outcome(result, fault)
     return _probed(call, result)
+
+
+def _on_short_axes(call: Invocation) -> Outcome | None:
+    """A call that keeps its shape is tried with every axis that doesn't matter cut to two."""
+    kept = axes_that_matter(call)
+    if kept is None:
+        return None
+    x = call.values[0]
+    if prod(size for at, size in enumerate(x.meta.shape) if at in kept) * 2**x.rank > _CHEAP:
+        return None
+
+    def shortened(value: Value) -> torch.Tensor:
+        if kept and value is not x:  # a weight
+            return sample(value)
+        shape = [size if at in kept else min(size, 2) for at, size in enumerate(value.meta.shape)]
+        return _filled(shape, value.meta.dtype)
+
+    with suppress(Exception):  # then the usual way finds the fault
+        first = shortened(x)
+        real = call.run(lambda value: first if value is x else shortened(value), real=True)
+        return Outcome(x.meta if real is first else blank(x.meta.shape, real.dtype), is_certain=True)
+    return None
 
 
 def _on_the_cpu_alone(call: Invocation) -> Outcome | None:

@@ -193,9 +193,13 @@ class Functions(TorchFunctionMode):
         return shape[(*args[1:], *kwargs.values())[0]] if isinstance(answer, int) else torch.Size(shape)
 
     def _invocation(self, func: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Invocation:
-        args, kwargs = mapped((args, kwargs), self.values.of)
         values: list[Value] = []
-        mapped((args, kwargs), values.append, Value)
+
+        def value_of(tensor: torch.Tensor) -> Value:
+            values.append(self.values.of(tensor))
+            return values[-1]
+
+        args, kwargs = mapped((args, kwargs), value_of)
         layer = self.recorder.module if self.recorder.whole else None
         return Invocation(func, name, args, kwargs, values, layer, self.recorder.place(name))
 

@@ -32,6 +32,25 @@ def keeps_its_rows(call: Invocation) -> bool:
     return call.name in _BY_ELEMENT or call.name in ("linear", "embedding", "batch_norm")
 
 
+def axes_that_matter(call: Invocation) -> range | None:
+    """For a call whose result has the shape of its first tensor, the axes whose sizes it may refuse."""
+    x = call.get(0, "input")
+    if not call.values or x is not call.values[0] or "out" in call.kwargs or x.known is not None:
+        return None
+    if not x.meta.is_floating_point() or not all(value.meta.is_contiguous() for value in call.values):
+        return None
+    if call.stem in _BY_ELEMENT or call.stem in _BROADCAST:
+        pairs = (zip_longest(reversed(each.meta.shape), reversed(x.meta.shape)) for each in call.values[1:])
+        return (
+            range(0) if all(own and size in (None, 1, own) for pair in pairs for size, own in pair) else None
+        )
+    if call.name == "batch_norm":
+        return range(1, 2)
+    if call.name == "layer_norm" and isinstance(last := call.get(1, "normalized_shape"), list | tuple):
+        return range(x.rank - len(last), x.rank)
+    return None
+
+
 def most_elements(call: Invocation) -> int | None:
     """A bound on the size of the result, for common calls whose shapes never depend on the elements."""
     shapes = [[max(size, 1) for size in value.meta.shape] for value in call.values]

@@ -68,7 +68,7 @@ class Recorder:
         self.guesses = guesses
         self.paths = {id(module): path for path, module in root.named_modules()}
         self.names = {id(weight): name for name, weight in root.named_parameters()}
-        self.values = Values(self.guesses.escaped, self.names)
+        self.values = Values(self.guesses.escaped, {*self.names, *map(id, root.buffers())})
         self.result: object = None
         """What `forward` returned. It may hold tensors in objects that we don't look into."""
         self.ids = labels.Ids(self.paths.values())

@@ -28,7 +28,7 @@ _RECENT = 64
 class Values:
     def __init__(self, escaped: Sequence[Axis], registered: Container[int]) -> None:
         self._registered = registered
-        """The identities of the module's parameters."""
+        """The identities of the module's parameters and buffers."""
         self._table: dict[int, tuple[torch.Tensor, Value]] = {}
         self._stale: dict[int, Any] = {}
         """The storage of constants that unknown elements have since been written into."""
