@@ -23,6 +23,7 @@ from modelviz.cli.worker.messages import Ended, Job, Prepare, Started, pack, rec
 from modelviz.graphlib.analysis.fixes import prove  # noqa: F401  (or each job with an error would import it)
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.guard import overlay
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.load.naming import read_name
@@ -77,10 +78,11 @@ def _warm_up(job: Job) -> None:
     """Load what every PyTorch check needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
         if not job.request.script and uses_torch(read_name(job.target)) and find_spec("torch"):
-            from modelviz.graphlib.frontends.torch import warm_up
+            with collector_paused():
+                from modelviz.graphlib.frontends.torch import warm_up
 
-            warm_up(job.earlier_modules)
-            gc.freeze()
+                warm_up(job.earlier_modules)
+                gc.freeze()
 
 
 def _done(job: Job) -> Ended:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,3 +18,14 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+@contextmanager
+def importing_a_framework() -> Iterator[None]:
+    """Imports make a million objects that all live on, so they are counted as old without being scanned."""
+    modules = len(sys.modules)
+    with collector_paused():
+        yield
+        if len(sys.modules) > modules and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()  # this puts them in the oldest generation

@@ -4,29 +4,35 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from pathlib import PurePath
 from typing import Any
 
 import huggingface_hub.constants
 
 from modelviz.graphlib.base.errors import Malformed, ModelvizError
+from modelviz.graphlib.base.gc_pause import importing_a_framework
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.inputs.choose import model_for
 from modelviz.graphlib.frontends.torch.weightless import replaced
 from modelviz.graphlib.frontends.torch.weights.compare import compare
+from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.ir.model import Model
 
 
 def model_of_config(library: str, written: Mapping[str, Any], path: str, request: Request) -> Model:
-    builder = importlib.import_module(f"{__package__}.{library}_model")
-    with (
-        getattr(builder, "quiet", nullcontext)(),
-        replaced(huggingface_hub.constants, "HF_HUB_OFFLINE", True),
-    ):
+    with importing_a_framework():
+        builder = importlib.import_module(f"{__package__}.{library}_model")
+    with ExitStack() as stack:
         try:
-            module, warnings = builder.build(written, path, request.vars)
+            with importing_a_framework():  # the library imports a model's code when it is first built
+                for name in getattr(builder, "SLOW_IMPORTS", ()):  # they would be slower under the guard
+                    importlib.import_module(name)
+                stack.enter_context(guarded())
+                stack.enter_context(getattr(builder, "quiet", nullcontext)())
+                stack.enter_context(replaced(huggingface_hub.constants, "HF_HUB_OFFLINE", True))
+                module, warnings = builder.build(written, path, request.vars)
         except (Malformed, ModelvizError):
             raise
         except Exception as error:  # the config may be sound, and made for another version or other code

@@ -25,6 +25,7 @@ from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.shapes.parse_template import read_template
 from modelviz.graphlib.shapes.tensor import Tensor
 
+SLOW_IMPORTS = ("transformers.modeling_utils",)
 _NOT_THE_MODELS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
 """Keys that choose code, which may be on the Hub. No shape depends on them."""
 
