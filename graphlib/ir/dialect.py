@@ -28,6 +28,8 @@ class Dialect(NamedTuple):
     """How help spells an axis, and a new order of the axes."""
     batch_first: str | None = None
     """The option that a sequence layer needs in order to take the batch first, if it doesn't by default."""
+    is_a_script: bool = False
+    """The model came from a training script. Its groups are the modules, and what lies outside them is the loss."""
 
     def spell_axis(self, axis: object) -> str:
         return self.axis.format(axis)

@@ -88,6 +88,9 @@ class Member:
                 return importlib.import_module(packages[name])
             if hasattr(builtins := importlib.import_module("builtins"), name):
                 return getattr(builtins, name)
+        if name != self.first_name:
+            hint = did_you_mean(name, dir(module)) or "a call can use only the names that the module has"
+            raise ModelvizError(f"{self.source} neither defines nor imports {quote(name)}; {hint}")
         raise ModelvizError(f"{self.source} defines no {quote(name)}; {self._choices(name, module)}")
 
     def _choices(self, name: str, module: ModuleType) -> str:

@@ -154,6 +154,21 @@ def test_each_kind_of_script(script, code, needs, write):
     assert script[: SITE.search(script).start()].count("\n") + 1 in lines_of(found)
 
 
+@pytest.mark.parametrize(
+    ("last", "loss", "codes"),
+    [
+        ("nn.Softmax(0)", "scores.pow(2).mean()", ["mixes-samples"]),
+        ("nn.Softmax(1)", "scores.pow(2).mean()", []),
+        ("nn.Identity()", "scores.log_softmax(0).sum()", []),
+    ],
+    ids=["in the model", "sound", "a loss that ranks the samples"],
+)
+def test_a_softmax_over_the_batch_before_a_hand_written_loss(last, loss, codes, write):
+    steps = f"scores = nn.Sequential(net(), {last})(torch.randn(5, 6, 8))\n{loss}.backward()\n"
+    _, model = run(START + steps)
+    assert [d["code"] for d in model["diagnostics"] if d["severity"] != "note"] == codes
+
+
 def test_a_crash_in_the_model_is_explained_with_the_faults_after_it(write):
     script = START.replace("(48, 16)", "(40, 16)").replace("(16, 3)", "(12, 3)") + SITE.sub(r"\2", PLAIN)
     result, model = run(script, "-o", "model.svg")

@@ -175,6 +175,9 @@ class Flow:
             for output in step.outputs:
                 if any(map(has_batch, self.axes[output])):
                     self.mixed[output] = (*mixed, *fresh)[:_MOST_MIXINGS]
+                elif self.steps.model.dialect.is_a_script and not (step.node.group or output.shape):
+                    self.losses.append(step)  # it is written by hand, and so has its own reasons to mix
+                    self.pooled.update(each.step for each in mixed if not each.step.node.group)
                 elif op.family in ("reduction", "arithmetic", "pool"):
                     self.pooled.update(each.step for each in mixed)
 

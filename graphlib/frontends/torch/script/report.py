@@ -98,7 +98,10 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
         type(owner).__name__ for owner in modules.values() if next(owner.parameters(), None) is not None
     ]
     return model._replace(
-        name=" and ".join(dict.fromkeys(trained)), path=path, diagnostics=[*model.diagnostics, *findings]
+        name=" and ".join(dict.fromkeys(trained)),
+        path=path,
+        diagnostics=[*model.diagnostics, *findings],
+        dialect=model.dialect._replace(is_a_script=True),
     )
 
 
