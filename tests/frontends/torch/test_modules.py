@@ -229,6 +229,7 @@ def test_a_u_net_gets_a_size_condition():
         ("warning", "size-condition", "height and width must be multiples of 8", "cat")
     ]
     assert list(report.outputs.values()) == ["f32[batch, 2, height, width]"]
+    assert str(report.nodes["up.0"].result.outputs[0]) == "f32[batch, 8, height//4, width//4]"
 
 
 def test_multiply_adds_follow_the_names():

@@ -91,8 +91,16 @@ class Formulas(PlainSizes):
 
     def _show(self, size: Size) -> Size:
         if size not in self._shown:
-            self._shown[size] = size if self._has_leeway else self._needs.facts.simplify(size)
+            self._shown[size] = size if self._has_leeway else self._reduced(self._needs.facts.simplify(size))
         return self._shown[size]
+
+    def _reduced(self, size: Size) -> Size:
+        """`2*(h//8)` is `h//4` once `h` is a multiple of 8."""
+        match list(sizes.terms_of(size).items()):
+            case [((sizes.Atom(_, "//", (top, int(divisor))),), times)] if times > 1 and divisor % times == 0:
+                if self.multiples.get(sizes.name_of(top) or "", 1) % divisor == 0:
+                    return top // (divisor // times)
+        return size
 
     def of(self, axis: Axis) -> Size:
         if axis.doubtful or axis.is_weight:
