@@ -229,7 +229,11 @@ def test_a_u_net_gets_a_size_condition():
         ("warning", "size-condition", "height and width must be multiples of 8", "cat")
     ]
     assert list(report.outputs.values()) == ["f32[batch, 2, height, width]"]
-    assert str(report.nodes["up.0"].result.outputs[0]) == "f32[batch, 8, height//4, width//4]"
+
+
+def test_a_size_is_reduced_under_its_multiple():
+    report = report_of(f"{SAMPLES}/torch/unet.py:UNet", {"image": "f32[b, 3, h, w]"}, {"width": 2})
+    assert str(report.nodes["up.0"].result.outputs[0]) == "f32[b, 8, h//4, w//4]"
 
 
 def test_multiply_adds_follow_the_names():
