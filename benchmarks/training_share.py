@@ -12,6 +12,7 @@ import modelviz as mv
 TOKENS = {"tokens": "i64[batch, seq]"}
 MODELS: dict[str, tuple[str, dict[str, str], dict[str, int]]] = {
     **{f"gpt2.yaml, {n} layers": ("samples/gpt2.yaml", {}, {"depth": n}) for n in (12, 48, 192)},
+    **{f"{n:,} distinct layers": (f"chain-{n}.yaml", {}, {}) for n in (1_000, 10_000)},
     "ResNet-50 of torchvision": ("torchvision.models:resnet50", {"x": "f32[batch, 3, 224, 224]"}, {}),
     **{f"PyTorch GPT, {n} layers": ("peers/gpt.py:GPT", TOKENS, {"depth": n}) for n in (12, 24, 48)},
 }

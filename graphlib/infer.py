@@ -6,14 +6,14 @@ from modelviz.graphlib.analysis.free_weights import notes_on
 from modelviz.graphlib.analysis.training.all import faults_of_training
 from modelviz.graphlib.analysis.training.gradients import find_cuts
 from modelviz.graphlib.base.allow_comments import is_allowed
-from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.base.gc_pause import making_what_lasts
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.ir.report import Report
 
 
 def infer(model: Model) -> Report:
-    with collector_paused():
+    with making_what_lasts():
         engine = Engine(model)
         outputs = engine.propagate()
         ledger = engine.run.ledger

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gc
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_MANY = 200_000
 
 
 @contextmanager
@@ -21,11 +22,10 @@ def collector_paused() -> Iterator[None]:
 
 
 @contextmanager
-def importing_a_framework() -> Iterator[None]:
-    """Imports make a million objects that all live on, so they are counted as old without being scanned."""
-    modules = len(sys.modules)
+def making_what_lasts() -> Iterator[None]:
+    """For a framework's imports or a large model. What they make is counted as old, without being scanned."""
     with collector_paused():
         yield
-        if len(sys.modules) > modules and not gc.get_freeze_count():
+        if gc.get_count()[0] > _MANY and not gc.get_freeze_count():
             gc.freeze()
-            gc.unfreeze()  # this puts them in the oldest generation
+            gc.unfreeze()  # this puts every object in the oldest generation

@@ -74,7 +74,9 @@ class Expr:
             return self if other == 1 else 0
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
-        return from_terms(_times(self.terms, terms_of(other)))
+        if isinstance(other, int):
+            return from_terms({factors: n * other for factors, n in self.terms.items()})
+        return from_terms(_times(self.terms, other.terms))
 
     __radd__ = __add__
     __rmul__ = __mul__

@@ -25,6 +25,7 @@ def faults_of_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Iterat
         *(faults_of_channels(steps) if engine.model.dialect.is_native else ()),
         *(dead_branches(engine.model, engine.nodes, outputs) if outputs else ()),
     ]
+    steps.close()
     told: set[str] = set()  # two analyses that blame one layer have seen one fault
     for count, found in enumerate(findings):
         if found.node.id not in told and not any(

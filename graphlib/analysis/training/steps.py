@@ -51,6 +51,7 @@ class Value:
 
 
 Operand: TypeAlias = Value | int | float | None
+_NUMBERS = int, float
 
 
 class Step:
@@ -62,12 +63,16 @@ class Step:
         self.op: Any = op
         self.node = node
         self.inputs = inputs
-        self.values = [each for each in inputs if isinstance(each, Value)]
+        self.values: list[Value] = []
         """Those of its inputs that are tensors."""
         self.outputs: list[Value] = []
-        self.is_data = isinstance(op, Source) or any(value.is_data for value in self.values)
+        self.is_data: bool = isinstance(op, Source)
         """It depends on the model's inputs, and not only on weights and constants."""
         self.sizes_read_from: Sequence[frozenset[int] | None] = ()
+        for each in inputs:
+            if isinstance(each, Value):
+                self.values.append(each)
+                self.is_data |= each.is_data
 
     def input(self, slot: int) -> Value | None:
         given = self.inputs[slot] if slot < len(self.inputs) else None
@@ -104,6 +109,7 @@ class Steps:
         self.all: list[Step] = []
         """In order. Copies of a repeated layer that got the same templates share the first one's steps."""
         self.numbers = _Numbers(self.model.trial_sizes, engine.run.facts.multiples)
+        self._known: dict[sizes.Size, int] = {}
         self._run = Run(self.model, engine.run.names)
         self._lowerings = engine.run.lowerings
         self._values: dict[str, Sequence[Value]] = {}
@@ -116,9 +122,14 @@ class Steps:
             self._values[id] = before[1]
         self.outputs = [self._values[output.node][output.output] for output in outputs]
 
+    def close(self) -> None:
+        """A step and its outputs hold each other. Parted, they go without the cycle collector."""
+        for step in self.all:
+            step.outputs.clear()
+
     def _add_node(self, entry: NodeReport) -> Sequence[Value]:
         node, results = entry.node, entry.result.outputs
-        inputs: list[Operand] = [each if isinstance(each, int | float) else None for each in node.inputs]
+        inputs: list[Operand] = [each if isinstance(each, _NUMBERS) else None for each in node.inputs]
         for source, output, slot in entry.edges:
             inputs[slot] = self._values[source][output]
         lowered = None
@@ -128,6 +139,11 @@ class Steps:
             lowered = node.op.lower(list(map(self._tensor, inputs)))
         if lowered is None or len(lowered) != len(results):
             return self._add(node.op, node, inputs, results)
+        return self._add_lowered(node, lowered, inputs, results)
+
+    def _add_lowered(
+        self, node: Node, lowered: lowering.Lowering, inputs: Sequence[Operand], results: Sequence[Tensor]
+    ) -> Sequence[Value]:
         made: dict[int, Sequence[Value]] = {}
 
         def value_of(operand: lowering.Operand) -> Operand:
@@ -155,7 +171,8 @@ class Steps:
         name = vars(op).get("activation") if op.family == "weights" or type(op) is Activation else None
         activation = OPS[name].made_of({}) if name in OPS else None
         step = Step(activation if activation and type(op) is Activation else op, node, inputs)
-        step.outputs = [Value(x, self._shape(x), step, at) for at, x in enumerate(tensors)]
+        for at, x in enumerate(tensors):
+            step.outputs.append(Value(x, self._shape(x), step, at))
         self.all.append(step)
         if activation and step.op is op:
             return self._add(activation, node, step.outputs, tensors)
@@ -177,9 +194,9 @@ class Steps:
     def _shape(self, x: Tensor) -> tuple[int, ...] | None:
         if x.rank is None:
             return None
-        return tuple(
-            [
-                size if type(size := dim.size) is int else max(sizes.value_at(size, self.numbers) or 0, 0)
-                for dim in x.dims
-            ]
-        )
+        return tuple([size if type(size := dim.size) is int else self._number(size) for dim in x.dims])
+
+    def _number(self, size: sizes.Size) -> int:
+        if (number := self._known.get(size)) is None:
+            number = self._known[size] = max(sizes.value_at(size, self.numbers) or 0, 0)
+        return number

@@ -7,7 +7,6 @@ import linecache
 import os
 import re
 import sys
-import traceback
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -138,6 +137,8 @@ def is_users(file: str, folder: str) -> bool:
 
 
 def as_malformed(error: BaseException, path: str) -> Malformed:
+    import traceback  # a check of a model file never needs it
+
     if isinstance(error, SyntaxError):
         at = Location(error.filename or path, error.lineno, error.offset)
         return Malformed("python", f"{type(error).__name__}: {error.msg}", at)

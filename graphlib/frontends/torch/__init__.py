@@ -15,7 +15,7 @@ from typing import Any
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError, missing_extra
-from modelviz.graphlib.base.gc_pause import importing_a_framework
+from modelviz.graphlib.base.gc_pause import making_what_lasts
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.model import Model
@@ -116,7 +116,7 @@ def _load_config(library: str, config: Mapping[str, Any], path: str, request: Re
     """The model that a config describes. `request.vars` overrides its keys."""
     if find_spec("torch") is None or find_spec(library) is None:
         raise missing_extra(library, f"reading a {library.replace('transformers', 'Hugging Face')} config")
-    with importing_a_framework():
+    with making_what_lasts():
         from modelviz.graphlib.frontends.torch.configs.loading import model_of_config
 
     return model_of_config(library, config, path, request)

@@ -28,6 +28,9 @@ RECURRENCES = (ops.Rnn, ops.Lstm, ops.Gru)
 CLASS_LOSSES = (ops.CrossEntropy, ops.NllLoss)
 _READ_THE_LAYOUT = (ops.Matmul, ops.Einsum, *SOFTMAXES, *CLASS_LOSSES)
 """Like layers with weights, these give other results on scrambled axes."""
+_ALONG_AN_AXIS = ("activation", "norm", "attention", "recurrent", "loss")
+"""The families in which a step may make the entries of an axis depend on each other."""
+_TELL_OF_THE_BATCH = (_Convolution, ops.Matmul, ops.Add, ops.Index)
 
 
 class Mixing(NamedTuple):
@@ -138,6 +141,8 @@ class Flow:
 
     def _watch(self, step: Step) -> None:
         op, x = step.op, step.values[0]
+        if not (self.mixed or op.family in _ALONG_AN_AXIS or isinstance(op, _TELL_OF_THE_BATCH)):
+            return
         axes = self.axes[x]
         mixed = (
             tuple({each: None for value in step.values for each in self.mixed.get(value, ())})
@@ -185,7 +190,7 @@ class Flow:
         """The axes of its first input whose entries a step makes depend on each other."""
         op, x = step.op, step.values[0]
         option: object
-        if op.family not in ("activation", "norm", "attention", "recurrent", "loss"):
+        if op.family not in _ALONG_AN_AXIS:
             return []
         if isinstance(op, (*SOFTMAXES, ops.Normalize, ops.PositionalEncoding)):
             option = op.axis

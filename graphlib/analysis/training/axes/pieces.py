@@ -42,7 +42,9 @@ def whole(root: Root) -> Axis:
 
 
 def new_axis(size: int, role: Role, is_batch: bool = False, made_by: Step | None = None) -> Axis:
-    return whole(Root(size, role, is_batch, made_by)) if size != 1 or is_batch or role == "features" else ()
+    if size == 1 and not is_batch and role != "features":
+        return ()
+    return (Piece(Root(size, role, is_batch, made_by), size),)
 
 
 def size_of(axis: Axis) -> int:

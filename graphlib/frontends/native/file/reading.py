@@ -7,7 +7,7 @@ import re
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
-from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.base.gc_pause import making_what_lasts
 from modelviz.graphlib.base.source_text import text_of
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request
@@ -22,7 +22,7 @@ def read_file(target: Target, request: Request) -> Model:
     mentions = re.findall(r"\b(?:layers|op)\b", text_of(data)) if target.found else ["layers"]
     if not mentions:
         raise NotAModel
-    with collector_paused():
+    with making_what_lasts():
         try:
             if len(data) > limits.FILE_BYTES:
                 message = (

@@ -11,7 +11,7 @@ from typing import Any
 import huggingface_hub.constants
 
 from modelviz.graphlib.base.errors import Malformed, ModelvizError
-from modelviz.graphlib.base.gc_pause import importing_a_framework
+from modelviz.graphlib.base.gc_pause import making_what_lasts
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.inputs.choose import model_for
@@ -22,11 +22,11 @@ from modelviz.graphlib.ir.model import Model
 
 
 def model_of_config(library: str, written: Mapping[str, Any], path: str, request: Request) -> Model:
-    with importing_a_framework():
+    with making_what_lasts():
         builder = importlib.import_module(f"{__package__}.{library}_model")
     with ExitStack() as stack:
         try:
-            with importing_a_framework():  # the library imports a model's code when it is first built
+            with making_what_lasts():  # the library imports a model's code when it is first built
                 for name in getattr(builder, "SLOW_IMPORTS", ()):  # they would be slower under the guard
                     importlib.import_module(name)
                 stack.enter_context(guarded())
