@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -68,7 +69,8 @@ class Recorder:
         self.guesses = guesses
         self.paths = {id(module): path for path, module in root.named_modules()}
         self.names = {id(weight): name for name, weight in root.named_parameters()}
-        self.values = Values(self.guesses.escaped, {*self.names, *map(id, root.buffers())})
+        buffers = {id(array): name for name, array in root.named_buffers()}
+        self.values = Values(self.guesses.escaped, ChainMap(self.names, buffers))  # lazy layers add names
         self.result: object = None
         """What `forward` returned. It may hold tensors in objects that we don't look into."""
         self.ids = labels.Ids(self.paths.values())
