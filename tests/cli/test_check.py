@@ -94,6 +94,13 @@ def test_one_bad_file_does_not_stop_the_rest(models, write):
     ]
 
 
+def test_a_call_names_what_its_file_lacks(write):
+    write("net.py", "def build(config): ...")
+    result = cli("check", "net.py:build(Config())")
+    assert result.exit_code == 2
+    assert "net.py neither defines nor imports 'Config'" in result.stderr
+
+
 def test_a_bug_on_one_file_does_not_stop_the_rest(models, monkeypatch):
     from modelviz.cli import reading
 
