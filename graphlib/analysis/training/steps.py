@@ -51,7 +51,7 @@ class Value:
 
 
 Operand: TypeAlias = Value | int | float | None
-_NUMBERS = int, float
+_SCALARS = int, float
 
 
 class Step:
@@ -129,7 +129,7 @@ class Steps:
 
     def _add_node(self, entry: NodeReport) -> Sequence[Value]:
         node, results = entry.node, entry.result.outputs
-        inputs: list[Operand] = [each if isinstance(each, _NUMBERS) else None for each in node.inputs]
+        inputs: list[Operand] = [each if isinstance(each, _SCALARS) else None for each in node.inputs]
         for source, output, slot in entry.edges:
             inputs[slot] = self._values[source][output]
         lowered = None

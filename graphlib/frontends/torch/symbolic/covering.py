@@ -51,8 +51,7 @@ class Covering(Runs):
             if point is None or self._is_too_long(point):
                 return
             self._try(point)
-            step = {name: n + needs.multiples.get(name, Multiple()).modulus for name, n in point.items()}
-            point = solve(needs.conditions, step, needs.multiples)
+            point = self._near(point, needs, is_fresh=False)
 
     def _cover(self) -> None:
         """Run on the other side of each comparison, and once against each multiple, to see that it is needed."""
@@ -76,9 +75,9 @@ class Covering(Runs):
     def _views(self, state: State) -> Iterator[State]:
         """The best run, and any other that met a comparison which no earlier one of them did."""
         yield state
-        places = {place for place, _ in state.derivation.branches} | _compared_places(state.main)
+        places = {place for place, _ in state.derivation.branches} | _places_of(state.main, Comparison)
         for trial in self._accepted():
-            if trial.trace.is_whole and (fresh := _compared_places(trial) - places):
+            if trial.trace.is_whole and (fresh := _places_of(trial, Comparison) - places):
                 places |= fresh
                 if not fresh <= self._places_seen_both_ways():
                     yield State(self, trial)
@@ -114,9 +113,9 @@ class Covering(Runs):
         """Run large inputs down both ways of a branch. Small ones often give the same sizes by chance."""
         state = self.state
         main, needs = state.main, state.needs
-        path = _path_of(main)
+        path = _places_of(main, Invocation)
         for trial in self._accepted():
-            if not trial.trace.is_whole or _path_of(trial) == path:
+            if not trial.trace.is_whole or _places_of(trial, Invocation) == path:
                 continue
             others = [
                 each.negated()
@@ -178,10 +177,6 @@ class Covering(Runs):
             self._try(point)
 
 
-def _compared_places(trial: Trial) -> set[Hashable]:
-    return {event.place for event in trial.trace.events if isinstance(event, Comparison)}
-
-
-def _path_of(trial: Trial) -> set[Hashable]:
-    """The places of its functions' calls, those within a layer among them."""
-    return {event.place for event in trial.trace.events if isinstance(event, Invocation)}
+def _places_of(trial: Trial, kind: type[Comparison | Invocation]) -> set[Hashable]:
+    """Where a run compared sizes, or where it called functions. Those within a layer count too."""
+    return {event.place for event in trial.trace.events if isinstance(event, kind)}

@@ -139,6 +139,6 @@ class Runs:
                 point[name] += multiple.modulus
         return solve(needs.conditions, point, needs.multiples)
 
-    def _near(self, binding: Binding, needs: Needs) -> Binding | None:
+    def _near(self, binding: Binding, needs: Needs, is_fresh: bool = True) -> Binding | None:
         moved = {name: n + needs.multiples.get(name, Multiple()).modulus for name, n in binding.items()}
-        return self._apart(moved, needs)
+        return self._apart(moved, needs, is_fresh)
