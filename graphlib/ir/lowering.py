@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from modelviz.graphlib.ir.op import Op
 
 
+class NoRule(Exception):
+    """A lowering or a trait has no answer for this use of an op. Any other exception in one is our bug."""
+
+
 class Given(NamedTuple):
     """The layer's own input number `slot`."""
 

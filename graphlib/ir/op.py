@@ -26,9 +26,11 @@ from modelviz.graphlib.base.diagnostics import Related
 from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.ir import calls
 from modelviz.graphlib.ir.calls import Operand, Value
-from modelviz.graphlib.ir.lowering import Lowering
+from modelviz.graphlib.ir.lowering import Lowering, NoRule
 from modelviz.graphlib.ir.options.option_types import DTypeName, Kind, kind_of
 from modelviz.graphlib.ir.options.spellings import other_spellings
+from modelviz.graphlib.ir.ranges import ANY_VALUE, Hazard, Range
+from modelviz.graphlib.ir.routes import Routes, Use
 from modelviz.graphlib.shapes.parse_template import TemplateLike
 from modelviz.graphlib.shapes.tensor import Tensor
 
@@ -36,6 +38,13 @@ Family: TypeAlias = Literal[
     "input", "weights", "attention", "recurrent", "norm", "activation", "pool", "arithmetic", "shape",
     "index", "reduction", "loss", "other",
 ]  # fmt: skip
+
+Linearity: TypeAlias = Literal["all", "each", "first", None]
+"""The inputs that a result is linear in, give or take a bias: `all` together as in a sum, `each` while the others are
+fixed as in a product, or only the `first`, as in a division or a lookup."""
+
+Saves: TypeAlias = Literal["nothing", "inputs", "others", "output", "both"]
+"""What is kept for the backward pass. `others` keeps a factor only if another, or a weight, needs a gradient."""
 
 _C = TypeVar("_C")
 _R = TypeVar("_R")
@@ -105,6 +114,16 @@ class Op(_Options):
     sample: ClassVar[tuple[str, ...]] = ("f32[batch, 8]",)
     """Inputs for the reference's example, where the docstring has none."""
 
+    # Its traits, with the methods `routes` and `value_range`. All leave out the `activation` of a layer with weights.
+    bounds: ClassVar[Range] = ANY_VALUE
+    """The range of its result, whatever its inputs are."""
+    hazard: ClassVar[Hazard | None] = None
+    normalizes: ClassVar[Literal["probabilities", "log-probabilities", None]] = None
+    """What its result is, along the axes that it reads across."""
+    linear_in: ClassVar[Linearity] = None
+    saves: ClassVar[Saves] = "inputs"
+    random: ClassVar[Literal["in training", "always", None]] = None
+
     _: KW_ONLY
     name: str | None = None
     expect: TemplateLike | None = None
@@ -154,6 +173,14 @@ class Op(_Options):
             and (type(given[key]), given[key]) != (type(default), default)
         }
 
+    def routes(self, use: Use) -> Routes:
+        """Where each axis of each input goes. Call it through `routes_of`."""
+        raise NoRule
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        """The range of an output, given one for each of `use.inputs`. Call it through `range_of`."""
+        return self.bounds
+
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         """What an imported layer does to `inputs`, in our own ops. None for our own, and where ours can't say it."""
         return None
@@ -184,6 +211,27 @@ class Op(_Options):
     def output_count(self) -> int:
         """How many values `a, b = layer(x)` unpacks."""
         return len(ports_of(type(self))) or 1
+
+
+def routes_of(op: Op, use: Use) -> Routes | None:
+    """None if they are unknown: the op declares none, or its options don't fit these shapes."""
+    try:
+        routes = op.routes(use)
+    except NoRule:
+        return None
+    given = [*routes.inputs, *[()] * (len(use.inputs) - len(routes.inputs))]
+    if list(map(len, given)) != [len(shape or ()) for shape in use.inputs]:
+        return None
+    places = [*routes.made, *(route.to for each in given for route in each if route.to is not None)]
+    return routes._replace(inputs=given) if all(0 <= at < use.rank for at in places) else None
+
+
+def range_of(op: Op, use: Use, inputs: Sequence[Range]) -> Range:
+    """For real values. An input that is left out may have any range."""
+    try:
+        return op.value_range(use, *inputs) if len(inputs) >= signature_of(type(op)).least else ANY_VALUE
+    except NoRule:
+        return ANY_VALUE
 
 
 def _once_for_each_class(work: Callable[[_C], _R]) -> Callable[[_C], _R]:

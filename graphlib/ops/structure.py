@@ -14,6 +14,12 @@ from modelviz.graphlib.ir.model import Expectation, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Natural, Patterns, Templates, kind_of
 from modelviz.graphlib.ir.options.var_scope import NO_VARS
+from modelviz.graphlib.ir.ranges import (
+    Range,
+    hull,
+)
+from modelviz.graphlib.ir.routes import Route, Routes, Use
+from modelviz.graphlib.ops.families import Copying, Pointwise
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes import sizes
@@ -22,7 +28,7 @@ from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor
 
 
-class StopGrad(Op):
+class StopGrad(Copying, Pointwise):
     """Cut the gradient on purpose, so that `no-gradient` stays quiet."""
 
     cuts_on_purpose = True
@@ -31,7 +37,7 @@ class StopGrad(Op):
         return c.output(x.dims, x.dtype, (), x.value)
 
 
-class CustomGrad(Op):
+class CustomGrad(Copying):
     """Give `x`, and send its gradient straight to the further inputs, whatever lies between."""
 
     least_inputs = 2
@@ -40,15 +46,18 @@ class CustomGrad(Op):
     def infer(self, c: Check, x: Tensor, *reached: Tensor) -> Tensor:
         return c.output(x.dims, x.dtype)
 
+    def routes(self, use: Use) -> Routes:
+        return _passed_on(use, 0)
 
-class Optional(Op):
+
+class Optional(Copying, Pointwise):
     """Mark a value as one that may be missing, as an input with `optional: true` is."""
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(x.dims, x.dtype, value=x.value)._replace(optional=True)
 
 
-class OrElse(Op):
+class OrElse(Copying, Pointwise):
     """`x` if it is there, and otherwise `default`. Where the two differ, the result is unknown."""
 
     sample = ("f32[batch, 8]", "f32[batch, 8]")
@@ -64,7 +73,7 @@ class OrElse(Op):
         )
 
 
-class Cond(Op):
+class Cond(Pointwise):
     """One of two values, chosen by a scalar truth value. The two must broadcast together."""
 
     sample = ("u8[]", "f32[batch, 8]", "f32[batch, 8]")
@@ -81,14 +90,30 @@ class Cond(Op):
         dims = shapes.broadcast(c, on_true.dims, on_false.dims, what="the branches ")
         return c.output(dims, result_dtype(c, on_true, on_false), [on_true, on_false])
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return hull(inputs[1:])
 
-class Container(Op):
+
+class Container(Copying):
     """Pass several values on together. `pair.1` is the second input of the layer `pair`."""
 
     sample = ("f32[batch, 8]", "i32[batch]")
 
     def infer(self, c: Check, *inputs: Tensor) -> tuple[Tensor, ...]:
         return tuple(c.output(x.dims, x.dtype, [x], x.value) for x in inputs)
+
+    def routes(self, use: Use) -> Routes:
+        return _passed_on(use, use.output)
+
+
+def _passed_on(use: Use, slot: int) -> Routes:
+    """The routes of a result that is the input `slot` as it is."""
+    return Routes(
+        [
+            use.kept(slot=at) if at == slot else [Route(None, "ignored")] * len(shape or ())
+            for at, shape in enumerate(use.inputs)
+        ]
+    )
 
 
 class Custom(Op):

@@ -9,13 +9,19 @@ from collections.abc import Sequence
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.ranges import (
+    Range,
+    spanning,
+)
+from modelviz.graphlib.ir.routes import ACROSS, Role, Route, Routes, Use
+from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.ops.tensors.sources import Constant
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
-class Elementwise(Op):
+class Elementwise(Pointwise):
     """Some function of the elements at one place, in inputs that broadcast."""
 
     def infer(self, c: Check, *inputs: Tensor) -> Tensor:
@@ -32,6 +38,11 @@ class Shaped(Op):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(self.shape, x.dtype)
 
+    def routes(self, use: Use) -> Routes:
+        places = {axis: at for at, axis in enumerate(self.kept)}
+        new: dict[int, Role] = {at: "unknown" for at, axis in enumerate(self.kept) if axis is None}
+        return Routes([[Route(places[at]) if at in places else ACROSS for at in use.axes(None)]], new)
+
 
 class Triangular(Constant):
     """A square constant, such as a causal mask."""
@@ -40,3 +51,6 @@ class Triangular(Constant):
 
     entries: tuple[float, float, float] = (1, 1, 0)
     """Those below the diagonal, on it and above it."""
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return spanning(self.entries)

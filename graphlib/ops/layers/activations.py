@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import KW_ONLY
 from typing import Annotated
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import ActivationName, Axis, AxisOrAxes, Channels, Count, Rate
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    NOT_POSITIVE,
+    WITHIN_ONE,
+    ZERO_TO_ONE,
+    Curve,
+    Range,
+    times,
+)
 from modelviz.graphlib.ir.registry import OPS
+from modelviz.graphlib.ir.routes import Route, Routes, Use
+from modelviz.graphlib.ops.families import Pointwise
+from modelviz.graphlib.ops.math import curves
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import check_declared
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
-class _Activation(Op):
+class _Activation(Pointwise):
     family = "activation"
     dtype_rule = "real-float"
 
@@ -27,76 +40,100 @@ class Linear(_Activation):
     """The identity. In a model file, `linear` with `units` is a `dense`."""
 
     dtype_rule = "same"
+    curve = Curve(lambda x: x)
+    linear_in = "all"
+    saves = "nothing"
 
 
 class Relu(_Activation):
     """`max(x, 0)`."""
 
     dtype_rule = "real-number"
+    curve = Curve(lambda x: max(x, 0))
+    saves = "output"
 
 
 class Relu6(_Activation):
     """`min(max(x, 0), 6)`."""
 
     dtype_rule = "real-number"
+    curve = Curve(lambda x: min(max(x, 0), 6))
 
 
 class HardTanh(_Activation):
     """`x`, limited to [-1, 1]."""
 
     dtype_rule = "real-number"
+    curve = Curve(lambda x: min(max(x, -1), 1))
 
 
 class Exp(_Activation):
     """The exponential."""
 
     dtype_rule = "float"
+    curve = Curve(curves.exp)
+    saves = "output"
 
 
 class Sigmoid(_Activation):
     """The logistic function."""
 
     dtype_rule = "float"
+    curve = Curve(curves.sigmoid)
+    saves = "output"
 
 
 class Tanh(_Activation):
     """The hyperbolic tangent."""
 
     dtype_rule = "float"
+    curve = Curve(math.tanh)
+    saves = "output"
 
 
 class Silu(_Activation):
     """`x * sigmoid(x)`, also known as swish."""
 
     dtype_rule = "float"
+    curve = Curve(lambda x: times(x, curves.sigmoid(x)), turns=(-1.27846,))
 
 
 class Softsign(_Activation):
     """`x / (1 + abs(x))`."""
 
     dtype_rule = "float"
+    bounds = WITHIN_ONE
 
 
 class Gelu(_Activation):
     """The Gaussian error linear unit."""
+
+    bounds = Range(low=-0.171)
 
 
 class QuickGelu(_Activation):
     """`x * sigmoid(1.702 * x)`: the approximation of `gelu` that CLIP uses."""
 
     dtype_rule = "float"
+    bounds = Range(low=-0.164)
 
 
 class Mish(_Activation):
     """`x * tanh(softplus(x))`."""
 
+    bounds = Range(low=-0.309)
+
 
 class Softplus(_Activation):
     """`log(1 + exp(x))`."""
 
+    curve = Curve(curves.softplus)
+
 
 class LogSigmoid(_Activation):
     """`log(sigmoid(x))`."""
+
+    curve = Curve(lambda x: -curves.softplus(-x))
 
 
 class Elu(_Activation):
@@ -104,11 +141,17 @@ class Elu(_Activation):
 
     alpha: Annotated[float, "The scale below zero."] = 1.0
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Curve(lambda x: curves.elu(x, self.alpha), turns=(0,)).over(inputs[0])
+
 
 class LeakyRelu(_Activation):
     """`x` above zero, `alpha * x` below."""
 
     alpha: Annotated[float, "The slope below zero."] = 0.01
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Curve(lambda x: x if x > 0 else times(x, self.alpha), turns=(0,)).over(inputs[0])
 
 
 class Selu(_Activation):
@@ -117,9 +160,14 @@ class Selu(_Activation):
     alpha: Annotated[float, "The scale below zero."] = 1.6733
     gamma: Annotated[float, "The scale of the whole."] = 1.0507
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Curve(lambda x: times(self.gamma, curves.elu(x, self.alpha)), turns=(0,)).over(inputs[0])
+
 
 class HardSigmoid(_Activation):
     """A sigmoid of three straight pieces."""
+
+    bounds = ZERO_TO_ONE
 
     alpha: Annotated[float, "The slope."] = 0.2
     beta: Annotated[float, "The offset."] = 0.2
@@ -130,6 +178,9 @@ class HardSilu(_Activation):
 
     alpha: Annotated[float, "The slope."] = 0.2
     beta: Annotated[float, "The offset."] = 0.2
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].times(ZERO_TO_ONE)
 
 
 class Celu(_Activation):
@@ -142,8 +193,11 @@ class Celu(_Activation):
             c.error("bad-option", "alpha can't be 0, as celu divides by it", option="alpha")
         return super().infer(c, x)
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Range(low=-self.alpha) if self.alpha > 0 else ANY_VALUE
 
-class Prelu(Op):
+
+class Prelu(Pointwise):
     """`leaky_relu` with a slope that is learned: one for the whole tensor, or one for each channel."""
 
     family = "activation"
@@ -179,8 +233,12 @@ class Glu(_Activation):
             c.error("not-divisible", message, dims=(dim,))
         return c.output(shapes.replaced(x, axis, c.resized(dim, dim.size // 2)), result_dtype(c, x))
 
+    def routes(self, use: Use) -> Routes:
+        axis = use.axis(self.axis)
+        return Routes([use.kept({axis: Route(axis, "window", length=2, spacing=use.input()[axis] // 2)})])
 
-class Activation(Op):
+
+class Activation(Pointwise):
     """An activation chosen by name, which suits a var.
 
     >>> preview(Activation("gelu"), "f32[batch, 8]")
@@ -199,21 +257,42 @@ class Activation(Op):
         rule = chosen.kind if chosen.kind in c.policy.rules else chosen.dtype_rule
         return c.output(x.dims, result_dtype(c, x, rule=rule))
 
+    def routes(self, use: Use) -> Routes:
+        return self.chosen().routes(use)
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return self.chosen().value_range(use, *inputs)
+
+    def chosen(self) -> Op:
+        op: Op = OPS[self.activation].made_of({})
+        return op
+
 
 class _OverAxis(_Activation):
+    saves = "output"
+
     axis: Annotated[AxisOrAxes, "The axis, or axes, that sum to one."] = -1
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         shapes.reduce(c, x, self.axis if isinstance(self.axis, list | tuple) else [self.axis], True, "axis")  # type: ignore[list-item]
         return super().infer(c, x)
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.axis))])
+
 
 class Softmax(_OverAxis):
     """Turn scores into probabilities."""
 
+    bounds = ZERO_TO_ONE
+    normalizes = "probabilities"
+
 
 class LogSoftmax(_OverAxis):
     """The logarithm of `softmax`."""
+
+    bounds = NOT_POSITIVE
+    normalizes = "log-probabilities"
 
 
 class LogSumexp(_Activation):
@@ -224,9 +303,15 @@ class LogSumexp(_Activation):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(shapes.reduce(c, x, [self.axis], True, "axis"), result_dtype(c, x))
 
+    def routes(self, use: Use) -> Routes:
+        return use.reduced(use.axes(self.axis), True)
 
-class _Dropout(Op):
+
+class _Dropout(Pointwise):
     family = "activation"
+    linear_in = "all"
+    saves = "nothing"
+    random = "in training"
 
     rate: Annotated[Rate, "The share that is dropped in training."] = 0.5
     seed: Annotated[int | None, "The random seed."] = None
@@ -236,6 +321,11 @@ class _Dropout(Op):
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(x.dims, result_dtype(c, x, rule="dropout"))
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        if not use.training:
+            return inputs[0]
+        return inputs[0].times(Range(0, 1 / (1 - self.rate) if self.rate < 1 else 0))
 
 
 class _ChannelDropout(_Dropout):
@@ -255,6 +345,9 @@ class Dropout(_Dropout):
 class AlphaDropout(_Dropout):
     """Dropout that keeps the mean and variance, for `selu`."""
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return ANY_VALUE if use.training else inputs[0]
+
 
 class DropPath(_Dropout):
     """Zero whole samples at random in training, also known as stochastic depth. It goes on a residual branch."""
@@ -272,3 +365,6 @@ class SpatialDropout(_ChannelDropout):
 
 class FeatureAlphaDropout(_ChannelDropout):
     """Alpha dropout of whole channels."""
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return ANY_VALUE if use.training else inputs[0]

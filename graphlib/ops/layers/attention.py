@@ -8,6 +8,13 @@ from typing import Annotated
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Count
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    ZERO,
+    Range,
+    hull,
+)
+from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use, running
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import require_divisor, weigh
@@ -95,6 +102,18 @@ class Attention(Op):
             c.error("not-divisible", message, "change heads or head_size", dims=(size,), option="rotary")
         return size.size
 
+    def routes(self, use: Use) -> Routes:
+        last = len(use.input(0, 2)) - 1
+        keys = running(last - 1, use.input()[-2]) if self.causal else Route(last - 1, "across")
+        if use.is_given(1):
+            keys = keys if self.causal else ACROSS
+            routes = [use.kept({last: ACROSS}), use.kept({last - 1: keys, last: ACROSS}, slot=1)]
+        else:
+            routes = [use.kept({last - 1: keys, last: ACROSS}), []]
+        if use.is_given(2):
+            routes.append(_mask_routes(use, use.input(2, 1)))
+        return Routes(routes[: len(use.inputs)], {last: "features"})
+
 
 def _check_mask(c: Check, mask: Tensor, batch: Dims, heads: Dim, queries: Dim, keys: Dim) -> None:
     """Judge `mask` by whichever of its three forms it is nearest to."""
@@ -110,6 +129,15 @@ def _check_mask(c: Check, mask: Tensor, batch: Dims, heads: Dim, queries: Dim, k
     shapes.broadcast_to(c, mask.dims, min([*forms, full], key=misfits), "the mask")
 
 
+def _mask_routes(use: Use, mask: tuple[int, ...]) -> list[Route]:
+    batch = use.shape[:-2]
+    has_the_batch = all(size in (1, wanted) for size, wanted in zip(mask, batch))
+    if has_the_batch and len(mask) - len(batch) in (1, 2):
+        return [*(use.meeting(size, at) for at, size in enumerate(mask[:-1])), ACROSS]
+    heads, queries = [ACROSS] * (len(mask) > 2), use.lined_up(mask[-2:-1], len(batch) + 1)
+    return [*use.lined_up(mask[:-3], len(batch)), *heads, *queries, ACROSS]
+
+
 class ScaledDotProductAttention(Op):
     """`softmax(query @ key.T) @ value`, with no parameters. The leading axes broadcast.
 
@@ -119,6 +147,7 @@ class ScaledDotProductAttention(Op):
 
     family = "attention"
     dtype_rule = "real-float"
+    saves = "both"
 
     causal: Annotated[bool, "Whether a position sees only those before it."] = False
 
@@ -139,3 +168,19 @@ class ScaledDotProductAttention(Op):
         scores = sizes.product(dim.size for dim in (*batch, queries, keys))
         c.multiply_adds = scores * (width.size + value_width.size)
         return c.output((*batch, queries, value_width), result_dtype(c, query, key, value))
+
+    def routes(self, use: Use) -> Routes:
+        query, key, value = (use.input(slot, 2) for slot in range(3))
+        end = use.rank - 2
+        keys = running(end, query[-2]) if self.causal else ACROSS
+        routes = [
+            [*use.lined_up(query[:-2], end), Route(end), ACROSS],
+            [*use.lined_up(key[:-2], end), keys, ACROSS],
+            [*use.lined_up(value[:-2], end), keys, Route(end + 1)],
+        ]
+        if use.is_given(3):
+            routes.append([*use.lined_up(use.input(3, 1)[:-1], end + 1), ACROSS])
+        return Routes(routes)
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return ANY_VALUE if use.training else hull([inputs[2], ZERO])  # a row that is all masked may give 0

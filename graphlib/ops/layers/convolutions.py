@@ -8,6 +8,8 @@ from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.options.option_types import Channels, Count, NaturalPerAxis, Padding, PerAxis
+from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use
+from modelviz.graphlib.ops.families import low_paddings, window_routes
 from modelviz.graphlib.ops.layers.dense import _Affine
 from modelviz.graphlib.rules import windows
 from modelviz.graphlib.rules.dtypes import result_dtype
@@ -70,6 +72,13 @@ class _Convolution(_Affine):
         kernel = f"kernel {_by(kernel_size)}"
         return self._notes(width, kernel, stride, dilation, groups != 1 and f"{groups} groups", causal)
 
+    def _routes(self, use: Use, kernel_size: PerAxis, input_dilation: PerAxis) -> Routes:
+        axes, channel = use.spatial_axes(self.channels), use.channel_axis(self.channels)
+        along = window_routes(use, axes, kernel_size, self.strides, self.padding, self.kernel_dilation)
+        if set(use.per_axis(input_dilation, len(axes))) != {1}:
+            along = {axis: Route(axis, "across") for axis in axes}
+        return Routes([use.kept({**along, channel: ACROSS})], {channel: "features"})
+
 
 class Conv(_Convolution):
     """A convolution over one or more spatial axes.
@@ -103,6 +112,9 @@ class Conv(_Convolution):
         weigh(c, kernel, filters.size if self.use_bias else None)
         c.multiply_adds = sizes.product((*kernel, *(dim.size for dim in (image.batch, *spatial))))
         return self._result(c, x, image, _unless_at_fault(c, filters, groups), spatial)
+
+    def routes(self, use: Use) -> Routes:
+        return self._routes(use, self.kernel_size, self.input_dilation)
 
 
 class ConvTranspose(_Convolution):
@@ -180,6 +192,23 @@ class ConvTranspose(_Convolution):
             return span + 2 + low + high - window.extent
         return span + window.extent - low - high
 
+    def routes(self, use: Use) -> Routes:
+        axes, channel = use.spatial_axes(self.channels), use.channel_axis(self.channels)
+        along = {axis: Route(axis, "across") for axis in axes}
+        paddings = self.padding if isinstance(self.padding, list | tuple) else [self.padding]
+        if all(
+            each == "valid" or isinstance(each, int) for each in paddings
+        ):  # the frameworks differ on the others
+            options = (
+                use.per_axis(each, len(axes))
+                for each in (self.kernel_size, self.strides, self.kernel_dilation)
+            )
+            for axis, low, length, stride, spacing in zip(
+                axes, low_paddings(use, self.padding, len(axes)), *options
+            ):
+                along[axis] = Route(axis, "window", low, 1, length, -spacing, divisor=stride)
+        return Routes([use.kept({**along, channel: ACROSS})], {channel: "features"})
+
 
 class _Depthwise(_Convolution):
     channel_multiplier: Annotated[Count, "Output channels for each input channel."] = 1
@@ -212,6 +241,9 @@ class _Depthwise(_Convolution):
         each = sizes.total(map(sizes.product, passes))
         c.multiply_adds = sizes.product((each, *(dim.size for dim in (image.batch, channels, *spatial))))
         return self._result(c, x, image, channels, spatial)
+
+    def routes(self, use: Use) -> Routes:
+        return self._routes(use, self.kernel_size, self.input_dilation)
 
 
 class DepthwiseConv(_Depthwise):

@@ -8,6 +8,8 @@ from typing import Annotated
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import ActivationName, Count
+from modelviz.graphlib.ir.routes import ACROSS, Routes, Use
+from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, require_within, result_dtype
 from modelviz.graphlib.rules.weights import check_declared, weigh
@@ -18,6 +20,8 @@ from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dims, Tensor
 class _Affine(Op):
     family = "weights"
     dtype_rule = "weights"
+    linear_in = "each"
+    saves = "others"
 
     _: KW_ONLY
     use_bias: Annotated[bool, "Whether to add a learned bias."] = True
@@ -52,6 +56,9 @@ class Dense(_Affine):
         c.multiply_adds = sizes.product(dim.size for dim in (*leading, width, units))
         return c.output((*leading, units), result_dtype(c, x, weights=True))
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept({use.axis(-1): ACROSS})], {use.rank - 1: "features"})
+
 
 class Bilinear(_Affine):
     """One learned bilinear form of two inputs for each unit.
@@ -76,12 +83,17 @@ class Bilinear(_Affine):
         c.multiply_adds = sizes.product((*(dim.size for dim in leading), *kernel))
         return c.output((*leading, units), result_dtype(c, a, b, weights=True))
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept({use.axis(-1): ACROSS})] * 2, {use.rank - 1: "features"})
 
-class Bias(Op):
+
+class Bias(Pointwise):
     """Add a learned vector along the last axis."""
 
     family = "weights"
     dtype_rule = "weights"
+    linear_in = "all"
+    saves = "nothing"
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         c.rank(x, 1)
@@ -110,3 +122,6 @@ class Embedding(Op):
         require_within(c, x, entries, "the table")
         c.param("kernel", entries, width.size)
         return c.output((*x.dims, width), c.param_dtype, grad_to=())
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept()], {use.rank - 1: "features"})

@@ -9,6 +9,11 @@ from typing import Annotated, ClassVar, Literal
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, Count, Counts
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    Range,
+)
+from modelviz.graphlib.ir.routes import Routes, Use
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import check_declared, require_divisor
@@ -52,6 +57,9 @@ class _Norm(Op):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return self._result(c, x, self._width(c, x))
 
+    def channel_axis(self, use: Use) -> int:
+        return use.channel_axis(None) if self.channel_index is None else use.axis(self.channel_index)
+
 
 class BatchNorm(_Norm):
     """Normalise each channel over the batch. The running mean and variance are state, and don't train."""
@@ -67,6 +75,10 @@ class BatchNorm(_Norm):
         c.param("var", width.size, trainable=False)
         return self._result(c, x, width)
 
+    def routes(self, use: Use) -> Routes:
+        others = [at for at in use.axes(None) if at != self.channel_axis(use)]
+        return Routes([use.mixing(others if use.training else ())])
+
 
 class InstanceNorm(_Norm):
     """Normalise each channel of each example. Under `torch` it has no parameters unless `affine`."""
@@ -78,6 +90,9 @@ class InstanceNorm(_Norm):
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return self._result(c, x, self._width(c, x), affine=c.policy.instance_norm_has_weights)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(at for at in use.axes(None)[1:] if at != self.channel_axis(use))])
 
 
 class _WithinSample(_Norm):
@@ -119,6 +134,9 @@ class _WithinSample(_Norm):
             *(check_declared(c, x, dim, self.in_channels, "in_channels") for dim in widths[-1:]),
         ]
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.normalized_axes()))])
+
 
 class LayerNorm(_WithinSample):
     """Normalise along one axis, by default the last, or over several together.
@@ -149,6 +167,9 @@ class GroupNorm(_Norm):
         width = self._width(c, x)
         require_divisor(c, "num_groups", c.size(self.num_groups), width, "channels")
         return self._result(c, x, width)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(None)[1:])])
 
 
 class RmsNorm(_WithinSample):
@@ -181,3 +202,9 @@ class Normalize(Op):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         shapes.reduce(c, x, [self.axis], True, "axis")
         return c.output(x.dims, result_dtype(c, x))
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.axis))])
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Range(-1 if inputs[0].low < 0 else 0, 1) if self.order > 0 else ANY_VALUE

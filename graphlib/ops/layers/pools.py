@@ -8,6 +8,15 @@ from typing import Annotated, ClassVar, Literal
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Family, Op, spell_option
 from modelviz.graphlib.ir.options.option_types import Channels, Counts, Padding, Pads, PerAxis
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    ZERO,
+    Range,
+    hull,
+    spanning,
+)
+from modelviz.graphlib.ir.routes import Route, Routes, Use
+from modelviz.graphlib.ops.families import window_routes
 from modelviz.graphlib.rules import windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes.sizes import UNKNOWN
@@ -20,6 +29,15 @@ class _OnImage(Op):
 
     _: KW_ONLY
     channels: Annotated[Channels | None, "Where the channels are; by default as in the model."] = None
+
+    def _resampled(self, use: Use) -> list[Route]:
+        """Routes for an image whose spatial axes are mixed, where they change their size."""
+        pairs = enumerate(zip(use.input(), use.shape))
+        return use.mixing(
+            at
+            for at, (old, new) in pairs
+            if at in use.spatial_axes(self.channels) and (old != new or not old)
+        )
 
 
 class _Pool(_OnImage):
@@ -58,6 +76,10 @@ class _Pool(_OnImage):
         ]
         return c.output(image.dims(image.channels, spatial), result_dtype(c, x, rule=f"{self.kind}{count}d"))
 
+    def routes(self, use: Use) -> Routes:
+        options = self.kernel_size, self.strides or self.kernel_size, self.padding, self.dilations
+        return Routes([use.kept(window_routes(use, use.spatial_axes(self.channels), *options))])
+
 
 class MaxPool(_Pool):
     """The largest element of each window.
@@ -68,6 +90,9 @@ class MaxPool(_Pool):
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class AvgPool(_Pool):
     """The mean of each window.
@@ -75,6 +100,11 @@ class AvgPool(_Pool):
     >>> preview(AvgPool(3, strides=1, padding="same"), "f32[batch, 8, 8, 16]")
     f32[batch, 8, 8, 16]
     """
+
+    linear_in = "all"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0] if self.padding == "valid" else hull([inputs[0], ZERO])
 
 
 class LpPool(_Pool):
@@ -110,6 +140,9 @@ class _Adaptive(_OnImage):
                 spatial[-1] = spatial[-1]._replace(doubtful=True)
         return c.output(image.dims(image.channels, spatial), result_dtype(c, x))
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([self._resampled(use)])
+
 
 class AdaptiveMaxPool(_Adaptive):
     """Max pooling to a given size.
@@ -120,9 +153,18 @@ class AdaptiveMaxPool(_Adaptive):
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class AdaptiveAvgPool(_Adaptive):
     """Average pooling to a given size."""
+
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
 
 
 class AdaptiveLpPool(_Adaptive):
@@ -146,15 +188,27 @@ class _Global(_OnImage):
             dims = (ANY, ANY if c.channels_first(self.channels) else x.split_last(1)[1][0])
         return c.output(dims, result_dtype(c, x))
 
+    def routes(self, use: Use) -> Routes:
+        return use.reduced(use.spatial_axes(self.channels), self.keep_axes)._replace(made={})
+
 
 class GlobalMaxPool(_Global):
     """The largest element of each channel."""
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class GlobalAvgPool(_Global):
     """The mean of each channel."""
+
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
 
 
 class GlobalLpPool(_Global):
@@ -168,10 +222,15 @@ class BlurPool(_OnImage):
     """Blur with a fixed kernel. It doesn't downsample."""
 
     dtype_rule = "weights"
+    linear_in = "all"
+    saves = "nothing"
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         windows.image(c, x, self.channels, 2)
         return c.output(x.dims, result_dtype(c, x, weights=True))
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept(window_routes(use, use.spatial_axes(self.channels), 3, 1, "same", 1))])
 
 
 class Resize(_OnImage):
@@ -180,6 +239,9 @@ class Resize(_OnImage):
     >>> preview(Resize([224, 224]), "u8[batch, height, width, 3]")
     u8[batch, 224, 224, 3]
     """
+
+    linear_in = "all"
+    saves = "nothing"
 
     size: Annotated[PerAxis | None, "The new [height, width]; by default that of the input `like`."] = None
     method: Annotated[
@@ -208,6 +270,13 @@ class Resize(_OnImage):
             spatial = [c.resized(dim, UNKNOWN) for dim in image.spatial]
         return c.output(image.dims(image.channels, spatial), result_dtype(c, x, rule="interpolate"), [x])
 
+    def routes(self, use: Use) -> Routes:
+        like = [[Route(None, "ignored")] * len(use.input(1))] if use.is_given(1) else []
+        return Routes([self._resampled(use), *like])
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0] if self.method in ("nearest", "bilinear") else ANY_VALUE
+
 
 class Upsample(_OnImage):
     """Enlarge every spatial axis by a whole factor.
@@ -215,6 +284,9 @@ class Upsample(_OnImage):
     >>> preview(Upsample(2), "f32[batch, height, 7, 16]")
     f32[batch, 2*height, 14, 16]
     """
+
+    linear_in = "all"
+    saves = "nothing"
 
     scale: Annotated[PerAxis, "The factor."]
     method: Annotated[
@@ -229,6 +301,18 @@ class Upsample(_OnImage):
         spatial = [c.resized(dim, dim.size * factor) for dim, factor in zip(image.spatial, factors)]
         return c.output(image.dims(image.channels, spatial), result_dtype(c, x, rule="interpolate"))
 
+    def routes(self, use: Use) -> Routes:
+        if self.method != "nearest":
+            return Routes([self._resampled(use)])
+        axes = use.spatial_axes(self.channels)
+        factors = zip(axes, use.per_axis(self.scale, len(axes)))
+        return Routes(
+            [use.kept({at: Route(at, "moved", length=n, spacing=-1, divisor=n) for at, n in factors})]
+        )
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return ANY_VALUE if self.method == "bicubic" else inputs[0]
+
 
 class Pad(_OnImage):
     """Pad the spatial axes. A negative amount crops.
@@ -238,6 +322,8 @@ class Pad(_OnImage):
     """
 
     family = "shape"
+    linear_in = "all"
+    saves = "nothing"
 
     padding_config: Annotated[Pads, "One [low, high] for each spatial axis, or one number for all sides."]
     value: Annotated[float, "What to pad with."] = 0.0
@@ -255,6 +341,14 @@ class Pad(_OnImage):
             for axis, (dim, (low, high)) in enumerate(zip(image.spatial, pairs))
         ]
         return c.output(image.dims(image.channels, spatial), x.dtype)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes(
+            [use.kept(window_routes(use, use.spatial_axes(self.channels), 1, 1, self.padding_config, 1))]
+        )
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return spanning([*inputs[0], self.value])
 
 
 class _Windowed(Op):
@@ -276,6 +370,10 @@ class _Windowed(Op):
         dims = [windows.slide(c, dim, window, axis) for axis, (dim, window) in enumerate(zip(x.dims, along))]
         return c.output(dims, result_dtype(c, x))
 
+    def routes(self, use: Use) -> Routes:
+        options = self.window_dimensions, self.strides, self.padding, self.window_dilations
+        return Routes([use.kept(window_routes(use, use.axes(None), *options))])
+
 
 class WindowSum(_Windowed):
     """The sum of each window, over all axes.
@@ -283,6 +381,9 @@ class WindowSum(_Windowed):
     >>> preview(WindowSum([1, 3]), "f32[batch, 8]")
     f32[batch, 6]
     """
+
+    linear_in = "all"
+    saves = "nothing"
 
 
 class WindowProduct(_Windowed):
@@ -302,6 +403,9 @@ class WindowMax(_Windowed):
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class WindowMin(_Windowed):
     """The smallest element of each window, over all axes.
@@ -312,6 +416,9 @@ class WindowMin(_Windowed):
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class WindowMean(_Windowed):
     """The mean of each window, over all axes.
@@ -321,3 +428,5 @@ class WindowMean(_Windowed):
     """
 
     dtype_rule = "float"
+    linear_in = "all"
+    saves = "nothing"

@@ -6,14 +6,14 @@ from dataclasses import KW_ONLY
 from typing import Annotated
 
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axis, Count
+from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
-class PositionalEncoding(Op):
+class PositionalEncoding(Pointwise):
     """Add a vector for each position: the Transformer's sines and cosines, or a row of a learned table.
 
     >>> preview(PositionalEncoding(), "f32[batch, seq, 512]")
@@ -22,6 +22,8 @@ class PositionalEncoding(Op):
 
     family = "attention"
     dtype_rule = "float"
+    linear_in = "all"
+    saves = "nothing"
 
     max_length: Annotated[Count | None, "The longest sequence that it takes; by default any."] = None
     _: KW_ONLY

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, NamedTuple
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.model import Ref
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.op import Op, signature_of
 from modelviz.graphlib.ir.options.option_types import ActivationName, Anything, Axis, Count, Padding, PerAxis
+from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use, running
 from modelviz.graphlib.rules import windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import check_declared, weigh
@@ -74,6 +75,17 @@ class _Recurrent(Op):
         return [
             c.output(dims, dtype, flows) for dims in [(batch, time, units), *[(batch, units)] * len(given)]
         ]
+
+    def routes(self, use: Use) -> Routes:
+        time = running(1, use.input(0, 3)[1]) if use.output == 0 else ACROSS
+        mask_slot = signature_of(type(self)).names.index("mask")
+        routes = [
+            [Route(0), time if slot in (0, mask_slot) else ACROSS, *[ACROSS] * (len(shape) - 2)]
+            if shape
+            else []
+            for slot, shape in enumerate(use.inputs)
+        ]
+        return Routes(routes, {2 if use.rank > 2 else 1: "features"})
 
 
 class Rnn(_Recurrent):

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+import math
+from functools import reduce
 from typing import ClassVar
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    ZERO_TO_ONE,
+    Hazard,
+    Range,
+    hull,
+    spanning,
+)
+from modelviz.graphlib.ir.routes import Use
+from modelviz.graphlib.ops.families import Pointwise
+from modelviz.graphlib.ops.math import curves
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes.tensor import UNRANKED, Tensor
 
 
-class _Broadcasting(Op):
+class _Broadcasting(Pointwise):
     family = "arithmetic"
     dtype_rule = "number"
     has_gradient: ClassVar[bool] = True
@@ -46,6 +58,7 @@ class _Integral(_Binary):
 class _Logical(_Binary):
     dtype_rule = "truth"
     has_gradient = False
+    bounds = ZERO_TO_ONE
 
 
 class _Ordering(_Logical):
@@ -56,18 +69,33 @@ class Add(_Chain):
     """The sum of two or more inputs."""
 
     glyph = "+"
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return reduce(Range.plus, inputs)
 
 
 class Subtract(_Chain):
     """The first input less the others."""
 
     glyph = "−"
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return reduce(Range.plus, map(Range.negated, inputs[1:]), inputs[0])
 
 
 class Multiply(_Chain):
     """The product of two or more inputs."""
 
     glyph = "×"
+    linear_in = "each"
+    saves = "others"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return reduce(Range.times, inputs)
 
 
 class Divide(_Binary):
@@ -75,22 +103,39 @@ class Divide(_Binary):
 
     dtype_rule = "float"
     glyph = "÷"
+    hazard = Hazard(slot=1, poles=(0,))
+    linear_in = "first"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].times(inputs[1].reciprocal())
 
 
 class Atan2(_Binary):
     """The angle of the point (b, a)."""
 
     dtype_rule = "float"
+    bounds = Range(-math.pi, math.pi)
 
 
 class Pow(_Binary):
     """`a` to the power `b`."""
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        base, exponent = inputs
+        if exponent.low == exponent.high and exponent.low % 2 == 0:
+            base = base.magnitude()
+        return spanning(curves.power(a, b) for a in base for b in exponent) if base.low >= 0 else ANY_VALUE
 
 
 class Remainder(_Binary):
     """What is left of `a / b`."""
 
     dtype_rule = "real-number"
+    hazard = Hazard(slot=1, poles=(0,))
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        largest = inputs[1].magnitude().high  # its sign is that of `a` in Nx, and that of `b` in PyTorch
+        return Range(0 if hull(inputs).low >= 0 else -largest, largest)
 
 
 class Max(_Binary):
@@ -98,11 +143,17 @@ class Max(_Binary):
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Range(*map(max, *inputs))
+
 
 class Min(_Binary):
     """The smaller of the two. For the smallest along an axis, see `reduce_min`."""
 
     dtype_rule = "real-number"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Range(*map(min, *inputs))
 
 
 class Quotient(_Integral):
@@ -165,7 +216,7 @@ class LessEqual(_Ordering):
     """`a <= b`."""
 
 
-class Select(Op):
+class Select(Pointwise):
     """Choose each element from one of two inputs.
 
     Under `nx` both must broadcast to the predicate's shape, unless that is a scalar. Under `torch`
@@ -176,6 +227,8 @@ class Select(Op):
     """
 
     family = "arithmetic"
+    linear_in = "all"
+    saves = "nothing"
 
     def infer(self, c: Check, predicate: Tensor, on_true: Tensor, on_false: Tensor) -> Tensor:
         result_dtype(c, predicate, rule="predicate")
@@ -186,3 +239,6 @@ class Select(Op):
             for branch, what in (on_true, "on_true"), (on_false, "on_false"):
                 dims = shapes.broadcast_to(c, branch.dims, dims, what)
         return c.output(dims, result_dtype(c, on_true, on_false), [on_true, on_false])
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return hull(inputs[1:])

@@ -7,6 +7,7 @@ from typing import Annotated
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, FftLength, FftLengths, SizeLike
+from modelviz.graphlib.ir.routes import Routes, Use
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
@@ -22,6 +23,8 @@ def _length(c: Check, dim: Dim, length: SizeLike | None) -> Size:
 class _Transform(Op):
     family = "arithmetic"
     dtype_rule = "complex"
+    linear_in = "all"
+    saves = "nothing"
 
     axis: Annotated[Axis, "The axis to transform."] = -1
     length: Annotated[FftLength | None, "The signal is cut or padded to this length."] = None
@@ -33,6 +36,9 @@ class _Transform(Op):
         axis = c.axis(x, self.axis)
         dim = LOST if axis is None else windows.unslide(c, x.dims[axis], self._size(c, x.dims[axis]), axis)
         return c.output(shapes.replaced(x, axis, dim), result_dtype(c, x))
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.axis))])
 
 
 class Fft(_Transform):
@@ -62,6 +68,8 @@ class Irfft(_Transform):
 class _Transform2(Op):
     family = "arithmetic"
     dtype_rule = "complex"
+    linear_in = "all"
+    saves = "nothing"
 
     axes: Annotated[Axes, "The two axes to transform."] = (-2, -1)
     lengths: Annotated[FftLengths | None, "The signal is cut or padded to these lengths."] = None
@@ -78,6 +86,9 @@ class _Transform2(Op):
         for axis, length in zip(axes or (), lengths):
             dims[axis] = c.resized(dims[axis], _length(c, dims[axis], length))
         return c.output(axes and dims, result_dtype(c, x))
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.axes))])
 
 
 class Fft2(_Transform2):

@@ -8,6 +8,13 @@ from typing import Annotated, ClassVar, Literal
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axis
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    NOT_NEGATIVE,
+    ZERO_TO_ONE,
+    Range,
+)
+from modelviz.graphlib.ir.routes import ACROSS, Routes, Use
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, result_dtype
 from modelviz.graphlib.shapes import dtypes
@@ -27,6 +34,13 @@ class _Loss(Op):
 
     def _reduced(self, c: Check, terms: Dims | None, dtype: DType) -> Tensor:
         return c.output(terms if self.reduction == "none" else (), dtype)
+
+    def routes(self, use: Use) -> Routes:
+        return (
+            use.broadcast()
+            if self.reduction == "none"
+            else Routes([[ACROSS] * len(shape or ()) for shape in use.inputs])
+        )
 
 
 class _OverClasses(_Loss):
@@ -58,6 +72,16 @@ class _OverClasses(_Loss):
             dtype = dtype and c.policy.promote([prediction._replace(dtype=dtype), target])
         return self._reduced(c, None if c.size_guessed else ids, dtype)
 
+    def class_axis(self, use: Use) -> int:
+        default = 1 if use.channels == "first" and len(use.input()) > 1 else -1
+        return use.axis(default if self.axis is None else self.axis)
+
+    def routes(self, use: Use) -> Routes:
+        if self.reduction != "none":
+            return super().routes(use)
+        (scores,) = use._replace(inputs=use.inputs[:1]).reduced([self.class_axis(use)], False).inputs
+        return Routes([scores, scores if len(use.input(1)) == len(scores) else use.kept(slot=1)])
+
 
 class CrossEntropy(_OverClasses):
     """The cross-entropy of scores (logits) against class ids, or against probabilities of the same shape.
@@ -68,6 +92,9 @@ class CrossEntropy(_OverClasses):
 
     takes_probabilities = True
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return NOT_NEGATIVE if inputs[1].low >= 0 or use.input(1) != use.input(0) else ANY_VALUE
+
 
 class NllLoss(_OverClasses):
     """The negative log-likelihood of class ids. It takes log-probabilities, as `log_softmax` gives them.
@@ -75,6 +102,8 @@ class NllLoss(_OverClasses):
     >>> preview(NllLoss(), "f32[batch, 10]", "i32[batch]")
     f32[]
     """
+
+    linear_in = "first"
 
 
 class _Elementwise(_Loss):
@@ -97,11 +126,14 @@ class _Elementwise(_Loss):
 class MeanSquaredError(_Elementwise):
     """The mean squared difference."""
 
+    bounds = NOT_NEGATIVE
+
 
 class L1Loss(_Elementwise):
     """The mean absolute difference."""
 
     dtype_rule = "float"
+    bounds = NOT_NEGATIVE
 
     def _dtype(self, c: Check, *operands: Tensor) -> DType:
         terms = operands[0]._replace(dtype=result_dtype(c, *operands, rule="distance"))
@@ -136,3 +168,6 @@ class BinaryCrossEntropy(_Loss):
         else:
             dtype = result_dtype(c, prediction, target)
         return self._reduced(c, None if terms is None else tuple(terms), dtype)
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return NOT_NEGATIVE if all(map(ZERO_TO_ONE.holds, inputs[1])) else ANY_VALUE

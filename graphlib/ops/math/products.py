@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
+from functools import reduce
 from typing import Annotated
 
 from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.ir.lowering import NoRule
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis
+from modelviz.graphlib.ir.ranges import (
+    WITHIN_ONE,
+    Range,
+)
+from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use
 from modelviz.graphlib.rules import reshaping, shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.einsum import contracts, einsum
@@ -17,6 +25,11 @@ from modelviz.graphlib.shapes.tensor import ANY, Dims, Tensor
 class _Product(Op):
     family = "arithmetic"
     dtype_rule = "contraction"
+    linear_in = "each"
+    saves = "others"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return reduce(Range.times, inputs).summed(0)
 
 
 class Matmul(_Product):
@@ -28,6 +41,14 @@ class Matmul(_Product):
 
     def infer(self, c: Check, a: Tensor, b: Tensor) -> Tensor:
         return c.output(shapes.matmul(c, a, b), result_dtype(c, a, b))
+
+    def routes(self, use: Use) -> Routes:
+        a, b = use.input(0, 1), use.input(1, 1)
+        end = use.rank - (len(a) > 1) - (len(b) > 1)
+        rows, columns = [Route(end)] * (len(a) > 1), [Route(use.rank - 1)] * (len(b) > 1)
+        return Routes(
+            [[*use.lined_up(a[:-2], end), *rows, ACROSS], [*use.lined_up(b[:-2], end), ACROSS, *columns]]
+        )
 
 
 class Dot(_Product):
@@ -75,6 +96,21 @@ class Dot(_Product):
         c.multiply_adds = sizes.product(dim.size for dim in (*met, *free))
         return None if c.size_guessed else shapes.uniquely_named(c, (*met[: len(batch)], *free))
 
+    def routes(self, use: Use) -> Routes:
+        ranks = len(use.input(0)), len(use.input(1))
+        summed = self.contract_axes1 or (), self.contract_axes2 or ()
+        if self.contract_axes1 is None and self.contract_axes2 is None and all(ranks):
+            summed = [-1], [max(ranks[1] - 2, 0)]
+        batch = len(self.batch_axes1)
+        free = itertools.count(batch)
+        routes = []
+        for rank, axes in zip(ranks, summed):
+            gone = [use.axis(axis, rank) for axis in axes]
+            routes.append(
+                [ACROSS if at in gone else Route(at if at < batch else next(free)) for at in range(rank)]
+            )
+        return Routes(routes)
+
 
 class Outer(_Product):
     """Every element of `a` times every element of `b`."""
@@ -86,6 +122,11 @@ class Outer(_Product):
         dims = [x.dims[0] if x.rank == 1 else reshaping.merged(c, x.dims) for x in (a, b)]
         c.multiply_adds = dims[0].size * dims[1].size
         return c.output(shapes.without_repeated_names(dims), result_dtype(c, a, b))
+
+    def routes(self, use: Use) -> Routes:
+        if len(use.input(0)) != 1 or len(use.input(1)) != 1:
+            raise NoRule
+        return Routes([[Route(0)], [Route(1)]])
 
 
 class Einsum(_Product):
@@ -106,6 +147,27 @@ class Einsum(_Product):
             return c.output(dims, result_dtype(c, *inputs))
         return c.output(dims, result_dtype(c, *(x._replace(dims=(ANY,)) for x in inputs), rule="number"))
 
+    def routes(self, use: Use) -> Routes:
+        left, arrow, result = "".join(self.equation.split()).partition("->")
+        if not arrow:
+            result = "..." + "".join(sorted(n for n in left if n.isalpha() and left.count(n) == 1))
+        places = {letter: at for at, letter in enumerate(_letters(result, use.rank))}
+        return Routes(
+            [
+                [
+                    use.meeting(size, places[letter]) if letter in places else ACROSS
+                    for letter, size in zip(_letters(term, len(shape or ())), shape or ())
+                ]
+                for term, shape in zip(left.split(","), use.inputs)
+            ]
+        )
+
+
+def _letters(term: str, rank: int) -> list[str]:
+    """A name for each axis. Those under the dots are numbered from the end, as they broadcast."""
+    head, dots, tail = term.partition("...")
+    return [*head, *map(str, range(len(head + tail) - rank, 0) if dots else ()), *tail]
+
 
 class CosineSimilarity(Op):
     """The cosine of the angle between the vectors of two inputs, which broadcast together.
@@ -116,6 +178,7 @@ class CosineSimilarity(Op):
 
     family = "reduction"
     dtype_rule = "real-float"
+    bounds = WITHIN_ONE
 
     axis: Annotated[Axis, "The axis that the vectors lie along."] = -1
     epsilon: Annotated[float, "The least length that it divides by."] = 1e-8
@@ -124,3 +187,6 @@ class CosineSimilarity(Op):
         both = Tensor(a.dtype, shapes.broadcast(c, a.dims, b.dims))
         dtype = result_dtype(c, *(x._replace(dims=both.dims) for x in (a, b)))
         return c.output(shapes.reduce(c, both, [self.axis], False, "axis"), dtype)
+
+    def routes(self, use: Use) -> Routes:
+        return use.reduced([use.axis(self.axis, use.rank + 1)], False)

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, Natural
+from modelviz.graphlib.ir.ranges import (
+    NOT_NEGATIVE,
+    ZERO_TO_ONE,
+    Range,
+    hull,
+)
+from modelviz.graphlib.ir.routes import Route, Routes, Use, running
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.windows import Window
@@ -25,6 +33,9 @@ class _Reduction(Op):
         dims = shapes.reduce(c, x, self.axes, self.keep_axes)
         return c.output(dims, result_dtype(c, x), None if self.has_gradient else ())
 
+    def routes(self, use: Use) -> Routes:
+        return use.reduced(use.axes(self.axes), self.keep_axes)
+
 
 class Sum(_Reduction):
     """The sum. Small integers widen.
@@ -34,32 +45,56 @@ class Sum(_Reduction):
     """
 
     dtype_rule = "accumulate"
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].summed(use.shrinkage())
 
 
 class Product(_Reduction):
     """The product. Small integers widen."""
 
     dtype_rule = "accumulate"
+    saves = "both"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return _range_of_products(inputs[0])
 
 
 class Mean(_Reduction):
     """The mean."""
+
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
 
 
 class Logsumexp(_Reduction):
     """`log(sum(exp(x)))`."""
 
     dtype_rule = "real-float"
+    saves = "both"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].plus(Range(0, math.log(use.shrinkage() or math.inf)))
 
 
 class Variance(_Reduction):
     """The variance."""
+
+    bounds = NOT_NEGATIVE
 
     ddof: Annotated[int, "Taken off the count that it divides by."] = 0
 
 
 class StandardDeviation(_Reduction):
     """The standard deviation."""
+
+    saves = "both"
+    bounds = NOT_NEGATIVE
 
     ddof: Annotated[int, "Taken off the count that it divides by."] = 0
 
@@ -68,12 +103,20 @@ class ReduceMax(_Reduction):
     """The largest entry."""
 
     dtype_rule = "real-number"
+    saves = "both"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
 
 
 class ReduceMin(_Reduction):
     """The smallest entry."""
 
     dtype_rule = "real-number"
+    saves = "both"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
 
 
 class All(_Reduction):
@@ -81,6 +124,7 @@ class All(_Reduction):
 
     dtype_rule = "truth"
     has_gradient = False
+    bounds = ZERO_TO_ONE
 
 
 class Any(_Reduction):
@@ -88,6 +132,7 @@ class Any(_Reduction):
 
     dtype_rule = "truth"
     has_gradient = False
+    bounds = ZERO_TO_ONE
 
 
 class _Typical(Op):
@@ -100,6 +145,12 @@ class _Typical(Op):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         dims = shapes.reduce(c, x, None if self.axis is None else [self.axis], self.keep_axis, "axis")
         return c.output(dims, result_dtype(c, x))
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
+    def routes(self, use: Use) -> Routes:
+        return use.reduced(use.axes(self.axis), self.keep_axis)
 
 
 class Median(_Typical):
@@ -121,13 +172,29 @@ class _Cumulative(Op):
         shapes.reduce(c, x, [self.axis], True, "axis")
         return c.output(x.dims, result_dtype(c, x))
 
+    def routes(self, use: Use) -> Routes:
+        return Routes(
+            [use.kept({at: running(at, use.input()[at], self.reverse) for at in use.axes(self.axis)})]
+        )
+
 
 class CumulativeSum(_Cumulative):
     """The running sum."""
 
+    linear_in = "all"
+    saves = "nothing"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return hull([inputs[0], *(inputs[0].summed(use.input()[at]) for at in use.axes(self.axis))])
+
 
 class CumulativeProduct(_Cumulative):
     """The running product."""
+
+    saves = "both"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return _range_of_products(inputs[0])
 
 
 class CumulativeMin(_Cumulative):
@@ -135,11 +202,17 @@ class CumulativeMin(_Cumulative):
 
     dtype_rule = "real-number"
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class CumulativeMax(_Cumulative):
     """The largest entry so far."""
 
     dtype_rule = "real-number"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
 
 
 class Diff(Op):
@@ -147,6 +220,8 @@ class Diff(Op):
 
     family = "reduction"
     dtype_rule = "number"
+    linear_in = "all"
+    saves = "nothing"
 
     axis: Annotated[Axis, "The axis to run along."] = -1
     order: Annotated[Natural, "How many times to take the differences."] = 1
@@ -155,3 +230,12 @@ class Diff(Op):
         axis = c.axis(x, self.axis)
         dim = LOST if axis is None else windows.slide(c, x.dims[axis], Window(c.size(self.order) + 1), axis)
         return c.output(shapes.replaced(x, axis, dim), result_dtype(c, x))
+
+    def routes(self, use: Use) -> Routes:
+        axis = use.axis(self.axis)
+        return Routes([use.kept({axis: Route(axis, "window", length=use.number(self.order) + 1)})])
+
+
+def _range_of_products(x: Range) -> Range:
+    largest = 1 if x.magnitude().high <= 1 else math.inf
+    return Range(0 if x.low >= 0 else -largest, largest)

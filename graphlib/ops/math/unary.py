@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import DTypeName
+from modelviz.graphlib.ir.ranges import (
+    NOT_NEGATIVE,
+    WITHIN_ONE,
+    ZERO_TO_ONE,
+    Curve,
+    Hazard,
+    Range,
+)
+from modelviz.graphlib.ir.routes import Use
+from modelviz.graphlib.ops.families import Pointwise
+from modelviz.graphlib.ops.math import curves
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
-class _Unary(Op):
+class _Unary(Pointwise):
     family = "arithmetic"
     dtype_rule = "float"
     has_gradient: ClassVar[bool] = True
@@ -29,6 +40,7 @@ class _Rounding(_Unary):
 class _Test(_Unary):
     dtype_rule = "truth"
     has_gradient = False
+    bounds = ZERO_TO_ONE
 
 
 class _Bits(_Unary):
@@ -40,107 +52,166 @@ class _Bits(_Unary):
 class Expm1(_Unary):
     """`exp(x) - 1`."""
 
+    curve = Curve(lambda x: curves.exp(x) - 1)
+    saves = "output"
+
 
 class Log(_Unary):
     """The natural logarithm."""
+
+    curve = Curve(curves.log)
+    hazard = Hazard(domain=NOT_NEGATIVE, poles=(0,))
 
 
 class Log1p(_Unary):
     """`log(1 + x)`."""
 
+    curve = Curve(lambda x: curves.log(1 + x))
+    hazard = Hazard(domain=Range(low=-1), poles=(-1,))
+
 
 class Log2(_Unary):
     """The logarithm to base 2."""
+
+    curve = Curve(lambda x: curves.log(x) / math.log(2))
+    hazard = Hazard(domain=NOT_NEGATIVE, poles=(0,))
 
 
 class Log10(_Unary):
     """The logarithm to base 10."""
 
+    curve = Curve(lambda x: curves.log(x) / math.log(10))
+    hazard = Hazard(domain=NOT_NEGATIVE, poles=(0,))
+
 
 class Sqrt(_Unary):
     """The square root."""
+
+    curve = Curve(math.sqrt)
+    hazard = Hazard(domain=NOT_NEGATIVE, steep=(0,))
+    saves = "output"
 
 
 class Rsqrt(_Unary):
     """One over the square root."""
 
+    curve = Curve(lambda x: curves.power(x, -0.5))
+    hazard = Hazard(domain=NOT_NEGATIVE, poles=(0,))
+    saves = "output"
+
 
 class Cbrt(_Unary):
     """The cube root."""
+
+    curve = Curve(math.cbrt)
+    hazard = Hazard(steep=(0,))
 
 
 class Sin(_Unary):
     """The sine."""
 
+    bounds = WITHIN_ONE
+
 
 class Cos(_Unary):
     """The cosine."""
+
+    bounds = WITHIN_ONE
 
 
 class Tan(_Unary):
     """The tangent."""
 
+    saves = "output"
+
 
 class Asin(_Unary):
     """The inverse sine."""
+
+    curve = Curve(math.asin)
+    hazard = Hazard(domain=WITHIN_ONE, steep=(-1, 1))
 
 
 class Acos(_Unary):
     """The inverse cosine."""
 
+    curve = Curve(math.acos)
+    hazard = Hazard(domain=WITHIN_ONE, steep=(-1, 1))
+
 
 class Atan(_Unary):
     """The inverse tangent."""
+
+    curve = Curve(math.atan)
 
 
 class Sinh(_Unary):
     """The hyperbolic sine."""
 
+    curve = Curve(lambda x: (curves.exp(x) - curves.exp(-x)) / 2)
+
 
 class Cosh(_Unary):
     """The hyperbolic cosine."""
+
+    bounds = Range(low=1)
 
 
 class Asinh(_Unary):
     """The inverse hyperbolic sine."""
 
+    curve = Curve(math.asinh)
+
 
 class Acosh(_Unary):
     """The inverse hyperbolic cosine."""
 
+    curve = Curve(math.acosh)
+    hazard = Hazard(domain=Range(low=1), steep=(1,))
+
 
 class Atanh(_Unary):
     """The inverse hyperbolic tangent."""
+
+    curve = Curve(lambda x: (curves.log(1 + x) - curves.log(1 - x)) / 2)
+    hazard = Hazard(domain=WITHIN_ONE, poles=(-1, 1))
 
 
 class Erf(_Unary):
     """The error function."""
 
     dtype_rule = "real-float"
+    curve = Curve(math.erf)
 
 
 class Erfc(_Unary):
     """One minus the error function."""
 
     dtype_rule = "real-float"
+    curve = Curve(math.erfc)
 
 
 class ErfInv(_Unary):
     """The inverse error function."""
 
     dtype_rule = "real-float"
+    hazard = Hazard(domain=WITHIN_ONE, poles=(-1, 1))
 
 
 class Negate(_Unary):
     """`-x`."""
 
     dtype_rule = "number"
+    curve = Curve(lambda x: -x)
+    linear_in = "all"
+    saves = "nothing"
 
 
 class Square(_Unary):
     """`x * x`."""
 
     dtype_rule = "number"
+    curve = Curve(lambda x: x * x, turns=(0,))
 
 
 class Sign(_Unary):
@@ -148,24 +219,30 @@ class Sign(_Unary):
 
     dtype_rule = "number"
     has_gradient = False
+    curve = Curve(lambda x: (x > 0) - (x < 0))
 
 
 class Abs(_Unary):
     """The magnitude."""
 
     dtype_rule = "magnitude"
+    curve = Curve(abs, turns=(0,))
 
 
 class Real(_Unary):
     """The real part."""
 
     dtype_rule = "component"
+    linear_in = "all"
+    saves = "nothing"
 
 
 class Conjugate(_Unary):
     """The complex conjugate."""
 
     dtype_rule = "complex"
+    linear_in = "all"
+    saves = "nothing"
 
 
 class _OffTheRealLine(_Unary):
@@ -185,17 +262,25 @@ class Imag(_OffTheRealLine):
 class Phase(_OffTheRealLine):
     """The angle in the complex plane."""
 
+    bounds = Range(-math.pi, math.pi)
+
 
 class Floor(_Rounding):
     """Round down."""
+
+    curve = Curve(curves.if_finite(math.floor))
 
 
 class Ceil(_Rounding):
     """Round up."""
 
+    curve = Curve(curves.if_finite(math.ceil))
+
 
 class Round(_Rounding):
     """Round to the nearest whole number."""
+
+    curve = Curve(curves.if_finite(round))
 
 
 class LogicalNot(_Test):
@@ -232,7 +317,7 @@ class CountLeadingZeros(_Bits):
     """The number of zero bits before the first one."""
 
 
-class Clip(Op):
+class Clip(Pointwise):
     """Limit every element to a range. The bounds take part in dtype promotion.
 
     >>> preview(Clip(0, 0.5), "i32[4]")
@@ -251,8 +336,13 @@ class Clip(Op):
             c.error("missing-option", "clip needs min, max or both")
         return c.output(x.dims, result_dtype(c, x, *bounds))
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].clipped(
+            -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
+        )
 
-class AsType(Op):
+
+class AsType(Pointwise):
     """Convert to another dtype.
 
     >>> preview(AsType("bf16"), "f32[batch, 8]")
@@ -260,6 +350,8 @@ class AsType(Op):
     """
 
     family = "shape"
+    linear_in = "all"
+    saves = "nothing"
 
     dtype: Annotated[DTypeName, "The dtype to convert to."]
 
@@ -271,8 +363,16 @@ class AsType(Op):
         value = x.value if self.dtype in ("i32", "i64", "u32", "u64") else None
         return c.output(x.dims, self.dtype, () if cuts else None, value)
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        if self.dtype in dtypes.INEXACT:
+            return inputs[0]
+        if self.dtype == "bool":
+            return ZERO_TO_ONE
+        whole = Curve(curves.if_finite(math.trunc)).over(inputs[0])
+        return NOT_NEGATIVE if self.dtype.startswith("u") and whole.low < 0 else whole
 
-class Bitcast(Op):
+
+class Bitcast(Pointwise):
     """Read the same bits as another dtype of the same width.
 
     >>> preview(Bitcast("u32"), "f32[4]")

@@ -7,6 +7,14 @@ from typing import Annotated, Literal, NamedTuple
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, Count, DTypeName
+from modelviz.graphlib.ir.ranges import (
+    NOT_NEGATIVE,
+    ZERO,
+    ZERO_TO_ONE,
+    Range,
+    hull,
+)
+from modelviz.graphlib.ir.routes import ACROSS, PICKED, Route, Routes, Use
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, require_within, result_dtype
 from modelviz.graphlib.shapes import dtypes
@@ -18,7 +26,15 @@ class _Index(Op):
     family = "index"
 
 
-class Take(_Index):
+class _Lookup(_Index):
+    linear_in = "first"
+    saves = "others"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
+
+class Take(_Lookup):
     """Pick entries along one axis. The indices' axes stand where that axis stood.
 
     >>> preview(Take(axis=1), "f32[2, 5, 3]", "i32[4, 6]")
@@ -40,8 +56,13 @@ class Take(_Index):
             shapes.without_repeated_names((*x.dims[:axis], *picked, *x.dims[axis + 1 :])), x.dtype, [x]
         )
 
+    def routes(self, use: Use) -> Routes:
+        axis, count = use.axis(self.axis), len(use.input(1))
+        later = {at: Route(at + count - 1) for at in use.axes(None)[axis + 1 :]}
+        return Routes([use.kept({axis: PICKED, **later}), [Route(axis + at) for at in range(count)]])
 
-class _ByCoordinates(_Index):
+
+class _ByCoordinates(_Lookup):
     axes: Annotated[Axes | None, "The axes that the coordinates are for, rising; by default the first."] = (
         None
     )
@@ -71,6 +92,9 @@ class _ByCoordinates(_Index):
         dims = (*indices.dims[:-1], *(dim for axis, dim in enumerate(x.dims) if axis not in axes))
         return tuple(dim._replace(name=None) for dim in dims)
 
+    def _picked_axes(self, use: Use) -> list[int]:
+        return use.axes(range(use.input(1, 1)[-1]) if self.axes is None else self.axes)
+
 
 class Gather(_ByCoordinates):
     """Pick by coordinates, which the indices' last axis holds. Unlike `take`, the indices' axes come first.
@@ -88,6 +112,12 @@ class Gather(_ByCoordinates):
             c.warn("other-meaning", message, help, option="op")
         return c.output(self._picked(c, x, indices), x.dtype, [x])
 
+    def routes(self, use: Use) -> Routes:
+        picked, last = self._picked_axes(use), len(use.input(1)) - 1
+        left = [at for at in use.axes(None) if at not in picked]
+        x = [PICKED if at in picked else Route(last + left.index(at)) for at in use.axes(None)]
+        return Routes([x, use.kept({last: ACROSS}, slot=1)])
+
 
 class _Scatter(_ByCoordinates):
     sample = ("f32[5, 3]", "i32[n, 1]", "f32[n, 3]")
@@ -100,16 +130,28 @@ class _Scatter(_ByCoordinates):
                 c.fits(got, dim, f"updates must be {spell(wanted)}, got {updates}")
         return c.output(x.dims, result_dtype(c, x, updates), [x, updates])
 
+    def routes(self, use: Use) -> Routes:
+        left = [Route(at) for at in use.axes(None) if at not in self._picked_axes(use)]
+        return Routes(
+            [use.kept(), [ACROSS] * len(use.input(1)), [*[ACROSS] * (len(use.input(2)) - len(left)), *left]]
+        )
+
 
 class IndexedAdd(_Scatter):
     """Add `updates` at the coordinates in `indices`."""
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].plus(hull([inputs[2].summed(0), ZERO]))
 
 
 class IndexedPut(_Scatter):
     """Write `updates` at the coordinates in `indices`."""
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return hull([inputs[0], inputs[2]])
 
-class TakeAlongAxis(_Index):
+
+class TakeAlongAxis(_Lookup):
     """Pick one element for each index, along an axis. The other axes must match; under `torch` they broadcast.
 
     >>> preview(TakeAlongAxis(axis=1), "f32[batch, 5]", "i32[batch, 2]")
@@ -136,6 +178,11 @@ class TakeAlongAxis(_Index):
                 dims.append(c.same(a, b, message))
         return c.output(dims, x.dtype, [x])
 
+    def routes(self, use: Use) -> Routes:
+        x = use.lined_up(use.input())
+        x[use.axis(self.axis)] = PICKED
+        return Routes([x, use.lined_up(use.input(1))])
+
 
 class OneHot(_Index):
     """A vector for each id, with a one at that id.
@@ -143,6 +190,9 @@ class OneHot(_Index):
     >>> preview(OneHot(10, "f32"), "i32[batch]")
     f32[batch, 10]
     """
+
+    bounds = ZERO_TO_ONE
+    normalizes = "probabilities"
 
     classes: Annotated[Count, "The number of distinct ids."]
     dtype: Annotated[DTypeName | None, "The result's dtype; by default u8 under nx, and i64 under torch."] = (
@@ -154,6 +204,9 @@ class OneHot(_Index):
         classes = c.dim(self.classes, "classes")
         require_within(c, x, classes.size, "the vector")
         return c.output((*x.dims, classes), self.dtype or c.policy.one_hot, grad_to=())
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept()], {use.rank - 1: "features"})
 
 
 class Best(NamedTuple):
@@ -170,6 +223,7 @@ class TopK(_Index):
     """
 
     dtype_rule = "real-number"
+    saves = "nothing"
 
     k: Annotated[Count, "The number of entries to keep."] = 1
     axis: Annotated[Axis, "The axis to search."] = -1
@@ -191,6 +245,12 @@ class TopK(_Index):
         dims = None if x.rank == 0 else shapes.replaced(x, axis, k)
         return Best(c.output(dims, result_dtype(c, x)), c.output(dims, c.policy.index_dtype, grad_to=()))
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.axis))])
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return NOT_NEGATIVE if use.output else inputs[0]
+
 
 def _index_type(c: Check, chosen: str | None) -> str:
     if chosen and chosen not in dtypes.INTEGERS:
@@ -201,6 +261,7 @@ def _index_type(c: Check, chosen: str | None) -> str:
 
 class _Extreme(_Index):
     dtype_rule = "real-number"
+    bounds = NOT_NEGATIVE
 
     axis: Annotated[Axis | None, "The axis to search; by default the whole tensor."] = None
     keep_axis: Annotated[bool, "Whether the axis stays, with size 1."] = False
@@ -211,6 +272,9 @@ class _Extreme(_Index):
         result_dtype(c, x)
         dims = shapes.reduce(c, x, None if self.axis is None else [self.axis], self.keep_axis, "axis")
         return c.output(dims, _index_type(c, self.type), grad_to=())
+
+    def routes(self, use: Use) -> Routes:
+        return use.reduced(use.axes(self.axis), self.keep_axis)
 
 
 class Argmax(_Extreme):
@@ -231,10 +295,14 @@ class Argmin(_Extreme):
 
 class _Sorting(_Index):
     dtype_rule = "real-number"
+    saves = "nothing"
 
     axis: Annotated[Axis, "The axis to sort along."] = 0
     direction: Annotated[Literal["asc", "desc"], "The order."] = "asc"
     stable: Annotated[bool, "Whether equal entries keep their order."] = False
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.mixing(use.axes(self.axis))])
 
 
 class Sort(_Sorting):
@@ -244,9 +312,14 @@ class Sort(_Sorting):
         shapes.reduce(c, x, [self.axis], True, "axis")
         return c.output(x.dims, result_dtype(c, x))
 
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0]
+
 
 class Argsort(_Sorting):
     """The indices that would sort an axis."""
+
+    bounds = NOT_NEGATIVE
 
     type: Annotated[DTypeName | None, "The indices' dtype; by default the framework's."] = None
 

@@ -8,7 +8,6 @@ from typing import Annotated
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.model import Ref
-from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import (
     Axes,
     Axis,
@@ -20,6 +19,8 @@ from modelviz.graphlib.ir.options.option_types import (
     Parts,
     PerAxis,
 )
+from modelviz.graphlib.ir.routes import Route, Routes, Use
+from modelviz.graphlib.ops.families import Copying
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import require_divisor
@@ -28,7 +29,7 @@ from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Tensor
 
 
-class Concatenate(Op):
+class Concatenate(Copying):
     """Join inputs end to end along an axis.
 
     >>> preview(Concatenate(axis=1), "f32[batch, 1, 64]", "f32[batch, seq, 64]")
@@ -43,8 +44,15 @@ class Concatenate(Op):
     def infer(self, c: Check, *inputs: Tensor) -> Tensor:
         return c.output(shapes.concatenate(c, inputs, self.axis), result_dtype(c, *inputs))
 
+    def routes(self, use: Use) -> Routes:
+        axis, start, routes = use.axis(self.axis), 0, []
+        for slot in range(len(use.inputs)):
+            routes.append(use.kept({axis: Route(axis, "moved", start)}, slot))
+            start -= use.input(slot, axis + 1)[axis]
+        return Routes(routes)
 
-class Stack(Op):
+
+class Stack(Copying):
     """Join inputs of one shape along a new axis.
 
     >>> preview(Stack(axis=1), "f32[batch, 8]", "f32[batch, 8]")
@@ -59,8 +67,11 @@ class Stack(Op):
     def infer(self, c: Check, *inputs: Tensor) -> Tensor:
         return _stack(c, inputs, self.axis, self.axis_name)
 
+    def routes(self, use: Use) -> Routes:
+        return _stacked(use, self.axis)
 
-class StackColumns(Op):
+
+class StackColumns(Copying):
     """Join inputs of one shape along a new last axis."""
 
     family = "shape"
@@ -79,6 +90,9 @@ class StackColumns(Op):
             c.error("bad-option", "ignore leaves no input to stack", option="ignore")
         return _stack(c, kept, -1, None) if kept else c.output(None, None)
 
+    def routes(self, use: Use) -> Routes:
+        return _stacked(use, -1)
+
 
 def _stack(c: Check, inputs: Sequence[Tensor], axis: int, name: str | None) -> Tensor:
     common = shapes.agree(c, inputs)
@@ -87,7 +101,11 @@ def _stack(c: Check, inputs: Sequence[Tensor], axis: int, name: str | None) -> T
     return c.output(dims, result_dtype(c, *inputs), inputs)
 
 
-class Split(Op):
+def _stacked(use: Use, axis: int) -> Routes:
+    return Routes([[Route(at) for at in range(use.rank) if at != use.axis(axis, use.rank)]] * len(use.inputs))
+
+
+class Split(Copying):
     """Cut a tensor into parts along an axis. `parts.1` is the second part of the layer `parts`.
 
     >>> preview(Split(2), "f32[batch, 8]")
@@ -133,8 +151,16 @@ class Split(Op):
             return (c.output(None, None),)
         return tuple(c.output(shapes.replaced(x, axis, part), x.dtype) for part in parts)
 
+    def routes(self, use: Use) -> Routes:
+        axis = use.axis(self.axis)
+        if isinstance(self.splits, list | tuple):
+            start = sum(map(use.number, self.splits[: use.output]))
+        else:
+            start = use.output * use.input()[axis] // use.number(self.splits)
+        return Routes([use.kept({axis: _cut_route(use, axis, start, 1)})])
 
-class Slice(Op):
+
+class Slice(Copying):
     """A box cut out of a tensor.
 
     >>> preview(Slice([0, 2], [4, 6], strides=[1, 2]), "f32[4, 8]")
@@ -159,8 +185,14 @@ class Slice(Op):
             x.dtype,
         )
 
+    def routes(self, use: Use) -> Routes:
+        boxes = zip(
+            *(use.per_axis(option, len(use.input())) for option in (self.start_indices, self.strides))
+        )
+        return Routes([[_cut_route(use, axis, *box) for axis, box in enumerate(boxes)]])
 
-class SliceAlongAxis(Op):
+
+class SliceAlongAxis(Copying):
     """A run of entries along one axis.
 
     >>> preview(SliceAlongAxis(-1, 1, axis=1), "f32[batch, seq, 8]")
@@ -181,8 +213,14 @@ class SliceAlongAxis(Op):
             shapes.replaced(x, axis, LOST if axis is None else _cut(c, x, axis, *box, "len")), x.dtype
         )
 
+    def routes(self, use: Use) -> Routes:
+        axis = use.axis(self.axis)
+        return Routes(
+            [use.kept({axis: _cut_route(use, axis, use.number(self.start_index), use.number(self.strides))})]
+        )
 
-class PutSlice(Op):
+
+class PutSlice(Copying):
     """Write a smaller tensor into a box of another.
 
     >>> preview(PutSlice([0, 2]), "f32[4, 8]", "f32[4, 3]")
@@ -201,6 +239,18 @@ class PutSlice(Op):
                     _require_room(c, x, axis, start, dim)
         return c.output(x.dims, result_dtype(c, x, slice))
 
+    def routes(self, use: Use) -> Routes:
+        x, box = use.input(0), use.input(1)
+        starts = [
+            start + size * (start < 0) for start, size in zip(use.per_axis(self.start_indices, len(x)), x)
+        ]
+        moved = {
+            at: Route(at, "moved", -start)
+            for at, start in enumerate(starts)
+            if box[at : at + 1] != x[at : at + 1]
+        }
+        return Routes([use.kept(), use.kept(moved, slot=1)])
+
 
 def _cut(c: Check, x: Tensor, axis: int, start: Size, length: Size, stride: Size, option: str) -> Dim:
     fits = _require_room(c, x, axis, start, Dim(length, None, c.node.id, option))
@@ -208,6 +258,12 @@ def _cut(c: Check, x: Tensor, axis: int, start: Size, length: Size, stride: Size
     return Dim(
         size, x.dims[axis].name, c.node.id, option if stride == 1 else None, not fits or c.size_guessed
     )
+
+
+def _cut_route(use: Use, axis: int, start: int, step: int) -> Route:
+    size = use.input()[axis]
+    is_whole = start == 0 and use.shape[axis : axis + 1] == (size,)
+    return Route(axis) if is_whole else Route(axis, "moved", start + size * (start < 0), step)
 
 
 def _require_room(c: Check, x: Tensor, axis: int, start: Size, length: Dim) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.op import Op, spell_option
+from modelviz.graphlib.ir.op import spell_option
 from modelviz.graphlib.ir.options.option_types import (
     Axes,
     AxisName,
@@ -17,12 +17,19 @@ from modelviz.graphlib.ir.options.option_types import (
     OffsetPerAxis,
     SizeLike,
 )
+from modelviz.graphlib.ir.ranges import (
+    ZERO,
+    Range,
+    hull,
+)
+from modelviz.graphlib.ir.routes import Route, Routes, Use
+from modelviz.graphlib.ops.families import Copying
 from modelviz.graphlib.rules import reshaping, shapes, windows
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, REST, Dim, Tensor
 
 
-class _Layout(Op):
+class _Layout(Copying):
     family = "shape"
 
 
@@ -52,6 +59,9 @@ class Flatten(_Layout):
         return c.output(
             (*x.dims[:start], reshaping.merged(c, x.dims[start:stop]), *x.dims[stop:]), x.dtype, value=x.value
         )
+
+    def routes(self, use: Use) -> Routes:
+        return use.regrouped()
 
 
 class Reshape(_Layout):
@@ -89,6 +99,9 @@ class Reshape(_Layout):
         assert size is not None
         return c.dim(size, "shape")
 
+    def routes(self, use: Use) -> Routes:
+        return use.regrouped()
+
 
 class Transpose(_Layout):
     """Put the axes in another order.
@@ -114,6 +127,10 @@ class Transpose(_Layout):
             return c.output(None, x.dtype)
         order = c.axes(x, self.axes)
         return c.output([LOST] * x.rank if order is None else [x.dims[axis] for axis in order], x.dtype)
+
+    def routes(self, use: Use) -> Routes:
+        order = use.axes(None)[::-1] if self.axes is None else use.axes(self.axes)
+        return Routes([[Route(place) for _, place in sorted(zip(order, range(len(order))))]])
 
 
 class Squeeze(_Layout):
@@ -149,6 +166,9 @@ class Squeeze(_Layout):
         c.warn("squeeze-all", "squeeze with no axes also drops the batch when it is 1", help)
         return None if any(dim.size is UNKNOWN for dim in x.dims) else ones
 
+    def routes(self, use: Use) -> Routes:
+        return use.regrouped()
+
 
 class NewAxis(_Layout):
     """Insert an axis of size 1.
@@ -163,6 +183,9 @@ class NewAxis(_Layout):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         new = c.dim(1, "axis", self.axis_name)
         return c.output(shapes.inserted(c, x, x.dims, self.axis, new), x.dtype, value=x.value)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([[Route(at) for at in range(use.rank) if at != use.axis(self.axis, use.rank)]])
 
 
 class Rename(_Layout):
@@ -179,6 +202,9 @@ class Rename(_Layout):
             return c.output(None, x.dtype)
         dims = shapes.uniquely_named(c, [dim._replace(name=name) for dim, name in zip(x.dims, self.names)])
         return c.output(dims, x.dtype, value=x.value)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept()])
 
 
 class Broadcast(_Layout):
@@ -204,6 +230,13 @@ class Broadcast(_Layout):
             dims = [dims[places.index(axis)] if axis in places else Dim(1) for axis in range(len(target))]
         return c.output(shapes.broadcast_to(c, tuple(dims), target, "the input"), x.dtype)
 
+    def routes(self, use: Use) -> Routes:
+        if self.axes is None:
+            return use.broadcast()
+        return Routes(
+            [[use.meeting(size, use.axis(to, use.rank)) for size, to in zip(use.input(), self.axes)]]
+        )
+
 
 class Tile(_Layout):
     """Repeat the whole tensor along its axes.
@@ -223,6 +256,17 @@ class Tile(_Layout):
             [c.resized(dim._replace(name=None), dim.size * n) for dim, n in zip(dims, counts)], x.dtype
         )
 
+    def routes(self, use: Use) -> Routes:
+        pairs = zip(use.lined_up(use.input()), use.input(), use.shape[use.rank - len(use.input()) :])
+        return Routes(
+            [
+                [
+                    route if old in (1, new) else Route(route.to, "moved", wraps=True)
+                    for route, old, new in pairs
+                ]
+            ]
+        )
+
 
 class Reverse(_Layout):
     """Reverse the order of the elements along axes."""
@@ -232,6 +276,11 @@ class Reverse(_Layout):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         c.axes(x, self.axes or ())
         return c.output(x.dims, x.dtype)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes(
+            [use.kept({at: Route(at, "moved", use.input()[at] - 1, -1) for at in use.axes(self.axes)})]
+        )
 
 
 class Roll(_Layout):
@@ -256,6 +305,14 @@ class Roll(_Layout):
             c.error("option-length", message, "give one number, or one for each of axes", option="shift")
         return c.output(x.dims, x.dtype)
 
+    def routes(self, use: Use) -> Routes:
+        if self.axes is None:
+            return Routes([use.mixing(use.axes(None))])
+        starts = dict.fromkeys(use.axes(self.axes), 0)
+        for axis, shift in zip(use.axes(self.axes), use.per_axis(self.shift, len(self.axes))):
+            starts[axis] -= shift
+        return Routes([use.kept({at: Route(at, "moved", start, wraps=True) for at, start in starts.items()})])
+
 
 class _Triangle(_Layout):
     sample = ("f32[seq, seq]",)
@@ -266,6 +323,12 @@ class _Triangle(_Layout):
         c.rank(x, 2)
         c.size(self.k)
         return c.output(x.dims, x.dtype)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([use.kept()])
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return hull([inputs[0], ZERO])
 
 
 class Tril(_Triangle):

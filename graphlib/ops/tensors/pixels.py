@@ -6,13 +6,15 @@ from dataclasses import KW_ONLY
 from typing import Annotated
 
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Channels, Count
+from modelviz.graphlib.ir.routes import Routes, Use
+from modelviz.graphlib.ops.families import Copying
+from modelviz.graphlib.ops.tensors.rearrange import Rearrange
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 
-class _Pixels(Op):
+class _Pixels(Copying):
     family = "shape"
 
     scale: Annotated[Count, "The factor for the height and for the width."]
@@ -33,6 +35,13 @@ class _Pixels(Op):
         leading, image = x.split_last(3)
         channels, *spatial = self._traded(c, x, *(image if first else (image[2], *image[:2])))
         return c.output((*leading, channels, *spatial) if first else (*leading, *spatial, channels), x.dtype)
+
+    def _regrouped(self, use: Use, first: str, last: str) -> Routes:
+        """`first` and `last` are the einops patterns for the two places of the channels."""
+        pattern = first if (self.channels or use.channels) == "first" else last
+        return Rearrange.made_of({"pattern": pattern, "sizes": {"i": self.scale, "j": self.scale}}).routes(
+            use
+        )
 
 
 def _divided(c: Check, x: Tensor, dim: Dim, divisor: Size, what: str) -> Dim:
@@ -55,6 +64,11 @@ class PixelShuffle(_Pixels):
         height, width = c.resized(height, height.size * scale), c.resized(width, width.size * scale)
         return _divided(c, x, channels, scale * scale, "channels"), height, width
 
+    def routes(self, use: Use) -> Routes:
+        return self._regrouped(
+            use, "... (c i j) h w -> ... c (h i) (w j)", "... h w (c i j) -> ... (h i) (w j) c"
+        )
+
 
 class PixelUnshuffle(_Pixels):
     """Shrink an image by turning each square of pixels into channels: the reverse of `pixel_shuffle`.
@@ -70,3 +84,8 @@ class PixelUnshuffle(_Pixels):
         scale = c.size(self.scale)
         channels = c.resized(channels, channels.size * scale * scale)
         return channels, _divided(c, x, height, scale, "height"), _divided(c, x, width, scale, "width")
+
+    def routes(self, use: Use) -> Routes:
+        return self._regrouped(
+            use, "... c (h i) (w j) -> ... (c i j) h w", "... (h i) (w j) c -> ... h w (c i j)"
+        )

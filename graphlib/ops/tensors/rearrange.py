@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated
@@ -10,8 +11,10 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.lowering import NoRule
 from modelviz.graphlib.ir.options.option_types import NamedSizes
+from modelviz.graphlib.ir.routes import Regrouping, Routes, Use
+from modelviz.graphlib.ops.families import Copying
 from modelviz.graphlib.rules import reshaping
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
@@ -22,7 +25,7 @@ _Side = list[list[str]]
 _AXIS = re.compile(r"\s*(?:\(([^()]*)\)|([^\s()]+))\s*")
 
 
-class Rearrange(Op):
+class Rearrange(Copying):
     """Split, merge and reorder axes in one step, as einops does.
 
     >>> preview(Rearrange("b n (h d) -> b h n d", {"h": 8}), "f32[batch, seq, 512]")
@@ -68,6 +71,25 @@ class Rearrange(Op):
             else:
                 result.append(reshaping.merged(c, parts) if parts else c.dim(1, "pattern"))
         return c.output(result, x.dtype)
+
+    def routes(self, use: Use) -> Routes:
+        try:
+            before, after = self.sides()
+        except BadValue:
+            raise NoRule from None
+        x = use.input(0, len(before) - (["..."] in before))
+        dots = [f"...{at}" for at in range(len(x) - len(before) + 1)]
+        axes = [
+            each for names in before for each in ([[dot] for dot in dots] if names == ["..."] else [names])
+        ]
+        given = {name: use.number(size) for name, size in (self.sizes or {}).items()}
+        parts = {}
+        for names, size in zip(axes, x):
+            fixed = math.prod(given.get(name, 1) for name in names)
+            parts.update({name: given.get(name, size // fixed) for name in names if name != "1"})
+        order = [each for names in after for name in names for each in (dots if name == "..." else [name])]
+        places = tuple(list(parts).index(name) for name in order if name in parts)
+        return use.regrouped(Regrouping(tuple(parts.values()), places))
 
 
 def _split(c: Check, x: Tensor, dim: Dim, names: Sequence[str], known: Mapping[str, Dims]) -> dict[str, Dims]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar
 
@@ -10,6 +11,12 @@ from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.calls import Standalone
 from modelviz.graphlib.ir.op import Family, Op
 from modelviz.graphlib.ir.options.option_types import Anything, Counts, DTypeName
+from modelviz.graphlib.ir.ranges import (
+    ANY_VALUE,
+    Range,
+    spanning,
+)
+from modelviz.graphlib.ir.routes import Route, Routes, Use
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
@@ -17,6 +24,7 @@ from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
 class _Source(Op, Standalone):
     family: ClassVar[Family] = "input"
+    saves = "nothing"
 
     def describe(self) -> str:
         return ""
@@ -38,6 +46,9 @@ class Param(_Source):
         dims = [c.dim(size, "shape") for size in self.shape]
         c.param("value", *(dim.size for dim in dims), dtype=self.dtype)
         return c.output(dims, self.dtype or c.param_dtype)
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([], dict.fromkeys(range(use.rank), "table"))
 
 
 class Constant(_Source):
@@ -69,6 +80,18 @@ class Constant(_Source):
         known = self.dtype in dtypes.INTEGERS and self.shape is None and numpy.isfinite(array).all()
         return c.output(dims, self.dtype, value=tuple(map(int, array.flat)) if known else None)
 
+    def routes(self, use: Use) -> Routes:
+        return Routes([], dict.fromkeys(range(use.rank), "table" if self.value is None else "plain"))
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return ANY_VALUE if self.value is None else spanning(_numbers_in(self.value))
+
+
+def _numbers_in(value: object) -> list[float]:
+    if isinstance(value, list | tuple):
+        return [number for each in value for number in _numbers_in(each)]
+    return [value if isinstance(value, int | float) else math.nan]
+
 
 class Iota(_Source):
     """0, 1, 2 and so on, such as the positions of a sequence.
@@ -91,8 +114,18 @@ class Iota(_Source):
         )
         return result._replace(value=range(count)) if known and isinstance(count, int) else result
 
+    def routes(self, use: Use) -> Routes:
+        counted = range(use.rank) if self.axis is None else [use.axis(self.axis, use.rank)]
+        return Routes([], dict.fromkeys(counted, "positions"))
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        count = math.prod(use.shape) if self.axis is None else use.shape[use.axis(self.axis, use.rank)]
+        return Range(0, count - 1 if count else math.inf)
+
 
 class _Random(_Source):
+    random = "always"
+
     shape: Annotated[Counts | None, "Its shape; by default that of the input `like`."] = None
     dtype: Annotated[DTypeName | None, "Its dtype; by default that of `like`, or else `param_dtype`."] = None
 
@@ -111,6 +144,9 @@ class _Random(_Source):
             c.error("dtype", message, f"set dtype: {c.param_dtype}", option="dtype")
             dtype = c.param_dtype
         return c.output(dims, dtype, grad_to=())
+
+    def routes(self, use: Use) -> Routes:
+        return Routes([[Route(None, "ignored")] * len(shape or ()) for shape in use.inputs])
 
 
 class RandomNormal(_Random):
@@ -135,3 +171,6 @@ class RandomUniform(_Random):
     _: KW_ONLY
     min: Annotated[float, "The lower bound."] = 0.0
     max: Annotated[float, "The upper bound, which is never drawn."] = 1.0
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return Range(self.min, self.max)

@@ -6,16 +6,17 @@ from typing import Annotated
 
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import SubscriptLike, kind_of
 from modelviz.graphlib.ir.options.subscript import Entry, Span, Subscript
 from modelviz.graphlib.ir.options.var_scope import NO_VARS
+from modelviz.graphlib.ir.routes import Route, Routes, Use
+from modelviz.graphlib.ops.families import Copying
 from modelviz.graphlib.rules.slicing import slice_length
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 
-class Index(Op):
+class Index(Copying):
     """Index as NumPy does, with positions, slices, `...` and `None`. A slice stops at the ends of its axis.
 
     A position or a bound may be negative, or an expression. In Python, `at` may also be a tuple such as
@@ -70,6 +71,23 @@ class Index(Op):
         result = c.output(dims, x.dtype)
         keeps_all = all(entry in (None, ..., Span()) for entry in self.subscript().entries)
         return result._replace(value=x.value) if keeps_all else result
+
+    def routes(self, use: Use) -> Routes:
+        lengths, to, routes = iter(use.input(0, self._axes_used())), 0, []
+        for entry in self.entries_for(len(use.input())):
+            if isinstance(entry, Span):
+                length = next(lengths)
+                start, stop, step = slice(
+                    *(None if part is None else use.number(part) for part in entry)
+                ).indices(length)
+                routes.append(
+                    Route(to) if (start, stop, step) == (0, length, 1) else Route(to, "moved", start, step)
+                )
+            elif entry is not None:
+                position, length = use.number(entry), next(lengths)
+                routes.append(Route(None, "moved", position + length * (position < 0)))
+            to += entry is None or isinstance(entry, Span)
+        return Routes([routes])
 
 
 def _sliced(c: Check, dim: Dim, span: Span) -> Dim:

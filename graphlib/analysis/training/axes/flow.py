@@ -20,6 +20,7 @@ from modelviz.graphlib.analysis.training.axes.reshapes import Doubt, reshaped
 from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.ir.options.subscript import Span
+from modelviz.graphlib.ir.routes import ACROSS, Routes
 from modelviz.graphlib.ops.layers.convolutions import _Convolution
 from modelviz.graphlib.shapes import dtypes
 
@@ -87,11 +88,14 @@ class Flow:
     def _follow(self, step: Step) -> None:
         for output in step.outputs:
             if output not in self.axes:
-                self.axes[output] = maps.axes_of(output, self.axes, self.steps.channels)
+                self.axes[output] = maps.axes_of(output, self._routes(output), self.axes)
         if self._suspects:
             for value in step.values:
                 if value in self._suspects:
                     self._pass_on(self._suspects[value], value, step)
+
+    def _routes(self, output: Value) -> Routes | None:
+        return maps.routes_to(output, self.steps.channels, self.steps.numbers)
 
     # Reshapes
 
@@ -116,9 +120,10 @@ class Flow:
     def _pass_on(self, suspect: Scramble, value: Value, step: Step) -> None:
         """A scramble counts once a step reads the layout. Until then, another reshape may undo it."""
         op, output = step.op, step.outputs[0]
-        map = maps.map_of(op)
+        routes = self._routes(output)
+        own = routes.inputs[step.inputs.index(value)] if routes else ()
         has_weights = op.family in ("weights", "attention", "recurrent") and not isinstance(op, ops.Embedding)
-        works_along_an_axis = op.family in ("norm", "pool") or (map is maps.reduced and output.shape)
+        works_along_an_axis = op.family in ("norm", "pool") or (ACROSS in own and output.shape)
         is_sliced = isinstance(op, ops.SliceAlongAxis | ops.Pad) or (
             isinstance(op, ops.Index) and len(output.shape or ()) == len(value.shape or ())
         )
@@ -132,8 +137,10 @@ class Flow:
             self.axes[output] = [
                 axis if is_batch(axis) else new_axis(size_of(axis), "unknown") for axis in self.axes[output]
             ]
-        elif map and map is not maps.reduced and op.family != "loss":
-            keeps_the_order = map in (maps.in_place, maps.broadcast) and output.shape == value.shape
+        elif routes and ACROSS not in own and op.family != "loss":
+            keeps_the_order = (
+                all(route.to == at for at, route in enumerate(own)) and output.shape == value.shape
+            )
             for each in step.outputs:
                 self._suspects[each] = suspect if keeps_the_order else suspect._replace(before=None)
 
