@@ -14,7 +14,7 @@ _SMALLEST_IMAGE = 16
 
 
 def faults_of_channels(steps: Steps) -> Iterator[Found]:
-    for step in steps.all:
+    for step in steps.all if steps.model.dialect.is_native else ():
         if (
             not isinstance(step.op, _Convolution)
             or step.op.channels

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 from math import isqrt
 from typing import Any, TypeAlias
@@ -103,7 +103,7 @@ class _Numbers(dict[str, int]):
 
 
 class Steps:
-    def __init__(self, engine: Engine, outputs: Iterable[ModelOutput]) -> None:
+    def __init__(self, engine: Engine, outputs: Sequence[ModelOutput]) -> None:
         self.model, self.nodes = engine.model, engine.nodes
         self.channels = engine.run.channels
         self.all: list[Step] = []
@@ -121,6 +121,7 @@ class Steps:
                 before = copies[twin] = entry.result, self._add_node(entry)
             self._values[id] = before[1]
         self.outputs = [self._values[output.node][output.output] for output in outputs]
+        self.output_nodes = [output.node for output in outputs]
 
     def close(self) -> None:
         """A step and its outputs hold each other. Parted, they go without the cycle collector."""
@@ -187,7 +188,7 @@ class Steps:
         tensors = list(map(self._tensor, inputs))
         try:
             returned = op.infer(_Quiet(self._run, node._replace(op=op), tensors), *tensors)
-        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError):  # an unusual call
+        except lowering.NoRule:
             return [Tensor()]
         return [returned] if isinstance(returned, Tensor) else list(returned)
 

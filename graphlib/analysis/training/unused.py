@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
+from modelviz.graphlib.analysis.training.steps import Steps
 from modelviz.graphlib.analysis.training.warning import Found
 from modelviz.graphlib.base.wording import listed
-from modelviz.graphlib.ir.model import Model
-from modelviz.graphlib.ir.report import ModelOutput, NodeReport
+from modelviz.graphlib.ir.report import NodeReport
 
 
-def dead_branches(
-    model: Model, nodes: Mapping[str, NodeReport], outputs: Sequence[ModelOutput]
-) -> Iterator[Found]:
+def dead_branches(steps: Steps) -> Iterator[Found]:
     """One warning for each branch, at its last layer that has weights. A node that allows `unused` counts as used."""
-    alive = {output.node for output in outputs}
+    model, nodes, alive = steps.model, steps.nodes, set(steps.output_nodes)
+    if not alive:
+        return
     dead = []
     for id, (node, edges, _) in reversed(list(nodes.items())):
         if id in alive or "unused" in node.allow:

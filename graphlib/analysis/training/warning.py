@@ -46,6 +46,13 @@ def fault_for(found: Found, nodes: Mapping[str, NodeReport]) -> Fault:
     return Fault(diagnostic.with_details(places, path), node, cause=cause)
 
 
+def our_bug(subject: str, bug: Exception) -> Diagnostic:
+    message = f"modelviz failed in its analysis of {subject} with {type(bug).__name__}: {bug}"
+    return Diagnostic(
+        "note", "internal", message, help="this is a bug in modelviz; please report it with the model"
+    )
+
+
 def path_between(first: str, last: str, nodes: Mapping[str, NodeReport]) -> Sequence[str]:
     """The ids along a shortest way from the node `first` to the node `last`."""
     next_of: dict[str, str | None] = {last: None}

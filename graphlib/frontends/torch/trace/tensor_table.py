@@ -6,6 +6,8 @@ so nothing that `forward` does can change it.
 
 from __future__ import annotations
 
+import gc
+import sys
 import weakref
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
@@ -42,6 +44,7 @@ class Values:
 
     def note_made_up(self, tensor: torch.Tensor) -> None:
         self.made_up.append(weakref.ref(tensor))
+        self._modules_imported = len(sys.modules)
 
     def release_tensors(self, notes_storages: bool) -> None:
         """A tensor that lives on after this is held by the traced code, so its call counts as used."""
@@ -51,6 +54,8 @@ class Values:
                 value.storage, value.strides = storage_of(value.meta), value.meta.stride()
             value.meta = value.base = None
         self._table.clear()
+        if len(sys.modules) != self._modules_imported:
+            gc.collect()  # an import during the run leaves cycles that hold its frames
         for ref in self.made_up:
             if maker := makers.get(id(ref())):
                 maker.is_kept = True
