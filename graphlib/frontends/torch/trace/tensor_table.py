@@ -36,6 +36,7 @@ class Values:
         """The storage of constants that unknown elements have since been written into."""
         self._escaped = escaped
         self._room = _KNOWN_ELEMENTS
+        self._modules_imported = len(sys.modules)
         self._all: list[Value] = []
         self.elements_adopted = 0
         """In real tensors, such as those that the traced code made with NumPy."""
@@ -44,7 +45,6 @@ class Values:
 
     def note_made_up(self, tensor: torch.Tensor) -> None:
         self.made_up.append(weakref.ref(tensor))
-        self._modules_imported = len(sys.modules)
 
     def release_tensors(self, notes_storages: bool) -> None:
         """A tensor that lives on after this is held by the traced code, so its call counts as used."""
