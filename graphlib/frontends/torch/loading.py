@@ -15,7 +15,7 @@ from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.torch.emit.model import assemble
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
-from modelviz.graphlib.frontends.torch.faults import torch_errors
+from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.symbolic.formulas import Formulas, PlainSizes
 from modelviz.graphlib.frontends.torch.symbolic.search import Search
@@ -75,9 +75,9 @@ def findings_of(model: Model) -> list[Diagnostic]:
 
 
 def _unchecked(name: str, bug: Exception) -> Model:
-    found = torch_errors.our_bug(bug)
+    found = our_bug(bug)
     note = Diagnostic(found.severity, found.code, found.message, "forward", found.help)
-    return Model(name, [Node("forward", Unknown(name, "modelviz failed on it"))], diagnostics=[note])
+    return Model(name, [Node("forward", Unknown(name, WE_FAILED))], diagnostics=[note])
 
 
 def _input(name: str, template: Tensor, binding: Mapping[str, int]) -> Input:

@@ -13,7 +13,7 @@ from torch import nn
 from modelviz.graphlib.base.diagnostics import Diagnostic, Related
 from modelviz.graphlib.frontends.torch.emit.edits import edits_for
 from modelviz.graphlib.frontends.torch.emit.replay import Recorded
-from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change, Setting
+from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change, RefusedOption, Setting
 from modelviz.graphlib.frontends.torch.faults.rules.warnings import SQUEEZE_ALL
 from modelviz.graphlib.frontends.torch.source_lines import is_users
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes
@@ -140,7 +140,7 @@ class Findings:
         others = {each.place for each in self._trace.failed} - {call.place}
         try:
             trace = self._rerun(Plan(known_errors=others, change=change))
-        except (AssertionError, TypeError, ValueError):  # the constructor refuses the new option
+        except RefusedOption:
             return False
         return trace.is_whole and all(each.place in others for each in trace.failed)
 

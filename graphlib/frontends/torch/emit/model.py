@@ -11,6 +11,7 @@ from modelviz.graphlib.frontends.torch.dialect import DIALECT
 from modelviz.graphlib.frontends.torch.emit.findings import Findings, places_of
 from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
+from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import lower_node
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
@@ -129,6 +130,9 @@ def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:
     results = [
         formulas.tensor(value)._replace(grad_to=() if _cuts(call, value) else None) for value in call.outputs
     ]
+    lowering = None
+    with reporting_bugs(call):
+        lowering = lower_node(call, formulas.prepared, lambda value: formulas.shape_of(value) or ())
     return Replay.made_of(
         {
             "kind": call.kind,
@@ -144,9 +148,7 @@ def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:
             "related": partial(places_of, call),
             "keeps_gradient": _KEEPS_GRADIENT.get(call.kind),
             "unchecked": call.unchecked,
-            "lowered": partial(
-                lower_node, call, formulas.prepared, lambda value: formulas.shape_of(value) or ()
-            ),
+            "lowering": lowering,
         }
     )
 

@@ -36,16 +36,14 @@ class Replay(Op):
     recorded: Sequence[Recorded] = ()
     multiply_adds: Size = 0
     unchecked: str | None = None
-    lowered: Callable[[], Lowering | None] | None = None
-    """Makes its lowering, which only some readers need."""
-
+    lowering: Lowering | None = None
     related: Callable[[], Sequence[Related]] | None = None
 
     def places(self) -> Sequence[Related]:
         return self.related() if self.related else ()
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
-        return self.lowered() if self.lowered else None
+        return self.lowering
 
     def describe(self) -> str:
         return self.description

@@ -13,6 +13,10 @@ from modelviz.graphlib.frontends.torch.tensors import META
 _RECURRENT_OPTIONS = ("input_size", "hidden_size", "num_layers", "batch_first", "bidirectional")
 
 
+class RefusedOption(Exception):
+    """A layer's constructor doesn't take the option that was tried."""
+
+
 class Setting(NamedTuple):
     """Another argument for the constructor of a layer of `torch.nn`."""
 
@@ -29,7 +33,10 @@ class Setting(NamedTuple):
         sizes = [getattr(each, "size", each) for each in self.parts]
         options[self.option] = sizes if isinstance(self.value, list) else sizes[0]
         weight = next(layer.parameters(), None)
-        new: nn.Module = kind(**options, device=META, dtype=None if weight is None else weight.dtype)
+        try:
+            new: nn.Module = kind(**options, device=META, dtype=None if weight is None else weight.dtype)
+        except (AssertionError, TypeError, ValueError) as error:  # from PyTorch's own checks
+            raise RefusedOption from error
         return new.train(layer.training)
 
     @property

@@ -9,7 +9,7 @@ from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 _CODES = {
     "not-contiguous": r"view size is not compatible|Cannot view a tensor with shape",
-    "axis": r"Dimension out of range|dim \d+ appears multiple|duplicate dims",
+    "axis": r"Dimension out of range|Dimension specified as|dim \d+ appears multiple|duplicate dims",
     "index-dtype": r"tensors used as indices must|dtype int\w*(/int64)? for index|index tensor|"
     r"Expected .*'indices' to have",
     "dtype-mismatch": r"same dtype|same type|should be the same|expected scalar type|Found dtype|mixed dtype|"
@@ -32,6 +32,7 @@ _NOT_THE_MODELS = re.compile(
     r"not implemented for '(Half|BFloat16|ComplexHalf|Float8\w*|UInt\d+)'|Unsupported dtype (Half|BFloat16)|"
     r"ZeroDivision|linalg\.|probability|\bCPU\b(?!\w*Type)(?!\))|between 0 and 1"
 )
+_BAD_ARGUMENT = re.compile(r"argument '\w+'|invalid combination|positive|greater than zero|expected 0 <")
 _LACKS = {
     r"process group": "it can't run outside a distributed job",
     r"not attached to a `Trainer`": "it can't run outside Lightning's Trainer",
@@ -62,11 +63,11 @@ def gist(error: BaseException) -> str:
     return "\n".join([*shown, "..."] if len(lines) > _MOST_LINES else shown)
 
 
-def our_bug(error: BaseException) -> Finding:
-    message = f"modelviz failed here with {type(error).__name__}: {gist(error)}"
-    return Finding(
-        "internal", message, "this is a bug in modelviz; please report it with the model", severity="note"
-    )
+def is_malformed(error: Exception) -> bool:
+    """Whether PyTorch refused the very form of a call, as in `torch.cat(x, x)` or `x.transpose(0, 9)`."""
+    if isinstance(error, TypeError) or _BAD_ARGUMENT.search(str(error)):
+        return True
+    return code_of(error) in ("axis", "rank", "trace") and "negative dimension" not in str(error)
 
 
 def quoted(call: Invocation, error: Exception) -> Finding:

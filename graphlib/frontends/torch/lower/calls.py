@@ -15,7 +15,7 @@ from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.data import Call, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
-from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step
+from modelviz.graphlib.ir.lowering import Given, Lowering, NoRule, Operand, Step
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ops.unnamed import Triangular
 from modelviz.graphlib.shapes.dtypes import INTEGERS
@@ -76,15 +76,11 @@ def _rebuilt(tree: Any, items: Iterator[Any]) -> Any:
 def lower_call(call: Invocation) -> Lowering | None:
     """`call` comes from `with_sizes`. A `Given` in the result counts the call's tensors."""
     rule = LOWERINGS.get(call.stem)
+    if rule is None or call.is_malformed:
+        return None
     try:
-        result = rule(call) if rule else None
-    except (
-        AttributeError,
-        IndexError,
-        TypeError,
-        ValueError,
-        ZeroDivisionError,
-    ):  # an unusual form of the call
+        result = rule(call)
+    except NoRule:
         return None
     if result is None:
         return None
@@ -124,7 +120,7 @@ def lower_node(
         done: dict[Op, tuple[Operand, ...]] = {}
         try:
             made.update(zip(call.outputs, [_bound(each, call, source_of, done) for each in lowering]))
-        except LookupError:
+        except NoRule:
             continue
     results = [source_of(value) for value in node.outputs]
     return None if None in results else [each for each in results if each is not None]
@@ -136,7 +132,7 @@ def _bound(
     """`operand`, with what gives each of the call's tensors in place of its `Given`."""
     if isinstance(operand, Given):
         if (source := source_of(call.values[operand.slot])) is None:
-            raise LookupError
+            raise NoRule
         return source
     if not isinstance(operand, Step):
         return operand

@@ -8,7 +8,7 @@ from typing import Any
 from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.torch.lower.table import Array, Result, lowers, shaped, step
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
-from modelviz.graphlib.ir.lowering import Step
+from modelviz.graphlib.ir.lowering import NoRule, Step
 from modelviz.graphlib.ir.options.subscript import Span, Subscript
 from modelviz.graphlib.ops.unnamed import Shaped
 from modelviz.graphlib.rules.slicing import slice_length
@@ -83,6 +83,8 @@ def narrow(call: Invocation) -> Result:
     x, axis, start, length = (
         call.get(at, name) for at, name in enumerate(("input", "dim", "start", "length"))
     )
+    if isinstance(start, Array):
+        raise NoRule
     return step(ops.SliceAlongAxis, x, start_index=start, len=length, axis=axis)
 
 

@@ -163,6 +163,8 @@ def unfold(call: Invocation) -> Result:
     x = call.get(0, "input")
     if getattr(call.function, "__module__", None) != "torch.nn.functional":  # the method of a tensor
         axis, size, stride = call.get(1, "dimension"), call.get(2, "size"), call.get(3, "step")
+        if not x.rank:
+            return shaped(x, [size])
         shape = list(x.shape)
         shape[axis] = (shape[axis] - size) // stride + 1
         return shaped(x, [*shape, size])

@@ -80,6 +80,8 @@ def permute(call: Invocation) -> Result:
 @lowers("transpose swapaxes swapdims mT")
 def transpose(call: Invocation) -> Result:
     x = call.get(0, "input")
+    if not x.rank:
+        return x
     a, b = (-2, -1) if call.name == "mT" else (call.get(1, "dim0", "axis0"), call.get(2, "dim1", "axis1"))
     order = list(range(x.rank))
     order[a], order[b] = order[b], order[a]
@@ -112,6 +114,8 @@ def unsqueeze(call: Invocation) -> Result:
 @lowers("squeeze")
 def squeeze(call: Invocation) -> Result:
     x, given = call.get(0, "input"), sizes_from(call, 1, "dim", "axis")
+    if not x.rank:
+        return x
     ones = tuple(axis for axis in (range(x.rank) if given == [None] else given) if x.shape[axis] == 1)
     return step(ops.Squeeze, x, axes=ones) if ones else x
 
@@ -141,7 +145,8 @@ def repeat_each(call: Invocation) -> Result | None:
 
 @lowers("cat concat concatenate")
 def concatenate(call: Invocation) -> Result:
-    parts: list[Array] = [x for x in call.get(0, "tensors") if x.shape != (0,)]
+    given: list[Array] = call.get(0, "tensors")
+    parts = [x for x in given if x.shape != (0,)] or given[:1]
     axis = call.get(1, "dim", "axis", default=0)
     return step(ops.Concatenate, *parts, axis=axis) if len(parts) > 1 else parts[0]
 

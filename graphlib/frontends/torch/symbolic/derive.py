@@ -9,6 +9,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
+from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import arguments_of, lower_call, with_sizes
 from modelviz.graphlib.frontends.torch.lower.table import Array
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, compared
@@ -176,7 +177,8 @@ class Derivation:
         derived = Derived()
         if items is not None:
             self.calls[call] = with_sizes(call, items)
-            derived = self._derive(self.calls[call], items)
+            with reporting_bugs(call.node):
+                derived = self._derive(self.calls[call], items)
         passed = [twin if twin and twin.has_failed == call.has_failed else None for twin in twins]
         outputs = []
         for index, value in enumerate(call.outputs):
@@ -189,7 +191,7 @@ class Derivation:
             outputs.append(self._settle(guess, same, near))
             self._store(value, outputs[-1])
         self._note_needs(key, twins, derived)
-        if call.name in ("split", "chunk", "unbind") and outputs and outputs[0]:
+        if call.name == "split" and not call.has_failed and outputs and outputs[0]:
             self.evidence.remember(_counts_of_parts(self.calls.get(call)))
 
     def _arguments(self, twins: Sequence[Invocation | None]) -> tuple[list[Any] | None, Shape]:
@@ -232,12 +234,10 @@ class Derivation:
             (each.shape, each.dtype, each.is_own) if isinstance(each, Array) else each for each in items
         ]
         key: Hashable = call.function, call.name, len(call.args), len(call.outputs), *call.kwargs, *described
-        try:
-            return self._derived[key]
-        except TypeError:  # an argument has no hash
+        if not all(isinstance(each, Hashable) for each in described):  # such as a NumPy array
             key = call
-        except KeyError:
-            pass
+        if key in self._derived:
+            return self._derived[key]
         inputs = [tensor(value.dtype, value.shape) for value in call.values]
         for array in (each for each in items if isinstance(each, Array)):
             inputs[array.given.slot] = tensor(array.dtype, array.shape)
@@ -260,7 +260,7 @@ class Derivation:
         results = [size for shape in derived.shapes[:1] for size in shape or ()]
         gaps = [size - 1 for size in results]
         call = self.calls.get(twins[0])  # type: ignore[arg-type]
-        if call and call.name == "embedding":
+        if call and call.name == "embedding" and not call.is_malformed:
             ids, table = call.get(0, "input"), call.get(1, "weight")
             gaps += [table.shape[0] - size for size in ids.shape[-1:]]
         return [Condition(gap, ">=") for gap in gaps if not isinstance(gap, int) and gap is not UNKNOWN]
@@ -278,7 +278,7 @@ def _sizes_of(value: Value) -> Numbers:
 
 def _counts_of_parts(call: Invocation | None) -> list[Size]:
     """How many parts a split gives. A loop over them may stack as many results."""
-    each = call and call.name == "split" and call.get(1, "split_size_or_sections", "split_size")
+    each = call and call.get(1, "split_size_or_sections", "split_size")
     if call is None or not isinstance(each, int) or not each:
         return []
     return [sizes.ceil_divide(call.get(0, "tensor").shape[call.get(2, "dim", default=0)], each)]

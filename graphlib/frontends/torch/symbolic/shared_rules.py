@@ -56,14 +56,5 @@ class SharedRules:
     def apply(self, lowering: Lowering, inputs: Sequence[Tensor]) -> Derived:
         c = _Listening(self._run, _NODE, inputs)
         c.conditions = []
-        try:
-            outputs = infer_lowering(c, lowering)
-        except (
-            ArithmeticError,
-            AttributeError,
-            IndexError,
-            TypeError,
-            ValueError,
-        ):  # an unusual form of the call
-            return Derived()
+        outputs = infer_lowering(c, lowering)
         return Derived([output.shape for output in outputs], c.conditions)

@@ -247,7 +247,7 @@ class Functions(TorchFunctionMode):
                 self._give(call, self.values.add(x, axes, node, call.values, known))
             return tuple(x for x, _, _ in parts)
         if name == "split" and len(args) > 1:
-            with suppress(IndexError):  # a wrong axis is reported below
+            with suppress(IndexError, TypeError):  # a wrong axis is reported below
                 total = call.values[0].shape[call.get(2, "dim", default=0)]
                 call.args = (call.args[0], adding_up(call.args[1], total), *call.args[2:])
         with torch.no_grad():
@@ -275,6 +275,7 @@ class Functions(TorchFunctionMode):
     def _judge(self, call: Invocation) -> tuple[Outcome, Finding | None]:
         outcome = self.runner.run(call)
         error = outcome.error
+        call.is_malformed = error is not None and torch_errors.is_malformed(error)
         has_known_ids = call.name in ("embedding", "getitem") and any(
             v.known is not None for v in call.values
         )

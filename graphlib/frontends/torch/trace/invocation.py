@@ -23,6 +23,8 @@ class Invocation:
     node: Any = None
     outputs: list[Value] = field(default_factory=list)
     has_failed: bool = False
+    is_malformed: bool = False
+    """It failed for the number or kind of its arguments or axes, so no lowering can read it."""
 
     @property
     def stem(self) -> str:

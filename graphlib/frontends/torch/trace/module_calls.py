@@ -16,6 +16,7 @@ from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, torch_errors
+from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED
 from modelviz.graphlib.frontends.torch.faults.changes import Setting
 from modelviz.graphlib.frontends.torch.faults.rules import recurrent
 from modelviz.graphlib.frontends.torch.faults.rules.layers import wrong_rank_for
@@ -175,7 +176,7 @@ class Modules:
         if lack := causes.lack_behind(error):
             node.unchecked = f"{lack}: {text}"
         elif recorder.note_if_our_bug(error):
-            node.unchecked = "modelviz failed on it"
+            node.unchecked = WE_FAILED
         elif recorder.departure and not is_certain:
             node.unchecked = f"after {recorder.departure}, it stopped with {text}"
         elif is_doubtful and not is_certain:

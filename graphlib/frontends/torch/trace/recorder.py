@@ -21,6 +21,7 @@ from modelviz.graphlib.base.statements import is_in_an_endless_loop
 from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
+from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
 from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change
 from modelviz.graphlib.frontends.torch.tensors import dtype_name, is_in_place, mapped
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, RECORDED_AT_FIRST, TooLong
@@ -223,8 +224,8 @@ class Recorder:
         if not self._has_a_bug:
             self._has_a_bug = True
             node = self.node_for("unchecked", ())
-            node.unchecked = "modelviz failed on it"
-            node.findings.append(torch_errors.our_bug(error)._replace(location=self.here()))
+            node.unchecked = WE_FAILED
+            node.findings.append(our_bug(error)._replace(location=self.here()))
         return True
 
     def report(self, node: Call, found: Finding, values: Sequence[Value], arguments: Any = ()) -> None:

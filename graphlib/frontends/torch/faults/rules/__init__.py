@@ -39,7 +39,6 @@ _RULES: dict[str, Callable[[Invocation], Finding | None]] = {
 def fault_in(call: Invocation) -> Finding | None:
     rule = _RULES.get(call.stem)
     rule = layers.conv if CONV.fullmatch(call.name) else layers.pool if POOL.fullmatch(call.name) else rule
-    try:
-        return rule(call) if rule else None
-    except (AttributeError, IndexError, TypeError, ValueError, ZeroDivisionError):  # malformed arguments
+    if call.is_malformed and any(value.rank < 2 for value in call.values[:1]):
         return None
+    return rule(call) if rule else None
