@@ -269,6 +269,8 @@ class Check:
                 self.error("axis", f"{x} has no axis named {quote(axis)}", hint, option=option)
             self.size_guessed = True
             return None
+        if not isinstance(axis, int):  # traced code worked it out from the data
+            return None
         rank += extra
         if -rank <= axis < rank:
             return axis % rank

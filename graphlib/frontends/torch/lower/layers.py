@@ -125,7 +125,8 @@ def interpolate(call: Invocation) -> Result:
     if call.get(1, "size") is not None:
         new = call.per_axis(1, "size", count, None)
     else:
-        factors = [exact_fraction(each) for each in call.per_axis(2, "scale_factor", count, None)]
+        given = call.per_axis(2, "scale_factor", count, None)
+        factors = [exact_fraction(each) if isinstance(each, int | float) else None for each in given]
         if all(factor and factor.denominator == 1 for factor in factors):
             return step(ops.Upsample, x, scale=_short([int(each or 0) for each in factors]), method=method)
         new = [_scaled(size, factor) for size, factor in zip(x.shape[2:], factors)]

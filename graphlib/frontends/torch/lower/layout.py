@@ -79,7 +79,7 @@ def permute(call: Invocation) -> Result:
 
 @lowers("transpose swapaxes swapdims mT")
 def transpose(call: Invocation) -> Result:
-    x = call.get(0, "input")
+    x: Array = call.get(0, "input")
     if not x.rank:
         return x
     a, b = (-2, -1) if call.name == "mT" else (call.get(1, "dim0", "axis0"), call.get(2, "dim1", "axis1"))
@@ -113,7 +113,8 @@ def unsqueeze(call: Invocation) -> Result:
 
 @lowers("squeeze")
 def squeeze(call: Invocation) -> Result:
-    x, given = call.get(0, "input"), sizes_from(call, 1, "dim", "axis")
+    x: Array = call.get(0, "input")
+    given = sizes_from(call, 1, "dim", "axis")
     if not x.rank:
         return x
     ones = tuple(axis for axis in (range(x.rank) if given == [None] else given) if x.shape[axis] == 1)

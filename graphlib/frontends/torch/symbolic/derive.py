@@ -36,7 +36,7 @@ from modelviz.graphlib.shapes.tensor import tensor
 Shape: TypeAlias = tuple[Size, ...]
 
 _AXIS_NUMBERS = 4
-"""A plain number up to this is taken for an axis or an option, even where no other run confirms it."""
+"""A plain number up to this, or up to a tensor's rank, is an axis or an option, even if no other run confirms it."""
 
 
 class Trial:
@@ -212,21 +212,23 @@ class Derivation:
                 items[at] = Array(call, given, shape or ())
                 near += shape or ()
             elif kinds[at] is int:
-                items[at] = self._number(given, tuple([each[at] if each else None for each in lists]), near)
+                numbers = tuple([each[at] if each else None for each in lists])
+                items[at] = self._number(call, given, numbers, near)
                 near.append(items[at])
         varying = tuple(
             dict.fromkeys(size for size in near if not isinstance(size, int) and size is not UNKNOWN)
         )
         return items if is_whole else None, varying
 
-    def _number(self, given: Any, numbers: Numbers, near: Sequence[Size]) -> Size:
+    def _number(self, call: Invocation, given: Any, numbers: Numbers, near: Sequence[Size]) -> Size:
         if isinstance(given, Measured) and any(axis.doubtful for axis in given.axes):
             return UNKNOWN
         if isinstance(given, Measured | Value) and (size := self._recipes.whole(given.recipe)) is not UNKNOWN:
             return self.evidence.settle(size, numbers, near)
         number = numbers[0] or 0
         if numbers.count(None) == len(numbers) - 1:  # no other run got here, so it may come from a size
-            return number if abs(number) <= _AXIS_NUMBERS else UNKNOWN
+            largest = max([_AXIS_NUMBERS, *(value.rank for value in call.values)])
+            return number if abs(number) <= largest else UNKNOWN
         return self.evidence.settle(number, numbers, near)
 
     def _derive(self, call: Invocation, items: Sequence[Any]) -> Derived:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from modelviz.graphlib.frontends.torch.faults.rules import attention, layers, losses, shapes
+from modelviz.graphlib.frontends.torch.tensors import leaves
 from modelviz.graphlib.frontends.torch.trace.axis_lineage import CONV, JOINS, POOL, PRODUCTS
 from modelviz.graphlib.frontends.torch.trace.data import Finding
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -39,6 +40,8 @@ _RULES: dict[str, Callable[[Invocation], Finding | None]] = {
 def fault_in(call: Invocation) -> Finding | None:
     rule = _RULES.get(call.stem)
     rule = layers.conv if CONV.fullmatch(call.name) else layers.pool if POOL.fullmatch(call.name) else rule
-    if call.is_malformed and any(value.rank < 2 for value in call.values[:1]):
+    if call.is_malformed and (
+        None in leaves(call.kwargs.get("padding", 0)) or any(x.rank < 2 for x in call.values[:1])
+    ):
         return None
     return rule(call) if rule else None
