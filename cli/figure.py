@@ -19,6 +19,7 @@ from modelviz.render.markers import fenced
 from modelviz.render.picture.draw import Picture, format_for
 from modelviz.render.picture.view import FORMATS, Options
 from modelviz.render.text.diagnostics import plain_text
+from modelviz.render.text.outcome import status_of
 from modelviz.render.text.styled import printable
 
 
@@ -45,7 +46,7 @@ class Figure(NamedTuple):
 
     def fails(self, report: Report) -> bool:
         """`--exit-zero` excuses a fault that the figure shows, but not a file that gives no figure."""
-        return not (report.model.parsed and (report.ok or self.exit_zero))
+        return not report.model.parsed or bool(status_of(report, self.exit_zero))
 
     def complaint(self, report: Report) -> str:
         """Why it fails, for the log of a documentation build."""

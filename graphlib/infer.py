@@ -6,6 +6,7 @@ from modelviz.graphlib.analysis.free_weights import notes_on
 from modelviz.graphlib.analysis.training.all import faults_of_training
 from modelviz.graphlib.analysis.training.gradients import find_cuts
 from modelviz.graphlib.base.allow_comments import is_allowed
+from modelviz.graphlib.base.codes import OUR_BUGS
 from modelviz.graphlib.base.gc_pause import making_what_lasts
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir.model import Model
@@ -34,6 +35,9 @@ def infer(model: Model) -> Report:
         diagnostics = [*loaded, *(fault.diagnostic for fault in faults)]
         if model.dialect.is_native and not failed:
             diagnostics += notes_on(engine.nodes)
+        diagnostics = [
+            each._replace(severity="error") if each.code in OUR_BUGS else each for each in diagnostics
+        ]
         diagnostics = [diagnostic for diagnostic in diagnostics if not is_allowed(diagnostic)]
         if reword := model.dialect.reword:
             diagnostics = [found._replace(help=found.help and reword(found.help)) for found in diagnostics]

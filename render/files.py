@@ -5,19 +5,25 @@ from __future__ import annotations
 import os
 import re
 import stat
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePath
 
 from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.wording import listed
 
+_PICTURES = ".svg .png .pdf .html .htm .dot .gv .mmd .mermaid"
 _MODEL_FILES = ".yaml .yml .json .py .ipynb .onnx .keras .h5 .hdf5 .pt .pth .ckpt .safetensors"
 _OTHER_PICTURES = ".jpg .jpeg .gif .webp .bmp .tif .tiff .avif .heic .ico .eps .ps .emf .wmf .svgz"
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 _FINGERPRINT = re.compile(rb"modelviz-[0-9a-f]{16}\b")
 
 
-def require_output_name(path: str | os.PathLike[str]) -> None:
-    """Refuse a name that belongs to another kind of file. Such an `-o` is most often a slip of the keyboard."""
+def require_output_name(path: str | os.PathLike[str], also: Collection[str] = ()) -> None:
+    """Refuse a name that belongs to another kind of file. Such an `-o` is most often a slip of the keyboard.
+
+    A file that exists may be replaced only if it ends as a picture does, or in one of `also`.
+    """
     suffix = PurePath(path).suffix.lower()
     if suffix in _OTHER_PICTURES.split():
         raise ModelvizError(
@@ -26,18 +32,22 @@ def require_output_name(path: str | os.PathLike[str]) -> None:
     behind_a_link = "" if _is_descriptor(path) or not os.path.islink(path) else os.path.realpath(path)
     if {suffix, PurePath(behind_a_link).suffix.lower()} & set(_MODEL_FILES.split()):
         raise ModelvizError(f"won't write {path}: that is the name of a model file; give the output another")
+    has_content = not _is_descriptor(path) and os.path.isfile(path) and os.path.getsize(path)
+    endings = (*_PICTURES.split(), *also)
+    if has_content and PurePath(behind_a_link or path).suffix.lower() not in endings:
+        raise ModelvizError(
+            f"won't write over {path}: only a file that ends in {listed(endings, 'or', 20)} is replaced"
+        )
 
 
-def require_ours(path: str) -> None:
-    """Refuse a path that we chose ourselves, if someone else's file is there."""
+def require_ours(path: str, help: str) -> None:
+    """Refuse a path that no command line names, if someone else's file is there."""
     try:
         data = Path(path).read_bytes() if os.path.isfile(path) else b""
     except OSError as error:
         raise ModelvizError(f"can't read {path}: {error.strerror}") from None
     if data and not _FINGERPRINT.search(data):
-        raise ModelvizError(
-            f"won't write over {path}: modelviz didn't draw it; name another file with -o, or this one to replace it"
-        )
+        raise ModelvizError(f"won't write over {path}: modelviz didn't draw it; {help}")
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:

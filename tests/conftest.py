@@ -33,6 +33,6 @@ def models(write):
     write("good.yaml", start + "  - {op: dense, units: 2}\n")
     write("bad.yaml", start + "  - {op: embedding, vocab_size: 9, embedding_size: 2}\n")
     write("warned.yaml", start + "  - {op: dense, units: 1}\n  - squeeze\n")
-    write("unchecked.yaml", start + "  - custom\n")
+    write("unchecked.yaml", start + "  - relu\n  - custom\n")
     write("malformed.yaml", start + "  - {op: relu\n")
     return ["good.yaml", "bad.yaml", "warned.yaml", "unchecked.yaml", "malformed.yaml"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from itertools import chain
@@ -125,7 +126,20 @@ def _check(
                 reports.append(_as_variant(kept, target))
     if unused := overrides.unused():  # the models are not the ones that were asked for
         return Outcome([], [*failures, *(Failure(None, message) for message in unused)])
-    return Outcome(reports, failures, skipped, left_out)
+    return Outcome(_told_apart(reports), failures, skipped, left_out)
+
+
+def _told_apart(reports: Sequence[Report]) -> list[Report]:
+    """Where one file gives several models, each diagnostic says which it is about."""
+    calls = Counter(path for path, _ in {(report.model.path, report.target) for report in reports})
+    return [
+        _with_note(report, f"in {report.target}") if calls[report.model.path] > 1 else report
+        for report in reports
+    ]
+
+
+def _with_note(report: Report, note: str) -> Report:
+    return report._replace(diagnostics=[d._replace(notes=(*d.notes, note)) for d in report.diagnostics])
 
 
 def _with_fixes(report: Report, target: Target, overrides: Overrides) -> Report:
@@ -149,12 +163,8 @@ def _as_variant(report: Report, target: Target) -> Report:
     name = report.model.name
     if target.is_one_of_several and any(target.request):
         name = f"{name} ({target.variant})"
-    note = f"checked with {target.variant}"
-    return report._replace(
-        model=report.model._replace(name=name),
-        diagnostics=[d._replace(notes=(*d.notes, note)) for d in report.diagnostics],
-        variant=target.variant,
-    )
+    noted = _with_note(report, f"checked with {target.variant}")
+    return noted._replace(model=report.model._replace(name=name), variant=target.variant)
 
 
 def _no_model(paths: Sequence[str], skipped: int) -> Failure:

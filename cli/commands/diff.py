@@ -20,6 +20,7 @@ from modelviz.render.files import require_output_name, write_whole
 from modelviz.render.listings.diff import diff_markdown, diff_text
 from modelviz.render.picture.view import DIRECTIONS, THEMES, Direction, Format, Options, ThemeName
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
+from modelviz.render.text.outcome import status_of
 from modelviz.render.text.styled import Styled, printable, unstyled
 
 FORMATS = ("text", "markdown", "svg", "png", "pdf", "dot", "mermaid")
@@ -54,14 +55,14 @@ def command(
 
     A difference is no failure: the exit status is 1 only if one of the models has errors.
     """
-    require_output_name(output)
+    require_output_name(output, also=(".md", ".txt", ".diff"))
     form = form or _format_for(output)
     overrides = Overrides(read_request(inputs, settings), timeout)
     reports, faults = zip(*(_read(overrides, target) for target in (old, new)))
     if unused := overrides.unused():
         raise ModelvizError(unused[0])
     for report, shown in zip(reports, faults):
-        if not report.ok:
+        if report.has_errors:
             show([*shown, *verdict([report]), ("\n", "")], err=True)
     if not all(report.model.parsed for report in reports):
         raise SystemExit(1)
@@ -77,7 +78,7 @@ def command(
         show(diff_text(diff))
     else:
         emit(_data(diff, form, direction, theme))
-    raise SystemExit(int(not (exit_zero or all(report.ok for report in reports))))
+    raise SystemExit(max(status_of(report, exit_zero) for report in reports))
 
 
 def _read(overrides: Overrides, target: str) -> tuple[Report, Styled]:
@@ -85,7 +86,7 @@ def _read(overrides: Overrides, target: str) -> tuple[Report, Styled]:
     with checked_out(target) as name:
         report = overrides.report(name)
         shown = diagnostics_text(report)
-    return (report if name == target else report._replace(model=report.model._replace(path=target))), shown
+    return (report if name == target else report._replace(model=report.model._replace(path=target, target=target))), shown
 
 
 def _format_for(output: str) -> str:

@@ -117,8 +117,7 @@ class _Run:
                 self.fail(1, f"{place}: {target} is {state}; run this without --check to draw it")
             else:
                 require_output_name(target)
-                if not figure.output:
-                    require_ours(target)
+                require_ours(target, "remove it, or name another file with -o")
                 files[target] = picture.data
         address = PurePath(os.path.relpath(target, folder or ".")).as_posix()
         if figure.options.format == "html":
@@ -138,6 +137,8 @@ class _Run:
             show([*diagnostics_text(report), *verdict([report])], err=True)
         if not report.model.parsed:
             self.fail(1, f"{place}: {figure.source} can't be read, so its diagram is left as it was")
+        elif bug := report.our_bug:
+            self.fail(2, f"{place}: {bug.message}")
         elif figure.fails(report):
             self.fail(
                 1, f"{place}: the model has errors; to show them on purpose, add --exit-zero to the marker"

@@ -15,6 +15,7 @@ from modelviz.graphlib.export.exporting import Language
 from modelviz.graphlib.load.naming import read_name
 from modelviz.render.files import require_writable, write_whole
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
+from modelviz.render.text.outcome import status_of
 from modelviz.render.text.styled import COLOURS, printable
 
 _LANGUAGES: dict[str, Language] = {".yaml": "yaml", ".yml": "yaml", ".py": "python"}
@@ -48,7 +49,7 @@ def command(
         show([*diagnostics_text(report), *verdict([report])], err=True)
     if text is None:
         complain(f"{model} has errors, so it was not exported")
-        raise SystemExit(1)
+        raise SystemExit(status_of(report))
     _require_room(output, force)  # the model's own code has run since
     write_whole(output, text.encode(), report.model.path or read_name(model).source)
     for note in notes:

@@ -18,6 +18,7 @@ from modelviz.render.files import require_ours, require_output_name
 from modelviz.render.picture.draw import Picture, format_for
 from modelviz.render.picture.view import FORMATS, Format, Options
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
+from modelviz.render.text.outcome import status_of
 from modelviz.render.text.styled import COLOURS, printable
 
 
@@ -85,7 +86,7 @@ def _render(
             show([*diagnostics_text(report), *verdict([report])], err=True)
         try:
             fresh = report.model.parsed and _deliver(Picture(report, options), outputs[model], check)
-            status = max(status, int(not fresh or not (report.ok or exit_zero)))
+            status = max(status, int(not fresh), status_of(report, exit_zero))
         except ModelvizError as error:
             status = _refuse(error, model, len(outputs))
     return status
@@ -117,7 +118,7 @@ def _outputs(models: list[str], output: str | None, format: Format, check: bool)
             )
         require_output_name(path)
         if not check:
-            require_ours(path)
+            require_ours(path, "name another file with -o, or this one to replace it")
     return outputs
 
 

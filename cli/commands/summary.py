@@ -12,6 +12,7 @@ from modelviz.graphlib.analysis.training_memory import OPTIMIZERS
 from modelviz.render.listings import summary
 from modelviz.render.listings.summary_rows import Outline
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
+from modelviz.render.text.outcome import status_of
 
 _MOST_ROWS_WRAPPED = 500
 
@@ -56,4 +57,4 @@ def command(
             emit(summary.text(report, rows, optimizer))
     if report.diagnostics or report.unchecked:
         show([("\n", ""), *diagnostics_text(report), *verdict([report])], err=True)
-    raise SystemExit(0 if report.ok else 1)
+    raise SystemExit(status_of(report))

@@ -125,7 +125,12 @@ class Session:
 
     def settings_for(self, file: str) -> Settings:
         try:
-            settings = find_settings(Path(file).parent)
+            root = self.root_of(file)
+            settings = find_settings(Path(root)) if root else Settings()
+            if not Finder(settings).is_within_excluded(
+                file
+            ):  # an excluded folder's settings are a stranger's
+                settings = find_settings(Path(file).parent)
         except ModelvizError as error:
             if str(error) != self._complaint:
                 self._complaint = str(error)
@@ -193,7 +198,7 @@ class Session:
         targets = finder.listed_in(file)
         if file.lower().endswith(DOCUMENTS) and file in self.open:
             texts = {file: self.page(file).text.encode(errors="replace")}
-            if not targets and not any(finder.is_excluded(str(each)) for each in _within(settings, file)):
+            if not targets and not finder.is_within_excluded(file):
                 targets = [Target(file, found=not self._is_known_as_a_model(file))]
         elif not (file.lower().endswith(".py") and self.root_of(file)):
             targets = []
@@ -277,11 +282,6 @@ def file_at(uri: str) -> str | None:
 
 def _key(target: Target) -> _Key:
     return target.path, target.variant
-
-
-def _within(settings: Settings, file: str) -> list[Path]:
-    """The file and its folders, below that of the settings."""
-    return [each for each in (Path(file), *Path(file).parents) if Path(settings.folder) in each.parents]
 
 
 def _depends_on(check: Check, file: str, only_if_changed: bool) -> bool:

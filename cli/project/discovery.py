@@ -107,6 +107,12 @@ class Finder:
             or self.is_excluded(folder)
         )
 
+    def is_within_excluded(self, file: str) -> bool:
+        """Whether the settings exclude `file`, or a folder that holds it."""
+        top = PurePath(self._settings.folder)
+        inside = (each for each in (PurePath(file), *PurePath(file).parents) if top in each.parents)
+        return any(self.is_excluded(str(each)) for each in inside)
+
     def is_excluded(self, path: str) -> bool:
         if not self._settings.exclude:
             return False

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from modelviz.graphlib.base.codes import CODES, FILE_ERRORS
+from modelviz.graphlib.base.codes import CODES, FILE_ERRORS, OUR_BUGS
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.common.given_inputs import read_inputs
@@ -82,6 +82,7 @@ def read_ignored(words: Iterable[str]) -> frozenset[str]:
 
 def without_ignored(report: Report, ignored: frozenset[str]) -> Report:
     """A file that gave no graph keeps all its diagnostics."""
+    ignored = ignored.difference(OUR_BUGS)
     kept = [found for found in report.diagnostics if found.code not in ignored or not report.model.parsed]
     return report._replace(diagnostics=kept)
 

@@ -16,7 +16,7 @@ def present(outcome: Outcome, form: str) -> None:
     elif form == "json":
         from modelviz.render.reports.json import json_report
 
-        emit(json_report(outcome.reports))
+        emit(json_report(outcome))
     elif form == "sarif":
         from modelviz.render.reports.sarif import sarif_report
 
@@ -29,7 +29,7 @@ def present(outcome: Outcome, form: str) -> None:
         _present_on_github(outcome)
         return
     emit(b"")  # on a terminal, the failures stand last
-    for failure in outcome.failures:
+    for failure in outcome.failed:
         complain(failure.message)
 
 

@@ -29,12 +29,31 @@ def is_guards(file: str) -> bool:
     return os.path.dirname(file) == os.path.join(os.path.dirname(os.path.dirname(__file__)), "guard")
 
 
+@lru_cache(maxsize=4)
+def _library_folders(*import_path: str) -> tuple[str, ...]:
+    """Where this interpreter's packages are installed, and any such folder that it borrows from another."""
+    import site
+
+    borrowed = (each for each in import_path if os.path.basename(each) in ("site-packages", "dist-packages"))
+    folders = {*site.getsitepackages(), site.getusersitepackages(), *borrowed} - {sys.prefix}
+    return tuple(
+        {os.path.join(spelling(each), "") for each in folders for spelling in (str, os.path.realpath)}
+    )
+
+
+@cache
+def within_library(file: str) -> str | None:
+    """The path of an installed package's file below its library folder, such as `torch/nn/init.py`."""
+    whole, folders = os.path.abspath(file), _library_folders(*sys.path)
+    return next((whole[len(folder) :] for folder in folders if whole.startswith(folder)), None)
+
+
 @cache
 def is_users(file: str | None) -> bool:
     return bool(
         file
-        and "-packages" not in file
         and not file.startswith((_PYTHON, "<frozen", "<string>"))
+        and not within_library(file)
         and not is_ours(file)
     )
 

@@ -25,6 +25,9 @@ WARNINGS = (
     *("implicit-inputs", "channel-order", "not-optimized", "stale-gradient"),
 )
 
-NOTES = ("data-dependent", "free-weights", "guessed-input", "internal", "stopped", "weights-dtype")
+OUR_BUGS = ("internal",)
+"""modelviz itself failed. The check is then no pass, whatever is ignored."""
 
-CODES = (*MODEL_ERRORS, *FILE_ERRORS, *WARNINGS, *NOTES)
+NOTES = ("data-dependent", "free-weights", "guessed-input", "stopped", "weights-dtype")
+
+CODES = (*MODEL_ERRORS, *FILE_ERRORS, *OUR_BUGS, *WARNINGS, *NOTES)

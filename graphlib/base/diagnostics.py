@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.edits import Correction
 
@@ -26,7 +26,13 @@ class Related(NamedTuple):
     message: str
 
 
-class _Fields(NamedTuple):
+class Diagnostic(NamedTuple):
+    """One finding about a model.
+
+    `node` is the id of the node that it is about, and `origin` that of the node where the offending
+    dtype or size came from. `label` is a few words for the origin's span, such as "f32 comes from here".
+    """
+
     severity: Severity
     code: str
     message: str
@@ -37,29 +43,14 @@ class _Fields(NamedTuple):
     origin_location: Location | None = None
     label: str | None = None
     notes: tuple[str, ...] = ()
-
-
-class Diagnostic(_Fields):
-    """One finding about a model.
-
-    `node` is the id of the node that it is about, and `origin` that of the node where the offending
-    dtype or size came from. `label` is a few words for the origin's span, such as "f32 comes from here".
-
-    Programs unpack it as a tuple, so its length is fixed. Anything more is an attribute outside the tuple.
-    """
-
+    evidence: str | None = None
+    """What a real run showed, as a sentence."""
     places: tuple[Related, ...] = ()
     """The callers in the user's code from the inside out, then the line that constructed the layer."""
     path: tuple[str, ...] = ()
     """The ids of the nodes along which a warning's harm spreads, for pictures to mark."""
     fixes: tuple[Correction, ...] = ()
     """The edits that are proved to remove it, the best first. They are sought only where they are shown."""
-
-    def _replace(self, /, **changes: Any) -> Diagnostic:
-        fields = {key: changes.pop(key) for key in self._fields if key in changes}
-        copy = super()._replace(**fields)
-        vars(copy).update(vars(self), **changes)
-        return copy
 
     def with_details(self, places: Iterable[Related] = (), path: Iterable[str] = ()) -> Diagnostic:
         return self._replace(places=(*self.places, *places), path=tuple(path) or self.path)

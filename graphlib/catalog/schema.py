@@ -8,7 +8,7 @@ from modelviz.graphlib.base.codes import WARNINGS
 from modelviz.graphlib.frontends.native.file.document import VERSION
 from modelviz.graphlib.ir.op import REQUIRED, Op, fields_of
 from modelviz.graphlib.ir.options.spellings import other_spellings
-from modelviz.graphlib.ir.registry import ADDED_LATER, OPS
+from modelviz.graphlib.ir.registry import OPS, RESERVED
 from modelviz.graphlib.shapes.policies import POLICIES
 
 
@@ -107,7 +107,7 @@ def _options_of(cls: type[Op]) -> dict[str, Any]:
         for field in fields
     }
     condition = {"properties": {"op": {"const": cls.kind}}}
-    if cls.kind in ADDED_LATER:  # it may be the user's own block, with any options, so only describe ours
+    if cls.kind not in RESERVED:  # it may be the user's own block, with any options, so only describe ours
         return {"if": condition, "then": {"properties": {each.name: _about(each.doc, {}) for each in fields}}}
     then = {
         "properties": options,

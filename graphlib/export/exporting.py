@@ -28,7 +28,7 @@ class Exported(NamedTuple):
 def export(target: str, request: Request, language: Language) -> Exported:
     """Any model but a model file becomes one first, and so gets its blocks, its repeats and its vars."""
     report = infer(load(target, request))
-    if not report.ok:
+    if report.has_errors:
         return Exported(report)
     if language == "python" and report.model.dialect.is_native and not read_name(target).is_code:
         document = open_document(read_tree(Target(target).data, target), request)

@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from modelviz.graphlib.base.code_owners import within_library
+
 StandIn = Callable[..., Any]
 """Takes the function that it stands in for, and then that function's arguments."""
 
@@ -120,7 +122,7 @@ def _is_searched(name: str, packages: Collection[str]) -> bool:
     top = name.partition(".")[0]
     if top in ("posix", "nt", "_io", "importlib"):  # the import system's own copies
         return False
-    return top in packages or "-packages" not in (_members(name).get("__file__") or "")
+    return top in packages or not within_library(_members(name).get("__file__") or "")
 
 
 def _members(name: str) -> dict[str, Any]:

@@ -133,6 +133,11 @@ class Model(NamedTuple):
     multiples: Mapping[str, int] = {}
     """What the front end has found each of these size names to be a multiple of."""
 
+    target: str | None = None
+    """The name that it was loaded by, such as `net.py:Net(2)`."""
+    failure: str | None = None
+    """Why the front end saw too little of it for a pass."""
+
     def name_within(self, id: str, group: str) -> str:
         """A node's id, less the id of a group around it."""
         if self.dialect.is_native:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from modelviz.graphlib.base.codes import OUR_BUGS
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.ir.fix import Fix
 from modelviz.graphlib.ir.model import Model, Node
@@ -85,8 +86,31 @@ class Report(NamedTuple):
     """What the check assumes each of these size names to be a multiple of."""
 
     @property
+    def has_errors(self) -> bool:
+        return any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+
+    @property
+    def our_bug(self) -> Diagnostic | None:
+        return next((each for each in self.diagnostics if each.code in OUR_BUGS), None)
+
+    @property
+    def failure(self) -> str | None:
+        """Why this is no verdict on the model: modelviz failed, or found no error because it checked nothing."""
+        if bug := self.our_bug:
+            return bug.message
+        layers = (each for each in self.nodes.values() if each.node.op.kind != "input")
+        is_unseen = all(each.result.unchecked or each.node.plumbing for each in layers) and self.unchecked
+        reason = self.model.failure or ("none of its layers could be checked" if is_unseen else None)
+        return None if self.has_errors else reason
+
+    @property
     def ok(self) -> bool:
-        return not any(diagnostic.severity == "error" for diagnostic in self.diagnostics)
+        return not (self.has_errors or self.failure)
+
+    @property
+    def target(self) -> str:
+        """The name that checks it again."""
+        return self.model.target or self.model.path or self.model.name
 
     @property
     def parameters(self) -> Size:

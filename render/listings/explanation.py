@@ -17,6 +17,7 @@ _WIDTH = 88
 _SECTIONS = {
     "Errors: the model can't run": codes.MODEL_ERRORS,
     "Errors: the model is malformed": codes.FILE_ERRORS,
+    "Errors: modelviz failed": codes.OUR_BUGS,
     "Warnings": codes.WARNINGS,
     "Notes": codes.NOTES,
 }

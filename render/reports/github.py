@@ -9,7 +9,7 @@ from modelviz.graphlib.base.wording import counted
 from modelviz.render.reports.places import own_place, placed
 from modelviz.render.text import markdown
 from modelviz.render.text.diagnostics import diagnostics_text, in_full, tally, unchecked_line
-from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.outcome import Outcome, shared_path
 from modelviz.render.text.styled import printable, unstyled
 
 SUMMARY_CHARACTERS = 200_000
@@ -21,7 +21,7 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def github_report(outcome: Outcome) -> str:
-    lines = [_command("error", "modelviz", printable(failure.message)) for failure in outcome.failures]
+    lines = [_command("error", "modelviz", printable(failure.message)) for failure in outcome.failed]
     for report in outcome.reports:
         for diagnostic in report.diagnostics:
             each = placed(outcome, report, diagnostic)
@@ -51,23 +51,23 @@ def step_summary(outcome: Outcome) -> str:
 
 
 def _findings(outcome: Outcome) -> Iterator[str]:
-    for failure in outcome.failures:
+    for failure in outcome.failed:
         yield f"error: {printable(failure.message)}"
     for report in sorted(outcome.reports, key=lambda report: report.ok):
         yield from filter(None, unstyled(diagnostics_text(report)).split("\n\n"))
         if report.unchecked:
-            yield f"unchecked in {printable(report.model.path)}: {unchecked_line(report)}"
+            yield f"unchecked in {printable(report.target)}: {unchecked_line(report)}"
 
 
 def _totals(outcome: Outcome) -> str:
-    failures = f"; {len(outcome.failures):,} could not be checked" if outcome.failures else ""
+    failures = f"; {len(outcome.failed):,} could not be checked" if outcome.failed else ""
     return f"{', '.join(tally(outcome.reports))} in {counted(len(outcome.reports), 'model')}{failures}"
 
 
 def _command(name: str, title: str, message: str, at: Location | None = None) -> str:
     properties: dict[str, object] = {}
     if at:
-        properties = {"file": repository_path(at.file).as_posix(), "line": at.line, "col": at.column}
+        properties = {"file": shared_path(at.file), "line": at.line, "col": at.column}
         if at.line and at.column and at.end_column:
             properties |= {"endLine": at.line, "endColumn": at.end_column}
     properties["title"] = title

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
 from typing import Any
 
-from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import NodeReport, Report, plain
 from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.render.text.home import path_without_home, without_home
+from modelviz.render.text.outcome import Outcome
 
 VERSION = 1
 
 
-def json_report(reports: Iterable[Report]) -> str:
+def json_report(outcome: Outcome) -> str:
     with collector_paused():
-        models = ",\n".join(json.dumps(model_entry(report)) for report in reports)
-    return f'{{"version": {VERSION}, "models": [{models}]}}\n'
+        models = ",\n".join(json.dumps(model_entry(report)) for report in outcome.reports)
+    failed = [{"target": _path(name), "reason": without_home(why)} for name, why in outcome.failed]
+    return f'{{"version": {VERSION}, "models": [{models}], "failed": {json.dumps(failed)}}}\n'
 
 
 def model_entry(report: Report) -> dict[str, Any]:
     return {
-        "path": report.model.path,
+        "path": _path(report.model.path),
+        "target": _path(report.model.target),
         "name": report.model.name,
-        **({"checked_with": report.variant} if report.variant else {}),
+        **({"checked_with": without_home(report.variant)} if report.variant else {}),
         "parameters": plain(report.parameters),
         "unchecked": report.unchecked,
         "nodes": [_node(entry) for entry in report.nodes.values()],
@@ -56,13 +59,26 @@ def _output(name: str, tensor: Tensor) -> dict[str, Any]:
 
 
 def _diagnostic(diagnostic: Diagnostic) -> dict[str, Any]:
-    keys = ("severity", "code", "node", "origin", "message", "help", "file", "line", "column")
-    related = [
-        {"file": at.file, "line": at.line, "column": at.column, "message": message}
-        for at, message in diagnostic.related
-    ]
-    fixes = [
-        {"message": message, "safe": safe, "edits": [edit._asdict() for edit in edits]}
-        for message, safe, edits in diagnostic.fixes
-    ]
-    return {**{key: getattr(diagnostic, key) for key in keys}, "related": related, "fixes": fixes}
+    texts = {key: getattr(diagnostic, key) for key in ("message", "evidence", "help")}
+    return {
+        **{key: getattr(diagnostic, key) for key in ("severity", "code", "node", "origin")},
+        **{key: text and without_home(text) for key, text in texts.items()},
+        **_place(diagnostic.location),
+        "related": [{**_place(at), "message": message} for at, message in diagnostic.related],
+        "fixes": [
+            {
+                "message": message,
+                "safe": safe,
+                "edits": [{**e._asdict(), "file": _path(e.file)} for e in edits],
+            }
+            for message, safe, edits in diagnostic.fixes
+        ],
+    }
+
+
+def _place(at: Location | None) -> dict[str, Any]:
+    return {"file": at and _path(at.file), "line": at and at.line, "column": at and at.column}
+
+
+def _path(path: str | None) -> str | None:
+    return path and path_without_home(path)

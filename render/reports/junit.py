@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.text.diagnostics import headline, plain_text, unchecked_line
-from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.outcome import Outcome, shared_path
 from modelviz.render.text.styled import printable
 
 
@@ -14,14 +14,18 @@ def junit_report(outcome: Outcome) -> str:
     totals = {
         "name": "modelviz",
         "tests": str(len(outcome.reports) + len(outcome.failures)),
-        "failures": str(sum(map(outcome.fails, outcome.reports))),
-        "errors": str(len(outcome.failures)),
+        "failures": str(sum(outcome.fails(each) and not each.failure for each in outcome.reports)),
+        "errors": str(len(outcome.failed)),
     }
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, skipped="0")
     for report in outcome.reports:
-        case = _case(suite, report.model.path, report.model.name)
-        if outcome.fails(report):
+        name = report.model.name
+        call = printable(report.target).removeprefix(printable(report.model.path)).removeprefix(":")
+        case = _case(suite, report.model.path, name if name.startswith(call) else f"{name} ({call})")
+        if report.failure:
+            SubElement(case, "error", message=printable(report.failure)).text = plain_text(report)
+        elif outcome.fails(report):
             SubElement(case, "failure", _cause(report)).text = plain_text(report)
         elif report.diagnostics or report.unchecked:
             SubElement(case, "system-out").text = plain_text(report)
@@ -35,7 +39,7 @@ def junit_report(outcome: Outcome) -> str:
 def _case(suite: Element, path: str | None, name: str) -> Element:
     if path is None:
         return SubElement(suite, "testcase", classname="modelviz", name=printable(name))
-    file = printable(repository_path(path).as_posix())
+    file = printable(shared_path(path))
     return SubElement(suite, "testcase", classname=file, name=printable(name), file=file)
 
 

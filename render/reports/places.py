@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import PurePath
 
-from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.code_owners import is_users, within_library
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.text.outcome import Outcome, repository_path
@@ -13,8 +13,8 @@ from modelviz.render.text.outcome import Outcome, repository_path
 
 def is_own(place: Location) -> bool:
     """Whether `place` is in a file of the user's, and not in an installed package."""
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(PurePath(place.file).parts)
-    return not is_installed and (not repository_path(place.file).is_absolute() or is_users(place.file))
+    is_in_the_repository = not repository_path(place.file).is_absolute()
+    return not within_library(place.file) and (is_in_the_repository or is_users(place.file))
 
 
 def own_place(outcome: Outcome, report: Report, *places: Location | None) -> Location | None:
@@ -35,7 +35,7 @@ def placed(outcome: Outcome, report: Report, diagnostic: Diagnostic) -> Diagnost
         outcome, report, was, *(each.location for each in (*diagnostic.places, *diagnostic.related))
     )
     if was and was.line and was != place:
-        library = PurePath(was.file).as_posix().rpartition("-packages/")[2]
+        library = PurePath(within_library(was.file) or was.file).as_posix()
         diagnostic = diagnostic._replace(notes=(f"it arises in {library}:{was.line}", *diagnostic.notes))
     return diagnostic._replace(location=place)
 

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
+from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
 
@@ -19,7 +20,7 @@ from modelviz.graphlib.ir.report import Report
 from modelviz.render.listings.explanation import explanation_markdown, explanation_text
 from modelviz.render.reports.places import is_own, placed
 from modelviz.render.text.diagnostics import Sources, in_full, unchecked_line
-from modelviz.render.text.outcome import Outcome, repository_path
+from modelviz.render.text.outcome import Outcome, repository_path, shared_path
 from modelviz.render.text.styled import printable, unstyled
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -28,12 +29,12 @@ _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sa
 def sarif_report(outcome: Outcome) -> str:
     codes = sorted({diagnostic.code for report in outcome.reports for diagnostic in report.diagnostics})
     notifications = [
-        {"level": "error", "message": _message(printable(each.message))} for each in outcome.failures
+        {"level": "error", "message": _message(printable(each.message))} for each in outcome.failed
     ]
     notifications += [
         {
             "level": "warning",
-            "message": _message(f"unchecked in {printable(report.model.path)}: {unchecked_line(report)}"),
+            "message": _message(f"unchecked in {printable(report.target)}: {unchecked_line(report)}"),
         }
         for report in outcome.reports
         if report.unchecked
@@ -46,7 +47,7 @@ def sarif_report(outcome: Outcome) -> str:
     run = {
         "tool": {"driver": driver},
         "invocations": [
-            {"executionSuccessful": not outcome.failures, "toolExecutionNotifications": notifications}
+            {"executionSuccessful": not outcome.failed, "toolExecutionNotifications": notifications}
         ],
         "columnKind": "unicodeCodePoints",
         "results": list(_results(outcome, codes)),
@@ -76,7 +77,10 @@ def _results(outcome: Outcome, codes: list[str]) -> Iterator[dict[str, Any]]:
             identity = _identity(report, diagnostic, sources)
             seen[identity] += 1
             result = _result(diagnostic, codes.index(diagnostic.code))
-            yield result | {"partialFingerprints": {"modelviz/v1": f"{identity}:{seen[identity]}"}}
+            yield result | {
+                "partialFingerprints": {"modelviz/v1": f"{identity}:{seen[identity]}"},
+                "properties": {"target": printable(report.target)},
+            }
 
 
 def _identity(report: Report, diagnostic: Diagnostic, sources: Sources) -> str:
@@ -129,8 +133,8 @@ def _fix(fix: Correction) -> dict[str, Any]:
 
 
 def _artifact(file: str) -> dict[str, str]:
-    path = repository_path(file)
-    return {"uri": path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))}
+    path = PurePath(shared_path(file))
+    return {"uri": Path(path).as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))}
 
 
 def _location(at: Location, node: str | None) -> dict[str, Any]:

@@ -30,6 +30,7 @@ def in_full(diagnostic: Diagnostic) -> str:
     notes = (*_origin_note(diagnostic), *map(_place_note, diagnostic.places), *diagnostic.notes)
     first, *more = _message_lines(diagnostic)
     lines = [first, *(f"| {line}" for line in more), *(f"note: {note}" for note in notes)]
+    lines += [f"evidence: {diagnostic.evidence}"] * bool(diagnostic.evidence)
     lines += [f"help: {diagnostic.help}"] * bool(diagnostic.help)
     return "\n".join(map(printable, lines))
 
@@ -85,7 +86,9 @@ def tally(reports: Sequence[Report]) -> list[str]:
     """The errors, then any warnings and unchecked nodes, each counted in words."""
     counts = Counter(diagnostic.severity for report in reports for diagnostic in report.diagnostics)
     unchecked = sum(len(report.unchecked) for report in reports)
-    parts = [counted(counts["error"], "error") if counts["error"] else "no errors"]
+    is_unjudged = reports and all(report.failure for report in reports)
+    otherwise = "not checked" if is_unjudged else "no errors"
+    parts = [counted(counts["error"], "error") if counts["error"] else otherwise]
     parts += [counted(counts["warning"], "warning")] * bool(counts["warning"])
     return parts + [counted(unchecked, "unchecked node")] * bool(unchecked)
 
@@ -99,7 +102,7 @@ def unchecked_line(report: Report) -> str:
 
 def _title(report: Report) -> str:
     """What to call a model at the start of a line, where a CI log would take `::` for a command."""
-    title = printable(report.model.path or report.model.name)
+    title = printable(report.target)
     return f"./{title}" if title.lstrip().startswith("::") else title
 
 
@@ -167,7 +170,8 @@ def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str,
         yield f"{margin} | ", _GUTTER
         yield f"{' ' * indent}{sign * length} {printable(label)}".rstrip() + "\n", style
         previous = place.line, shown
-    for kind, text in (*(("note", note) for note in notes), ("help", diagnostic.help)):
+    closing = ("evidence", diagnostic.evidence), ("help", diagnostic.help)
+    for kind, text in (*(("note", note) for note in notes), *closing):
         if text:
             yield f"{margin} = ", _GUTTER
             yield kind, "bold"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelviz.graphlib.ir.report import Report
+from modelviz.render.text.home import path_without_home
 
 
 class Failure(NamedTuple):
@@ -28,6 +29,12 @@ class Outcome(NamedTuple):
     settings: str | None = None
     """The pyproject.toml that the run read."""
 
+    @property
+    def failed(self) -> list[Failure]:
+        """All that could not be checked, including the models whose report is no verdict."""
+        unjudged = ((each.target, each.failure) for each in self.reports)
+        return [*self.failures, *(Failure(name, f"{name}: {why}") for name, why in unjudged if why)]
+
     def fails(self, report: Report) -> bool:
         if not report.ok:
             return True
@@ -39,7 +46,12 @@ class Outcome(NamedTuple):
     @property
     def status(self) -> int:
         """The exit status."""
-        return 2 if self.failures else int(any(map(self.fails, self.reports)))
+        return 2 if self.failed else int(any(map(self.fails, self.reports)))
+
+
+def status_of(report: Report, exit_zero: bool = False) -> int:
+    """The exit status of a command that shows a model. Unlike a check, it has no quarrel with unchecked layers."""
+    return 2 if report.our_bug else int(report.has_errors and not exit_zero)
 
 
 def repository_path(file: str) -> Path:
@@ -49,3 +61,8 @@ def repository_path(file: str) -> Path:
         if root and path.is_relative_to(root):
             return path.relative_to(root)
     return path
+
+
+def shared_path(file: str) -> str:
+    """The same as text for a report, which shows no home folder."""
+    return Path(path_without_home(str(repository_path(file)))).as_posix()

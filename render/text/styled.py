@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import TypeAlias
 
+from modelviz.render.text.home import without_home
+
 Styled: TypeAlias = list[tuple[str, str]]
 """Pieces of text, each with its rich style. Nothing in the text is ever read as markup."""
 
@@ -18,11 +20,12 @@ _UNPRINTABLE = re.compile(
 
 
 def printable(text: object) -> str:
-    """`text` on one line, with anything that a terminal would act on spelt out.
+    """`text` on one line, with anything that a terminal would act on spelt out, and with no home folder.
 
     GitHub's runner takes `##[` for a command wherever it stands in a log, so that is broken up too.
     """
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text)).replace("##[", "##\\[")
+    line = without_home(str(text))
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], line).replace("##[", "##\\[")
 
 
 def unstyled(pieces: Styled) -> str:

@@ -85,7 +85,7 @@ class Report:
         self._request = request
         """What a model file was loaded with, so that its fixes can be proved."""
         self.ok: bool = report.ok
-        """Whether there is no error."""
+        """Whether it was checked, and has no error."""
         self.diagnostics: list[Diagnostic] = list(report.diagnostics)
         self.outputs: dict[str, Template] = {
             output.name: Template(output.tensor) for output in report.outputs

@@ -45,7 +45,7 @@ def test_vars_turn_llama_7b_into_70b():
 @pytest.mark.parametrize("stem", ["bigram", "gpt2"])
 def test_python_and_yaml_give_one_report(stem):
     python, yaml = (mv.check(SAMPLES / f"{stem}.{suffix}").to_dict() for suffix in ("py", "yaml"))
-    assert {**python, "path": None} == {**yaml, "path": None}
+    assert {**python, "path": None, "target": None} == {**yaml, "path": None, "target": None}
 
 
 def test_the_unet_states_its_condition_once():

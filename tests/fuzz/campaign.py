@@ -13,6 +13,7 @@ from pathlib import Path
 
 from modelviz.render.reports.json import json_report
 from modelviz.render.text.diagnostics import plain_text
+from modelviz.render.text.outcome import Outcome
 
 PATIENCE = 20
 """Seconds after which a trial counts as a hang."""
@@ -27,7 +28,7 @@ def survived(report):
         assert note.code != "internal", f"{report.nodes[note.node].node.op.kind}: {note.message}"
     for entry in report.nodes.values():
         entry.node.op.describe()
-    assert json_report([report]) and plain_text(report)
+    assert json_report(Outcome([report])) and plain_text(report)
     return report
 
 

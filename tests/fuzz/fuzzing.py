@@ -24,6 +24,7 @@ from modelviz.render.picture.draw import draw
 from modelviz.render.picture.view import Options
 from modelviz.render.reports.json import json_report
 from modelviz.render.text.diagnostics import plain_text
+from modelviz.render.text.outcome import Outcome
 from support import SAMPLES, report_of_text
 
 NUMBERS = "0 1 2 7 -1 1e3 1e999 .5 1_0 010 0x1f 9223372036854775807"
@@ -54,7 +55,7 @@ def run(text):
     """Everything that a file goes through."""
     report = report_of_text(text)
     assert not [found for found in report.diagnostics if found.code == "internal"], report.diagnostics
-    json.loads(json_report([report]))
+    json.loads(json_report(Outcome([report])))
     plain_text(report)
     if report.nodes:
         summary.markdown(report)

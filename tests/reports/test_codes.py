@@ -49,7 +49,7 @@ def test_an_example_gets_its_diagnostic_and_no_other(code, write):
     explanation = explanations()[code]
     result = check(explanation, explanation.example, "--format", "json")
     assert found(result) == [(explanation.severity, code)]
-    assert result.exit_code == (explanation.severity == "error")
+    assert result.exit_code == (2 if code == "internal" else explanation.severity == "error")
 
 
 @pytest.mark.parametrize("code", CODES)

@@ -129,10 +129,9 @@ def is_users(file: str, folder: str) -> bool:
     if not file or file.startswith("<"):
         return False
     file = os.path.abspath(file)
-    return (
-        file.startswith(folder.rstrip(os.sep) + os.sep)
-        and "-packages" not in file[len(folder) :]
-        and not (code_owners.is_ours(file) or file.startswith(os.path.dirname(os.__file__)))
+    is_installed_there = code_owners.within_library(file) and code_owners.within_library(folder)
+    return file.startswith(os.path.join(folder, "")) and bool(
+        code_owners.is_users(file) or is_installed_there
     )
 
 

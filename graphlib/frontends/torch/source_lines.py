@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import torch
 
-from modelviz.graphlib.base.code_owners import is_ours, location_of
+from modelviz.graphlib.base.code_owners import is_ours, location_of, within_library
 from modelviz.graphlib.base.code_owners import is_users as is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_at
@@ -85,4 +85,4 @@ def would_catch(error: BaseException, places: Iterable[Place]) -> bool:
 def _owner(file: str) -> int:
     if is_users(file):
         return _USERS
-    return _LIBRARY if "-packages" in file and not file.startswith(_PYTORCH) and not is_ours(file) else _OURS
+    return _LIBRARY if within_library(file) and not file.startswith(_PYTORCH) and not is_ours(file) else _OURS

@@ -25,7 +25,7 @@ layers:
 
 def entry(path, data):
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    return {**mv.check(path).to_dict(), "path": None}
+    return {**mv.check(path).to_dict(), "path": None, "target": None}
 
 
 LINES = CLEAN.splitlines(keepends=True)

@@ -70,7 +70,7 @@ def test_an_exception_of_the_users_is_an_error_whatever_its_words(write, body):
 @pytest.mark.parametrize("body", OUR_DOING)
 def test_an_exception_that_our_device_or_values_caused_is_unchecked(write, body):
     report = check(write, body)
-    assert report.ok and report.unchecked
+    assert report.unchecked and not report.diagnostics
 
 
 # x is [a, b, c], and y, i and m have b + 1 in place of b. v is [c + 1].

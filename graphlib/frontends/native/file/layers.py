@@ -39,7 +39,7 @@ from modelviz.graphlib.frontends.native.read_options import (
 from modelviz.graphlib.ir.model import Output, Ref
 from modelviz.graphlib.ir.op import Op, fields_of, signature_of
 from modelviz.graphlib.ir.options.var_scope import Scope
-from modelviz.graphlib.ir.registry import ADDED_LATER
+from modelviz.graphlib.ir.registry import RESERVED
 from modelviz.graphlib.ops import Dense, Linear
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_size import Formula
@@ -200,7 +200,7 @@ class BodyReader:
         """Whether `op: name` stands for the op or block that the var of that name holds."""
         cls, held = find_op(name), str(scope.values[name])
         return cls is None or (
-            cls.kind in ADDED_LATER and (held in self._blocks or find_op(held) is not None)
+            cls.kind not in RESERVED and (held in self._blocks or find_op(held) is not None)
         )
 
     def _use(
