@@ -86,7 +86,9 @@ def _read(overrides: Overrides, target: str) -> tuple[Report, Styled]:
     with checked_out(target) as name:
         report = overrides.report(name)
         shown = diagnostics_text(report)
-    return (report if name == target else report._replace(model=report.model._replace(path=target, target=target))), shown
+    return (
+        report if name == target else report._replace(model=report.model._replace(path=target, target=target))
+    ), shown
 
 
 def _format_for(output: str) -> str:
