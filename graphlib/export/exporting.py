@@ -33,8 +33,11 @@ def export(target: str, request: Request, language: Language) -> Exported:
     if language == "python" and report.model.dialect.is_native and not read_name(target).is_code:
         document = open_document(read_tree(Target(target).data, target), request)
         return Exported(report, as_pytorch(document.body, report, target))
-    text, notes = as_model_file(report, target)
-    if language == "yaml":
-        return Exported(report, text, notes)
+    return Exported(report, *(as_model_file if language == "yaml" else as_code)(report, target))
+
+
+def as_code(report: Report, source: str) -> tuple[str, tuple[str, ...]]:
+    """PyTorch code, by way of a model file; and notes on where it falls short of the model."""
+    text, notes = as_model_file(report, source, is_to_run=True)
     document = open_document(read_tree(text.encode(), "model.yaml"), Request())
-    return Exported(report, as_pytorch(document.body, infer(document.model), target))
+    return as_pytorch(document.body, infer(document.model), source), notes

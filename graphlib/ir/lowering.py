@@ -37,6 +37,8 @@ class Step(NamedTuple):
 
     It is empty for a size that was worked out in another way, such as `n // 2`, and None where that is not known.
     """
+    exact: bool = True
+    """False if the layer has this step's shape and routes, but computes other values. Export refuses such a step."""
 
 
 Operand: TypeAlias = Given | Step | int | float | None
@@ -67,3 +69,9 @@ def steps_of(lowering: Lowering) -> list[Step]:
     for result in lowering:
         visit(result)
     return list(found.values())
+
+
+def is_exact(lowering: Lowering) -> bool:
+    """Whether `lowering` computes the layer's values in eval mode, given the layer's weights and stored arrays."""
+    operands = [*lowering, *(each for step in steps_of(lowering) for each in step.inputs)]
+    return all(each.exact for each in operands if isinstance(each, Step))

@@ -111,6 +111,8 @@ class Op(_Options):
     cuts_on_purpose: ClassVar[bool] = False
     keeps_gradient: ClassVar[str | None] = None
     """For an op that cuts the gradient, help that says what to do in its place."""
+    hidden_effect: ClassVar[str | None] = None
+    """For a traced call, what it does that no edge shows. Export gives it as its reason to refuse."""
     sample: ClassVar[tuple[str, ...]] = ("f32[batch, 8]",)
     """Inputs for the reference's example, where the docstring has none."""
 

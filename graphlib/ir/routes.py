@@ -17,7 +17,9 @@ from modelviz.graphlib.shapes.parse_size import evaluate
 Shape: TypeAlias = tuple[int, ...]
 """An unknown size is 0."""
 
-How: TypeAlias = Literal["kept", "stretched", "moved", "window", "across", "picked", "regrouped", "ignored"]
+How: TypeAlias = Literal[
+    "kept", "stretched", "moved", "window", "across", "picked", "regrouped", "ignored", "unknown"
+]
 """What position `i` of the result reads of an axis:
 
 - `kept`: position `i`.
@@ -28,6 +30,7 @@ How: TypeAlias = Literal["kept", "stretched", "moved", "window", "across", "pick
 - `picked`: one position, which the values of an index choose.
 - `regrouped`: see `Routes.regrouping`.
 - `ignored`: nothing, since only the input's shape is used.
+- `unknown`: perhaps any position. Unlike `across`, it doesn't say that positions are mixed.
 """
 
 Role: TypeAlias = Literal["plain", "features", "table", "positions", "unknown"]
@@ -57,7 +60,7 @@ class Route(NamedTuple):
         >>> Route(0, "window", start=-1, step=2, length=3).reads(2, 5)  # kernel 3, stride 2 and padding 1
         [3, 4]
         """
-        if self.how in ("stretched", "across", "picked", "regrouped"):
+        if self.how in ("stretched", "across", "picked", "regrouped", "unknown"):
             return range(size)
         if self.how == "ignored":
             return ()
@@ -68,6 +71,7 @@ class Route(NamedTuple):
 
 ACROSS = Route(None, "across")
 PICKED = Route(None, "picked")
+UNFOLLOWED = Route(None, "unknown")
 
 
 def running(to: int, size: int, backwards: bool = False) -> Route:

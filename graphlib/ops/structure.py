@@ -14,10 +14,7 @@ from modelviz.graphlib.ir.model import Expectation, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Natural, Patterns, Templates, kind_of
 from modelviz.graphlib.ir.options.var_scope import NO_VARS
-from modelviz.graphlib.ir.ranges import (
-    Range,
-    hull,
-)
+from modelviz.graphlib.ir.ranges import Range, hull
 from modelviz.graphlib.ir.routes import Route, Routes, Use
 from modelviz.graphlib.ops.families import Copying, Pointwise
 from modelviz.graphlib.rules import shapes

@@ -68,14 +68,14 @@ def test_what_has_no_op_is_custom_and_weights_are_counted_once():
             self.twin = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 8))
             self.frozen = nn.Linear(8, 8).requires_grad_(False)
             self.experts = nn.ModuleList(nn.Linear(8, 4) for _ in range(3))
-            self.cell = nn.GRUCell(12, 5)
+            self.cell = nn.LSTM(12, 6, proj_size=5)
 
         def forward(self, a, b):
             x = self.frozen(self.twin(a) - self.twin(b))
-            return self.cell(torch.cat([expert(x) for expert in self.experts], 1))
+            return self.cell(torch.cat([expert(x) for expert in self.experts], 1))[0]
 
     text = round_trip(Net(), {"a": "f32[batch, 8]", "b": "f32[batch, 8]"}, customs=1)
-    for words in "shares: twin", "trainable: false", "copies: 3", 'gives: "f32[batch, 5]", parameters: 285':
+    for words in "shares: twin", "trainable: false", "copies: 3", "parameters: 486":
         assert words in text
 
 

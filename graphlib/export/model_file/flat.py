@@ -1,6 +1,7 @@
 """Says each node of a report in our own ops, or else as a `custom` layer with its templates.
 
-A lowering is used only if checking it, as the model file will be checked, gives the node's outputs and parameters.
+A lowering is used only if it is exact, and if checking it, as the model file will be checked,
+gives the node's outputs and parameters.
 """
 
 from __future__ import annotations
@@ -14,10 +15,10 @@ from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.engine.arriving import with_sizes
 from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.inputs import Source, size_names
-from modelviz.graphlib.export.model_file.known_layers import by_its_name
+from modelviz.graphlib.export.model_file.known_layers import as_one_op
 from modelviz.graphlib.export.model_file.spelling import read_back
 from modelviz.graphlib.ir.dialect import Dialect
-from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, steps_of
+from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, is_exact, steps_of
 from modelviz.graphlib.ir.model import Model, Node, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
@@ -45,6 +46,8 @@ class Line:
     """Of the lines that come from one node, it is the one that gets the node's name."""
     is_stored: bool = False
     """It is an array of the imported file, or made of nothing else. The layer that uses it counts it."""
+    is_lost: bool = False
+    """It is a constant that stands for a computation which our ops can't say."""
     shares: Line | None = None
     keys: dict[str, Any] = field(default_factory=dict)
     """Its `trainable`, `label` and the like."""
@@ -122,6 +125,8 @@ class _Flattener:
         self.counted: set[Line] = set()
         self._holders: dict[Hashable, Line] = {}
         """For each of the imported model's arrays, the line that counts it."""
+        self._used = {(edge.source, edge.output) for entry in report.nodes.values() for edge in entry.edges}
+        self._used |= {(each.node, each.output) for each in report.outputs}
 
     def add(self, entry: NodeReport) -> None:
         node, results = entry.node, entry.result.outputs
@@ -160,6 +165,8 @@ class _Flattener:
         for edge in entry.edges:
             inputs[edge.slot] = self._report.carried(edge)
         lowered = None if entry.result.unchecked else entry.node.op.lower(inputs)
+        known = as_one_op(entry, inputs, lowered)
+        lowered = lowered and self._if_exact(entry, lowered)
         operands = [*(lowered or ()), *(each for step in steps_of(lowered or ()) for each in step.inputs)]
         slots = {each.slot for each in operands if isinstance(each, Given)}
         sources = {edge.source for edge in entry.edges if lowered is None or edge.slot in slots}
@@ -171,7 +178,7 @@ class _Flattener:
         constant = [Step(ops.Constant.made_of({"shape": x.shape, "dtype": x.dtype}), ())]
         fallback = constant if is_fixed and x.dtype and x.rank is not None else None
         is_blank = fallback and x.value is None and any(self._fixed[source] for source in sources)
-        for lowering in *by_its_name(entry, inputs, lowered), None if is_blank else lowered, fallback:
+        for lowering in known, None if is_blank else lowered, fallback:
             if lowering is None or len(lowering) != len(entry.result.outputs):
                 continue
             facts = self.run.facts.copy()
@@ -182,8 +189,17 @@ class _Flattener:
                 continue
             if is_fixed and not any(line.params for line in lines):
                 self._fixed[entry.node.id] = lowering is fallback and x.value is None
+            for line in lines:
+                line.is_lost = lowering is fallback
             return lines, ports
         return self._custom(entry, given)
+
+    def _if_exact(self, entry: NodeReport, lowering: Lowering) -> Lowering | None:
+        """An output that nothing uses needn't be exact, as with the weights that attention gives beside its result."""
+        inexact = [at for at, each in enumerate(lowering) if not is_exact([each])]
+        if any(at == 0 or (entry.node.id, at) in self._used for at in inexact):
+            return None
+        return [lowering[0] if at in inexact else each for at, each in enumerate(lowering)]
 
     def _lowered(
         self, entry: NodeReport, given: list[Argument], lowering: Lowering
@@ -198,8 +214,10 @@ class _Flattener:
         for step in steps_of(lowering):
             made[id(step.op)] = self._line(step.op, [*map(argument, step.inputs)], entry.node)
         lines, ports = [*made.values()], []
-        for operand, wanted in zip(lowering, entry.result.outputs):
+        for at, (operand, wanted) in enumerate(zip(lowering, entry.result.outputs)):
             port = argument(operand)
+            if at and (entry.node.id, at) not in self._used:
+                wanted = Tensor()
             if not isinstance(port, Port) or not self._fits(port.tensor, wanted):
                 raise _Misfit
             if wanted.dtype not in (None, port.tensor.dtype):

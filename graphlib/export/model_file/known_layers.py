@@ -1,44 +1,93 @@
-"""Layers that libraries write out by hand, and that a person would write as one op."""
+"""Layers that libraries write out by hand, and that a person would write as one op.
+
+They are known by what they compute. The range that ops give for a range of one number is their value there.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.ir.lowering import Lowering, Step, chain, steps_of
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, chain, is_exact, steps_of
+from modelviz.graphlib.ir.op import Op, range_of
+from modelviz.graphlib.ir.ranges import Range
 from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.ir.routes import Use
+from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.shapes.tensor import Tensor
 
+_TRIALS = -30.0, -2.5, -0.7, 0.001, 0.4, 1.9, 30.0
+_WEIGHT = 0.75
 
-def by_its_name(
+
+def _gelu(x: float) -> float:
+    return x * (1 + math.erf(x / math.sqrt(2))) / 2
+
+
+def _tanh_gelu(x: float) -> float:
+    return x * (1 + math.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+
+
+def _quick_gelu(x: float) -> float:
+    return x / (1 + math.exp(-1.702 * x))
+
+
+def as_one_op(
     entry: NodeReport, inputs: Sequence[Tensor | None], lowered: Lowering | None
-) -> Iterator[Lowering]:
-    """The one op that a class's name promises, if its steps bear that out."""
-    steps, name = steps_of(lowered or ()), entry.node.op.kind.lower()
-    kinds = {step.op.kind for step in steps}
-    if len(inputs) != 1 or len(steps) < 2:
-        return
-    if name.endswith(("stochasticdepth", "droppath")):
-        kept = (each for step in steps if isinstance(step.op, ops.Divide) for each in step.inputs)
-        share = next((each for each in kept if isinstance(each, float)), None)
-        yield chain(ops.DropPath.made_of({"rate": share and round(1 - share, 4)}))
-    elif "quickgelu" in name and "sigmoid" in kinds:
-        yield chain(ops.QuickGelu.made_of({}))
-    elif re.search(r"gelu(activation|tanh)?$", name) and kinds & {"tanh", "erf"} and "clip" not in kinds:
-        yield chain(ops.Gelu.made_of({}))
-    elif re.search(r"(rms|layer)norm$", name) and "subtract" not in kinds and _is_over_the_last_axis(steps):
-        yield chain(_with_epsilon(ops.RmsNorm, steps))
+) -> Lowering | None:
+    steps = steps_of(lowered or ())
+    if lowered is None or len(inputs) != 1 or len(lowered) != 1 or len(steps) < 2 or not is_exact(lowered):
+        return None
+    if entry.node.op.kind.lower().endswith(("stochasticdepth", "droppath")):
+        return _drop_path(steps)
+    others = [step.op for step in steps if not isinstance(step.op, Pointwise)]
+    candidates: list[tuple[Op, Callable[[float], float]]] = []
+    if not others:
+        candidates = [(ops.Gelu(), _gelu), (ops.Gelu(True), _tanh_gelu), (ops.QuickGelu(), _quick_gelu)]
+    elif _is_a_mean_and_a_scale(others):
+        added = (each for step in steps if isinstance(step.op, ops.Add) for each in step.inputs)
+        epsilon = next((each for each in added if isinstance(each, float) and each < 1), 0.0)
+        candidates = [_rms_norm(epsilon, shift) for shift in (0.0, 1.0)]
+    for op, function in candidates:
+        if all(math.isclose(_value(steps, x), function(x), rel_tol=1e-6, abs_tol=1e-9) for x in _TRIALS):
+            return chain(op)
+    return None
 
 
-def _is_over_the_last_axis(steps: Sequence[Step]) -> bool:
-    means = [step.op for step in steps if isinstance(step.op, ops.Mean)]
-    return len(means) == 1 and means[0].axes == (-1,)
+def _drop_path(steps: Sequence[Step]) -> Lowering | None:
+    """It draws one number for each sample, and divides by the share that it keeps."""
+    noises = [step.op.shape or () for step in steps if isinstance(step.op, ops.RandomUniform)]
+    kept = [each for step in steps if isinstance(step.op, ops.Divide) for each in step.inputs[1:]]
+    if len(noises) != 1 or set(noises[0][1:]) - {1} or len(kept) != 1 or not isinstance(kept[0], float):
+        return None
+    return chain(ops.DropPath(round(1 - kept[0], 12)))
 
 
-def _with_epsilon(kind: type[Op], steps: Sequence[Step]) -> Op:
-    added = (each for step in steps if isinstance(step.op, ops.Add) for each in step.inputs)
-    return kind.made_of(
-        {"epsilon": next((each for each in added if isinstance(each, float) and each < 1), None)}
-    )
+def _is_a_mean_and_a_scale(others: Sequence[Op]) -> bool:
+    means = [op for op in others if isinstance(op, ops.Mean) and op.axes == (-1,) and op.keep_axes]
+    scales = [op for op in others if isinstance(op, ops.Param) and len(op.shape) == 1]
+    return (len(means), len(scales), len(others)) == (1, 1, 2)
+
+
+def _rms_norm(epsilon: float, shift: float) -> tuple[Op, Callable[[float], float]]:
+    return ops.RmsNorm(
+        epsilon=epsilon, shift=shift
+    ), lambda x: x / math.sqrt(x * x + epsilon) * (_WEIGHT + shift)
+
+
+def _value(steps: Sequence[Step], x: float) -> float:
+    """What `steps` give where every element of the input is `x`. NaN if that can't be told."""
+    ranges: dict[int, Range] = {}
+
+    def range_at(operand: Operand) -> Range:
+        if isinstance(operand, Step):
+            return ranges[id(operand.op)]
+        number = x if isinstance(operand, Given) else operand or 0
+        return Range(number, number)
+
+    for step in steps:
+        found = range_of(step.op, Use([()] * len(step.inputs), ()), list(map(range_at, step.inputs)))
+        ranges[id(step.op)] = Range(_WEIGHT, _WEIGHT) if isinstance(step.op, ops.Param) else found
+    low, high = ranges[id(steps[-1].op)]
+    return low if low == high else math.nan

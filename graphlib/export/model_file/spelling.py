@@ -21,7 +21,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 
 _PLAIN = re.compile(r"[A-Za-z_(/\d]([\w ()*/+.>-]*[\w)])?|-[\w(.][\w ()*/+.-]*(?<! )", re.ASCII)
 _WORDS = ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
-_MOST_VALUES_KEPT = 16
+_MOST_VALUES_KEPT = 256
 _DECLARED_WIDTHS = ("in_features", "in_channels")
 
 
@@ -73,7 +73,9 @@ def shortest(number: float) -> float:
     """
     import numpy
 
-    is_narrow = 0 < abs(number) < 1e6 and float(numpy.float32(number)) == number
+    if not abs(number) < 1e6:  # the largest f32, rounded, might no longer be one
+        return number
+    is_narrow = number != 0 and float(numpy.float32(number)) == number
     return float(str(numpy.float32(number)) if is_narrow else f"{number:.15g}")
 
 
@@ -102,6 +104,8 @@ def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequenc
         settled.update(axes=(-1,))
     if cls.kind == "param":
         settled.update(dtype=run.model.param_dtype)
+    if cls.kind == "constant" and isinstance(options.get("value"), tuple):
+        settled.update(shape=_shape_of(options["value"]))
     if options.get("strides") == options.get("kernel_size") and cls.kind.endswith("pool"):
         options.pop("strides", None)
     x = inputs[0] if inputs else None

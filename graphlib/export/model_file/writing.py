@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import PurePath
 from typing import Any
 
@@ -22,18 +23,22 @@ from modelviz.graphlib.frontends.native.file.document import read_document
 from modelviz.graphlib.frontends.native.file.yaml_tree import read_tree
 from modelviz.graphlib.frontends.native.op_lookup import find_op
 from modelviz.graphlib.infer import infer
+from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import LAYER_KEYS, WORD_KEYS, signature_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import Report
+from modelviz.graphlib.ops import Constant
 from modelviz.graphlib.shapes import sizes
 
 _KEY_DEFAULTS = {"trainable": True, "allow": (), "label": None, "description": None}
 
 
-def as_model_file(report: Report, source: str) -> tuple[str, tuple[str, ...]]:
-    """The text, and notes on where it falls short of the model."""
+def as_model_file(report: Report, source: str, is_to_run: bool = False) -> tuple[str, tuple[str, ...]]:
+    """The text, and notes on where it falls short of the model. If it `is_to_run`, every layer must be in it."""
     flat = flatten(report)
     flat = flat if report.model.dialect.is_native else tidied(flat)
+    for node, reason in _gaps(flat, report) if is_to_run else ():
+        raise ModelvizError(f"can't export {node.id} ({node.op.kind}) to PyTorch: {reason}")
     for with_blocks in True, False:  # weights may be tied in a way that blocks can't say
         text = _Writer(flat, fold(flat, report.model, with_blocks)).text(source)
         again = _checked(text)
@@ -55,6 +60,27 @@ def _checked(text: str) -> Report:
         raise ModelvizError(f"the model file would be refused: {malformed.diagnostic.message}") from None
 
 
+def _gaps(flat: Flat, report: Report) -> Iterator[tuple[Node, str]]:
+    """Each layer at which the file stops being the model's function, and why."""
+    for line in flat.lines:
+        if line.is_lost or line.op.kind == "custom":
+            is_declared = line.node.op.kind == "custom"
+            yield (
+                line.node,
+                "only its templates are known" if is_declared else "no op of ours computes its values",
+            )
+    yield from _hidden_effects(report)
+
+
+def _hidden_effects(report: Report) -> Iterator[tuple[Node, str]]:
+    yield from (
+        (node, node.op.hidden_effect) for node, _, _ in report.nodes.values() if node.op.hidden_effect
+    )
+    for found in report.diagnostics:
+        if found.code == "data-dependent" and found.node:
+            yield report.nodes[found.node].node, "the model's path depends on the data here"
+
+
 def _notes(flat: Flat, report: Report, again: Report) -> Iterator[str]:
     kinds = Counter(
         line.node.op.kind
@@ -63,6 +89,11 @@ def _notes(flat: Flat, report: Report, again: Report) -> Iterator[str]:
     )
     if kinds:
         yield f"{counted(kinds.total(), 'layer')} had no op, and became custom: {listed(kinds)}"
+    for node, reason in islice(_hidden_effects(report), 1):
+        yield f"the file leaves out an effect of {node.id}: {reason}"
+    blank = [line.node.id for line in flat.lines if isinstance(line.op, Constant) and line.op.value is None]
+    if blank and not report.model.dialect.is_native:
+        yield f"{counted(len(blank), 'constant')} kept a shape but no values, for you to fill in: {listed(blank)}"
     if str(again.parameters) != str(report.parameters):
         yield f"the file counts {again.parameters} parameters, where the model has {report.parameters}"
     for old, new in zip(report.outputs, again.outputs):

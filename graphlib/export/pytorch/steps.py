@@ -132,7 +132,7 @@ _TAKE_ANY_DTYPE = ("as_type", "container", "or_else", "embedding")
 _DATA_SLOTS: dict[str, Sequence[int]] = {
     **dict.fromkeys(("select", "cond"), (1, 2)),
     **dict.fromkeys(("cross_entropy", "nll_loss", "resize"), (0,)),
-    "attention": (0, 1),
+    "attention": (0, 1, 3),
     "scaled_dot_product_attention": (0, 1, 2),
 }
 

@@ -9,15 +9,7 @@ from typing import Annotated
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import ActivationName, Axis, AxisOrAxes, Channels, Count, Rate
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    NOT_POSITIVE,
-    WITHIN_ONE,
-    ZERO_TO_ONE,
-    Curve,
-    Range,
-    times,
-)
+from modelviz.graphlib.ir.ranges import ANY_VALUE, NOT_POSITIVE, WITHIN_ONE, ZERO_TO_ONE, Curve, Range, times
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.routes import Route, Routes, Use
 from modelviz.graphlib.ops.families import Pointwise
@@ -110,6 +102,8 @@ class Gelu(_Activation):
 
     bounds = Range(low=-0.171)
 
+    approximate: Annotated[bool, "Whether to use the form with `tanh`, as GPT-2 does."] = False
+
 
 class QuickGelu(_Activation):
     """`x * sigmoid(1.702 * x)`: the approximation of `gelu` that CLIP uses."""
@@ -164,20 +158,22 @@ class Selu(_Activation):
         return Curve(lambda x: times(self.gamma, curves.elu(x, self.alpha)), turns=(0,)).over(inputs[0])
 
 
-class HardSigmoid(_Activation):
-    """A sigmoid of three straight pieces."""
+class _Hard(_Activation):
+    alpha: Annotated[float | None, "The slope."] = None
+    beta: Annotated[float | None, "The offset."] = None
+
+
+class HardSigmoid(_Hard):
+    """`alpha * x + beta`, limited to [0, 1].
+
+    With neither option, the two are 0.2 under `nx`, and otherwise 1/6 and 0.5. With one, the other is 0.2.
+    """
 
     bounds = ZERO_TO_ONE
 
-    alpha: Annotated[float, "The slope."] = 0.2
-    beta: Annotated[float, "The offset."] = 0.2
 
-
-class HardSilu(_Activation):
+class HardSilu(_Hard):
     """`x * hard_sigmoid(x)`."""
-
-    alpha: Annotated[float, "The slope."] = 0.2
-    beta: Annotated[float, "The offset."] = 0.2
 
     def value_range(self, use: Use, *inputs: Range) -> Range:
         return inputs[0].times(ZERO_TO_ONE)

@@ -7,13 +7,8 @@ from typing import Annotated
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.options.option_types import Count
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    ZERO,
-    Range,
-    hull,
-)
+from modelviz.graphlib.ir.options.option_types import Count, Rate
+from modelviz.graphlib.ir.ranges import ANY_VALUE, ZERO, Range, hull
 from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use, running
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import result_dtype
@@ -26,6 +21,7 @@ from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 class Attention(Op):
     """Multi-head attention with its four projections. With no `context` it attends to `query` itself.
 
+    The keys come from `context`, and so do the values, unless `value` is given.
     A mask is [batch, keys] or [batch, queries, keys], or broadcasts to [batch, heads, queries, keys].
 
     >>> preview(Attention(8, causal=True), "f32[batch, seq, 512]")
@@ -46,6 +42,7 @@ class Attention(Op):
     rotary: Annotated[bool, "Whether positions are encoded by rotation, which needs an even head size."] = (
         False
     )
+    dropout: Annotated[Rate, "The share of the attention weights that is dropped in training."] = 0.0
 
     def describe(self) -> str:
         grouped = self.kv_heads not in (None, self.heads) and f"{self.kv_heads} kv"
@@ -53,7 +50,12 @@ class Attention(Op):
         return ", ".join(note for note in notes if note)
 
     def infer(
-        self, c: Check, query: Tensor, context: Tensor | None = None, mask: Tensor | None = None
+        self,
+        c: Check,
+        query: Tensor,
+        context: Tensor | None = None,
+        mask: Tensor | None = None,
+        value: Tensor | None = None,
     ) -> Tensor:
         sources = [query] if context is None else [query, context]
         least, layout = c.policy.least_dense_rank + 1, "[batch, sequence, features]"
@@ -67,6 +69,12 @@ class Attention(Op):
         if ranked and context is not None and shapes.same_rank(c, sources):
             for a, b in zip(batch, other):
                 c.fits(a, b, f"query {query} and context {context} must have the same batch")
+        value_width = context_width
+        if value is not None:
+            value_width = value.split_last(1)[1][0]
+            if ranked and shapes.same_rank(c, [query, value]):
+                for a, b in zip((*other, keys), value.dims):
+                    c.fits(a, b, f"key {sources[-1]} and value {value} must have the same batch and length")
         heads = c.dim(self.heads, "heads")
         head_size = self._head_size(c, heads, width)
         kv_heads = c.size(self.kv_heads or self.heads)
@@ -76,18 +84,18 @@ class Attention(Op):
         projections = {
             "query_": (width.size, inner),
             "key_": (context_width.size, narrow),
-            "value_": (context_width.size, narrow),
+            "value_": (value_width.size, narrow),
             "output_": (inner, width.size),
         }
         for prefix, kernel in projections.items():
             weigh(c, kernel, kernel[1] if self.use_bias else None, prefix)
-        each = queries.size * inner * (width.size + keys.size) + keys.size * context_width.size * narrow
-        c.multiply_adds = 2 * each * sizes.product(dim.size for dim in batch)
+        each = 2 * queries.size * inner * (width.size + keys.size)
+        each += keys.size * (context_width.size + value_width.size) * narrow
+        c.multiply_adds = each * sizes.product(dim.size for dim in batch)
         if mask is not None and ranked and not c.size_guessed:
             _check_mask(c, mask, batch, heads, queries, keys)
-        bias = (
-            [mask] if mask is not None and mask.dtype in dtypes.INEXACT else []
-        )  # it is added to the scores
+        sources += [] if value is None else [value]
+        bias = [mask] if mask is not None and mask.dtype in dtypes.INEXACT else []  # added to the scores
         return c.output(query.dims, result_dtype(c, *sources, weights=True), [*sources, *bias])
 
     def _head_size(self, c: Check, heads: Dim, width: Dim) -> Size:
@@ -104,14 +112,17 @@ class Attention(Op):
 
     def routes(self, use: Use) -> Routes:
         last = len(use.input(0, 2)) - 1
-        keys = running(last - 1, use.input()[-2]) if self.causal else Route(last - 1, "across")
-        if use.is_given(1):
-            keys = keys if self.causal else ACROSS
-            routes = [use.kept({last: ACROSS}), use.kept({last - 1: keys, last: ACROSS}, slot=1)]
-        else:
-            routes = [use.kept({last - 1: keys, last: ACROSS}), []]
-        if use.is_given(2):
-            routes.append(_mask_routes(use, use.input(2, 1)))
+        earlier = running(last - 1, use.input()[-2])
+        routes = [
+            use.kept({last: ACROSS}),
+            [],
+            _mask_routes(use, use.input(2, 1)) if use.is_given(2) else [],
+            [],
+        ]
+        if not use.is_given(1):
+            routes[0][-2] = earlier if self.causal else Route(last - 1, "across")
+        for slot in filter(use.is_given, (1, 3)):
+            routes[slot] = use.kept({last - 1: earlier if self.causal else ACROSS, last: ACROSS}, slot)
         return Routes(routes[: len(use.inputs)], {last: "features"})
 
 
@@ -150,6 +161,11 @@ class ScaledDotProductAttention(Op):
     saves = "both"
 
     causal: Annotated[bool, "Whether a position sees only those before it."] = False
+    _: KW_ONLY
+    scale: Annotated[float | None, "The factor on the scores; by default one over the root of the width."] = (
+        None
+    )
+    dropout: Annotated[Rate, "The share of the attention weights that is dropped in training."] = 0.0
 
     def infer(
         self, c: Check, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None
@@ -183,4 +199,5 @@ class ScaledDotProductAttention(Op):
         return Routes(routes)
 
     def value_range(self, use: Use, *inputs: Range) -> Range:
-        return ANY_VALUE if use.training else hull([inputs[2], ZERO])  # a row that is all masked may give 0
+        """A row that is all masked may give 0."""
+        return ANY_VALUE if use.training and self.dropout else hull([inputs[2], ZERO])

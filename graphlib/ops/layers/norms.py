@@ -9,10 +9,7 @@ from typing import Annotated, ClassVar, Literal
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, Count, Counts
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    Range,
-)
+from modelviz.graphlib.ir.ranges import ANY_VALUE, Range
 from modelviz.graphlib.ir.routes import Routes, Use
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype

@@ -8,13 +8,7 @@ from typing import Annotated, ClassVar, Literal
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Family, Op, spell_option
 from modelviz.graphlib.ir.options.option_types import Channels, Counts, Padding, Pads, PerAxis
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    ZERO,
-    Range,
-    hull,
-    spanning,
-)
+from modelviz.graphlib.ir.ranges import ANY_VALUE, ZERO, Range, hull, spanning
 from modelviz.graphlib.ir.routes import Route, Routes, Use
 from modelviz.graphlib.ops.families import window_routes
 from modelviz.graphlib.rules import windows
@@ -103,8 +97,15 @@ class AvgPool(_Pool):
 
     linear_in = "all"
 
+    _: KW_ONLY
+    count_padding: Annotated[
+        bool | None, "Whether padding counts, as zeros; by default it does, but for `same` under `keras`."
+    ] = None
+
     def value_range(self, use: Use, *inputs: Range) -> Range:
-        return inputs[0] if self.padding == "valid" else hull([inputs[0], ZERO])
+        return (
+            inputs[0] if self.padding == "valid" or self.count_padding is False else hull([inputs[0], ZERO])
+        )
 
 
 class LpPool(_Pool):
@@ -248,6 +249,10 @@ class Resize(_OnImage):
         Literal["nearest", "bilinear", "bicubic", "lanczos3", "lanczos5"], "How to interpolate."
     ] = "nearest"
     antialias: Annotated[bool, "Whether to filter when shrinking."] = True
+    _: KW_ONLY
+    align_corners: Annotated[
+        bool, "Whether the centres of the corner pixels stay in place, as in PyTorch."
+    ] = False
 
     def infer(self, c: Check, x: Tensor, like: Tensor | None = None) -> Tensor:
         if self.size is None and like is None:
@@ -292,6 +297,10 @@ class Upsample(_OnImage):
     method: Annotated[
         Literal["nearest", "linear", "bilinear", "trilinear", "bicubic"], "How to interpolate."
     ] = "nearest"
+    _: KW_ONLY
+    align_corners: Annotated[
+        bool, "Whether the centres of the corner pixels stay in place, as in PyTorch."
+    ] = False
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         image = windows.image(c, x, self.channels)
@@ -327,6 +336,11 @@ class Pad(_OnImage):
 
     padding_config: Annotated[Pads, "One [low, high] for each spatial axis, or one number for all sides."]
     value: Annotated[float, "What to pad with."] = 0.0
+    _: KW_ONLY
+    mode: Annotated[
+        Literal["constant", "reflect", "edge", "wrap"],
+        "Pad with `value`, or with the axis's own entries, as NumPy does.",
+    ] = "constant"
 
     def describe(self) -> str:
         return spell_option(self.padding_config)
@@ -343,12 +357,25 @@ class Pad(_OnImage):
         return c.output(image.dims(image.channels, spatial), x.dtype)
 
     def routes(self, use: Use) -> Routes:
-        return Routes(
-            [use.kept(window_routes(use, use.spatial_axes(self.channels), 1, 1, self.padding_config, 1))]
-        )
+        moved = window_routes(use, use.spatial_axes(self.channels), 1, 1, self.padding_config, 1)
+        if self.mode != "constant" and "-" in str(self.padding_config):
+            return Routes([use.mixing(moved)])
+        if self.mode == "wrap":
+            moved = {at: route._replace(wraps=True) for at, route in moved.items()}
+        elif self.mode != "constant":
+            moved = {
+                at: _with_own_entries(route, use.input()[at], use.shape[at]) for at, route in moved.items()
+            }
+        return Routes([use.kept(moved)])
 
     def value_range(self, use: Use, *inputs: Range) -> Range:
-        return spanning([*inputs[0], self.value])
+        return spanning([*inputs[0], self.value]) if self.mode == "constant" else inputs[0]
+
+
+def _with_own_entries(route: Route, old: int, new: int) -> Route:
+    """Padding on the left copies later entries of the axis, and padding on the right earlier ones."""
+    left, right = max(-route.start, 0), max(new - old + route.start, 0)
+    return Route(route.to, "window", route.start - 2 * right, length=2 * (left + right) + 1)
 
 
 class _Windowed(Op):

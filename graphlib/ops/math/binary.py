@@ -7,14 +7,7 @@ from functools import reduce
 from typing import ClassVar
 
 from modelviz.graphlib.engine.check import Check
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    ZERO_TO_ONE,
-    Hazard,
-    Range,
-    hull,
-    spanning,
-)
+from modelviz.graphlib.ir.ranges import ANY_VALUE, ZERO_TO_ONE, Hazard, Range, hull, spanning
 from modelviz.graphlib.ir.routes import Use
 from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.ops.math import curves
@@ -124,11 +117,13 @@ class Pow(_Binary):
         base, exponent = inputs
         if exponent.low == exponent.high and exponent.low % 2 == 0:
             base = base.magnitude()
+        elif exponent.low == exponent.high > 0 and exponent.low % 2 == 1:
+            return spanning(math.copysign(curves.power(abs(end), exponent.low), end) for end in base)
         return spanning(curves.power(a, b) for a in base for b in exponent) if base.low >= 0 else ANY_VALUE
 
 
 class Remainder(_Binary):
-    """What is left of `a / b`."""
+    """What is left of `a / b`. It has the sign of `a` under `nx`, and otherwise that of `b`."""
 
     dtype_rule = "real-number"
     hazard = Hazard(slot=1, poles=(0,))
@@ -157,7 +152,7 @@ class Min(_Binary):
 
 
 class Quotient(_Integral):
-    """Integer division."""
+    """Integer division. It rounds towards zero under `nx`, and otherwise down."""
 
 
 class BitwiseAnd(_Integral):

@@ -8,12 +8,7 @@ from typing import Annotated, ClassVar, Literal
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axis
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    NOT_NEGATIVE,
-    ZERO_TO_ONE,
-    Range,
-)
+from modelviz.graphlib.ir.ranges import ANY_VALUE, NOT_NEGATIVE, ZERO_TO_ONE, Range
 from modelviz.graphlib.ir.routes import ACROSS, Routes, Use
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, result_dtype
@@ -47,6 +42,8 @@ class _OverClasses(_Loss):
     takes_probabilities: ClassVar[bool] = False
 
     axis: Annotated[Axis | None, "The axis of the classes; by default that of the model's channels."] = None
+    _: KW_ONLY
+    ignore_index: Annotated[int, "A class id that marks a target to leave out."] = -100
 
     def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
         dtype = result_dtype(c, prediction)
@@ -91,6 +88,9 @@ class CrossEntropy(_OverClasses):
     """
 
     takes_probabilities = True
+
+    _: KW_ONLY
+    label_smoothing: Annotated[float, "The share of each target that is spread over all classes."] = 0.0
 
     def value_range(self, use: Use, *inputs: Range) -> Range:
         return NOT_NEGATIVE if inputs[1].low >= 0 or use.input(1) != use.input(0) else ANY_VALUE
@@ -140,6 +140,14 @@ class L1Loss(_Elementwise):
         if self.reduction == "none":
             return terms.dtype
         return result_dtype(c, terms, rule="accumulate" if self.reduction == "sum" else "mean")
+
+
+class HuberLoss(_Elementwise):
+    """Half the squared difference up to `delta`, and a straight line beyond it."""
+
+    bounds = NOT_NEGATIVE
+
+    delta: Annotated[float, "Where the loss turns from a square into a line."] = 1.0
 
 
 class KlDivergence(_Elementwise):

@@ -10,10 +10,7 @@ from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.lowering import NoRule
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis
-from modelviz.graphlib.ir.ranges import (
-    WITHIN_ONE,
-    Range,
-)
+from modelviz.graphlib.ir.ranges import WITHIN_ONE, Range
 from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use
 from modelviz.graphlib.rules import reshaping, shapes
 from modelviz.graphlib.rules.dtypes import result_dtype

@@ -8,12 +8,7 @@ from typing import Annotated, ClassVar
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, Natural
-from modelviz.graphlib.ir.ranges import (
-    NOT_NEGATIVE,
-    ZERO_TO_ONE,
-    Range,
-    hull,
-)
+from modelviz.graphlib.ir.ranges import NOT_NEGATIVE, ZERO_TO_ONE, Range, hull
 from modelviz.graphlib.ir.routes import Route, Routes, Use, running
 from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
@@ -99,6 +94,19 @@ class StandardDeviation(_Reduction):
     ddof: Annotated[int, "Taken off the count that it divides by."] = 0
 
 
+class VectorNorm(_Reduction):
+    """The length of the vectors that lie along `axes`.
+
+    >>> preview(VectorNorm([-1]), "f32[batch, 8]")
+    f32[batch]
+    """
+
+    bounds = NOT_NEGATIVE
+    saves = "both"
+
+    order: Annotated[float, "Which norm is the length: 2 is the Euclidean one."] = 2.0
+
+
 class ReduceMax(_Reduction):
     """The largest entry."""
 
@@ -154,7 +162,7 @@ class _Typical(Op):
 
 
 class Median(_Typical):
-    """The middle entry."""
+    """The middle entry. Of two, it is the lower under `torch`, and otherwise their mean."""
 
 
 class Mode(_Typical):

@@ -7,14 +7,7 @@ from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.options.option_types import DTypeName
-from modelviz.graphlib.ir.ranges import (
-    NOT_NEGATIVE,
-    WITHIN_ONE,
-    ZERO_TO_ONE,
-    Curve,
-    Hazard,
-    Range,
-)
+from modelviz.graphlib.ir.ranges import NOT_NEGATIVE, WITHIN_ONE, ZERO_TO_ONE, Curve, Hazard, Range, spanning
 from modelviz.graphlib.ir.routes import Use
 from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.ops.math import curves
@@ -105,6 +98,16 @@ class Cbrt(_Unary):
 
     curve = Curve(math.cbrt)
     hazard = Hazard(steep=(0,))
+
+
+class Reciprocal(_Unary):
+    """`1 / x`."""
+
+    hazard = Hazard(poles=(0,))
+    saves = "output"
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return inputs[0].reciprocal()
 
 
 class Sin(_Unary):
@@ -340,6 +343,22 @@ class Clip(Pointwise):
         return inputs[0].clipped(
             -math.inf if self.min is None else self.min, math.inf if self.max is None else self.max
         )
+
+
+class NanToNum(Pointwise):
+    """Put finite numbers in place of NaN and the infinities."""
+
+    family = "arithmetic"
+
+    nan: Annotated[float, "What NaN becomes."] = 0.0
+    posinf: Annotated[float | None, "What infinity becomes; by default the dtype's largest number."] = None
+    neginf: Annotated[float | None, "What its negative becomes; by default the dtype's lowest number."] = None
+
+    def infer(self, c: Check, x: Tensor) -> Tensor:
+        return c.output(x.dims, x.dtype)
+
+    def value_range(self, use: Use, *inputs: Range) -> Range:
+        return spanning([*inputs[0], self.nan, self.posinf or 0, self.neginf or 0])
 
 
 class AsType(Pointwise):

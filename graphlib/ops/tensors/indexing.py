@@ -7,13 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.option_types import Axes, Axis, Count, DTypeName
-from modelviz.graphlib.ir.ranges import (
-    NOT_NEGATIVE,
-    ZERO,
-    ZERO_TO_ONE,
-    Range,
-    hull,
-)
+from modelviz.graphlib.ir.ranges import NOT_NEGATIVE, ZERO, ZERO_TO_ONE, Range, hull
 from modelviz.graphlib.ir.routes import ACROSS, PICKED, Route, Routes, Use
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, require_within, result_dtype

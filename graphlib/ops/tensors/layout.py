@@ -17,11 +17,7 @@ from modelviz.graphlib.ir.options.option_types import (
     OffsetPerAxis,
     SizeLike,
 )
-from modelviz.graphlib.ir.ranges import (
-    ZERO,
-    Range,
-    hull,
-)
+from modelviz.graphlib.ir.ranges import ZERO, Range, hull
 from modelviz.graphlib.ir.routes import Route, Routes, Use
 from modelviz.graphlib.ops.families import Copying
 from modelviz.graphlib.rules import reshaping, shapes, windows

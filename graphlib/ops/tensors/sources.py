@@ -11,11 +11,7 @@ from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.calls import Standalone
 from modelviz.graphlib.ir.op import Family, Op
 from modelviz.graphlib.ir.options.option_types import Anything, Counts, DTypeName
-from modelviz.graphlib.ir.ranges import (
-    ANY_VALUE,
-    Range,
-    spanning,
-)
+from modelviz.graphlib.ir.ranges import ANY_VALUE, Range, spanning
 from modelviz.graphlib.ir.routes import Route, Routes, Use
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.shapes import dtypes

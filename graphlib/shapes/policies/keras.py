@@ -72,4 +72,7 @@ KERAS = Policy(
     integer_casts_cut_gradient=True,
     recurrent_biases={"lstm": 4, "gru": 6, "rnn": 1},
     bidirectional_shares=False,
+    rounds_towards_zero=False,
+    hard_sigmoid=(1 / 6, 0.5),
+    same_padding_counts=False,
 )

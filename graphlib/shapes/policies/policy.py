@@ -54,6 +54,15 @@ class Policy(NamedTuple):
     recurrent_biases: Mapping[str, int] = {"lstm": 4, "gru": 4, "rnn": 1}
     """Bias vectors in each recurrent op."""
     bidirectional_shares: bool = True
+    rounds_towards_zero: bool = True
+    """In `quotient` and `remainder`, as in C. Then `round` also takes a half away from zero, and not to the even."""
+    hard_sigmoid: tuple[float, float] = (0.2, 0.2)
+    """Its slope and its offset."""
+    median_averages: bool = True
+    same_padding_counts: bool = True
+    """In the mean of an average pool."""
+    resizes_as_pytorch: bool = False
+    """`nearest` measures from a pixel's corner and not its centre, and `bicubic` has a sharper kernel."""
     other_meanings: Mapping[str, str] = {}
     """For an op whose name means something else in this framework, our op that does what the framework's does."""
 

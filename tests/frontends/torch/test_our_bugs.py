@@ -1,5 +1,7 @@
 """An exception in our own rules is seen as `internal`. Only `NoRule` means that a rule has no answer."""
 
+import functools
+
 import pytest
 
 import modelviz as mv
@@ -24,7 +26,7 @@ class Net(nn.Module):
 
 
 def raising(kind):
-    def rule(*arguments):
+    def rule(call, *arguments: object):
         raise kind("planted")
 
     return rule
@@ -49,8 +51,14 @@ def test_a_bug_in_a_lowering_is_seen_and_the_rest_is_still_checked(monkeypatch, 
 def test_a_bug_is_seen_in_the_lowering_of_each_call_of_a_model(monkeypatch):
     layers = nn.Conv1d(3, 8, 3), nn.BatchNorm1d(8), nn.MaxPool1d(2), nn.TransformerEncoderLayer(8, 2, 8)
     module, used = nn.Sequential(*layers, nn.Flatten(), nn.LogSoftmax(1)), set()
+
+    def noting(rule):
+        return functools.wraps(rule)(
+            lambda call, *more, **named: used.add(call.stem) or rule(call, *more, **named)
+        )
+
     for name, rule in LOWERINGS.items():
-        monkeypatch.setitem(LOWERINGS, name, lambda call, rule=rule: used.add(call.stem) or rule(call))
+        monkeypatch.setitem(LOWERINGS, name, noting(rule))
     assert "internal" not in codes(module, "f32[2, 3, 18]") and len(used) > 10
     for name in sorted(used):
         with monkeypatch.context() as patch:

@@ -16,7 +16,7 @@ _ON_EACH_ELEMENT = {
     **{
         kind: f"torch.{kind}"
         for kind in """exp sigmoid tanh expm1 log log1p log2 log10 sqrt rsqrt sin cos tan asin acos atan sinh cosh
-        asinh acosh atanh erf erfc square sign abs real floor ceil round logical_not bitwise_not""".split()  # noqa: SIM905
+        asinh acosh atanh erf erfc square sign abs real floor ceil round logical_not bitwise_not reciprocal""".split()  # noqa: SIM905
     },
     "hard_tanh": "F.hardtanh",
     "log_sigmoid": "F.logsigmoid",
@@ -32,16 +32,23 @@ _ON_EACH_ELEMENT = {
     "is_infinity": "torch.isinf",
     "linear": "",
 }
+_HARD = "hard_sigmoid", "hard_silu"
+_PYTORCHS_HARD_SIGMOID = 1 / 6, 0.5
 
 
-def activated(name: str | None, x: str, axis: int = -1) -> str:
+def activated(site: Site, name: str | None, x: str, axis: int = -1) -> str:
     if name in ("softmax", "log_softmax"):
         return f"({x}).{name}(dim={axis})"
+    if name in _HARD and site.policy.hard_sigmoid != _PYTORCHS_HARD_SIGMOID:
+        return call(name, x, *site.policy.hard_sigmoid)
     return f"{_ON_EACH_ELEMENT[name or 'linear']}({x})"
 
 
-def activation_function(name: str) -> Code:
-    return Code(_ON_EACH_ELEMENT.get(name) or f"lambda x: {activated(name, 'x')}")
+def activation_function(site: Site, name: str) -> Code:
+    code = activated(site, name, "x")
+    return Code(
+        code.removesuffix("(x)") if code.endswith("(x)") and name != "linear" else f"lambda x: {code}"
+    )
 
 
 @translates(_ON_EACH_ELEMENT)
@@ -53,18 +60,22 @@ def on_each_element(site: Site, x: Value) -> str:
         return call(f"F.{op.kind}", code, *([] if op.alpha == op.defaults()["alpha"] else [op.alpha]))
     if op.kind == "selu" and op.options():
         return f"{op.gamma} * F.elu({code}, {op.alpha})"
-    if op.kind in ("hard_sigmoid", "hard_silu") and (op.options() or site.policy.name == "nx"):
-        gate = f"({op.alpha} * {code} + {op.beta}).clamp(0, 1)"
-        return gate if op.kind == "hard_sigmoid" else f"{code} * {gate}"
+    if op.kind in _HARD and op.options():
+        return call(op.kind, code, *(0.2 if each is None else each for each in (op.alpha, op.beta)))
+    if op.kind == "gelu" and op.approximate is not False:
+        form = '"tanh"' if op.approximate is True else f'"tanh" if {op.approximate} else "none"'
+        return f"F.gelu({code}, approximate={form})"
+    if op.kind == "round" and site.policy.rounds_towards_zero and x.checked.dtype in dtypes.FLOATS:
+        return f"round_half_away({code})"
     if op.kind == "imag" and x.checked.dtype not in dtypes.COMPLEX:
         return f"torch.zeros_like({code})"
-    return f"-{code}" if op.kind == "negate" else activated(op.kind, code)
+    return f"-{code}" if op.kind == "negate" else activated(site, op.kind, code)
 
 
 @translates("activation")
 def activation(site: Site, x: Value) -> str:
     name = site.op.activation
-    return activated(name, site.elementwise(x)[0] if name in _ON_EACH_ELEMENT else str(x))
+    return activated(site, name, site.elementwise(x)[0] if name in _ON_EACH_ELEMENT else str(x))
 
 
 @translates("cbrt")
@@ -82,6 +93,12 @@ def mask(site: Site, x: Value) -> str:
 @translates("clip")
 def clip(site: Site, x: Value) -> str:
     return call(f"({site.elementwise(x)[0]}).clamp", min=(site.op.min, None), max=(site.op.max, None))
+
+
+@translates("nan_to_num")
+def nan_to_num(site: Site, x: Value) -> str:
+    op, (code,) = site.op, site.elementwise(x)
+    return call(f"({code}).nan_to_num", nan=(op.nan, 0), posinf=(op.posinf, None), neginf=(op.neginf, None))
 
 
 @translates("as_type")
@@ -113,7 +130,7 @@ def container(site: Site, *inputs: Value) -> str:
 def softmax(site: Site, x: Value) -> str:
     axes = site.axes(x, site.op.axis if isinstance(site.op.axis, tuple) else [site.op.axis])
     if len(axes) == 1:
-        return activated(site.op.kind, str(x), axes[0])
+        return activated(site, site.op.kind, str(x), axes[0])
     logs = f"({x} - {x}.logsumexp(dim={axes}, keepdim=True))"
     return f"{logs}.exp()" if site.op.kind == "softmax" else logs
 
@@ -128,7 +145,7 @@ def glu(site: Site, x: Value) -> str:
     axis = site.axis(x, site.op.axis)
     if site.op.activation == "sigmoid":
         return f"F.glu({x}, dim={axis})"
-    return call("gated", x, activation_function(site.op.activation), dim=(axis, -1))
+    return call("gated", x, activation_function(site, site.op.activation), dim=(axis, -1))
 
 
 @translates("normalize")
@@ -164,6 +181,10 @@ def operator(site: Site, *inputs: Value) -> str:
     sign = OPERATORS[site.op.kind]
     if sign in ("==", "!=", ">", "<", ">=", "<="):
         site.dtype = "bool"
+    if sign in ("//", "%") and site.policy.rounds_towards_zero:
+        a, b = site.elementwise(*inputs)
+        a = f"torch.tensor({a})" if inputs[0].is_number else a
+        return f'torch.div({a}, {b}, rounding_mode="trunc")' if sign == "//" else f"torch.fmod({a}, {b})"
     if sign == "+" and any(x.among for x in inputs):
         site.dtype = "i64" if site.dtype == "bool" else site.dtype
         return f"sum({site.listed(inputs)})"
@@ -246,8 +267,17 @@ def reduction(site: Site, x: Value) -> str:
     options["keepdim"] = op.keep_axes, False
     if name != "prod":
         return call(f"{x}.{name}", dim=(short(axes), None), **options)
-    last_first = sorted((axis % x.rank for axis in axes), reverse=True)
+    last_first = sorted((axis % max(x.rank, 1) for axis in axes), reverse=True)
     return str(x) + "".join(call(".prod", dim=(axis, None), **options) for axis in last_first)
+
+
+@translates("vector_norm")
+def vector_norm(site: Site, x: Value) -> str:
+    op = site.op
+    axes = None if op.axes is None else short(site.axes(x, op.axes))
+    return call(
+        "torch.linalg.vector_norm", x, ord=(op.order, 2), dim=(axes, None), keepdim=(op.keep_axes, False)
+    )
 
 
 def _ordered(x: Value) -> Value:
@@ -260,6 +290,8 @@ def one_of_an_axis(site: Site, x: Value) -> str:
     op, values = site.op, ".values" * (site.op.kind in ("median", "mode"))
     if getattr(op, "tie_break", "low") == "high":
         site.refuse("in PyTorch the first of equal entries always wins")
+    if op.kind == "median" and site.policy.median_averages:
+        return _middle(site, x)
     x = _ordered(x)
     site.dtype = x.checked.dtype if values else "i64"
     if op.axis is not None:
@@ -268,6 +300,15 @@ def one_of_an_axis(site: Site, x: Value) -> str:
         )
     code = f"{x}.flatten().{op.kind}(dim=0){values}"
     return f"{code}.reshape({(1,) * x.rank})" if op.keep_axis else code
+
+
+def _middle(site: Site, x: Value) -> str:
+    """The median as NumPy has it. Of two middle entries, PyTorch's own takes the lower."""
+    axis = None if site.op.axis is None else site.axis(x, site.op.axis)
+    site.dtype = "f32" if x.checked.dtype in ("f16", "bf16", "f32") else "f64"
+    return call(
+        f"{x.as_dtype(site.dtype)}.quantile", 0.5, dim=(axis, None), keepdim=(site.op.keep_axis, False)
+    )
 
 
 @translates("cumulative_sum cumulative_product cumulative_min cumulative_max")
@@ -322,7 +363,9 @@ def fourier2(site: Site, x: Value) -> str:
 def _loss(site: Site, name: str, prediction: object, target: object, **options: object) -> str:
     reduction = site.op.reduction
     if reduction == "batchmean" and name != "kl_div":
-        return f"{call(f'F.{name}', prediction, target, reduction=('sum', None))} / len({prediction})"
+        return (
+            f"{call(f'F.{name}', prediction, target, reduction=('sum', None), **options)} / len({prediction})"
+        )
     return call(f"F.{name}", prediction, target, reduction=(reduction, "mean"), **options)
 
 
@@ -333,14 +376,18 @@ def over_classes(site: Site, prediction: Value, target: Value) -> str:
         prediction, (min(1, rank - 1) if site.is_first else -1) if site.op.axis is None else site.op.axis
     )
     moved = "" if axis % rank == min(1, rank - 1) else f".movedim({axis}, 1)"
-    if target.rank == rank:
-        return _loss(site, site.op.kind, f"{prediction}{moved}", f"{target.as_dtype(site.dtype)}{moved}")
-    return _loss(site, site.op.kind, f"{prediction}{moved}", target.as_dtype("i64"))
+    wanted = f"{target.as_dtype(site.dtype)}{moved}" if target.rank == rank else target.as_dtype("i64")
+    options = {
+        "ignore_index": (site.op.ignore_index, -100),
+        "label_smoothing": (getattr(site.op, "label_smoothing", 0), 0),
+    }
+    return _loss(site, site.op.kind, f"{prediction}{moved}", wanted, **options)
 
 
-@translates("mean_squared_error l1_loss kl_divergence binary_cross_entropy")
+@translates("mean_squared_error l1_loss huber_loss kl_divergence binary_cross_entropy")
 def over_elements(site: Site, prediction: Value, target: Value) -> str:
     op = site.op
     name = {"mean_squared_error": "mse_loss", "kl_divergence": "kl_div"}.get(op.kind, op.kind)
     name += "_with_logits" if getattr(op, "from_logits", False) else ""
-    return _loss(site, name, prediction, target, log_target=(getattr(op, "log_target", False), False))
+    options = {"log_target": (getattr(op, "log_target", False), False), "delta": (getattr(op, "delta", 1), 1)}
+    return _loss(site, name, prediction, target, **options)

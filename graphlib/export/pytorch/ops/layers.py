@@ -30,14 +30,14 @@ def dense(site: Site, x: Value) -> str:
     op = site.op
     width = x.shape[-1] if op.in_features is None else op.in_features
     return activated(
-        op.activation, f"{site.module('nn.Linear', width, op.units, bias=(op.use_bias, True))}({x})"
+        site, op.activation, f"{site.module('nn.Linear', width, op.units, bias=(op.use_bias, True))}({x})"
     )
 
 
 @translates("bilinear")
 def bilinear(site: Site, a: Value, b: Value) -> str:
     site.module("nn.Bilinear", a.shape[-1], b.shape[-1], site.op.units, bias=(site.op.use_bias, True))
-    return activated(site.op.activation, f"{MODULE}({a}, {b})")
+    return activated(site, site.op.activation, f"{MODULE}({a}, {b})")
 
 
 @translates("bias")
@@ -68,8 +68,13 @@ def _pairs(padding: Any, count: int) -> _Pairs:
     return [item if isinstance(item, tuple) else (item, item) for item in items]
 
 
+def _sides(pairs: _Pairs) -> list[Size]:
+    """Amounts of padding in PyTorch's order."""
+    return [side for pair in reversed(pairs) for side in pair]
+
+
 def _pad(code: str, pairs: _Pairs, value: object = 0.0) -> str:
-    return call("F.pad", code, [side for pair in reversed(pairs) for side in pair], value=(value, 0.0))
+    return call("F.pad", code, _sides(pairs), value=(value, 0.0))
 
 
 def _extents(kernel: Sequence[Size], dilation: Sequence[Size]) -> list[Size]:
@@ -115,7 +120,7 @@ def _convolve(site: Site, x: Value, filters: Size, groups: Size) -> str:
         groups=(groups, 1),
         bias=(op.use_bias, True),
     )
-    return activated(op.activation, f"{MODULE}({code})", 1 if site.is_moved else -1)
+    return activated(site, op.activation, f"{MODULE}({code})", 1 if site.is_moved else -1)
 
 
 def _width(site: Site, x: Value) -> Size:
@@ -165,8 +170,11 @@ def conv_transpose(site: Site, x: Value) -> str:
         bias=(op.use_bias, True),
     )
     code = f"{MODULE}({site.image(x)})"
-    code = code if is_even else _pad(code, [(-low, -high) for low, high in crops])
-    return activated(op.activation, code, 1 if site.is_moved else -1)
+    if not is_even:
+        added = [(-low, -high) for low, high in crops]
+        may_grow = any(not isinstance(side, int) or side > 0 for side in _sides(added))
+        code = call("pad_with_bias", code, _sides(added), f"{MODULE}.bias") if may_grow else _pad(code, added)
+    return activated(site, op.activation, code, 1 if site.is_moved else -1)
 
 
 @translates("max_pool avg_pool lp_pool")
@@ -205,9 +213,17 @@ def pool(site: Site, x: Value) -> str:
             ceil_mode=(False if is_sized else op.ceil_mode, False),
         )
 
-    if op.kind == "avg_pool" and op.padding == "same" and site.policy.name == "keras":  # it skips the padding
+    if op.kind == "avg_pool" and op.padding != "valid" and not _counts_padding(site):
         return f"{pooled(site.image(x))} / {pooled(f'torch.ones_like({site.image(x)})')}"
     return pooled(site.image(x))
+
+
+def _counts_padding(site: Site) -> bool:
+    if site.op.count_padding is None:
+        return site.op.padding != "same" or site.policy.same_padding_counts
+    if not isinstance(site.op.count_padding, bool):
+        site.symbols.pin(site.op.count_padding)
+    return bool(site.op.count_padding)
 
 
 @translates("adaptive_max_pool adaptive_avg_pool")
@@ -239,16 +255,32 @@ def interpolate(site: Site, x: Value, like: Value | None = None) -> str:
         site.refuse(f"PyTorch has no {method} for this input")
     if x.checked.dtype not in dtypes.FLOATS:
         x, site.dtype = x.as_dtype("f32"), "f32"
+    antialias = method != "nearest" and getattr(op, "antialias", False)
+    if method == "bicubic" and not (antialias or site.policy.resizes_as_pytorch):
+        site.refuse(f"PyTorch's bicubic kernel is not that of {site.policy.name}, except with antialias")
+    if method == "nearest" and op.kind == "resize" and not site.policy.resizes_as_pytorch:
+        method = "nearest-exact"
+    options = {
+        "mode": (method, "nearest"),
+        "align_corners": (op.align_corners, False),
+        "antialias": (antialias, False),
+    }
+    if op.method == "nearest" and op.align_corners:
+        site.refuse("PyTorch has no align_corners for nearest")
     if op.kind == "upsample":
-        return call("F.interpolate", site.image(x), scale_factor=(op.scale, None), mode=(method, "nearest"))
+        return call("F.interpolate", site.image(x), scale_factor=(op.scale, None), **options)
     size = op.size if like is None else Code(f"{like}.shape[{'2:' if site.is_first else '1:-1'}]")
-    options = {"mode": (method, "nearest"), "antialias": (method != "nearest" and op.antialias, False)}
     return call("F.interpolate", site.image(x), size=(size, None), **options)
 
 
 @translates("pad")
 def pad(site: Site, x: Value) -> str:
-    return _pad(site.image(x), _pairs(site.op.padding_config, x.rank - 2), site.op.value)
+    pairs = _pairs(site.op.padding_config, x.rank - 2)
+    if site.op.mode == "constant":
+        return _pad(site.image(x), pairs, site.op.value)
+    _spatial(site, x)
+    mode = {"edge": "replicate", "wrap": "circular"}.get(site.op.mode, site.op.mode)
+    return call("F.pad", site.image(x), _sides(pairs), mode=(mode, None))
 
 
 @translates("pixel_shuffle pixel_unshuffle")
@@ -314,7 +346,8 @@ def layer_norm(site: Site, x: Value) -> str:
         options = {"eps": (op.epsilon, eps), "elementwise_affine": (affine, True)}
         has_bias = op.use_bias if op.kind == "layer_norm" else True
         site.module(name, widths[0] if len(widths) == 1 else widths, **options, bias=(has_bias, True))
-        code = f"{MODULE}({code})"
+        is_shifted = affine and getattr(op, "shift", 0) != 0
+        code = call("shifted", MODULE, code, op.shift) if is_shifted else f"{MODULE}({code})"
     return code if axes == last else call(f"{code}.movedim", short(last), short(axes))
 
 
@@ -338,24 +371,32 @@ def _mask(mask: Value, query: Value) -> Value:
 
 
 @translates("attention")
-def attention(site: Site, query: Value, context: Value | None = None, mask: Value | None = None) -> str:
+def attention(
+    site: Site,
+    query: Value,
+    context: Value | None = None,
+    mask: Value | None = None,
+    value: Value | None = None,
+) -> str:
     op = site.op
     site.module(
         "MultiHeadAttention",
         query.shape[-1],
         heads=(op.heads, None),
         context_width=((context or query).shape[-1], query.shape[-1]),
+        value_width=(value and value.shape[-1], None),
         kv_heads=(op.kv_heads, None),
         head_size=(op.head_size, None),
         bias=(op.use_bias, True),
         causal=(op.causal, False),
         rotary=(op.rotary, False),
+        dropout=(op.dropout, 0),
     )
     lined_up = None
     if mask is not None:
         lined_up = f"{_mask(mask, query)}{_new_axes(site, query, context or query, mask)}"
         lined_up = Code(f"None if {mask} is None else {lined_up}" if mask.checked.optional else lined_up)
-    return call(MODULE, query, *([context] if context else []), mask=(lined_up, None))
+    return call(MODULE, query, *([context] if context else []), mask=(lined_up, None), value=(value, None))
 
 
 def _new_axes(site: Site, query: Value, context: Value, mask: Value) -> str:
@@ -377,16 +418,20 @@ def _new_axes(site: Site, query: Value, context: Value, mask: Value) -> str:
 def dot_product_attention(
     site: Site, query: Value, key: Value, value: Value, mask: Value | None = None
 ) -> str:
-    name = "F.scaled_dot_product_attention"
-    if mask is not None and site.op.causal:
-        return call(name, query, key, value, f"also_causal({_mask(mask, query)}, {query}, {key})")
+    op, causal = site.op, site.op.causal
+    seen = mask and Code(str(_mask(mask, query)))
+    if seen and causal is not False:
+        both = f"also_causal({seen}, {query}, {key})"
+        seen, causal = Code(both if causal is True else f"{both} if {causal} else {seen}"), False
     return call(
-        name,
+        "F.scaled_dot_product_attention",
         query,
         key,
         value,
-        attn_mask=(mask and _mask(mask, query), None),
-        is_causal=(site.op.causal, False),
+        attn_mask=(seen, None),
+        dropout_p=(op.dropout != 0 and Code(f"{op.dropout} if self.training else 0.0"), False),
+        is_causal=(causal, False),
+        scale=(op.scale, None),
     )
 
 
@@ -413,8 +458,8 @@ def recurrent(site: Site, x: Value, *given: Value | None) -> str:
         width,
         op.units,
         biases=(biases[op.kind] if op.use_bias else 0, None),
-        activation=(activation_function(op.activation), "torch.tanh"),
-        gate=(activation_function(gate), "torch.sigmoid"),
+        activation=(activation_function(site, op.activation), "torch.tanh"),
+        gate=(activation_function(site, gate), "torch.sigmoid"),
     )
     names = ("cell", "hidden")[-len(states) :]
     return call(MODULE, x, **{name: (state, None) for name, state in zip(names, states)})

@@ -56,6 +56,8 @@ def constant(site: Site) -> str:
 def _numbers(value: Any, is_inexact: bool) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(_numbers(item, is_inexact) for item in value)}]"
+    if isinstance(value, int) and not is_inexact:
+        return str(int(value))
     number = float(value)
     return "math.nan" if number != number else literal(number if is_inexact or number % 1 else int(number))
 
@@ -236,6 +238,11 @@ def box(site: Site, x: Value) -> str:
     for axis, cut in enumerate(zip(op.start_indices, op.lengths, per_axis(op.strides, x.rank))):
         code = _narrowed(code, axis, *cut)
     return code
+
+
+@translates("put_slice")
+def put_slice(site: Site, x: Value, part: Value) -> str:
+    return call("put_slice", *(each.as_dtype(site.result.dtype) for each in (x, part)), site.op.start_indices)
 
 
 @translates("take")

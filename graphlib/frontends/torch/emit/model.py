@@ -13,6 +13,7 @@ from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
 from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import lower_node
+from modelviz.graphlib.frontends.torch.lower.effects import hidden_effects
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
@@ -37,9 +38,13 @@ def assemble(
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
     ends = {value.source for _, value in trace.outputs}
-    nodes = []
+    effects, nodes = hidden_effects(trace), []
     for call in trace.calls:
-        op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas, findings)
+        op = (
+            Source(next(sources))
+            if call.kind == "input"
+            else _replay(call, formulas, findings, effects.get(call))
+        )
         allow = _USED if call.is_kept and call not in ends else frozenset()
         nodes.append(
             Node(
@@ -126,7 +131,7 @@ def _takes_only_a_shape(call: Call) -> bool:
     return is_like or any(part in call.kind for part in other_libraries.TAKE_ONLY_A_SHAPE)
 
 
-def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:
+def _replay(call: Call, formulas: PlainSizes, findings: Findings, effect: str | None) -> Op:
     results = [
         formulas.tensor(value)._replace(grad_to=() if _cuts(call, value) else None) for value in call.outputs
     ]
@@ -149,6 +154,7 @@ def _replay(call: Call, formulas: PlainSizes, findings: Findings) -> Op:
             "keeps_gradient": _KEEPS_GRADIENT.get(call.kind),
             "unchecked": call.unchecked,
             "lowering": lowering,
+            "hidden_effect": effect,
         }
     )
 

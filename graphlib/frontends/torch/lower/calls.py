@@ -5,27 +5,57 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from math import prod
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.frontends.torch.lower import arithmetic, indexing, layers, layout, sequences
-from modelviz.graphlib.frontends.torch.lower.table import LOWERINGS, Array, sizes_from, step
+from modelviz.graphlib.engine.check import Check, Run
+from modelviz.graphlib.engine.lowered import infer_lowering
+from modelviz.graphlib.frontends.torch.dialect import DIALECT
+from modelviz.graphlib.frontends.torch.lower import (
+    elementwise,
+    images,
+    indexing,
+    layers,
+    layout,
+    losses,
+    products,
+    reductions,
+    sequences,
+    sources,
+)
+from modelviz.graphlib.frontends.torch.lower.table import (
+    LOWERINGS,
+    MULTIPLYING,
+    Array,
+    TrialFloat,
+    apply_rule,
+    listed,
+    step,
+)
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.data import Call, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
 from modelviz.graphlib.ir.lowering import Given, Lowering, NoRule, Operand, Step
+from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ops.unnamed import Triangular
-from modelviz.graphlib.shapes.dtypes import INTEGERS
-from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.ops.unnamed import AlsoReads, Shaped, Triangular
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.dtypes import INTEGERS, REAL
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Expr, Size
+from modelviz.graphlib.shapes.tensor import Tensor, tensor
 
-__all__ = ["arithmetic", "indexing", "layers", "layout", "sequences"]  # importing them fills the table
+# Importing these fills the table.
+__all__ = [
+    "elementwise", "images", "indexing", "layers", "layout", "losses", "products", "reductions", "sequences", "sources",
+]  # fmt: skip
 
 _PLAIN = (Value, int, bool, float, str, type(None))
 _TAKE_SIZES = names("pad getitem view reshape narrow expand")
 """They take a tensor of one element in place of a size."""
+_MOST_ELEMENTS = 256
+"""In a constant that a lowering holds with its elements."""
 
 
 def with_sizes(call: Invocation, items: Sequence[Any]) -> Invocation:
@@ -58,7 +88,7 @@ def with_numbers(call: Invocation) -> Invocation:
 
 
 def _plain(item: Any) -> Any:
-    return int(item) if isinstance(item, Integral) else item
+    return int(item) if isinstance(item, Integral) else float(item) if isinstance(item, Real) else item
 
 
 def _rebuilt(tree: Any, items: Iterator[Any]) -> Any:
@@ -79,13 +109,32 @@ def lower_call(call: Invocation) -> Lowering | None:
     if rule is None or call.is_malformed:
         return None
     try:
-        result = rule(call)
+        return [each.given if isinstance(each, Array) else each for each in apply_rule(rule, call)] or None
     except NoRule:
         return None
-    if result is None:
-        return None
-    results = result if isinstance(result, list) else [result]
-    return [each.given if isinstance(each, Array) else each for each in results]
+
+
+def multiplies(call: Invocation) -> bool:
+    return LOWERINGS.get(call.stem) in MULTIPLYING and not call.has_failed
+
+
+def multiply_adds(call: Invocation) -> Size:
+    """What our ops count for `call`, which comes from `with_sizes`."""
+    lowering = lower_call(call)
+    if lowering is None:
+        return UNKNOWN
+    items = leaves((call.args, call.kwargs))
+    inputs: list[Tensor | None] = [None] * len(call.values)
+    for x in (item for item in items if isinstance(item, Array)):
+        inputs[x.given.slot] = tensor(x.dtype, x.shape)
+    given = [size for item in items for size in (item.shape if isinstance(item, Array) else [item])]
+    symbols = {
+        name: sizes.symbol(name) for size in given if isinstance(size, Expr) for name in sizes.names_in(size)
+    }
+    c = Check(Run(Model("", dialect=DIALECT), symbols), Node("", Op(), has_error=True), inputs)
+    c.size_guessed = False
+    infer_lowering(c, lowering)
+    return c.multiply_adds
 
 
 def lower_node(
@@ -94,36 +143,72 @@ def lower_node(
     shape_of: Callable[[Value], Sequence[Size]],
 ) -> Lowering | None:
     """What gives each output of `node`, in terms of its inputs. None if one of them can't be said."""
-    made: dict[Value, Step | Given | None] = {value: Given(slot) for slot, value in enumerate(node.inputs)}
+    made: dict[Value, Step | Given] = {value: Given(slot) for slot, value in enumerate(node.inputs)}
+    unsaid: dict[Value, Invocation] = {}
+    """The results of calls that have no lowering, such as the kernel that `weight_norm` computes in a layer."""
 
-    def source_of(value: Value) -> Step | Given | None:
-        if value in made:
-            return made[value]
-        if value.same_as:
+    def source_of(value: Value) -> Step | Given:
+        if value.same_as and value not in made:
             return source_of(value.same_as)
-        if value.source not in (None, node) or (value.source and value.weight is None):
-            return None
-        options = {"shape": tuple(shape_of(value)), "dtype": value.dtype}
-        if value.triangle:
-            made[value] = step(Triangular, entries=value.triangle, **options)
-        else:
-            made[value] = step(ops.Constant if value.weight is None else ops.Param, **options)
+        if value not in made:
+            made[value] = step_for(value)
         return made[value]
 
+    def step_for(value: Value) -> Step:
+        if value in unsaid and unsaid[value].values and value not in node.outputs:
+            inputs = tuple(map(source_of, unsaid[value].values))
+            return Step(Shaped(tuple(shape_of(value)), (None,) * value.rank), inputs, exact=False)
+        if value.source is None or (value.source is node and value.weight is not None):
+            return _stored(value, shape_of(value))
+        before = next((each for each in node.inputs if each.axes is value.axes), None)
+        if before is None or value in unsaid or value is node.outputs[0]:
+            raise NoRule
+        return Step(
+            AlsoReads(), (made[before], source_of(node.outputs[0])), exact=False
+        )  # written through a view
+
     for call in node.invocations:
-        ready = None if call.has_failed else prepared(call)
-        lowering = (ready and lower_call(ready)) or ()
-        if len(lowering) != len(call.outputs):
-            continue
-        if call.stem in ("view", "reshape") and isinstance(first := lowering[0], Step):
-            lowering = [first._replace(sizes_read_from=_sizes_read_from(call))]
-        done: dict[Op, tuple[Operand, ...]] = {}
         try:
-            made.update(zip(call.outputs, [_bound(each, call, source_of, done) for each in lowering]))
+            made.update(zip(call.outputs, _lower_within(call, prepared, source_of)))
         except NoRule:
-            continue
-    results = [source_of(value) for value in node.outputs]
-    return None if None in results else [each for each in results if each is not None]
+            unsaid.update(dict.fromkeys(call.outputs, call))
+    try:
+        return list(map(source_of, node.outputs))
+    except NoRule:
+        return None
+
+
+def _stored(value: Value, shape: Sequence[Size]) -> Step:
+    """A weight, a buffer, or a constant that no traced call made."""
+    options = {"shape": tuple(shape), "dtype": value.dtype}
+    if value.weight is not None:
+        return step(ops.Param, **options)
+    is_small = value.known is not None and 0 < prod(value.shape) <= _MOST_ELEMENTS
+    if is_small and tuple(shape) == value.shape and value.dtype in REAL:
+        options["value"] = value.known.tolist()
+    return (
+        step(Triangular, entries=value.triangle, **options)
+        if value.triangle
+        else step(ops.Constant, **options)
+    )
+
+
+def _lower_within(
+    call: Invocation,
+    prepared: Callable[[Invocation], Invocation | None],
+    source_of: Callable[[Value], Step | Given],
+) -> Lowering:
+    """The lowering of one of a node's calls, in terms of the node's inputs."""
+    ready = None if call.has_failed else prepared(call)
+    lowering = ready and lower_call(ready)
+    if not (ready and lowering) or len(lowering) != len(call.outputs):
+        raise NoRule
+    if call.stem in ("view", "reshape") and isinstance(first := lowering[0], Step):
+        lowering = [first._replace(sizes_read_from=_sizes_read_from(call))]
+    if any(item is UNKNOWN or type(item) is TrialFloat for item in leaves((ready.args, ready.kwargs))):
+        lowering = [each._replace(exact=False) if isinstance(each, Step) else each for each in lowering]
+    done: dict[Op, tuple[Operand, ...]] = {}
+    return [_bound(each, call, source_of, done) for each in lowering]
 
 
 def _bound(
@@ -131,9 +216,7 @@ def _bound(
 ) -> Any:
     """`operand`, with what gives each of the call's tensors in place of its `Given`."""
     if isinstance(operand, Given):
-        if (source := source_of(call.values[operand.slot])) is None:
-            raise NoRule
-        return source
+        return source_of(call.values[operand.slot])
     if not isinstance(operand, Step):
         return operand
     if operand.op not in done:
@@ -158,4 +241,4 @@ def _sizes_read_from(call: Invocation) -> tuple[frozenset[int] | None, ...]:
             return frozenset()
         return frozenset(places) if places and prod(axes[at].size for at in places) == size else None
 
-    return tuple(map(sources, sizes_from(call, 1, "shape", "size")))
+    return tuple(map(sources, listed(call.args[1:] or call.get(1, "shape", "size"))))

@@ -2,86 +2,199 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from collections.abc import Sequence
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.torch.lower.table import (
     Array,
     Result,
+    exact_if,
+    holding,
+    inexact,
+    is_in_eval_mode,
+    listed,
     lowers,
+    plus,
     repeated,
+    require,
     shaped,
     step,
 )
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.options.subscript import Span
+from modelviz.graphlib.shapes import sizes
 
 
-def _swapped(x: Result) -> Step:
-    """Between PyTorch's [sequence, batch, features] and our [batch, sequence, features]."""
-    return step(ops.Transpose, x, axes=(1, 0, 2))
+def _batch_first(x: Array) -> Step:
+    """PyTorch has [sequence, batch, features], or one sequence alone. We have [batch, sequence, features]."""
+    return step(ops.Transpose, x, axes=(1, 0, 2)) if x.rank == 3 else step(ops.NewAxis, x, axis=0)
 
 
-@lowers("scaled_dot_product_attention")
-def dot_product_attention(call: Invocation) -> Result:
-    query, key, value = (call.get(at, name) for at, name in enumerate(("query", "key", "value")))
-    if call.kwargs.get("enable_gqa"):
-        key, value = (repeated(x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    mask, causal = call.get(3, "attn_mask"), bool(call.get(5, "is_causal"))
-    return step(ops.ScaledDotProductAttention, query, key, value, mask, causal=causal)
+def _laid_out_as(x: Array, result: Result) -> Step:
+    """Undoes `_batch_first(x)`."""
+    return (
+        step(ops.Transpose, result, axes=(1, 0, 2)) if x.rank == 3 else step(ops.Squeeze, result, axes=(0,))
+    )
 
 
-@lowers("multi_head_attention_forward")
-def multi_head_attention(call: Invocation) -> list[Step] | None:
-    query, key, _, _, heads = call.args[:5]
-    if query.rank != 3:
-        return None
-    mask: Any = call.kwargs.get("attn_mask")
-    if mask and mask.rank == 2:
-        mask = step(ops.Index, mask, at=(None, None))
-        if call.kwargs["attn_mask"].dtype == "bool":  # here True hides a key, and in our op it shows one
-            mask = step(ops.LogicalNot, mask)
-    else:
-        mask = None
-    context = None if key.value is query.value else _swapped(key)
-    options = {"heads": heads, "use_bias": bool(call.args[6]), "causal": bool(call.kwargs.get("is_causal"))}
-    result = _swapped(step(ops.Attention, _swapped(query), context, mask, **options))
-    if not call.kwargs.get("need_weights", True):
+@lowers("scaled_dot_product_attention", multiplies=True)
+def dot_product_attention(
+    call: Invocation,
+    query: Array,
+    key: Array,
+    value: Array,
+    attn_mask: Array | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Result:
+    shared: list[Result] = [key, value]
+    if enable_gqa:
+        require(min(query.rank, key.rank, value.rank) > 2 and 0 not in (key.shape[-3], value.shape[-3]))
+        shared = [repeated(x, x.rank, x.rank - 3, query.shape[-3] // x.shape[-3]) for x in (key, value)]
+    options = {"causal": is_causal, "scale": scale, "dropout": float(dropout_p)}
+    attended = step(ops.ScaledDotProductAttention, query, *shared, attn_mask, **options)
+    return exact_if(not (dropout_p and is_in_eval_mode(call)), attended)
+
+
+@lowers("multi_head_attention_forward", multiplies=True)
+def multi_head_attention(
+    call: Invocation, query: Array, key: Array, value: Array, embed_dim_to_check: int, num_heads: int,
+    in_proj_weight: Array | None, in_proj_bias: Array | None, bias_k: Array | None, bias_v: Array | None,
+    add_zero_attn: bool, dropout_p: float, out_proj_weight: Array, out_proj_bias: Array | None, *,
+    training: bool = True, key_padding_mask: Array | None = None, need_weights: bool = True,
+    attn_mask: Array | None = None, is_causal: bool = False, use_separate_proj_weight: bool = False,
+    q_proj_weight: Array | None = None, k_proj_weight: Array | None = None, v_proj_weight: Array | None = None,
+    average_attn_weights: bool = True,
+) -> list[Result]:  # fmt: skip
+    """`is_causal` is only a hint that `attn_mask` is causal, which PyTorch's own layers work out from the mask."""
+    require(query.rank == key.rank == value.rank and query.rank in (2, 3))
+    inputs = (
+        _batch_first(query),
+        None if key.value is query.value else _batch_first(key),
+        _one_mask(attn_mask, key_padding_mask, num_heads),
+        None if value.value is key.value else _batch_first(value),
+    )
+    options = {"heads": num_heads, "use_bias": bool(in_proj_bias), "dropout": float(dropout_p)}
+    weights = (
+        in_proj_weight,
+        in_proj_bias,
+        out_proj_weight,
+        out_proj_bias,
+        q_proj_weight,
+        k_proj_weight,
+        v_proj_weight,
+    )
+    result = holding(_laid_out_as(query, step(ops.Attention, *inputs, **options)), *weights)
+    added_keys = bool(bias_k) + add_zero_attn
+    result = inexact(result, bias_k, bias_v) if added_keys else result
+    if not need_weights:
         return [result]
-    each_head = [] if call.kwargs.get("average_attn_weights", True) else [heads]
-    shape = [query.shape[1], *each_head, query.shape[0], key.shape[0]]
-    return [result, shaped(query, shape, [1, *[None] * (len(shape) - 1)])]
+    each_head = [] if average_attn_weights else [num_heads]
+    shape = [*query.shape[1:-1], *each_head, query.shape[0], key.shape[0] + added_keys]
+    kept = [*[1] * (query.rank == 3), *[None] * len(each_head)]
+    return [result, shaped(query, shape, kept, key, attn_mask, key_padding_mask)]
 
 
-_RECURRENT: dict[str, type[Op]] = {"LSTM": ops.Lstm, "GRU": ops.Gru}
+def _one_mask(attn_mask: Array | None, key_padding_mask: Array | None, heads: int) -> Result | None:
+    """A mask that broadcasts to [batch, heads, queries, keys]. In PyTorch's, True hides a key; in ours it shows one."""
+    masks: list[tuple[Array, Step]] = []
+    if attn_mask and attn_mask.rank == 3:
+        masks.append((attn_mask, step(ops.Reshape, attn_mask, shape=(-1, heads, *attn_mask.shape[1:]))))
+    elif attn_mask:
+        masks.append((attn_mask, step(ops.Index, attn_mask, at=(None, None))))
+    if key_padding_mask:
+        at = (Span(), None, None) if key_padding_mask.rank == 2 else (None, None, None)
+        masks.append((key_padding_mask, step(ops.Index, key_padding_mask, at=at)))
+    if len(masks) == 1 and masks[0][0].dtype == "bool":
+        return step(ops.LogicalNot, masks[0][1])
+    added = [step(ops.Select, mask, -math.inf, 0.0) if x.dtype == "bool" else mask for x, mask in masks]
+    return plus(*added) if len(added) > 1 else next(iter(added), None)
 
 
-@lowers("recurrent_layer")
-def recurrent_layer(call: Invocation) -> list[Step] | None:
+def _recurrent_op(mode: str) -> tuple[type[Op], dict[str, object]]:
+    """`mode` is "lstm", "gru", "rnn_tanh" or "rnn_relu"."""
+    kinds: dict[str, type[Op]] = {"lstm": ops.Lstm, "gru": ops.Gru}
+    return kinds.get(mode, ops.Rnn), {"activation": "relu" if mode == "rnn_relu" else "tanh"}
+
+
+def _last_states(run: Step) -> list[Step]:
+    """PyTorch gives the hidden state first, and we the cell."""
+    return [run._replace(output=output) for output in ((2, 1) if isinstance(run.op, ops.Lstm) else (1,))]
+
+
+@lowers("recurrent_layer", multiplies=True)
+def recurrent_layer(call: Invocation, x: Array, hx: Array | Sequence[Array] = ()) -> list[Result]:
     """`nn.RNN`, `nn.GRU` or `nn.LSTM`: one op of ours for each layer and direction."""
-    rnn, (x, given) = call.module, call.args
-    if x.rank != 3 or rnn.proj_size:
-        return None
-    kind = _RECURRENT.get(rnn.mode, ops.Rnn)
-    first_states = [] if given is None else [given] if isinstance(given, Array) else list(given)[::-1]
-    sequence: Any = x if rnn.batch_first else _swapped(x)
+    rnn, first_states = call.module, listed(hx)[::-1]
+    kind, options = _recurrent_op(rnn.mode.lower())
+    require(x.rank in (2, 3) and len(first_states) in (0, 2 if kind is ops.Lstm else 1))
+    is_packed = x.rank == 2 and any(output.rank == 3 for output in call.outputs)
+    if is_packed or rnn.proj_size:
+        return _some_recurrence(call, x, first_states, is_packed)
+    is_ours = rnn.batch_first and x.rank == 3
+    sequence: Result = x if is_ours else _batch_first(x)
     runs: list[Step] = []
-    for _ in range(rnn.num_layers):
+    for layer in range(rnn.num_layers):
+        sequence = step(ops.Dropout, sequence, rate=rnn.dropout) if layer and rnn.dropout else sequence
         both = []
         for is_reversed in (False, True)[: 1 + rnn.bidirectional]:
             source = step(ops.Reverse, sequence, axes=(1,)) if is_reversed else sequence
-            states = [step(ops.Index, state, at=(len(runs),)) for state in first_states]
-            runs.append(step(kind, source, *states, units=rnn.hidden_size, use_bias=rnn.bias))
+            at = (len(runs),) if x.rank == 3 else (len(runs), None)
+            states = [step(ops.Index, state, at=at) for state in first_states]
+            width = None if layer else rnn.input_size
+            runs.append(
+                step(
+                    kind,
+                    source,
+                    *states,
+                    units=rnn.hidden_size,
+                    use_bias=bool(rnn.bias),
+                    in_features=width,
+                    **options,
+                )
+            )
             both.append(step(ops.Reverse, runs[-1], axes=(1,)) if is_reversed else runs[-1])
         sequence = step(ops.Concatenate, *both) if rnn.bidirectional else both[0]
-    outputs = (2, 1) if kind is ops.Lstm else (1,)  # PyTorch gives the hidden state first, and we the cell
-    last = [step(ops.Stack, *(run._replace(output=output) for run in runs)) for output in outputs]
-    return [sequence if rnn.batch_first else _swapped(sequence), *last]
+    join = ops.Stack if x.rank == 3 else ops.Concatenate
+    last = [step(join, *states, axis=0) for states in zip(*map(_last_states, runs))]
+    return [sequence if is_ours else _laid_out_as(x, sequence), *last]
 
 
-@lowers("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")
-def recurrent_cell(call: Invocation) -> list[Step]:
-    x, _, _, hidden_weights = call.args[:4]
-    shape = [x.shape[0], hidden_weights.shape[1]]
-    return [shaped(x, shape, [0, None]) for _ in range(2 if call.name == "lstm_cell" else 1)]
+def _some_recurrence(
+    call: Invocation, x: Array, first_states: Sequence[Array], is_packed: bool
+) -> list[Result]:
+    """Our ops have no projection, and take no packed sequence."""
+    rnn, ways = call.module, 1 + call.module.bidirectional
+    batch = [] if x.rank == 2 else [0 if rnn.batch_first else 1]
+    weights = sum(weight.numel() for weight in rnn.parameters() if weight.dim() == 2)
+    width, kept = rnn.proj_size or rnn.hidden_size, [at if at in batch else None for at in range(x.rank)]
+    work = weights * sizes.product(x.shape[:-1])
+    results: list[Result] = [
+        shaped(x, [*x.shape[:-1], ways * width], kept, *first_states, multiply_adds=work)
+    ]
+    samples = [sizes.UNKNOWN] if is_packed else [x.shape[at] for at in batch]
+    for units in (width, rnn.hidden_size)[: 1 + (rnn.mode == "LSTM")]:
+        results.append(shaped(x, [ways * rnn.num_layers, *samples, units], [None, *batch], *first_states))
+    return results
+
+
+@lowers("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", multiplies=True)
+def recurrent_cell(
+    call: Invocation,
+    x: Array,
+    hx: Array | Sequence[Array],
+    w_ih: Array,
+    w_hh: Array,
+    b_ih: Array | None = None,
+    b_hh: Array | None = None,
+) -> list[Result]:
+    kind, options = _recurrent_op(call.name.removesuffix("_cell"))
+    require(x.rank == w_ih.rank == w_hh.rank == 2 and len(listed(hx)) == (2 if kind is ops.Lstm else 1))
+    options.update(units=w_hh.shape[1], in_features=w_ih.shape[1], use_bias=bool(b_ih))
+    run = step(kind, step(ops.NewAxis, x, axis=1), *listed(hx)[::-1], **options)
+    return [holding(state, w_ih, w_hh, b_ih, b_hh) for state in _last_states(run)]

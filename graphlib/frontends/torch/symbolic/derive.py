@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import arguments_of, lower_call, with_sizes
-from modelviz.graphlib.frontends.torch.lower.table import Array
+from modelviz.graphlib.frontends.torch.lower.table import Array, TrialFloat
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, compared
 from modelviz.graphlib.frontends.torch.symbolic.evidence import Evidence, Numbers
 from modelviz.graphlib.frontends.torch.symbolic.recipes import Recipes
@@ -215,6 +215,8 @@ class Derivation:
                 numbers = tuple([each[at] if each else None for each in lists])
                 items[at] = self._number(call, given, numbers, near)
                 near.append(items[at])
+            elif kinds[at] is float and any(each and each[at] != own[at] for each in lists[1:]):
+                items[at] = TrialFloat(own[at])
         varying = tuple(
             dict.fromkeys(size for size in near if not isinstance(size, int) and size is not UNKNOWN)
         )

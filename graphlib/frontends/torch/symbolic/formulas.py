@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from math import prod
 
-from modelviz.graphlib.frontends.torch.lower import costs
-from modelviz.graphlib.frontends.torch.lower.calls import with_numbers
+from modelviz.graphlib.frontends.torch.lower.calls import multiplies, multiply_adds, with_numbers
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.frontends.torch.symbolic.search import Found
 from modelviz.graphlib.frontends.torch.trace.data import OUTPUT, Axis, Call, Finding, Reading, Trace, Value
@@ -63,11 +62,8 @@ class PlainSizes:
         return text
 
     def multiply_adds(self, node: Call) -> Size:
-        return sizes.total(self._multiply_adds(call) for call in node.invocations if costs.multiplies(call))
-
-    def _multiply_adds(self, call: Invocation) -> Size:
-        ready, output = self.prepared(call), self.shape_of(call.outputs[0])
-        return UNKNOWN if ready is None or output is None else costs.multiply_adds(ready, output)
+        calls = map(self.prepared, filter(multiplies, node.invocations))
+        return sizes.total(multiply_adds(call) if call else UNKNOWN for call in calls)
 
 
 class Formulas(PlainSizes):
