@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, steps_of
+from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
@@ -15,35 +17,34 @@ class _Traced(NamedTuple):
     """The layer's inputs that a gradient goes on to from this value."""
 
 
+def infer_as(c: Check, op: Op, inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
+    """Run the rule of `op`, which is one step of the layer that `c` checks. Its multiply-adds join the layer's."""
+    layer, given, earlier = c.node, c.inputs, c.multiply_adds
+    c.node, c.inputs, c.multiply_adds = layer._replace(op=op), inputs, 0
+    try:
+        returned = op.infer(c, *inputs)
+    finally:
+        c.node, c.inputs, c.multiply_adds = layer, given, earlier + c.multiply_adds
+    return (returned,) if isinstance(returned, Tensor) else returned
+
+
 def infer_lowering(c: Check, lowering: Lowering) -> list[Tensor]:
     """The layer's outputs. Faults, parameters and multiply-adds go to `c`, as those of its own rule would."""
-    layer, given, multiply_adds = c.node.op, c.inputs, c.multiply_adds
     results: dict[int, list[_Traced]] = {}
 
     def value_of(operand: Operand) -> _Traced:
         if isinstance(operand, Given):
-            return _Traced(
-                given[operand.slot] if operand.slot < len(given) else None, frozenset({operand.slot})
-            )
+            given = c.inputs[operand.slot] if operand.slot < len(c.inputs) else None
+            return _Traced(given, frozenset({operand.slot}))
         if isinstance(operand, Step):
             return results[id(operand.op)][operand.output]
         return _Traced(None if operand is None else c.policy.scalar(operand))
 
-    try:
-        for step in steps_of(lowering):
-            inputs = [value_of(operand) for operand in step.inputs]
-            c.node, c.inputs, c.multiply_adds = (
-                c.node._replace(op=step.op),
-                [each.tensor for each in inputs],
-                0,
-            )
-            returned = step.op.infer(c, *c.inputs)
-            multiply_adds += c.multiply_adds
-            outputs = (returned,) if isinstance(returned, Tensor) else returned
-            results[id(step.op)] = [_Traced(output, _reached(output, inputs)) for output in outputs]
-    finally:
-        c.node, c.inputs, c.multiply_adds = c.node._replace(op=layer), given, multiply_adds
-    present = {slot for slot, x in enumerate(given) if x is not None}
+    for step in steps_of(lowering):
+        inputs = [value_of(operand) for operand in step.inputs]
+        outputs = infer_as(c, step.op, [each.tensor for each in inputs])
+        results[id(step.op)] = [_Traced(output, _reached(output, inputs)) for output in outputs]
+    present = {slot for slot, x in enumerate(c.inputs) if x is not None}
     return [
         (tensor or Tensor())._replace(grad_to=None if slots >= present else tuple(sorted(slots)))
         for tensor, slots in map(value_of, lowering)

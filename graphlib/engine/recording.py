@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from modelviz.graphlib.engine.check import LOST, Check, Run
+from modelviz.graphlib.engine.lowered import infer_as
 from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.lowering import Given, Lowering, Step, steps_of
 from modelviz.graphlib.ir.model import Model, Node
@@ -29,8 +30,10 @@ class RecordingCheck(Check):
     def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor | None]) -> None:
         self.given = [x and x._replace() for x in inputs]  # copies, as one object may stand for two values
         super().__init__(run, node, self.given)
+        self.lowers = True
+        """A rule clears this when our ops give the right shapes, and say nothing else that is true of the layer."""
         self.exact = True
-        """A rule clears this when our ops give the right shapes, but would compute other numbers."""
+        """A rule clears this when our ops also have the layer's routes, but would compute other numbers."""
         self.words: Mapping[str, str] = {}
         """The framework's names for the options of our ops, for messages."""
         self.advice: dict[str, str | None] = {}
@@ -64,13 +67,9 @@ class RecordingCheck(Check):
         return self.apply_all(op, *inputs)[0]
 
     def apply_all(self, op: Op, *inputs: Tensor | float | None) -> list[Tensor]:
-        node, work = self.node, self.multiply_adds
-        self.node, self.multiply_adds = node._replace(op=op), 0
-        self.inputs = [self.policy.scalar(x) if isinstance(x, int | float) else x for x in inputs]
-        returned = op.infer(self, *self.inputs)
-        self.node, self.inputs = node, self.given
-        self.multiply_adds += work
-        outputs = (returned,) if isinstance(returned, Tensor) else returned
+        outputs = infer_as(
+            self, op, [self.policy.scalar(x) if isinstance(x, int | float) else x for x in inputs]
+        )
         return [self.given_by(y, op, *inputs, output=index) for index, y in enumerate(outputs)]
 
     def given_by(self, y: Tensor, op: Op, *inputs: Tensor | float | None, output: int = 0) -> Tensor:
@@ -90,10 +89,15 @@ class RecordingCheck(Check):
         return result
 
     def lowering(self, outputs: Sequence[Tensor]) -> Lowering | None:
-        """The steps that gave `outputs`, if they say exactly what the layer does."""
+        """The steps that gave `outputs`, if they say what the layer does."""
         steps = [self._operand(y) for y in outputs]
         vague = any(_is_vague(list(vars(step.op).values())) for step in steps_of(steps))
-        return steps if self.exact and not (vague or self.size_guessed or self.unchecked) else None
+        if not self.lowers or vague or self.size_guessed or self.unchecked:
+            return None
+        if self.exact:
+            return steps
+        inexact = [each._replace(exact=False) for each in steps if isinstance(each, Step)]
+        return inexact if len(inexact) == len(steps) else None
 
     def as_output(self, y: Tensor, also_reached: Sequence[int] = ()) -> Tensor:
         """`y` as an output of the whole layer, whose gradient goes to the layer's own inputs."""
@@ -109,7 +113,7 @@ class RecordingCheck(Check):
     def _operand(self, x: Tensor) -> Given | Step:
         if id(x) in self._sources:
             return self._sources[id(x)].operand
-        self.exact = False
+        self.lowers = False
         return Given()
 
     def _gradient_slots(self, x: Tensor) -> frozenset[int]:

@@ -51,7 +51,7 @@ def difference(ours, theirs):
     if len(ours) != len(theirs):
         return f"{len(ours)} outputs for {len(theirs)}"
     for got, want in zip(ours, theirs):
-        want = torch.as_tensor(want)
+        want = want if torch.is_tensor(want) else torch.tensor(want.copy())
         tolerance = {"rtol": 2e-4, "atol": 2e-4} if want.is_floating_point() or want.is_complex() else {}
         try:
             torch.testing.assert_close(got, want, equal_nan=True, **tolerance)

@@ -115,7 +115,8 @@ IMAGE = "float[batch, 4, 8, 8] x"
         ("Softmax<axis = 0>(x)", {}, "softmax"),
         ("Hardmax(x)", {}, None),
         ("Transpose<perm = [1, 0, 2, 3]>(x)", {}, "transpose"),
-        ("ReduceL2(x)", {}, None),
+        ("ReduceL2(x)", {}, "vector_norm"),
+        ("ReduceLogSum(x)", {}, None),
         ("DepthToSpace<blocksize = 2>(x)", {}, None),
     ],
 )

@@ -104,7 +104,8 @@ def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequenc
         settled.update(axes=(-1,))
     if cls.kind == "param":
         settled.update(dtype=run.model.param_dtype)
-    if cls.kind == "constant" and isinstance(options.get("value"), tuple):
+    if cls.kind == "constant" and "value" in options:
+        options["value"] = _as_numbers(options["value"])
         settled.update(shape=_shape_of(options["value"]))
     if options.get("strides") == options.get("kernel_size") and cls.kind.endswith("pool"):
         options.pop("strides", None)
@@ -147,3 +148,13 @@ def _shortest(cls: type[Op], key: str, value: Any) -> Any:
 
 def _shape_of(value: object) -> tuple[int, ...]:
     return (len(value), *_shape_of(value[0])) if isinstance(value, tuple) and value else ()
+
+
+def _as_numbers(value: object) -> object:
+    return (
+        tuple(map(_as_numbers, value))
+        if isinstance(value, tuple)
+        else int(value)
+        if isinstance(value, bool)
+        else value
+    )

@@ -201,6 +201,8 @@ def of_two(site: Site, a: Value, b: Value) -> str:
 
 @translates("select cond")
 def select(site: Site, predicate: Value, on_true: Value, on_false: Value) -> str:
+    if on_true.checked.weak and on_false.checked.weak and site.dtype in dtypes.INTEGERS:
+        site.dtype = "i64"
     return call("torch.where", *site.elementwise(predicate.as_dtype("bool"), on_true, on_false))
 
 

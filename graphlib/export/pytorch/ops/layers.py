@@ -345,9 +345,10 @@ def layer_norm(site: Site, x: Value) -> str:
         name, eps = ("nn.LayerNorm", 1e-5) if op.kind == "layer_norm" else ("nn.RMSNorm", None)
         options = {"eps": (op.epsilon, eps), "elementwise_affine": (affine, True)}
         has_bias = op.use_bias if op.kind == "layer_norm" else True
+        if affine and getattr(op, "shift", 0) != 0:
+            name, options = "ShiftedRMSNorm", {"eps": (op.epsilon, None), "shift": (op.shift, None)}
         site.module(name, widths[0] if len(widths) == 1 else widths, **options, bias=(has_bias, True))
-        is_shifted = affine and getattr(op, "shift", 0) != 0
-        code = call("shifted", MODULE, code, op.shift) if is_shifted else f"{MODULE}({code})"
+        code = f"{MODULE}({code})"
     return code if axes == last else call(f"{code}.movedim", short(last), short(axes))
 
 

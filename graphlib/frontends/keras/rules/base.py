@@ -51,8 +51,10 @@ class Reading(NamedTuple):
     family: Family = "other"
     ours: Any = None
     """The class of our op that does the work."""
-    exact: bool = True
+    lowers: bool = True
     """False if our ops give the same shapes as the class, but other numbers. It then has no lowering."""
+    exact: bool = True
+    """False if an option that our ops lack changes its values, but not its routes."""
     shows: str | Callable[[Any], str] | None = ""
     """Its options in a few words: a format string, a function of the options, or None to list them all."""
     words: Mapping[str, str] = {}
@@ -184,7 +186,7 @@ class Layer(Op):
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         c = LayerCheck.silent(DIALECT, self, [x or Tensor() for x in inputs])
-        c.exact = not self.unread
+        c.lowers = not self.unread
         return c.lowering(c.outputs())
 
 
@@ -224,7 +226,8 @@ class LayerCheck(RecordingCheck):
         yield
         if layer:
             adapt_kernels(self, layer.common.lora_rank, layer.quantized)
-            self.exact &= layer.reading.exact and (layer.trainable or layer is self.node.op)
+            self.lowers &= layer.reading.lowers and (layer.trainable or layer is self.node.op)
+            self.exact &= layer.reading.exact
         trains = self.layer.trainable
         own = [p._replace(name=prefix + p.name, trainable=p.trainable and trains) for p in self.params]
         if layer and layer.identity:

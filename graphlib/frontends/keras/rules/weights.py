@@ -17,7 +17,7 @@ def adapt_kernels(c: RecordingCheck, lora_rank: int | None, quantized: DType) ->
     """Quantizing or LoRA freezes a kernel, and LoRA adds two small ones."""
     for index, kernel in enumerate(c.params if lora_rank or quantized else ()):
         if kernel.name in ("kernel", "reverse_kernel"):
-            c.exact = False
+            c.lowers = False
             c.params[index] = kernel._replace(trainable=False, dtype=quantized or kernel.dtype)
         if kernel.name == "kernel" and lora_rank:
             c.param("lora_kernel_a", *kernel.shape[:-1], lora_rank)

@@ -42,9 +42,11 @@ _INITIALIZED = re.compile(
     r"(Einsum)?Dense|\w*Conv\w*|Embedding|(Batch|Layer|Group)Normalization|PReLU|(LSTM|GRU|SimpleRNN)(Cell)?|MultiHeadAttention"
 )
 """The built-in layers whose configs name their initializers, in every version of Keras."""
-_SWITCHES = """antialias crop_to_aspect_ratio dropout exclusive noise_shape pad_to_aspect_ratio recurrent_dropout
-    reverse sliding_window stateful threshold"""
-"""Options that change no shape, and that our ops lack. A layer that turns one on has no lowering."""
+_SWITCHES = "exclusive reverse sliding_window"
+"""Options that our ops lack, and that change which elements are read. A layer that turns one on has no lowering."""
+_REFINEMENTS = """antialias crop_to_aspect_ratio dropout mask_zero noise_shape pad_to_aspect_ratio recurrent_dropout
+    stateful threshold"""
+"""Options that change only the values. Unless its rule takes it, one of these makes a layer's lowering inexact."""
 
 
 class NoRule(Exception):
@@ -154,7 +156,10 @@ def _configured(kind: str, reading: Reading, given: Mapping[str, Any], **fields:
     own = options_of(reading.rule)
     settings = _options({name: own[name] for name in own if name not in reading.fixed}, given)
     common = _options({name: field for name, field in options_of(Common).items() if name not in own}, given)
-    if any(map(given.get, _SWITCHES.split())) or given.get("recurrent_activation", "sigmoid") != "sigmoid":
+    if any(map(given.get, _SWITCHES.split())):
+        reading = reading._replace(lowers=False)
+    is_refined = any(given.get(name) for name in _REFINEMENTS.split() if name not in own)
+    if is_refined or given.get("recurrent_activation", "sigmoid") != "sigmoid":
         reading = reading._replace(exact=False)
     layer = Layer(reading=reading, settings={**settings, **reading.fixed}, common=Common(**common), **fields)
     return layer.presented_as(

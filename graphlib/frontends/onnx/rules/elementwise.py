@@ -14,8 +14,8 @@ from modelviz.graphlib.frontends.onnx.infer.constants import Element
 from modelviz.graphlib.frontends.onnx.infer.context import Call, rule, shaped
 from modelviz.graphlib.ir.op import fields_of
 from modelviz.graphlib.rules import shapes
-from modelviz.graphlib.shapes import dtypes
-from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes import dtypes, signs
+from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
@@ -69,14 +69,18 @@ def _on_each(c: Call, y: Tensor, work: Callable[..., Element] | None, *inputs: T
     "Abs= Acos= Acosh= Asin= Asinh= Atan= Atanh= BitwiseNot= Ceil= Cos= Cosh= Erf= Exp= Floor=", "arithmetic"
 )
 @rule("IsInf=is_infinity IsNaN=is_nan Log= Neg=negate Not=logical_not Round= Sign= Sin= Sinh=", "arithmetic")
-@rule("Sqrt= Tan= Reciprocal", "arithmetic")
+@rule("Sqrt= Tan= Reciprocal=", "arithmetic")
 @rule("Celu= Elu= Gelu= HardSigmoid= HardSwish=hard_silu LeakyRelu= Mish= Relu= Selu= Sigmoid=", "activation")
 @rule("Softplus= Softsign= Swish=silu Tanh= Shrink ThresholdedRelu", "activation")
 @rule("LRN MeanVarianceNormalization", "norm")
 def unary(c: Call, x: Tensor) -> Tensor:
     ours: Any = c.ours or ops.Linear
-    options = {name: c.get(name, 0.0) for name in c.attributes if name in fields_of(ours)}
-    c.exact = c.attributes.keys() <= {*options, "approximate"}
+    options: dict[str, Any] = {
+        name: c.get(name, "") == "tanh" if name == "approximate" else c.get(name, 0.0)
+        for name in c.attributes
+        if name in fields_of(ours)
+    }
+    c.exact = c.attributes.keys() == options.keys()
     y = c.given_by(shaped(x.dims), ours(**_USUAL.get(c.op.kind, {}) | options), x)
     return _on_each(c, y, _UNARY.get(c.op.kind), x)
 
@@ -90,13 +94,14 @@ def identity(c: Call, x: Tensor) -> Tensor:
 def dropout(c: Call, x: Tensor, ratio: Tensor | None = None, training: Tensor | None = None) -> Tensor:
     """From opset 12 on it does nothing, unless it is told that the model trains."""
     rate = constants.scalar(ratio) if ratio else c.get("ratio", 0.5)
+    c.exact = training is None or constants.scalar(training) == 0
     return c.apply(c.ours(rate), x) if training or c.op.opset < 12 else x
 
 
 @rule("Clip=", "activation")
 def clip(c: Call, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     least, most = (end and constants.scalar(end) for end in (c.either("min", low), c.either("max", high)))
-    c.exact = all(isinstance(end, int | float | None) for end in (least, most))
+    c.lowers = all(isinstance(end, int | float | None) for end in (least, most))
     op = (
         ops.Relu6()
         if (least, most) == (0, 6)
@@ -117,7 +122,7 @@ def softmax(c: Call, x: Tensor) -> Tensor:
     axis = c.get("axis", 1 if is_old else -1)
     position = c.axis(x, axis)
     several = is_old and position is not None and position < len(x.dims) - 1
-    c.exact = x.rank is not None or not is_old
+    c.lowers = x.rank is not None or not is_old
     op = (c.ours or ops.Softmax)(tuple(range(len(x.dims))[axis:]) if several else axis)
     return c.given_by(shaped(x.dims), op, x)
 
@@ -129,7 +134,7 @@ def normalize(c: Call, x: Tensor) -> Tensor:
 
 @rule("CumSum=cumulative_sum CumProd=cumulative_product", "reduction")
 def cumulative(c: Call, x: Tensor, axis: Tensor) -> Tensor:
-    c.exact, along = not c.get("exclusive", 0), constants.integers(axis)
+    c.lowers, along = not c.get("exclusive", 0), constants.integers(axis)
     return c.apply(c.ours(along[0], bool(c.get("reverse", 0))), x) if along else shaped(x.dims)
 
 
@@ -158,7 +163,23 @@ def combine(c: Call, first: Tensor, *others: Tensor | None) -> Tensor:
     ):  # an exporter may fold an Unsqueeze
         c.node = c.node._replace(allow=frozenset({"silent-broadcast"}))
     c.advice["silent-broadcast"] = "squeeze the axis of 1; if every pair is meant, unsqueeze the other input"
-    return reduce(lambda a, b: _on_each(c, c.apply(ours(), a, b), work, a, b), filter(None, others), first)
+
+    def combined(a: Tensor, b: Tensor) -> Tensor:
+        y = c.apply(ours(), a, b)
+        return _on_each(c, _towards_zero(c, y, a, b) if ours is ops.Quotient else y, work, a, b)
+
+    return reduce(combined, filter(None, others), first)
+
+
+def _towards_zero(c: Call, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """`y`, which is `a // b`, rounded as ONNX does. Where the signs differ, it divides the magnitudes."""
+    known = [constants.elements(x) for x in (a, b)]
+    if a.dtype in dtypes.UNSIGNED or all(
+        each and all(isinstance(n, Size) and signs.never_negative(n) for n in each) for each in known
+    ):
+        return y
+    magnitude = c.given_by(y, ops.Quotient(), *(c.given_by(x, ops.Abs(), x) for x in (a, b)))
+    return c.given_by(y, ops.Multiply(), magnitude, *(c.given_by(x, ops.Sign(), x) for x in (a, b)))
 
 
 def _remainder(c: Call) -> Callable[[Element, Element], Element]:
@@ -179,7 +200,7 @@ def where(c: Call, condition: Tensor, a: Tensor, b: Tensor) -> Tensor:
 def prelu(c: Call, x: Tensor, slope: Tensor) -> Tensor:
     y = shaped(x.dims if c.op.opset < 7 else shapes.broadcast(c, x.dims, slope.dims))
     on_channels = len(slope.dims) == len(x.dims) - 1 > 0 and slope.dims[0].size == slope.elements
-    c.exact = c.owns(slope) and y.shape == x.shape and (on_channels or slope.elements == 1)
+    c.lowers = c.owns(slope) and y.shape == x.shape and (on_channels or slope.elements == 1)
     return c.given_by(y, ops.Prelu(slope.elements), x)
 
 

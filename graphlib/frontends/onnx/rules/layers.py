@@ -60,7 +60,7 @@ def gemm(c: Call, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     if bias is not None and not c.size_guessed:
         y = shaped(shapes.broadcast_to(c, bias.dims, y.dims, "the bias"))
     c.multiply_adds = a.elements * columns.size
-    c.exact &= c.get("alpha", 1.0) == c.get("beta", 1.0) == 1
+    c.exact = c.get("alpha", 1.0) == c.get("beta", 1.0) == 1
     if c.owns(b, bias) and (bias is None or bias.shape in ((columns.size,), (1, columns.size))):
         return c.given_by(y, ops.Dense(columns.size, use_bias=bool(bias)), left)
     product = c.given_by(y, ops.Matmul(), left, right)
@@ -80,7 +80,7 @@ def _normalized(c: Call, op: Op, x: Tensor, **weights: Tensor | None) -> Tensor:
         c.expect(each, f"the {what}", wanted, why=f"for the channels of {x}")
     if c.size_guessed or x.rank in (None, 1):
         return shaped(shapes.replaced(x, 1, LOST) if (x.rank or 0) > 1 else x.dims)
-    c.exact = bool(weights) and c.owns(*weights.values())
+    c.lowers = bool(weights) and c.owns(*weights.values())
     return c.apply(op.with_options({"epsilon": c.get("epsilon", 1e-5), "affine": True}), x)
 
 
@@ -91,6 +91,7 @@ def batch_norm(
     weights = (
         {"scale": scale, "bias": bias, "mean": mean, "variance": variance} if c.get("spatial", 1) else {}
     )
+    c.exact = not c.get("training_mode", 0)
     op = ops.BatchNorm(momentum=1 - c.get("momentum", 0.9))
     return [_normalized(c, op, x, **weights), *[shaped(mean.dims)] * 4]
 
@@ -109,10 +110,10 @@ def group_norm(c: Call, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 @rule("LayerNormalization=layer_norm RMSNormalization=rms_norm SimplifiedLayerNormalization=rms_norm", "norm")
 def layer_norm(c: Call, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> list[Tensor]:
     dims, axis = x.dims, c.axis(x, c.get("axis", -1))
-    c.exact = axis is not None and c.owns(scale, bias)
+    c.lowers = axis is not None and c.owns(scale, bias)
     for each, what in (scale, "the scale"), (bias, "the bias"):
         if each and (axis is None or each.elements != sizes.product(dim.size for dim in dims[axis:])):
-            dims, c.exact = dims if c.size_guessed else shapes.broadcast_to(c, each.dims, dims, what), False
+            dims, c.lowers = dims if c.size_guessed else shapes.broadcast_to(c, each.dims, dims, what), False
     op = c.ours(
         axes=tuple(range((axis or 0) - len(dims), 0)), epsilon=c.get("epsilon", 1e-5), use_bias=bool(bias)
     )

@@ -177,15 +177,20 @@ def pad(
         if c.get("mode", "") == "reflect" and c.exceeds(amount, 0) and c.exceeds(amount + 1, dim.size):
             message = f"reflecting {amount} entries needs an axis longer than that, but {x} has {dim.size}"
             c.error("padding", message, dims=(dim,))
-    if c.get("mode", "constant") != "constant":
-        return y
-    if x.rank == 1 and all(isinstance(amount, int) and amount >= 0 for amount in amounts):
+    mode: Any = c.get("mode", "constant")
+    if (
+        x.rank == 1
+        and mode == "constant"
+        and all(isinstance(amount, int) and amount >= 0 for amount in amounts)
+    ):
         return c.following(y, lambda values: np.pad(values, sides, constant_values=filler), x)
-    c.exact = x.rank > 2 and sides[0] == sides[1] == (0, 0)
-    return c.given_by(y, ops.Pad(sides[2:], filler), x)
+    c.lowers = (
+        x.rank > 2 and sides[0] == sides[1] == (0, 0) and mode in ("constant", "reflect", "edge", "wrap")
+    )
+    return c.given_by(y, ops.Pad(sides[2:], filler, mode=mode), x)
 
 
 @rule("DepthToSpace=pixel_shuffle SpaceToDepth=pixel_unshuffle", "shape")
 def move_blocks(c: Call, x: Tensor) -> Tensor:
-    c.exact = c.get("mode", "DCR") == "CRD"
+    c.lowers = c.get("mode", "DCR") == "CRD"
     return c.apply(c.ours(c.count("blocksize")), c.ranked(x, 4, "[batch, channels, height, width]"))

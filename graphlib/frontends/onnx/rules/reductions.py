@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import reduce
+from typing import Any
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.onnx.infer import constants
@@ -19,7 +20,10 @@ _FOLDS = {
 
 
 @rule("ReduceSum=sum ReduceProd=product ReduceMean=mean ReduceMax= ReduceMin=", "reduction")
-@rule("ReduceLogSumExp=logsumexp ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare", "reduction")
+@rule(
+    "ReduceLogSumExp=logsumexp ReduceL1=vector_norm ReduceL2=vector_norm ReduceLogSum ReduceSumSquare",
+    "reduction",
+)
 def reduction(c: Call, x: Tensor, axes: Tensor | None = None) -> Tensor:
     axes, keep = c.either("axes", axes), bool(c.get("keepdims", 1))
     listed = [] if axes is None else constants.integers(axes)
@@ -27,7 +31,9 @@ def reduction(c: Call, x: Tensor, axes: Tensor | None = None) -> Tensor:
         return shaped([ANY] * x.rank if keep and x.rank is not None else None)
     if not listed and (c.get("noop_with_empty_axes", 0) or (keep and x.rank is None)):
         return shaped(x.dims if x.rank is not None or not keep else None)
-    y, values = c.apply((c.ours or ops.Sum)(each_once(x, listed) or None, keep), x), constants.elements(x)
+    options: dict[str, Any] = {"order": 1.0} if c.op.kind == "ReduceL1" else {}
+    y = c.apply((c.ours or ops.Sum)(each_once(x, listed) or None, keep, **options), x)
+    values = constants.elements(x)
     if c.op.kind in _FOLDS and y.elements == 1 and (values or (values == () and c.ours is ops.Product)):
         return c.amended(y, value=[reduce(_FOLDS[c.op.kind], values or [1])])
     return y

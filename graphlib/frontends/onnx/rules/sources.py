@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from modelviz.graphlib import ops
 from modelviz.graphlib.engine.check import LOST
 from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, rule, shaped
@@ -41,12 +42,15 @@ def constant_in(attributes: Mapping[str, Any]) -> Tensor:
     return tensor(dtype, [len(values)] if values is value else [], values if followed else None)
 
 
-@rule("ConstantOfShape", "input")
+@rule("ConstantOfShape=constant", "input")
 def constant_of_shape(c: Call, shape: Tensor) -> Tensor:
     fill, dims = c.get("value", tensor("f32", ())), dims_in(c, shape)
     small = constants.small_shape(dim.size for dim in dims) if dims is not None else None
     value = None if small is None or fill.value is None else [constants.scalar(fill)] * math.prod(small)
-    return shaped(dims, value, fill.dtype)
+    y, number = shaped(dims, value, fill.dtype), constants.scalar(fill) if "value" in c.attributes else 0.0
+    if dims is None or fill.dtype is None or not isinstance(number, int | float):
+        return y
+    return c.given_by(y, ops.Constant([dim.size for dim in dims], fill.dtype, number))
 
 
 @rule("Shape", "shape")
@@ -62,7 +66,7 @@ def size_of(c: Call, x: Tensor) -> Tensor:
     return shaped((), [UNKNOWN if any(dim.doubtful for dim in x.dims) else x.elements])
 
 
-@rule("Range", "input")
+@rule("Range=iota", "input")
 def arange(c: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     first, stop, step = map(constants.scalar, (start, limit, delta))
     if step == 0:
@@ -74,7 +78,10 @@ def arange(c: Call, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
         if isinstance(first, int) and count < 2**31:
             return shaped([count], range(first, first + span, step))
         return shaped([count])
-    return shaped([signs.clipped(constants.ceil(constants.divide(span, step)))])
+    length = signs.clipped(constants.ceil(constants.divide(span, step)))
+    y = c.given_by(shaped([length]), ops.Iota([length], start.dtype))
+    y = y if step == 1 else c.given_by(y, ops.Multiply(), y, delta)
+    return y if first == 0 else c.given_by(y, ops.Add(), y, start)
 
 
 @rule("RandomNormal RandomUniform", "input")

@@ -22,7 +22,7 @@ def _sliding(c: Call, count: int) -> dict[str, Any]:
     mode = c.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
     pads = c.per_axis("pads", 2 * count, 0, least=0) if mode == "NOTSET" else [0] * 2 * count
     sides = [low if low == high else (low, high) for low, high in zip(pads, pads[count:])]
-    c.exact = mode != "SAME_LOWER"
+    c.lowers = mode != "SAME_LOWER"
     return {"strides": c.per_axis("strides", count, 1), "padding": "same" if "SAME" in mode else sides}
 
 
@@ -53,7 +53,7 @@ def convolve(c: Call, given: Tensor, w: Tensor, bias: Tensor | None = None) -> T
     message = f"the weights {w} take {wanted.size} channels{split}, but the input {x} has {x.dims[1].size}"
     if x.dims[-1].size == wanted.size:  # if the channels stand last, the spatial axes are wrong too
         c.fits(wanted, x.dims[1], message)
-    c.words, c.exact = {"feature_group_size": "group"}, c.exact and owned
+    c.words, c.lowers = {"feature_group_size": "group"}, c.lowers and owned
     op = (c.ours or ops.Conv)(filters.size, kernel, feature_group_size=groups, use_bias=bool(bias), **options)
     y = c.apply(op, c.amended(x, dims=shapes.replaced(x, 1, wanted)))
     c.fits(wanted, x.dims[1], message)
@@ -71,7 +71,7 @@ def _transposed(c: Call, x: Tensor, kernel: Sequence[Size], options: dict[str, A
         spare = Window(kernel[axis], dilation=options["kernel_dilation"][axis]).extent + extras[axis] - stride
         total = spare + dim.size * stride - stated[axis] if stated else sizes.maximum(spare, 0)
         sides.append((total // 2, total - total // 2))
-    c.exact &= not stated
+    c.lowers &= not stated
     implied = stated or options["padding"] == "same"
     return {**options, "output_padding": extras, "padding": sides if implied else options["padding"]}
 
@@ -90,6 +90,10 @@ def pool(c: Call, given: Tensor) -> Tensor:
     kernel, dilations = c.per_axis("kernel_shape", count, 0), c.per_axis("dilations", count, 1)
     options = {**_sliding(c, count), "dilations": dilations, "ceil_mode": bool(c.get("ceil_mode", 0))}
     options |= {"norm": c.get("p", 2)} if c.ours is ops.LpPool else {}
+    if c.ours is ops.AvgPool and (options["padding"] == "same" or any(options["padding"])):
+        options["count_padding"] = bool(c.get("count_include_pad", 0))
+    if c.ours is ops.LpPool and options["norm"] % 2:  # ours, like PyTorch's, takes no magnitudes
+        x = c.given_by(x, ops.Abs(), x)
     if any(pad >= size for pad, size in zip(c.numbers("pads") or (), kernel * 2)):
         c.error("padding", f"each of pads must be less than the kernel, {kernel}, got {c.numbers('pads')}")
     along = windows.read(c, count, kernel, options["strides"], options["padding"], dilations, "dilations")
@@ -175,18 +179,33 @@ def _scaled(c: Call, x: Tensor, positions: Sequence[int], scales: Tensor | None)
     dims = list(x.dims)
     for axis, factor in zip(positions, factors):
         dims[axis] = c.resized(dims[axis], constants.scaled(dims[axis].size, factor))
+        c.exact &= (
+            constants.multiply(x.dims[axis].size, factor) == dims[axis].size
+        )  # else it steps by the factor
     return _interpolated(c, x, shaped(dims))
 
 
 def _interpolated(c: Call, x: Tensor, y: Tensor) -> Tensor:
+    """Our op interpolates as PyTorch does, which is only some of the ways that ONNX has."""
     method: Any = {"linear": "bilinear", "cubic": "bicubic"}.get(c.get("mode", "nearest"), "nearest")
-    coordinates = c.get("coordinate_transformation_mode", "")
-    c.exact = (
-        x.rank == 4
-        and x.dims[:2] == y.dims[:2]
-        and coordinates not in ("align_corners", "tf_crop_and_resize")
-    )
-    return c.given_by(y, ops.Resize([dim.size for dim in y.dims[2:]], method, bool(c.get("antialias", 0))), x)
+    is_old = c.op.kind == "Upsample" or c.op.opset < 11
+    coordinates = "asymmetric" if is_old else c.get("coordinate_transformation_mode", "half_pixel")
+    rounding = "floor" if is_old else c.get("nearest_mode", "round_prefer_floor")
+    new = [dim.size for dim in y.dims[2:]]
+    is_centred = coordinates == "half_pixel" or (coordinates == "pytorch_half_pixel" and 1 not in new)
+    if method == "nearest":
+        is_whole = all(
+            sizes.exact_quotient(size, dim.size) for size, dim in zip(new, x.dims[2:]) if dim.size != 0
+        )
+        c.exact &= (coordinates, rounding) == ("asymmetric", "floor") or (
+            is_whole and is_centred and "round" in rounding
+        )
+    else:
+        c.exact &= (is_centred or coordinates == "align_corners") and not c.get("antialias", 0)
+        c.exact &= c.get("cubic_coeff_a", -0.75) == -0.75 and not c.get("exclude_outside", 0)
+    c.exact &= _stretches(c)
+    c.lowers = x.rank == 4 and x.dims[:2] == y.dims[:2]
+    return c.given_by(y, ops.Resize(new, method, False, align_corners=coordinates == "align_corners"), x)
 
 
 @rule("GridSample", "index")

@@ -16,9 +16,11 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     exact_if,
     listed,
     lowers,
+    plus,
     require,
     shaped,
     step,
+    times,
 )
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
@@ -88,25 +90,24 @@ def _pick(x: Array, entries: list[Any]) -> Result:
             shape.append(slice_length(length, *entry) if isinstance(entry, Span) else length)
     plain = [Span() if isinstance(entry, Array | list) else entry for entry in entries]
     source = x if all(entry == Span() for entry in plain) else _index(x, plain)
-    axes, shapes = (
-        list(picked),
-        [each.shape if isinstance(each, Array) else (len(each),) for each in picked.values()],
-    )
+    axes = list(picked)
     indices = [
         each if isinstance(each, Array) else step(ops.Constant, dtype="i64", value=each)
         for each in picked.values()
     ]
-    if len(picked) == 1:
+    if len(axes) == 1:
         return step(ops.Take, source, indices[0], axis=axes[0])
-    together = [
-        next((each[-back] for each in shapes if len(each) >= back and each[-back] != 1), 1)
-        for back in range(max(map(len, shapes)), 0, -1)
-    ]
-    kept: list[int | None] = [axis for axis in range(len(shape)) if axis not in picked]
-    result = [size for axis, size in enumerate(shape) if axis not in picked]
-    at = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
-    result[at:at], kept[at:at] = together, [None] * len(together)
-    return shaped(source, result, kept, *indices)
+    first = axes[0]
+    if axes[-1] - first >= len(axes):  # axes that stand apart come to the front
+        source, first = (
+            step(ops.Transpose, source, axes=(*axes, *(at for at in range(len(shape)) if at not in axes))),
+            0,
+        )
+    place: Result = step(ops.Remainder, indices[0], shape[axes[0]])  # a negative index counts from the end
+    for axis, index in zip(axes[1:], indices[1:]):
+        place = plus(times(place, shape[axis]), step(ops.Remainder, index, shape[axis]))
+    merged = step(ops.Flatten, source, axes=tuple(range(first, first + len(axes))))
+    return step(ops.Take, merged, place, axis=first)
 
 
 @lowers("setitem")

@@ -24,7 +24,7 @@ from modelviz.graphlib.frontends.torch.lower.table import (
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.options.subscript import Span
+from modelviz.graphlib.ir.options.subscript import Span, Subscript
 from modelviz.graphlib.shapes import sizes
 
 
@@ -109,7 +109,7 @@ def _one_mask(attn_mask: Array | None, key_padding_mask: Array | None, heads: in
         masks.append((attn_mask, step(ops.Index, attn_mask, at=(None, None))))
     if key_padding_mask:
         at = (Span(), None, None) if key_padding_mask.rank == 2 else (None, None, None)
-        masks.append((key_padding_mask, step(ops.Index, key_padding_mask, at=at)))
+        masks.append((key_padding_mask, step(ops.Index, key_padding_mask, at=Subscript(at))))
     if len(masks) == 1 and masks[0][0].dtype == "bool":
         return step(ops.LogicalNot, masks[0][1])
     added = [step(ops.Select, mask, -math.inf, 0.0) if x.dtype == "bool" else mask for x, mask in masks]

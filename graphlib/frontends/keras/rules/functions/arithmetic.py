@@ -33,11 +33,16 @@ from modelviz.graphlib.shapes.tensor import Tensor
 @reads(
     FUNCTIONS, "Conjugate= LogicalNot= Isinf=is_infinity Isnan=is_nan BitwiseNot= BitwiseInvert=bitwise_not"
 )
-@reads(FUNCTIONS, "Gelu= HardTanh= LogSigmoid= Relu= Relu6= Selu= Sigmoid= Silu= Softplus= Softsign= Tanh=")
+@reads(FUNCTIONS, "HardTanh= LogSigmoid= Relu= Relu6= Selu= Sigmoid= Silu= Softplus= Softsign= Tanh=")
 @reads(FUNCTIONS, "Exp= Copy=linear", family="arithmetic")
 @reads(FUNCTIONS, "StopGradient=stop_grad", cuts_on_purpose=True)
 def unary(c: LayerCheck, x: Tensor) -> Tensor:
     return c.apply(c.ours(), x)
+
+
+@reads(FUNCTIONS, "Gelu=")
+def gelu(c: LayerCheck, x: Tensor, *, approximate: Flag = False) -> Tensor:
+    return c.apply(ops.Gelu(approximate), x)
 
 
 @reads(FUNCTIONS, "Deg2rad Exp2 I0 Lgamma Rad2deg Reciprocal Sinc", dtype_rule="float", family="arithmetic")
@@ -66,7 +71,7 @@ def _dtype_words(call: Any) -> str:
 
 
 @reads(FUNCTIONS, "Cast ConvertToTensor Array", family="shape", shows=_dtype_words)
-@reads(FUNCTIONS, "SaturateCast", family="shape", shows=_dtype_words, exact=False)
+@reads(FUNCTIONS, "SaturateCast", family="shape", shows=_dtype_words, lowers=False)
 def cast(c: LayerCheck, x: Tensor, *, dtype: DTypeName | None = None) -> Tensor:
     return x if dtype in (None, x.dtype) else c.apply(ops.AsType(dtype or ""), x)
 
@@ -88,13 +93,13 @@ def filled_like(c: LayerCheck, x: Tensor, *, dtype: DTypeName | None = None) -> 
 )
 @reads(FUNCTIONS, "Arctan2=atan2 BitwiseAnd= BitwiseOr= BitwiseXor= LeftShift= RightShift= Dot= Outer=")
 @reads(FUNCTIONS, "BitwiseLeftShift=left_shift BitwiseRightShift=right_shift")
-@reads(FUNCTIONS, "DivideNoNan=divide Fmax=max Fmin=min FloorDivide=pow Gcd=pow Lcm=pow", exact=False)
-@reads(FUNCTIONS, "Mod=remainder Fmod=remainder Isclose=equal Copysign=atan2 FloatPower=atan2", exact=False)
-@reads(FUNCTIONS, "Gammainc=atan2 Heaviside=atan2 Hypot=atan2 Ldexp=atan2 Nextafter=atan2", exact=False)
-@reads(FUNCTIONS, "Logaddexp=atan2 Logaddexp2=atan2", exact=False)
-@reads(FUNCTIONS, "BinaryCrossentropy=atan2", family="loss", exact=False)
+@reads(FUNCTIONS, "DivideNoNan=divide Fmax=max Fmin=min FloorDivide=pow Gcd=pow Lcm=pow", lowers=False)
+@reads(FUNCTIONS, "Mod=remainder Fmod=remainder Isclose=equal Copysign=atan2 FloatPower=atan2", lowers=False)
+@reads(FUNCTIONS, "Gammainc=atan2 Heaviside=atan2 Hypot=atan2 Ldexp=atan2 Nextafter=atan2", lowers=False)
+@reads(FUNCTIONS, "Logaddexp=atan2 Logaddexp2=atan2", lowers=False)
+@reads(FUNCTIONS, "BinaryCrossentropy=atan2", family="loss", lowers=False)
 def binary(c: LayerCheck, x1: Tensor, x2: Tensor) -> Tensor:
-    """The functions that are not exact borrow an op that gives their dtype: `atan2` gives floats."""
+    """The functions that have no lowering borrow an op that gives their dtype: `atan2` gives floats."""
     return c.apply(c.ours(), x1, x2)
 
 
@@ -109,16 +114,16 @@ def _axis_words(call: Any) -> str:
 
 @reads(LAYERS, "Softmax=")
 @reads(FUNCTIONS, "Softmax= LogSoftmax=", shows=_axis_words)
-@reads(FUNCTIONS, "Sparsemax=softmax", shows=_axis_words, exact=False)
+@reads(FUNCTIONS, "Sparsemax=softmax", shows=_axis_words, lowers=False)
 def softmax(c: LayerCheck, x: Tensor, *, axis: Integers | None = None) -> Tensor:
     axes = tuple(range(x.rank or 0)) if axis is None else axis
-    c.exact &= len(axes) > 0
+    c.lowers &= len(axes) > 0
     return c.compute(c.ours(axes[0] if len(axes) == 1 else axes), x)
 
 
 @reads(FUNCTIONS, "Cumsum=cumulative_sum Cumprod=cumulative_product Sort= Argsort=", shows=_axis_words)
-@reads(FUNCTIONS, "Nancumsum=cumulative_sum Nancumprod=cumulative_product", shows=_axis_words, exact=False)
-@reads(FUNCTIONS, "Argpartition=argsort", shows=_axis_words, exact=False)
+@reads(FUNCTIONS, "Nancumsum=cumulative_sum Nancumprod=cumulative_product", shows=_axis_words, lowers=False)
+@reads(FUNCTIONS, "Argpartition=argsort", shows=_axis_words, lowers=False)
 def along_axis(
     c: LayerCheck, x: Tensor, *, axis: Integer | None = None, dtype: DTypeName | None = None
 ) -> Tensor:
@@ -130,11 +135,14 @@ def along_axis(
     FUNCTIONS, "Max=reduce_max Min=reduce_min Amax=reduce_max Amin=reduce_min All= Any=", shows=_axis_words
 )
 @reads(
-    FUNCTIONS, "Nansum=sum Nanprod=product Average=mean Median=mean Norm=mean", shows=_axis_words, exact=False
+    FUNCTIONS,
+    "Nansum=sum Nanprod=product Average=mean Median=mean Norm=mean",
+    shows=_axis_words,
+    lowers=False,
 )
-@reads(FUNCTIONS, "Nanmean=mean Nanmedian=mean Nanstd=mean Nanvar=mean", shows=_axis_words, exact=False)
-@reads(FUNCTIONS, "Nanmax=reduce_max Nanmin=reduce_min Ptp=reduce_max", shows=_axis_words, exact=False)
-@reads(FUNCTIONS, "CountNonzero=any", shows=_axis_words, exact=False, fixed={"dtype": "i32"})
+@reads(FUNCTIONS, "Nanmean=mean Nanmedian=mean Nanstd=mean Nanvar=mean", shows=_axis_words, lowers=False)
+@reads(FUNCTIONS, "Nanmax=reduce_max Nanmin=reduce_min Ptp=reduce_max", shows=_axis_words, lowers=False)
+@reads(FUNCTIONS, "CountNonzero=any", shows=_axis_words, lowers=False, fixed={"dtype": "i32"})
 def reduction(
     c: LayerCheck,
     x: Tensor,
@@ -147,7 +155,7 @@ def reduction(
 
 
 @reads(FUNCTIONS, "Argmax= Argmin=", shows=_axis_words)
-@reads(FUNCTIONS, "Nanargmax=argmax Nanargmin=argmin", shows=_axis_words, exact=False)
+@reads(FUNCTIONS, "Nanargmax=argmax Nanargmin=argmin", shows=_axis_words, lowers=False)
 def arg_extreme(
     c: LayerCheck,
     x: Tensor,

@@ -58,7 +58,7 @@ def extract_patches(c: LayerCheck, x: Tensor, *, size: PerAxis) -> Tensor:
     return c.output(dims, x.dtype)
 
 
-@reads(FUNCTIONS, "DepthToSpace=pixel_shuffle SpaceToDepth=pixel_unshuffle", exact=False)
+@reads(FUNCTIONS, "DepthToSpace=pixel_shuffle SpaceToDepth=pixel_unshuffle", lowers=False)
 def move_blocks(c: LayerCheck, x: Tensor, *, block_size: Count) -> Tensor:
     """Our ops order the channels in another way."""
     return c.apply(c.ours(block_size, channels=c.channels), image(c, x, 2))

@@ -7,7 +7,7 @@ from typing import Any
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.keras.rules.base import LAYERS, LayerCheck, notes, reads
-from modelviz.graphlib.frontends.keras.rules.option_types import Count, Counts, Flag, Integers, Text
+from modelviz.graphlib.frontends.keras.rules.option_types import Count, Counts, Flag, Integers, Number, Text
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.weights import require_divisor, weigh
 from modelviz.graphlib.shapes import sizes
@@ -39,6 +39,7 @@ def multi_head_attention(
     num_query_heads: Count | None = None,
     num_key_value_heads: Count | None = None,
     head_dim: Count | None = None,
+    dropout: Number = 0.0,
     use_gate: Flag = False,
     output_shape: Counts = (),
     attention_axes: Integers | None = None,
@@ -52,12 +53,15 @@ def multi_head_attention(
         return [c.computed(None)] * (2 if return_attention_scores else 1)
     kv_heads, value_dim, bias = num_key_value_heads or heads, value_dim or size, c.common.use_bias
     require_divisor(c, "num_key_value_heads", kv_heads, Dim(heads), "query heads")
-    has_extras = use_gate or output_shape or return_attention_scores or value_dim != size or key is not value
-    on_sequences = all(x.rank == 3 for x in (query, value, mask) if x) and attention_axes in (None, (1,))
-    if on_sequences and not has_extras and query.dims[0].size == value.dims[0].size:
-        op = ops.Attention(heads, kv_heads=kv_heads, head_size=size, use_bias=bias, causal=use_causal_mask)
-        context = None if value is query else c.floated(value)
-        return [c.floated(c.apply(op, c.floated(query), context, mask))]
+    has_extras = use_gate or output_shape or return_attention_scores or value_dim != size
+    on_sequences = all(x.rank == 3 for x in (query, key, value, mask) if x) and attention_axes in (None, (1,))
+    if on_sequences and not has_extras and query.dims[0].size == value.dims[0].size == key.dims[0].size:
+        op = ops.Attention(
+            heads, kv_heads=kv_heads, head_size=size, use_bias=bias, causal=use_causal_mask, dropout=dropout
+        )
+        context, values = None if key is query else c.floated(key), None if value is key else c.floated(value)
+        seen = c.apply(ops.AsType("bool"), mask) if mask and mask.dtype != "bool" else mask
+        return [c.floated(c.apply(op, c.floated(query), context, seen, values))]
     leading, last = query.split_last(1)
     width = tuple(c.dim(each, "output_shape") for each in output_shape) or last
     inner = heads * value_dim

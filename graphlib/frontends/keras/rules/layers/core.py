@@ -54,7 +54,7 @@ def _dense_words(layer: Anything) -> str:
 
 
 @reads(LAYERS, "Dense=", shows=_dense_words)
-@reads(LAYERS, "TernaryDense=dense", shows=_dense_words, exact=False)
+@reads(LAYERS, "TernaryDense=dense", shows=_dense_words, lowers=False)
 def dense(c: LayerCheck, x: Tensor, *, units: Count) -> Tensor:
     c.advice["rank"] = "give each example an axis of features, as in Input(shape=(1,))"
     return activated(c, c.compute(ops.Dense(units, use_bias=c.common.use_bias), x))
@@ -115,7 +115,7 @@ def embedding(
 ) -> Tensor:
     vectors = c.floated(c.apply(ops.Embedding(input_dim, output_dim), c.numeric(x)))
     if not tie_weights:
-        c.exact = False
+        c.lowers = False
         c.param("reverse_kernel", output_dim, input_dim)
     if not reverse:
         return vectors
@@ -149,7 +149,7 @@ def batch_norm(
     else:  # only Keras 2 allows several axes
         y, state = _normalized(c, ops.LayerNorm(axes=axis), x), ["mean", "var", *state]
     for name in state:
-        c.exact = False
+        c.lowers = False
         c.param(name, *sizes_along(c, x, axis), trainable=False)
     return y
 
@@ -172,16 +172,18 @@ def _normalized(c: LayerCheck, op: Op, x: Tensor) -> Tensor:
         return c.compute(ops.Bias(), c.compute(op.with_options({**options, "affine": False}), x))
     y = c.compute(op.with_options(options), x)
     if center and not scale:  # on another axis, our ops have no offset without a scale
-        c.exact, c.params = False, [param for param in c.params if param.name != "gamma"]
+        c.lowers, c.params = False, [param for param in c.params if param.name != "gamma"]
     return y
 
 
 @reads(LAYERS, "UnitNormalization=normalize")
 @reads(FUNCTIONS, "Normalize=")
 def unit_norm(c: LayerCheck, x: Tensor, *, axis: Integers = (), order: Number = 2) -> Tensor:
-    c.exact &= len(axis) == 1
+    c.lowers &= len(axis) == 1
     c.axes(x, axis, "axis")
-    return c.compute(ops.Normalize(axis[0] if axis else -1, order=order), x) if x.rank != 0 else x
+    return (
+        c.compute(ops.Normalize(axis[0] if axis else -1, order=order, epsilon=1e-7), x) if x.rank != 0 else x
+    )
 
 
 @reads(LAYERS, "Activation=", shows=lambda layer: layer.activation or "linear")
@@ -218,13 +220,13 @@ def same_shape(c: LayerCheck, x: Tensor) -> Tensor:
 
 
 @reads(LAYERS, "Identity Layer", takes_structures=True)
-@reads(LAYERS, "Masking ActivityRegularization", takes_structures=True, exact=False)
+@reads(LAYERS, "Masking ActivityRegularization", takes_structures=True, lowers=False)
 def identity(c: LayerCheck, x: Tensor) -> Tensor:
     return c.cast(x)
 
 
 @reads(LAYERS, "Dropout= AlphaDropout=", shows="rate={rate:g}", takes_structures=True)
-@reads(LAYERS, "GaussianDropout=dropout", shows="rate={rate:g}", takes_structures=True, exact=False)
+@reads(LAYERS, "GaussianDropout=dropout", shows="rate={rate:g}", takes_structures=True, lowers=False)
 def dropout(c: LayerCheck, x: Tensor, *, rate: Number, **options: str) -> Tensor:
     if not 0 <= rate <= 1:
         c.error("bad-option", f"rate must lie between 0 and 1, got {rate:g}")

@@ -101,7 +101,7 @@ def separable_conv(
     return activated(c, c.compute(ops.Conv(filters, use_bias=c.common.use_bias, channels=c.channels), x))
 
 
-@reads(LAYERS, "LocallyConnected1D=conv LocallyConnected2D=conv", shows=_conv_words, exact=False)
+@reads(LAYERS, "LocallyConnected1D=conv LocallyConnected2D=conv", shows=_conv_words, lowers=False)
 def locally_connected(c: LayerCheck, x: Tensor, *, filters: Count, kernel_size: PerAxis) -> Tensor:
     """Keras 2's convolution with other weights at each place, as its default implementation stores them."""
     y = conv(c, x, filters=filters, kernel_size=kernel_size)
@@ -142,7 +142,7 @@ def adaptive_pool(c: LayerCheck, x: Tensor, *, output_size: PerAxis) -> Tensor:
 
 @reads(LAYERS, "UpSampling?D=upsample", shows=lambda layer: by(layer.size), words={"scale": "size"})
 def upsampling(c: LayerCheck, x: Tensor, *, size: PerAxis = 2, interpolation: Anything = "nearest") -> Tensor:
-    c.exact &= interpolation in ("nearest", "bilinear", "bicubic")
+    c.lowers &= interpolation in ("nearest", "bilinear", "bicubic")
     return c.apply(ops.Upsample(size, interpolation, channels=c.channels), c.cast(image(c, x)))
 
 

@@ -18,7 +18,7 @@ def _has_two(c: LayerCheck, inputs: Sequence[Tensor]) -> bool:
 
 
 @reads(LAYERS, "Add= Subtract= Multiply= Maximum=max Minimum=min")
-@reads(LAYERS, "CustomScaleLayer=add", exact=False)
+@reads(LAYERS, "CustomScaleLayer=add", lowers=False)
 def merge(c: LayerCheck, inputs: Sequence[Tensor]) -> Tensor:
     """The batch axes meet each other, and the rest broadcast, whatever the ranks."""
     if c.ours is ops.Subtract:

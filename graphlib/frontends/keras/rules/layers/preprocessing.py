@@ -70,7 +70,7 @@ def augmentation(c: LayerCheck, inputs: Sequence[Tensor]) -> list[Tensor]:
     "CenterCrop=resize RandomCrop=resize",
     shows="{height}×{width}",
     takes_structures=True,
-    exact=False,
+    lowers=False,
 )
 def resizing(
     c: LayerCheck, x: Tensor, *, height: Count, width: Count, interpolation: Anything = "bilinear"
@@ -80,7 +80,7 @@ def resizing(
 
 def resized(c: LayerCheck, x: Tensor, size: Sequence[int], method: Any) -> Tensor:
     """An image, or a batch of them, at another size."""
-    c.exact &= method in ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
+    c.lowers &= method in ("nearest", "bilinear", "bicubic", "lanczos3", "lanczos5")
     op = ops.Resize(size, method, antialias=False, channels=c.channels)
     if x.rank == 3:
         return c.apply(ops.Squeeze([0]), c.apply(op, c.apply(ops.NewAxis(0), x)))

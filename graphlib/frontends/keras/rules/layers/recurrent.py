@@ -54,7 +54,7 @@ def _unrolled(c: LayerCheck, x: Tensor, first: Sequence[Tensor], mask: Tensor | 
         c.params.pop()  # then it has one bias, not two
         c.param("bias", 3 * settings["units"])
     activated(c, states[-1])  # for the weights that it may have
-    c.exact &= c.ours is not ops.Gru or settings["reset_after"]
+    c.lowers &= c.ours is not ops.Gru or settings["reset_after"]
     return [states[-1], sequence, *reversed(states)]
 
 
@@ -106,7 +106,7 @@ def any_cell(
 def _over_time(c: LayerCheck, x: Tensor, first: Sequence[Tensor], mask: Tensor | None) -> list[Tensor]:
     x = _with_time(c, x, 3, "[batch, time, features]")
     if mask and mask.rank != 2:  # Keras stretches it
-        c.exact, mask = False, None
+        c.lowers, mask = False, None
     if c.common.go_backwards:
         x, mask = c.apply(ops.Reverse([1]), x), mask and c.apply(ops.Reverse([1]), mask)
     return _chosen(c, first, *_unrolled(c, x, first, mask))

@@ -43,7 +43,7 @@ def time_distributed(c: LayerCheck, x: Tensor, *, layer: Inner) -> list[Tensor]:
     return [all_steps(c, x, step) for step in steps]
 
 
-@reads(LAYERS, "SpectralNormalization", shows=_wrapper_words, takes_structures=True, exact=False)
+@reads(LAYERS, "SpectralNormalization", shows=_wrapper_words, takes_structures=True, lowers=False)
 def spectral_normalization(c: LayerCheck, x: Tensor, *, layer: Inner) -> list[Tensor]:
     outputs = c.call_on(layer, x)
     for kernel in c.params[:1]:

@@ -1,0 +1,133 @@
+"""An export computes what its source computes, or is refused with the name of the layer."""
+
+import pytest
+
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.export.exporting import as_code
+from modelviz.graphlib.export.model_file.writing import as_model_file
+from support import need_module, report_of, report_of_text
+
+torch = need_module("torch")
+same_values = need_module("export.same_values")
+nn, F = torch.nn, torch.nn.functional
+
+torch.manual_seed(0)
+X, Y = torch.randn(2, 5, 8), torch.randn(2, 5, 8)
+PADDING = torch.tensor([[False] * 5, [False, False, False, True, True]])
+FUTURE = torch.ones(5, 5, dtype=torch.bool).triu(1)
+
+
+class Net(nn.Module):
+    def __init__(self, function, layer=None):
+        super().__init__()
+        self.function, self.layer = function, layer
+
+    def forward(self, x, y):
+        return self.function(*[self.layer] * (self.layer is not None), x, y)
+
+
+def attention(**options):
+    return nn.MultiheadAttention(8, 2, batch_first=True, **options)
+
+
+def written_into(x, y):
+    buffer = torch.zeros(2, 5, 8)
+    buffer[:, 1:-1, ::1] = x[:, :3]
+    buffer[0, -1] = y[1, 0]
+    buffer[buffer > 1] = 7
+    return buffer
+
+
+@pytest.mark.parametrize(
+    ("function", "layer", "y"),
+    [
+        (lambda m, x, y: m(x, x, x, key_padding_mask=y)[0], attention(), PADDING),
+        (lambda m, x, y: m(x, x, x, key_padding_mask=y, attn_mask=FUTURE)[0], attention(), PADDING),
+        (lambda m, x, y: m(x, x, x, attn_mask=y)[0], attention(dropout=0.3), torch.randn(4, 5, 5)),
+        (lambda m, x, y: m(x + y, x + y, x)[0], attention(bias=False), Y),
+        (lambda m, x, y: m(x, y[..., :3], y[..., :6])[0], attention(kdim=3, vdim=6), Y),
+        (lambda m, x, y: m(x[0], y[0], y[0], key_padding_mask=PADDING[1])[0], attention(), Y),
+        (lambda m, x, y: m(x)[0], nn.RNN(8, 3, 2, "relu", bidirectional=True), Y),
+        (lambda m, x, y: m(x), nn.BatchNorm1d(5, track_running_stats=False), Y),
+        (lambda x, y: F.scaled_dot_product_attention(x, x, y, FUTURE.T | FUTURE, scale=1.0), None, Y),
+        (lambda x, y: F.smooth_l1_loss(x, y, beta=0.3) + x.std(1, correction=0).sum(), None, Y),
+        (lambda x, y: x[torch.arange(2), y], None, torch.tensor([-1, 3])),
+        (lambda x, y: x * torch.tensor([1.5, 2, 3, 4, 5])[:, None] / x.shape[0], None, Y),
+        (written_into, None, Y),
+    ],
+)
+def test_a_module_is_exported_with_its_values(function, layer, y):
+    net = Net(function, layer).eval()
+    for weight in net.parameters():
+        nn.init.normal_(weight, std=0.4)
+    exported = same_values.exported_module(report_of(net, {"x": X, "y": y}))
+    same_values.copy_weights(net, exported, [X, y])
+    assert same_values.difference(exported(X, y), [net(X, y)]) is None
+
+
+def test_a_size_that_is_used_as_a_number_follows_the_input():
+    net = Net(lambda x, y: x / x.shape[1] + torch.arange(x.shape[1], 2 * x.shape[1])[:, None])
+    exported = same_values.exported_module(report_of(net, {"x": "f32[batch, seq, 8]", "y": "f32[1]"}))
+    assert same_values.difference(exported(X, Y), [net(X, Y)]) is None
+
+
+def stale_row(x, y):
+    x = x + y
+    row = x[0]
+    x.mul_(2)
+    return row + 1
+
+
+@pytest.mark.parametrize(
+    ("function", "layer", "words"),
+    [
+        (lambda x, y: F.max_pool1d(x, 2, return_indices=True)[1], None, "max_pool1d"),
+        (lambda x, y: F.interpolate(x, size=3, mode="nearest-exact"), None, "interpolate"),
+        (lambda x, y: F.conv1d(x, y), None, "conv1d"),
+        (lambda x, y: x.round(decimals=1), None, "round"),
+        (lambda x, y: x + torch.hann_window(8), None, "hann_window"),
+        (lambda x, y: x * x.shape[0] ** -0.5, None, "mul"),
+        (lambda x, y: x * y.max().item(), None, "max .*item"),
+        (lambda x, y: x if y.sum() > 0 else -x, None, "depends on the data"),
+        (stale_row, None, "mul .*in place"),
+        (lambda m, x, y: m(x, x, x)[1], attention(), "layer .MultiheadAttention"),
+        (lambda m, x, y: m(x, x, x)[0], attention(add_zero_attn=True), "layer .MultiheadAttention"),
+        (lambda m, x, y: m(x), nn.InstanceNorm1d(5, track_running_stats=True), "layer .InstanceNorm1d"),
+    ],
+)
+def test_another_function_is_refused_by_name(function, layer, words):
+    report = report_of(Net(function, layer).eval(), {"x": "f32[batch, 5, 8]", "y": "f32[1, 5, 8]"})
+    with pytest.raises(ModelvizError, match=f"can't export .*{words}"):
+        as_code(report, "net")
+    assert as_model_file(report, "net")[1], "the model file must say that it falls short"
+
+
+def test_a_large_buffer_is_named_in_a_note():
+    table = torch.randn(5, 8).repeat(8, 1, 1)
+    _, notes = as_code(report_of(Net(lambda x, y: x[:1] + table), {"x": X, "y": Y}), "net")
+    assert notes == ("1 constant kept a shape but no values, for you to fill in: add",)
+
+
+FLOATS, WHOLE = torch.tensor([1.0, 2.5, 3.0, 4.5]), torch.tensor([-7, 7], dtype=torch.int32)
+
+
+@pytest.mark.parametrize(
+    ("framework", "layer", "x", "expected"),
+    [
+        ("nx", "{op: activation, activation: hard_sigmoid}", FLOATS, [0.4, 0.7, 0.8, 1]),
+        ("torch", "{op: hard_sigmoid, alpha: 0.2, beta: 0.2}", FLOATS, [0.4, 0.7, 0.8, 1]),
+        ("torch", "hard_sigmoid", FLOATS, [4 / 6, 5.5 / 6, 1, 1]),
+        ("nx", "{op: quotient, inputs: [x, 2]}", WHOLE, [-3, 3]),
+        ("torch", "{op: quotient, inputs: [x, 2]}", WHOLE, [-4, 3]),
+        ("nx", "{op: remainder, inputs: [x, 3]}", WHOLE, [-1, 1]),
+        ("keras", "{op: remainder, inputs: [x, 3]}", WHOLE, [2, 1]),
+        ("nx", "round", FLOATS, [1, 3, 3, 5]),
+        ("keras", "round", FLOATS, [1, 2, 3, 4]),
+        ("keras", "median", FLOATS, [2.75]),
+        ("torch", "median", FLOATS, [2.5]),
+    ],
+)
+def test_a_model_file_has_the_values_of_its_framework(framework, layer, x, expected):
+    template = "f32[4]" if x is FLOATS else "i32[2]"
+    report = report_of_text(f'framework: {framework}\ninputs: {{x: "{template}"}}\nlayers: [{layer}]')
+    assert same_values.exported_module(report)(x).flatten().tolist() == pytest.approx(expected)
