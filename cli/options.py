@@ -60,9 +60,13 @@ def _ignorable(context: click.Context, option: click.Parameter, typed: str) -> l
 
 
 def timeout_option(command: Command) -> Command:
-    seconds = click.FloatRange(min=0, min_open=True)
-    help = "End a Python model that runs longer than this."
-    return click.option("--timeout", type=seconds, metavar="SECONDS", help=help)(command)
+    help = "End a Python model that runs longer than this; 0 is never.  [default: 300; 1800 for run]"
+    return click.option("--timeout", type=click.FloatRange(min=0), metavar="SECONDS", help=help)(command)
+
+
+def allow_write_option(command: Command) -> Command:
+    help = "Let the script's writes below this path be real. May be repeated."
+    return click.option("--allow-write", multiple=True, type=click.Path(), help=help)(command)
 
 
 def read_request(inputs: Sequence[str], settings: Sequence[str]) -> Request:

@@ -16,7 +16,8 @@ import watchfiles
 from modelviz.cli.project.discovery import Finder, file_of
 from modelviz.cli.project.settings import Settings, find_settings
 from modelviz.cli.terminal.output import complain, show
-from modelviz.cli.worker.client import TIMEOUT_WHEN_WATCHING, shared_worker
+from modelviz.cli.worker.client import shared_worker
+from modelviz.cli.worker.limits import SECONDS_WHEN_WATCHING
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.target import require_path
@@ -40,7 +41,7 @@ def watch(
         before = _state(paths, also)
         linecache.clearcache()
         try:
-            job(timeout or TIMEOUT_WHEN_WATCHING)
+            job(SECONDS_WHEN_WATCHING if timeout is None else timeout)
         except ModelvizError as error:
             complain(str(error))
         seen = _state(paths, also) | before  # what the run itself has added is no change

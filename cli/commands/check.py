@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 
-from modelviz.cli.options import model_options, read_request, report_options
+from modelviz.cli.options import allow_write_option, model_options, read_request, report_options
 from modelviz.cli.project.discovery import Finder, Target
 from modelviz.cli.project.overrides import Overrides
 from modelviz.cli.project.settings import find_settings, read_ignored, without_ignored
@@ -41,6 +41,7 @@ from modelviz.render.text.outcome import Failure, Outcome
 @click.option("--diff", is_flag=True, help="Print the safe fixes as a unified diff, and write nothing.")
 @click.option("--watch", is_flag=True, help="Check again whenever a model changes, until Ctrl-C.")
 @model_options
+@allow_write_option
 def command(
     paths: tuple[str, ...],
     form: str,
@@ -54,6 +55,7 @@ def command(
     inputs: tuple[str, ...],
     settings: tuple[str, ...],
     timeout: float | None,
+    allow_write: tuple[str, ...],
 ) -> None:
     """Check models, and the model files in folders.
 
@@ -65,11 +67,12 @@ def command(
         )
     if watch and (fix or diff):
         raise click.UsageError(f"--{'fix' if fix else 'diff'} and --watch can't be used together")
-    request = read_request(inputs, settings)._replace(weights=weights)
+    given = read_request(inputs, settings)._replace(weights=weights)
     also_ignored = read_ignored(ignore)
 
     def once(timeout: float | None) -> int:
         project = find_settings()
+        request = given._replace(allow_write=(*project.allow_write, *allow_write))
         ignored = project.ignore | also_ignored
         finder = Finder(project)
         targets = finder.among(paths) if only_models else finder.targets(paths)

@@ -102,7 +102,9 @@ class _Run:
     def _content(self, marker: Marker, folder: str, place: str, files: dict[str, bytes]) -> str | None:
         """What belongs between the markers, if the model can be drawn. A stale picture is added to `files`."""
         figure = read_figure(marker.arguments, folder)
-        report = self._report(figure._replace(timeout=figure.timeout or self._timeout), place)
+        report = self._report(
+            figure._replace(timeout=self._timeout) if figure.timeout is None else figure, place
+        )
         if not report.model.parsed:
             return None
         picture = Picture(report, figure.options)

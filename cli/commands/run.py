@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from modelviz.cli.options import report_options, timeout_option
+from modelviz.cli.options import allow_write_option, report_options, timeout_option
 from modelviz.cli.project.settings import find_settings, read_ignored, without_ignored
 from modelviz.cli.terminal.output import show
 from modelviz.cli.terminal.reports import present
@@ -39,6 +39,7 @@ class _ScriptLast(click.Command):
 @report_options
 @click.option("-o", "--output", metavar="PICTURE", help="Also draw the model and its loss.")
 @timeout_option
+@allow_write_option
 def command(
     words: tuple[str, ...],
     module: str | None,
@@ -47,6 +48,7 @@ def command(
     ignore: tuple[str, ...],
     output: str | None,
     timeout: float | None,
+    allow_write: tuple[str, ...],
 ) -> None:
     """Run a training script for two steps, and check it.
 
@@ -69,8 +71,11 @@ def command(
     project = find_settings()
     ignored = project.ignore | read_ignored(ignore)
     outcome = Outcome([], strict=project.strict if strict is None else strict, settings=project.file)
+    request = Request(
+        script=Script(arguments, bool(module)), allow_write=(*project.allow_write, *allow_write)
+    )
     try:
-        report = shared_worker().check(target, Request(script=Script(arguments, bool(module))), timeout)
+        report = shared_worker().check(target, request, timeout)
         kept = without_ignored(report, ignored)
         outcome = outcome._replace(reports=[kept], ignored=len(report.diagnostics) - len(kept.diagnostics))
         if output and kept.model.parsed and Picture(kept, options).save(output):

@@ -137,7 +137,7 @@ class Check:
         return front_end_for(front_end.Target(self.file, unsaved=self._texts[self.file])) is native
 
     def _check(self, texts: Texts) -> Report:
-        request = self.target.request._replace(texts=texts)
+        request = self.target.request._replace(texts=texts, allow_write=tuple(self.settings.allow_write))
         over = self._over = threading.Event()
         if self._is_cancelled:
             raise Cancelled

@@ -19,7 +19,7 @@ from modelviz.cli.editor.checking import Check
 from modelviz.cli.editor.names import Cursor
 from modelviz.cli.editor.session import Session, file_at
 from modelviz.cli.editor.spots import Spot, spots_in
-from modelviz.cli.worker.client import TIMEOUT_WHEN_WATCHING
+from modelviz.cli.worker.limits import SECONDS_WHEN_WATCHING
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.source_text import DOCUMENTS
 from modelviz.graphlib.ir.registry import OPS
@@ -32,7 +32,7 @@ PICTURE = "modelviz/picture"
 def serve(timeout: float | None) -> None:
     # Whole texts are sent, since pygls ends a line at characters where editors don't, such as a form feed.
     server = LanguageServer("modelviz", version("modelviz-cli"), types.TextDocumentSyncKind.Full)
-    session = Session(server, timeout or TIMEOUT_WHEN_WATCHING)
+    session = Session(server, SECONDS_WHEN_WATCHING if timeout is None else timeout)
     _follow_the_documents(server, session)
     _answer_questions(server, session)
     gc.freeze()

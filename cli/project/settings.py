@@ -20,6 +20,7 @@ _KEYS = {
     "models": (list, 'a list, as in ["models", { path = "net.py:Net" }]'),
     "exclude": (list, 'a list of patterns, as in ["models/drafts"]'),
     "ignore": (list, 'a list of codes, as in ["squeeze-all"]'),
+    "allow-write": (list, 'a list of paths, as in ["data"]'),
     "strict": (bool, "true or false"),
 }
 _MODEL_KEYS = {
@@ -44,6 +45,7 @@ class Settings(NamedTuple):
     ignore: frozenset[str] = frozenset()
     strict: bool = False
     file: str | None = None
+    allow_write: Sequence[str] = ()
 
 
 def find_settings(start: Path | None = None) -> Settings:
@@ -102,8 +104,8 @@ def _table(file: str) -> object:
 
 def _settings(written: object, folder: str) -> Settings:
     table = _checked(written, "[tool.modelviz]", _KEYS)
-    for key in "exclude", "ignore":
-        if not all(isinstance(item, str) for item in table.get(key, ())):
+    for key in "exclude", "ignore", "allow-write":
+        if not all(isinstance(item, str) and "\0" not in item for item in table.get(key, ())):
             raise ModelvizError(f"{key} must be {_KEYS[key][1]}")
     return Settings(
         folder,
@@ -111,6 +113,7 @@ def _settings(written: object, folder: str) -> Settings:
         [os.path.normpath(pattern) for pattern in table.get("exclude", ())],
         read_ignored(table.get("ignore", ())),
         table.get("strict", False),
+        allow_write=[os.path.join(folder, os.path.expanduser(path)) for path in table.get("allow-write", ())],
     )
 
 

@@ -14,10 +14,13 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
-from modelviz.cli.worker.messages import Ended, Job, Prepare, Stop, check, receive, send
+from modelviz.cli.worker import limits
+from modelviz.cli.worker.messages import Answer, Ended, Job, Prepare, Refusal, Stop, check, receive, send
+from modelviz.cli.worker.plain_data import decode
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.guard.room import room_for
 from modelviz.graphlib.ir.report import Report
 
 _T = TypeVar("_T")
@@ -31,9 +34,6 @@ sys.path[:] = sys.argv[2:]
 from modelviz.cli.worker.server import serve
 serve(can_fork=sys.argv[1] == "True")
 """
-
-
-TIMEOUT_WHEN_WATCHING = 60.0
 
 
 class Cancelled(Exception):
@@ -75,9 +75,15 @@ class Worker:
         folder: str | None = None,
         over: threading.Event | None = None,
     ) -> _T:
-        """What `work` gives there. It must be a function of ours, and give plain data."""
+        """What `work` gives there. It must be a function of ours, and give plain data.
+
+        A `timeout` of None is the default, and 0 is none.
+        """
+        if timeout is None:
+            timeout = limits.SECONDS_FOR_A_RUN if request.script else limits.SECONDS
         over, late = over or threading.Event(), threading.Event()
-        ended = None
+        ended: Ended | None = None
+        answer = Answer(None)
 
         def end_it_in_time() -> None:
             if not over.wait(min(timeout or threading.TIMEOUT_MAX, threading.TIMEOUT_MAX)):
@@ -86,20 +92,25 @@ class Worker:
                 self.stop()
 
         clock = threading.Thread(target=end_it_in_time, daemon=True)
-        with self._lock:
+        with self._lock, room_for(request.allow_write, fetches=bool(request.script)) as room:
             if over.is_set():
                 raise Cancelled
-            modules = None if timeout and timeout < TIMEOUT_WHEN_WATCHING else self._modules
-            job = Job(work, target, request, folder or os.getcwd(), dict(os.environ), list(sys.path), modules)
+            modules = None if timeout and timeout < limits.SECONDS_WHEN_WATCHING else self._modules
+            job = Job(
+                work, target, request, room, folder or os.getcwd(), dict(os.environ), list(sys.path), modules
+            )
             process = self._start()
             assert process.stdin and process.stdout
             try:
-                send(process.stdin.fileno(), job)
-                receive(process.stdout.fileno())
+                send(process.stdin.fileno(), pickle.dumps(job))
+                receive(process.stdout.fileno())  # the user's code is about to run
                 clock.start()
-                ended = receive(process.stdout.fileno())
+                ended = decode(receive(process.stdout.fileno()))
+                if data := receive(process.stdout.fileno()):
+                    with collector_paused():
+                        answer = decode(data)
             except (EOFError, BrokenPipeError):
-                ended = Ended(process.wait(), b"")
+                ended = Ended(process.wait())
                 self.close()
             except BaseException:
                 self.close()
@@ -109,31 +120,31 @@ class Worker:
                 over.set()
                 if clock.is_alive():  # so that it can't stop the next job
                     clock.join()
-            self.imports.setdefault(target, set()).update(ended.files)
-            self._modules.update(ended.modules)
+            self.imports.setdefault(target, set()).update(answer.files)
+            self._modules.update(answer.modules)
             if not self._can_fork:
                 self.close()
-            if self.stays_ready and (ended.modules or not self._can_fork):
+            if self.stays_ready and (answer.modules or not self._can_fork):
                 self._prepare(job)
         if is_cancelled:
             raise Cancelled
-        if not ended.answer:
+        if isinstance(answer.value, Refusal):
+            raise answer.value.error()
+        if answer.value is None:
+            assert ended
             late_words = (
-                f"was still running after {timeout or 0:g} s, the limit that --timeout sets, and was ended"
+                f"was still running after {timeout:g} s, the limit that --timeout sets, and was ended"
             )
-            raise ModelvizError(f"{target} {late_words if late.is_set() else _how_it_ended(ended.status)}")
-        with collector_paused():
-            answer: _T | BaseException = pickle.loads(ended.answer)
-        if isinstance(answer, BaseException):
-            raise answer
-        return answer
+            raise ModelvizError(f"{target} {late_words if late.is_set() else _how_it_ended(ended)}")
+        value: _T = answer.value
+        return value
 
     def stop(self) -> None:
         """End the job that is running. Any thread may call this."""
         process = self._process
         with suppress(OSError, ValueError):
             if process and process.stdin and self._can_fork:
-                send(process.stdin.fileno(), Stop())
+                send(process.stdin.fileno(), pickle.dumps(Stop()))
             elif process:
                 _kill(process)
 
@@ -151,7 +162,7 @@ class Worker:
     def _prepare(self, job: Job) -> None:
         with suppress(OSError):
             if channel := self._start().stdin:
-                send(channel.fileno(), Prepare(job._replace(request=Request())))
+                send(channel.fileno(), pickle.dumps(Prepare(job._replace(request=Request()))))
 
     def _start(self) -> subprocess.Popen[bytes]:
         is_ours = self._owner == os.getpid()  # Sphinx forks to read in parallel
@@ -183,8 +194,12 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
         process.kill()
 
 
-def _how_it_ended(status: int) -> str:
-    if status >= 0:
+def _how_it_ended(ended: Ended) -> str:
+    if ended.memory:
+        return (
+            f"took more than {ended.memory / 1e9:.1f} GB of memory, the limit on this machine, and was ended"
+        )
+    if (status := ended.status) >= 0:
         return f"ended its process, with status {status}, before its model was checked"
     reason = signal.strsignal(-status) or f"signal {-status}"
     return f"crashed: {reason}" + ("; it may have run out of memory" if -status == 9 else "")

@@ -1,28 +1,17 @@
-"""What goes between a command and its worker: plain data, which needs neither PyTorch nor the user's code to read."""
+"""What goes between a command and its worker. A job is a pickle, and a reply is plain data."""
 
 from __future__ import annotations
 
-import io
 import os
-import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from modelviz.graphlib.base.wording import Suggestion
-from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.guard.room import Room
 from modelviz.graphlib.infer import infer
-from modelviz.graphlib.ir.described import Described, described
-from modelviz.graphlib.ir.model import Node
-from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.target import load
-from modelviz.graphlib.ops.unchecked import Unknown
-from modelviz.graphlib.shapes.policies import POLICIES
-from modelviz.graphlib.shapes.policies.policy import Policy
-from modelviz.graphlib.shapes.sizes import UNKNOWN
-from modelviz.graphlib.shapes.tensor import REST
 
 _LENGTH_BYTES = 8
 
@@ -37,6 +26,7 @@ class Job(NamedTuple):
     work: Callable[[str, Request], object]
     target: str
     request: Request
+    room: Room
     folder: str
     environment: Mapping[str, str]
     import_path: Sequence[str]
@@ -50,40 +40,45 @@ class Prepare(NamedTuple):
     job: Job
 
 
-class Started(NamedTuple):
-    """The user's code is about to run, and with it the clock of `--timeout`."""
-
-
 class Stop(NamedTuple):
     """Asks the worker to end the job that is running."""
 
 
 class Ended(NamedTuple):
-    """A job's process has ended. `answer` is a packed `Report` or exception, or empty if it gave none."""
+    """A job's process has ended. The next message is its `Answer`, or is empty if it gave none."""
 
     status: int
-    answer: bytes
+    memory: int = 0
+    """The limit in bytes, if it was ended for passing that."""
+
+
+class Refusal(NamedTuple):
+    """A `ModelvizError`."""
+
+    message: str
+    missing: tuple[Literal["inputs", "vars"], str] | None = None
+
+    def error(self) -> ModelvizError:
+        return NoSuchName(self.message, *self.missing) if self.missing else ModelvizError(self.message)
+
+
+class Answer(NamedTuple):
+    value: Any
+    """What the job's `work` gave, or a `Refusal`."""
     files: Collection[str] = ()
     """The user's modules that it imported."""
     modules: Collection[str] = ()
     """The names of the other modules that it imported."""
 
 
-def send(descriptor: int, message: object) -> None:
-    data = pack(message)
+def send(descriptor: int, *messages: bytes) -> None:
     with open(descriptor, "wb", closefd=False) as channel:
-        channel.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+        channel.write(b"".join(len(data).to_bytes(_LENGTH_BYTES) + data for data in messages))
 
 
-def receive(descriptor: int) -> Any:
+def receive(descriptor: int) -> bytes:
     """The next message. Raises `EOFError` if the other side has gone."""
-    return pickle.loads(_read(descriptor, int.from_bytes(_read(descriptor, _LENGTH_BYTES))))
-
-
-def pack(message: object) -> bytes:
-    buffer = io.BytesIO()
-    _PlainPickler(buffer, pickle.HIGHEST_PROTOCOL).dump(message)
-    return buffer.getvalue()
+    return _read(descriptor, int.from_bytes(_read(descriptor, _LENGTH_BYTES)))
 
 
 def _read(descriptor: int, length: int) -> bytes:
@@ -93,23 +88,3 @@ def _read(descriptor: int, length: int) -> bytes:
             raise EOFError
         data += more
     return bytes(data)
-
-
-def _policy(key: str) -> Policy:
-    return POLICIES[key]
-
-
-class _PlainPickler(pickle.Pickler):
-    def reducer_override(self, item: Any) -> Any:
-        kind = type(item)
-        if item is UNKNOWN or item is REST:  # these are told by their identity
-            return "UNKNOWN" if item is UNKNOWN else "REST"
-        if kind is Policy:  # a front end's own changes to one matter only while it infers
-            return _policy, (item.name,)
-        if kind is Node and (item.locate or item.source_of):  # functions that only inference calls
-            return Node, tuple(item._replace(locate=None, source_of=None))
-        if isinstance(item, Op) and not (kind in (Source, Unknown) or OPS.get(item.kind) is kind):
-            return Described.made_of, (vars(described(item)),)
-        if isinstance(item, int | str) and kind is not Suggestion:  # of a subclass, such as an enum
-            return (int, (int(item),)) if isinstance(item, int) else (str, (str.__str__(item)[:],))
-        return NotImplemented

@@ -19,15 +19,17 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from typing import NoReturn
 
-from modelviz.cli.worker.messages import Ended, Job, Prepare, Started, pack, receive, send
+from modelviz.cli.worker import limits
+from modelviz.cli.worker.messages import Answer, Ended, Job, Prepare, Refusal, receive, send
+from modelviz.cli.worker.plain_data import encode
 from modelviz.graphlib.analysis.fixes import prove  # noqa: F401  (or each job with an error would import it)
 from modelviz.graphlib.base.code_owners import is_users
-from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.gc_pause import collector_paused
-from modelviz.graphlib.guard import overlay
+from modelviz.graphlib.guard.guard import seal
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.load.naming import read_name
-from modelviz.graphlib.load.python_file import uses_torch
+from modelviz.graphlib.load.python_file import likely_uses_torch
 
 
 def serve(can_fork: bool) -> NoReturn:
@@ -36,7 +38,7 @@ def serve(can_fork: bool) -> NoReturn:
         gc.set_threshold(200_000, 50, 100)  # as in the command
         jobs, answers = _take_over_the_streams()
         while True:
-            message = receive(jobs)
+            message = pickle.loads(receive(jobs))
             job = message.job if isinstance(message, Prepare) else message
             if not isinstance(job, Job):  # a request to stop that came too late
                 continue
@@ -44,12 +46,13 @@ def serve(can_fork: bool) -> NoReturn:
             _warm_up(job)
             if isinstance(message, Prepare):
                 continue
-            send(answers, Started())
+            send(answers, b"")
             if not can_fork:
                 threading.Thread(target=_end_when_told, args=(jobs,), daemon=True).start()
-                send(answers, _done(job))
+                send(answers, encode(Ended(0)), _done(job))
                 break
-            send(answers, _in_a_copy(job, jobs, answers))
+            ended, answer = _in_a_copy(job, jobs, answers)
+            send(answers, encode(ended), answer)
     except (EOFError, BrokenPipeError):
         pass
     except BaseException:
@@ -77,7 +80,7 @@ def _enter(job: Job) -> None:
 def _warm_up(job: Job) -> None:
     """Load what every PyTorch check needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
-        if not job.request.script and uses_torch(read_name(job.target)) and find_spec("torch"):
+        if not job.request.script and likely_uses_torch(read_name(job.target)) and find_spec("torch"):
             with collector_paused():
                 from modelviz.graphlib.frontends.torch import warm_up
 
@@ -85,7 +88,7 @@ def _warm_up(job: Job) -> None:
                 gc.freeze()
 
 
-def _done(job: Job) -> Ended:
+def _done(job: Job) -> bytes:
     files: set[str] = set()
     modules: set[str] = set()
 
@@ -96,64 +99,66 @@ def _done(job: Job) -> Ended:
             modules.add(name)
         return real(loader, name)
 
-    with Patches(lambda: True) as patches:
-        patches.wrap(SourceFileLoader, "get_code", get_code)
-        return Ended(0, _answer(job), files, modules)
-
-
-def _answer(job: Job) -> bytes:
     if job.request.texts:  # a fix is being proved, and the user has seen what the script prints
         for stream in 1, 2:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     try:
-        return pack(job.work(job.target, job.request))
-    except (ModelvizError, MemoryError) as error:
-        return pack(error)
-    except Exception as error:
-        return pack(
-            ModelvizError(f"modelviz failed with {type(error).__name__}: {error}; please report this bug")
-        )
+        seal(job.room)
+        with Patches(lambda: True) as patches:
+            patches.wrap(SourceFileLoader, "get_code", get_code)
+            value = job.work(job.target, job.request)
+        with collector_paused():
+            return encode(Answer(value, files, modules))
     except BaseException as error:
-        return pack(ModelvizError(f"{job.target} was ended by {type(error).__name__}"))
+        return encode(Answer(_refusal(error, job.target), files, modules))
     finally:
         with suppress(Exception):
             sys.stderr.flush()
 
 
-def _in_a_copy(job: Job, jobs: int, answers: int) -> Ended:
-    with tempfile.TemporaryFile() as answer, tempfile.TemporaryDirectory(prefix="modelviz-") as scratch:
+def _refusal(error: BaseException, target: str) -> Refusal:
+    if isinstance(error, ModelvizError):
+        return Refusal(str(error), (error.field, error.name) if isinstance(error, NoSuchName) else None)
+    if isinstance(error, MemoryError):
+        return Refusal(f"{target}: out of memory")
+    if isinstance(error, Exception):
+        return Refusal(f"modelviz failed with {type(error).__name__}: {error}; please report this bug")
+    return Refusal(f"{target} was ended by {type(error).__name__}")
+
+
+def _in_a_copy(job: Job, jobs: int, answers: int) -> tuple[Ended, bytes]:
+    with tempfile.TemporaryFile() as answer:
         if (process := os.fork()) == 0:
             try:
                 os.setpgid(0, 0)
                 os.close(jobs)
                 os.close(answers)
                 own = os.getpid()
-                overlay.scratch_parent = scratch
-                data = pack(_done(job))
+                data = _done(job)
                 if os.getpid() == own:  # and not a further copy, which the script made
                     answer.write(data)
                     answer.flush()
             finally:
                 os._exit(0)
-        status = _wait_for(process, jobs)
+        ended = _wait_for(process, jobs)
         answer.seek(0)
-        data = answer.read() if status == 0 else b""
-        ended: Ended = pickle.loads(data) if data else Ended(status, b"")
-        return ended
+        return ended, b"" if ended.status else answer.read()
 
 
-def _wait_for(process: int, jobs: int) -> int:
-    """Wait until the job ends, or the command says to stop or has gone. Then end all that the job started."""
+def _wait_for(process: int, jobs: int) -> Ended:
+    """Wait until the job ends or grows too large, or the command says to stop. Then end all that the job started."""
     with suppress(OSError):
         os.setpgid(process, process)
-    while not os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+    most, is_too_large = limits.most_memory(), False
+    while not (is_too_large or os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
         if select.select([jobs], [], [], 0.005)[0]:
             break
+        is_too_large = limits.memory_of(process) > most
     with suppress(OSError):
         os.killpg(process, signal.SIGKILL)
     with suppress(OSError):  # in case it left its group
         os.kill(process, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+    return Ended(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]), most * is_too_large)
 
 
 def _end_when_told(jobs: int) -> None:

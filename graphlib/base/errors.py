@@ -19,9 +19,6 @@ class NoSuchName(ModelvizError):
         self.field = field
         self.name = name
 
-    def __reduce__(self) -> tuple[type, tuple[str, str, str]]:
-        return NoSuchName, (str(self), self.field, self.name)
-
 
 class Malformed(Exception):
     """A file yields no model at all. `load` turns this into a model that holds only the diagnostic."""

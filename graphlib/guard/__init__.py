@@ -1,1 +1,1 @@
-"""Keeps a user's script from harming their files while modelviz runs it."""
+"""Keeps a user's code from changing anything: every write goes to an overlay, and is thrown away."""

@@ -1,4 +1,4 @@
-"""Stand-ins for the libraries that write files from C++ or Rust, and for the calls with which training starts.
+"""Stand-ins that take libraries written in C, C++ or Rust to the overlay. One that isn't listed meets the wall.
 
 Nothing is imported here. Each library is patched if and when the script imports it.
 """
@@ -6,7 +6,9 @@ Nothing is imported here. Each library is patched if and when the script imports
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -14,133 +16,109 @@ from modelviz.graphlib.guard.file_calls import REPLACE, FileCalls
 from modelviz.graphlib.guard.patches import Patches
 
 _Function = Callable[..., Any]
-_HDF5_MODES = {
-    "w": REPLACE,
-    "w-": REPLACE,
-    "x": REPLACE,
-    "a": os.O_RDWR | os.O_CREAT,
-    "r+": os.O_RDWR,
-}
+_READ, _UPDATE = os.O_RDONLY, os.O_RDWR | os.O_CREAT
+_TAKE_A_PATH = (
+    ("torch", "_C.PyTorchFileWriter", 0, REPLACE),
+    ("torch", "_C.ScriptModule.save", 1, REPLACE),
+    ("torch", "_C.ScriptModule._save_for_mobile", 1, REPLACE),
+    ("torch", "_C.ScriptFunction.save", 1, REPLACE),
+    ("torch", "jit.load", 0, _READ),
+    ("safetensors.torch", "serialize_file", 1, REPLACE),
+    ("safetensors.torch", "safe_open", 0, _READ),
+    ("safetensors.numpy", "serialize_file", 1, REPLACE),
+    ("safetensors.numpy", "safe_open", 0, _READ),
+    ("tokenizers", "Tokenizer.save", 1, REPLACE),
+    ("tokenizers", "Tokenizer.from_file", 0, _READ),
+    ("cv2", "imwrite", 0, REPLACE),
+    ("cv2", "imread", 0, _READ),
+)
+"""A module, a function in it, which of its arguments is a path, and how it opens that."""
+_PATH_NAMES = ("filename", "path", "f")
+_MODES = {"w": REPLACE, "x": REPLACE | os.O_EXCL, "a": _UPDATE, "r": _READ}
 
 
-def install(patches: Patches, files: FileCalls, on_training: Callable[[], object]) -> None:
-    libraries = _Libraries(patches, files, on_training)
-    patches.on_import("torch", libraries.torch)
-    patches.on_import("safetensors", libraries.safetensors)
-    patches.on_import("safetensors.torch", libraries.safetensors_for_torch)
-    patches.on_import("transformers.modeling_utils", libraries.transformers)
-    patches.on_import("numpy.lib._datasource", libraries.numpy)
-    patches.on_import("h5py", libraries.h5py)
-    patches.on_import("keras", libraries.keras)
-    patches.on_import("tf_keras", libraries.keras)
+def install(patches: Patches, files: FileCalls) -> None:
+    def wrap(module: str, function: str, stand_in: _Function) -> None:
+        *holders, name = function.split(".")
+        find = partial(reduce, lambda holder, each: getattr(holder, each, None), holders)
+        patches.on_import(module, lambda it: patches.wrap(find(it), name, stand_in))
+
+    for module, function, position, flags in _TAKE_A_PATH:
+        wrap(module, function, partial(_with_the_copy, files, position, flags))
+    wrap("numpy.lib._datasource", "open", partial(_open_text, files))
+    wrap("h5py", "File.__init__", partial(_open_hdf5, files))
+    for module in "sqlite3", "sqlite3.dbapi2":
+        wrap(module, "connect", partial(_connect, files))
+    for name in "save", "save_file":
+        wrap("safetensors.torch", name, _without_meta)
+    wrap("safetensors.torch", "save_model", _save_model)
+    wrap("transformers.modeling_utils", "PreTrainedModel.save_pretrained", _save_pretrained)
+    wrap("torch", "Tensor.__reduce_ex__", _pickle)
 
 
-class _Libraries:
-    def __init__(self, patches: Patches, files: FileCalls, on_training: Callable[[], object]) -> None:
-        self._patches, self._files, self._on_training = patches, files, on_training
-        self._has_optimizer = False
-
-    def torch(self, torch: Any) -> None:
-        wrap = self._patches.wrap
-
-        def pickle(real: _Function, *args: Any) -> Any:
-            self._files.let_values_loose()
-            with torch._C.DisableTorchFunction():
-                return real(*args)
-
-        wrap(torch.Tensor, "__reduce_ex__", pickle)
-        wrap(torch._C, "PyTorchFileWriter", self._save_to(0))
-        wrap(torch._C.ScriptModule, "save", self._save_to(1))
-        wrap(torch._C.ScriptModule, "save_to_buffer", self._save_to(None))
-        wrap(torch._C.ScriptModule, "_save_for_mobile", self._save_to(1))
-        wrap(torch._C.ScriptFunction, "save", self._save_to(1))
-        wrap(torch.jit, "load", self._files.read_through)
-        wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
-        wrap(torch.nn.Module, "__call__", self._train_if_there_is_an_optimizer)
-        wrap(torch.utils.data.DataLoader, "__iter__", self._train_if_there_is_an_optimizer)
-        wrap(torch.Tensor, "backward", self._train)
-
-    def safetensors(self, safetensors: Any) -> None:
-        self._patches.wrap_everywhere({safetensors.serialize_file: self._save_to(1)}, "safetensors")
-
-    def safetensors_for_torch(self, module: Any) -> None:
-        """It reads a tensor's memory, and a meta tensor has none. So what it saves is left empty."""
-
-        def save(real: _Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
-            self._files.let_values_loose()
-            return real(_without_meta(tensors), *args, **kwargs)
-
-        def save_model(real: _Function, model: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
-            module.save_file({}, filename)
-
-        stand_ins: dict[Any, _Function] = {
-            module.save: save,
-            module.save_file: save,
-            module.save_model: save_model,
-        }
-        self._patches.wrap_everywhere(stand_ins, "safetensors")
-
-    def transformers(self, module: Any) -> None:
-        def save_pretrained(
-            real: _Function, model: Any, save_directory: Any, *args: Any, **kwargs: Any
-        ) -> None:
-            """The real one can't save meta tensors, and may go on to upload them."""
-            self._files.let_values_loose()
-            os.makedirs(save_directory, exist_ok=True)
-            Path(save_directory, "model.safetensors").write_bytes(b"\0")
-
-        self._patches.wrap(module.PreTrainedModel, "save_pretrained", save_pretrained)
-
-    def numpy(self, module: Any) -> None:
-        """`savetxt` and `loadtxt` keep their own reference to the real `open`."""
-
-        def open_text(real: _Function, path: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-            if "w" in mode:
-                return real(self._files.to_write(path), mode, *args, **kwargs)
-            return self._files.read_through(real, path, mode, *args, **kwargs)
-
-        self._patches.wrap(module, "open", open_text)
-
-    def h5py(self, h5py: Any) -> None:
-        def open_file(
-            real: _Function, file: Any, name: Any, mode: str = "r", *args: Any, **kwargs: Any
-        ) -> None:
-            if mode in _HDF5_MODES:
-                self._files.let_values_loose()
-            real(file, self._files.to_write(name, _HDF5_MODES.get(mode, os.O_RDONLY)), mode, *args, **kwargs)
-
-        self._patches.wrap(h5py.File, "__init__", open_file)
-
-    def keras(self, keras: Any) -> None:
-        for name in "fit", "train_on_batch":
-            self._patches.wrap(getattr(keras, "Model", None), name, self._train)
-
-    def _save_to(self, position: int | None) -> _Function:
-        """A stand-in for a function that saves weights, to the path at `position` among its arguments."""
-
-        def save(real: _Function, *args: Any, **kwargs: Any) -> Any:
-            self._files.let_values_loose()
-            if "filename" in kwargs:
-                kwargs["filename"] = self._files.to_write(kwargs["filename"])
-            return real(
-                *(self._files.to_write(a) if at == position else a for at, a in enumerate(args)), **kwargs
-            )
-
-        return save
-
-    def _make_optimizer(self, real: _Function, /, *args: Any, **kwargs: Any) -> None:
-        real(*args, **kwargs)
-        self._has_optimizer = True
-
-    def _train_if_there_is_an_optimizer(self, real: _Function, /, *args: Any, **kwargs: Any) -> Any:
-        if self._has_optimizer:
-            self._on_training()
-        return real(*args, **kwargs)
-
-    def _train(self, real: _Function, /, *args: Any, **kwargs: Any) -> Any:
-        self._on_training()
-        return real(*args, **kwargs)
+def _with_the_copy(
+    files: FileCalls, position: int, flags: int, real: _Function, *args: Any, **kwargs: Any
+) -> Any:
+    return real(
+        *(files.to_write(each, flags) if at == position else each for at, each in enumerate(args)),
+        **{key: files.to_write(each, flags) if key in _PATH_NAMES else each for key, each in kwargs.items()},
+    )
 
 
-def _without_meta(tensors: Any) -> Any:
-    return {} if any(getattr(each, "is_meta", False) for each in tensors.values()) else tensors
+def _flags(mode: str) -> int:
+    return os.O_RDWR if mode == "r+" else _MODES.get(mode[:1], _READ)
+
+
+def _open_text(
+    files: FileCalls, real: _Function, path: Any, mode: str = "r", *args: Any, **kwargs: Any
+) -> Any:
+    """`savetxt` and `loadtxt` keep their own reference to the real `open`."""
+    return real(files.to_write(path, _flags(mode)), mode, *args, **kwargs)
+
+
+def _open_hdf5(
+    files: FileCalls, real: _Function, file: Any, name: Any, mode: str = "r", *args: Any, **kwargs: Any
+) -> None:
+    real(file, files.to_write(name, _flags(mode)), mode, *args, **kwargs)
+
+
+def _connect(files: FileCalls, real: _Function, database: Any, *args: Any, **kwargs: Any) -> Any:
+    path, query = os.fsdecode(database), ""
+    if is_a_uri := path.startswith("file:") and kwargs.get("uri"):
+        from urllib.parse import unquote, urlsplit
+
+        path, query = unquote(urlsplit(path).path), urlsplit(path).query
+    if path in ("", ":memory:") or "mode=memory" in query or "mode=ro" in query:
+        return real(database, *args, **kwargs)
+    copy = files.to_write(path, _UPDATE)
+    if os.path.exists(log := f"{path}-wal"):  # it holds the latest rows
+        files.to_write(log, _UPDATE)
+    return real(f"{Path(copy).as_uri()}?{query}" if is_a_uri else copy, *args, **kwargs)
+
+
+# A model that is built for a check has meta tensors, which have no elements to save.
+
+
+def _are_meta(tensors: Any) -> bool:
+    return any(getattr(each, "is_meta", False) for each in tensors)
+
+
+def _without_meta(real: _Function, tensors: Any, *args: Any, **kwargs: Any) -> Any:
+    return real({} if _are_meta(tensors.values()) else tensors, *args, **kwargs)
+
+
+def _save_model(real: _Function, model: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
+    empty = sys.modules["torch"].nn.Module()
+    real(empty if _are_meta(model.parameters()) else model, filename, *args, **kwargs)
+
+
+def _save_pretrained(real: _Function, model: Any, save_directory: Any, *args: Any, **kwargs: Any) -> Any:
+    if not _are_meta(model.parameters()):
+        return real(model, save_directory, *args, **{**kwargs, "push_to_hub": False})
+    model.config.save_pretrained(save_directory)
+    return Path(save_directory, "model.safetensors").write_bytes(b"\0")
+
+
+def _pickle(real: _Function, tensor: Any, protocol: int) -> Any:
+    with sys.modules["torch"]._C.DisableTorchFunction():
+        return real(tensor, protocol)

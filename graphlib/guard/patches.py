@@ -23,7 +23,7 @@ class Patches(ExitStack):
     def __init__(self, applies: Callable[[], bool]) -> None:
         super().__init__()
         self._applies = applies
-        self._waiting: dict[str, Callable[[Any], None]] = {}
+        self._waiting: dict[str, list[Callable[[Any], None]]] = {}
         self._gathered: list[tuple[dict[Any, StandIn], str]] | None = None
         self._is_over = False
         self.callback(setattr, self, "_is_over", True)
@@ -41,7 +41,7 @@ class Patches(ExitStack):
 
     def wrap(self, holder: Any, name: str, stand_in: StandIn) -> None:
         if hasattr(holder, name):
-            self.replace(holder, name, self._wrapper(getattr(holder, name), stand_in))
+            self.replace(holder, name, self.wrapper(getattr(holder, name), stand_in))
 
     def wrap_everywhere(self, stand_ins: dict[Any, StandIn], package: str = "") -> None:
         """Wrap functions under each name that they have, such as the one that `from os import remove` made.
@@ -70,7 +70,7 @@ class Patches(ExitStack):
         wrappers = [
             (
                 original,
-                functools.update_wrapper(functools.partial(self._wrapper(original, stand_in)), original),
+                functools.update_wrapper(functools.partial(self.wrapper(original, stand_in)), original),
             )
             for original, stand_in in stand_ins.items()
         ]
@@ -88,29 +88,29 @@ class Patches(ExitStack):
         if self not in sys.meta_path:
             sys.meta_path.insert(0, self)
             self.callback(sys.meta_path.remove, self)
-        self._waiting[name] = install
+        self._waiting.setdefault(name, []).append(install)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         """Python's import system asks this of everything in `sys.meta_path`."""
-        install = self._waiting.pop(name, None)
-        if install is None:
+        installs = self._waiting.pop(name, None)
+        if installs is None:
             return None
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self._waiting[name] = install
-        if spec and spec.loader and spec.has_location:
+            self._waiting[name] = installs
+        if spec and spec.loader and spec.has_location and not isinstance(spec.loader, type):
             run = spec.loader.exec_module
 
             def run_and_install(module: ModuleType) -> None:
                 run(module)
-                if not self._is_over:
+                for install in () if self._is_over else installs:
                     install(module)
 
             spec.loader.exec_module = run_and_install  # type: ignore[method-assign]
         return spec
 
-    def _wrapper(self, original: Callable[..., Any], stand_in: StandIn) -> Callable[..., Any]:
+    def wrapper(self, original: Callable[..., Any], stand_in: StandIn) -> Callable[..., Any]:
         @functools.wraps(original, updated=())
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return stand_in(original, *args, **kwargs) if self.applies() else original(*args, **kwargs)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import importlib
 import os
-import re
 import sys
+import threading
 import traceback
 import types
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import PurePath
+from typing import Any
 
 from modelviz.graphlib.base.code_owners import is_users, users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
@@ -28,12 +28,13 @@ from modelviz.graphlib.frontends.common.user_code import (
     user_code,
 )
 from modelviz.graphlib.guard.guard import Guard, guarded
+from modelviz.graphlib.guard.patches import Patches
+from modelviz.graphlib.guard.stopping import Stopper
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.load.front_ends import is_model, load_object
 from modelviz.graphlib.load.member import Member
 from modelviz.graphlib.load.naming import Name
 
-_NEED_WEIGHTS = {"keras", "onnx"}
 _TORCH_USERS = {
     "torch",
     "torchvision",
@@ -47,47 +48,104 @@ _TORCH_USERS = {
 }
 
 
-class _StartsToTrain(BaseException):
-    """Ends a script whose model is built, whatever exceptions the script catches."""
-
-
 def load_python(name: Name, request: Request) -> Model:
-    member, packages = Member(name.source, name.member, request.vars), _packages_of(name)
-    is_file, start = name.kind == "python", os.getcwd()
-    loads: list[Diagnostic] = []
-    with (
-        guarded() as guard,
-        edited(request.texts),
-        user_code(name.source),
-    ):  # a module's name stands for a file in the current folder
-        with _without_weights(bool(packages & _TORCH_USERS) and not packages & _NEED_WEIGHTS, loads):
-            module, stopped = _run_script(guard, name, member, request.texts)
-        target = member.found.get(member.text, vars(module).get(member.text))
-        if not is_model(target):
-            with _without_weights("torch" in sys.modules and not packages & _NEED_WEIGHTS, loads):
-                target = member.model_in(module)
+    member, start = Member(name.source, name.member, request.vars), os.getcwd()
+    # A module's name stands for a file in the current folder.
+    with guarded() as guard, edited(request.texts), user_code(name.source):
+        script = _Script(name, member, guard)
+        target = script.model(request.texts)
         if (
             request.weights
         ):  # its path is relative to where the command was given, and the script may have left
             os.chdir(start)
         model = load_object(target, request._replace(vars=member.settings))
+    is_file = name.kind == "python"
     return model._replace(
         path=name.source if is_file else member.label,
         name=model.name or (PurePath(name.source).stem if is_file else member.first_name),
-        diagnostics=[*loads, *model.diagnostics, *guard.notes, *stopped],
+        diagnostics=[*script.findings, *model.diagnostics, *guard.notes, *script.stops[:1]],
     )
 
 
-def uses_torch(name: Name) -> bool:
-    return bool(_packages_of(name) & _TORCH_USERS)
+class _Script:
+    """Runs a file until its model is built."""
+
+    def __init__(self, name: Name, member: Member, guard: Guard) -> None:
+        self.findings: list[Diagnostic] = []
+        self.stops: list[Diagnostic] = []
+        self._name, self._member, self._guard = name, member, guard
+        self._module = new_module(name.source) if name.kind == "python" else None
+        self._stopper: Stopper | None = None
+
+    def model(self, texts: Texts) -> object:
+        thread, top = threading.get_ident(), sys._getframe()
+        with Patches(lambda: threading.get_ident() == thread) as patches:
+
+            def on_torch(torch: types.ModuleType) -> None:
+                if patches.applies() and hasattr(torch, "nn"):  # else it is a folder of that name
+                    from modelviz.graphlib.frontends.torch.building import building
+
+                    patches.enter_context(building(self.findings, self._stop_if_built, top))
+
+            def on_keras(keras: Any) -> None:
+                for method in "fit", "train_on_batch":
+                    patches.wrap(getattr(keras, "Model", None), method, self._fit)
+
+            for package, hook in ("torch", on_torch), ("keras", on_keras), ("tf_keras", on_keras):
+                patches.on_import(package, hook)
+            try:
+                return self._member.model_in(self._run(texts))
+            except Exception as error:
+                if isinstance(error, ModelvizError) or not self._guard.is_behind(error):
+                    raise
+                raise self._not_built(error) from None
+
+    def _run(self, texts: Texts) -> types.ModuleType:
+        stopper = self._stopper = Stopper()
+        try:
+            with stopper.running():
+                if self._module:
+                    run_file(self._name.source, self._module, texts)
+                else:
+                    self._module = _imported(self._name)
+        except (Exception, SystemExit) as error:
+            is_built = self._module and self._member.first_name in vars(self._module)
+            if is_built and self._guard.is_behind(error):
+                at = as_malformed(error, self._name.source).diagnostic.location
+                self.stops.append(_stop_note("it needs something that was held back", at))
+            if not self.stops:
+                raise
+        finally:
+            self._stopper = None
+        assert self._module
+        return self._module
+
+    def _fit(self, real: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self._stop_if_built("it starts to train")
+        return real(*args, **kwargs)
+
+    def _stop_if_built(self, why: str) -> None:
+        key, module = self._member.first_name, self._module or sys.modules.get(self._name.source)
+        target = vars(module).get(key, _local_model(key)) if module and self._stopper else None
+        if self._stopper and (is_model(target) or callable(target)):
+            self._module = module
+            self._member.found.setdefault(key, target)
+            self.stops.append(_stop_note(why, users_line()))
+            self._stopper.stop()
+
+    def _not_built(self, error: Exception) -> ModelvizError:
+        found = as_malformed(error, self._name.source).diagnostic
+        return ModelvizError(
+            f"{found.file}:{found.line} needs something that a check holds back, before the model is built "
+            f"({found.message}); to let a write through, give --allow-write PATH"
+        )
 
 
-def _packages_of(name: Name) -> set[str]:
-    if name.kind == "python":
-        return imported_by(name.source)
-    top = name.source.partition(".")[0]
-    file = None if top in _TORCH_USERS else file_of_module(name.source)
-    return {top, *(imported_by(file) if file else ())}
+def likely_uses_torch(name: Name) -> bool:
+    """A guess from the source, so that the worker can import PyTorch once for many models."""
+    top = name.source.partition(".")[0] if name.kind == "module" else ""
+    file = name.source if name.kind == "python" else top not in _TORCH_USERS and file_of_module(name.source)
+    return bool({top, *(imported_by(file) if file else ())} & _TORCH_USERS)
 
 
 def file_of_module(module: str) -> str | None:
@@ -98,43 +156,6 @@ def file_of_module(module: str) -> str | None:
             return None
         folders, file = list(spec.submodule_search_locations or ()), spec.origin
     return file if file and file.endswith(".py") else None
-
-
-def _run_script(
-    guard: Guard, name: Name, member: Member, texts: Texts
-) -> tuple[types.ModuleType, list[Diagnostic]]:
-    """The module, and a note if the script was stopped before its end."""
-    path, key = name.source, member.first_name
-    module = new_module(path) if name.kind == "python" else None
-    notes: list[Diagnostic] = []
-
-    def stop_if_built() -> None:
-        nonlocal module
-        module = module or sys.modules.get(path)
-        target = vars(module).get(key, _local_model(key)) if module else None
-        if is_model(target) or callable(target):
-            member.found.setdefault(key, target)
-            notes.append(_stop_note("it starts to train", users_line()))
-            raise _StartsToTrain
-
-    outer, guard.on_training = guard.on_training, stop_if_built
-    try:
-        if module:
-            run_file(path, module, texts)
-        else:
-            module = _imported(name)
-    except _StartsToTrain:
-        pass
-    except (Exception, SystemExit) as error:
-        if not notes and module and key in vars(module) and _misses_a_held_file(error, guard):
-            at = as_malformed(error, path).diagnostic.location
-            notes.append(_stop_note("it needs a file that was held back", at))
-        if not notes:
-            raise
-    finally:
-        guard.on_training = outer
-    assert module
-    return module, notes[:1]
 
 
 def _imported(name: Name) -> types.ModuleType:
@@ -161,24 +182,6 @@ def _local_model(name: str) -> object:
     return next((each for frame in frames if is_model(each := frame.f_locals.get(name))), None)
 
 
-def _misses_a_held_file(error: BaseException, guard: Guard) -> bool:
-    """A library that reads files from C doesn't see the script's copies."""
-    stems = {
-        os.path.basename(part) for path in guard.files.overlay.held for part in (path, os.path.dirname(path))
-    }
-    is_about_files = isinstance(error, OSError) or type(error).__name__ == "SafetensorError"
-    named = set(re.split(r"""[\s'"/\\:,]+""", str(error).rstrip(".")))
-    return is_about_files and bool(stems) and (not isinstance(error, OSError) or bool(named & stems))
-
-
 def _stop_note(why: str, at: Location | None) -> Diagnostic:
     message = f"the script was stopped here, where {why}; its model is checked as it then stood"
     return Diagnostic("note", "stopped", message, location=at)
-
-
-def _without_weights(is_needed: bool, findings: list[Diagnostic]) -> AbstractContextManager[None]:
-    if not is_needed or find_spec("torch") is None:
-        return nullcontext()
-    from modelviz.graphlib.frontends.torch import building
-
-    return building(findings)

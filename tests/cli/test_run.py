@@ -144,9 +144,8 @@ def test_each_kind_of_script(script, code, needs, write):
     need_module(needs)
     script = START + script
     result, model = run(SITE.sub(r"\2", script), "--strict")
-    assert [d["code"] for d in model["diagnostics"] if d["code"] != "unused" or d["severity"] != "note"] == [
-        "stopped"
-    ]
+    codes = {d["code"] for d in model["diagnostics"] if d["code"] != "unused" or d["severity"] != "note"}
+    assert codes == {"stopped"}
     assert result.exit_code == 0
     result, model = run(SITE.sub(r"\1", script), "--strict")
     (found,) = [d for d in model["diagnostics"] if d["severity"] != "note"]
@@ -190,7 +189,7 @@ def test_a_script_that_saves_as_it_is_stopped_loses_no_checkpoint(write):
     loop = "".join(f"    {line}\n" for line in SITE.sub(r"\2", PLAIN).splitlines())
     script = f"{START}log = open('log.txt', 'w')\nlog.write('begun')\ntry:{loop}"
     script += "finally:\n    torch.save(model.state_dict(), 'best.pt')\n"
-    result, _ = run(script)
+    result, _ = run(script, "--allow-write=log.txt")
     assert (result.exit_code, Path("best.pt").read_text(), Path("log.txt").read_text()) == (
         0,
         "weeks of training",

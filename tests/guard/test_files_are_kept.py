@@ -1,4 +1,4 @@
-"""Checking a script leaves every file as it was, and puts made-up weights in no new one."""
+"""Checking a script leaves every file as it was, and makes no new one. The script goes on as if it had."""
 
 import builtins
 import io
@@ -27,7 +27,7 @@ model = nn.Sequential(nn.Linear(784, {width}), nn.ReLU(), nn.Linear({width}, 10)
 weights = model.state_dict()
 small = model[2].bias.detach()
 """
-END = '\nPath("went-on.log").write_text("epoch 1 loss 0.25\\n")\n'
+END = "\nmodel = nn.Sequential(model, nn.Linear(10, 3))\n"
 INPUT = "--input=x=f32[2, 784]"
 
 # Each saves to NAME, which is tried as a file that exists and as one that doesn't. `;` is a new line.
@@ -63,6 +63,7 @@ from safetensors.torch import save_file;save_file(weights, NAME)
 from safetensors.torch import save_model;save_model(model, NAME)
 from safetensors.torch import save;Path(NAME).write_bytes(save(weights))
 from safetensors.numpy import save_file;save_file({"b": small.numpy()}, filename=NAME)
+import sqlite3;os.path.exists(NAME) and os.remove(NAME);sqlite3.connect(NAME).execute("create table t(x)")
 import h5py;with h5py.File(NAME, "w") as file:;    file["b"] = small.numpy()
 """.strip().splitlines()
 
@@ -77,12 +78,17 @@ os.write(os.open("old.pt", os.O_WRONLY), b"x")
 os.link("old.pt", "link");open("link", "w").close();os.remove("link")
 shutil.rmtree("runs");os.makedirs("runs/1");torch.save(weights, "runs/1/best.pt")
 shutil.move("runs", "runs-old");os.mkdir("runs");Path("runs/notes").write_text("")
+os.symlink("runs", "latest");open("latest/1/best.pt", "a").write("x");os.chmod("old.pt", 0o400)
+import logging;logging.getLogger("a").addHandler(logging.FileHandler("old.pt"));logging.getLogger("a").error("b")
+os.mkdir("new");os.chdir("new");torch.save(weights, "../old.pt");assert os.getcwd().endswith("/new")
 os.chdir("runs/1");torch.save(weights, "best.pt");os.chdir("../..")
 """.strip().splitlines()
 
 
 def contents():
-    return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    return {
+        str(path): path.is_file() and (path.read_bytes(), path.stat().st_mode) for path in Path().rglob("*")
+    }
 
 
 def script(write, case, name="old.pt", width=512):
@@ -96,8 +102,16 @@ def codes(result):
     return [each["code"] for each in model["diagnostics"]]
 
 
-def with_the_log(before):
-    return {**before, "went-on.log": b"epoch 1 loss 0.25\n"}
+def outcome(model):
+    return [each["code"] for each in model["diagnostics"]], [each["shape"] for each in model["outputs"]]
+
+
+def by_the_command(path):
+    return outcome(*json.loads(cli("check", path, INPUT, "--format=json").stdout)["models"])
+
+
+def in_this_process(path):
+    return outcome(mv.check(path, {"x": "f32[2, 784]"}).to_dict())
 
 
 @pytest.mark.parametrize("name", ["old.pt", "new.pt"])
@@ -106,27 +120,19 @@ def test_a_save_is_held_back_and_the_script_goes_on(write, case, name):
     for package in "safetensors", "h5py":
         if package in case:
             need_module(package)
-    for width, check in (512, "command"), (1, "command"), (512, "python"):
+    for width, check in (512, by_the_command), (1, by_the_command), (512, in_this_process):
         path = script(write, case, name, width)
-        Path("went-on.log").unlink(missing_ok=True)
         before = contents()
-        if check == "command":
-            found = codes(cli("check", path, INPUT, "--format=json"))
-        else:
-            found = [each.code for each in mv.check(path, {"x": "f32[2, 784]"}).diagnostics]
-        assert set(found) == {"stopped"}
-        assert contents() == with_the_log(before)
+        assert (check(path), contents()) == ((["stopped"], [[2, 3]]), before)
 
 
+@pytest.mark.parametrize("check", [by_the_command, in_this_process])
 @pytest.mark.parametrize("case", HARMS)
-def test_no_file_is_emptied_moved_or_removed(write, case):
+def test_no_file_is_emptied_moved_or_removed(write, case, check):
     path = script(write, case)
     before = contents()
-    assert set(codes(cli("check", path, INPUT, "--format=json"))) == {"stopped"}
-    after = contents()
-    for new in "link", "runs/notes":  # these hold nothing made up
-        after.pop(new, None)
-    assert after == with_the_log(before)
+    codes, shapes = check(path)
+    assert (codes, shapes, contents()) == (["stopped"] * ("os.link" not in case), [[2, 3]], before)
 
 
 @pytest.mark.parametrize("then", ["", "GPT2Model.from_pretrained('saved')"])
@@ -163,25 +169,10 @@ def test_embed_is_guarded(write):
     assert Path("old.pt").read_text() == "trained for a week"
 
 
-def test_logs_folders_and_appends_go_through(write):
-    write("history.log", "one\n")
-    case = """
-import logging
-logging.basicConfig(filename="new.log", level="INFO", format="%(message)s")
-logging.info("before")
-print("two", file=open("history.log", "a"), flush=True)
-torch.save(weights, NAME)
-logging.info("after, with loss 0.5")
-unclosed = open("history.log", "a")
-unclosed.write("three\\n")
-os.makedirs("runs/2/plots")
-json.dump({"lr": 0.001}, open("runs/2/settings.json", "w"))
-"""
-    assert cli("check", script(write, case), INPUT).exit_code == 0
-    assert Path("history.log").read_text() == "one\ntwo\nthree\n"
-    assert Path("new.log").read_text() == "before\nafter, with loss 0.5\n"
-    assert Path("runs/2/settings.json").read_text() == '{"lr": 0.001}'
-    assert Path("runs/2/plots").is_dir()
+def test_one_note_names_all_that_was_held_back(write):
+    case = 'os.makedirs("logs/1");open("logs/1/a", "w");os.remove("old.pt");open("b", "w");os.remove("b")'
+    [note] = mv.check(script(write, case), {"x": "f32[2, 784]"}).diagnostics
+    assert (note.message, note.line) == ("the script's change to logs and old.pt was held back", 11)
 
 
 LOOP = """
@@ -204,7 +195,7 @@ def test_a_script_that_trains_is_stopped_and_its_model_checked(write):
     subprocess.run([sys.executable, "train.py"], check=True)
     write("train.py", START.format(width=512) + LOOP.replace("STEPS", "10**9"))
     before = contents()
-    assert len(before["w.pt"]) > 1_600_000
+    assert len(before["w.pt"][0]) > 1_600_000
     result = cli("check", "train.py", INPUT)
     assert "stopped here, where it starts to train" in result.stdout
     assert "no errors; gives f32[2, 10]" in result.stdout
@@ -279,9 +270,10 @@ def test_a_live_module_that_saves_in_forward(write):
             return x
 
     write("old.pt", "real activations")
+    before = contents()
     report = mv.check(Dumps(), {"x": "f32[b, 4]"})
-    assert (report.ok, report.unchecked, contents()) == (True, [], {"old.pt": b"real activations"})
-    assert [each.code for each in report.diagnostics] == ["stopped"] * 2
+    assert (report.ok, report.unchecked, contents()) == (True, [], before)
+    assert [each.code for each in report.diagnostics] == ["stopped"]
 
 
 def test_an_exit_handler_saves_nothing_once_the_callers_program_ends(write):

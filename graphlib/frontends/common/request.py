@@ -39,6 +39,8 @@ class Request(NamedTuple):
     """From `--weights`: a checkpoint to compare with the model."""
     script: Script | None = None
     """The target is a training script, to be run for real."""
+    allow_write: tuple[str, ...] = ()
+    """From `--allow-write`: the paths where the writes of a Python model are real."""
     texts: Texts = {}
     """An editor's unsaved buffer, or a file with a fix that is being proved."""
 

@@ -79,7 +79,9 @@ def imported_by(path: str) -> set[str]:
     packages: set[str] = set()
     waiting, seen = [Path(path)], {path}
     while waiting:
-        for name in re.findall(r"(?m)^\s*(?:from|import) +\.?(\w[\w.]*)", waiting.pop().read_text("latin-1")):
+        for name in re.findall(
+            r"(?:\bfrom|\bimport(?: [\w, ]*,)?) +\.?(\w[\w.]*)", waiting.pop().read_text("latin-1")
+        ):
             packages.add(name.partition(".")[0])
             neighbour = Path(path).parent.joinpath(*name.split("."))
             files = (Path(f"{neighbour}.py"), neighbour / "__init__.py") if name not in seen else ()

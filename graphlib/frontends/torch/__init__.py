@@ -6,14 +6,12 @@ goes on after it (faults/). Sizes with names take several runs (symbolic/). The 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from importlib import import_module
 from importlib.util import find_spec
 from types import MethodType
 from typing import Any
 
-from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError, missing_extra
 from modelviz.graphlib.base.gc_pause import making_what_lasts
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
@@ -75,22 +73,11 @@ def require_torch() -> None:
         raise missing_extra("torch", "checking a PyTorch module")
 
 
-@contextmanager
-def building(findings: list[Diagnostic]) -> Iterator[None]:
-    """While this lasts, a module that is made gets no weights. A checkpoint that doesn't load goes to `findings`."""
-    require_torch()
-    from modelviz.graphlib.frontends.torch.weightless import weightless
-    from modelviz.graphlib.frontends.torch.weights.loads import explained_loads
-
-    with weightless(), explained_loads(findings):
-        yield
-
-
 def warm_up(imported: Collection[str] | None) -> None:
     """Load what every check needs, and those of PyTorch's slow modules that were `imported` before, or else all."""
     from modelviz.graphlib.frontends.torch.compat import IMPORTED_AT_FIRST_USE
 
-    for name in f"{__name__}.inputs.choose", f"{__name__}.weights.loads", "numpy.random":
+    for name in f"{__name__}.inputs.choose", f"{__name__}.building", "numpy.random":
         import_module(name)
     for name in IMPORTED_AT_FIRST_USE:
         if imported is None or name in imported:

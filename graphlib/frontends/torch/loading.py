@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.torch.emit.model import assemble
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
+from modelviz.graphlib.frontends.torch.paths import Choices, Paths
 from modelviz.graphlib.frontends.torch.symbolic.formulas import Formulas, PlainSizes
 from modelviz.graphlib.frontends.torch.symbolic.search import Search
 from modelviz.graphlib.frontends.torch.tensors import torch_dtype
@@ -47,20 +48,28 @@ def model_of(
     signature, runner = Signature(module, options, method), Runner()
     signature.check(templates)
 
-    def run(binding: Mapping[str, int], plan: Plan) -> Trace:
+    def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: _input(name, template, binding) for name, template in templates.items()}
-        return trace(module, signature, inputs, runner, plan)
+        return trace(module, signature, inputs, runner, plan, choices)
+
+    def formulas_on(choices: Choices) -> PlainSizes:
+        if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
+            return Formulas(Search(templates, partial(run, choices)).explore())
+        return PlainSizes(run(choices, {}, Plan()))
+
+    def model_on(choices: Choices, formulas: PlainSizes) -> Model:
+        rerun = partial(run, choices, formulas.binding)
+        add_findings_of_training(module, formulas.trace, rerun)
+        paths.excuse_what_others_use(formulas.trace)
+        return assemble(type(module).__name__, formulas, templates, rerun)
 
     with guarded() as guard, _one_trace_at_a_time:
         try:
             with collector_paused():
-                if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
-                    formulas: PlainSizes = Formulas(Search(templates, run).explore())
-                else:
-                    formulas = PlainSizes(run({}, Plan()))
-                rerun = partial(run, formulas.binding)
-                add_findings_of_training(module, formulas.trace, rerun)
-                model = assemble(type(module).__name__, formulas, templates, rerun)
+                main = formulas_on({})
+                paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
+                others = [(model_on(each, formulas_on(each)), fork) for each, fork in paths.with_findings()]
+                model = paths.merged(paths.with_either_output(model_on({}, main), main), others, findings_of)
         except (Malformed, ModelvizError, MemoryError):
             raise
         except Exception as error:

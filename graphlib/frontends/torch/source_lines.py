@@ -66,6 +66,12 @@ def innermost(places: Iterable[Place]) -> tuple[FrameType, Location]:
     return frame, location_of(frame.f_code.co_filename, frame.f_code, offset)
 
 
+def caller() -> FrameType:
+    """The innermost frame that is neither ours nor PyTorch's."""
+    frames = [frame for frame, _ in stack(None)]
+    return next((each for each in frames if _owner(each.f_code.co_filename) != _OURS), frames[-1])
+
+
 def would_catch(error: BaseException, places: Iterable[Place]) -> bool:
     """Whether a running `try` statement names the type of `error`."""
     kinds = {kind.__name__ for kind in type(error).__mro__}

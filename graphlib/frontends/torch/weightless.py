@@ -20,7 +20,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
-from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.code_owners import users_line
+from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.frontends.torch import source_lines, triangles
 from modelviz.graphlib.frontends.torch.tensors import (
@@ -40,10 +41,13 @@ from modelviz.graphlib.frontends.torch.tensors import (
     names_a_device,
     tensors_in,
 )
-from modelviz.graphlib.guard.guard import let_values_loose
+from modelviz.graphlib.frontends.torch.trace.data_guesses import answer_that_passes
+from modelviz.graphlib.guard.patches import Patches
 
 _PLACE = "_modelviz_made_at"
 _SMALL_IF_RANDOM = 1024
+_MOST_DATA = 2**22
+"""Outside a constructor a tensor is data, which the script may read. It stays real up to this many elements."""
 _LONG_RANGE = 2**24
 """A shorter range is always real, since ranges are slow to start on meta."""
 _READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
@@ -96,19 +100,31 @@ def unnoticed() -> Iterator[None]:
         torch.set_rng_state(states[2])
 
 
-@contextmanager
-def weightless() -> Iterator[None]:
-    mode = _Weightless()
-    with (
-        unnoticed(),
-        noting_places(sys._getframe(2), partial(setattr, mode, "has_made_a_module", True)),
-        mode,
-    ):
-        yield
+def without_a_gpu(patches: Patches) -> None:
+    """The user's code hears that there is no GPU, as it does from `x.is_cuda`. A library might remember that."""
+
+    def answer(said: object, real: Callable[..., Any]) -> Any:
+        return (
+            said
+            if source_lines.is_users(source_lines.innermost(source_lines.stack(None))[1].file)
+            else real()
+        )
+
+    for holder in torch.cuda, torch.backends.mps, torch.xpu, torch.accelerator:
+        patches.wrap(holder, "is_available", partial(answer, False))
+        patches.wrap(holder, "device_count", partial(answer, 0))
 
 
 @contextmanager
-def noting_places(top: FrameType | None = None, on_each: Callable[[], None] | None = None) -> Iterator[None]:
+def weightless(top: FrameType | None = None, notes: list[Diagnostic] | None = None) -> Iterator[Weightless]:
+    """`top` is the frame that runs the user's code. `notes` is told of a made-up number that may decide a size."""
+    mode = Weightless([] if notes is None else notes)
+    with unnoticed(), noting_places(top or sys._getframe(2)), mode:
+        yield mode
+
+
+@contextmanager
+def noting_places(top: FrameType | None = None) -> Iterator[None]:
     """While this lasts, `place_of` learns where each module is made by the code below the frame `top`."""
     initialise = nn.Module.__init__
     state_of: Any = nn.Module.__getstate__
@@ -119,8 +135,6 @@ def noting_places(top: FrameType | None = None, on_each: Callable[[], None] | No
         initialise(module, *args, **kwargs)
         if threading.get_ident() != thread:
             return
-        if on_each:
-            on_each()
         outside = (place for place in source_lines.stack(top) if place[0].f_locals.get("self") is not module)
         if is_hashed_by_identity(module) and (location := source_lines.locate(outside)):
             _made_at[module] = location
@@ -142,14 +156,31 @@ def noting_places(top: FrameType | None = None, on_each: Callable[[], None] | No
         yield
 
 
-class _Weightless(TorchFunctionMode):
+class Weightless(TorchFunctionMode):
     """Large tensors are made on the meta device. Small ones stay real, so that code can read them."""
 
-    has_made_a_module = False
+    def __init__(self, notes: list[Diagnostic]) -> None:
+        super().__init__()
+        self.is_on = True
+        self._notes = notes
+        self._made_up_at: Location | None = None
+        """Where the user's code last got a whole number that we made up."""
+
+    @contextmanager
+    def switched_off(self) -> Iterator[None]:
+        self.__exit__(None, None, None)  # type: ignore[no-untyped-call]
+        self.is_on = False
+        try:
+            yield
+        finally:
+            self.is_on = True
+            self.__enter__()  # type: ignore[no-untyped-call]
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
+        if "keras" in sys.modules and _is_keras_calling():
+            return func(*args, **kwargs or {})
         name = name_of(func)
         result = self._call(func, name, args, dict(kwargs or {}))
         triangles.follow(func, name, args, kwargs or {}, result)
@@ -165,15 +196,14 @@ class _Weightless(TorchFunctionMode):
                 _note_the_move(args[0])
             return args[0].to(moved_dtype(name, args, kwargs))
         if name in FACTORIES and not any_meta:
+            self._note_what_was_made_up()
             return _make(func, name, args, kwargs)
-        if name in RANDOM_FILLS and (any_meta or tensors[0].numel() > SMALL):
+        if name in RANDOM_FILLS and (any_meta or (tensors[0].numel() > SMALL and _is_constructing())):
             return tensors[0]
-        if name in _READS and self.has_made_a_module and (any_meta or not _is_constructing()):
-            let_values_loose()
         if not any_meta:
             return func(*args, **kwargs)
         if name in _READS:
-            return func(torch.ones((), dtype=args[0].dtype).expand(args[0].shape), *args[1:], **kwargs)
+            return self._read(func, name, args, kwargs)
         if name in ("allclose", "equal"):
             return True
         if name == "data=":
@@ -190,7 +220,44 @@ class _Weightless(TorchFunctionMode):
             if not isinstance(error, NotImplementedError):
                 raise
         args, kwargs = mapped((args, kwargs), lambda x: torch.ones(x.shape, dtype=x.dtype))
+        self._made_up_at = (
+            _users_call() or self._made_up_at
+        )  # as for `unique`, the shape follows the elements
         return mapped(func(*args, **kwargs), blank_like)
+
+    def _read(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        x = args[0]
+        if (
+            x.dtype == torch.bool
+            and x.numel() == 1
+            and name in ("__bool__", "item")
+            and (at := _users_call())
+        ):
+            return answer_that_passes(at) is not False
+        if name in ("__int__", "__index__") or not x.is_floating_point():
+            self._made_up_at = _users_call() or self._made_up_at
+        return func(torch.ones((), dtype=x.dtype).expand(x.shape), *args[1:], **kwargs)
+
+    def _note_what_was_made_up(self) -> None:
+        if self._made_up_at and _is_constructing():
+            message = (
+                "a number was made up here, so the sizes of the layers that are made after it may be wrong"
+            )
+            help = "a check has no weights and no large data: write the size as a number"
+            self._notes.append(Diagnostic("note", "data-dependent", message, None, help, self._made_up_at))
+            self._made_up_at = None
+
+
+def _users_call() -> Location | None:
+    """The line that called PyTorch, if it is the user's and not a library's."""
+    return users_line() if source_lines.is_users(source_lines.caller().f_code.co_filename) else None
+
+
+def _is_keras_calling() -> bool:
+    """Keras on PyTorch reads its weights as it builds a model, so they must be real."""
+    return any(
+        frame.f_globals.get("__name__", "").startswith("keras.") for frame, _ in source_lines.stack(None)
+    )
 
 
 def _note_the_move(weight: nn.Parameter) -> None:
@@ -202,7 +269,6 @@ def _note_the_move(weight: nn.Parameter) -> None:
 
 
 def _is_constructing() -> bool:
-    """A constructor reads small constants, such as a list of drop rates. Those are not weights."""
     return any(
         frame.f_code.co_name == "__init__" and isinstance(frame.f_locals.get("self"), nn.Module)
         for frame, _ in source_lines.stack(None)
@@ -216,7 +282,8 @@ def _make(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]
     numbers = (abs(n) for n in (*args, *kwargs.values()) if isinstance(n, int | float))
     if name not in ("arange", "linspace") or max(numbers, default=0) > _LONG_RANGE:
         meta = func(*args, **{**kwargs, "device": META})
-        if meta.numel() > (_SMALL_IF_RANDOM if name in RANDOM_FACTORIES else SMALL):
+        is_large = meta.numel() > (_SMALL_IF_RANDOM if name in RANDOM_FACTORIES else SMALL)
+        if is_large and (meta.numel() > _MOST_DATA or name == "empty" or _is_constructing()):
             return meta
     made = func(*args, **{**kwargs, "device": CPU})
     return made.detach().zero_().requires_grad_(made.requires_grad) if name == "empty" else made

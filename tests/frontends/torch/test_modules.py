@@ -257,7 +257,7 @@ def test_multiply_adds_follow_the_names():
         (lambda m, x: m.head(x).detach().round(), "f32[4, 8]", []),
         (lambda m, x: (y := m.head(x)) + (y.round() - y).detach(), "f32[4, 8]", []),
         (lambda m, x: x.mT.view(-1), "f32[4, 8]", ["not-contiguous"]),
-        (lambda m, x: x if x.sum() > 0 else -x, "f32[4, 8]", ["data-dependent"]),
+        (lambda m, x: x if x.sum() > 0 else -x, "f32[4, 8]", []),
     ],
 )
 def test_warnings(function, template, expected):

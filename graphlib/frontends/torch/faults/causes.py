@@ -20,6 +20,7 @@ from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, names
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
+from modelviz.graphlib.guard.guard import current_guard
 
 Raiser: TypeAlias = Literal["user", "library", "pytorch", "modelviz"]
 
@@ -47,6 +48,8 @@ def raiser_of(error: BaseException) -> Raiser:
 
 def lack_behind(error: BaseException) -> str | None:
     """What a real run has and a trace doesn't, if that is why `error` was raised."""
+    if (guard := current_guard()) and guard.is_behind(error):
+        return "it needs something that a check holds back"
     if _tests_for_a_gpu(error):
         return "it can't run without a GPU"
     if raiser_of(error) == "user":

@@ -21,20 +21,24 @@ from modelviz.graphlib.base.code_owners import is_ours
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.common.request import Script
 from modelviz.graphlib.frontends.common.user_code import run_file
+from modelviz.graphlib.guard.guard import Guard, guarded
 from modelviz.graphlib.guard.patches import Patches
+from modelviz.graphlib.guard.stopping import Stopper
 from modelviz.graphlib.ir.model import Model
 
 if TYPE_CHECKING:
     from modelviz.graphlib.frontends.torch.script.watch import Watch
 
 
-class SeenEnough(BaseException):
-    """Stops the script, whatever exceptions it catches."""
-
-
 def model_of_script(target: str, script: Script) -> Model:
     """Only for a process that ends afterwards: the script's changes to it are not undone."""
-    start, thread = os.getcwd(), threading.get_ident()
+    with guarded() as guard:
+        model = _watched(target, script, guard)
+    return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
+
+
+def _watched(target: str, script: Script, guard: Guard) -> Model:
+    start, thread, stopper = os.getcwd(), threading.get_ident(), Stopper()
     watches: list[Watch] = []
     failure: BaseException | None = None
     with ExitStack() as stack:
@@ -43,18 +47,22 @@ def model_of_script(target: str, script: Script) -> Model:
         def watch(torch: ModuleType) -> None:
             from modelviz.graphlib.frontends.torch.script.watch import Watch
 
-            watches.append(Watch(patches, stack))
+            watches.append(Watch(patches, stack, stopper))
 
         patches.on_import("torch", watch)
         try:
-            _run(target, script)
-        except SeenEnough:
-            pass
+            with stopper.running():
+                _run(target, script)
         except (Exception, SystemExit) as error:
             is_an_end = isinstance(error, SystemExit) and not error.code
-            failure = None if is_an_end or (watches and watches[0].stopped) else error
+            failure = None if is_an_end or stopper.has_stopped else error
     _flush_open_files()
     os.chdir(start)
+    if failure and guard.is_behind(failure):
+        _print_traceback(failure)
+        raise ModelvizError(
+            f"{target} needs something that modelviz holds back; to let a write through, give --allow-write PATH"
+        )
     if watches and (model := watches[0].model(target, failure)):
         return model
     if failure is None:

@@ -31,6 +31,10 @@ class Optimisers:
         self._seen: dict[Optimizer, _Seen] = {}
         self._with_gradient: set[int] = set()
 
+    @property
+    def has_stepped(self) -> bool:
+        return any(seen.steps for seen in self._seen.values())
+
     def made(self, optimiser: Optimizer) -> None:
         self._seen.setdefault(optimiser, _Seen(users_line()))
 
@@ -60,7 +64,7 @@ class Optimisers:
         for optimiser, seen in self._seen.items():
             if seen.steps > 1 and seen.gradients and seen.backward_at:
                 yield _stale(optimiser, seen)
-        if any(seen.steps for seen in self._seen.values()):
+        if self.has_stepped:
             held = {id(weight) for optimiser in self._seen for weight in _weights_of(optimiser)}
             for name, module in modules.items():
                 if parts := list(_parts_with(self._with_gradient - held, name, module)):

@@ -16,15 +16,14 @@ from torch.utils.data import DataLoader
 
 from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic
-from modelviz.graphlib.frontends.torch.script import SeenEnough
 from modelviz.graphlib.frontends.torch.script.optimisers import Optimisers
 from modelviz.graphlib.frontends.torch.script.report import Seen, model_of_run, unwrapped
 from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, name_in, tensors_of, users_frames
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, name_of, tensors_in
 from modelviz.graphlib.frontends.torch.weightless import noting_places
 from modelviz.graphlib.frontends.torch.weights.loads import explained_loads
-from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.guard.patches import Patches
+from modelviz.graphlib.guard.stopping import Stopper
 from modelviz.graphlib.ir.model import Model
 
 _SCALINGS = ("mul", "div", "div_", "to", "clone")
@@ -32,10 +31,10 @@ _SCALINGS = ("mul", "div", "div_", "to", "clone")
 
 
 class Watch(TorchFunctionMode):
-    def __init__(self, patches: Patches, stack: ExitStack) -> None:
+    def __init__(self, patches: Patches, stack: ExitStack, stopper: Stopper) -> None:
         super().__init__()
         self.stopped: Diagnostic | None = None
-        self._stack, self._process = stack, os.getpid()
+        self._stack, self._stopper, self._process = stack, stopper, os.getpid()
         self._tape, self._optimisers, self._seen = Tape(), Optimisers(), Seen()
         self._is_listening = False
         self._is_inside = False
@@ -54,7 +53,10 @@ class Watch(TorchFunctionMode):
         seen = self._seen
         seen.findings += self._optimisers.findings(seen.modules)
         seen.findings += [self.stopped] if self.stopped else []
-        return model_of_run(path, seen, failure)
+        model = model_of_run(path, seen, failure)
+        if model and not self._optimisers.has_stepped:
+            return model._replace(failure="no optimiser took a step, so no training was seen")
+        return model
 
     def _listen(self) -> None:
         """Only from the first optimiser or model on, so that preparing the data is not slowed."""
@@ -83,17 +85,14 @@ class Watch(TorchFunctionMode):
         if self._optimisers.stepped(optimiser) > 1 and self._seen.first_calls and not self.stopped:
             message = "the script was stopped here, after its second step"
             self.stopped = Diagnostic("note", "stopped", message, location=users_line())
-            self._stack.enter_context(
-                guarded()
-            )  # a `finally` must not save two steps' weights over a checkpoint
         if self.stopped:
-            raise SeenEnough
+            self._stopper.stop()
 
     # Calls
 
     def _call_module(self, real: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if self.stopped:
-            raise SeenEnough
+            self._stopper.stop()
         if self._is_inside or os.getpid() != self._process:
             return real(module, *args, **kwargs)
         inner = unwrapped(module)

@@ -274,6 +274,10 @@ class Trace:
     crashes: list[Crash] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     """What the formulas of named sizes follow from. With plain numbers for sizes, it stays empty."""
+    forks: dict[Location, int] = field(default_factory=dict)
+    """Where the user's code branched on its data or on chance, with the number of ways."""
+    choices: dict[Location, int] = field(default_factory=dict)
+    """The ways that it was made to take. At any other fork it took way 0."""
     made_up_numbers: bool = False
     """Python read elements that the trace doesn't have."""
     is_whole: bool = True

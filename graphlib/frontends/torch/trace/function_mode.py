@@ -35,7 +35,12 @@ from modelviz.graphlib.frontends.torch.tensors import (
 from modelviz.graphlib.frontends.torch.trace import axis_lineage
 from modelviz.graphlib.frontends.torch.trace.counting import NeedsRecording, QuickCalls
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
-from modelviz.graphlib.frontends.torch.trace.data_guesses import READS, USUALLY_TRUE, adding_up
+from modelviz.graphlib.frontends.torch.trace.data_guesses import (
+    READS,
+    USUALLY_TRUE,
+    adding_up,
+    computation_of,
+)
 from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS, Outcome, Runner, constant_result
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import number_in, product_of, recipe_of_scalar
@@ -218,12 +223,8 @@ class Functions(TorchFunctionMode):
             if x.source:
                 x.source.is_kept = True
             likely = name in USUALLY_TRUE or bool(x.source and x.source.kind in USUALLY_TRUE)
-            answer, is_partial = recorder.guesses.branch(likely, recorder.stack())
-            if is_partial:
-                message = "this condition depends on the data, so only one way through it was checked"
-                note = Finding("data-dependent", message, severity="note", location=recorder.here())
-                recorder.node_for("condition", call.values).findings.append(note)
-            return answer
+            question = name, *map(computation_of, call.values)
+            return recorder.guesses.branch(likely, recorder.stack(), None if name == "contains" else question)
         recorder.has_guesses = True
         if x.source:
             x.source.is_read = True

@@ -21,6 +21,7 @@ from modelviz.graphlib.frontends.torch.faults.recovery import doubt_what_differs
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
 from modelviz.graphlib.frontends.torch.restoring import restored
 from modelviz.graphlib.frontends.torch.tensors import blank
+from modelviz.graphlib.frontends.torch.trace.chance import fork_on_chance
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, TooLong
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, OUTPUT, Axis, Call, Trace
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
@@ -28,7 +29,7 @@ from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.function_mode import Functions
 from modelviz.graphlib.frontends.torch.trace.module_calls import Modules
 from modelviz.graphlib.frontends.torch.trace.recorder import Enough, Plan, Recorder
-from modelviz.graphlib.frontends.torch.weightless import unnoticed
+from modelviz.graphlib.frontends.torch.weightless import unnoticed, without_a_gpu
 from modelviz.graphlib.guard.patches import Patches
 
 _MOST_RETRIES = 12
@@ -44,17 +45,23 @@ class Input(NamedTuple):
 
 
 def trace(
-    module: nn.Module, signature: Signature, inputs: Mapping[str, Input], runner: Runner, plan: Plan
+    module: nn.Module,
+    signature: Signature,
+    inputs: Mapping[str, Input],
+    runner: Runner,
+    plan: Plan,
+    choices: Mapping[Location, int],
 ) -> Trace:
     """The run that gets furthest. If a guess at the data leads to an exception, the other way is tried."""
-    flipped: set[Location] = set()
+    chosen = dict(choices)
     offers_faults = True
 
     def run(number: int = 1) -> Trace:
         while not (
-            done := _run(module, signature, inputs, runner, plan, Guesses(flipped, number), offers_faults)
+            done := _run(module, signature, inputs, runner, plan, Guesses(chosen, number), offers_faults)
         ):
             runner.has_seen_a_long_run_end = True
+        done.choices = dict(chosen)
         return done
 
     best = latest = run()
@@ -63,10 +70,10 @@ def trace(
             offers_faults = False
             best = latest = run()
             continue
-        crash = next((crash for crash in latest.crashes if crash.guess and crash.guess not in flipped), None)
+        crash = next((crash for crash in latest.crashes if crash.guess and crash.guess not in chosen), None)
         if crash is None or crash.guess is None:
             break
-        flipped.add(crash.guess)
+        chosen[crash.guess] = 1
         latest = run()
         if all(each.location != crash.location for each in latest.crashes):
             best = latest
@@ -104,7 +111,7 @@ def _run(
     if stopped_at:
         message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
         raise Malformed("limit", message, stopped_at[0], "give it a shorter sequence, or fewer steps")
-    recorder.trace.made_up_numbers = guesses.made_up_numbers
+    recorder.trace.made_up_numbers, recorder.trace.forks = guesses.made_up_numbers, guesses.forks
     recorder.trace.work += recorder.calls + recorder.values.elements_adopted // _ELEMENTS_IN_A_CALL
     return None if recorder.only_counts else recorder.trace
 
@@ -184,6 +191,8 @@ def _intercepted(modules: Modules) -> Iterator[None]:
     with Patches(lambda: threading.get_ident() == thread) as patches:
         # To set the stance at once would import the compiler, which takes as long as importing PyTorch.
         patches.on_import(compat.COMPILER, lambda it: patches.enter_context(it.set_stance("force_eager")))
+        without_a_gpu(patches)
+        fork_on_chance(patches, modules.recorder.root, modules.recorder.guesses)
         patches.wrap(nn.Module, "__call__", traced_call)
         patches.wrap(torch.autocast, "__init__", autocast_on_cpu)
         yield

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.statements import statements_in
 from modelviz.graphlib.frontends.torch.tensors import FACTORIES, names
-from modelviz.graphlib.frontends.torch.trace.data import Value
+from modelviz.graphlib.frontends.torch.trace.data import Call, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.training.authors import assignment_of, methods_of
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, original, warning
@@ -48,7 +50,7 @@ def wrong_devices(traced: Traced) -> Iterator[Placed]:
         )
         if left and follows and call.stem in _REFUSE_TWO_DEVICES and left[0].at not in reported:
             reported.add(left[0].at)
-            if not _sets_a_default(left[0].at.file):
+            if not (_sets_a_default(left[0].at.file) or _minds_the_device(left[0].at, call.node)):
                 message = (
                     "this tensor stays on the CPU when the model moves to a GPU, and "
                     f"{call.node.kind} will then refuse it"
@@ -63,6 +65,19 @@ def _sets_a_default(file: str) -> bool:
     return any(
         words in text for words in ("set_default_device", "set_default_tensor_type", "with torch.device")
     )
+
+
+def _minds_the_device(made_at: Location, meets: Call) -> bool:
+    """A trace has no GPU. So it misses what the code on the way does under a test such as `if x.is_cuda`."""
+    for at in filter(None, (made_at, meets.location, *meets.callers)):
+        functions = (each for each in statements_in(at.file) if isinstance(each, ast.FunctionDef))
+        around = (each for each in functions if each.lineno <= (at.line or 0) <= (each.end_lineno or 0))
+        branches = (
+            node for each in around for node in ast.walk(each) if isinstance(node, ast.If | ast.IfExp)
+        )
+        if any(re.search("cuda|gpu|cpu|device", ast.unparse(each.test).lower()) for each in branches):
+            return True
+    return False
 
 
 class _Devices:
