@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING
-
+from modelviz.graphlib.engine.lowered import with_lowerings
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.target import load, require_path
-
-if TYPE_CHECKING:
-    from modelviz.graphlib.export.exporting import Exported, Language
 
 
 def read_report(
@@ -28,15 +23,17 @@ def read_report(
     return shared_worker().check(target, request, timeout)
 
 
-def read_export(target: str, request: Request, timeout: float | None, language: Language) -> Exported:
-    """What an imported layer does is known only where the model was loaded, so the text is made there."""
-    from modelviz.graphlib.export.exporting import export
-
+def read_lowered_report(target: str, request: Request, timeout: float | None) -> Report:
+    """With what each layer does, in our own ops. A plain report from the worker leaves that out, to be quick."""
     name = read_name(target)
     if not name.is_code:
-        return export(target, request, language)
+        return read_report(target, request)
     from modelviz.cli.worker.client import shared_worker
 
     if name.kind == "python":
         require_path(name.source)
-    return shared_worker().do(partial(export, language=language), target, request, timeout)
+    return shared_worker().do(_check_and_lower, target, request, timeout)
+
+
+def _check_and_lower(target: str, request: Request) -> Report:
+    return with_lowerings(infer(load(target, request)))

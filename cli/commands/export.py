@@ -8,10 +8,10 @@ from pathlib import PurePath
 import click
 
 from modelviz.cli.options import model_options, read_request
-from modelviz.cli.reading import read_export
+from modelviz.cli.reading import read_lowered_report
 from modelviz.cli.terminal.output import complain, show
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.export.exporting import Language
+from modelviz.graphlib.export.exporting import Language, export
 from modelviz.graphlib.load.naming import read_name
 from modelviz.render.files import require_writable, write_whole
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
@@ -44,7 +44,8 @@ def command(
             f"won't write {output}: export writes a model file (.yaml) or a PyTorch module (.py)"
         )
     _require_room(output, force)
-    report, text, notes = read_export(model, read_request(inputs, settings), timeout, language)
+    request = read_request(inputs, settings)
+    report, text, notes = export(read_lowered_report(model, request, timeout), model, request, language)
     if report.diagnostics or report.unchecked:
         show([*diagnostics_text(report), *verdict([report])], err=True)
     if text is None:

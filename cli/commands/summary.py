@@ -6,7 +6,8 @@ import sys
 
 import click
 
-from modelviz.cli.options import model_options, report_on
+from modelviz.cli.options import model_options, read_request
+from modelviz.cli.reading import read_lowered_report, read_report
 from modelviz.cli.terminal.output import emit, show, shows_colour
 from modelviz.graphlib.analysis.training_memory import OPTIMIZERS
 from modelviz.render.listings import summary
@@ -41,7 +42,8 @@ def command(
 
     Parameters in brackets don't train. A repeated block's row counts all its copies.
     """
-    report = report_on(model, inputs, settings, timeout)
+    read = read_lowered_report if optimizer else read_report
+    report = read(model, read_request(inputs, settings), timeout)
     if report.nodes and form == "markdown":
         emit(summary.markdown(report, depth, optimizer))
     elif report.nodes:

@@ -1,38 +1,30 @@
 """Estimates the memory of a training step: weights, gradients, the optimiser's state and saved activations.
 
-The activations follow what PyTorch's autograd keeps for each kind of layer. A tensor counts once, however many
+Each op says what PyTorch's autograd keeps for it, in `saves` and `scratch`. A tensor counts once, however many
 layers keep it and through whatever views, and a layer that no gradient passes through keeps nothing.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.graphlib.analysis.costs import bytes_of, costs_of
+from modelviz.graphlib.engine.check import Check, Run
+from modelviz.graphlib.engine.inputs import size_names
+from modelviz.graphlib.engine.lowered import arriving_at, infer_as, lowering_of
+from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, steps_of
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.graphlib.ops import Activation, AsType, Constant, Param
 from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 
 OPTIMIZERS = {"adamw": 2, "adam": 2, "sgd": 0}
 """How many arrays each keeps for every trainable one. SGD has no momentum, as by default in PyTorch."""
-
-# Each pattern is for a kind in lower case without underscores, so that it suits every front end's spelling.
-_IS_A_VIEW = re.compile(
-    r"(un)?(flatten|squeeze)|view(as)?|reshape|transpose|permute|t|rearrange|getitem|index|slice|split|chunk|unbind|"
-    r"expand(as)?|broadcast|narrow|newaxis|rename|identity"
-)
-_KEEPS_ITS_OUTPUT = re.compile(r"relu|sigmoid|tanh|(log)?softmax|exp|r?sqrt")
-_KEEPS_THE_OTHER_INPUT = re.compile(r"mul(tiply)?|b?mm|matmul|dot|einsum|linear|conv\w*|addmm|baddbmm")
-_KEEPS_NOTHING = re.compile(
-    r"add|r?sub(tract)?|neg(ate)?|bias|mean|sum|cumsum|\w*(adaptive|global)av\w+|clone"
-)
-_GATES = {"lstm": 7, "gru": 6}
-"""The tensors of the output's size that one recurrent layer keeps. A plain one keeps only its output."""
-
-_Key = tuple[str, int]
 
 
 class TrainingMemory(NamedTuple):
@@ -56,82 +48,112 @@ def training_memory(report: Report, optimizer: str) -> TrainingMemory:
     return TrainingMemory(weights, gradients, state, _Saved(report).total())
 
 
+class _Array(NamedTuple):
+    """A value of the forward pass."""
+
+    tensor: Tensor
+    storage: _Storage
+    needs_gradient: bool = False
+
+
+class _Storage:
+    """The memory that an array and its views share."""
+
+    def __init__(self, tensor: Tensor, is_activation: bool = True) -> None:
+        self.tensor, self.is_activation = tensor, is_activation
+
+
 class _Saved:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._learning: set[_Key] = set()
-        """The values that a gradient is computed for."""
-        self._bases: dict[_Key, _Key] = {}
-        """For a view, the value whose memory it shares."""
-        self._kept: set[_Key] = set()
+        self._run = Run(report.model, size_names(report.model))
+        self._arrays: dict[str, Sequence[_Array]] = {}
+        self._kept: set[_Storage] = set()
 
     def total(self) -> Size:
-        inner = [size for entry in self._report.nodes.values() for size in self._visit(entry)]
-        holders = ((self._report.nodes[id], output) for id, output in sorted(self._kept))
-        values = (entry.result.outputs[output] for entry, output in holders if not _is_a_weight(entry))
-        return sizes.total([*inner, *map(_bytes, values)])
+        for id, entry in self._report.nodes.items():
+            self._arrays[id] = self._visit(entry)
+        kept = Counter((each.tensor.dtype, each.tensor.elements) for each in self._kept if each.is_activation)
+        return sizes.total(bytes_of(*kind) * count for kind, count in kept.items())
 
-    def _visit(self, entry: NodeReport) -> Iterator[Size]:
-        """Notes the values that the layer keeps, and gives the sizes of what it keeps inside itself."""
-        node, result = entry.node, entry.result
-        kind, family = node.op.kind.lower().replace("_", ""), node.op.family
-        inputs = [(edge.source, edge.output) for edge in entry.edges]
-        outputs = [(node.id, at) for at in range(len(result.outputs))]
-        is_idle = node.plumbing and "dropout" in kind
-        if inputs and (is_idle or _IS_A_VIEW.fullmatch(kind) or self._converts_nothing(entry, kind)):
-            self._bases |= dict.fromkeys(outputs, self._bases.get(inputs[0], inputs[0]))
-        trains = any(param.trainable for param in result.params)
-        learning = [key for key in inputs if key in self._learning]
-        if not (trains or learning) or kind in ("detach", "stopgrad", "stopgradient"):
-            return
-        self._learning |= {key for key, each in zip(outputs, result.outputs) if each.dtype in dtypes.INEXACT}
-        if outputs[0] not in self._learning or is_idle:
-            return
-        output = result.outputs[0]
-        if family in ("shape", "index", "input") or _KEEPS_NOTHING.fullmatch(kind):
-            return
-        if "dropout" in kind:  # its mask, of one byte an element as on a GPU
-            yield output.elements
-        elif _KEEPS_ITS_OUTPUT.fullmatch(kind):
-            self._keep(outputs[:1])
-        elif result.params and family == "weights":
-            self._keep(inputs if trains or "conv" in kind else [])
-        elif _KEEPS_THE_OTHER_INPUT.fullmatch(kind) or kind in ("div", "divide"):
-            self._keep(
-                [key for at, key in enumerate(inputs) if set(learning) & {*inputs[:at], *inputs[at + 1 :]}]
-            )
+    def _visit(self, entry: NodeReport) -> Sequence[_Array]:
+        op, results = entry.node.op, entry.result.outputs
+        op = op.chosen() if isinstance(op, Activation) else op
+        given: list[_Array | None] = [
+            x and _Array(x, _Storage(x, False)) for x in arriving_at(self._report, entry)
+        ]
+        for source, output, slot in entry.edges:
+            given[slot] = self._arrays[source][output]
+        lowering = lowering_of(self._report, entry)
+        if lowering is not None and len(lowering) == len(results) and not entry.node.has_error:
+            arrays = self._follow(entry, lowering, given)
         else:
-            self._keep(inputs)
-        if "max" in kind and family == "pool":  # where each maximum was
-            yield bytes_of("i64", output.elements)
-        elif family == "attention" and result.params and inputs:  # queries, keys, values and their mixture
-            memory = self._report.carried(entry.edges[min(1, len(inputs) - 1)])
-            yield 2 * _bytes(output) + 2 * _bytes(memory if memory.rank == output.rank else output)
-        elif kind == "scaleddotproductattention":
-            self._keep(outputs[:1])
-        elif family == "recurrent":
-            layers = sum(bool(re.fullmatch(r"weight_hh_l\d+", param.name)) for param in result.params)
-            yield _bytes(output) * next((n for word, n in _GATES.items() if word in kind), 1) * max(layers, 1)
-        yield from self._of_an_activation_inside(entry)
+            arrays = self._apply(entry, op, given, results, bool(entry.result.params))
+        return [each._replace(needs_gradient=False) for each in arrays] if op.cuts_on_purpose else arrays
 
-    def _of_an_activation_inside(self, entry: NodeReport) -> Iterator[Size]:
-        activation = entry.node.op.options().get("activation") if entry.node.op.family == "weights" else None
-        if activation and _KEEPS_ITS_OUTPUT.fullmatch(str(activation)):
-            self._keep([(entry.node.id, 0)])
-        elif activation and activation != "linear":
-            yield _bytes(entry.result.outputs[0])
+    def _follow(
+        self, entry: NodeReport, lowering: Lowering, given: Sequence[_Array | None]
+    ) -> Sequence[_Array]:
+        made: dict[int, Sequence[_Array]] = {}
 
-    def _converts_nothing(self, entry: NodeReport, kind: str) -> bool:
-        same_dtype = self._report.carried(entry.edges[0]).dtype == entry.result.outputs[0].dtype
-        return same_dtype and kind in ("to", "float", "type", "typeas", "astype", "cast")
+        def array_of(operand: Operand) -> _Array | None:
+            if isinstance(operand, Step):
+                return made[id(operand.op)][operand.output]
+            if isinstance(operand, Given):
+                return given[operand.slot] if operand.slot < len(given) else None
+            number = None if operand is None else self._run.policy.scalar(operand)
+            return number and _Array(number, _Storage(number, False))
 
-    def _keep(self, values: list[_Key]) -> None:
-        self._kept.update(self._bases.get(value, value) for value in values)
+        for step in steps_of(lowering):
+            inputs = list(map(array_of, step.inputs))
+            c = Check(self._run, entry.node._replace(has_error=True), ())  # its faults are reported already
+            c.size_guessed = False
+            results = infer_as(c, step.op, [x and x.tensor for x in inputs])
+            made[id(step.op)] = self._apply(entry, step.op, inputs, results, bool(c.params))
+        arrays = (
+            array_of(operand) or _Array(y, _Storage(y)) for operand, y in zip(lowering, entry.result.outputs)
+        )
+        return [array._replace(tensor=y) for array, y in zip(arrays, entry.result.outputs)]
+
+    def _apply(
+        self,
+        entry: NodeReport,
+        op: Op,
+        inputs: Sequence[_Array | None],
+        results: Sequence[Tensor],
+        has_weights: bool,
+    ) -> Sequence[_Array]:
+        """Notes what one op keeps, and gives its results."""
+        present, params = list(filter(None, inputs)), entry.result.params
+        trains = has_weights and (not params or any(param.trainable for param in params))
+        is_off = op.random == "in training" and entry.node.plumbing
+        converts_nothing = isinstance(op, AsType) and all(x.tensor.dtype == op.dtype for x in present)
+        shared = present[0].storage if present and (op.is_view or is_off or converts_nothing) else None
+        is_stored = isinstance(op, Param | Constant) or (has_weights and not present)
+        outputs = [
+            _Array(y, shared or _Storage(y, not is_stored), _carries_gradient(y, inputs, trains))
+            for y in results
+        ]
+        if is_off or not any(y.needs_gradient for y in outputs):
+            return outputs
+        self._kept.update(x.storage for x in _saved_by(op, present, outputs[0], trains))
+        self._kept.update(map(_Storage, op.scratch([x and x.tensor for x in inputs], results[0])))
+        activation = op.options().get("activation") if op.family == "weights" else None
+        return (
+            self._apply(entry, OPS[activation](), outputs, results, False) if activation in OPS else outputs
+        )
 
 
-def _is_a_weight(entry: NodeReport) -> bool:
-    return bool(entry.result.params) and not entry.edges
+def _carries_gradient(y: Tensor, inputs: Sequence[_Array | None], trains: bool) -> bool:
+    reached = inputs if y.grad_to is None else [x for slot, x in enumerate(inputs) if slot in y.grad_to]
+    return y.dtype in dtypes.INEXACT and (trains or any(x and x.needs_gradient for x in reached))
 
 
-def _bytes(tensor: Tensor) -> Size:
-    return bytes_of(tensor.dtype, tensor.elements)
+def _saved_by(op: Op, inputs: Sequence[_Array], output: _Array, trains: bool) -> Sequence[_Array]:
+    if op.saves == "others":
+        return [
+            x
+            for at, x in enumerate(inputs)
+            if trains or any(each.needs_gradient for each in (*inputs[:at], *inputs[at + 1 :]))
+        ]
+    return {"nothing": [], "inputs": inputs, "output": [output], "both": [*inputs, output]}[op.saves]

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.graphlib.engine.check import Check
+from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.ir.described import described
 from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, steps_of
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.graphlib.shapes.tensor import Tensor
 
 
@@ -26,6 +29,31 @@ def infer_as(c: Check, op: Op, inputs: Sequence[Tensor | None]) -> Sequence[Tens
     finally:
         c.node, c.inputs, c.multiply_adds = layer, given, earlier + c.multiply_adds
     return (returned,) if isinstance(returned, Tensor) else returned
+
+
+def lowering_of(report: Report, entry: NodeReport) -> Lowering | None:
+    """What a checked layer does, in our own ops. None for our own, and where ours can't say it."""
+    return None if entry.result.unchecked else entry.node.op.lower(arriving_at(report, entry))
+
+
+def arriving_at(report: Report, entry: NodeReport) -> list[Tensor | None]:
+    scalar = report.model.dialect.policy.scalar
+    inputs = [scalar(each) if isinstance(each, int | float) else None for each in entry.node.inputs]
+    for edge in entry.edges:
+        inputs[edge.slot] = report.carried(edge)
+    return inputs
+
+
+def with_lowerings(report: Report) -> Report:
+    """`report`, in which each imported op is plain data and still has its lowering. So it can leave the worker."""
+    if report.model.dialect.is_native:
+        return report
+    nodes = dict(report.nodes)
+    for id, entry in report.nodes.items():
+        if not isinstance(entry.node.op, Source):
+            op = described(entry.node.op, lowering_of(report, entry))
+            nodes[id] = entry._replace(node=entry.node._replace(op=op))
+    return report._replace(nodes=nodes)
 
 
 def infer_lowering(c: Check, lowering: Lowering) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""From a model's name to the text of its export."""
+"""From a model's report to the text of its export."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from modelviz.graphlib.frontends.native.file.yaml_tree import read_tree
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import read_name
-from modelviz.graphlib.load.target import load
 
 Language: TypeAlias = Literal["yaml", "python"]
 
@@ -25,9 +24,8 @@ class Exported(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def export(target: str, request: Request, language: Language) -> Exported:
+def export(report: Report, target: str, request: Request, language: Language) -> Exported:
     """Any model but a model file becomes one first, and so gets its blocks, its repeats and its vars."""
-    report = infer(load(target, request))
     if report.has_errors:
         return Exported(report)
     if language == "python" and report.model.dialect.is_native and not read_name(target).is_code:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.op import Op, spell_option
+from modelviz.graphlib.shapes.tensor import Tensor
 
 
 class Described(Op):
@@ -17,6 +19,7 @@ class Described(Op):
     description: str
     spelled: Mapping[str, str]
     usual: Mapping[str, str]
+    lowering: Lowering | None = None
 
     def describe(self) -> str:
         return self.description
@@ -27,12 +30,21 @@ class Described(Op):
     def defaults(self) -> Mapping[str, Any]:
         return self.usual
 
+    def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
+        return self.lowering
+
     def infer(self, c: object, *inputs: object) -> None:
         raise TypeError("a described op has been checked already")
 
 
-def described(op: Op) -> Described:
+def described(op: Op, lowering: Lowering | None = None) -> Described:
     spelled = {key: spell_option(value) for key, value in op.options().items()}
     plain = (int, float, str, tuple)
     usual = {key: spell_option(value) for key, value in op.defaults().items() if isinstance(value, plain)}
-    return Described(op.describe(), spelled, usual).presented_as(op.kind, family=op.family, glyph=op.glyph)
+    return Described(op.describe(), spelled, usual, lowering).presented_as(
+        op.kind,
+        family=op.family,
+        glyph=op.glyph,
+        cuts_on_purpose=op.cuts_on_purpose,
+        hidden_effect=op.hidden_effect,
+    )

@@ -16,7 +16,9 @@ from typing import (
     NamedTuple,
     Self,
     TypeAlias,
+    TypedDict,
     TypeVar,
+    Unpack,
     cast,
     dataclass_transform,
     get_type_hints,
@@ -71,6 +73,17 @@ class OpInputs(NamedTuple):
     variadic: str | None
 
 
+class Presentation(TypedDict, total=False):
+    """What a class says for each of our own ops, and an imported op says for itself. `Op` explains them."""
+
+    family: Family
+    glyph: str | None
+    dtype_rule: str
+    cuts_on_purpose: bool
+    keeps_gradient: str | None
+    hidden_effect: str | None
+
+
 @dataclass_transform(eq_default=False)
 class _Options:
     """Gives subclasses the constructor of a dataclass, without a dataclass's cost at start-up."""
@@ -116,7 +129,8 @@ class Op(_Options):
     sample: ClassVar[tuple[str, ...]] = ("f32[batch, 8]",)
     """Inputs for the reference's example, where the docstring has none."""
 
-    # Its traits, with the methods `routes` and `value_range`. All leave out the `activation` of a layer with weights.
+    # Its traits, with the methods `routes`, `value_range` and `scratch`. All leave out a dense layer's or a
+    # convolution's `activation`.
     bounds: ClassVar[Range] = ANY_VALUE
     """The range of its result, whatever its inputs are."""
     hazard: ClassVar[Hazard | None] = None
@@ -124,6 +138,8 @@ class Op(_Options):
     """What its result is, along the axes that it reads across."""
     linear_in: ClassVar[Linearity] = None
     saves: ClassVar[Saves] = "inputs"
+    is_view: ClassVar[bool] = False
+    """Whether its result shares the memory of its first input."""
     random: ClassVar[Literal["in training", "always", None]] = None
 
     _: KW_ONLY
@@ -155,7 +171,7 @@ class Op(_Options):
 
     @classmethod
     def made_of(cls, options: Mapping[str, object]) -> Self:
-        """An instance with `options` as they are, unchecked."""
+        """An instance with `options` as they are, unchecked. It is for options that are data, as in a file."""
         op = cls.__new__(cls)
         op.__dict__.update(options)
         return op
@@ -183,6 +199,10 @@ class Op(_Options):
         """The range of an output, given one for each of `use.inputs`. Call it through `range_of`."""
         return self.bounds
 
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """What it keeps for the backward pass besides what it `saves`, as PyTorch does on the CPU."""
+        return ()
+
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         """What an imported layer does to `inputs`, in our own ops. None for our own, and where ours can't say it."""
         return None
@@ -195,7 +215,7 @@ class Op(_Options):
         """Whether its options say all that it needs, so that by default the layer above doesn't feed it."""
         return False
 
-    def presented_as(self, kind: str, **traits: object) -> Self:
+    def presented_as(self, kind: str, **traits: Unpack[Presentation]) -> Self:
         """Give this one op its own `kind`, `family` and the like, as an imported op has."""
         vars(self).update(kind=kind, **traits)
         return self

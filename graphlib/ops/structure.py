@@ -29,6 +29,7 @@ class StopGrad(Copying, Pointwise):
     """Cut the gradient on purpose, so that `no-gradient` stays quiet."""
 
     cuts_on_purpose = True
+    is_view = True
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(x.dims, x.dtype, (), x.value)
@@ -39,6 +40,7 @@ class CustomGrad(Copying):
 
     least_inputs = 2
     sample = ("f32[batch, 8]", "f32[batch, 8]")
+    is_view = True
 
     def infer(self, c: Check, x: Tensor, *reached: Tensor) -> Tensor:
         return c.output(x.dims, x.dtype)
@@ -49,6 +51,8 @@ class CustomGrad(Copying):
 
 class Optional(Copying, Pointwise):
     """Mark a value as one that may be missing, as an input with `optional: true` is."""
+
+    is_view = True
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
         return c.output(x.dims, x.dtype, value=x.value)._replace(optional=True)

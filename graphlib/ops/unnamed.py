@@ -48,6 +48,7 @@ class AlsoReads(Op):
     """`x`, as it would be if it also depended on `others`. So a convolution depends on a kernel that is computed."""
 
     saves = "nothing"
+    is_view = True
 
     def infer(self, c: Check, x: Tensor, *others: Tensor) -> Tensor:
         return c.output(x.dims, x.dtype)

@@ -192,3 +192,11 @@ def test_exported_layers_give_the_values_of_pytorchs_modules():
     print(len(compared), "compared; never exported:", sorted(refused - compared))
     assert not faults, "\n".join(faults)
     assert len(compared) > 80
+
+
+def test_every_function_of_nn_functional_has_a_lowering():
+    from modelviz.graphlib.frontends.torch.lower.calls import LOWERINGS
+    from modelviz.graphlib.frontends.torch.tensors import name_of
+
+    functions = torch.overrides.get_overridable_functions()[torch.nn.functional]
+    assert {name_of(each).removesuffix("_") for each in functions} - set(LOWERINGS) == set()

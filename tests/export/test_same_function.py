@@ -1,5 +1,7 @@
 """An export computes what its source computes, or is refused with the name of the layer."""
 
+import random
+
 import pytest
 
 from modelviz.graphlib.base.errors import ModelvizError
@@ -48,6 +50,7 @@ def written_into(x, y):
         (lambda m, x, y: m(x, y[..., :3], y[..., :6])[0], attention(kdim=3, vdim=6), Y),
         (lambda m, x, y: m(x[0], y[0], y[0], key_padding_mask=PADDING[1])[0], attention(), Y),
         (lambda m, x, y: m(x)[0], nn.RNN(8, 3, 2, "relu", bidirectional=True), Y),
+        (lambda m, x, y: m(x[0])[1], nn.GRU(8, 3), Y),
         (lambda m, x, y: m(x), nn.BatchNorm1d(5, track_running_stats=False), Y),
         (lambda x, y: F.scaled_dot_product_attention(x, x, y, FUTURE.T | FUTURE, scale=1.0), None, Y),
         (lambda x, y: F.smooth_l1_loss(x, y, beta=0.3) + x.std(1, correction=0).sum(), None, Y),
@@ -89,6 +92,8 @@ def stale_row(x, y):
         (lambda x, y: x * x.shape[0] ** -0.5, None, "mul"),
         (lambda x, y: x * y.max().item(), None, "max .*item"),
         (lambda x, y: x if y.sum() > 0 else -x, None, "depends on the data"),
+        (lambda x, y: x * torch.autograd.Variable(torch.FloatTensor(1).fill_(2)), None, "fill .*in place"),
+        (lambda x, y: x + 1 if random.random() < 0.5 else -x, None, "chance"),
         (stale_row, None, "mul .*in place"),
         (lambda m, x, y: m(x, x, x)[1], attention(), "layer .MultiheadAttention"),
         (lambda m, x, y: m(x, x, x)[0], attention(add_zero_attn=True), "layer .MultiheadAttention"),
@@ -106,6 +111,16 @@ def test_a_large_buffer_is_named_in_a_note():
     table = torch.randn(5, 8).repeat(8, 1, 1)
     _, notes = as_code(report_of(Net(lambda x, y: x[:1] + table), {"x": X, "y": Y}), "net")
     assert notes == ("1 constant kept a shape but no values, for you to fill in: add",)
+
+
+def test_a_layer_that_is_never_called_is_left_out_with_a_note():
+    _, notes = as_code(report_of(Net(lambda m, x, y: x + y, nn.Linear(3, 2)), {"x": X, "y": Y}), "net")
+    assert notes == ("the file counts 0 parameters, where the model has 8",)
+
+
+def test_a_model_that_returns_nothing_is_refused():
+    with pytest.raises(ModelvizError, match="returns no tensor"):
+        as_code(report_of(Net(lambda x, y: None), {"x": X, "y": Y}), "net")
 
 
 FLOATS, WHOLE = torch.tensor([1.0, 2.5, 3.0, 4.5]), torch.tensor([-7, 7], dtype=torch.int32)

@@ -10,11 +10,15 @@ import pytest
 from export.random_models import is_sound, random_model
 from export.running import hold_to_the_check, model_class, ruff_complaints, torch
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.export.exporting import export
+from modelviz.graphlib.export import exporting
 from modelviz.graphlib.frontends.common.request import Request
 from support import SAMPLES, report_of, report_of_text
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def export(path, language):
+    return exporting.export(report_of(path), path, Request(), language)
 
 
 @pytest.fixture
@@ -22,7 +26,7 @@ def exported(tmp_path):
     def export_text(text):
         path = tmp_path / "model.yaml"
         path.write_text(textwrap.dedent(text), encoding="utf-8")
-        return export(str(path), Request(), "python")
+        return export(str(path), "python")
 
     return export_text
 
@@ -35,7 +39,7 @@ def require_tidy(folder, codes):
 
 @pytest.mark.slow
 def test_every_sound_sample(tmp_path):
-    results = [export(str(path), Request(), "python") for path in sorted(SAMPLES.glob("*.*"))]
+    results = [export(str(path), "python") for path in sorted(SAMPLES.glob("*.*"))]
     for report, code, _ in results:
         assert "import modelviz" not in code
         hold_to_the_check(code, report)
@@ -50,7 +54,7 @@ def test_500_random_models(tmp_path):
         model = random_model(seed)
         path.write_text(json.dumps(model))
         try:
-            report, code, _ = export(str(path), Request(), "python")
+            report, code, _ = export(str(path), "python")
             hold_to_the_check(code, report)
             takes = inspect.signature(model_class(code)).parameters
             others = {"width": 8, "depth": 3, "kernel": 1, "rate": 0.5, "biased": False}
@@ -58,7 +62,7 @@ def test_500_random_models(tmp_path):
             if others and is_sound(model):
                 hold_to_the_check(code, report_of_text(json.dumps(model)), others)
                 varied += 1
-            assert export(str(path), Request(), "yaml").notes == ()
+            assert export(str(path), "yaml").notes == ()
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
@@ -77,12 +81,12 @@ def test_500_random_models(tmp_path):
     ],
 )
 def test_vars_are_arguments(name, arguments):
-    code = export(str(SAMPLES / name), Request(), "python").text
+    code = export(str(SAMPLES / name), "python").text
     hold_to_the_check(code, report_of(SAMPLES / name, vars=arguments), arguments)
 
 
 def test_the_code_has_the_files_structure():
-    code = export(str(SAMPLES / "gpt2.yaml"), Request(), "python").text
+    code = export(str(SAMPLES / "gpt2.yaml"), "python").text
     for line in (
         "class Decoder(nn.Module):",
         "self.decoder = nn.ModuleList(Decoder(width, heads) for _ in range(depth))",

@@ -2,19 +2,13 @@
 
 from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.inputs import size_names
-from modelviz.graphlib.engine.lowered import infer_lowering
+from modelviz.graphlib.engine.lowered import arriving_at, infer_lowering
 from modelviz.graphlib.ir.lowering import steps_of
-from modelviz.graphlib.ir.model import Ref
 
 
 def lowerings(report):
     for entry in report.nodes.values():
-        carried = {edge.slot: report.carried(edge) for edge in entry.edges}
-        scalar = report.model.dialect.policy.scalar
-        inputs = [
-            carried.get(slot) if isinstance(given, Ref | None) else scalar(given)
-            for slot, given in enumerate(entry.node.inputs)
-        ]
+        inputs = arriving_at(report, entry)
         yield entry, inputs, entry.node.op.lower(inputs)
 
 

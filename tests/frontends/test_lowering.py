@@ -5,7 +5,10 @@ import json
 import pytest
 
 from frontends.lowering import lowered_kinds, unfaithful
-from support import report_of
+from modelviz.cli.worker.plain_data import decode, encode
+from modelviz.graphlib.engine.lowered import with_lowerings
+from modelviz.graphlib.export.exporting import as_code
+from support import need_module, report_of
 
 YAML = """
 framework: torch
@@ -154,3 +157,13 @@ def test_keras_layers_lower_with_their_activations():
     kinds = ["conv relu", "batch_norm", "depthwise_conv conv", "max_pool", "reshape", "lstm", "dense softmax"]
     assert [lowered_kinds(report)[name] for name in "abcdefg"] == kinds
     assert unfaithful(report, count_parameters=True) == {}
+
+
+def test_a_lowering_is_plain_data():
+    torch = need_module("torch")
+    layers = torch.nn.Conv1d(3, 8, 3), torch.nn.LocalResponseNorm(2), torch.nn.LSTM(6, 4, bidirectional=True)
+    report = with_lowerings(report_of(torch.nn.Sequential(*layers), {"input": "f32[batch, 3, 8]"}))
+    again = decode(encode(report))
+    assert lowered_kinds(again) == lowered_kinds(report)
+    assert lowered_kinds(again)["2"].count("lstm") == 2, "an op that several steps share must stay one"
+    assert as_code(again, "net") == as_code(report, "net")

@@ -51,7 +51,7 @@ def twin(names):
 
 
 def find(name):
-    for home in torch, F, torch.special, torch.fft:
+    for home in torch, F, torch.special, torch.fft, torch.linalg:
         if hasattr(home, name):
             return getattr(home, name)
     raise LookupError(name)
@@ -62,7 +62,7 @@ def find(name):
     "erf_inv=erfinv negate=neg sign abs real imag phase=angle conjugate=conj floor ceil round logical_not "
     "is_nan=isnan is_infinity=isinf bitwise_not relu relu6 hard_tanh=hardtanh exp sigmoid tanh silu softsign gelu "
     "mish softplus log_sigmoid=logsigmoid elu celu selu leaky_relu hard_sigmoid=hardsigmoid hard_silu=hardswish "
-    "stop_grad=detach linear=clone square"
+    "stop_grad=detach linear=clone square reciprocal nan_to_num"
 )
 def _(dice, name):
     return [dice.shape()], {}, find(name)
@@ -119,7 +119,9 @@ def _(dice, name):
     return [shape], {"axis": axis}, lambda x: find(name)(x, dim=axis)
 
 
-@twin("sum mean logsumexp variance=var standard_deviation=std reduce_max=amax reduce_min=amin all any")
+@twin(
+    "sum mean logsumexp variance=var standard_deviation=std reduce_max=amax reduce_min=amin all any vector_norm"
+)
 def _(dice, name):
     axes, keep = dice.axes(shape := dice.shape()), dice.random() < 0.5
     return [shape], {"axes": axes, "keep_axes": keep}, lambda x: find(name)(x, dim=axes, keepdim=keep)

@@ -15,6 +15,7 @@ from modelviz.graphlib.base.errors import BadValue
 from modelviz.graphlib.engine.arriving import with_sizes
 from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.inputs import Source, size_names
+from modelviz.graphlib.engine.lowered import lowering_of
 from modelviz.graphlib.export.model_file.known_layers import as_one_op
 from modelviz.graphlib.export.model_file.spelling import read_back
 from modelviz.graphlib.ir.dialect import Dialect
@@ -32,7 +33,7 @@ from modelviz.graphlib.shapes.tensor import REST, Dim, Tensor
 
 
 @dataclass(eq=False, repr=False)
-class Line:
+class FlatLayer:
     """One layer of the file, before any are folded into blocks."""
 
     op: Op
@@ -48,13 +49,13 @@ class Line:
     """It is an array of the imported file, or made of nothing else. The layer that uses it counts it."""
     is_lost: bool = False
     """It is a constant that stands for a computation which our ops can't say."""
-    shares: Line | None = None
+    shares: FlatLayer | None = None
     keys: dict[str, Any] = field(default_factory=dict)
     """Its `trainable`, `label` and the like."""
 
 
 class Port(NamedTuple):
-    line: Line
+    line: FlatLayer
     output: int = 0
 
     @property
@@ -68,7 +69,7 @@ Argument: TypeAlias = Port | int | float | Formula | None
 class Flat(NamedTuple):
     settings: Model
     """The file's framework, channels and dtype."""
-    lines: list[Line]
+    lines: list[FlatLayer]
     outputs: list[tuple[str, Port]]
 
 
@@ -118,12 +119,12 @@ class _Flattener:
             name for x in templates for dim in x.dims for name in sizes.names_in(dim.size) if name[0] != "?"
         }
         self.run = Run(_settings(report), {name: sizes.symbol(name) for name in names})
-        self.lines: list[Line] = []
+        self.lines: list[FlatLayer] = []
         self.ports: dict[str, Sequence[Port]] = {}
         self._fixed: dict[str, bool] = {}
         """The nodes that neither data nor weights reach, and whether the file loses their values."""
-        self.counted: set[Line] = set()
-        self._holders: dict[Hashable, Line] = {}
+        self.counted: set[FlatLayer] = set()
+        self._holders: dict[Hashable, FlatLayer] = {}
         """For each of the imported model's arrays, the line that counts it."""
         self._used = {(edge.source, edge.output) for entry in report.nodes.values() for edge in entry.edges}
         self._used |= {(each.node, each.output) for each in report.outputs}
@@ -134,7 +135,7 @@ class _Flattener:
         for source, output, slot in entry.edges:
             given[slot] = self.ports[source][output]
         if isinstance(node.op, Source):
-            lines = [Line(node.op, [], [self._sayable(results[0])], node)]
+            lines = [FlatLayer(node.op, [], [self._sayable(results[0])], node)]
             ports = [Port(lines[0])]
         elif self._report.model.dialect.is_native:
             lines = [self._native(entry, given)]
@@ -144,11 +145,11 @@ class _Flattener:
         self.lines += lines
         self.ports[node.id] = ports
 
-    def _native(self, entry: NodeReport, given: list[Argument]) -> Line:
+    def _native(self, entry: NodeReport, given: list[Argument]) -> FlatLayer:
         node = entry.node
         options = {key: with_sizes(value, self._declared) for key, value in vars(node.op).items()}
         keys = {"trainable": node.trainable, "allow": tuple(sorted(node.allow))}
-        line = Line(
+        line = FlatLayer(
             node.op.with_options(options), given, entry.result.outputs, node, entry.result.ports, keys=keys
         )
         line.params, line.keys = (
@@ -160,12 +161,9 @@ class _Flattener:
         self._holders.setdefault(holder, line)
         return line
 
-    def _imported(self, entry: NodeReport, given: list[Argument]) -> tuple[list[Line], list[Port]]:
-        inputs: list[Tensor | None] = [None] * len(given)
-        for edge in entry.edges:
-            inputs[edge.slot] = self._report.carried(edge)
-        lowered = None if entry.result.unchecked else entry.node.op.lower(inputs)
-        known = as_one_op(entry, inputs, lowered)
+    def _imported(self, entry: NodeReport, given: list[Argument]) -> tuple[list[FlatLayer], list[Port]]:
+        lowered = lowering_of(self._report, entry)
+        known = as_one_op(entry, lowered)
         lowered = lowered and self._if_exact(entry, lowered)
         operands = [*(lowered or ()), *(each for step in steps_of(lowered or ()) for each in step.inputs)]
         slots = {each.slot for each in operands if isinstance(each, Given)}
@@ -203,8 +201,8 @@ class _Flattener:
 
     def _lowered(
         self, entry: NodeReport, given: list[Argument], lowering: Lowering
-    ) -> tuple[list[Line], list[Port]]:
-        made: dict[int, Line] = {}
+    ) -> tuple[list[FlatLayer], list[Port]]:
+        made: dict[int, FlatLayer] = {}
 
         def argument(operand: Operand) -> Argument:
             if isinstance(operand, Given):
@@ -230,7 +228,7 @@ class _Flattener:
             line.is_main = line is main
         return lines, ports
 
-    def _line(self, op: Op, inputs: list[Argument], node: Node) -> Line:
+    def _line(self, op: Op, inputs: list[Argument], node: Node) -> FlatLayer:
         """A layer as the file will have it, checked."""
         cls = ops.Constant if isinstance(op, ops.Constant) else type(op)
         if OPS.get(cls.kind) is not cls or any(each != each for each in inputs):
@@ -245,7 +243,7 @@ class _Flattener:
         c = _Trial(self.run, node._replace(op=op, trainable=True, has_error=False), tensors)
         returned = op.infer(c, *tensors)
         outputs = [returned] if isinstance(returned, Tensor) else returned
-        return Line(
+        return FlatLayer(
             op, inputs, outputs, node, getattr(returned, "_fields", ()) if len(outputs) > 1 else (), c.params
         )
 
@@ -255,10 +253,10 @@ class _Flattener:
         pairs = zip(found.shape or (), self._sayable(wanted).shape or ())
         return all(b is UNKNOWN or (a is not UNKNOWN and self.run.facts.equate(a, b).equal) for a, b in pairs)
 
-    def _settle_weights(self, entry: NodeReport, lines: list[Line]) -> None:
+    def _settle_weights(self, entry: NodeReport, lines: list[FlatLayer]) -> None:
         """Freeze and tie the lines' weights as the node's are. They must then count what the node counts."""
         left, counted = sorted(entry.result.params, key=lambda param: not param.trainable), list[Size]()
-        held: dict[Hashable, Line] = {}
+        held: dict[Hashable, FlatLayer] = {}
         if not left:
             for line in lines:
                 line.is_stored = _is_of_stored(line) or isinstance(line.op, ops.Param | ops.Constant)
@@ -291,9 +289,9 @@ class _Flattener:
         self._holders.update(held)
         self.counted.update(stored)
 
-    def _stored_in(self, arguments: Iterable[Argument]) -> list[Line]:
+    def _stored_in(self, arguments: Iterable[Argument]) -> list[FlatLayer]:
         """The stored weights behind `arguments` that no layer has counted yet."""
-        found: dict[Line, None] = {}
+        found: dict[FlatLayer, None] = {}
         pending = [*arguments]
         while pending:
             if isinstance(port := pending.pop(), Port) and port.line.is_stored and port.line not in found:
@@ -301,7 +299,7 @@ class _Flattener:
                 pending += port.line.inputs
         return [line for line in found if line.params and line not in self.counted]
 
-    def _custom(self, entry: NodeReport, given: list[Argument]) -> tuple[list[Line], list[Port]]:
+    def _custom(self, entry: NodeReport, given: list[Argument]) -> tuple[list[FlatLayer], list[Port]]:
         inputs = [each for each in given if isinstance(each, Port)]
         if entry.result.params:  # it counts its weights itself
             inputs = [port for port in inputs if not self._stored_in([port])]
@@ -314,7 +312,7 @@ class _Flattener:
             and len(gives) == 1
         ):
             options["gives"] = None
-        line = Line(
+        line = FlatLayer(
             ops.Custom.made_of(options), [*inputs], gives, entry.node, keys={"label": entry.node.op.kind}
         )
         line.is_stored = not entry.result.params and _is_of_stored(line)
@@ -329,11 +327,11 @@ class _Flattener:
         return size if sizes.names_in(size) <= self.run.names.keys() else UNKNOWN
 
 
-def _as_constant(line: Line) -> Op:
+def _as_constant(line: FlatLayer) -> Op:
     return ops.Constant.made_of({"shape": line.outputs[0].shape, "dtype": line.outputs[0].dtype})
 
 
-def _importance(line: Line) -> tuple[bool, ...]:
+def _importance(line: FlatLayer) -> tuple[bool, ...]:
     return (
         bool(line.params and line.inputs),
         line.op.family not in ("shape", "index", "input"),
@@ -341,11 +339,11 @@ def _importance(line: Line) -> tuple[bool, ...]:
     )
 
 
-def _is_of_stored(line: Line) -> bool:
+def _is_of_stored(line: FlatLayer) -> bool:
     ports = [each for each in line.inputs if isinstance(each, Port)]
     return bool(ports) and all(port.line.is_stored for port in ports)
 
 
-def _can_share(line: Line, owner: Line) -> bool:
+def _can_share(line: FlatLayer, owner: FlatLayer) -> bool:
     kinds, ours, theirs = {line.op.kind, owner.op.kind}, line.params[0].shape, owner.params[0].shape
     return ours == theirs[::-1] if kinds == {"dense", "embedding"} else len(kinds) == 1 and ours == theirs

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.engine.inputs import Source
-from modelviz.graphlib.export.model_file.flat import Argument, Flat, Line, Port
+from modelviz.graphlib.export.model_file.flat import Argument, Flat, FlatLayer, Port
 from modelviz.graphlib.export.model_file.spelling import options_of
 from modelviz.graphlib.ir.model import Group, Model
 from modelviz.graphlib.ir.op import fields_of
@@ -42,14 +42,14 @@ class Member:
     """None if the model gave it none."""
     inputs: list[Argument]
     outputs: list[Port]
-    lines: list[Line]
+    lines: list[FlatLayer]
     options: dict[str, Any] = field(default_factory=dict)
     block: Block | None = None
     members: list[Member] = field(default_factory=list)
     """The block's layers in this use; or, if it has `repeat` or `copies`, each copy."""
     several: str | None = None
     """The word `repeat` or `copies`."""
-    shares: Line | Member | None = None
+    shares: FlatLayer | Member | None = None
     made_up_name: str | None = None
     """What a declared model's reports call it, where its author gave it no name."""
 
@@ -81,9 +81,9 @@ class _Folder:
         self._paths: dict[str | None, tuple[str, ...]] = {None: ()}
         for id, group in model.groups.items():
             self._paths[id] = (*self._paths.get(group.parent, ()), id) if with_blocks else ()
-        self._by_weights: dict[tuple[Line, ...], Member] = {}
+        self._by_weights: dict[tuple[FlatLayer, ...], Member] = {}
 
-    def members(self, lines: Sequence[Line], depth: int, is_shared: bool) -> list[Member]:
+    def members(self, lines: Sequence[FlatLayer], depth: int, is_shared: bool) -> list[Member]:
         found: list[Member] = []
         for path, run in groupby(lines, lambda line: self._paths[line.node.group][depth : depth + 1]):
             if path:
@@ -93,7 +93,7 @@ class _Folder:
         found = [*self._with_runs(found)]
         return [*self._with_runs([*self._with_units(found)])]
 
-    def _op(self, line: Line, is_shared: bool) -> Member:
+    def _op(self, line: FlatLayer, is_shared: bool) -> Member:
         name = self._model.name_within(line.node.id, line.node.group or "")
         name = re.sub(r"[@#]\d+$", "", name)  # a later call of one module
         if (
@@ -110,7 +110,7 @@ class _Folder:
         member.made_up_name = name if self._model.dialect.is_native and not name.isdecimal() else None
         return member
 
-    def _group(self, group: Group, lines: list[Line], depth: int, is_shared: bool) -> list[Member]:
+    def _group(self, group: Group, lines: list[FlatLayer], depth: int, is_shared: bool) -> list[Member]:
         first, rest = lines[0], lines[1:]
         taken = {each for line in rest for each in line.inputs}
         if isinstance(first.op, ops.Concatenate) and rest and taken.isdisjoint(first.inputs):

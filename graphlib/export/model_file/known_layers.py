@@ -15,7 +15,6 @@ from modelviz.graphlib.ir.ranges import Range
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.graphlib.ir.routes import Use
 from modelviz.graphlib.ops.families import Pointwise
-from modelviz.graphlib.shapes.tensor import Tensor
 
 _TRIALS = -30.0, -2.5, -0.7, 0.001, 0.4, 1.9, 30.0
 _WEIGHT = 0.75
@@ -33,11 +32,15 @@ def _quick_gelu(x: float) -> float:
     return x / (1 + math.exp(-1.702 * x))
 
 
-def as_one_op(
-    entry: NodeReport, inputs: Sequence[Tensor | None], lowered: Lowering | None
-) -> Lowering | None:
+def as_one_op(entry: NodeReport, lowered: Lowering | None) -> Lowering | None:
     steps = steps_of(lowered or ())
-    if lowered is None or len(inputs) != 1 or len(lowered) != 1 or len(steps) < 2 or not is_exact(lowered):
+    if (
+        lowered is None
+        or len(entry.node.inputs) != 1
+        or len(lowered) != 1
+        or len(steps) < 2
+        or not is_exact(lowered)
+    ):
         return None
     if entry.node.op.kind.lower().endswith(("stochasticdepth", "droppath")):
         return _drop_path(steps)

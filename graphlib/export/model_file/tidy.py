@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.engine.inputs import Source
-from modelviz.graphlib.export.model_file.flat import Flat, Line, Port
+from modelviz.graphlib.export.model_file.flat import Flat, FlatLayer, Port
 from modelviz.graphlib.ir.options.option_types import ACTIVATIONS
 
 
@@ -16,8 +16,8 @@ def tidied(flat: Flat) -> Flat:
     users = Counter(port.line for port in _ports(flat))
     for line in flat.lines:
         _keep_leading_axes(line, users)
-    same: dict[Line, Port] = {}
-    joins: dict[Hashable, Line] = {}
+    same: dict[FlatLayer, Port] = {}
+    joins: dict[Hashable, FlatLayer] = {}
     for line in flat.lines:
         line.inputs = [same.get(each.line, each) if isinstance(each, Port) else each for each in line.inputs]
         _merge_with_source(line)
@@ -39,11 +39,11 @@ def _ports(flat: Flat) -> Iterator[Port]:
     yield from (port for _, port in flat.outputs)
 
 
-def _source(line: Line) -> Line | None:
+def _source(line: FlatLayer) -> FlatLayer | None:
     return line.inputs[0].line if line.inputs and isinstance(line.inputs[0], Port) else None
 
 
-def _keep_leading_axes(line: Line, users: Counter[Line]) -> None:
+def _keep_leading_axes(line: FlatLayer, users: Counter[FlatLayer]) -> None:
     """A dense layer takes any leading axes, so they needn't be merged before it and parted after it."""
     dense = _source(line)
     merging = dense and _source(dense)
@@ -59,7 +59,7 @@ def _keep_leading_axes(line: Line, users: Counter[Line]) -> None:
             )
 
 
-def _merge_with_source(line: Line) -> None:
+def _merge_with_source(line: FlatLayer) -> None:
     """Two reshapes in a row are one, and so are two transposes."""
     before = _source(line)
     if before is None or "?" in str(before.outputs[0]):
@@ -72,7 +72,7 @@ def _merge_with_source(line: Line) -> None:
         line.op, line.inputs = line.op.with_options({"axes": order}), before.inputs[:1]
 
 
-def _take_numbers(line: Line) -> None:
+def _take_numbers(line: FlatLayer) -> None:
     """Arithmetic takes a constant scalar as a bare number."""
     if (
         line.op.family != "arithmetic"
@@ -88,7 +88,7 @@ def _take_numbers(line: Line) -> None:
                 return
 
 
-def _join_onto(line: Line, joins: dict[Hashable, Line]) -> None:
+def _join_onto(line: FlatLayer, joins: dict[Hashable, FlatLayer]) -> None:
     """A DenseNet joins all its features anew for each layer. Adding the newest to the last join is the same."""
     if isinstance(line.op, ops.Concatenate):
         joins[line.op.axis, *line.inputs] = line
@@ -96,7 +96,7 @@ def _join_onto(line: Line, joins: dict[Hashable, Line]) -> None:
             line.inputs = [Port(before), line.inputs[-1]]
 
 
-def _absorbed(line: Line, users: Counter[Line]) -> Port | None:
+def _absorbed(line: FlatLayer, users: Counter[FlatLayer]) -> Port | None:
     """The layer that takes `line` in as its bias or its activation, if one does."""
     ports = [each for each in line.inputs if isinstance(each, Port)]
     port = next((each for each in ports if isinstance(each.line.op, ops.Dense | ops.Conv)), None)
@@ -117,7 +117,7 @@ def _absorbed(line: Line, users: Counter[Line]) -> Port | None:
     return None
 
 
-def _changes_nothing(line: Line, given: Port) -> bool:
+def _changes_nothing(line: FlatLayer, given: Port) -> bool:
     x, y = given.tensor, line.outputs[0]
     if x.dtype != y.dtype or x.shape != y.shape or "?" in str(x) or x.rank is None:
         return False
@@ -134,7 +134,7 @@ def _changes_nothing(line: Line, given: Port) -> bool:
     ) and (not isinstance(line.op, ops.Pad) or "-" not in str(line.op.padding_config))
 
 
-def _alive(flat: Flat) -> list[Line]:
+def _alive(flat: Flat) -> list[FlatLayer]:
     """The inputs, and whatever leads to an output or to weights that count."""
     alive = {port.line for _, port in flat.outputs}
     for line in reversed(flat.lines):
@@ -145,11 +145,11 @@ def _alive(flat: Flat) -> list[Line]:
     return [line for line in flat.lines if line in alive]
 
 
-def _beside_their_users(lines: list[Line], outputs: list[Port]) -> list[Line]:
+def _beside_their_users(lines: list[FlatLayer], outputs: list[Port]) -> list[FlatLayer]:
     """A file's arrays may all stand at its start. Each goes just before its first user, and into that one's block."""
-    placed: dict[Line, None] = {}
+    placed: dict[FlatLayer, None] = {}
 
-    def place(line: Line, user: Line) -> None:
+    def place(line: FlatLayer, user: FlatLayer) -> None:
         for each in line.inputs:
             if isinstance(each, Port) and each.line.is_stored and each.line not in placed:
                 place(each.line, user)

@@ -12,7 +12,7 @@ from typing import Any
 from modelviz.graphlib.base.errors import Malformed, ModelvizError
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.engine.inputs import Source
-from modelviz.graphlib.export.model_file.flat import Argument, Flat, Line, Port, flatten
+from modelviz.graphlib.export.model_file.flat import Argument, Flat, FlatLayer, Port, flatten
 from modelviz.graphlib.export.model_file.folding import Block, Folded, Member, fold
 from modelviz.graphlib.export.model_file.spelling import Name, as_data, flow
 from modelviz.graphlib.export.model_file.tidy import tidied
@@ -29,6 +29,7 @@ from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.ops import Constant
 from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.sizes import Size
 
 _KEY_DEFAULTS = {"trainable": True, "allow": (), "label": None, "description": None}
 
@@ -37,12 +38,16 @@ def as_model_file(report: Report, source: str, is_to_run: bool = False) -> tuple
     """The text, and notes on where it falls short of the model. If it `is_to_run`, every layer must be in it."""
     flat = flatten(report)
     flat = flat if report.model.dialect.is_native else tidied(flat)
-    for node, reason in _gaps(flat, report) if is_to_run else ():
-        raise ModelvizError(f"can't export {node.id} ({node.op.kind}) to PyTorch: {reason}")
+    parameters = report.parameters
+    if is_to_run:
+        flat, dropped = _without_idle_customs(flat)
+        parameters -= dropped
+        for node, reason in _gaps(flat, report):
+            raise ModelvizError(f"can't export {node.id} ({node.op.kind}) to PyTorch: {reason}")
     for with_blocks in True, False:  # weights may be tied in a way that blocks can't say
         text = _Writer(flat, fold(flat, report.model, with_blocks)).text(source)
         again = _checked(text)
-        if again.ok and again.parameters == report.parameters:
+        if again.ok and again.parameters == parameters:
             break
     errors = [found for found in again.diagnostics if found.severity == "error"]
     if errors:
@@ -58,6 +63,15 @@ def _checked(text: str) -> Report:
         return infer(read_document(read_tree(text.encode(), "model.yaml"), Request()))
     except Malformed as malformed:
         raise ModelvizError(f"the model file would be refused: {malformed.diagnostic.message}") from None
+
+
+def _without_idle_customs(flat: Flat) -> tuple[Flat, Size]:
+    """A layer that is never called stands in the file only to count its parameters. Also gives that count."""
+    used = {each.line for line in flat.lines for each in line.inputs if isinstance(each, Port)}
+    used |= {port.line for _, port in flat.outputs}
+    idle = {line for line in flat.lines if line.op.kind == "custom" != line.node.op.kind and line not in used}
+    count = sizes.total(param.scalars for line in idle for param in line.params)
+    return flat._replace(lines=[line for line in flat.lines if line not in idle]), count
 
 
 def _gaps(flat: Flat, report: Report) -> Iterator[tuple[Node, str]]:
@@ -76,9 +90,6 @@ def _hidden_effects(report: Report) -> Iterator[tuple[Node, str]]:
     yield from (
         (node, node.op.hidden_effect) for node, _, _ in report.nodes.values() if node.op.hidden_effect
     )
-    for found in report.diagnostics:
-        if found.code == "data-dependent" and found.node:
-            yield report.nodes[found.node].node, "the model's path depends on the data here"
 
 
 def _notes(flat: Flat, report: Report, again: Report) -> Iterator[str]:
@@ -136,7 +147,7 @@ class _Writer:
         reserved = {*OPS, *taken, *keys, *(name for dim in dims for name in sizes.names_in(dim.size))}
         self._variables = {block: Variables(block, reserved) for block in folded.blocks}
         self._names: dict[Member, str] = {}
-        self._ids: dict[Line | Member, str] = {}
+        self._ids: dict[FlatLayer | Member, str] = {}
         self._name(folded.members, [line.node.id for line in self._sources])
         for block in folded.blocks:
             self._name(block.uses[0].members, self._formals(block))

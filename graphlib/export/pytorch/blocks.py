@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.export.pytorch.classes import Classes, Draft, Line
-from modelviz.graphlib.export.pytorch.ops.site import MODULE, NoTranslation, Value, literal, torch_dtype
+from modelviz.graphlib.export.pytorch.classes import Classes, CodeLine, Draft
+from modelviz.graphlib.export.pytorch.ops.site import MODULE, Expression, NoTranslation, literal, torch_dtype
 from modelviz.graphlib.export.pytorch.repeats import courses
-from modelviz.graphlib.export.pytorch.steps import Step, agreeing, as_tensor, op_step
+from modelviz.graphlib.export.pytorch.steps import Statement, agreeing, as_tensor, op_step
 from modelviz.graphlib.export.pytorch.symbols import SYMBOL, Symbol, Symbols, spelt_out
 from modelviz.graphlib.export.pytorch.variables import Variables
 from modelviz.graphlib.frontends.native.declaration import Body, Layer, copy_and_output, output_names
@@ -47,7 +47,7 @@ class Member:
 
 
 class _Produced(NamedTuple):
-    outputs: Sequence[Value]
+    outputs: Sequence[Expression]
     names: Sequence[str | None] = ()
     length: Size | None = None
     """Set if each output is a list, with an item for each of `copies`."""
@@ -71,12 +71,12 @@ class BlockWriter:
         self._layers = {layer.name: layer for layer in body.layers}
         self._spare: dict[str, str] = {}
 
-    def take(self, name: str, x: Value | None) -> None:
+    def take(self, name: str, x: Expression | None) -> None:
         """Add an input. None is one that this use leaves out."""
         self._known[name] = _Produced([x]) if x else None
         self.draft.formals += [x] if x else []
 
-    def write(self) -> tuple[list[Value], Size | None]:
+    def write(self) -> tuple[list[Expression], Size | None]:
         """The outputs; and if they are one list, its length."""
         for position, layer in enumerate(self._body.layers):
             if layer.name not in self._known:
@@ -118,9 +118,9 @@ class BlockWriter:
             else:
                 lines.append(last._replace(code=f"return {given}"))
         else:
-            lines.append(Line(f"return {code}"))
+            lines.append(CodeLine(f"return {code}"))
 
-    def _find(self, argument: Argument) -> list[Value | None]:
+    def _find(self, argument: Argument) -> list[Expression | None]:
         if not isinstance(argument, Ref):
             return [None if argument is None else self._number(argument)]
         produced = self._known[argument.node]
@@ -135,12 +135,12 @@ class BlockWriter:
         copies = range(self._symbols.value(produced.length))
         return [replace(x, code=f"{x.code}[{at}]", among=(x.code, produced.length)) for at in copies]
 
-    def _number(self, number: object) -> Value:
+    def _number(self, number: object) -> Expression:
         policy = self._export.report.model.dialect.policy
         checked = policy.scalar(number if isinstance(number, int | float) else 1.0)
-        return Value(literal(number), checked, (), is_number=True)
+        return Expression(literal(number), checked, (), is_number=True)
 
-    def _with_vars(self, layer: Layer, inputs: list[Value | None]) -> list[Value | None]:
+    def _with_vars(self, layer: Layer, inputs: list[Expression | None]) -> list[Expression | None]:
         """`inputs`, with each bare number as it is written."""
         given = layer.written.get("inputs")
         entries = (
@@ -160,7 +160,7 @@ class BlockWriter:
         is_a_number = type(entry) is str and re.fullmatch(r"[-+.\d_e]*\d[-+.\d_e]*", entry)
         return not is_a_number and any(str(entry).rsplit(".", cuts)[0] in self._known for cuts in range(3))
 
-    def _layer(self, layer: Layer, inputs: list[Value | None], position: int) -> _Produced:
+    def _layer(self, layer: Layer, inputs: list[Expression | None], position: int) -> _Produced:
         inputs = self._with_vars(layer, inputs)
         if layer.copies is not None:
             return self._copies(layer, inputs)
@@ -173,13 +173,13 @@ class BlockWriter:
         names = self._variables_for(layer, step, position)
         code = f"{step.targets.format(*names)} = {step.code.replace(MODULE, module)}"
         if re.sub(r"[()]", "", code) != f"{names[0]} = {names[0]}":
-            self.draft.forward.append(Line(code, _note(step, names), self._words(layer)))
+            self.draft.forward.append(CodeLine(code, _note(step, names), self._words(layer)))
         return _Produced(_assigned(step, names), step.names, step.length)
 
     def _words(self, layer: Layer) -> str:
         return ": ".join(filter(None, (layer.label, layer.description)))
 
-    def _step(self, layer: Layer, inputs: Sequence[Value | None], name: str) -> Step:
+    def _step(self, layer: Layer, inputs: Sequence[Expression | None], name: str) -> Statement:
         id, report = self._prefix + name, self._export.report
         try:
             if isinstance(layer.what, Body):
@@ -192,7 +192,7 @@ class BlockWriter:
         is_frozen = step.made and not layer.trainable and not step.is_buffer
         return step._replace(made=f"{step.made}.requires_grad_(False)") if is_frozen else step
 
-    def _typed(self, step: Step, id: str) -> Step:
+    def _typed(self, step: Statement, id: str) -> Statement:
         dtype = next((param.dtype for param in self._export.report.nodes[id].result.params), "f32")
         if dtype == "f32" or self._export.converts_at_once or not step.made:
             return step
@@ -200,7 +200,7 @@ class BlockWriter:
             return step._replace(made=f"nn.Parameter({step.made[12:]}.to({torch_dtype(dtype)}))")
         return step._replace(made=f"{step.made}.to({torch_dtype(dtype)})")
 
-    def _keep(self, layer: Layer, step: Step, count: Size | None = None) -> str:
+    def _keep(self, layer: Layer, step: Statement, count: Size | None = None) -> str:
         """Give the step's module its attribute."""
         if step.made is None:
             return ""
@@ -209,10 +209,10 @@ class BlockWriter:
         is_blank = step.is_buffer and step.made.startswith("torch.zeros")
         code = f"self.register_buffer('{attribute}', {step.made})" if step.is_buffer else None
         words = "The model file gives only its shape: put in its values." if is_blank else ""
-        self.draft.making.append(Line(code or f"self.{attribute} = {step.made}", words=words))
+        self.draft.making.append(CodeLine(code or f"self.{attribute} = {step.made}", words=words))
         return f"self.{attribute}"
 
-    def _variables_for(self, layer: Layer, step: Step, position: int | None) -> list[str]:
+    def _variables_for(self, layer: Layer, step: Statement, position: int | None) -> list[str]:
         """A result that only the next layer takes goes into `x`, unless its name would otherwise be lost."""
         users = self._users.get(layer.name)
         produced = _Produced(step.outputs, step.names)
@@ -258,13 +258,13 @@ class BlockWriter:
                     ".requires_grad_(False)"
                 ):
                     member.same_as = owner
-                    ties.append(Line(f"self.{member.attribute} = self.{owner.attribute}"))
+                    ties.append(CodeLine(f"self.{member.attribute} = self.{owner.attribute}"))
         gone = {member.line for member in self.members.values() if member.same_as}
         self.draft.making = [line for at, line in enumerate(self.draft.making) if at not in gone] + ties
 
     # Repeats and copies
 
-    def _copies(self, layer: Layer, inputs: list[Value | None]) -> _Produced:
+    def _copies(self, layer: Layer, inputs: list[Expression | None]) -> _Produced:
         count = self._variables.size(layer.written.get("copies"), layer.copies or 0)
         step = self._step(layer, inputs, f"{layer.name}/0") if layer.repeat is None else None
         if step is None or step.is_buffer or step.length is not None:
@@ -278,12 +278,12 @@ class BlockWriter:
                 raise ModelvizError(
                     f"can't export {self._prefix}{layer.name} to PyTorch: it has copies of copies"
                 )
-            step = Step(
+            step = Statement(
                 None, "", [replace(x, is_moved=False) for x in every[0].outputs], names=every[0].names
             )
             names = self._variables_for(layer, step, None)
             for name, items in zip(names, zip(*(produced.outputs for produced in every))):
-                self.draft.forward.append(Line(f"{name} = [{', '.join(map(str, items))}]"))
+                self.draft.forward.append(CodeLine(f"{name} = [{', '.join(map(str, items))}]"))
             return _Produced(
                 [replace(x, code=name) for x, name in zip(step.outputs, names)], step.names, count
             )
@@ -293,18 +293,18 @@ class BlockWriter:
         each = f"list({loop.split()[-1]})" if step.code == MODULE else f"[{code} {loop}]"
         note = f"{layer.copies} × {step.outputs[0].checked}"
         whole = names[0] if len(names) == 1 else self.draft.locals.new(f"{layer.name}_outputs")
-        self.draft.forward.append(Line(f"{whole} = {each}", note, self._words(layer)))
+        self.draft.forward.append(CodeLine(f"{whole} = {each}", note, self._words(layer)))
         for at, name in enumerate(names):
             if name not in ("_", whole):
                 targets = step.targets.format(
                     *("each" if other == at else "_" for other in range(len(names)))
                 )
                 self.draft.forward.append(
-                    Line(f"{name} = [{step.outputs[at].code.format('each')} for {targets} in {whole}]")
+                    CodeLine(f"{name} = [{step.outputs[at].code.format('each')} for {targets} in {whole}]")
                 )
         return _Produced([replace(x, code=name) for x, name in zip(step.outputs, names)], step.names, count)
 
-    def _listed(self, layer: Layer, step: Step, count: Size) -> tuple[str, str]:
+    def _listed(self, layer: Layer, step: Statement, count: Size) -> tuple[str, str]:
         """The code of one copy, and the loop over all of them."""
         if step.made is None:
             return step.code, f"for _ in range({count})"
@@ -315,7 +315,7 @@ class BlockWriter:
         )
         return step.code.replace(MODULE, self._local("layer")), f"for {self._local('layer')} in {modules}"
 
-    def _repeat(self, layer: Layer, inputs: list[Value | None], position: int) -> _Produced:
+    def _repeat(self, layer: Layer, inputs: list[Expression | None], position: int) -> _Produced:
         symbols, copies = self._symbols, layer.repeat or 0
         count = self._variables.size(layer.written.get("repeat"), copies)
         first = inputs[0] and as_tensor(inputs[0]) if inputs else None
@@ -343,17 +343,17 @@ class BlockWriter:
         names = self._variables_for(layer, step, None if is_used_again else position)
         code, loop = self._listed(layer, step, count)
         lines = self.draft.forward
-        lines += [] if names[0] == str(first) else [Line(f"{names[0]} = {first}")]
+        lines += [] if names[0] == str(first) else [CodeLine(f"{names[0]} = {first}")]
         if step.code.strip("()") == _CARRIED:
             return _Produced(_assigned(step, names))
-        lines.append(Line(f"{loop}:", words=self._words(layer)))
+        lines.append(CodeLine(f"{loop}:", words=self._words(layer)))
         code = f"{step.targets.format(*names)} = {code.replace(_CARRIED, names[0])}"
-        lines.append(Line(code, _note(step, names), is_in_a_loop=True))
+        lines.append(CodeLine(code, _note(step, names), is_in_a_loop=True))
         return _Produced(_assigned(step, names), step.names)
 
     def _copy_steps(
-        self, layer: Layer, first: Value, entering: Sequence[Size], others: Sequence[Value | None]
-    ) -> Iterator[Step]:
+        self, layer: Layer, first: Expression, entering: Sequence[Size], others: Sequence[Expression | None]
+    ) -> Iterator[Statement]:
         """A step for each copy, as long as they get other inputs. The last has no code if a loop can't serve."""
         checked = first.checked
         for copy in range(layer.repeat or 0):
@@ -361,7 +361,7 @@ class BlockWriter:
                 symbol = self._symbols.table[str(size)]
                 symbol.value = self._symbols.value(self._symbols.from_report(dim.size))
                 symbol.free = None if isinstance(dim.size, int) else dim.size
-            x = Value(_CARRIED, checked, tuple(entering))
+            x = Expression(_CARRIED, checked, tuple(entering))
             step = _restored(self._step(layer, [x, *others], f"{layer.name}/{copy}"))
             yield step
             after = step.outputs[0].checked
@@ -376,13 +376,13 @@ class BlockWriter:
                 return
             checked = after
 
-    def _unrolled(self, layer: Layer, inputs: list[Value | None], count: Size) -> _Produced:
+    def _unrolled(self, layer: Layer, inputs: list[Expression | None], count: Size) -> _Produced:
         self._symbols.pin(count)
         one = layer._replace(repeat=None, shares=None)
         produced = _Produced([x for x in inputs[:1] if x])
         if not layer.repeat and produced.outputs:  # what it passes on may be in a variable that is used again
             name = self.draft.locals.new(layer.name)
-            self.draft.forward.append(Line(f"{name} = {inputs[0]}"))
+            self.draft.forward.append(CodeLine(f"{name} = {inputs[0]}"))
             produced = _Produced([replace(produced.outputs[0], code=name, is_moved=False, among=None)])
         for copy in range(layer.repeat or 0):
             produced = self._layer(one._replace(name=f"{layer.name}/{copy}"), inputs, -2)
@@ -391,7 +391,9 @@ class BlockWriter:
 
     # Blocks
 
-    def _block_step(self, layer: Layer, block: Body, inputs: Sequence[Value | None], id: str) -> Step:
+    def _block_step(
+        self, layer: Layer, block: Body, inputs: Sequence[Expression | None], id: str
+    ) -> Statement:
         export, symbols = self._export, self._symbols
         outer = export.model_variables if block.written else self._variables
         variables = Variables(symbols, block.kind, block.written.get("vars") or {}, outer)
@@ -429,11 +431,11 @@ class BlockWriter:
         given += [f"{name}={passed.get(key, key)}" for key, name in signature.sizes.items()]
         for x in inputs:
             symbols.pin(x and x.among and x.among[1])
-        return Step(
+        return Statement(
             f"{signature.name}({', '.join(arguments)})",
             f"{MODULE}({', '.join(given)})",
             [
-                Value("{}", x.checked, agreeing([*map(outside, x.shape)], x.checked, (), symbols))
+                Expression("{}", x.checked, agreeing([*map(outside, x.shape)], x.checked, (), symbols))
                 for x in outputs
             ],
             ", ".join(f"{{{at}}}" for at in range(len(outputs))),
@@ -442,7 +444,7 @@ class BlockWriter:
             length=count and outside(count),
         )
 
-    def _take_inputs(self, inputs: Sequence[Value | None]) -> dict[str, Size]:
+    def _take_inputs(self, inputs: Sequence[Expression | None]) -> dict[str, Size]:
         """Give each axis that arrives a symbol. The result says what the caller has for each."""
         symbols, arriving = self._symbols, {}
         for formal, x in zip(self._body.inputs, [*inputs, *[None] * len(self._body.inputs)]):
@@ -468,10 +470,10 @@ class BlockWriter:
                 arriving[str(shape[-1])] = size
                 if axis in bound:
                     self._variables.codes.setdefault(name, str(shape[-1]))
-            self.take(formal.name, Value(code, x.checked, tuple(shape)))
+            self.take(formal.name, Expression(code, x.checked, tuple(shape)))
         return arriving
 
-    def _role(self, x: Value, axis: int) -> str:
+    def _role(self, x: Expression, axis: int) -> str:
         model, rank = self._export.report.model, len(x.shape)
         kinds = {layer.what.kind for layer in self._body.layers}
         if rank < 3 or (rank == 3 and kinds.isdisjoint(_WORK_ON_CHANNELS)):
@@ -497,11 +499,11 @@ def _position(produced: _Produced, output: int | str) -> int:
     return int(output) % len(produced.outputs)
 
 
-def _assigned(step: Step, names: Sequence[str]) -> list[Value]:
+def _assigned(step: Statement, names: Sequence[str]) -> list[Expression]:
     return [replace(x, code=x.code.format(name)) for x, name in zip(step.outputs, names)]
 
 
-def _restored(step: Step) -> Step:
+def _restored(step: Statement) -> Statement:
     """`step`, giving its axes in the model file's order."""
     x = step.outputs[0]
     if not x.is_moved:
@@ -509,7 +511,7 @@ def _restored(step: Step) -> Step:
     return step._replace(code=str(replace(x, code=step.code)), outputs=[replace(x, is_moved=False)])
 
 
-def _note(step: Step, names: Sequence[str]) -> str:
+def _note(step: Statement, names: Sequence[str]) -> str:
     shown = [x for x, name in zip(step.outputs, names) if name != "_"][:3] or step.outputs[:1]
     held = [
         x.checked._replace(dims=(x.checked.dims[0], x.checked.dims[-1], *x.checked.dims[1:-1]))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from modelviz.graphlib.export.pytorch import text
-from modelviz.graphlib.export.pytorch.ops.site import DEVICE, NoTranslation, Value
+from modelviz.graphlib.export.pytorch.ops.site import DEVICE, Expression, NoTranslation
 from modelviz.graphlib.export.pytorch.symbols import SYMBOL, Symbol, Symbols, spelt_out
 from modelviz.graphlib.export.pytorch.text import LOOK_LIKE_DIGITS, Names
 from modelviz.graphlib.shapes import sizes
@@ -15,7 +15,7 @@ from modelviz.graphlib.shapes import sizes
 _BODY = " " * 8
 
 
-class Line(NamedTuple):
+class CodeLine(NamedTuple):
     code: str
     note: str = ""
     """Goes beside it."""
@@ -30,9 +30,9 @@ class Draft:
 
     owner: object
     """What the symbols of its own vars and axes belong to."""
-    formals: list[Value] = field(default_factory=list)
-    making: list[Line] = field(default_factory=list)
-    forward: list[Line] = field(default_factory=list)
+    formals: list[Expression] = field(default_factory=list)
+    making: list[CodeLine] = field(default_factory=list)
+    forward: list[CodeLine] = field(default_factory=list)
     returns: str = "Tensor"
     about: Sequence[object] = ()
     locals: Names = field(default_factory=Names)
@@ -76,7 +76,7 @@ class Classes:
 class _Spelling:
     def __init__(self, symbols: Symbols, draft: Draft, classes: Iterable[str], is_model: bool) -> None:
         self._symbols, self._draft, self._is_model = symbols, draft, is_model
-        self._prologue: list[Line] = []
+        self._prologue: list[CodeLine] = []
         self._in_forward: dict[str, str] = {}
         self._kept: dict[str, str] = {}
         self.sizes: dict[str, str] = {}
@@ -114,9 +114,9 @@ class _Spelling:
             return f"self.{self._kept[key]}"
         name = draft.locals.new(symbol.name, "size_")
         if symbol.axis and self._is_own(key):
-            self._prologue.append(Line(f"{name} = {symbol.axis[0]}.shape[{symbol.axis[1]}]"))
+            self._prologue.append(CodeLine(f"{name} = {symbol.axis[0]}.shape[{symbol.axis[1]}]"))
         elif source := not symbol.var and self._source_of(symbol):
-            self._prologue.append(Line(f"{name} = {source}"))
+            self._prologue.append(CodeLine(f"{name} = {source}"))
         elif self._is_model:
             raise NoTranslation(f"the size {symbol.name} can't be read from the shape of any input")
         else:
@@ -151,7 +151,7 @@ class _Spelling:
                 name, default = self.arguments[key], self._symbols.size(self._default(key) or "")
                 code = default if type(self._symbols.value(key)) is int else self._default(key)
                 lines += self._spelt(
-                    [Line(f"{name} = {code} if {name} is None else {name}")], self.arguments, False
+                    [CodeLine(f"{name} = {code} if {name} is None else {name}")], self.arguments, False
                 )
             lines += [
                 f"{_BODY}self.{attribute} = {self.arguments[key]}" for key, attribute in self._kept.items()
@@ -184,7 +184,7 @@ class _Spelling:
         value = self._symbols.table[key].value
         return "int" if value is None else type(value).__name__
 
-    def _spelt(self, lines: Iterable[Line], names: dict[str, str], with_notes: bool) -> list[str]:
+    def _spelt(self, lines: Iterable[CodeLine], names: dict[str, str], with_notes: bool) -> list[str]:
         present = next((x.code for x in self._draft.formals if not x.checked.optional), None)
         spelt = []
         for line in lines:

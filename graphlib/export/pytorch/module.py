@@ -11,8 +11,8 @@ from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.engine.inputs import Source, size_names
 from modelviz.graphlib.export.pytorch import text
 from modelviz.graphlib.export.pytorch.blocks import BlockWriter, Export, Member
-from modelviz.graphlib.export.pytorch.classes import Classes, Line
-from modelviz.graphlib.export.pytorch.ops.site import NoTranslation, Value, torch_dtype
+from modelviz.graphlib.export.pytorch.classes import Classes, CodeLine
+from modelviz.graphlib.export.pytorch.ops.site import Expression, NoTranslation, torch_dtype
 from modelviz.graphlib.export.pytorch.symbols import Pin, Symbols, VarKey
 from modelviz.graphlib.export.pytorch.variables import Variables
 from modelviz.graphlib.frontends.native.declaration import Body
@@ -26,6 +26,8 @@ _IMPORTS = {"math": "import math\n", "torch": "import torch", "F": "import torch
 
 def as_pytorch(body: Body, report: Report, source: str) -> str:
     """The code of a model file that has no errors. `body` is the file as it is written."""
+    if not report.outputs:
+        raise ModelvizError(f"can't export {source} to PyTorch: it returns no tensor")
     pinned: frozenset[VarKey] = frozenset()
     while True:
         try:
@@ -53,12 +55,14 @@ def _classes(body: Body, report: Report, symbols: Symbols) -> list[str]:
             is_kept = layer.name in text.LOOK_LIKE_DIGITS
             writer.take(
                 layer.name,
-                Value(layer.name if is_kept else writer.draft.locals.new(layer.name, "input_"), x, shape),
+                Expression(
+                    layer.name if is_kept else writer.draft.locals.new(layer.name, "input_"), x, shape
+                ),
             )
     writer.write()
-    writer.draft.making += map(Line, _ties(report, writer.members, symbols))
+    writer.draft.making += map(CodeLine, _ties(report, writer.members, symbols))
     if dtype:
-        writer.draft.making.append(Line(f"self.to({torch_dtype(dtype)})"))
+        writer.draft.making.append(CodeLine(f"self.to({torch_dtype(dtype)})"))
     outputs = listed((output.name for output in report.outputs), most=12) if len(report.outputs) > 1 else None
     writer.draft.about = (
         f"{report.model.name}, with {report.parameters:,} trainable parameters by default.",

@@ -13,9 +13,9 @@ from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.export.pytorch.ops import functions, layers, tensors
 from modelviz.graphlib.export.pytorch.ops.site import (
     TRANSLATIONS,
+    Expression,
     NoTranslation,
     Site,
-    Value,
     cast,
     torch_dtype,
 )
@@ -31,13 +31,13 @@ from modelviz.graphlib.shapes.tensor import REST, Tensor
 __all__ = ["functions", "layers", "tensors"]  # importing them fills the table
 
 
-class Step(NamedTuple):
+class Statement(NamedTuple):
     """One application of an op or a block."""
 
     made: str | None
     """The code that makes its module, if it has one."""
     code: str
-    outputs: Sequence[Value]
+    outputs: Sequence[Expression]
     """In the `code` of each, `{}` stands for the variable that it is assigned to."""
     targets: str = "{0}"
     """How `code` is unpacked into those variables."""
@@ -50,8 +50,8 @@ class Step(NamedTuple):
 
 
 def op_step(
-    layer: Layer, inputs: Sequence[Value | None], entry: NodeReport, report: Report, variables: Variables
-) -> Step:
+    layer: Layer, inputs: Sequence[Expression | None], entry: NodeReport, report: Report, variables: Variables
+) -> Statement:
     kind, symbols = entry.node.op.kind, variables.symbols
     if kind not in TRANSLATIONS:
         why = "only its templates are known" if kind == "custom" else "PyTorch has no such layer"
@@ -92,17 +92,17 @@ def op_step(
             raise NoTranslation("its input may be missing; give it a default with or_else")
         code = f"None if {' or '.join(missing)} else {code}"
     outputs = [
-        Value(each, y._replace(optional=bool(missing)), shape, site.is_moved)
+        Expression(each, y._replace(optional=bool(missing)), shape, site.is_moved)
         for each, y, shape in zip(spelt, results, shapes)
     ]
-    return Step(site.made, code, outputs, targets, entry.result.ports, site.is_buffer)
+    return Statement(site.made, code, outputs, targets, entry.result.ports, site.is_buffer)
 
 
-def as_tensor(x: Value) -> Value:
+def as_tensor(x: Expression) -> Expression:
     return replace(x, code=f"torch.tensor({x.code})", is_number=False) if x.is_number else x
 
 
-def _prepared(site: Site) -> list[Value | None]:
+def _prepared(site: Site) -> list[Expression | None]:
     """The inputs, in the dtype in which PyTorch must compute to give what the model file's framework gives."""
     op, inputs, params = site.op, list(site.inputs), site.entry.result.params
     takes_numbers = op.kind in functions.OPERATORS and not all(x and x.is_number for x in inputs)
@@ -166,7 +166,7 @@ class _Following(Check):
 
 
 def _shapes(
-    op: Op, inputs: Sequence[Value | None], entry: NodeReport, report: Report, symbols: Symbols
+    op: Op, inputs: Sequence[Expression | None], entry: NodeReport, report: Report, symbols: Symbols
 ) -> list[tuple[Size, ...]]:
     """The shape of each output, in symbols."""
     given = [_in_symbols(x) if x else None for x in inputs]
@@ -185,7 +185,7 @@ def _shapes(
     return [agreeing(shape, y, others, symbols) for shape, y in zip(proposed, entry.result.outputs)]
 
 
-def _in_symbols(x: Value) -> Tensor:
+def _in_symbols(x: Expression) -> Tensor:
     dims = (
         dim if dim is REST else dim._replace(size=size, origin="")
         for dim, size in zip(x.checked.dims, x.shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated
 
@@ -35,6 +36,7 @@ class Linear(_Activation):
     curve = Curve(lambda x: x)
     linear_in = "all"
     saves = "nothing"
+    is_view = True
 
 
 class Relu(_Activation):
@@ -323,6 +325,10 @@ class _Dropout(Pointwise):
             return inputs[0]
         return inputs[0].times(Range(0, 1 / (1 - self.rate) if self.rate < 1 else 0))
 
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """Its mask."""
+        return [output] if self.rate else []
+
 
 class _ChannelDropout(_Dropout):
     sample = ("f32[batch, 16, 8]",)
@@ -332,6 +338,10 @@ class _ChannelDropout(_Dropout):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         windows.image(c, x, self.channels)
         return super().infer(c, x)
+
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """Its mask is too small to count."""
+        return ()
 
 
 class Dropout(_Dropout):
@@ -353,6 +363,10 @@ class DropPath(_Dropout):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         c.rank(x, 1, layout="[batch, ...]")
         return super().infer(c, x)
+
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """Its mask is too small to count."""
+        return ()
 
 
 class SpatialDropout(_ChannelDropout):

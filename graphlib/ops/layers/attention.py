@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated
 
@@ -125,6 +126,20 @@ class Attention(Op):
             routes[slot] = use.kept({last - 1: earlier if self.causal else ACROSS, last: ACROSS}, slot)
         return Routes(routes[: len(use.inputs)], {last: "features"})
 
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """The queries, keys and values, and their mixture."""
+        context = inputs[1] if len(inputs) > 1 and inputs[1] else output
+        (batch, (queries, width)), (_, (keys, _)) = output.split_last(2), context.split_last(2)
+        heads, kv_heads, head_size = (
+            Dim(each if isinstance(each, Size) else UNKNOWN)
+            for each in (self.heads, self.kv_heads or self.heads, self.head_size)
+        )
+        head_size = Dim(width.size // heads.size) if self.head_size is None else head_size
+        query = Tensor(output.dtype, (*batch, heads, queries, head_size))
+        key = Tensor(output.dtype, (*batch, kv_heads, keys, head_size))
+        scaled = [query, key] if self.dropout else []
+        return [query, query, key, key, *scaled, *_scores_kept(query, keys, self.dropout)]
+
 
 def _check_mask(c: Check, mask: Tensor, batch: Dims, heads: Dim, queries: Dim, keys: Dim) -> None:
     """Judge `mask` by whichever of its three forms it is nearest to."""
@@ -147,6 +162,11 @@ def _mask_routes(use: Use, mask: tuple[int, ...]) -> list[Route]:
         return [*(use.meeting(size, at) for at, size in enumerate(mask[:-1])), ACROSS]
     heads, queries = [ACROSS] * (len(mask) > 2), use.lined_up(mask[-2:-1], len(batch) + 1)
     return [*use.lined_up(mask[:-3], len(batch)), *heads, *queries, ACROSS]
+
+
+def _scores_kept(mixture: Tensor, keys: Dim, dropout: float) -> list[Tensor]:
+    """The CPU's fused kernel has no dropout. Without it, the weights are kept, and the mask, and their product."""
+    return [mixture._replace(dims=(*mixture.split_last(1)[0], keys))] * (3 if dropout else 0)
 
 
 class ScaledDotProductAttention(Op):
@@ -201,3 +221,6 @@ class ScaledDotProductAttention(Op):
     def value_range(self, use: Use, *inputs: Range) -> Range:
         """A row that is all masked may give 0."""
         return ANY_VALUE if use.training and self.dropout else hull([inputs[2], ZERO])
+
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        return _scores_kept(output, (inputs[1] or output).split_last(2)[1][0], self.dropout)

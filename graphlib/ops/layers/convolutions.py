@@ -22,6 +22,7 @@ from modelviz.graphlib.shapes.tensor import ANY, Dim, Tensor
 
 class _Convolution(_Affine):
     spatial_axes: ClassVar[int | None] = None
+    saves = "inputs"
 
     _: KW_ONLY
     strides: Annotated[PerAxis, "The step between windows."] = 1

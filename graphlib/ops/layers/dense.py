@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import LOST, Check
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.op import Op, Saves
 from modelviz.graphlib.ir.options.option_types import ActivationName, Count
 from modelviz.graphlib.ir.routes import ACROSS, Routes, Use
 from modelviz.graphlib.ops.families import Pointwise
@@ -21,7 +21,7 @@ class _Affine(Op):
     family = "weights"
     dtype_rule = "weights"
     linear_in = "each"
-    saves = "others"
+    saves: ClassVar[Saves] = "others"
 
     _: KW_ONLY
     use_bias: Annotated[bool, "Whether to add a learned bias."] = True

@@ -184,6 +184,10 @@ class RmsNorm(_WithinSample):
         computed = x._replace(dtype="f32") if self.upcast == "all" else x
         return self._result(c, computed, *self._widths(c, x), offset=False)
 
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """The result before it is scaled."""
+        return [] if self.affine is False else [output]
+
 
 class Normalize(Op):
     """Scale each vector along an axis to length 1. It has no parameters."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Annotated, ClassVar, Literal
 
@@ -87,6 +88,10 @@ class MaxPool(_Pool):
     def value_range(self, use: Use, *inputs: Range) -> Range:
         return inputs[0]
 
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """Where each maximum was."""
+        return [output._replace(dtype="i64")]
+
 
 class AvgPool(_Pool):
     """The mean of each window.
@@ -156,6 +161,10 @@ class AdaptiveMaxPool(_Adaptive):
 
     def value_range(self, use: Use, *inputs: Range) -> Range:
         return inputs[0]
+
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """Where each maximum was."""
+        return [output._replace(dtype="i64")]
 
 
 class AdaptiveAvgPool(_Adaptive):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.model import Ref
@@ -32,6 +33,8 @@ class GruOutputs(NamedTuple):
 class _Recurrent(Op):
     family = "recurrent"
     dtype_rule = "recurrent"
+    states_kept: ClassVar[int] = 7
+    """How many arrays like its result it keeps for the backward pass: its gates and states at each step."""
 
     units: Annotated[Count, "The width of the state."]
     _: KW_ONLY
@@ -87,6 +90,9 @@ class _Recurrent(Op):
         ]
         return Routes(routes, {2 if use.rank > 2 else 1: "features"})
 
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        return [output] * self.states_kept
+
 
 class Rnn(_Recurrent):
     """A plain recurrent layer, with no gates.
@@ -95,6 +101,8 @@ class Rnn(_Recurrent):
     sequence: f32[batch, time, 32]
     hidden: f32[batch, 32]
     """
+
+    states_kept = 1
 
     def infer(
         self, c: Check, x: Tensor, hidden: Tensor | None = None, mask: Tensor | None = None
@@ -125,6 +133,12 @@ class Lstm(_Gated):
         mask: Tensor | None = None,
     ) -> LstmOutputs:
         return LstmOutputs(*self._run(c, 4, x, mask, cell=cell, hidden=hidden))
+
+    def scratch(self, inputs: Sequence[Tensor | None], output: Tensor) -> Sequence[Tensor]:
+        """The workspace of oneDNN, as measured. Part of it is as wide as the wider of the input and the state."""
+        x = inputs[0] or output
+        wider = sizes.maximum(*(each.split_last(1)[1][0].size for each in (x, output)))
+        return [*[output] * 11, *[output._replace(dims=(*output.split_last(1)[0], Dim(wider)))] * 6]
 
 
 class Gru(_Gated):

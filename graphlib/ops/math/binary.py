@@ -98,6 +98,7 @@ class Divide(_Binary):
     glyph = "÷"
     hazard = Hazard(slot=1, poles=(0,))
     linear_in = "first"
+    saves = "others"
 
     def value_range(self, use: Use, *inputs: Range) -> Range:
         return inputs[0].times(inputs[1].reciprocal())

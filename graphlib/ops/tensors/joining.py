@@ -114,6 +114,7 @@ class Split(Copying):
     """
 
     family = "shape"
+    is_view = True
 
     splits: Annotated[Parts, "The number of equal parts, or a list of their sizes."]
     axis: Annotated[Axis, "The axis to cut."] = -1
@@ -168,6 +169,7 @@ class Slice(Copying):
     """
 
     family = "index"
+    is_view = True
 
     start_indices: Annotated[Offsets, "Where it starts on each axis; negative counts from the end."]
     lengths: Annotated[Counts, "Its length on each axis."]
@@ -200,6 +202,7 @@ class SliceAlongAxis(Copying):
     """
 
     family = "index"
+    is_view = True
 
     start_index: Annotated[Offset, "Where it starts; negative counts from the end."]
     len: Annotated[Count, "Its length."]

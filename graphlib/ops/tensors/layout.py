@@ -36,6 +36,8 @@ class Flatten(_Layout):
     f32[batch, 784]
     """
 
+    is_view = True
+
     axes: Annotated[Axes | None, "Neighbouring axes to merge, in order."] = None
 
     def infer(self, c: Check, x: Tensor) -> Tensor:
@@ -66,6 +68,8 @@ class Reshape(_Layout):
     >>> preview(Reshape(["batch", -1, 4]), "f32[n, seq, 8]")
     f32[n, 2*seq, 4]
     """
+
+    is_view = True
 
     shape: Annotated[NewShape, "The whole new shape. One size may be -1; `batch` is the input's first."]
 
@@ -106,6 +110,8 @@ class Transpose(_Layout):
     f32[batch, 3, 8]
     """
 
+    is_view = True
+
     axes: Annotated[Axes | None, "Every axis, the batch included, in the new order; by default reversed."] = (
         None
     )
@@ -135,6 +141,8 @@ class Squeeze(_Layout):
     >>> preview(Squeeze([-1]), "f32[batch, 8, 1]")
     f32[batch, 8]
     """
+
+    is_view = True
 
     axes: Annotated[Axes | None, "The axes to remove."] = None
 
@@ -173,6 +181,8 @@ class NewAxis(_Layout):
     f32[batch, 8, 1]
     """
 
+    is_view = True
+
     axis: Annotated[int, "Its position in the result."]
     axis_name: Annotated[AxisName | None, "Its name."] = None
 
@@ -190,6 +200,8 @@ class Rename(_Layout):
     >>> preview(Rename(["rows", None]), "f32[4, 8]")
     f32[rows=4, 8]
     """
+
+    is_view = True
 
     names: Annotated[AxisNames, "One name for each axis; null leaves one unnamed."]
 
@@ -209,6 +221,8 @@ class Broadcast(_Layout):
     >>> preview(Broadcast([4, 3, 8]), "f32[1, 8]")
     f32[4, 3, 8]
     """
+
+    is_view = True
 
     shape: Annotated[Counts, "The shape to reach."]
     axes: Annotated[Axes | None, "Where each of the input's axes goes; by default they are the last."] = None

@@ -33,6 +33,7 @@ class Rearrange(Copying):
     """
 
     family = "shape"
+    is_view = True
 
     pattern: Annotated[str, "Such as `b c h w -> b (h w) c`."]
     sizes: Annotated[NamedSizes | None, "The sizes that the input's shape doesn't settle."] = None

@@ -27,6 +27,7 @@ class Index(Copying):
     """
 
     family = "index"
+    is_view = True
 
     at: Annotated[SubscriptLike, "What would stand between the brackets, in quotes."]
 

@@ -24,11 +24,30 @@ CNN = [nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Fla
         ([shared := nn.Linear(64, 64), nn.ReLU(), shared], (32, 64)),
         (CNN, (8, 3, 32, 32)),
         ([nn.TransformerEncoderLayer(128, 2, 256, dropout=0.0, batch_first=True)], (4, 32, 128)),
+        ([nn.TransformerEncoderLayer(128, 2, 256, batch_first=True)], (4, 96, 128)),
+        ([nn.Linear(64, 64), nn.Dropout(), nn.RMSNorm(64), nn.GRU(64, 32, 2)], (20, 8, 64)),
     ],
 )
 def test_the_estimate_is_that_of_a_real_step(layers, shape):
     module, x = nn.Sequential(*layers), torch.randn(shape)
     assert sweep["estimated"](module, x) == pytest.approx(sweep["measured"](module, x), rel=0.02)
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="the workspace is that of oneDNN")
+@pytest.mark.parametrize("widths", [(96, 96), (200, 48), (24, 80)])
+def test_the_estimate_for_an_lstm(widths):
+    module, x = nn.LSTM(*widths, 2, batch_first=True), torch.randn(8, 40, widths[0])
+    assert sweep["estimated"](module, x) == pytest.approx(sweep["measured"](module, x), rel=0.15)
+
+
+@pytest.mark.slow
+def test_a_model_from_the_worker_gets_the_same_estimate(write):
+    file = write(
+        "net.py",
+        "from torch import nn\nmodel = nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 2))",
+    )
+    text = cli("summary", file, "--input", "input=f32[32, 64]", "--training", "sgd").stdout
+    assert "Saved activations 40.0 KiB" in " ".join(text.replace(":", "").split())
 
 
 def test_a_model_file_gets_the_same_estimate_as_its_module(write):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import string
 
-from modelviz.graphlib.export.pytorch.ops.site import Code, Site, Value, call, short, translates
+from modelviz.graphlib.export.pytorch.ops.site import Code, Expression, Site, call, short, translates
 from modelviz.graphlib.shapes import dtypes
 
 _ON_EACH_ELEMENT = {
@@ -52,7 +52,7 @@ def activation_function(site: Site, name: str) -> Code:
 
 
 @translates(_ON_EACH_ELEMENT)
-def on_each_element(site: Site, x: Value) -> str:
+def on_each_element(site: Site, x: Expression) -> str:
     op, (code,) = site.op, site.elementwise(x)
     if op.kind in ("logical_not", "is_nan", "is_infinity"):
         site.dtype = "bool"
@@ -73,61 +73,61 @@ def on_each_element(site: Site, x: Value) -> str:
 
 
 @translates("activation")
-def activation(site: Site, x: Value) -> str:
+def activation(site: Site, x: Expression) -> str:
     name = site.op.activation
     return activated(site, name, site.elementwise(x)[0] if name in _ON_EACH_ELEMENT else str(x))
 
 
 @translates("cbrt")
-def cube_root(site: Site, x: Value) -> str:
+def cube_root(site: Site, x: Expression) -> str:
     x = x.as_dtype(site.dtype)
     return f"{x}.sign() * {x}.abs() ** (1 / 3)"
 
 
 @translates("mask")
-def mask(site: Site, x: Value) -> str:
+def mask(site: Site, x: Expression) -> str:
     site.dtype = "bool"
     return f"{x} == {site.op.eos_token}"
 
 
 @translates("clip")
-def clip(site: Site, x: Value) -> str:
+def clip(site: Site, x: Expression) -> str:
     return call(f"({site.elementwise(x)[0]}).clamp", min=(site.op.min, None), max=(site.op.max, None))
 
 
 @translates("nan_to_num")
-def nan_to_num(site: Site, x: Value) -> str:
+def nan_to_num(site: Site, x: Expression) -> str:
     op, (code,) = site.op, site.elementwise(x)
     return call(f"({code}).nan_to_num", nan=(op.nan, 0), posinf=(op.posinf, None), neginf=(op.neginf, None))
 
 
 @translates("as_type")
-def as_type(site: Site, x: Value) -> str:
+def as_type(site: Site, x: Expression) -> str:
     return site.elementwise(x.as_dtype(site.op.dtype))[0]
 
 
 @translates("stop_grad")
-def stop_grad(site: Site, x: Value) -> str:
+def stop_grad(site: Site, x: Expression) -> str:
     return f"({site.elementwise(x)[0]}).detach()"
 
 
 @translates("optional rename")
-def unchanged(site: Site, x: Value) -> str:
+def unchanged(site: Site, x: Expression) -> str:
     return site.elementwise(x)[0]
 
 
 @translates("or_else")
-def or_else(site: Site, x: Value, default: Value) -> str:
+def or_else(site: Site, x: Expression, default: Expression) -> str:
     return f"{default} if {x} is None else {x}" if x.checked.optional else str(x)
 
 
 @translates("container")
-def container(site: Site, *inputs: Value) -> str:
+def container(site: Site, *inputs: Expression) -> str:
     return f"({', '.join(map(str, inputs))})"
 
 
 @translates("softmax log_softmax")
-def softmax(site: Site, x: Value) -> str:
+def softmax(site: Site, x: Expression) -> str:
     axes = site.axes(x, site.op.axis if isinstance(site.op.axis, tuple) else [site.op.axis])
     if len(axes) == 1:
         return activated(site, site.op.kind, str(x), axes[0])
@@ -136,12 +136,12 @@ def softmax(site: Site, x: Value) -> str:
 
 
 @translates("log_sumexp")
-def log_sumexp(site: Site, x: Value) -> str:
+def log_sumexp(site: Site, x: Expression) -> str:
     return f"{x}.logsumexp(dim={site.axis(x, site.op.axis)}, keepdim=True)"
 
 
 @translates("glu")
-def glu(site: Site, x: Value) -> str:
+def glu(site: Site, x: Expression) -> str:
     axis = site.axis(x, site.op.axis)
     if site.op.activation == "sigmoid":
         return f"F.glu({x}, dim={axis})"
@@ -149,7 +149,7 @@ def glu(site: Site, x: Value) -> str:
 
 
 @translates("normalize")
-def normalize(site: Site, x: Value) -> str:
+def normalize(site: Site, x: Expression) -> str:
     op = site.op
     return call("F.normalize", x, p=(op.order, 2), dim=(site.axis(x, op.axis), None), eps=(op.epsilon, 1e-12))
 
@@ -177,7 +177,7 @@ OPERATORS = {
 
 
 @translates(OPERATORS)
-def operator(site: Site, *inputs: Value) -> str:
+def operator(site: Site, *inputs: Expression) -> str:
     sign = OPERATORS[site.op.kind]
     if sign in ("==", "!=", ">", "<", ">=", "<="):
         site.dtype = "bool"
@@ -192,7 +192,7 @@ def operator(site: Site, *inputs: Value) -> str:
 
 
 @translates("max min atan2 logical_and logical_or logical_xor")
-def of_two(site: Site, a: Value, b: Value) -> str:
+def of_two(site: Site, a: Expression, b: Expression) -> str:
     if site.op.kind.startswith("logical"):
         site.dtype = "bool"
     name = {"max": "maximum", "min": "minimum"}.get(site.op.kind, site.op.kind)
@@ -200,29 +200,29 @@ def of_two(site: Site, a: Value, b: Value) -> str:
 
 
 @translates("select cond")
-def select(site: Site, predicate: Value, on_true: Value, on_false: Value) -> str:
+def select(site: Site, predicate: Expression, on_true: Expression, on_false: Expression) -> str:
     if on_true.checked.weak and on_false.checked.weak and site.dtype in dtypes.INTEGERS:
         site.dtype = "i64"
     return call("torch.where", *site.elementwise(predicate.as_dtype("bool"), on_true, on_false))
 
 
 @translates("matmul")
-def matmul(site: Site, a: Value, b: Value) -> str:
+def matmul(site: Site, a: Expression, b: Expression) -> str:
     return f"{a} @ {b}"
 
 
 @translates("outer")
-def outer(site: Site, *pair: Value) -> str:
+def outer(site: Site, *pair: Expression) -> str:
     return call("torch.outer", *(x if x.rank == 1 else f"{x}.flatten()" for x in pair))
 
 
 @translates("einsum")
-def einsum(site: Site, *inputs: Value) -> str:
+def einsum(site: Site, *inputs: Expression) -> str:
     return call("torch.einsum", repr("".join(site.op.equation.split())), *inputs)
 
 
 @translates("dot")
-def dot(site: Site, a: Value, b: Value) -> str:
+def dot(site: Site, a: Expression, b: Expression) -> str:
     op = site.op
     first, second = op.contract_axes1 or (), op.contract_axes2 or ()
     if op.contract_axes1 is None and op.contract_axes2 is None and a.rank and b.rank:
@@ -237,7 +237,7 @@ def dot(site: Site, a: Value, b: Value) -> str:
 
 
 @translates("cosine_similarity")
-def cosine_similarity(site: Site, a: Value, b: Value) -> str:
+def cosine_similarity(site: Site, a: Expression, b: Expression) -> str:
     named = next((x for x in (a, b) if any(dim.name == site.op.axis for dim in x.checked.dims)), None)
     axis = site.axis(named, site.op.axis) - named.rank if named else site.op.axis
     return call("F.cosine_similarity", a, b, dim=(axis, None), eps=(site.op.epsilon, 1e-8))
@@ -254,7 +254,7 @@ _REDUCTIONS = {
 
 
 @translates(_REDUCTIONS)
-def reduction(site: Site, x: Value) -> str:
+def reduction(site: Site, x: Expression) -> str:
     op, name = site.op, _REDUCTIONS[site.op.kind]
     if op.axes == ():
         site.refuse("to PyTorch, an empty list of axes means all of them")
@@ -274,7 +274,7 @@ def reduction(site: Site, x: Value) -> str:
 
 
 @translates("vector_norm")
-def vector_norm(site: Site, x: Value) -> str:
+def vector_norm(site: Site, x: Expression) -> str:
     op = site.op
     axes = None if op.axes is None else short(site.axes(x, op.axes))
     return call(
@@ -282,13 +282,13 @@ def vector_norm(site: Site, x: Value) -> str:
     )
 
 
-def _ordered(x: Value) -> Value:
+def _ordered(x: Expression) -> Expression:
     """PyTorch doesn't rank bools."""
     return x.as_dtype("u8") if x.checked.dtype == "bool" else x
 
 
 @translates("argmax argmin median mode")
-def one_of_an_axis(site: Site, x: Value) -> str:
+def one_of_an_axis(site: Site, x: Expression) -> str:
     op, values = site.op, ".values" * (site.op.kind in ("median", "mode"))
     if getattr(op, "tie_break", "low") == "high":
         site.refuse("in PyTorch the first of equal entries always wins")
@@ -304,7 +304,7 @@ def one_of_an_axis(site: Site, x: Value) -> str:
     return f"{code}.reshape({(1,) * x.rank})" if op.keep_axis else code
 
 
-def _middle(site: Site, x: Value) -> str:
+def _middle(site: Site, x: Expression) -> str:
     """The median as NumPy has it. Of two middle entries, PyTorch's own takes the lower."""
     axis = None if site.op.axis is None else site.axis(x, site.op.axis)
     site.dtype = "f32" if x.checked.dtype in ("f16", "bf16", "f32") else "f64"
@@ -314,7 +314,7 @@ def _middle(site: Site, x: Value) -> str:
 
 
 @translates("cumulative_sum cumulative_product cumulative_min cumulative_max")
-def running(site: Site, x: Value) -> str:
+def running(site: Site, x: Expression) -> str:
     name, axis = site.op.kind.removeprefix("cumulative_")[:4], site.axis(x, site.op.axis)
     if name in ("sum", "prod") and x.checked.dtype not in dtypes.INEXACT:
         site.dtype = "i64"
@@ -323,19 +323,19 @@ def running(site: Site, x: Value) -> str:
 
 
 @translates("diff")
-def diff(site: Site, x: Value) -> str:
+def diff(site: Site, x: Expression) -> str:
     return call(f"{x}.diff", n=(site.op.order, 1), dim=(site.axis(x, site.op.axis), -1))
 
 
 @translates("top_k")
-def top_k(site: Site, x: Value) -> str:
+def top_k(site: Site, x: Expression) -> str:
     values, x = "{}.bool()" if x.checked.dtype == "bool" else "{}", _ordered(x)
     site.unpacking = "{0}, {1}", values, "{}" if site.policy.index_dtype == "i64" else "{}.int()"
     return call(f"{x}.topk", site.op.k, dim=(site.axis(x, site.op.axis), -1))
 
 
 @translates("sort argsort")
-def sort(site: Site, x: Value) -> str:
+def sort(site: Site, x: Expression) -> str:
     op = site.op
     site.dtype = x.checked.dtype if op.kind == "sort" else "i64"
     options = {"descending": (op.direction == "desc", False), "stable": (op.stable, False)}
@@ -344,7 +344,7 @@ def sort(site: Site, x: Value) -> str:
 
 
 @translates("fft ifft rfft irfft")
-def fourier(site: Site, x: Value) -> str:
+def fourier(site: Site, x: Expression) -> str:
     axis, length = site.axis(x, site.op.axis), site.op.length
     if length == "power_of_two":
         size = f"{x}.shape[{axis}]" if site.op.kind != "irfft" else f"2 * ({x}.shape[{axis}] - 1)"
@@ -353,7 +353,7 @@ def fourier(site: Site, x: Value) -> str:
 
 
 @translates("fft2 ifft2")
-def fourier2(site: Site, x: Value) -> str:
+def fourier2(site: Site, x: Expression) -> str:
     axes = site.axes(x, site.op.axes)
     lengths = site.op.lengths and tuple(
         Code(f"1 << ({x}.shape[{axis}] - 1).bit_length()") if length == "power_of_two" else length
@@ -372,7 +372,7 @@ def _loss(site: Site, name: str, prediction: object, target: object, **options: 
 
 
 @translates("cross_entropy nll_loss")
-def over_classes(site: Site, prediction: Value, target: Value) -> str:
+def over_classes(site: Site, prediction: Expression, target: Expression) -> str:
     rank = prediction.rank
     axis = site.axis(
         prediction, (min(1, rank - 1) if site.is_first else -1) if site.op.axis is None else site.op.axis
@@ -387,7 +387,7 @@ def over_classes(site: Site, prediction: Value, target: Value) -> str:
 
 
 @translates("mean_squared_error l1_loss huber_loss kl_divergence binary_cross_entropy")
-def over_elements(site: Site, prediction: Value, target: Value) -> str:
+def over_elements(site: Site, prediction: Expression, target: Expression) -> str:
     op = site.op
     name = {"mean_squared_error": "mse_loss", "kl_divergence": "kl_div"}.get(op.kind, op.kind)
     name += "_with_logits" if getattr(op, "from_logits", False) else ""

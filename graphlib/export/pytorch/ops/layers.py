@@ -11,8 +11,8 @@ from modelviz.graphlib.export.pytorch.ops.functions import activated, activation
 from modelviz.graphlib.export.pytorch.ops.site import (
     MODULE,
     Code,
+    Expression,
     Site,
-    Value,
     call,
     per_axis,
     permuted,
@@ -26,7 +26,7 @@ _Pairs = list[tuple[Size, Size]]
 
 
 @translates("dense")
-def dense(site: Site, x: Value) -> str:
+def dense(site: Site, x: Expression) -> str:
     op = site.op
     width = x.shape[-1] if op.in_features is None else op.in_features
     return activated(
@@ -35,29 +35,29 @@ def dense(site: Site, x: Value) -> str:
 
 
 @translates("bilinear")
-def bilinear(site: Site, a: Value, b: Value) -> str:
+def bilinear(site: Site, a: Expression, b: Expression) -> str:
     site.module("nn.Bilinear", a.shape[-1], b.shape[-1], site.op.units, bias=(site.op.use_bias, True))
     return activated(site, site.op.activation, f"{MODULE}({a}, {b})")
 
 
 @translates("bias")
-def bias(site: Site, x: Value) -> str:
+def bias(site: Site, x: Expression) -> str:
     return f"{x} + {site.module('nn.Parameter', call('torch.zeros', x.shape[-1]))}"
 
 
 @translates("embedding")
-def embedding(site: Site, x: Value) -> str:
+def embedding(site: Site, x: Expression) -> str:
     return f"{site.module('nn.Embedding', site.op.vocab_size, site.op.embedding_size)}({x.as_dtype('i64')})"
 
 
 @translates("prelu")
-def prelu(site: Site, x: Value) -> str:
+def prelu(site: Site, x: Expression) -> str:
     slopes = site.op.num_parameters
     site.module("nn.PReLU", num_parameters=(slopes, 1))
     return f"{MODULE}({site.elementwise(x)[0] if slopes == 1 else site.image(x)})"
 
 
-def _spatial(site: Site, x: Value) -> int:
+def _spatial(site: Site, x: Expression) -> int:
     if x.rank > 5:
         site.refuse("PyTorch's takes at most three spatial axes")
     return x.rank - 2
@@ -99,7 +99,7 @@ def _padded(
     return _pad(code, pairs, fill), 0
 
 
-def _convolve(site: Site, x: Value, filters: Size, groups: Size) -> str:
+def _convolve(site: Site, x: Expression, filters: Size, groups: Size) -> str:
     op, count = site.op, _spatial(site, x)
     if set(per_axis(op.input_dilation, count)) != {1}:
         site.refuse("PyTorch's convolutions have no input_dilation")
@@ -123,22 +123,22 @@ def _convolve(site: Site, x: Value, filters: Size, groups: Size) -> str:
     return activated(site, op.activation, f"{MODULE}({code})", 1 if site.is_moved else -1)
 
 
-def _width(site: Site, x: Value) -> Size:
+def _width(site: Site, x: Expression) -> Size:
     return site.channels(x) if site.op.in_channels is None else site.op.in_channels
 
 
 @translates("conv")
-def conv(site: Site, x: Value) -> str:
+def conv(site: Site, x: Expression) -> str:
     return _convolve(site, x, site.op.filters, site.op.feature_group_size)
 
 
 @translates("depthwise_conv")
-def depthwise_conv(site: Site, x: Value) -> str:
+def depthwise_conv(site: Site, x: Expression) -> str:
     return _convolve(site, x, _width(site, x) * site.op.channel_multiplier, _width(site, x))
 
 
 @translates("conv_transpose")
-def conv_transpose(site: Site, x: Value) -> str:
+def conv_transpose(site: Site, x: Expression) -> str:
     op, count = site.op, _spatial(site, x)
     kernel, strides, dilation, extra = (
         per_axis(each, count) for each in (op.kernel_size, op.strides, op.kernel_dilation, op.output_padding)
@@ -178,7 +178,7 @@ def conv_transpose(site: Site, x: Value) -> str:
 
 
 @translates("max_pool avg_pool lp_pool")
-def pool(site: Site, x: Value) -> str:
+def pool(site: Site, x: Expression) -> str:
     op, count, is_max = site.op, _spatial(site, x), site.op.kind == "max_pool"
     kernel, dilation = per_axis(op.kernel_size, count), per_axis(op.dilations, count)
     strides = kernel if op.strides is None else per_axis(op.strides, count)
@@ -227,7 +227,7 @@ def _counts_padding(site: Site) -> bool:
 
 
 @translates("adaptive_max_pool adaptive_avg_pool")
-def adaptive_pool(site: Site, x: Value) -> str:
+def adaptive_pool(site: Site, x: Expression) -> str:
     if site.op.output_size is None:
         return site.elementwise(x)[0]
     if x.checked.dtype not in dtypes.FLOATS:
@@ -236,7 +236,7 @@ def adaptive_pool(site: Site, x: Value) -> str:
 
 
 @translates("global_avg_pool global_max_pool global_lp_pool")
-def global_pool(site: Site, x: Value) -> str:
+def global_pool(site: Site, x: Expression) -> str:
     is_moved = x.is_moved and not site.is_first
     first = 2 if site.is_first or is_moved else 1
     code, axes = x.code if is_moved else str(x), short(range(first, first + x.rank - 2))
@@ -248,7 +248,7 @@ def global_pool(site: Site, x: Value) -> str:
 
 
 @translates("upsample resize")
-def interpolate(site: Site, x: Value, like: Value | None = None) -> str:
+def interpolate(site: Site, x: Expression, like: Expression | None = None) -> str:
     op, count = site.op, _spatial(site, x)
     method = ("linear", "bilinear", "trilinear")[count - 1] if op.method.endswith("linear") else op.method
     if method.startswith("lanczos") or (method == "bicubic" and count != 2):
@@ -274,7 +274,7 @@ def interpolate(site: Site, x: Value, like: Value | None = None) -> str:
 
 
 @translates("pad")
-def pad(site: Site, x: Value) -> str:
+def pad(site: Site, x: Expression) -> str:
     pairs = _pairs(site.op.padding_config, x.rank - 2)
     if site.op.mode == "constant":
         return _pad(site.image(x), pairs, site.op.value)
@@ -284,7 +284,7 @@ def pad(site: Site, x: Value) -> str:
 
 
 @translates("pixel_shuffle pixel_unshuffle")
-def pixels(site: Site, x: Value) -> str:
+def pixels(site: Site, x: Expression) -> str:
     if site.is_first or x.rank == 4:
         return call(f"F.{site.op.kind}", site.image(x), site.op.scale)
     return call(f"F.{site.op.kind}", f"{x}.movedim(-1, -3)", site.op.scale) + ".movedim(-3, -1)"
@@ -294,20 +294,20 @@ _DROPOUTS = {"dropout": "nn.Dropout", "alpha_dropout": "nn.AlphaDropout", "drop_
 
 
 @translates(_DROPOUTS)
-def dropout(site: Site, x: Value) -> str:
+def dropout(site: Site, x: Expression) -> str:
     if x.checked.dtype not in dtypes.FLOATS:
         x, site.dtype = x.as_dtype("f32"), "f32"
     return f"{site.module(_DROPOUTS[site.op.kind], site.op.rate)}({site.elementwise(x)[0]})"
 
 
 @translates("spatial_dropout feature_alpha_dropout")
-def channel_dropout(site: Site, x: Value) -> str:
+def channel_dropout(site: Site, x: Expression) -> str:
     name = f"Dropout{_spatial(site, x)}d" if site.op.kind == "spatial_dropout" else "FeatureAlphaDropout"
     return f"{site.module(f'nn.{name}', site.op.rate)}({site.image(x)})"
 
 
 @translates("batch_norm instance_norm group_norm")
-def channel_norm(site: Site, x: Value) -> str:
+def channel_norm(site: Site, x: Expression) -> str:
     op = site.op
     axis = (
         site.axis(x, (1 if site.is_first else -1) if op.channel_index is None else op.channel_index) % x.rank
@@ -329,7 +329,7 @@ def channel_norm(site: Site, x: Value) -> str:
 
 
 @translates("layer_norm rms_norm")
-def layer_norm(site: Site, x: Value) -> str:
+def layer_norm(site: Site, x: Expression) -> str:
     op, axes = site.op, site.axes(x, site.op.normalized_axes())
     if x.checked.rank:
         axes = tuple(axis % x.rank - x.rank for axis in axes)
@@ -353,7 +353,7 @@ def layer_norm(site: Site, x: Value) -> str:
 
 
 @translates("positional_encoding")
-def positional_encoding(site: Site, x: Value) -> str:
+def positional_encoding(site: Site, x: Expression) -> str:
     op, axis, x = site.op, site.axis(x, site.op.axis), x.as_dtype(site.result.dtype)
     axis -= x.rank if axis >= 0 else 0
     code = str(x) if axis == -2 else f"{x}.movedim({axis}, -2)"
@@ -366,7 +366,7 @@ def positional_encoding(site: Site, x: Value) -> str:
     return code if axis == -2 else f"({code}).movedim(-2, {axis})"
 
 
-def _mask(mask: Value, query: Value) -> Value:
+def _mask(mask: Expression, query: Expression) -> Expression:
     """A mask of floats is added to the scores. Any other says which keys are seen."""
     return mask.as_dtype(query.checked.dtype if mask.checked.dtype in dtypes.FLOATS else "bool")
 
@@ -374,10 +374,10 @@ def _mask(mask: Value, query: Value) -> Value:
 @translates("attention")
 def attention(
     site: Site,
-    query: Value,
-    context: Value | None = None,
-    mask: Value | None = None,
-    value: Value | None = None,
+    query: Expression,
+    context: Expression | None = None,
+    mask: Expression | None = None,
+    value: Expression | None = None,
 ) -> str:
     op = site.op
     site.module(
@@ -400,7 +400,7 @@ def attention(
     return call(MODULE, query, *([context] if context else []), mask=(lined_up, None), value=(value, None))
 
 
-def _new_axes(site: Site, query: Value, context: Value, mask: Value) -> str:
+def _new_axes(site: Site, query: Expression, context: Expression, mask: Expression) -> str:
     """What lines a mask of [batch, keys] or [batch, queries, keys] up with [batch, heads, queries, keys]."""
     *batch, queries, _ = (dim.size for dim in query.checked.dims)
     keys, heads = context.checked.dims[-2].size, getattr(site.entry.node.op, "heads", 1)
@@ -417,7 +417,7 @@ def _new_axes(site: Site, query: Value, context: Value, mask: Value) -> str:
 
 @translates("scaled_dot_product_attention")
 def dot_product_attention(
-    site: Site, query: Value, key: Value, value: Value, mask: Value | None = None
+    site: Site, query: Expression, key: Expression, value: Expression, mask: Expression | None = None
 ) -> str:
     op, causal = site.op, site.op.causal
     seen = mask and Code(str(_mask(mask, query)))
@@ -437,7 +437,7 @@ def dot_product_attention(
 
 
 @translates("rnn gru lstm")
-def recurrent(site: Site, x: Value, *given: Value | None) -> str:
+def recurrent(site: Site, x: Expression, *given: Expression | None) -> str:
     op, is_lstm = site.op, site.op.kind == "lstm"
     *states, mask = (*given, None, None, None)[: 3 if is_lstm else 2]
     if mask is not None:
@@ -467,7 +467,7 @@ def recurrent(site: Site, x: Value, *given: Value | None) -> str:
 
 
 @translates("transpose")
-def transpose(site: Site, x: Value) -> str:
+def transpose(site: Site, x: Expression) -> str:
     order = range(x.rank)[::-1] if site.op.axes is None else site.axes(x, site.op.axes)
     held = [0, *range(2, x.rank), 1] if x.is_moved else range(x.rank)
     return permuted(replace(x, is_moved=False).code, [held[axis] for axis in order])

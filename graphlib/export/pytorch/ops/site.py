@@ -54,7 +54,7 @@ def cast(code: object, dtype: DType) -> str:
 
 
 @dataclass(frozen=True)
-class Value:
+class Expression:
     """A tensor or a bare number in the code. `str` spells it with its axes in the model file's order."""
 
     code: str
@@ -76,7 +76,7 @@ class Value:
             raise NoTranslation("the rank of its input is not known")
         return self.checked.rank
 
-    def as_dtype(self, dtype: DType) -> Value:
+    def as_dtype(self, dtype: DType) -> Expression:
         if self.is_number or self.checked.dtype in (None, dtype) or dtype is None:
             return self
         return replace(self, code=cast(self.code, dtype), checked=self.checked._replace(dtype=dtype))
@@ -115,7 +115,12 @@ class Site:
     """One layer: its op with the file's vars in its options, its inputs, and what the translation adds."""
 
     def __init__(
-        self, op: Any, inputs: Sequence[Value | None], entry: NodeReport, report: Report, symbols: Symbols
+        self,
+        op: Any,
+        inputs: Sequence[Expression | None],
+        entry: NodeReport,
+        report: Report,
+        symbols: Symbols,
     ) -> None:
         self.op, self.inputs, self.entry, self.symbols = op, inputs, entry, symbols
         self.policy = report.model.dialect.policy
@@ -143,10 +148,10 @@ class Site:
             self.refuse("it needs a fixed size where the inputs leave one free")
         return self.symbols.fixed(size)
 
-    def axis(self, x: Value, axis: int | str) -> int:
+    def axis(self, x: Expression, axis: int | str) -> int:
         return axis if isinstance(axis, int) else [dim.name for dim in x.checked.dims].index(axis)
 
-    def axes(self, x: Value, axes: Iterable[int | str]) -> tuple[int, ...]:
+    def axes(self, x: Expression, axes: Iterable[int | str]) -> tuple[int, ...]:
         return tuple(self.axis(x, axis) for axis in axes)
 
     @property
@@ -154,23 +159,23 @@ class Site:
         """Whether the model file has this layer's channels first."""
         return (getattr(self.op, "channels", None) or self._channels) == "first"
 
-    def channels(self, x: Value) -> Size:
+    def channels(self, x: Expression) -> Size:
         return x.shape[1 if self.is_first else -1]
 
-    def image(self, x: Value, is_first: bool | None = None) -> str:
+    def image(self, x: Expression, is_first: bool | None = None) -> str:
         """`x` with its channels first, as PyTorch wants it. The result is taken to be laid out so too."""
         if (self.is_first if is_first is None else is_first) or x.rank < 3:
             return str(x)
         self.is_moved = True
         return x.code if x.is_moved else permuted(x.code, [0, x.rank - 1, *range(1, x.rank - 1)])
 
-    def elementwise(self, *inputs: Value) -> list[str]:
+    def elementwise(self, *inputs: Expression) -> list[str]:
         """The inputs of an op that doesn't mind the order of the axes, so that they needn't be moved back."""
         tensors = [x for x in inputs if x.checked.rank != 0]
         self.is_moved = bool(tensors) and all(x.is_moved and x.rank == self.result.rank for x in tensors)
         return [x.code if self.is_moved else str(x) for x in inputs]
 
-    def listed(self, inputs: Sequence[Value]) -> str:
+    def listed(self, inputs: Sequence[Expression]) -> str:
         """A list of `inputs`, in which the copies of a layer stay one list of any length."""
         items, at = [], 0
         while at < len(inputs):

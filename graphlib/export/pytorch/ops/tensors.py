@@ -8,8 +8,8 @@ from modelviz.graphlib.export.pytorch.ops.site import (
     DEVICE,
     MODULE,
     Code,
+    Expression,
     Site,
-    Value,
     call,
     literal,
     per_axis,
@@ -76,7 +76,7 @@ def iota(site: Site) -> str:
 
 
 @translates("random_normal random_uniform")
-def noise(site: Site, like: Value | None = None) -> str:
+def noise(site: Site, like: Expression | None = None) -> str:
     op, name = site.op, "torch.randn" if site.op.kind == "random_normal" else "torch.rand"
     if like is not None and op.shape is None:
         code = call(f"{name}_like", like, dtype=_dtype(site, like.checked.dtype or "f32"))
@@ -89,7 +89,7 @@ def noise(site: Site, like: Value | None = None) -> str:
 
 
 @translates("flatten")
-def flatten(site: Site, x: Value) -> str:
+def flatten(site: Site, x: Expression) -> str:
     if site.op.axes is None:
         return f"{x}[:, None]" if x.checked.rank == 1 else f"{x}.flatten(1)"
     axes = site.axes(x, site.op.axes)
@@ -97,7 +97,7 @@ def flatten(site: Site, x: Value) -> str:
 
 
 @translates("reshape")
-def reshape(site: Site, x: Value) -> str:
+def reshape(site: Site, x: Expression) -> str:
     written = getattr(site.entry.node.op, "shape", ())
     shape = [
         f"len({x})" if str(plain) == "batch" and "batch" not in site.symbols.size_names else size
@@ -107,19 +107,19 @@ def reshape(site: Site, x: Value) -> str:
 
 
 @translates("squeeze")
-def squeeze(site: Site, x: Value) -> str:
+def squeeze(site: Site, x: Expression) -> str:
     axes = range(x.rank) if site.op.axes is None else site.axes(x, site.op.axes)
     ones = [axis for axis in axes if x.checked.dims[axis].size == 1]
     return call(f"{x}.squeeze", short(ones)) if ones else str(x)
 
 
 @translates("new_axis")
-def new_axis(site: Site, x: Value) -> str:
+def new_axis(site: Site, x: Expression) -> str:
     return f"{x}.unsqueeze({site.op.axis})"
 
 
 @translates("broadcast")
-def broadcast(site: Site, x: Value) -> str:
+def broadcast(site: Site, x: Expression) -> str:
     shape, code = site.op.shape, str(x)
     if site.op.axes is not None:
         places = [axis % len(shape) for axis in site.op.axes]
@@ -128,28 +128,28 @@ def broadcast(site: Site, x: Value) -> str:
 
 
 @translates("tile")
-def tile(site: Site, x: Value) -> str:
+def tile(site: Site, x: Expression) -> str:
     return call(f"{x}.tile", site.op.repetitions)
 
 
 @translates("reverse")
-def reverse(site: Site, x: Value) -> str:
+def reverse(site: Site, x: Expression) -> str:
     return call(f"{x}.flip", short(range(x.rank) if site.op.axes is None else site.axes(x, site.op.axes)))
 
 
 @translates("roll")
-def roll(site: Site, x: Value) -> str:
+def roll(site: Site, x: Expression) -> str:
     axes = None if site.op.axes is None else site.axes(x, site.op.axes)
     return call(f"{x}.roll", per_axis(site.op.shift, len(axes or [0])), dims=(axes, None))
 
 
 @translates("tril triu")
-def triangle(site: Site, x: Value) -> str:
+def triangle(site: Site, x: Expression) -> str:
     return call(f"{x}.{site.op.kind}", diagonal=(site.op.k, 0))
 
 
 @translates("rearrange")
-def rearrange(site: Site, x: Value) -> str:
+def rearrange(site: Site, x: Expression) -> str:
     given = site.op.sizes or {}
     before, after = parse_pattern(site.op.pattern, given)
     rest = [f"...{at}" for at in range(x.rank - len(before) + 1)]
@@ -177,7 +177,7 @@ def rearrange(site: Site, x: Value) -> str:
 
 
 @translates("concatenate")
-def concatenate(site: Site, *inputs: Value) -> str:
+def concatenate(site: Site, *inputs: Expression) -> str:
     axis = site.op.axis
     axis = (
         site.axis(next(x for x in inputs if any(d.name == axis for d in x.checked.dims)), axis)
@@ -191,14 +191,14 @@ def concatenate(site: Site, *inputs: Value) -> str:
 
 
 @translates("stack stack_columns")
-def stack(site: Site, *inputs: Value) -> str:
+def stack(site: Site, *inputs: Expression) -> str:
     if getattr(site.op, "ignore", ()):
         site.refuse("leave the ignored columns out of its inputs")
     return f"torch.stack({site.listed(inputs)}, dim={getattr(site.op, 'axis', -1)})"
 
 
 @translates("split")
-def split(site: Site, x: Value) -> str:
+def split(site: Site, x: Expression) -> str:
     parts, axis = site.op.splits, site.axis(x, site.op.axis)
     if len(site.entry.result.outputs) == 1:
         return str(x)
@@ -208,7 +208,7 @@ def split(site: Site, x: Value) -> str:
 
 
 @translates("index")
-def index(site: Site, x: Value) -> str:
+def index(site: Site, x: Expression) -> str:
     entries, code = list(site.op.subscript().entries), str(x)
     for at, entry in enumerate(entries):
         if isinstance(entry, Span) and entry.step is not None and site.symbols.value(entry.step) < 0:
@@ -228,12 +228,12 @@ def _narrowed(code: str, axis: int, start: Size, length: Size, stride: Size) -> 
 
 
 @translates("slice_along_axis")
-def slice_along_axis(site: Site, x: Value) -> str:
+def slice_along_axis(site: Site, x: Expression) -> str:
     return _narrowed(str(x), site.axis(x, site.op.axis), site.op.start_index, site.op.len, site.op.strides)
 
 
 @translates("slice")
-def box(site: Site, x: Value) -> str:
+def box(site: Site, x: Expression) -> str:
     op, code = site.op, str(x)
     for axis, cut in enumerate(zip(op.start_indices, op.lengths, per_axis(op.strides, x.rank))):
         code = _narrowed(code, axis, *cut)
@@ -241,24 +241,24 @@ def box(site: Site, x: Value) -> str:
 
 
 @translates("put_slice")
-def put_slice(site: Site, x: Value, part: Value) -> str:
+def put_slice(site: Site, x: Expression, part: Expression) -> str:
     return call("put_slice", *(each.as_dtype(site.result.dtype) for each in (x, part)), site.op.start_indices)
 
 
 @translates("take")
-def take(site: Site, x: Value, indices: Value) -> str:
+def take(site: Site, x: Expression, indices: Expression) -> str:
     axis = site.axis(x, site.op.axis)
     before, after = (":, " * axis, "") if axis >= 0 else ("..., ", ", :" * (-axis - 1))
     return f"{x}[{before}{indices.as_dtype('i64')}{after}]"
 
 
 @translates("take_along_axis")
-def take_along_axis(site: Site, x: Value, indices: Value) -> str:
+def take_along_axis(site: Site, x: Expression, indices: Expression) -> str:
     return f"{x}.take_along_dim({indices.as_dtype('i64')}, dim={site.axis(x, site.op.axis)})"
 
 
 @translates("gather indexed_add indexed_put")
-def by_coordinates(site: Site, x: Value, indices: Value, updates: Value | None = None) -> str:
+def by_coordinates(site: Site, x: Expression, indices: Expression, updates: Expression | None = None) -> str:
     axes = [axis % x.rank for axis in site.axes(x, site.op.axes or ())]
     order = [*axes, *(axis for axis in range(x.rank) if axis not in axes)]
     code, coordinates = permuted(str(x), order), f"{indices.as_dtype('i64')}.unbind(-1)"
@@ -271,6 +271,6 @@ def by_coordinates(site: Site, x: Value, indices: Value, updates: Value | None =
 
 
 @translates("one_hot")
-def one_hot(site: Site, x: Value) -> str:
+def one_hot(site: Site, x: Expression) -> str:
     site.dtype = "i64"
     return call("F.one_hot", x.as_dtype("i64"), site.op.classes)

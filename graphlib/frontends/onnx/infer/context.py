@@ -35,14 +35,14 @@ RUNTIME = "com.microsoft"
 """The domain of onnxruntime's own operators."""
 
 
-class Entry(NamedTuple):
+class OperatorRule(NamedTuple):
     rule: Rule
     family: Family
     ours: Any
     """The class of our op that does the same. An operator that has none has no lowering."""
 
 
-RULES: dict[str, Entry] = {}
+RULES: dict[str, OperatorRule] = {}
 """By operator, with its domain in front unless that is the standard one."""
 
 
@@ -51,7 +51,7 @@ def rule(operators: str, family: Family, domain: str = "") -> Callable[[_R], _R]
 
     def register(function: _R) -> _R:
         for name, ours in with_our_ops(operators):
-            RULES[f"{domain}.{name}".lstrip(".")] = Entry(function, family, ours)
+            RULES[f"{domain}.{name}".lstrip(".")] = OperatorRule(function, family, ours)
         return function
 
     return register

@@ -17,7 +17,7 @@ from modelviz.graphlib.shapes.sizes import UNKNOWN
 FunctionKey: TypeAlias = tuple[str, str, str]
 
 
-class Step(NamedTuple):
+class FileNode(NamedTuple):
     """One node. Protobuf gives bytes for text that is not UTF-8, so every name has gone through `str`."""
 
     proto: NodeProto
@@ -40,9 +40,9 @@ def domain_of(name: object) -> str:
     return "" if name == "ai.onnx" else str(name)
 
 
-def read_steps(nodes: Iterable[NodeProto]) -> list[Step]:
+def read_steps(nodes: Iterable[NodeProto]) -> list[FileNode]:
     return [
-        Step(
+        FileNode(
             node, position, str(node.op_type), domain_of(node.domain), _names(node.input), _names(node.output)
         )
         for position, node in enumerate(nodes)
@@ -95,7 +95,7 @@ def _needs(node: NodeProto) -> set[str]:
     return names
 
 
-def in_order(steps: Sequence[Step]) -> tuple[Sequence[Step], list[list[Step]]]:
+def in_order(steps: Sequence[FileNode]) -> tuple[Sequence[FileNode], list[list[FileNode]]]:
     """`steps`, each after those that feed it, and the cycles that prevent that. Runtimes take any order."""
     makers = {name: step.position for step in reversed(steps) for name in step.outputs if name}
     needs = [sorted(makers[name] for name in _needs(step.proto) if name in makers) for step in steps]

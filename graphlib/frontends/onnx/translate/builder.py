@@ -14,7 +14,7 @@ from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.onnx.infer.declared_shapes import read_declared
 from modelviz.graphlib.frontends.onnx.infer.operator import Imported
-from modelviz.graphlib.frontends.onnx.read.nodes import Step, attribute_value
+from modelviz.graphlib.frontends.onnx.read.nodes import FileNode, attribute_value
 from modelviz.graphlib.frontends.onnx.read.protos import SizeNames
 from modelviz.graphlib.frontends.onnx.translate.module_scopes import Path
 from modelviz.graphlib.ir.model import UNRESOLVED, Node, Ref
@@ -45,7 +45,7 @@ class Scope(NamedTuple):
 class Site(NamedTuple):
     """A node whose inputs and attributes are resolved."""
 
-    step: Step
+    step: FileNode
     scope: Scope
     id: str
     path: Path | None

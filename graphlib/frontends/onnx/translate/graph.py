@@ -18,7 +18,7 @@ from modelviz.graphlib.frontends.onnx.infer import control_flow
 from modelviz.graphlib.frontends.onnx.infer.operator import DIALECT, Operator, Stored
 from modelviz.graphlib.frontends.onnx.infer.schemas import NEWEST, signature_of
 from modelviz.graphlib.frontends.onnx.read.nodes import (
-    Step,
+    FileNode,
     domain_of,
     in_order,
     read_steps,
@@ -116,13 +116,13 @@ class _Translator:
         for step in steps:
             self._node(self._site(step, scope, ids[step.position]))
 
-    def _id_of(self, step: Step, scope: Scope) -> str:
+    def _id_of(self, step: FileNode, scope: Scope) -> str:
         name = str(step.proto.name)
         if not name or scope.renamed is not None:
             name = scope.prefix + (name or f"{step.op_type}_{step.position}")
         return self._builder.fresh(name)
 
-    def _site(self, step: Step, scope: Scope, id: str) -> Site:
+    def _site(self, step: FileNode, scope: Scope, id: str) -> Site:
         attributes = {}
         for attribute in step.proto.attribute:
             given = scope.arguments.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute

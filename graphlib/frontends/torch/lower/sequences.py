@@ -160,8 +160,8 @@ def recurrent_layer(call: Invocation, x: Array, hx: Array | Sequence[Array] = ()
             )
             both.append(step(ops.Reverse, runs[-1], axes=(1,)) if is_reversed else runs[-1])
         sequence = step(ops.Concatenate, *both) if rnn.bidirectional else both[0]
-    join = ops.Stack if x.rank == 3 else ops.Concatenate
-    last = [step(join, *states, axis=0) for states in zip(*map(_last_states, runs))]
+    last = [step(ops.Stack, *states) for states in zip(*map(_last_states, runs))]
+    last = last if x.rank == 3 else [step(ops.Squeeze, states, axes=(1,)) for states in last]
     return [sequence if is_ours else _laid_out_as(x, sequence), *last]
 
 
