@@ -9,9 +9,9 @@ follow from that signature, so that a rule is safe in the cases that its author 
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from inspect import Parameter, signature
 from types import UnionType
 from typing import Any, NamedTuple, TypeAlias, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -89,38 +89,51 @@ def lowers(names: str | Iterable[str], multiplies: bool = False) -> Callable[[_R
     return register
 
 
+class _Accepted(NamedTuple):
+    """What an annotation accepts: an instance of one of `classes`, or a list of what `items` accepts."""
+
+    classes: tuple[type, ...]
+    items: _Accepted | None
+
+    def holds(self, item: object) -> bool:
+        if isinstance(item, self.classes):
+            return True
+        return self.items is not None and isinstance(item, list | tuple) and all(map(self.items.holds, item))
+
+
+def _accepted(hint: Any) -> _Accepted:
+    choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    classes = [object if each is Any else each for each in choices if not get_origin(each)]
+    items = next((_accepted(get_args(each)[0]) for each in choices if get_origin(each)), None)
+    return _Accepted((*classes, int) if float in classes else tuple(classes), items)
+
+
 class _Parameter(NamedTuple):
-    name: str
-    hint: Any
+    names: tuple[str, ...]
+    accepted: _Accepted
     default: Any
     kind: Any
 
 
 @cache
 def _parameters_of(rule: Rule) -> list[_Parameter]:
-    hints, (_, *given) = get_type_hints(rule), inspect.signature(rule).parameters.values()
-    return [_Parameter(each.name, hints[each.name], each.default, each.kind) for each in given]
+    hints, (_, *given) = get_type_hints(rule), signature(rule).parameters.values()
+    return [
+        _Parameter(
+            (each.name, *_OTHER_NAMES.get(each.name, ())),
+            _accepted(hints[each.name]),
+            None if each.default is each.empty else each.default,
+            each.kind,
+        )
+        for each in given
+    ]
 
 
 def apply_rule(rule: Rule, call: Invocation) -> list[Result]:
     left, keywords = list(call.args), dict(call.kwargs)
-    ordered, named = list[Any](), dict[str, Any]()
     if "size_average" in keywords:
         _update_reduction(keywords)
-    for name, hint, default, kind in _parameters_of(rule):
-        if kind is inspect.Parameter.VAR_POSITIONAL:
-            require(all(_fits(item, hint) for item in left))
-            ordered, left = [*ordered, *left], []
-            continue
-        by_position = kind is inspect.Parameter.POSITIONAL_OR_KEYWORD
-        if left and by_position:
-            item = left.pop(0)
-        else:
-            key = next((key for key in (name, *_OTHER_NAMES.get(name, ())) if key in keywords), name)
-            item = keywords.pop(key, None)
-        item = default if item is None and default is not inspect.Parameter.empty else item
-        require(_fits(item, hint))
-        ordered.append(item) if by_position else named.update({name: item})
+    ordered, named = _take_arguments(rule, left, keywords)
     returned = rule(call, *ordered, **named)
     results = [returned] if isinstance(returned, Step | Array) else list(returned)
     left += [item for key, item in keywords.items() if key not in _CHANGE_NO_VALUE]
@@ -129,19 +142,34 @@ def apply_rule(rule: Rule, call: Invocation) -> list[Result]:
     return [inexact(each, *(item for item in leaves(left) if isinstance(item, Array))) for each in results]
 
 
+def _take_arguments(rule: Rule, args: list[Any], kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """Moves what `rule` takes out of `args` and `kwargs`. As in PyTorch, None asks for the default."""
+    ordered: list[Any] = []
+    named = {}
+    for names, accepted, default, kind in _parameters_of(rule):
+        if kind is Parameter.VAR_POSITIONAL:
+            require(all(map(accepted.holds, args)))
+            ordered += args
+            args.clear()
+            continue
+        if args and kind is not Parameter.KEYWORD_ONLY:
+            item = args.pop(0)
+        else:
+            item = next((kwargs.pop(name) for name in names if name in kwargs), None) if kwargs else None
+        item = default if item is None else item
+        require(accepted.holds(item))
+        if kind is Parameter.KEYWORD_ONLY:
+            named[names[0]] = item
+        else:
+            ordered.append(item)
+    return ordered, named
+
+
 def _update_reduction(keywords: dict[str, Any]) -> None:
     """A loss's `size_average` and `reduce` are older ways to give its `reduction`."""
     averages, reduces = keywords.pop("size_average"), keywords.pop("reduce", None)
     if averages is not None or reduces is not None:
         keywords["reduction"] = "none" if reduces is False else "sum" if averages is False else "mean"
-
-
-def _fits(item: object, hint: Any) -> bool:
-    if isinstance(hint, type):
-        return hint is Any or isinstance(item, (int, float) if hint is float else hint)
-    if get_origin(hint) in (Union, UnionType):
-        return any(_fits(item, each) for each in get_args(hint))
-    return isinstance(item, list | tuple) and all(_fits(each, get_args(hint)[0]) for each in item)
 
 
 def require(condition: object) -> None:
