@@ -193,19 +193,21 @@ def binary(call: Invocation, x: Term, other: Term) -> Result:
     return step(_BINARY[call.stem], *in_order(call, x, other))
 
 
+def _are_bools(*terms: Term) -> bool:
+    return all(each.dtype == "bool" if isinstance(each, Array) else type(each) is bool for each in terms)
+
+
 @lowers("and or xor bitwise_and bitwise_or bitwise_xor")
 def bitwise(call: Invocation, x: Term, other: Term) -> Result:
-    is_logical = all(
-        each.dtype == "bool" if isinstance(each, Array) else type(each) is bool for each in (x, other)
-    )
-    return step(
-        OPS[("logical_" if is_logical else "bitwise_") + call.stem.removeprefix("bitwise_")], x, other
-    )
+    family = "logical_" if _are_bools(x, other) else "bitwise_"
+    return step(OPS[family + call.stem.removeprefix("bitwise_")], x, other)
 
 
 @lowers("add sub subtract rsub")
 def add(call: Invocation, x: Term, other: Term, *, alpha: float = 1) -> Result:
     first, second = in_order(call, x, other)
+    if call.stem == "add" and alpha == 1 and _are_bools(x, other):
+        return step(ops.LogicalOr, x, other)
     second = second * alpha if isinstance(second, int | float) and alpha != 1 else scaled(second, alpha)
     return step(ops.Add if call.stem == "add" else ops.Subtract, first, second)
 

@@ -36,13 +36,23 @@ from modelviz.graphlib.shapes.sizes import Size
 
 @lowers("embedding")
 def embedding(
-    call: Invocation, x: Array, weight: Array, *, padding_idx: int | None = None, norm_type: float = 2
+    call: Invocation,
+    x: Array,
+    weight: Array,
+    *,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
 ) -> Result:
-    """`padding_idx` only says which row starts at zero and doesn't train. `norm_type` goes with `max_norm`."""
+    """`padding_idx` only says which row starts at zero and doesn't train."""
     require(is_functional(call) and weight.rank == 2)
-    if not weight.is_own:
-        return step(ops.Take, weight, x)
-    return step(ops.Embedding, x, vocab_size=weight.shape[0], embedding_size=weight.shape[1])
+    rows, width = weight.shape
+    vectors = (
+        step(ops.Embedding, x, vocab_size=rows, embedding_size=width)
+        if weight.is_own
+        else step(ops.Take, weight, x)
+    )
+    return vectors if max_norm is None else inexact(step(ops.Normalize, vectors))
 
 
 _BAGS: dict[str, type[Op]] = {"sum": ops.Sum, "mean": ops.Mean, "max": ops.ReduceMax}

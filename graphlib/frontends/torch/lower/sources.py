@@ -38,6 +38,8 @@ def _dtype_of(call: Invocation) -> DType:
 def filled(shape: Sequence[Size], dtype: DType, value: Term | None) -> Step:
     if isinstance(value, Array | Expr):
         return step(ops.Broadcast, step(ops.AsType, value, dtype=dtype), shape=tuple(shape))
+    if value is not None and dtype == "bool":
+        value = bool(value)
     return step(ops.Constant, shape=tuple(shape), dtype=dtype, value=value)
 
 
@@ -94,7 +96,7 @@ def normal(call: Invocation, x: Array, mean: float = 0.0, std: float = 1.0) -> R
 def from_data(call: Invocation, x: Any, dtype: Any = None, device: Any = None) -> Result:
     if isinstance(x, Array):
         return convert(call, x)
-    if isinstance(x, Expr):
+    if isinstance(x, Expr | int | float):
         return filled((), _dtype_of(call), x)
     require(listed(x) and all(isinstance(each, int | float) for each in listed(x)) and not call.has_failed)
     return step(ops.Constant, dtype=_dtype_of(call), value=x)

@@ -109,7 +109,7 @@ def _accepted(hint: Any) -> _Accepted:
 
 
 class _Parameter(NamedTuple):
-    names: tuple[str, ...]
+    keywords: tuple[str, ...]
     accepted: _Accepted
     default: Any
     kind: Any
@@ -146,7 +146,7 @@ def _take_arguments(rule: Rule, args: list[Any], kwargs: dict[str, Any]) -> tupl
     """Moves what `rule` takes out of `args` and `kwargs`. As in PyTorch, None asks for the default."""
     ordered: list[Any] = []
     named = {}
-    for names, accepted, default, kind in _parameters_of(rule):
+    for keywords, accepted, default, kind in _parameters_of(rule):
         if kind is Parameter.VAR_POSITIONAL:
             require(all(map(accepted.holds, args)))
             ordered += args
@@ -155,11 +155,11 @@ def _take_arguments(rule: Rule, args: list[Any], kwargs: dict[str, Any]) -> tupl
         if args and kind is not Parameter.KEYWORD_ONLY:
             item = args.pop(0)
         else:
-            item = next((kwargs.pop(name) for name in names if name in kwargs), None) if kwargs else None
+            item = next((kwargs.pop(name) for name in keywords if name in kwargs), None) if kwargs else None
         item = default if item is None else item
         require(accepted.holds(item))
         if kind is Parameter.KEYWORD_ONLY:
-            named[names[0]] = item
+            named[keywords[0]] = item
         else:
             ordered.append(item)
     return ordered, named
