@@ -47,4 +47,5 @@ def infer(model: Model) -> Report:
         fixes = {(f.diagnostic.node, f.diagnostic.code): f.proved for f in faults if f.proved}
         assumed = engine.run.facts.multiples.items()
         multiples = {**model.multiples, **{name: m.modulus for name, m in assumed if not m.remainder}}
+        model = model._replace(subject=None)
         return Report(model, engine.nodes, outputs, diagnostics, fixes, multiples=multiples)

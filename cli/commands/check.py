@@ -37,6 +37,10 @@ from modelviz.render.text.outcome import Failure, Outcome
 @click.option(
     "--weights", type=click.Path(exists=True), metavar="FILE", help="Compare this checkpoint with the model."
 )
+@click.option(
+    "--causal", metavar="AXIS", help="Demand that no output depends on a later position of this axis."
+)
+@click.option("--no-witness", is_flag=True, help="Make no real run of a Python model.")
 @click.option("--fix", is_flag=True, help="Apply the safe fixes to model files, and report what is left.")
 @click.option("--diff", is_flag=True, help="Print the safe fixes as a unified diff, and write nothing.")
 @click.option("--watch", is_flag=True, help="Check again whenever a model changes, until Ctrl-C.")
@@ -49,6 +53,8 @@ def command(
     ignore: tuple[str, ...],
     only_models: bool,
     weights: str | None,
+    causal: str | None,
+    no_witness: bool,
     fix: bool,
     diff: bool,
     watch: bool,
@@ -67,12 +73,14 @@ def command(
         )
     if watch and (fix or diff):
         raise click.UsageError(f"--{'fix' if fix else 'diff'} and --watch can't be used together")
-    given = read_request(inputs, settings)._replace(weights=weights)
+    given = read_request(inputs, settings)._replace(weights=weights, causal=causal)
     also_ignored = read_ignored(ignore)
 
     def once(timeout: float | None) -> int:
         project = find_settings()
-        request = given._replace(allow_write=(*project.allow_write, *allow_write))
+        request = given._replace(
+            allow_write=(*project.allow_write, *allow_write), no_witness=no_witness or not project.witness
+        )
         ignored = project.ignore | also_ignored
         finder = Finder(project)
         targets = finder.among(paths) if only_models else finder.targets(paths)

@@ -117,6 +117,15 @@ class Check:
             model = Model("", path=self.file, parsed=False)
             self.report = Report(model, {}, (), [failure._replace(location=Location(self.file))])
 
+    def witness(self) -> bool:
+        """Checks a Python model again, now with real runs. True if that changes the findings. Raises `Cancelled`."""
+        first = self.report
+        if not (first and first.model.testimony.is_possible and self.settings.witness):
+            return False
+        with self._proving, suppress(ModelvizError):  # as when time runs out: the first findings stand
+            self.report = self._check(self._texts, no_witness=False)
+        return self.report is not None and self.report.diagnostics != first.diagnostics
+
     def cancel(self) -> None:
         self._is_cancelled = True
         self._over.set()
@@ -136,8 +145,10 @@ class Check:
         """Not a library's config, which would have to be built."""
         return front_end_for(front_end.Target(self.file, unsaved=self._texts[self.file])) is native
 
-    def _check(self, texts: Texts) -> Report:
-        request = self.target.request._replace(texts=texts, allow_write=tuple(self.settings.allow_write))
+    def _check(self, texts: Texts, no_witness: bool = True) -> Report:
+        request = self.target.request._replace(
+            no_witness=no_witness, texts=texts, allow_write=tuple(self.settings.allow_write)
+        )
         over = self._over = threading.Event()
         if self._is_cancelled:
             raise Cancelled

@@ -170,6 +170,7 @@ class Session:
             lines = [
                 headline(fault),
                 *(f"note: {note}" for note in notes),
+                *[f"evidence: {fault.evidence}"] * bool(fault.evidence),
                 *[f"help: {fault.help}"] * bool(fault.help),
             ]
             places = [*fault.related, *[(fault.location, "it arises here")] * (fault.location != at)]
@@ -228,6 +229,14 @@ class Session:
         key = _key(check.target)
         del self._running[key]
         self._done[key] = check
+        self._show(check)
+        with suppress(Cancelled):
+            has_news = await asyncio.get_running_loop().run_in_executor(self.threads, check.witness)
+            if has_news and self._done.get(key) is check:
+                self._show(check)
+
+    def _show(self, check: Check) -> None:
+        key = _key(check.target)
         faults = check.report.diagnostics if check.report else ()
         marked = {check.file, *(check.path_of(_place(check, fault).file) for fault in faults)}
         for file in sorted(marked | self._marked.get(key, set()), key=lambda file: file == check.file):

@@ -1,4 +1,4 @@
-"""Shares `--input` and `--set` among several models: each takes the names that it has."""
+"""Shares `--input`, `--set` and `--causal` among several models: each takes the names that it has."""
 
 from __future__ import annotations
 
@@ -26,18 +26,22 @@ class Overrides:
     ) -> Report:
         """Checks the model with its `own` inputs and vars, which it must have, and the shared ones that it has."""
         inputs, vars = {**self._request.inputs, **self._request.values}, dict(self._request.vars)
+        causal: dict[str, object] = dict.fromkeys(filter(None, [self._request.causal]))
+        shared = {"inputs": inputs, "vars": vars, "causal": causal}
         while True:
             try:
-                request = self._merged(own, inputs, vars)._replace(texts=texts)
+                request = self._merged(own, inputs, vars)._replace(
+                    texts=texts, causal=next(iter(causal), own.causal)
+                )
                 report = read_report(path, request, self._timeout, found=found)
             except NoSuchName as refusal:
-                offered = inputs if refusal.field == "inputs" else vars
+                offered = shared[refusal.field]
                 if refusal.name not in offered:
                     raise
                 del offered[refusal.name]
                 self._refusals.setdefault((refusal.field, refusal.name), []).append(str(refusal))
             else:
-                self._taken.update([("inputs", name) for name in inputs], [("vars", name) for name in vars])
+                self._taken.update((field, name) for field, names in shared.items() for name in names)
                 return report
 
     def _merged(self, own: Request, inputs: Collection[str], vars: Mapping[str, object]) -> Request:

@@ -22,11 +22,13 @@ _KEYS = {
     "ignore": (list, 'a list of codes, as in ["squeeze-all"]'),
     "allow-write": (list, 'a list of paths, as in ["data"]'),
     "strict": (bool, "true or false"),
+    "witness": (bool, "true or false"),
 }
 _MODEL_KEYS = {
     "path": (str, "a file or a folder, in quotes"),
     "inputs": (dict, 'a table, as in { x = "f32[1, 8]" }'),
     "vars": (dict, "a table, as in { width = 64 }"),
+    "causal": (str, 'the name of an axis, as in "seq"'),
 }
 
 
@@ -46,6 +48,7 @@ class Settings(NamedTuple):
     strict: bool = False
     file: str | None = None
     allow_write: Sequence[str] = ()
+    witness: bool = True
 
 
 def find_settings(start: Path | None = None) -> Settings:
@@ -113,6 +116,7 @@ def _settings(written: object, folder: str) -> Settings:
         [os.path.normpath(pattern) for pattern in table.get("exclude", ())],
         read_ignored(table.get("ignore", ())),
         table.get("strict", False),
+        witness=table.get("witness", True),
         allow_write=[os.path.join(folder, os.path.expanduser(path)) for path in table.get("allow-write", ())],
     )
 
@@ -124,10 +128,14 @@ def _listed(written: object, folder: str) -> Listed:
     if "\0" in entry["path"]:
         raise ModelvizError(f"{quote(entry['path'])} is not a path")
     path = within(folder, entry["path"])
-    request = read_inputs(entry.get("inputs", {}))._replace(vars=entry.get("vars", {}))
+    request = read_inputs(entry.get("inputs", {}))._replace(
+        vars=entry.get("vars", {}), causal=entry.get("causal")
+    )
     if any(request) and os.path.isdir(path):
         if not (config := config_in(path)):
-            raise ModelvizError(f"{entry['path']} is a folder; inputs and vars belong to one model file")
+            raise ModelvizError(
+                f"{entry['path']} is a folder; inputs, vars and causal belong to one model file"
+            )
         path = config
     return Listed(path, request)
 

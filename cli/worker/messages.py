@@ -56,7 +56,7 @@ class Refusal(NamedTuple):
     """A `ModelvizError`."""
 
     message: str
-    missing: tuple[Literal["inputs", "vars"], str] | None = None
+    missing: tuple[Literal["inputs", "vars", "causal"], str] | None = None
 
     def error(self) -> ModelvizError:
         return NoSuchName(self.message, *self.missing) if self.missing else ModelvizError(self.message)

@@ -23,11 +23,12 @@ WARNINGS = (
     *("mixes-samples", "scrambled-axes", "batch-changed", "loss-input", "leaks-future", "unused"),
     *("unregistered", "repeated-module", "in-place", "eval-dropout", "wrong-device"),
     *("implicit-inputs", "channel-order", "not-optimized", "stale-gradient"),
+    *("leaks-padding", "attention-axis", "not-finite", "no-activation", "large-epsilon", "uninitialized"),
 )
 
 OUR_BUGS = ("internal",)
 """modelviz itself failed. The check is then no pass, whatever is ignored."""
 
-NOTES = ("data-dependent", "free-weights", "guessed-input", "stopped", "weights-dtype")
+NOTES = ("check-skipped", "data-dependent", "free-weights", "guessed-input", "stopped", "weights-dtype")
 
 CODES = (*MODEL_ERRORS, *FILE_ERRORS, *OUR_BUGS, *WARNINGS, *NOTES)

@@ -12,9 +12,9 @@ class ModelvizError(Exception):
 
 
 class NoSuchName(ModelvizError):
-    """The model has no input or var of a name that `--input` or `--set` gives."""
+    """The model has no input, var or axis of a name that `--input`, `--set` or `--causal` gives."""
 
-    def __init__(self, message: str, field: Literal["inputs", "vars"], name: str) -> None:
+    def __init__(self, message: str, field: Literal["inputs", "vars", "causal"], name: str) -> None:
         super().__init__(message)
         self.field = field
         self.name = name

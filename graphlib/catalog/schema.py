@@ -72,6 +72,9 @@ def json_schema() -> dict[str, Any]:
             "name": _about("By default the file's stem.", _NAME),
             "version": _about("The format's version.", {"enum": [VERSION, str(VERSION)]}),
             "framework": _about("Whose dtype rules and channel order apply.", {"enum": list(POLICIES)}),
+            "causal": _about(
+                "An axis of the inputs along which no output may see a later position.", {"type": "string"}
+            ),
             "channels": _about("In place of the framework's.", {"enum": ["first", "last"]}),
             "param_dtype": _about("The parameters' dtype; by default f32.", _TEXT),
             "inputs": _about("name: template", {"type": "object", "additionalProperties": template}),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.ir.tape import Subject, Testimony
 from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.parse_template import Pattern
 
@@ -137,6 +138,12 @@ class Model(NamedTuple):
     """The name that it was loaded by, such as `net.py:Net(2)`."""
     failure: str | None = None
     """Why the front end saw too little of it for a pass."""
+
+    causal: str | None = None
+    """The name of the inputs' axis along which no output may depend on a later position."""
+    subject: Subject | None = None
+    """For a model that is code, a way to run it. It lasts only until the model has been witnessed."""
+    testimony: Testimony = Testimony()
 
     def name_within(self, id: str, group: str) -> str:
         """A node's id, less the id of a group around it."""

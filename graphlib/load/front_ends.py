@@ -7,6 +7,7 @@ from modelviz.graphlib.frontends import keras, native, onnx, torch
 from modelviz.graphlib.frontends.common.front_end import FrontEnd, Target
 from modelviz.graphlib.frontends.common.request import Request, refuse_values, refuse_vars
 from modelviz.graphlib.ir.model import Model
+from modelviz.graphlib.load.witnessing import witnessed
 
 FRONT_ENDS: tuple[FrontEnd, ...] = (
     keras,  # before torch: on PyTorch, a Keras model is a Module too
@@ -34,14 +35,14 @@ def load_object(value: object, request: Request) -> Model:
 
 def load_with(front_end: FrontEnd, target: Target, request: Request) -> Model:
     if front_end is torch:
-        return torch.load(target, request)
+        return witnessed(torch.load(target, request), request)
     refuse_values(request)  # only a module that is run can be given anything but tensors
     model = front_end.load(target, request)
     if request.weights:
         raise ModelvizError(
             "--weights compares a checkpoint with a PyTorch module or a config, and this is neither"
         )
-    return model
+    return witnessed(model, request)
 
 
 def suffixes(only_in_folders: bool = False) -> list[str]:

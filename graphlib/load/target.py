@@ -14,6 +14,7 @@ from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.load.front_ends import front_end_for, load_object, load_with, suffixes
 from modelviz.graphlib.load.naming import Name, read_name
+from modelviz.graphlib.load.witnessing import witnessed
 
 _AS_IT_IS = Request()
 
@@ -72,7 +73,7 @@ def config_in(folder: str) -> str | None:
 def _load_named(name: Name, request: Request, found: bool) -> Model:
     path = name.source
     if name.kind == "hub":
-        return torch.load_from_hub(path, request)
+        return witnessed(torch.load_from_hub(path, request), request)
     unsaved = request.texts.get(os.path.realpath(path)) if request.texts else None
     if name.kind != "module" and unsaved is None:
         is_like_an_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path) and not path.endswith((".py", *suffixes()))

@@ -68,6 +68,10 @@ class Tensor(NamedTuple):
     def elements(self) -> Size:
         return sizes.product(dim.size for dim in self.dims)
 
+    def axes_named(self, name: str) -> list[int]:
+        """Those that have this name, or whose size is this name."""
+        return [at for at, dim in enumerate(self.dims) if name in (dim.name, sizes.name_of(dim.size))]
+
     def split_last(self, count: int) -> tuple[Dims, Dims]:
         """The leading axes and the last `count`, with unknown axes standing in for those it lacks."""
         dims = self.dims

@@ -48,7 +48,18 @@ def of_page(report: Report, options: Options, quoted: object) -> str:
         for g in report.model.groups.values()
     ]
     found = [
-        (d.severity, d.code, d.message, d.node, d.help, d.origin, d.label, d.notes, d.path)
+        (
+            d.severity,
+            d.code,
+            d.message,
+            d.node,
+            d.help,
+            d.origin,
+            d.label,
+            d.notes,
+            d.path,
+            *filter(None, [d.evidence]),
+        )
         for d in report.diagnostics
     ]
     outputs = [(each.name, each.node, each.output) for each in report.outputs]

@@ -190,13 +190,17 @@ def check(
     inputs: object = None,
     *,
     vars: Mapping[str, object] | None = None,
+    causal: str | None = None,
+    witness: bool = True,
 ) -> Report:
     """Infer every template of `model`: a `Model`, a path, a `torch.nn.Module`, a Keras model or an ONNX proto.
 
     `inputs` gives templates or example tensors in place of the model's own: in a dict by name, or else by
     position. A PyTorch module also takes plain values and nested batches. `vars` overrides a model file's vars.
+    `causal` names an axis of the inputs along which no output may depend on a later position. With
+    `witness=False`, a module is never run for real.
     """
-    request = read_inputs(inputs)._replace(vars=vars or {})
+    request = read_inputs(inputs)._replace(vars=vars or {}, causal=causal, no_witness=not witness)
     is_a_file = isinstance(model, str | os.PathLike) and os.fspath(model).lower().endswith(DOCUMENTS)
     return Report(infer(load_target(model, request)), request if is_a_file else None)
 

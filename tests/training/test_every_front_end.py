@@ -36,7 +36,7 @@ def declared(template, *layers, top=""):
         ("batch-changed", "f32[batch, n, 8]", ["{op: index, at: '0'}"]),
         ("no-gradient", "f32[batch, 8]", ["{op: dense, units: 1, activation: softmax}"]),
         ("channel-order", "f32[batch, 224, 224, 3]", ["{op: conv, filters: 8}"]),
-        (None, "f32[n, 8]", ["{op: softmax, axis: 0}"]),
+        ("check-skipped", "f32[n, 8]", ["{op: softmax, axis: 0}"]),
         (None, "f32[batch, 8]", ["{op: softmax, axis: 0, allow: [mixes-samples]}"]),
         (None, "f32[batch, 64, 32, 3]", ["{op: conv, filters: 8, in_channels: 64}"]),
         (None, "f32[batch, 3, 32, 3]", ["{op: conv, filters: 8}"]),

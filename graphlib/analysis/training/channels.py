@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from modelviz.graphlib.analysis.training.steps import Steps
+from modelviz.graphlib.analysis.training.walk import Walk
 from modelviz.graphlib.analysis.training.warning import Found
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.ops.layers.convolutions import _Convolution
@@ -13,7 +13,8 @@ _COLOURS = (1, 3, 4)
 _SMALLEST_IMAGE = 16
 
 
-def faults_of_channels(steps: Steps) -> Iterator[Found]:
+def faults_of_channels(walk: Walk) -> Iterator[Found]:
+    steps = walk.steps
     for step in steps.all if steps.model.dialect.is_native else ():
         if (
             not isinstance(step.op, _Convolution)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 
 from modelviz.graphlib.analysis.training.warning import PATHS_MARKED, path_between
-from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.diagnostics import Diagnostic, Related
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.engine.ledger import Fault
-from modelviz.graphlib.ir.model import Model
+from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ir.report import ModelOutput, NodeReport
 
 # What the backward pass brings to a value is one of these, or else the id of the node that cut it.
@@ -39,6 +39,8 @@ def find_cuts(
             open_slots = result.outputs[index].grad_to
             for edge in edges:
                 onward = state
+                if _takes_only_a_shape(node):
+                    continue
                 if open_slots is not None and edge.slot not in open_slots:
                     onward = _STOPPED if node.op.cuts_on_purpose or state == _STOPPED else id
                 slots = arriving.setdefault(edge.source, {})
@@ -56,7 +58,16 @@ def find_cuts(
         node = nodes[id].node
         if id not in failed and "no-gradient" not in node.allow and not node.has_error:
             path = path_between(next(iter(layers)), id, nodes) if len(starved) <= PATHS_MARKED else ()
-            yield Fault(_warning(nodes[id], list(layers), model).with_details(node.op.places(), path), node)
+            made = [nodes[layer].node.made_at for layer in list(layers)[:1] if layer in nodes]
+            places = [*(Related(at, "these never train") for at in made if at), *node.op.places()]
+            yield Fault(
+                _warning(nodes[id], list(layers), model).with_details(dict.fromkeys(places), path), node
+            )
+
+
+def _takes_only_a_shape(node: Node) -> bool:
+    """As `zeros_like(x)` does, which therefore says nothing of whether `x` is meant to train."""
+    return node.op.cuts_on_purpose and (node.op.kind.endswith("_like") or node.op.kind.startswith("new"))
 
 
 def _may_cut(entry: NodeReport, nodes: Mapping[str, NodeReport]) -> bool:

@@ -1,101 +1,131 @@
-"""Finds a loss that gets the wrong kind of number: logits, probabilities or log-probabilities."""
+"""Finds a loss that gets the wrong kind of number, and logits that a ReLU has cut off at 0."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal, TypeAlias
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
+from modelviz.graphlib.analysis.training.steps import Step, Value
+from modelviz.graphlib.analysis.training.values import before_moves, only_moves
+from modelviz.graphlib.analysis.training.walk import Walk
 from modelviz.graphlib.analysis.training.warning import Found
 from modelviz.graphlib.ops.layers.dense import _Affine
 
-Kind: TypeAlias = Literal["logits", "probabilities", "log-probabilities"]
-_MOVES = (
-    *(
-        ops.Reshape,
-        ops.Flatten,
-        ops.Transpose,
-        ops.Squeeze,
-        ops.NewAxis,
-        ops.Rearrange,
-        ops.Index,
-        ops.AsType,
-    ),
-    *(ops.Slice, ops.SliceAlongAxis, ops.Split, ops.Take, ops.Concatenate, ops.Stack, ops.Clip, ops.Dropout),
-    *(ops.Upsample, ops.Resize, ops.Mean, ops.Linear, ops.StopGrad, ops.GlobalAvgPool, ops.AdaptiveAvgPool),
-)
-"""These keep the kind of their first input."""
-_LONGEST_SEARCH = 64
-_TINY = 1e-3
+
+def faults_of_losses(walk: Walk) -> Iterator[Found]:
+    for step in walk.steps.all:
+        if step.op.family == "loss" and step.values:
+            yield from _wrong_kind(step, walk)
+            yield from _wrong_target(step, walk)
+            if _takes_logits(step):
+                yield from _clipped_logits(step.values[0], step, walk)
+            elif (maker := walk.values.of(step.values[0]).maker) and _is_a_squash(maker):
+                yield from _clipped_logits(maker.values[0], step, walk)
+    if not any(step.op.family == "loss" for step in walk.steps.all):
+        for output in map(before_moves, walk.steps.outputs):
+            if isinstance(output.step.op, ops.Sigmoid | ops.LogSoftmax):
+                yield from _clipped_logits(output.step.values[0], output.step, walk)
 
 
-def _kind_of(value: Value | None) -> tuple[Kind, Step] | None:
-    """The kind, and the step that made it so."""
-    is_scaled = False
-    for _ in range(_LONGEST_SEARCH):
-        if value is None:
-            break
-        step, op = value.step, value.step.op
-        numbers = [each for each in step.inputs if isinstance(each, int | float)]
-        if isinstance(op, ops.Softmax | ops.Sigmoid):
-            return None if is_scaled else ("probabilities", step)
-        if isinstance(op, ops.LogSoftmax | ops.LogSigmoid):
-            return None if is_scaled else ("log-probabilities", step)
-        if isinstance(op, _Affine | ops.Relu | ops.BatchNorm):
-            return "logits", step
-        if isinstance(op, ops.Multiply | ops.Divide) and numbers and step.input(0) and numbers[0] > 0:
-            is_scaled = True  # by a temperature, which leaves logits as logits
-        elif not (
-            isinstance(op, _MOVES) or (isinstance(op, ops.Add) and numbers and abs(numbers[0]) < _TINY)
+def _takes_logits(loss: Step) -> bool:
+    op = loss.op
+    return isinstance(op, ops.CrossEntropy) or (isinstance(op, ops.BinaryCrossEntropy) and op.from_logits)
+
+
+def _is_a_squash(step: Step) -> bool:
+    return bool(step.op.normalizes) or isinstance(step.op, ops.Sigmoid)
+
+
+def _wrong_kind(loss: Step, walk: Walk) -> Iterator[Found]:
+    op, name, takes_logits = loss.op, loss.node.op.kind, _takes_logits(loss)
+    bounds, kind, maker = walk.values.of(loss.values[0])
+    if maker and isinstance(maker.op, ops.LogSoftmax):
+        earlier = walk.values.of(maker.values[0])
+        if (
+            earlier.maker
+            and earlier.kind == "probabilities"
+            and not isinstance(earlier.maker.op, ops.Sigmoid)
         ):
-            break
-        value = step.values[0] if step.values else None
-    return None
-
-
-def faults_of_losses(steps: Steps) -> Iterator[Found]:
-    for loss in steps.all:
-        if loss.op.family == "loss":
-            yield from _faults_of(loss)
-
-
-def _faults_of(loss: Step) -> Iterator[Found]:
-    op, name = loss.op, loss.node.op.kind
-    kind, maker = _kind_of(loss.input(0)) or (None, loss)
-    takes_logits = isinstance(op, ops.CrossEntropy) or (
-        isinstance(op, ops.BinaryCrossEntropy) and op.from_logits
-    )
-    if isinstance(maker.op, ops.LogSoftmax):
-        earlier = _kind_of(maker.input(0))
-        if earlier and isinstance(earlier[1].op, ops.Softmax):
-            kind, maker, takes_logits, name = "probabilities", earlier[1], True, maker.op.kind
+            name, takes_logits, (_, kind, maker) = maker.op.kind, True, earlier
+    if maker is None or kind is None:
+        return
     if takes_logits and kind == "probabilities":
         own = "sigmoid" if isinstance(op, ops.BinaryCrossEntropy) else "softmax"
         harm = f"it applies a {own} of its own, so the gradients shrink and the loss can't get near 0"
-        yield _found(loss, maker, f"{name} takes logits, but gets probabilities: {harm}", kind,
-                     f"pass it the values from before the {maker.op.kind}")  # fmt: skip
-    elif isinstance(op, ops.BinaryCrossEntropy) and not op.from_logits and isinstance(maker.op, _Affine):
-        message = f"{name} takes probabilities, but gets logits, which may lie outside 0 to 1"
-        yield _found(loss, maker, message, "logits", "use the form of this loss that takes logits")
-    elif isinstance(op, ops.KlDivergence) or (isinstance(op, ops.NllLoss) and op.reduction != "none"):
-        if kind in ("logits", "probabilities"):
-            message = f"{name} takes log-probabilities, but gets {kind}, so it goes below 0 and rewards the wrong thing"
+        message = f"{name} takes logits, but gets probabilities: {harm}"
+        yield _found(loss, maker, message, kind, f"pass it the values from before the {maker.op.kind}")
+    elif isinstance(op, ops.BinaryCrossEntropy) and not op.from_logits:
+        if kind != "probabilities" and (bounds.low < 0 or bounds.high > 1):
+            message = f"{name} takes probabilities, but gets {kind}, which may lie outside 0 to 1"
+            yield _found(loss, maker, message, kind, "use the form of this loss that takes logits")
+    elif isinstance(op, ops.KlDivergence) or (isinstance(op, ops.NllLoss) and not _only_picks(loss, walk)):
+        harm = "so it goes below 0 and rewards the wrong thing"
+        if kind != "log-probabilities" and bounds.high > 0:
             help = (
                 "apply log_softmax first"
                 if kind == "logits"
                 else f"use log_softmax in place of the {maker.op.kind}"
             )
-            yield _found(loss, maker, message, kind, help)
-        kind, maker = _kind_of(loss.input(1)) or (None, loss)
-        if isinstance(op, ops.KlDivergence) and kind == (
-            "probabilities" if op.log_target else "log-probabilities"
-        ):
-            wanted = "log-probabilities" if op.log_target else "probabilities"
-            message = f"{name} takes its target as {wanted}, but gets {kind}, so it measures no divergence"
-            yield _found(
-                loss, maker, message, kind, f"set log_target to {'false' if op.log_target else 'true'}"
-            )
+            yield _found(loss, maker, f"{name} takes log-probabilities, but gets {kind}, {harm}", kind, help)
+
+
+def _only_picks(loss: Step, walk: Walk) -> bool:
+    """With no reduction, NLL is also a way to pick each row's entry, as a focal loss does before it takes the log."""
+    waiting = list(loss.outputs) if loss.op.reduction == "none" else []
+    for value in waiting:
+        for reader in walk.steps.readers.get(value, ()):
+            is_negated = any(isinstance(each, int | float) and each < 0 for each in reader.inputs)
+            if is_negated or not (
+                only_moves(reader) or isinstance(reader.op, ops.Sum | ops.Mean | ops.Multiply | ops.Divide)
+            ):
+                return True
+            waiting += [each for each in reader.outputs if each.shape]
+    return False
+
+
+def _wrong_target(loss: Step, walk: Walk) -> Iterator[Found]:
+    if not isinstance(loss.op, ops.KlDivergence):
+        return
+    _, kind, maker = walk.values.of(loss.input(1))
+    wanted = "log-probabilities" if loss.op.log_target else "probabilities"
+    if maker and kind and kind != wanted:
+        message = (
+            f"{loss.node.op.kind} takes its target as {wanted}, but gets {kind}, so it measures no divergence"
+        )
+        help = f"set log_target to {'false' if loss.op.log_target else 'true'}"
+        if kind == "logits":
+            help = f"apply {'log_' * loss.op.log_target}softmax to the target"
+        yield _found(loss, maker, message, kind, help)
+
+
+def _clipped_logits(logits: Value, reader: Step, walk: Walk) -> Iterator[Found]:
+    """SqueezeNet pools after its last ReLU, and is left alone."""
+    step = before_moves(logits).step
+    is_a_relu = isinstance(step.op, ops.Relu | ops.Relu6) or (
+        isinstance(step.op, ops.Clip | ops.Max)
+        and len(step.values) == 1
+        and walk.values.of(logits).range.low == 0
+    )
+    if is_a_relu and isinstance(before_moves(step.values[0]).step.op, _Affine) and step.is_data:
+        is_binary = isinstance(reader.op, ops.BinaryCrossEntropy | ops.Sigmoid)
+        harm = (
+            "no probability can be below 0.5"
+            if is_binary
+            else "a class whose logit falls below 0 stops learning"
+        )
+        message = f"{step.op.kind} cuts the logits off at 0, so {harm}"
+        path = step.node.id, reader.node.id
+        help = "put no activation after the last layer"
+        yield Found(
+            "loss-input",
+            step.node,
+            message,
+            help,
+            "activation",
+            reader.node,
+            "they are used as logits here",
+            path,
+        )
 
 
 def _found(loss: Step, maker: Step, message: str, kind: str, help: str) -> Found:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from math import isqrt
 from typing import Any, TypeAlias
@@ -12,9 +13,10 @@ from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir import lowering
 from modelviz.graphlib.ir.model import Node
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.op import Op, routes_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import ModelOutput, NodeReport, Result
+from modelviz.graphlib.ir.routes import Routes, Use
 from modelviz.graphlib.ops import Activation
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.solver import Multiple
@@ -57,7 +59,7 @@ _SCALARS = int, float
 class Step:
     """One use of one of our ops. A node has one step, or as many as it lowers to."""
 
-    __slots__ = ("op", "node", "inputs", "values", "outputs", "is_data", "sizes_read_from")
+    __slots__ = ("op", "node", "inputs", "values", "outputs", "is_data", "is_exact", "sizes_read_from")
 
     def __init__(self, op: Op, node: Node, inputs: Sequence[Operand]) -> None:
         self.op: Any = op
@@ -68,6 +70,8 @@ class Step:
         self.outputs: list[Value] = []
         self.is_data: bool = isinstance(op, Source)
         """It depends on the model's inputs, and not only on weights and constants."""
+        self.is_exact = True
+        """False for a step of a lowering that gives the right shapes and axes, but other values."""
         self.sizes_read_from: Sequence[frozenset[int] | None] = ()
         for each in inputs:
             if isinstance(each, Value):
@@ -113,6 +117,7 @@ class Steps:
         self._run = Run(self.model, engine.run.names)
         self._lowerings = engine.run.lowerings
         self._values: dict[str, Sequence[Value]] = {}
+        self._routes: dict[Value, Routes | None] = {}
         copies: dict[str | None, tuple[Result, Sequence[Value]]] = {}
         for id, entry in engine.nodes.items():
             twin = entry.node.twin
@@ -122,6 +127,40 @@ class Steps:
             self._values[id] = before[1]
         self.outputs = [self._values[output.node][output.output] for output in outputs]
         self.output_nodes = [output.node for output in outputs]
+
+    @cached_property
+    def readers(self) -> dict[Value, list[Step]]:
+        readers: dict[Value, list[Step]] = {}
+        for step in self.all:
+            for value in dict.fromkeys(step.values):
+                readers.setdefault(value, []).append(step)
+        return readers
+
+    @cached_property
+    def alive(self) -> set[Value]:
+        """The values that an output depends on."""
+        alive = set(self.outputs)
+        for step in reversed(self.all):
+            if not alive.isdisjoint(step.outputs):
+                alive.update(step.values)
+        return alive
+
+    def use_of(self, output: Value) -> Use | None:
+        """None if a rank is unknown."""
+        step = output.step
+        if output.shape is None or None in [value.shape for value in step.values]:
+            return None
+        shapes = [
+            each.shape if isinstance(each, Value) else None if each is None else () for each in step.inputs
+        ]
+        names = [dim.name for value in step.values[:1] for dim in value.tensor.dims]
+        return Use(shapes, output.shape, output.index, self.channels, False, names, self.numbers)
+
+    def routes_to(self, output: Value) -> Routes | None:
+        if output not in self._routes:
+            use = self.use_of(output)
+            self._routes[output] = use and routes_of(output.step.op, use)
+        return self._routes[output]
 
     def close(self) -> None:
         """A step and its outputs hold each other. Parted, they go without the cycle collector."""
@@ -163,7 +202,7 @@ class Steps:
             )
             tensors = results if is_the_whole_result else self._inferred(step.op, node, operands)
             made[id(step.op)] = self._add(step.op, node, operands, tensors)
-            self.all[-1].sizes_read_from = step.sizes_read_from
+            self.all[-1].sizes_read_from, self.all[-1].is_exact = step.sizes_read_from, step.exact
         outputs = [value for value in map(value_of, lowered) if isinstance(value, Value)]
         return outputs if len(outputs) == len(results) else self._add(node.op, node, inputs, results)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.base.diagnostics import Diagnostic, Severity
 from modelviz.graphlib.engine.ledger import Fault, locate
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import NodeReport
@@ -26,12 +26,18 @@ class Found(NamedTuple):
     """A few words for the origin's line."""
     path: tuple[str, str] | None = None
     """The ids of the first and the last node that the harm passes through."""
+    is_testable: bool = False
+    """A witness that looks for this code would see it, so it is dropped if one has looked and seen nothing."""
+    evidence: str | None = None
+    severity: Severity = "warning"
 
 
 def fault_for(found: Found, nodes: Mapping[str, NodeReport]) -> Fault:
     node, origin = found.node, found.origin
     location = locate(node, found.option)
-    diagnostic = Diagnostic("warning", found.code, found.message, node.id, found.help, location)
+    diagnostic = Diagnostic(
+        found.severity, found.code, found.message, node.id, found.help, location, evidence=found.evidence
+    )
     places = list(node.op.places())
     if origin and origin.id != node.id:
         if not (origin.location and location and location.line) or origin.location[:2] != location[:2]:

@@ -41,6 +41,10 @@ class Request(NamedTuple):
     """The target is a training script, to be run for real."""
     allow_write: tuple[str, ...] = ()
     """From `--allow-write`: the paths where the writes of a Python model are real."""
+    causal: str | None = None
+    """From `--causal`: the name of the inputs' axis along which no output may depend on a later position."""
+    no_witness: bool = False
+    """From `--no-witness`: make no real run."""
     texts: Texts = {}
     """An editor's unsaved buffer, or a file with a fix that is being proved."""
 

@@ -26,6 +26,7 @@ from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.trace.run import Input, trace
 from modelviz.graphlib.frontends.torch.training.all import add_findings_of_training
+from modelviz.graphlib.frontends.torch.witness.subject import ModuleSubject
 from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ops.unchecked import Unknown
@@ -70,6 +71,12 @@ def model_of(
                 paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
                 others = [(model_on(each, formulas_on(each)), fork) for each, fork in paths.with_findings()]
                 model = paths.merged(paths.with_either_output(model_on({}, main), main), others, findings_of)
+            may_fail = any(
+                each.severity == "error" or each.code == "not-contiguous" for each in findings_of(model)
+            )
+            if model.outputs and not (may_fail or main.trace.crashes):
+                subject = ModuleSubject(module, signature, templates, main.trace, _one_trace_at_a_time)
+                model = model._replace(subject=subject)
         except (Malformed, ModelvizError, MemoryError):
             raise
         except Exception as error:

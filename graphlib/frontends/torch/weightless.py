@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import random
 import sys
 import threading
@@ -18,12 +17,10 @@ import numpy
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
-from torch.utils.weak import WeakIdKeyDictionary
 
 from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
-from modelviz.graphlib.base.statements import statements_at
-from modelviz.graphlib.frontends.torch import source_lines, triangles
+from modelviz.graphlib.frontends.torch import histories, source_lines, triangles
 from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     FACTORIES,
@@ -38,7 +35,6 @@ from modelviz.graphlib.frontends.torch.tensors import (
     moved_dtype,
     name_of,
     names,
-    names_a_device,
     tensors_in,
 )
 from modelviz.graphlib.frontends.torch.trace.data_guesses import answer_that_passes
@@ -54,15 +50,6 @@ _READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
 
 _made_at: WeakKeyDictionary[nn.Module, Location] = WeakKeyDictionary()
 """Where each module was made. It locates the layers of a bare `Sequential`, which has no `forward` to point at."""
-
-
-_moved_at: Any = WeakIdKeyDictionary()
-"""Where the user's code called `.to(device)` on a parameter. Here that gives the same one, but on a GPU it doesn't."""
-
-
-def moved_at(weight: nn.Parameter) -> Location | None:
-    at: Location | None = _moved_at.get(weight)
-    return at
 
 
 def is_hashed_by_identity(module: nn.Module) -> bool:
@@ -183,6 +170,7 @@ class Weightless(TorchFunctionMode):
             return func(*args, **kwargs or {})
         name = name_of(func)
         result = self._call(func, name, args, dict(kwargs or {}))
+        histories.follow(func, name, args, kwargs or {}, result)
         triangles.follow(func, name, args, kwargs or {}, result)
         return result
 
@@ -192,8 +180,6 @@ class Weightless(TorchFunctionMode):
         if kwargs.get("device") is not None:
             kwargs["device"] = META if any_meta else CPU
         if name in MOVES and (name != "type" or len(args) > 1):
-            if isinstance(args[0], nn.Parameter) and name != "cpu" and names_a_device(name, args, kwargs):
-                _note_the_move(args[0])
             return args[0].to(moved_dtype(name, args, kwargs))
         if name in FACTORIES and not any_meta:
             self._note_what_was_made_up()
@@ -258,14 +244,6 @@ def _is_keras_calling() -> bool:
     return any(
         frame.f_globals.get("__name__", "").startswith("keras.") for frame, _ in source_lines.stack(None)
     )
-
-
-def _note_the_move(weight: nn.Parameter) -> None:
-    """Only for `nn.Parameter(...).to(device)`, which leaves no other name for the parameter."""
-    _, at = source_lines.innermost(source_lines.stack(None))
-    statements = statements_at(at.file, at.line) if source_lines.is_users(at.file) else []
-    if any("Parameter(" in ast.unparse(statement) for statement in statements[-1:]):
-        _moved_at[weight] = at
 
 
 def _is_constructing() -> bool:

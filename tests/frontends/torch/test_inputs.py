@@ -35,7 +35,7 @@ def test_a_plain_value_is_passed_as_it_is(text, value):
     seen = []
     module = net(lambda self, x, option: seen.append(option) or self.a(x))
     assert gives(module, {"x": "f32[2, 8]", "option": text}) == "f32[2, 4]"
-    assert seen == [value] and type(seen[0]) is type(value)
+    assert seen and all(each == value and type(each) is type(value) for each in seen)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_nested_attributes_are_put_back():
     net = Counts()
     mv.check(net, {"x": "f32[2]"})
     assert (net.history, net.counts.tolist(), net.state) == ([[]], [0, 0], {"seen": {1}})
-    assert SEEN == [1]  # the program's own list, with nothing made up in it, may be another thread's
+    assert set(SEEN) == {1}  # the program's own list, with nothing made up in it, may be another thread's
 
 
 def test_threads_get_the_same_result_and_leave_no_patch():

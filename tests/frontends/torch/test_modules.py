@@ -101,7 +101,7 @@ def test_a_file_may_import_from_its_package_and_from_the_working_folder(tmp_path
     write(folder, "parts.py", "from torch import nn\ndef block(n): return nn.Linear(8, n)\n")
     write(tmp_path, "settings.py", "WIDTH = 10**10\n")
     monkeypatch.chdir(tmp_path)
-    assert gives(mv.check("nets/net.py", {"x": "f32[2, 8]"})) == [f"f32[2, {10**10}]"]
+    assert gives(mv.check("nets/net.py", {"x": "f32[2, 8]"}, witness=False)) == [f"f32[2, {10**10}]"]
     assert not {"nets", "nets.parts", "settings"} & set(sys.modules)
 
 

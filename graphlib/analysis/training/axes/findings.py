@@ -6,15 +6,16 @@ from collections.abc import Iterator
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.analysis.training.axes.flow import RECURRENCES, SOFTMAXES, Flow, Mixing
-from modelviz.graphlib.analysis.training.axes.pieces import has_batch, size_of
+from modelviz.graphlib.analysis.training.axes.pieces import Axis, has_batch, size_of
 from modelviz.graphlib.analysis.training.axes.reshapes import grouping
 from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
+from modelviz.graphlib.analysis.training.walk import Walk
 from modelviz.graphlib.analysis.training.warning import Found, path_between
 from modelviz.graphlib.shapes.tensor import Tensor, spell
 
 
-def faults_of_axes(steps: Steps) -> Iterator[Found]:
-    flow = Flow(steps)
+def faults_of_axes(walk: Walk) -> Iterator[Found]:
+    steps, flow = walk.steps, walk.flow
     yield from (_single_softmax(step, steps) for step in flow.single_softmaxes)
     yield from (_mixes(mixing, end, flow) for mixing, end in _harmful_mixings(flow).items())
     changed = {
@@ -28,6 +29,101 @@ def faults_of_axes(steps: Steps) -> Iterator[Found]:
         _scrambles(step, reader, steps) for step, reader in flow.scrambles.items() if step not in changed
     )
     yield from _picked_sample(flow)
+    yield from (_disorder(*each) for each in flow.disorders)
+    yield from (_crosses(step, end) for step, end in walk.crossings.reaching_the_samples().items())
+    yield from _unknown_batch(flow)
+    yield from _demanded_causality(walk)
+
+
+def _disorder(loss: Step, predicted: Axis, target: Axis) -> Found:
+    orders = (
+        " by ".join("batch" if piece.root.is_batch else str(piece.size) for piece in axis)
+        for axis in (predicted, target)
+    )
+    message = "the predictions are flattened as {} and the targets as {}, so most are held to the wrong target".format(
+        *orders
+    )
+    made = loss.values[1].step.node
+    help = "put the axes of both in one order before flattening them"
+    return Found(
+        "scrambled-axes",
+        loss.node,
+        message,
+        help,
+        None,
+        made,
+        "the targets are flattened here",
+        (made.id, loss.node.id),
+    )
+
+
+def _crosses(step: Step, end: Value) -> Found:
+    node = step.node
+    message = (
+        f"{node.op.kind} reads across the batch of {_given(step).tensor}, "
+        "so a sample's result depends on the other samples"
+    )
+    return Found(
+        "mixes-samples",
+        node,
+        message,
+        "work along an axis within the sample",
+        "axis",
+        path=(node.id, end.step.node.id),
+    )
+
+
+def _unknown_batch(flow: Flow) -> Iterator[Found]:
+    """Only where it matters: some layer works along the axis that may be the batch."""
+    value = flow.batch.unnamed
+    if value is None or any(each.code == "mixes-samples" for each in flow.steps.model.testimony.diagnostics):
+        return
+    first = flow.axes[value][0]
+    for step in flow.steps.all:
+        routes = (
+            flow.steps.routes_to(step.outputs[0])
+            if step.input(0) and step.op.family in ("activation", "norm")
+            else None
+        )
+        if routes and any(
+            axis == first and route.how == "across"
+            for axis, route in zip(flow.axes[step.values[0]], routes.inputs[0])
+        ):
+            name = value.tensor.dims[0]
+            message = (
+                f"{step.node.op.kind} works along {name}; no axis is known as "
+                "the batch, so nobody looked for mixed samples"
+            )
+            yield Found(
+                "check-skipped",
+                step.node,
+                message,
+                f"if {name} counts the samples, call it batch",
+                severity="note",
+            )
+            return
+
+
+def _demanded_causality(walk: Walk) -> Iterator[Found]:
+    name = walk.steps.model.causal
+    for end in walk.steps.outputs:
+        reach = walk.future.reach.get(end)
+        if reach and reach.leak:
+            node = reach.leak.node
+            message = (
+                f"{node.op.kind} lets a later position of {name} reach an "
+                "earlier one, though the model must be causal"
+            )
+            help = "mask the later positions, pad only the start, or work within each position"
+            yield Found("leaks-future", node, message, help, path=(node.id, end.step.node.id))
+        elif reach and reach.lost_at:
+            message = (
+                f"{name} can't be followed through {reach.lost_at.node.op.kind}, "
+                "so causality is not checked from here on"
+            )
+            yield Found(
+                "check-skipped", reach.lost_at.node, message, "check the rest on its own", severity="note"
+            )
 
 
 def _keeps_the_rival(value: Value, flow: Flow) -> bool:
@@ -48,7 +144,11 @@ def _harmful_mixings(flow: Flow) -> dict[Mixing, Step]:
             may_be_time = _keeps_the_rival(value, flow) and not mixes_the_rival
             is_unsure = may_be_time or mixing.positions or size_of(mixing.axis) == 1
             is_a_bag = mixing.step in flow.pooled
-            if batch.is_named or not (is_a_bag or (is_unsure and not batch.is_confirmed)):
+            is_one_sequence = (
+                mixing.step.op.family in ("attention", "recurrent")
+                and len(_given(mixing.step).shape or ()) == 2
+            )
+            if batch.is_named or not (is_a_bag or is_one_sequence or (is_unsure and not batch.is_confirmed)):
                 harmful.setdefault(mixing, end)
     for mixing in (
         flow.mixings if batch.is_named else ()
@@ -86,8 +186,13 @@ def _mixes(mixing: Mixing, end: Step, flow: Flow) -> Found:
         "in its batch"
     )
     if isinstance(op, (*SOFTMAXES, ops.Normalize)):
-        last = "0" if has_batch(flow.axes[x][-1]) else "-1"
-        help = f"name an axis within the sample, as in {dialect.spell_axis(last)}"
+        axes = flow.axes[x]
+        features = [
+            at for at, axis in enumerate(axes[:-1]) if at and axis and axis[-1].root.role == "features"
+        ]
+        is_last = not features or (axes[-1] and axes[-1][-1].root.role == "features")
+        within = 0 if has_batch(axes[-1]) else -1 if is_last else features[0]
+        help = f"name an axis within the sample, as in {dialect.spell_axis(within)}"
     elif isinstance(op, ops.LayerNorm | ops.RmsNorm):
         help = "normalise only over the axes that come after the batch"
     elif (
@@ -100,7 +205,7 @@ def _mixes(mixing: Mixing, end: Step, flow: Flow) -> Found:
         help = "it attends along the last axis but one: transpose its inputs so that the sequence is there"
     else:
         help = "it takes [batch, sequence, features]: swap the first two axes of its input"
-    return Found("mixes-samples", node, message, help, "axis", path=path)
+    return Found("mixes-samples", node, message, help, "axis", path=path, is_testable=op.family != "loss")
 
 
 def _single_softmax(step: Step, steps: Steps) -> Found:

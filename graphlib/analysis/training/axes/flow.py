@@ -1,4 +1,4 @@
-"""One pass over the steps that follows the axes, and keeps what goes wrong with them."""
+"""The domain of axes: which axis is which in every value, and what goes wrong with them."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from modelviz.graphlib.analysis.training.axes.pieces import (
     are_whole,
     has_batch,
     is_batch,
+    is_unknown,
     new_axis,
     size_of,
 )
 from modelviz.graphlib.analysis.training.axes.reshapes import Doubt, reshaped
 from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
-from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.ir.options.subscript import Span
-from modelviz.graphlib.ir.routes import ACROSS, Routes
+from modelviz.graphlib.ir.routes import ACROSS
 from modelviz.graphlib.ops.layers.convolutions import _Convolution
 from modelviz.graphlib.shapes import dtypes
 
@@ -51,9 +51,11 @@ class Scramble(NamedTuple):
 
 
 class Flow:
+    is_needed = True
+
     def __init__(self, steps: Steps) -> None:
         self.steps = steps
-        self.batch = Batch([step.outputs[0] for step in steps.all if isinstance(step.op, Source)])
+        self.batch = Batch(steps)
         self.axes: dict[Value, Sequence[Axis]] = {**self.batch.axes}
         self.mixed: dict[Value, tuple[Mixing, ...]] = {}
         """For a value that has a row for each sample, what has mixed those."""
@@ -69,33 +71,35 @@ class Flow:
         self.single_softmaxes: list[Step] = []
         self.losses: list[Step] = []
         self._suspects: dict[Value, Scramble] = {}
-        for step in steps.all:
-            if (
-                isinstance(step.op, ops.Reshape)
-                and step.values
-                and step.values[0].shape
-                and step.outputs[0].shape
-            ):
-                self._reshape(step)
-            else:
-                self._follow(step)
-            if step.is_data and step.values:
-                self._watch(step)
-        for value in steps.outputs:
+        self.disorders: list[tuple[Step, Axis, Axis]] = []
+        """Each loss whose predictions and targets have the same pieces on one axis, in different orders."""
+
+    def visit(self, step: Step) -> None:
+        if (
+            isinstance(step.op, ops.Reshape)
+            and step.values
+            and step.values[0].shape
+            and step.outputs[0].shape
+        ):
+            self._reshape(step)
+        else:
+            self._follow(step)
+        if step.is_data and step.values:
+            self._watch(step)
+
+    def finish(self) -> None:
+        for value in self.steps.outputs:
             if value in self._suspects:
                 self.scrambles.setdefault(self._suspects[value].step, value.step)
 
     def _follow(self, step: Step) -> None:
         for output in step.outputs:
             if output not in self.axes:
-                self.axes[output] = maps.axes_of(output, self._routes(output), self.axes)
+                self.axes[output] = maps.axes_of(output, self.steps.routes_to(output), self.axes)
         if self._suspects:
             for value in step.values:
                 if value in self._suspects:
                     self._pass_on(self._suspects[value], value, step)
-
-    def _routes(self, output: Value) -> Routes | None:
-        return maps.routes_to(output, self.steps.channels, self.steps.numbers)
 
     # Reshapes
 
@@ -120,11 +124,11 @@ class Flow:
     def _pass_on(self, suspect: Scramble, value: Value, step: Step) -> None:
         """A scramble counts once a step reads the layout. Until then, another reshape may undo it."""
         op, output = step.op, step.outputs[0]
-        routes = self._routes(output)
+        routes = self.steps.routes_to(output)
         own = routes.inputs[step.inputs.index(value)] if routes else ()
         has_weights = op.family in ("weights", "attention", "recurrent") and not isinstance(op, ops.Embedding)
         works_along_an_axis = op.family in ("norm", "pool") or (ACROSS in own and output.shape)
-        is_sliced = isinstance(op, ops.SliceAlongAxis | ops.Pad) or (
+        is_sliced = isinstance(op, ops.SliceAlongAxis | ops.Slice | ops.Split | ops.Pad) or (
             isinstance(op, ops.Index) and len(output.shape or ()) == len(value.shape or ())
         )
         if (
@@ -183,6 +187,7 @@ class Flow:
             self._note_picks(step, axes)
         if op.family == "loss":
             self.losses.append(step)
+            self._compare_orders(step)
         elif mixed or fresh:
             for output in step.outputs:
                 if any(map(has_batch, self.axes[output])):
@@ -227,6 +232,22 @@ class Flow:
             if len(axis) == 1 and axis[0].root.role == "positions" and is_batch(met)
             and sum(map(has_batch, self.axes[output])) == 1
         ]  # fmt: skip
+
+    def _compare_orders(self, loss: Step) -> None:
+        if len(loss.values) < 2 or not self._suspects.keys().isdisjoint(loss.values):
+            return
+        predicted, target = self.axes[loss.values[0]], self.axes[loss.values[1]]
+        if len(predicted) == len(target) + 1:
+            classes = self._works_along(loss) or predicted[1:2]
+            predicted = [axis for axis in predicted if axis is not classes[0]]
+        for one, other in zip(predicted, target) if len(predicted) == len(target) else ():
+            orders = [
+                [(piece.size, piece.root.is_batch) for piece in axis if piece.size > 1]
+                for axis in (one, other)
+            ]
+            is_known = are_whole([one, other]) and not (is_unknown(one) or is_unknown(other))
+            if is_known and orders[0] != orders[1] and sorted(orders[0]) == sorted(orders[1]):
+                self.disorders.append((loss, one, other))
 
     def _note_picks(self, step: Step, axes: Sequence[Axis]) -> None:
         entries = [entry for entry in step.op.entries_for(len(axes)) if entry is not None]

@@ -9,30 +9,19 @@ from modelviz.graphlib import ops
 from modelviz.graphlib.analysis.training.axes.pieces import (
     Axis,
     has_batch,
+    is_unknown,
     new_axis,
     resized,
     size_of,
 )
 from modelviz.graphlib.analysis.training.axes.reshapes import reshaped
 from modelviz.graphlib.analysis.training.steps import Step, Value
-from modelviz.graphlib.ir.op import routes_of
-from modelviz.graphlib.ir.routes import Regrouping, Routes, Use
+from modelviz.graphlib.ir.routes import Regrouping, Routes
 from modelviz.graphlib.ops.layers.convolutions import _Convolution
 
 Known: TypeAlias = Mapping[Value, Sequence[Axis]]
 
 _NOT_FROM_DATA = ("table", "positions", "unknown")
-_LOSE_THE_LAYOUT = (ops.Pad, ops.Tile, ops.TakeAlongAxis)
-"""Code pads an axis in order to reshape across it on purpose, as relative attention does."""
-
-
-def routes_to(output: Value, channels: str, numbers: Mapping[str, int]) -> Routes | None:
-    step = output.step
-    if output.shape is None or None in [value.shape for value in step.values]:
-        return None
-    shapes = [each.shape if isinstance(each, Value) else None if each is None else () for each in step.inputs]
-    names = [dim.name for value in step.values[:1] for dim in value.tensor.dims]
-    return routes_of(step.op, Use(shapes, output.shape, output.index, channels, False, names, numbers))
 
 
 def axes_of(output: Value, routes: Routes | None, known: Known) -> Sequence[Axis]:
@@ -74,13 +63,14 @@ def _met(parts: Sequence[tuple[Value, Axis]], size: int, step: Step) -> Axis:
         return min(
             fitting, key=lambda axis: (not has_batch(axis), not axis or axis[0].root.role in _NOT_FROM_DATA)
         )
+    if isinstance(op, ops.Tile) and size_of(first) and size % size_of(first) == 0:
+        return (*new_axis(size // size_of(first), "plain"), *first)
     is_batch = any(has_batch(axis) for _, axis in parts)
     if isinstance(op, ops.Concatenate):
-        is_known = all(piece.root.role != "unknown" for _, axis in parts for piece in axis)
-        is_plain = is_known and not is_batch and all(value.is_data for value, _ in parts)
-        return new_axis(size, "plain" if is_plain else "unknown", is_batch)
+        is_known = not any(is_unknown(axis) for value, axis in parts if value.is_data)
+        return new_axis(size, "plain" if is_known and not is_batch else "unknown", is_batch)
     return (
         new_axis(size, "unknown", is_batch)
-        if isinstance(op, _LOSE_THE_LAYOUT)
+        if isinstance(op, ops.TakeAlongAxis)
         else resized(first, size, step)
     )

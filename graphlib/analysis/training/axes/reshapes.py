@@ -42,14 +42,15 @@ def reshaped(
         return Reshaped([new_axis(size, "unknown") for size in shape])
     read_from = read_from if len(read_from) == len(shape) else [None] * len(shape)
     doubts: set[Doubt] = set()
-    is_even, cuts_rows = True, False
+    of_equal_sizes: set[Doubt] = set()
+    is_even, cuts_rows, undoes_a_join = True, False, False
     for sources, targets in _blocks(before, shape):
         old, new = [axes[at] for at in sources], [shape[at] for at in targets]
         if len(old) == len(new) == 1:
             result[targets[0]] = old[0]
-            doubts.add(_swapped_equal_sizes(axes, sources[0], read_from[targets[0]]))
+            of_equal_sizes.add(_swapped_equal_sizes(axes, sources[0], read_from[targets[0]]))
             if read_from[targets[0]] is None and frozenset(sources) in read_from:  # as many heads as steps
-                doubts.add("may scramble")
+                of_equal_sizes.add("may scramble")
             continue
         parts, even = regrouped(old, new)
         for at, part in zip(targets, parts):
@@ -62,10 +63,12 @@ def reshaped(
                 else _doubt(old, new, reads, len(axes) == 2)
             )
             is_even &= even
+        undoes_a_join |= len(old) == 1 and [piece.size for piece in old[0] if piece.size != 1] == new
         cuts_rows |= sources[0] == targets[0] == 0 and len(old) > 1 and len(new) > 1 and is_batch(old[0])
     for end in (0, -1) if axes and shape else ():  # a batch of one, or one feature
         if before[end] == shape[end] == 1 and not result[end]:
             result[end] = axes[end]
+    doubts |= set() if undoes_a_join else of_equal_sizes
     doubt: Doubt = (
         "scrambles" if "scrambles" in doubts else "may scramble" if "may scramble" in doubts else None
     )
@@ -125,7 +128,10 @@ def _doubt(
         return "scrambles"
     is_features = is_all or axes[-1][-1].root.role == "features"
     folds_heads = is_batch(axes[0]) and is_features and new[0] % old[0] == old[-1] % new[-1] == 0
-    if frozenset() not in reads and not folds_heads and grouping(old, new):
+    lists_anchors = (
+        is_features and len(old) > len(new) and old[-1] % new[-1] == 0
+    )  # [h, w, anchors * 4] to [-1, 4]
+    if frozenset() not in reads and not (folds_heads or lists_anchors) and grouping(old, new):
         return "scrambles" if has_batch(axes[0]) and len(old) == len(new) else "may scramble"
     return None
 

@@ -28,7 +28,7 @@ from modelviz.graphlib.shapes.tensor import REST, Tensor
 
 VERSION = 1
 KEYS = (
-    *("name", "description", "version", "framework", "channels", "param_dtype"),
+    *("name", "description", "version", "framework", "channels", "param_dtype", "causal"),
     *("vars", "inputs", "layers", "blocks", "outputs"),
 )
 _START = "a model file has inputs (name: template) and a list of layers"
@@ -85,6 +85,7 @@ def open_document(tree: Tree, request: Request) -> Document:
         dialect=Dialect(POLICIES[_setting(root, "framework", one_of(*POLICIES), scope) or "nx"]),
         channels=_setting(root, "channels", kind_of(Channels), scope),
         param_dtype=_setting(root, "param_dtype", kind_of(DTypeName), scope) or "f32",
+        causal=_setting(root, "causal", kind_of(str), NO_VARS),
         var_names=[*scope.values, *(name for block in blocks.values() for name in block.get("vars") or ())],
     )
     declared_dims = [dim for template in templates[: len(sources)] for dim in template.dims]

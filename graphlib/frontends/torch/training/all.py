@@ -10,11 +10,13 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Trace
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.training.authors import assignment_of
+from modelviz.graphlib.frontends.torch.training.detached import starved_by_detach
 from modelviz.graphlib.frontends.torch.training.devices import wrong_devices
 from modelviz.graphlib.frontends.torch.training.dropout import dropout_in_eval
 from modelviz.graphlib.frontends.torch.training.in_place import changes_in_place
 from modelviz.graphlib.frontends.torch.training.registration import repeated, unregistered
 from modelviz.graphlib.frontends.torch.training.traced import Traced
+from modelviz.graphlib.frontends.torch.training.uninitialized import never_initialized
 from modelviz.graphlib.frontends.torch.training.unused import dropped_results, never_called
 
 _CHECKS = (
@@ -25,6 +27,8 @@ _CHECKS = (
     wrong_devices,
     dropped_results,
     never_called,
+    starved_by_detach,
+    never_initialized,
 )
 
 

@@ -12,6 +12,9 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_in
 from modelviz.graphlib.frontends.torch.trace.data import Call
 
+EMPTY_BASES = ("torch.nn.modules.module", "lightning.", "pytorch_lightning.")
+"""The modules of base classes that neither use nor fill a subclass's weights."""
+
 
 class Method(NamedTuple):
     file: str

@@ -29,9 +29,7 @@ def dropout_in_eval(traced: Traced) -> Iterator[Placed]:
         suspects = {place: call for place, call in suspects.items() if place in still_on}
     for call in reversed(suspects.values()):
         message = "this dropout stays on after model.eval(), so predictions are random"
-        is_meant = not call.module and any(
-            getattr(word.value, "value", None) is True for word in _keywords(call, "training")
-        )
+        is_meant = not call.module and any(getattr(each, "value", None) is True for each in _modes(call))
         if call.module:
             help = "eval() doesn't reach this layer: make it in __init__, and keep it in an attribute"
         elif call.name == _ATTENTION:
@@ -54,8 +52,13 @@ def _statement(call: Invocation) -> list[ast.AST]:
     return [node for statement in statements_at(at.file, at.line)[-1:] for node in ast.walk(statement)]
 
 
-def _keywords(call: Invocation, name: str) -> list[ast.keyword]:
-    return [node for node in _statement(call) if isinstance(node, ast.keyword) and node.arg == name]
+def _modes(call: Invocation) -> Iterator[ast.expr]:
+    """What is written for `training`, by name or in third place."""
+    for node in _statement(call):
+        if isinstance(node, ast.keyword) and node.arg == "training":
+            yield node.value
+        elif isinstance(node, ast.Call) and "dropout" in ast.unparse(node.func):
+            yield from node.args[2:3]
 
 
 def _asks_for_the_mode(call: Invocation) -> bool:

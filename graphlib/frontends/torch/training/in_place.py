@@ -16,6 +16,8 @@ from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, or
 from modelviz.graphlib.shapes import dtypes
 
 _NEVER_SAVE = VIEWS | {"add", "sub", "cat", "stack", "setitem", "clone", "to"}
+_KEEP_THE_POSITIVE = ("relu", "leaky_relu", "elu", "celu")
+_JOINS = ("cat", "concat", "concatenate")
 
 
 def changes_in_place(traced: Traced) -> Iterator[Placed]:
@@ -28,7 +30,7 @@ def changes_in_place(traced: Traced) -> Iterator[Placed]:
             writer = spoiled.get(value)
             if writer and writer.name != call.name and call.node in traced.alive:
                 del spoiled[value]
-                yield _spoils(writer, call)
+                yield _spoils(writer, call, _is_hidden_by_a_relu(writer, call, traced))
         asks = bool(call.kwargs.get("inplace")) and not _does_nothing(call)
         is_a_write = asks or (is_in_place(call.name) and not call.node.is_layer)
         if is_a_write and call.values and traced.authors.wrote(call.node):
@@ -46,6 +48,21 @@ def _does_nothing(call: Invocation) -> bool:
 def _is_done_again(call: Invocation) -> bool:
     source = original(call.values[0]).source
     return call.name == "relu" and bool(source and source.kind.lower().startswith("relu"))
+
+
+def _is_hidden_by_a_relu(writer: Invocation, reader: Invocation, traced: Traced) -> bool:
+    """As in pix2pix: a leaky ReLU changes only the negative values, and a ReLU after the join drops those anyway."""
+    if writer.stem not in _KEEP_THE_POSITIVE or (reader.name not in _JOINS and reader.stem != "relu"):
+        return False
+    joined = [reader] if reader.name in _JOINS else []
+    for call in joined:
+        if any(value.source is call.node for _, value in traced.trace.outputs):
+            return False
+        later = [each for each in traced.invocations if any(original(x) in call.outputs for x in each.values)]
+        if any(each.stem != "relu" and each.name not in _JOINS for each in later):
+            return False
+        joined += [each for each in later if each.name in _JOINS]
+    return True
 
 
 def _instead(call: Invocation) -> str:
@@ -75,13 +92,15 @@ def _breaks(call: Invocation, saver: Invocation) -> Placed:
     )
 
 
-def _spoils(call: Invocation, reader: Invocation) -> Placed:
+def _spoils(call: Invocation, reader: Invocation, is_harmless: bool) -> Placed:
     message = (
         f"{call.node.kind} overwrites its input, which {reader.node.kind} still needs, so a skip connection carries "
         "the changed values"
     )
+    message += "; a later ReLU hides the difference" * is_harmless
+    again = reader.node.location, "the input is used again here"
     return warning(
-        call.node, "in-place", message, _instead(call), (reader.node.location, "the input is used again here")
+        call.node, "in-place", message, _instead(call), again, severity="note" if is_harmless else "warning"
     )
 
 

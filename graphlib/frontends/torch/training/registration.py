@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from torch import nn
 
 from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.base.wording import counted
+from modelviz.graphlib.frontends.torch.tensors import leaves
 from modelviz.graphlib.frontends.torch.trace.data import Call, Value
-from modelviz.graphlib.frontends.torch.training.authors import assignment_of
+from modelviz.graphlib.frontends.torch.training.authors import assignment_of, is_pytorchs
 from modelviz.graphlib.frontends.torch.training.traced import Holder, Placed, Traced, warning
-from modelviz.graphlib.frontends.torch.weightless import moved_at, place_of
+from modelviz.graphlib.frontends.torch.weightless import place_of
 
 _UNSEEN = "the optimiser, .to() and state_dict() never see"
 _CONTAINERS = nn.ModuleList | nn.Sequential | nn.ModuleDict
@@ -22,13 +27,14 @@ def unregistered(traced: Traced) -> Iterator[Placed]:
     registered = {id(weight): weight for weight in traced.root.parameters()}
     filled = {id(_written_weight(call.values[0])) for call in traced.invocations if call.name == "copy_"}
     seen: set[Hashable] = set()
+    moved = dict(_moved_parameters(traced))
     for call in traced.invocations:
         node = call.node
         for value in call.values:
             if value.trains_as is None or node.stops_gradient or node not in traced.alive:
                 continue
             if value.trains_as in registered:
-                at = moved_at(value.weight)
+                at = moved.get(value.trains_as)
                 if at and at not in seen:
                     seen.add(at)
                     message = f"on a GPU, .to() makes a plain tensor of this parameter, which {_UNSEEN}"
@@ -56,6 +62,34 @@ def unregistered(traced: Traced) -> Iterator[Placed]:
                 yield _in_a_plain_attribute(node, holder)
 
 
+def _moved_parameters(traced: Traced) -> Iterator[tuple[int, Location]]:
+    """Each `self.w = nn.Parameter(...).to(device)`. On the CPU that is the same parameter, so only the source tells."""
+    places: dict[tuple[type, str], Location | None] = {}
+    for module in filter(traced.authors.wrote_class_of, traced.modules.values()):
+        for name, weight in module.named_parameters(recurse=False):
+            if (type(module), name) not in places:
+                at, _ = assignment_of(module, name) or (None, None)
+                is_moved = at and any(map(_moves_a_parameter, statements_at(at.file, at.line)[-1:]))
+                places[type(module), name] = at if is_moved else None
+            if at := places[type(module), name]:
+                yield id(weight), at
+
+
+def _moves_a_parameter(statement: ast.stmt) -> bool:
+    call = getattr(statement, "value", None)
+    if not (
+        isinstance(call, ast.Call)
+        and isinstance(call.func, ast.Attribute)
+        and isinstance(call.func.value, ast.Call)
+    ):
+        return False
+    target = " ".join(map(ast.unparse, (*call.args, *call.keywords))).lower()
+    is_a_move = call.func.attr == "cuda" or (
+        call.func.attr == "to" and bool(re.search("dev|cuda|gpu", target))
+    )
+    return is_a_move and ast.unparse(call.func.value.func).endswith("Parameter")
+
+
 def _written_weight(value: Value) -> object:
     """For `weight.copy_(...)` and `weight.data.copy_(...)`."""
     is_a_view = value.weight is None and value.source and value.source.kind in ("data", "detach")
@@ -72,7 +106,10 @@ def _in_a_plain_attribute(node: Call, holder: Holder) -> Placed:
         )
         help = "make nn.Parameter(...) the last thing that is done to it"
     else:
-        kind = "Module" if len(node.modules) > 1 and node.modules[0] is not holder.module else "Parameter"
+        holds_modules = any(
+            isinstance(each, nn.Module) for each in leaves(getattr(holder.module, holder.name))
+        )
+        kind = "Module" if holds_modules else "Parameter"
         message = (
             f"self.{holder.name} is a plain {holder.container}, so its weights never train: {_UNSEEN} them"
         )
@@ -95,6 +132,8 @@ def repeated(traced: Traced) -> Iterator[Placed]:
         }
         counts = Counter(map(id, container._modules.values()))
         parent, _, name = path.rpartition(".")
+        while parent and is_pytorchs(traced.modules[parent]):  # up to the attribute that holds the containers
+            parent, _, name = parent.rpartition(".")
         at = place_of(container) or (assignment_of(traced.modules.get(parent), name) or [None])[0]
         for child in container.children():
             trains = any(weight.requires_grad for weight in child.parameters())

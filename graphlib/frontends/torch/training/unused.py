@@ -8,10 +8,12 @@ from collections.abc import Iterator
 
 from torch import nn
 
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_at, statements_in
 from modelviz.graphlib.frontends.torch.tensors import is_in_place
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Call
 from modelviz.graphlib.frontends.torch.training.authors import (
+    EMPTY_BASES,
     assignment_of,
     is_own_attribute,
     is_pytorchs,
@@ -22,7 +24,6 @@ from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, wa
 from modelviz.graphlib.frontends.torch.weightless import place_of
 
 _CONTAINERS = nn.ModuleList | nn.ModuleDict | nn.ParameterList | nn.ParameterDict
-_EMPTY_BASES = ("torch.nn.modules.module", "lightning.", "pytorch_lightning.")
 _LOOK_UPS = (
     "getattr",
     "children",
@@ -79,7 +80,7 @@ def _may_be_used(traced: Traced, path: str, name: str) -> bool:
     owner = traced.modules[path]
     methods = methods_of(owner)
     bases = (base for base in type(owner).__mro__ if "forward" in vars(base) and not is_users_class(base))
-    if any(not base.__module__.startswith(_EMPTY_BASES) for base in bases):  # a library's forward may use it
+    if any(not base.__module__.startswith(EMPTY_BASES) for base in bases):  # a library's forward may use it
         return True
     for method in methods:
         for node in ast.walk(method.tree) if method.tree.name != "__init__" else ():
@@ -105,6 +106,7 @@ def _may_be_used(traced: Traced, path: str, name: str) -> bool:
 
 def dropped_results(traced: Traced) -> Iterator[Placed]:
     """`x.masked_fill(...)` as a statement does nothing, as it makes a new tensor."""
+    told: set[Location] = set()
     for call in traced.trace.calls:
         if call in traced.alive or call in traced.read or call.is_read or call.is_kept or not call.inputs:
             continue
@@ -123,6 +125,49 @@ def dropped_results(traced: Traced) -> Iterator[Placed]:
         ):
             message = f"the result of {call.kind} is dropped, so this line has no effect"
             yield warning(call, "unused", message, "it doesn't work in place: keep its result, as in x = ...")
+        elif call.invocations and not has_effects and (at := _dropping_caller(call)) and at not in told:
+            told.add(at)
+            message = "the result of this call is dropped, so the line has no effect"
+            help = "the function returns new tensors: keep them, as in x = ..."
+            yield warning(call, "unused", message, help, (call.location, "it is returned here"), at=at)
+
+
+def _dropping_caller(call: Call) -> Location | None:
+    """The statement that calls a function and no more, where that function returns the result of `call`."""
+    if not (call.location and call.callers) or call.weights:
+        return None
+    inner, outer = (statements_at(at.file, at.line)[-1:] for at in (call.location, call.callers[0]))
+    is_dropped = any(isinstance(each, ast.Expr) and _is_a_plain_call(each.value) for each in outer)
+    return call.callers[0] if is_dropped and inner and _is_returned(inner[0], call.location) else None
+
+
+def _is_a_plain_call(node: ast.expr) -> bool:
+    """One that has no other call among its arguments, as `print(f(x))` has."""
+    return isinstance(node, ast.Call) and sum(isinstance(each, ast.Call) for each in ast.walk(node)) == 1
+
+
+def _is_returned(statement: ast.stmt, at: Location) -> bool:
+    """By that statement; or by a later one, in a function that keeps nothing in an attribute."""
+    functions = [
+        each
+        for each in statements_in(at.file)
+        if isinstance(each, ast.FunctionDef) and each.lineno <= statement.lineno <= (each.end_lineno or 0)
+    ]
+    nodes = list(ast.walk(functions[-1])) if functions else []
+    if any(
+        isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store) for node in nodes
+    ):
+        return False
+    names = {
+        node.id
+        for target in getattr(statement, "targets", ())
+        for node in ast.walk(target)
+        if isinstance(node, ast.Name)
+    }
+    returned = {
+        getattr(each, "id", None) for node in nodes if isinstance(node, ast.Return) for each in ast.walk(node)
+    }
+    return isinstance(statement, ast.Return) or bool(names & returned)
 
 
 def _is_a_whole_statement(call: Call) -> bool:

@@ -91,13 +91,20 @@ def template_lines(named: Sequence[tuple[str, str]]) -> tuple[str, ...]:
     return (*(f"{name}: {template}" for name, template in shown), *more)
 
 
+def _with_evidence(found: Diagnostic) -> str:
+    return f"{found.message} ({found.evidence})" if found.evidence else found.message
+
+
 def messages(found: Iterable[Diagnostic], own: str | None = None) -> tuple[Message, ...]:
     """The gravest diagnostics. Those about another node than `own` name it."""
     ranked = sorted(found, key=lambda each: ("error", "warning", "note").index(each.severity))
     shown = [
         Message(
             each.severity,
-            clipped(each.message if each.node in (own, None) else f"{each.node}: {each.message}", 400),
+            clipped(
+                _with_evidence(each) if each.node in (own, None) else f"{each.node}: {_with_evidence(each)}",
+                400,
+            ),
             each.help and clipped(each.help, 400),
         )
         for each in ranked[:MOST_MESSAGES]

@@ -1,0 +1,66 @@
+"""Finds dense layers with nothing between them, which together can do no more than one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from modelviz.graphlib import ops
+from modelviz.graphlib.analysis.training.steps import Step, Steps
+from modelviz.graphlib.analysis.training.walk import Walk
+from modelviz.graphlib.analysis.training.warning import Found
+
+_BETWEEN = ops.Dropout, ops.Linear, ops.AsType
+_WIDE = 32
+
+
+def collapsing_layers(walk: Walk) -> Iterator[Found]:
+    """A narrow middle is a low-rank factoring, and one block's projection may well feed another's.
+
+    A middle that is narrower than the input counts only with a further sign of a hidden layer: dropout, or a third.
+    """
+    steps = walk.steps
+    for second in steps.all:
+        first = _layer_before(second, steps) if _is_a_trained_layer(second, steps) else None
+        if first is None or first.node is second.node or first.node.group != second.node.group:
+            continue
+        before, middle, after = (
+            each.shape[-1] for each in (first.values[0], first.outputs[0], second.outputs[0]) if each.shape
+        )
+        is_hidden = (
+            middle >= max(before, after) or second.values[0].step is not first or _layer_before(first, steps)
+        )
+        if middle >= _WIDE and middle > min(before, after) and is_hidden:
+            message = (
+                f"nothing but a linear map lies between {first.node.id} and {second.node.id}, so the {middle} features "
+                f"between them add nothing to one layer from {before} to {after}"
+            )
+            path = first.node.id, second.node.id
+            yield Found(
+                "no-activation",
+                second.node,
+                message,
+                "put an activation between them",
+                None,
+                first.node,
+                "the first is here",
+                path,
+            )
+
+
+def _is_a_trained_layer(step: Step, steps: Steps) -> bool:
+    return (
+        type(step.op) is ops.Dense
+        and step.is_data
+        and bool(step.values[0].shape and step.outputs[0].shape)
+        and any(param.trainable for param in steps.nodes[step.node.id].result.params)
+    )
+
+
+def _layer_before(step: Step, steps: Steps) -> Step | None:
+    """If nothing else takes its result."""
+    value = step.values[0]
+    while len(steps.readers[value]) == 1 and value not in steps.outputs:
+        if not isinstance(value.step.op, _BETWEEN):
+            return value.step if _is_a_trained_layer(value.step, steps) else None
+        value = value.step.values[0]
+    return None

@@ -1,0 +1,163 @@
+"""Remembers how a constructor made each large tensor. Such a tensor has no elements, but a witness may need them.
+
+A causal mask of 1,024 by 1,024 is made again from its history, and a weight's history tells whether it starts at zero.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import torch
+
+from modelviz.graphlib.frontends.torch.tensors import (
+    CPU,
+    MOVES,
+    RANDOM_FACTORIES,
+    RANDOM_FILLS,
+    is_in_place,
+    leaves,
+    mapped,
+    names,
+    tensors_in,
+)
+
+_RANDOM = RANDOM_FACTORIES | RANDOM_FILLS | names("rand_like randn_like randint_like empty_like bernoulli")
+_ZEROS = names("zeros zeros_like new_zeros zero_")
+_FILLS = names("full full_like fill_ constant_")
+_COPIES = MOVES | names("clone deepcopy")
+_LONGEST = 256
+_LARGEST = 2**26
+
+
+class _Call(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Any
+    """With a `_View` in place of each meta tensor."""
+    output: int = 0
+
+
+class _History(NamedTuple):
+    """Of one storage: the call that made it, and then those that wrote into it."""
+
+    calls: tuple[_Call, ...]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: torch.dtype
+    is_zero: bool
+    length: int
+    """With those of the storages that it was made from."""
+
+
+class _View:
+    def __init__(self, x: torch.Tensor, history: _History | None) -> None:
+        self.layout = x.shape, x.stride(), x.storage_offset()
+        self.history = history
+        """None for the storage that is being written into."""
+
+
+_histories: WeakKeyDictionary[Any, _History | None] = WeakKeyDictionary()
+"""None stands for elements that are random or lost. A real tensor is listed only then."""
+
+
+def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+    """Notes a call that a constructor has just made."""
+    given = tensors_in((args, kwargs))
+    is_a_write = is_in_place(name) and bool(given) and name != "requires_grad_"
+    targets = given[:1] if is_a_write else tensors_in(result)
+    if not targets or any(
+        x.layout != torch.strided or torch.nn.parameter.is_lazy(x) for x in given + targets
+    ):
+        return
+    for output, target in enumerate(targets):
+        storage = target.untyped_storage()
+        if not is_a_write and any(x.untyped_storage() is storage for x in given):
+            continue
+        is_whole = target.numel() * target.element_size() == storage.nbytes()
+        fill = 0 if name in _ZEROS else _fill_of(args, kwargs) if name in _FILLS else None
+        if fill is not None and is_whole:
+            call = _Call(torch.full, ((tuple(target.shape), fill), {"dtype": target.dtype}))
+            _histories[storage] = _history(target, (call,), fill == 0, 1)
+            if not target.is_meta:
+                del _histories[storage]
+        elif name in _RANDOM or not all(map(_is_known, given)):
+            _histories[storage] = None
+        elif target.is_meta:
+            copy = (lambda x, dtype=target.dtype: x.to(dtype, copy=True)) if name in _COPIES else None
+            call = _Call(copy, (given[:1], {})) if copy else _Call(func, (args, kwargs), output)
+            is_zero = bool(copy) and starts_at_zero(given[0])
+            _histories[storage] = _extended(target, call, is_a_write, is_zero)
+        elif any(x.is_meta for x in given):
+            _histories[storage] = None
+
+
+def _fill_of(args: Any, kwargs: dict[str, Any]) -> float | None:
+    given = (*args[1:2], *(kwargs.get(key) for key in ("fill_value", "value", "val")))
+    return next((each for each in given if isinstance(each, int | float)), None)
+
+
+def _history(x: torch.Tensor, calls: tuple[_Call, ...], is_zero: bool, length: int) -> _History:
+    return _History(calls, tuple(x.shape), x.stride(), x.dtype, is_zero, length)
+
+
+def _is_known(x: torch.Tensor) -> bool:
+    storage = x.untyped_storage()
+    return bool(_histories[storage]) if storage in _histories else not x.is_meta
+
+
+def _extended(target: torch.Tensor, call: _Call, is_a_write: bool, is_zero: bool) -> _History | None:
+    def view(x: torch.Tensor) -> object:
+        if not x.is_meta:
+            return x.detach().clone()
+        is_own = is_a_write and x.untyped_storage() is target.untyped_storage()
+        return _View(x, None if is_own else _histories[x.untyped_storage()])
+
+    call = call._replace(arguments=mapped(call.arguments, view))
+    views = [each for each in leaves(call.arguments) if isinstance(each, _View)]
+    length = 1 + sum(each.history.length for each in views if each.history)
+    if is_a_write and (old := _histories[target.untyped_storage()]):
+        new = old._replace(calls=(*old.calls, call), is_zero=False, length=old.length + length)
+    else:
+        new = _history(target, (call,), is_zero, length)
+    return new if new.length <= _LONGEST else None
+
+
+def starts_at_zero(x: torch.Tensor) -> bool:
+    if not _is_known(x):
+        return False
+    history = _histories.get(x.untyped_storage())
+    return history.is_zero if history else not x.any()
+
+
+def is_lost(x: torch.Tensor) -> bool:
+    """Whether its elements are random, or were never worked out."""
+    return x.layout == torch.strided and not _is_known(x)
+
+
+def elements_of(x: torch.Tensor) -> torch.Tensor | None:
+    """A real copy of `x` on the CPU. None if that can't be had."""
+    if not x.is_meta:
+        return x.detach().to(CPU, copy=True)
+    history = _histories.get(x.untyped_storage()) if x.layout == torch.strided else None
+    if history is None or x.untyped_storage().nbytes() > _LARGEST * x.element_size():
+        return None
+    try:
+        return _replayed(history).as_strided(x.shape, x.stride(), x.storage_offset())
+    except (IndexError, RuntimeError):  # meta tensors accept some arguments that real ones refuse
+        return None
+
+
+def _replayed(history: _History) -> torch.Tensor:
+    whole = torch.empty_strided(history.shape, history.strides, dtype=history.dtype)
+
+    def real(view: _View) -> torch.Tensor:
+        return (_replayed(view.history) if view.history else whole).as_strided(*view.layout)
+
+    for at, call in enumerate(history.calls):
+        args, kwargs = mapped(call.arguments, real, _View)
+        kwargs = {key: item for key, item in kwargs.items() if key not in ("device", "requires_grad")}
+        result = call.function(*args, **kwargs)
+        if at == 0:
+            whole.copy_(tensors_in(result)[call.output])
+    return whole
