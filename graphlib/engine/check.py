@@ -105,6 +105,10 @@ class Check:
         diagnostic = Diagnostic(severity, code, message, self.node.id, help, locate(self.node, option))
         self.run.ledger.add(Fault(diagnostic, self.node, self.inputs, **evidence))
 
+    def word(self, name: str) -> str:
+        """What the author's language calls this op, or one of its options."""
+        return name
+
     def fix(self, **options: object) -> Fix:
         """A proposal to give this layer other `options`."""
         return Fix(SetOptions(self.node.id, options))
@@ -297,7 +301,7 @@ class Check:
             if position in positions:
                 self.error(
                     "axis",
-                    f"{option} names axis {position} of {x} twice",
+                    f"{self.word(option)} names axis {position} of {x} twice",
                     "list each axis once",
                     option=option,
                 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import listed
-from modelviz.graphlib.ir.fix import Fix
+from modelviz.graphlib.ir.fix import Cure, Fix
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
@@ -36,6 +36,10 @@ class Fault(NamedTuple):
     """The size names that a `size-condition` restricts."""
     cause: Hashable = None
     """Faults with one cause are one fault."""
+    sites: Sequence[Hashable] = ()
+    """For traced code, the ways to say where it is written. Faults that have one in common are one fault."""
+    cure: Cure | None = None
+    """For traced code, which can only be run again while it is loaded."""
 
 
 class Ledger:
@@ -119,10 +123,12 @@ class Ledger:
                 fault.dtype_of.dtype,
                 tuple(fault.wanted),
             )
-        if fault.rank_of and fault.rank_of.rank_origin and fault.cause is None:
+        if fault.rank_of and fault.rank_of.rank_origin and fault.cause is None and not fault.sites:
             yield "rank", self._source(fault.rank_of.rank_origin), fault.rank_of.rank
         if fault.cause is not None:
             yield "cause", fault.cause
+        for site in fault.sites:
+            yield "site", code, site
         for dim in self._upstream(fault):
             yield (
                 "size",

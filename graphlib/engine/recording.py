@@ -50,9 +50,10 @@ class RecordingCheck(Check):
         c.size_guessed = False
         return c
 
+    def word(self, name: str) -> str:
+        return self.words.get(name, name)
+
     def report(self, severity: Any, code: str, message: str, help: str | None, *more: Any, **of: Any) -> None:
-        subject, space, rest = message.partition(" ")
-        message = self.words.get(subject, subject) + space + rest
         super().report(severity, code, message, self.advice.get(code) or help, *more, **of)
 
     def ranked(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from modelviz.graphlib.ir.fix import Change, Fix, as_in_a_model_file
 from modelviz.graphlib.shapes.policies import POLICIES
@@ -21,6 +21,10 @@ class Dialect(NamedTuple):
     stop_gradient: str = "stop_grad"
     """How the author would mark a cut of the gradient as meant."""
     spell: Callable[[Change], str] = as_in_a_model_file
+    spell_here: Callable[[Change], str] | None = None
+    """For a change to the very layer that fails, if that needn't be named."""
+    calls: Callable[[str, Mapping[str, Any]], str] | None = None
+    """For a language in which a model is code: how it applies one of our ops, with these options, to a tensor."""
     reword: Callable[[str], str] | None = None
     """Puts help that was written for a model file into this language."""
     axis: str = "axis: {}"
@@ -37,5 +41,14 @@ class Dialect(NamedTuple):
     def spell_transpose(self, order: Sequence[int]) -> str:
         return self.transpose.format(", ".join(map(str, order)))
 
-    def help_for(self, fix: Fix) -> str:
-        return fix.why + self.spell(fix.change)
+    def spell_call(self, kind: str, **options: object) -> str:
+        return self.calls(kind, options) if self.calls else kind
+
+    def help_for(self, fix: Fix, failing: str | None = None) -> str:
+        is_here = fix.change.node == failing
+        return fix.why + (self.spell_here if is_here and self.spell_here else self.spell)(fix.change)
+
+    @property
+    def takes_new_layers(self) -> bool:
+        """Whether help may propose other options, or one more step before a layer."""
+        return self.is_native or self.calls is not None

@@ -62,6 +62,13 @@ class Fix(NamedTuple):
     """The change in the user's Python, where its front end could work that out."""
 
 
+class Cure(NamedTuple):
+    """A fix that was tried by running the model's code again, and the nodes that then no longer failed."""
+
+    fix: Fix
+    nodes: frozenset[str]
+
+
 def as_in_a_model_file(change: Change) -> str:
     """
     >>> as_in_a_model_file(SetOptions("head", {"units": 10, "use_bias": False}))

@@ -202,3 +202,17 @@ class Use(NamedTuple):
         return Routes(
             [[Route(None, "regrouped")] * len(x)], {}, regrouping or Regrouping(x, (*range(len(x)),))
         )
+
+
+def unchanged_by_reshape(regrouping: Regrouping, result: Shape) -> list[tuple[int, int]]:
+    """Each axis of `regrouping.shape` that is neither cut nor merged, with its place in `result`.
+
+    >>> unchanged_by_reshape(Regrouping((4, 4, 4), (0, 1, 2)), (16, 4))
+    [(2, 1)]
+    """
+    old = [regrouping.shape[at] for at in regrouping.order]
+    starts: dict[tuple[int, int], list[int]] = {}
+    for at, size in enumerate(old):
+        starts.setdefault((prod(old[:at]), size), []).append(regrouping.order[at])
+    places = ((starts.get((prod(result[:at]), size)), at) for at, size in enumerate(result))
+    return [(axes.pop(0), at) for axes, at in places if axes and all(result[: at + 1])]

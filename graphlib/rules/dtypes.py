@@ -17,6 +17,12 @@ _KINDS = {
     "floats": dtypes.FLOATS,
     "complex": dtypes.COMPLEX,
 }
+_ROLES: dict[str | None, str] = {
+    "predicate": " as its condition",
+    "probabilities": " as a target of the prediction's shape",
+    "logits": " as its target",
+}
+"""For the rules that are about one input of several."""
 
 
 def result_dtype(c: Check, *inputs: Tensor, weights: bool = False, rule: str | None = None) -> DType:
@@ -33,7 +39,7 @@ def result_dtype(c: Check, *inputs: Tensor, weights: bool = False, rule: str | N
         culprit = next((x for x in inputs if x.dtype == refused), inputs[0])
         usual = (*(x.dtype for x in inputs), c.param_dtype, "f32", c.policy.index_dtype, "bool")
         wanted = [each for each in usual if each in chosen.accepts]
-        message = f"{op.kind} takes {_describe(chosen.accepts, refused)}, got {refused}"
+        message = f"{c.word(op.kind)} takes {_describe(chosen.accepts, refused)}{_ROLES.get(rule, '')}, got {refused}"
         c.error("dtype", message, dtype_of=culprit, wanted=wanted[:1])
         dtype = _fallback(c, weights)
     if isinstance(chosen.gives, str):

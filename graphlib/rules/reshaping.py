@@ -56,3 +56,9 @@ def _cancel(have: Sequence[Dim], want: Sequence[Dim]) -> tuple[list[Dim], list[D
         else:
             left.remove(match)
     return left, right
+
+
+def per_sample(x: Tensor, target: Sequence[object]) -> Size | None:
+    """The elements in each sample of `x`, if `target` looks meant to flatten them."""
+    is_flattening = len(target) == 2 and len(x.dims) > 2 and target[0] in (-1, x.dims[0].size)
+    return sizes.product(dim.size for dim in x.dims[1:]) if is_flattening else None

@@ -10,7 +10,7 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, REST, UNRANKED, Dim, Dims, Tensor, rank_of, spell
 
-_INSERTED_ON_PURPOSE = ("axis", "shape", "pattern", "at")
+INSERTED_ON_PURPOSE = ("axis", "shape", "pattern", "at")
 """The options of `new_axis`, `reshape`, `rearrange` and `index`. An axis of 1 from these is meant to broadcast."""
 
 
@@ -60,11 +60,36 @@ def warn_of_outer_broadcast(c: Check, a: Tensor, b: Tensor) -> None:
     one, last = column.dims[-1], row.dims[-1].size
     if [dim.size for dim in column.dims[:-1]] != [dim.size for dim in row.dims] or last in (1, UNKNOWN):
         return
-    if one.option not in _INSERTED_ON_PURPOSE and not one.doubtful:
+    if one.option not in INSERTED_ON_PURPOSE and not one.doubtful:
         result = spell([*column.dims[:-1], last])
         message = f"{spell(column.dims)} against {spell(row.dims)} broadcasts to {result}"
-        help = f"squeeze the last axis of {column}; if every pair is meant, make the other [1, {last}] with new_axis"
+        call = c.run.model.dialect.spell_call
+        help = (
+            f"drop the last axis of {column} with {call('squeeze', axes=(-1,))}; "
+            f"if every pair is meant, make the other [1, {last}] with {call('new_axis', axis=-2)}"
+        )
         c.warn("silent-broadcast", message, help, dims=(one,))
+
+
+def warn_of_stretched_loss(c: Check, prediction: Tensor, target: Tensor, terms: Dims) -> None:
+    """A loss is meant to have one term for each element, however an axis of 1 came to be there."""
+    if rank_of(terms) is None or c.size_guessed or any(dim.size is UNKNOWN or dim.doubtful for dim in terms):
+        return
+    if all(x.rank is not None and _is_stretched(x.dims, terms) for x in (prediction, target)):
+        column = max(prediction, target, key=lambda x: len(x.dims))
+        message = (
+            f"{prediction} against {target} broadcasts to {spell(terms)}, so the loss compares every pair"
+        )
+        help = f"drop the last axis of {column} with {c.run.model.dialect.spell_call('squeeze', axes=(-1,))}"
+        is_a_column = column.dims[-1].size == 1
+        c.warn(
+            "silent-broadcast", message, help if is_a_column else None, dims=column.dims[-1:] * is_a_column
+        )
+
+
+def _is_stretched(dims: Dims, target: Dims) -> bool:
+    own = [*[1] * (len(target) - len(dims)), *(dim.size for dim in dims)]
+    return any(size == 1 != dim.size for size, dim in zip(own, target))
 
 
 def broadcast_to(c: Check, dims: Dims, target: Dims, what: str) -> Dims:
@@ -192,6 +217,8 @@ def rising_axes(c: Check, x: Tensor, axes: Sequence[int | str]) -> list[int] | N
     positions = c.axes(x, axes)
     if positions is not None and positions != sorted(positions):
         fix = c.fix(axes=tuple(sorted(positions)))
-        c.error("axis", f"axes must be in rising order, got {spell(axes)}", option="axes", fixes=[fix])
+        c.error(
+            "axis", f"{c.word('axes')} must be in rising order, got {spell(axes)}", option="axes", fixes=[fix]
+        )
         return None
     return positions

@@ -13,12 +13,16 @@ def check_declared(c: Check, x: Tensor, dim: Dim, declared: SizeLike | None, opt
     if declared is None:
         return dim
     wanted = c.dim(declared, option)
-    axis = next(
-        (i - len(x.dims) * (x.rank is None) for i in reversed(range(len(x.dims))) if x.dims[i] is dim), -1
-    )
-    message = f"{option} is {wanted.size}, but axis {axis} of the input {x} is {dim.size}"
-    c.fits(wanted, dim, message, option=option)
+    check_width(c, x, dim, wanted, option)
     return wanted
+
+
+def check_width(c: Check, x: Tensor, dim: Dim, wanted: Dim, option: str, help: str | None = None) -> None:
+    """The same for a layer whose weights are given, so that `wanted` is an axis of theirs."""
+    axis = next((at for at in reversed(range(len(x.dims))) if x.dims[at] is dim), len(x.dims) - 1)
+    where = "the last axis" if axis == len(x.dims) - 1 else f"axis {axis - len(x.dims) * (x.rank is None)}"
+    message = f"{where} must be {wanted.size} ({c.word(option)}), but it is {dim.size} in {x}"
+    c.fits(wanted, dim, message, help, option=option)
 
 
 def require_divisor(c: Check, option: str, divisor: Size, dim: Dim, what: str) -> bool:
@@ -30,7 +34,7 @@ def require_divisor(c: Check, option: str, divisor: Size, dim: Dim, what: str) -
         near = range(max(divisor - 512, 1), min(divisor + 512, size + 1))
         fits = sorted((n for n in near if size % n == 0), key=lambda n: (abs(n - divisor), n))
         fixes = [c.fix(**{option: n}) for n in fits[:4]]
-    message = f"{option} is {divisor}, which doesn't divide the {dim.size} {what}"
+    message = f"{c.word(option)} is {divisor}, which doesn't divide the {dim.size} {what}"
     c.error(
         "not-divisible", message, f"choose a divisor of {dim.size}", dims=(dim,), option=option, fixes=fixes
     )

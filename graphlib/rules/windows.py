@@ -67,7 +67,7 @@ def per_axis(c: Check, value: SizeLike | Sequence[SizeLike], count: int, option:
 def has_length(c: Check, value: Sequence[object], count: int, option: str) -> bool:
     if len(value) != count:
         x = c.inputs[0]
-        message = f"{option} has {counted(len(value), 'entry', 'entries')}, but {x} needs {count}"
+        message = f"{c.word(option)} has {counted(len(value), 'entry', 'entries')}, but {x} needs {count}"
         fixes = [c.fix(**{option: (*value, *[value[-1]] * count)[:count]})] if value else []
         c.error(
             "option-length",

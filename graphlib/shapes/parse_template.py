@@ -59,7 +59,7 @@ def read_pattern(value: object, lookup: Lookup = sizes.symbol, default: DType = 
     if isinstance(value, Pattern):
         return value
     dtype, shape = _parts(value)
-    if len(shape) > limits.RANK:
+    if len(shape) > limits.RANK and not hasattr(value, "dtype"):  # for a real array, the model gets an error
         raise BadValue(f"a template may have at most {limits.RANK} axes, got {len(shape):,}", code="limit")
     dims = tuple(_dim(item, lookup) for item in shape)
     if sum(dim is REST for dim in dims) > 1:

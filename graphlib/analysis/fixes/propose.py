@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import takewhile
 
-from modelviz.graphlib.analysis.fixes import rewire
+from modelviz.graphlib.analysis.fixes import hints, layouts, rewire
 from modelviz.graphlib.engine.inputs import Source
-from modelviz.graphlib.engine.ledger import CLASHES, Fault
+from modelviz.graphlib.engine.ledger import Fault
 from modelviz.graphlib.engine.propagate import Engine
 from modelviz.graphlib.ir.fix import Fix, Redeclare, SetOptions
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import spell_option
-from modelviz.graphlib.ops import ConvTranspose
+from modelviz.graphlib.ops import ConvTranspose, Dot
 from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
-
-_MOST_CHANNELS_IN_AN_IMAGE = 4
 
 
 class Remedies:
@@ -28,28 +26,31 @@ class Remedies:
         self.sources = {node.id: node.op for node in engine.model.nodes if isinstance(node.op, Source)}
 
     def propose(self, fault: Fault) -> Iterator[Fix]:
+        """Any model's inputs can be declared anew. Its layers can be changed only where we can say how, and try it."""
+        engine, can_edit = self.engine, self.dialect.takes_new_layers
         if self.dialect.is_native:
-            yield from rewire.propose(self.engine, fault)
+            yield from rewire.propose(engine, fault)
+        if can_edit:
+            yield from layouts.for_a_loss(engine, fault)
         if fault.dtype_of:
             yield from fault.fixes
             yield from self._other_dtype(fault, fault.dtype_of)
             return
         if fault.dims:
             yield from self._other_channel_order(fault)
-        if self.dialect.is_native:
+        if can_edit:
             yield from self._batched_product(fault)
-        if self.dialect.is_native:
-            yield from self._missing_transpose(fault) if fault.diagnostic.code in CLASHES else ()
-            yield from self._missing_flatten(fault)
+            yield from layouts.propose(engine, fault)
             yield from fault.fixes
-        if len(fault.dims) == 2:
+        # Code is harder to follow than a model file, so there a new width mustn't hide a fault further up.
+        if len(fault.dims) == 2 and not (self.dialect.calls and hints.cause_upstream(engine, fault)):
             yield from self._other_size(fault)
         if fault.rank_of:
             yield from self._other_rank()
 
     def adopt(self, fault: Fault, fix: Fix) -> Fault:
         """`fault` with `fix` as its help, and the node that `fix` changes as its origin."""
-        change, help = fix.change, self.dialect.help_for(fix)
+        change, help = fix.change, self.dialect.help_for(fix, fault.node.id)
         source_of = self.ledger.node(change.node).source_of
         if isinstance(change, SetOptions) and source_of:
             source = next(filter(None, map(source_of, change.options)), None)
@@ -59,21 +60,6 @@ class Remedies:
         if dim and dim.origin:
             diagnostic = self.ledger.blame(diagnostic, dim.origin, dim.option, str(dim.size))
         return fault._replace(diagnostic=diagnostic, proved=fix)
-
-    def with_general_help(self, fault: Fault) -> Fault:
-        """Where no change could be proved: which layers to look at."""
-        help = None
-        known = [dim for dim in fault.dims if dim.origin in self.engine.nodes]
-        if len(known) == 2 and fault.diagnostic.code in CLASHES and known[0].origin != known[1].origin:
-            a, b = (
-                f"{dim.size} from {dim.origin}" + (f" ({dim.option})" if dim.option else "") for dim in known
-            )
-            help = f"make the two sizes agree: {a}, and {b}"
-        elif fault.wanted and self.dialect.is_native:
-            help = f"convert the input to {fault.wanted[0]} with as_type"
-        elif fault.rank_of and self.dialect.is_native:
-            help = "new_axis adds an axis; squeeze, flatten or a pool removes one"
-        return fault._replace(diagnostic=fault.diagnostic._replace(help=help))
 
     def _other_dtype(self, fault: Fault, x: Tensor) -> Iterator[Fix]:
         origin = x.dtype_origin
@@ -98,7 +84,7 @@ class Remedies:
             if (source.template.rank or 0) < 3:
                 continue
             expected, other = (dims[1], dims[-1]) if first else (dims[-1], dims[1])
-            if _is_few(other.size) and not _is_few(expected.size):
+            if layouts.is_few(other.size) and not layouts.is_few(expected.size):
                 moved = (dims[0], dims[-1], *dims[1:-1]) if first else (dims[0], *dims[2:], dims[1])
                 here, there = ("first", "last") if first else ("last", "first")
                 why = f"{name} looks channels-{there}, but this model takes channels {here}: "
@@ -108,7 +94,7 @@ class Remedies:
         """`dot` batches over nothing unless it is told to, which shows on it or in the rank that it gives."""
         origins = [fault.node.id, *(x.rank_origin for x in fault.inputs if x)]
         for entry in filter(None, (self.engine.nodes.get(id or "") for id in dict.fromkeys(origins))):
-            if entry.node.op.kind != "dot" or entry.node.op.options() or len(entry.edges) != 2:
+            if not isinstance(entry.node.op, Dot) or entry.node.op.options() or len(entry.edges) != 2:
                 continue
             a, b = (self.engine.nodes[edge.source].result.outputs[edge.output] for edge in entry.edges)
             if not a.shape or not b.shape:
@@ -120,21 +106,6 @@ class Remedies:
                 if len(b.shape) + axis >= len(batch) and a.shape[-1] == b.shape[axis]:
                     batched = {"batch_axes1": batch, "batch_axes2": batch} if batch else {}
                     yield _setting(entry.node, why, contract_axes1=(-1,), contract_axes2=(axis,), **batched)
-
-    def _missing_transpose(self, fault: Fault) -> Iterator[Fix]:
-        """The size that is needed stands on another axis."""
-        if len(fault.dims) != 2:
-            return
-        for x in reversed([x for x in fault.inputs if x is not None and x.rank]):
-            for dim, other in fault.dims, fault.dims[::-1]:
-                if dim not in x.dims:
-                    continue
-                at = len(x.dims) - 1 - x.dims[::-1].index(dim)
-                for axis in reversed(range(len(x.dims) > 2, len(x.dims))):
-                    if x.dims[axis].size == other.size:
-                        order = list(range(len(x.dims)))
-                        order[at], order[axis] = axis, at
-                        yield from rewire.insert(self.engine, fault, x, "transpose", axes=tuple(order))
 
     def _other_size(self, fault: Fault) -> Iterator[Fix]:
         """Change whichever of two unequal sizes was set last."""
@@ -149,7 +120,7 @@ class Remedies:
                     yield _redeclare(
                         dim.origin, template._replace(dims=_with(template.dims, axis, other.size))
                     )
-            elif dim.origin in order and self.dialect.is_native and other.size is not UNKNOWN:
+            elif dim.origin in order and self.dialect.takes_new_layers and other.size is not UNKNOWN:
                 node = self.ledger.node(dim.origin)
                 yield from (
                     self._other_option(node, dim, other.size) if dim.option else self._other_window(node)
@@ -159,7 +130,7 @@ class Remedies:
 
     def _other_option(self, node: Node, dim: Dim, size: Size) -> Iterator[Fix]:
         option = dim.option or ""
-        value = getattr(node.op, option, None)
+        value = getattr(node.op, option, dim.size if self.dialect.calls else None)
         if isinstance(value, tuple):
             for axis in reversed([i for i, item in enumerate(value) if item == dim.size]):
                 yield _setting(node, **{option: (*value[:axis], size, *value[axis + 1 :])})
@@ -209,12 +180,6 @@ class Remedies:
                     yield _redeclare(name, template._replace(dims=(*template.dims, Dim(1))))
                 yield _redeclare(name, template._replace(dims=template.dims[:-1]))
 
-    def _missing_flatten(self, fault: Fault) -> Iterator[Fix]:
-        """A layer that needs [batch, features] gets an image."""
-        x = fault.inputs[0] if fault.inputs else None
-        if x is not None and len(x.dims) > 2 and fault.node.op.kind == "dense":
-            yield from rewire.insert(self.engine, fault, x, "flatten")
-
 
 def _other_enlargement(node: Node) -> Iterator[Fix]:
     """The paddings with which a transposed convolution multiplies each size by its stride, or else by 2."""
@@ -240,10 +205,6 @@ def _setting(node: Node, why: str = "", /, **options: object) -> Fix:
 def _would_pin(size: Size, wanted: Size) -> bool:
     """A name stands for every size, so a number in its place hides the fault and cures nothing."""
     return isinstance(wanted, int) and not isinstance(size, int) and not sizes.is_unknown(size)
-
-
-def _is_few(size: Size) -> bool:
-    return isinstance(size, int) and size <= _MOST_CHANNELS_IN_AN_IMAGE
 
 
 def _with(dims: Dims, axis: int, size: Size) -> Dims:

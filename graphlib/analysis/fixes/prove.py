@@ -5,15 +5,16 @@ The same proof settles which errors are independent: those that one change cures
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeAlias
 
+from modelviz.graphlib.analysis.fixes.hints import with_general_help
 from modelviz.graphlib.analysis.fixes.propose import Remedies
 from modelviz.graphlib.analysis.free_weights import free_names
 from modelviz.graphlib.engine.ledger import Fault, reaching
 from modelviz.graphlib.engine.propagate import Engine
-from modelviz.graphlib.ir.fix import Change, Fix, Insert, Redeclare, Rewire, SetOptions, Wire
+from modelviz.graphlib.ir.fix import Change, Cure, Fix, Insert, Redeclare, Rewire, SetOptions, Wire
 from modelviz.graphlib.ir.model import Argument, Model, Node, Ref
 
 _TRIALS_FOR_EACH_FAULT = 16
@@ -25,6 +26,27 @@ _FEW_ERRORS = 100
 """A model that is too large for any trial still gets one, if that could help with a fair share of its errors."""
 
 _Error: TypeAlias = tuple[str, str]
+
+Rerun: TypeAlias = Callable[[Fix, str], Cure | None]
+"""Runs a model's code with a fix for the given node. None if that node still fails, or another begins to."""
+
+
+def advise_by_running(model: Model, rerun: Rerun) -> list[Fault]:
+    """The faults of a model that is code, with their cures and help. Inferring again would only repeat its trace."""
+    engine = Engine(model)
+    engine.propagate()
+    faults, cured = engine.run.ledger.faults, set[str]()
+    for index, fault in enumerate(faults):
+        if fault.diagnostic.severity == "error" and fault.node.id not in cured:
+            tried = (rerun(fix, fault.node.id) for fix in _proposals(engine, fault))
+            if cure := next(filter(None, tried), None):
+                faults[index] = fault._replace(cure=cure)
+                cured |= cure.nodes
+    return advise(engine, faults)
+
+
+def _proposals(engine: Engine, fault: Fault) -> Iterable[Fix]:
+    return {engine.model.dialect.help_for(fix): fix for fix in Remedies(engine).propose(fault)}.values()
 
 
 def advise(engine: Engine, faults: Sequence[Fault]) -> list[Fault]:
@@ -44,7 +66,7 @@ def advise(engine: Engine, faults: Sequence[Fault]) -> list[Fault]:
             advised[index] = reaching(remedies.adopt(faults[index], fix), others)
             settled |= cured
     return [
-        fault if fault.diagnostic.help else remedies.with_general_help(fault) for fault in advised.values()
+        fault if fault.diagnostic.help else with_general_help(engine, fault) for fault in advised.values()
     ]
 
 
@@ -63,6 +85,10 @@ class _Search:
 
     def cures(self, fault: Fault) -> Iterator[tuple[set[_Error], Fix]]:
         """The changes that cure `fault`, each with all the errors that it cures."""
+        if fault.cure:
+            yield {error for error in self._present if error[0] in fault.cure.nodes}, fault.cure.fix
+        if self._engine.model.dialect.calls:
+            return
         present, patience, is_cured = self._present, _TRIALS_FOR_EACH_FAULT, False
         partly: list[tuple[Fix, Engine]] = []
         for fix, after in self._tried(self._engine, fault):
@@ -82,8 +108,7 @@ class _Search:
                 break
 
     def _tried(self, engine: Engine, fault: Fault) -> Iterator[tuple[Fix, Engine]]:
-        proposals = Remedies(engine).propose(fault) if self._trials else ()
-        for fix in {engine.model.dialect.help_for(fix): fix for fix in proposals}.values():
+        for fix in _proposals(engine, fault) if self._trials else ():
             if not self._trials:
                 break
             self._trials -= 1

@@ -31,12 +31,14 @@ def propose(engine: Engine, fault: Fault) -> Iterator[Fix]:
         yield from _last_step(engine, fault)
 
 
-def insert(engine: Engine, fault: Fault, x: Tensor, kind: str, **options: object) -> Iterator[Fix]:
+def insert(
+    engine: Engine, fault: Fault, x: Tensor, kind: str, why: str = "", **options: object
+) -> Iterator[Fix]:
     """A new layer on the way by which `x` reaches the fault."""
     for edge in engine.nodes[fault.node.id].edges:
         if fault.inputs[edge.slot] is x:
             source = engine.nodes[edge.source].output_name(edge.output)
-            yield Fix(Insert(fault.node.id, edge.slot, source, OPS[kind].made_of(options)))
+            yield Fix(Insert(fault.node.id, edge.slot, source, OPS[kind].made_of(options)), why)
 
 
 def _attention_inputs(engine: Engine, fault: Fault) -> Iterator[Fix]:

@@ -20,6 +20,17 @@ from modelviz.graphlib.frontends.torch import other_libraries, source_lines
 _PARAMETER = inspect.Parameter
 
 
+def entry_of(module: nn.Module, method: str) -> Any:
+    """What runs for `method`. A module with no `forward` may define `__call__` in its place."""
+    entry = getattr(module, method)
+    has_its_own_call = type(module).__call__ is not nn.Module.__call__
+    return module.__call__ if has_its_own_call and not is_implemented(entry) else entry
+
+
+def is_implemented(method: object) -> bool:
+    return getattr(method, "__name__", "") != "_forward_unimplemented"
+
+
 class Signature:
     def __init__(
         self, module: nn.Module, options: Mapping[str, object] | None = None, method: str = "forward"
@@ -28,8 +39,11 @@ class Signature:
         self.label = f"{type(module).__name__}.{method}"
         self.options = options or {}
         """Arguments that are not tensors, and real batches in which to put the tensors."""
+        entry = entry_of(module, method)
+        if entry != getattr(module, method):
+            self.method = "__call__"
         try:
-            parameters = list(inspect.signature(getattr(module, method)).parameters.values())
+            parameters = list(inspect.signature(entry).parameters.values())
         except ValueError:  # TorchScript
             parameters = [_PARAMETER("inputs", _PARAMETER.VAR_POSITIONAL)]
         kinds = {parameter.kind for parameter in parameters}
@@ -39,10 +53,13 @@ class Signature:
         self._ordered = [p.name for p in named if p.kind != _PARAMETER.KEYWORD_ONLY]
         self.annotations = {parameter.name: parameter.annotation for parameter in named}
         self._takes_more = _PARAMETER.VAR_POSITIONAL in kinds
+        self._starred = next((p.name for p in parameters if p.kind == _PARAMETER.VAR_POSITIONAL), None)
         is_pretrained = type(module).__module__.startswith("transformers.")  # its **kwargs are not tensors
         self._takes_any_name = _PARAMETER.VAR_KEYWORD in kinds and not is_pretrained
+        is_open = is_pretrained and _PARAMETER.VAR_KEYWORD in kinds
+        self._switches = other_libraries.SWITCHES.intersection(self.options) if is_open else ()
         self._is_pytorchs = type(module).__module__.startswith("torch.")
-        self.location = _definition(getattr(module, method))
+        self.location = _definition(entry)
 
     def at_position(self, position: int) -> str | None:
         if position < len(self._ordered):
@@ -60,7 +77,7 @@ class Signature:
     def check(self, given: Iterable[str]) -> None:
         """Refuse the names that the method doesn't take."""
         roots = self._roots(given := [*self.options, *given])
-        for name in given:
+        for name in (name for name in given if name not in self._switches):
             root = roots[name.partition(".")[0]]
             if (
                 root not in self.names
@@ -90,7 +107,9 @@ class Signature:
             if name not in named or not (name in self.required or self._takes_more):
                 break
             ordered.append(named.pop(name))
-        if self._takes_more and not (self._takes_any_name and self.names):
+        if isinstance(named.get(self._starred or ""), tuple):  # `parts.0` and `parts.1` for `*parts`
+            ordered += named.pop(self._starred or "")
+        elif self._takes_more and not (self._takes_any_name and self.names):
             ordered += [named.pop(name) for name in list(named) if name not in self.names]
         return ordered, named
 

@@ -16,3 +16,15 @@ MASK_ENDINGS = ("mask", "masks")
 
 CACHES = ("past_key_values", "cache_params", "mems", "past_buckets_states")
 """Outputs of transformers that only speed up the next call, and so are left out of a report."""
+
+SWITCHES = frozenset(
+    (
+        "use_cache",
+        "return_dict",
+        "output_attentions",
+        "output_hidden_states",
+        "output_router_logits",
+        "is_causal",
+    )
+)
+"""What a model of transformers takes through its `**kwargs`."""

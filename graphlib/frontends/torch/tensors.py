@@ -33,6 +33,8 @@ RANDOM_FILLS = names(
 )
 CASTS = names("float double half bfloat16 long int short bool byte char type_as")
 MOVES = names("to cuda cpu xpu pin_memory type")
+JOINS = names("cat concat concatenate")
+REDUCTIONS = names("sum mean amax amin max min argmax argmin logsumexp prod any all median std var")
 
 
 @cache

@@ -56,9 +56,9 @@ class _Recurrent(Op):
             c.warn("swapped-state", "cell gets a hidden state, and hidden gets a cell", help, option="inputs")
         for name, x in {**given, "mask": mask}.items():
             wanted = steps if name == "mask" else state
-            if x is not None and c.rank(x, len(wanted), len(wanted), spell(wanted), name):
+            if x is not None and c.rank(x, len(wanted), len(wanted), spell(wanted), c.word(name)):
                 for got, dim in zip(x.dims, wanted):
-                    c.fits(got, dim, f"{name} must be {spell(wanted)}, got {x}")
+                    c.fits(got, dim, f"{c.word(name)} must be {spell(wanted)}, got {x}")
 
     def _run(
         self, c: Check, gates: int, x: Tensor, mask: Tensor | None, **given: Tensor | None

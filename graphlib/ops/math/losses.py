@@ -113,7 +113,7 @@ class _Elementwise(_Loss):
 
     def infer(self, c: Check, prediction: Tensor, target: Tensor) -> Tensor:
         terms = shapes.broadcast(c, prediction.dims, target.dims)
-        shapes.warn_of_outer_broadcast(c, prediction, target)
+        shapes.warn_of_stretched_loss(c, prediction, target, terms)
         operands = [prediction, target]
         if self.broadcasts_first:
             operands = [x._replace(dims=(ANY,), weak=False) for x in operands]

@@ -69,9 +69,8 @@ class _ByCoordinates(_Lookup):
         depth = indices.dims[-1]
         if self.axes is not None:
             axes = shapes.rising_axes(c, x, self.axes)
-            message = (
-                f"axes lists {len(self.axes)}, so the last size of the indices must be that, got {indices}"
-            )
+            listing = f"{c.word('axes')} lists {len(self.axes)}"
+            message = f"{listing}, so the last size of the indices must be that, got {indices}"
             hint = "the last axis of the indices holds one coordinate for each of axes; add it with new_axis"
             if axes is None or c.fits(depth, Dim(len(axes)), message, hint).doubtful:
                 return None

@@ -129,7 +129,7 @@ class Split(Copying):
             parts = [c.dim(size, "splits", whole.name) for size in self.splits]
             total = sizes.total(part.size for part in parts)
             if not c.equal(total, whole.size):
-                message = f"splits add up to {total}, but axis {self.axis} of {x} is {whole.size}"
+                message = f"{c.word('splits')} add up to {total}, but axis {self.axis} of {x} is {whole.size}"
                 fix = (
                     c.fix(splits=(*self.splits[:-1], whole.size - total + parts[-1].size)) if parts else None
                 )
@@ -148,7 +148,11 @@ class Split(Copying):
                 even = require_divisor(c, "splits", count, whole, f"entries of axis {self.axis}")
                 parts = [c.resized(whole, whole.size // count if even else UNKNOWN)] * count
         if not parts:
-            c.error("bad-option", f"splits must give from 1 to {limits.OUTPUTS:,} parts", option="splits")
+            c.error(
+                "bad-option",
+                f"{c.word('splits')} must give from 1 to {limits.OUTPUTS:,} parts",
+                option="splits",
+            )
             return (c.output(None, None),)
         return tuple(c.output(shapes.replaced(x, axis, part), x.dtype) for part in parts)
 

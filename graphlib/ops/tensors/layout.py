@@ -48,7 +48,7 @@ class Flatten(_Layout):
             return c.output(dims, x.dtype, value=x.value)
         axes = c.axes(x, self.axes)
         if axes is not None and (not axes or axes != list(range(axes[0], axes[-1] + 1))):
-            message = f"axes must be neighbours in rising order, got {spell_option(self.axes)}"
+            message = f"{c.word('axes')} must be neighbours in rising order, got {spell_option(self.axes)}"
             c.error("axis", message, "transpose first, to bring them together", option="axes")
             axes = None
         if axes is None:
@@ -79,7 +79,12 @@ class Reshape(_Layout):
     def infer(self, c: Check, x: Tensor) -> Tensor:
         target = [self._dim(c, x, size) for size in self.shape]
         if target.count(None) > 1:
-            c.error("bad-option", "shape may hold only one -1", "give the other sizes", option="shape")
+            c.error(
+                "bad-option",
+                f"{c.word('shape')} may hold only one -1",
+                "give the other sizes",
+                option="shape",
+            )
             return c.output([dim or LOST for dim in target], x.dtype)
         shape = tuple(self.shape)
         fixes = [
@@ -124,7 +129,7 @@ class Transpose(_Layout):
             return c.output(None if x.rank is None else x.dims[::-1], x.dtype)
         if len(self.axes) != x.rank:
             entries = counted(len(self.axes), "entry", "entries")
-            message = f"axes has {entries}, but {x} has {counted(x.rank, 'axis', 'axes')}"
+            message = f"{c.word('axes')} has {entries}, but {x} has {counted(x.rank, 'axis', 'axes')}"
             c.error("option-length", message, "list every axis, the batch included", option="axes", rank_of=x)
             return c.output(None, x.dtype)
         order = c.axes(x, self.axes)

@@ -57,7 +57,7 @@ class Index(Copying):
             leading, last = x.split_last(used)
             x = x._replace(dims=(*leading, *last))
         elif used > x.rank:
-            message = f"at indexes {counted(used, 'axis', 'axes')}, but {x} has only {x.rank}"
+            message = f"{c.word('at')} indexes {counted(used, 'axis', 'axes')}, but {x} has only {x.rank}"
             c.error("rank", message, option="at", rank_of=x)
             return c.output(None, x.dtype)
         axes = iter(enumerate(x.dims))
@@ -104,7 +104,9 @@ def _sliced(c: Check, dim: Dim, span: Span) -> Dim:
 def _require_position(c: Check, x: Tensor, axis: int, dim: Dim, position: Size) -> None:
     if c.exceeds(position + 1, dim.size) or c.exceeds(-position, dim.size):
         axis -= len(x.dims) if x.rank is None else 0
-        message = f"at picks position {position}, but axis {axis} of {x} has only {dim.size} entries"
+        message = (
+            f"{c.word('at')} picks position {position}, but axis {axis} of {x} has only {dim.size} entries"
+        )
         c.error(
             "index-range", message, "positions count from 0, and -1 is the last", dims=(dim,), option="at"
         )

@@ -65,10 +65,7 @@ def test_three_faults_in_a_chain_are_all_found():
 
 def test_a_wrong_size_is_traced_to_its_input_with_a_cure():
     [error] = check("g (float[batch, 1, 8, 8] x) => (y) { y = Conv(x, w) }", w=(4, 3, 3, 3)).diagnostics
-    assert (
-        error.message
-        == "the weights f32[4, 3, 3, 3] take 3 channels, but the input f32[batch, 1, 8, 8] has 1"
-    )
+    assert error.message == "axis 1 must be 3 (in_channels), but it is 1 in f32[batch, 1, 8, 8]"
     assert (error.origin, error.help) == ("x", "declare x as f32[batch, 3, 8, 8]")
 
 

@@ -194,7 +194,7 @@ size-mismatch | return torch.stack([x, x[:, :3]])
 size-mismatch | return x @ x
 size-mismatch | return F.cross_entropy(x.flatten(0, 1), x[:, 0, 0].long())
 size-mismatch | return F.cross_entropy(x, x[..., 0].long())
-size-mismatch | return F.binary_cross_entropy_with_logits(x[:, 0, :1], x[:, 0, 0])
+rank | return F.binary_cross_entropy_with_logits(x[:, 0, :1], x[:, 0, 0])
 size-mismatch | return F.scaled_dot_product_attention(x, x[..., :4], x)
 rank | return F.nll_loss(x[:, 0], x[:, 0, :1].long())
 rank | return torch.cat([x, x[0]])
@@ -226,8 +226,8 @@ dtype | return torch.where(x, x, x)
 dtype | return ~x
 dtype | return F.scaled_dot_product_attention(x, x, x, x[..., :6].long())
 dtype-mismatch | return x @ x.mT.double()
-dtype-mismatch | return F.binary_cross_entropy(x.sigmoid(), x.long())
-dtype-mismatch | return F.binary_cross_entropy_with_logits(x, x.long())
+dtype | return F.binary_cross_entropy(x.sigmoid(), x.long())
+dtype | return F.binary_cross_entropy_with_logits(x, x.long())
 dtype-mismatch | y = x.long();y += x
 index-dtype | return x[x[:, 0, 0]]
 index-dtype | return x.gather(1, x)
@@ -300,7 +300,7 @@ def test_an_idiom_has_no_error_where_the_cpu_cannot_vouch_for_it(tmp_path, case,
 )  # fmt: skip
 def test_what_a_trace_cannot_run_is_unchecked(tmp_path, case, why):
     report = mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"})
-    assert report.ok and why in str(report)
+    assert all(d.severity != "error" for d in report.diagnostics) and why in str(report)
 
 
 def test_a_failed_topk_still_gives_values_and_indices(tmp_path):

@@ -60,13 +60,14 @@ def gather(c: Call, x: Tensor, indices: Tensor, *, option: str = "axis") -> Tens
     axis = c.axis(x, c.get(option, 0))
     if axis is None or x.rank is None:
         return NOTHING
-    require_within(c, indices, x.dims[axis].size, f"axis {axis} of {x}")
+    is_a_table = c.owns(x) and (x.rank, axis) == (2, 0)
+    require_within(c, indices, x.dims[axis].size, "the table" if is_a_table else f"axis {axis} of {x}")
     leading = UNRANKED if indices.rank is None else (*x.dims[:axis], *indices.dims)
     y = shaped((*leading, *x.dims[axis + 1 :]))
     picks = constants.integers(indices) if indices.dtype in dtypes.INTEGERS else None
     if picks and indices.rank == 0:
         y = c.given_by(y, ops.Index(Subscript((*[Span()] * axis, picks[0]))), x)
-    elif c.owns(x) and (x.rank, axis) == (2, 0):
+    elif is_a_table:
         y = c.given_by(y, ops.Embedding(x.dims[0].size, x.dims[1].size), indices)
     else:
         y = c.given_by(y, ops.Take(axis), x, indices)

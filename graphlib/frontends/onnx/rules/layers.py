@@ -8,6 +8,7 @@ from modelviz.graphlib.frontends.common.steps import swapped
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, RUNTIME, Call, rule, shaped
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.rules import shapes
+from modelviz.graphlib.rules.weights import check_width
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, Dim, Dims, Tensor
@@ -17,6 +18,8 @@ _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4, "DynamicQuantizeLSTM": 4}
 
 def multiply(c: Call, a: Tensor, b: Tensor) -> Dims | None:
     """The product's shape. After a fault, weights still give their columns, unless a transpose would cure it."""
+    if c.owns(b) and b.rank == 2 and a.rank:
+        check_width(c, a, a.dims[-1], b.dims[0], "in_features")
     dims = shapes.matmul(c, a, b)
     if dims and c.size_guessed and b.rank == 2 and a.rank and a.dims[-1].size != b.dims[-1].size:
         return (*dims[:-1], b.dims[-1])
@@ -55,6 +58,8 @@ def gemm(c: Call, a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     first, second = (f"{x} transposed" if c.get(flag, 0) else x for x, flag in ((a, "transA"), (b, "transB")))
     message = f"can't multiply {first} by {second}: the first has {inner.size} columns, the second {depth.size} rows"
     help = f"is transB meant to be {1 - c.get('transB', 0)}?" if inner.size == columns.size else None
+    if c.owns(b) and not c.get("transA", 0):
+        check_width(c, left, inner, depth, "in_features", help)
     c.fits(inner, depth, message, help)
     y = shaped((*rows, columns._replace(doubtful=True) if c.size_guessed and help else columns))
     if bias is not None and not c.size_guessed:

@@ -11,6 +11,7 @@ from modelviz.graphlib.engine.check import LOST
 from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.infer.context import NOTHING, Call, Refused, rule, shaped
 from modelviz.graphlib.rules import shapes, windows
+from modelviz.graphlib.rules.weights import check_width
 from modelviz.graphlib.rules.windows import Window
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
@@ -49,14 +50,12 @@ def convolve(c: Call, given: Tensor, w: Tensor, bias: Tensor | None = None) -> T
     if c.ours is ops.ConvTranspose:
         filters, wanted = wanted, filters
         options = _transposed(c, x, kernel, options)
-    split = f" in {groups} groups" if groups > 1 else ""
-    message = f"the weights {w} take {wanted.size} channels{split}, but the input {x} has {x.dims[1].size}"
     if x.dims[-1].size == wanted.size:  # if the channels stand last, the spatial axes are wrong too
-        c.fits(wanted, x.dims[1], message)
+        check_width(c, x, x.dims[1], wanted, "in_channels")
     c.words, c.lowers = {"feature_group_size": "group"}, c.lowers and owned
     op = (c.ours or ops.Conv)(filters.size, kernel, feature_group_size=groups, use_bias=bool(bias), **options)
     y = c.apply(op, c.amended(x, dims=shapes.replaced(x, 1, wanted)))
-    c.fits(wanted, x.dims[1], message)
+    check_width(c, x, x.dims[1], wanted, "in_channels")
     sound = not c.size_guessed
     c.expect(bias, "the bias", filters, why=f"for the weights {w}")
     return c.amended(y, dims=shapes.replaced(y, 1, LOST if sound and c.size_guessed else filters))

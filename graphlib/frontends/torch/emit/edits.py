@@ -5,16 +5,19 @@ from __future__ import annotations
 import ast
 import linecache
 
+from torch import nn
+
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.edits import Edit
 from modelviz.graphlib.base.statements import statements_at
-from modelviz.graphlib.frontends.torch.faults.changes import Setting
+from modelviz.graphlib.frontends.torch.dialect import spell_value
+from modelviz.graphlib.frontends.torch.trace.changes import options_of
 from modelviz.graphlib.frontends.torch.weightless import place_of
 
 
-def edits_for(setting: Setting, value: object) -> tuple[Edit, ...]:
+def edits_for(layer: nn.Module, option: str, value: object) -> tuple[Edit, ...]:
     """Only a literal is replaced. A name or an expression may serve other layers too."""
-    at, kind = place_of(setting.layer), type(setting.layer).__name__
+    at, kind = place_of(layer), type(layer).__name__
     if at is None or not is_users(at.file):
         return ()
 
@@ -26,12 +29,12 @@ def edits_for(setting: Setting, value: object) -> tuple[Edit, ...]:
             continue
         if ast.unparse(call.func).rpartition(".")[2] != kind:
             continue
-        given = dict(zip(setting.names, call.args)) | {
+        given = dict(zip(options_of(layer), call.args)) | {
             each.arg: each.value for each in call.keywords if each.arg
         }
-        if (old := given.get(setting.option)) is not None and _is_literal(old):
+        if (old := given.get(option)) is not None and _is_literal(old):
             start, end = place(old.lineno, old.col_offset), place(old.end_lineno, old.end_col_offset)
-            return (Edit(at.file, *start, *end, str(value)),) if start[0] == end[0] else ()
+            return (Edit(at.file, *start, *end, spell_value(value)),) if start[0] == end[0] else ()
     return ()
 
 

@@ -1,34 +1,32 @@
-"""Turns what a trace found into diagnostics: each fault once, with the lines behind it and help that is proved."""
+"""Turns what a trace found into diagnostics: with formulas for sizes, and the lines behind each."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Related
-from modelviz.graphlib.frontends.torch.emit.edits import edits_for
+from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.engine.ledger import Fault
 from modelviz.graphlib.frontends.torch.emit.replay import Recorded
-from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change, RefusedOption, Setting
-from modelviz.graphlib.frontends.torch.faults.rules.warnings import SQUEEZE_ALL
+from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
+from modelviz.graphlib.frontends.torch.faults.explain import judged
+from modelviz.graphlib.frontends.torch.faults.own_checks import SQUEEZE_ALL
 from modelviz.graphlib.frontends.torch.source_lines import is_users
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace
-from modelviz.graphlib.frontends.torch.trace.recorder import Plan
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
 from modelviz.graphlib.frontends.torch.weightless import place_of
-from modelviz.graphlib.ir.fix import Fix, SetOptions
-from modelviz.graphlib.shapes.tensor import Dim
+from modelviz.graphlib.ir.fix import SetOptions
+from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
-_MOST_PROOFS, _CALLS_IN_ALL_PROOFS = 12, 20_000
-"""Past either, a fault keeps its general help."""
 _CONSTRUCTORS_SHOWN = 2
-_CHANGES_WITH_THE_INPUT = (
-    "this size changes with the input's, and the layer takes only one: give the input a fixed size"
-)
+_OUTPUT_WIDTHS = ("out_features", "out_channels", "embedding_dim", "hidden_size")
 
 
 def places_of(call: Call) -> tuple[Related, ...]:
@@ -45,46 +43,104 @@ def places_of(call: Call) -> tuple[Related, ...]:
 
 
 class Findings:
-    def __init__(self, formulas: PlainSizes, rerun: Callable[[Plan], Trace] | None) -> None:
-        self._formulas, self._trace, self._rerun = formulas, formulas.trace, rerun
-        self._proofs_left = min(_CALLS_IN_ALL_PROOFS // (self._trace.work + 1), _MOST_PROOFS)
-        self._causes: dict[Hashable, Hashable] = {}
+    def __init__(self, formulas: PlainSizes) -> None:
+        self._formulas, self._trace = formulas, formulas.trace
 
     def of(self, call: Call) -> Iterator[Recorded]:
-        formulas = self._formulas
-        for found in call.findings:
-            if found.code == SQUEEZE_ALL and isinstance(n := formulas.of(found.axes[0]), int) and n != 1:
-                continue
-            message = formulas.spelled(call, found, "message") or ""
-            cause, is_new = self._cause(call, found, message)
-            help, fix = self._help(call, found) if is_new else (None, None)
+        for found in call.findings:  # one about a bug of ours may be added on the way
+            if found.code == SQUEEZE_ALL:
+                if not self._formulas.may_be_a_batch_of_one(found.axes[0]):
+                    continue
+                found = found._replace(axes=())
+            message, help, notes = self._filled_in(call, found), found.help, self._numbers_quoted(call, found)
+            evidence: dict[str, Any] = {}
+            if by_rule := found.by_rule:
+                with reporting_bugs(call):
+                    if with_formulas := self._judged_again(call, by_rule):
+                        by_rule = with_formulas
+                    else:
+                        notes = self._run_noted()
+                message, help = by_rule.diagnostic.message, by_rule.diagnostic.help
+                fixes = (fix for fix in by_rule.fixes if isinstance(fix.change, SetOptions))
+                evidence["fixes"] = [fix._replace(change=fix.change._replace(node=call.id)) for fix in fixes]
+                evidence["wanted"] = by_rule.wanted
+            if found.severity == "error" and call.place in self._formulas.in_branches:
+                notes = (f"the code only comes this way at some sizes, such as {self._binding()}",)
             at = found.location or call.location
-            diagnostic = Diagnostic(found.severity, found.code, message, call.id, help, at)
-            axes = found.axes if found.code != SQUEEZE_ALL else ()
-            evidence: dict[str, Any] = {
-                "dims": [Dim(formulas.of(axis), origin=_id_of_origin(axis)) for axis in axes],
-                "dtype_of": found.dtype_of and formulas.tensor(found.dtype_of),
-                "rank_of": found.rank_of and formulas.tensor(found.rank_of),
-                "cause": cause,
-                "proved": fix,
-            }
+            diagnostic = Diagnostic(found.severity, found.code, message, call.id, help, at, notes=notes)
             places = found.places or (places_of(call) if at == call.location else ())
-            yield Recorded(diagnostic.with_details(places), evidence)
+            tensors = {value: self._tensor(call, value) for value in call.inputs} if by_rule else {}
+            for name, value in ("dtype_of", found.dtype_of), ("rank_of", found.rank_of):
+                evidence[name] = value and (tensors.get(value) or self._tensor(call, value))
+            evidence["inputs"] = list(tensors.values())
+            evidence["dims"] = [self._dim(call, axis) for axis in found.axes]
+            evidence["sites"] = list(self._sites(call, found, message))
+            yield Recorded(diagnostic.with_details(places), evidence, by_rule and by_rule.node.op)
+
+    # Words
+
+    def _filled_in(self, call: Call, found: Finding) -> str:
+        # On a way that one run took alone, few formulas are confirmed.
+        formulas = PlainSizes(self._trace) if call.place in self._formulas.in_branches else self._formulas
+
+        def spelled(part: object) -> object:
+            if isinstance(part, list):
+                return " and ".join(str(spelled(each)) for each in part)
+            return formulas.tensor(replace(part, dtype_guessed=False)) if isinstance(part, Value) else part
+
+        parts = {name: spelled(part) for name, part in found.parts.items()}
+        return found.message.format(**parts) if parts else found.message
+
+    def _numbers_quoted(self, call: Call, found: Finding) -> tuple[str, ...]:
+        return self._run_noted() if found.quotes_numbers and self._formulas.varies(call, found) else ()
+
+    def _run_noted(self) -> tuple[str, ...]:
+        return (f"these numbers are from a run with {self._binding()}",) if self._formulas.binding else ()
+
+    def _binding(self) -> str:
+        return listed(f"{name}={number}" for name, number in self._formulas.binding.items())
+
+    def _judged_again(self, node: Call, first: Fault) -> Fault | None:
+        """The rule's fault, with formulas where the run had numbers, and `?` where it had guesses."""
+        is_error = first.diagnostic.severity == "error"
+        call = node.failure if is_error else node.invocations[-1]
+        if call is None:
+            return first
+        shapes = [self._formulas.shape_of(value) for value in call.values]
+        if not self._formulas.binding and not any(value.shape_guessed for value in call.values):
+            return first
+        ready = self._formulas.prepared(call)
+        faults = judged(ready, shapes, self._formulas.binding).check.faults if ready else ()
+        return next((fault for fault in faults if fault.diagnostic.code == first.diagnostic.code), None)
+
+    # Evidence
+
+    def _tensor(self, call: Call, value: Value) -> Tensor:
+        x = self._formulas.tensor(value)
+        if x.rank is None:
+            return x
+        return x._replace(dims=tuple(self._dim(call, axis) for axis in value.axes))
+
+    def _dim(self, call: Call, axis: Axis) -> Dim:
+        if axis.option and axis.origin in (None, call):
+            return Dim(axis.size, None, call.id, axis.option)
+        origin, option = _origin(axis), None
+        if origin and origin.is_layer and axis.is_weight:
+            layer = origin.modules[0]
+            option = next((name for name in _OUTPUT_WIDTHS if getattr(layer, name, None) == axis.size), None)
+        return Dim(self._formulas.of(axis), None, origin.id if origin else None, option)
 
     # One line, run by many blocks
 
-    def _cause(self, call: Call, found: Finding, message: str) -> tuple[Hashable, bool]:
-        """What tells this fault from the others, and whether it is the first to have that."""
-        line = found.code, _line_of(call), found.location
-        keys: list[Hashable] = [(line, message), (line, call.callers, tuple(map(place_of, call.modules)))]
-        if call.modules and place_of(call.modules[0]) is None:  # nothing tells how its blocks were made
-            keys.pop()
+    def _sites(self, call: Call, found: Finding, message: str) -> Iterator[Hashable]:
+        line = _line_of(call), found.location
+        yield line, message
+        if not call.modules or place_of(call.modules[0]):  # or else nothing tells how its blocks were made
+            yield line, call.callers, tuple(map(place_of, call.modules))
         if self._is_the_lines_own(call, found):
-            keys.append(line)
-        cause = next((self._causes[key] for key in keys if key in self._causes), None)
-        for key in keys:
-            self._causes.setdefault(key, cause or keys[0])
-        return cause or keys[0], cause is None
+            yield line
+        if call.inputs and not call.is_layer and (source := call.inputs[0].source):
+            yield call.location, call.group, source.id  # a loop over the outputs of one call
 
     def _is_the_lines_own(self, call: Call, found: Finding) -> bool:
         """Whether the fault lies in the block's own code, and not in what one of its callers gave it."""
@@ -92,7 +148,7 @@ class Findings:
             return True
         origins = [origin for axis in found.axes if (origin := _origin(axis))]
         block = call.modules[1:2] if call.is_layer else call.modules[:1]
-        if len(found.axes) == 2 and block and all(block[0] in origin.modules for origin in origins):
+        if found.clash and block and all(block[0] in origin.modules for origin in origins):
             return True
         runs, failures = self._runs_of_lines
         return failures[_line_of(call)] == runs[_line_of(call)] > 2
@@ -100,49 +156,6 @@ class Findings:
     @cached_property
     def _runs_of_lines(self) -> tuple[Counter[Hashable], Counter[Hashable]]:
         return Counter(map(_line_of, self._trace.calls)), Counter(map(_line_of, self._trace.failed))
-
-    # Help
-
-    def _help(self, call: Call, found: Finding) -> tuple[str | None, Fix | None]:
-        for change in found.changes:
-            if isinstance(change, Adapter):
-                if self._cures(change, call):
-                    return (
-                        f"{change.why}, with .{change.method}({', '.join(map(str, change.arguments))})",
-                        None,
-                    )
-                continue
-            sizes = [self._formulas.of(each) if isinstance(each, Axis) else each for each in change.parts]
-            if not all(isinstance(size, int) for size in sizes):
-                return _CHANGES_WITH_THE_INPUT, None
-            if self._cures(change, call) or self._cures_with_twins(change, call):
-                return self._spelled(change, call, sizes if isinstance(change.value, list) else sizes[0])
-        return self._formulas.spelled(call, found, "help"), None
-
-    def _spelled(self, setting: Setting, failed: Call, value: object) -> tuple[str, Fix]:
-        node = next(call for call in self._trace.calls if call.is_layer and call.modules[0] is setting.layer)
-        where = "" if failed.is_layer and failed.modules[0] is setting.layer else f" on {node.id}"
-        fix = Fix(SetOptions(node.id, {setting.option: value}), edits=edits_for(setting, value))
-        return f"set {setting.option}={value}{where}", fix
-
-    def _cures_with_twins(self, setting: Setting, failed: Call) -> bool:
-        """A literal in a block's constructor is in every copy of the block."""
-        layers = {id(call.modules[0]): call.modules[0] for call in self._trace.calls if call.is_layer}
-        at = place_of(setting.layer)
-        twins = [each for each in layers.values() if each is not setting.layer and place_of(each) == at]
-        return bool(twins and edits_for(setting, 0)) and self._cures(setting._replace(twins=twins), failed)
-
-    def _cures(self, change: Change, call: Call) -> bool:
-        """Whether, with `change`, the whole model runs without this error and with no new one."""
-        if self._rerun is None or self._proofs_left <= 0:
-            return False
-        self._proofs_left -= 1
-        others = {each.place for each in self._trace.failed} - {call.place}
-        try:
-            trace = self._rerun(Plan(known_errors=others, change=change))
-        except RefusedOption:
-            return False
-        return trace.is_whole and all(each.place in others for each in trace.failed)
 
 
 def _line_of(call: Call) -> Hashable:
@@ -154,8 +167,3 @@ def _line_of(call: Call) -> Hashable:
 
 def _origin(axis: Axis) -> Call | None:
     return axis.origin or next((parent.origin for parent in reversed(axis.parents)), None)
-
-
-def _id_of_origin(axis: Axis) -> str | None:
-    origin = _origin(axis)
-    return origin.id if origin else None

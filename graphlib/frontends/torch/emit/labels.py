@@ -12,8 +12,7 @@ from torch import nn
 
 from modelviz.graphlib.frontends.common import ids
 from modelviz.graphlib.frontends.torch import compat, other_libraries, source_lines
-from modelviz.graphlib.frontends.torch.tensors import CASTS, FACTORIES, MOVES, names
-from modelviz.graphlib.frontends.torch.trace.axis_lineage import JOINS, REDUCTIONS
+from modelviz.graphlib.frontends.torch.tensors import CASTS, FACTORIES, JOINS, MOVES, REDUCTIONS, names
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from modelviz.graphlib.analysis.fixes.prove import advise_by_running
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.torch import other_libraries
 from modelviz.graphlib.frontends.torch.dialect import DIALECT
 from modelviz.graphlib.frontends.torch.emit.findings import Findings, places_of
 from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
-from modelviz.graphlib.frontends.torch.emit.replay import Replay
+from modelviz.graphlib.frontends.torch.emit.replay import Recorded, Replay
+from modelviz.graphlib.frontends.torch.emit.reruns import Reruns
 from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import lower_node
 from modelviz.graphlib.frontends.torch.lower.effects import hidden_effects
+from modelviz.graphlib.frontends.torch.paths import Result
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
@@ -33,7 +36,7 @@ def assemble(
     name: str, formulas: PlainSizes, templates: Mapping[str, Tensor], rerun: Callable[[Plan], Trace] | None
 ) -> Model:
     """`rerun` makes the run again, to prove help."""
-    trace, findings = formulas.trace, Findings(formulas, rerun)
+    trace, findings = formulas.trace, Findings(formulas)
     refs = {call: tuple(map(_ref, call.inputs)) for call in trace.calls}
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
@@ -64,7 +67,7 @@ def assemble(
                 _either_branch(f"result_{index}", outputs[index].ref, tensor_of(value, shape), nodes)
             )
             outputs[index] = outputs[index]._replace(ref=Ref(nodes[-1].id))
-    return Model(
+    model = Model(
         name,
         nodes,
         outputs,
@@ -73,14 +76,28 @@ def assemble(
         trial_sizes=formulas.binding,
         multiples=formulas.multiples,
     )
+    if rerun and trace.failed:
+        _add_help(model, Reruns(trace, rerun))
+    return model
+
+
+def _add_help(model: Model, reruns: Reruns) -> None:
+    advised = {
+        (fault.node.id, fault.diagnostic.code): fault for fault in advise_by_running(model, reruns.cure)
+    }
+    for node in model.nodes:
+        recorded = node.op.recorded if isinstance(node.op, Replay) else []
+        for at, each in enumerate(recorded):
+            if fault := advised.get((node.id, each.diagnostic.code)):
+                diagnostic = each.diagnostic._replace(help=fault.diagnostic.help)
+                recorded[at] = Recorded(diagnostic, {**each.evidence, "cure": fault.cure}, each.op)
 
 
 def _either_branch(id: str, ref: Ref, result: Tensor, nodes: Sequence[Node]) -> Node:
     """An output that another branch gives at other sizes. Its template is true of both."""
     while any(node.id == id for node in nodes):
         id += "_"
-    op = Replay.made_of({"kind": "result", "family": "shape", "results": [result]})
-    return Node(id, op, (ref,), plumbing=True)
+    return Node(id, Result(result), (ref,), plumbing=True)
 
 
 def _ref(value: Value) -> Ref:

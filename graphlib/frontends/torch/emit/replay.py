@@ -22,6 +22,8 @@ class Recorded(NamedTuple):
 
     diagnostic: Diagnostic
     evidence: dict[str, Any]
+    op: Op | None = None
+    """That of ours whose rule found it."""
 
 
 class Replay(Op):
@@ -33,7 +35,7 @@ class Replay(Op):
     description: str = ""
     ports: tuple[str, ...] = ()
     weights: Sequence[Weight] = ()
-    recorded: Sequence[Recorded] = ()
+    recorded: list[Recorded] = []
     multiply_adds: Size = 0
     unchecked: str | None = None
     lowering: Lowering | None = None
@@ -56,8 +58,8 @@ class Replay(Op):
             c.param(
                 weight.name, *weight.shape, trainable=weight.trainable, dtype=weight.dtype, key=weight.key
             )
-        for diagnostic, evidence in self.recorded:
-            c.run.ledger.add(Fault(diagnostic, c.node, inputs, **evidence))
+        for diagnostic, evidence, op in self.recorded:
+            c.run.ledger.add(Fault(diagnostic, c.node._replace(op=op or self), **evidence))
         c.multiply_adds, c.unchecked = self.multiply_adds, self.unchecked
         if len(self.ports) != len(self.results):
             return self.results

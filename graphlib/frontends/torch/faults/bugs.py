@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from modelviz.graphlib.frontends.torch.faults.torch_errors import gist
 from modelviz.graphlib.frontends.torch.trace.data import Call, Finding
@@ -17,14 +16,16 @@ def our_bug(error: BaseException) -> Finding:
     return Finding("internal", message, help, severity="note")
 
 
-@contextmanager
-def reporting_bugs(node: Call) -> Iterator[None]:
+class reporting_bugs(AbstractContextManager[None]):
     """For work on one node that the rest of the check can do without, such as its lowering."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        node.unchecked = WE_FAILED
-        if all(found.code != "internal" for found in node.findings):
-            node.findings.append(our_bug(error))
+
+    def __init__(self, node: Call) -> None:
+        self._node = node
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception) or isinstance(error, MemoryError):
+            return False
+        self._node.unchecked = WE_FAILED
+        if all(found.code != "internal" for found in self._node.findings):
+            self._node.findings.append(our_bug(error))
+        return True

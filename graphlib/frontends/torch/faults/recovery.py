@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.tensors import blank, leaves, names, tensors_in
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Trace, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -26,8 +25,8 @@ def is_echo(found: Finding, values: Sequence[Value], arguments: Any) -> bool:
     if found.rank_of:
         return is_rank_guessed
     tags = [axis for n in leaves(arguments) if isinstance(n, Measured) for axis in n.axes]
-    if len(found.axes) == 2:
-        a, b = found.axes
+    if found.clash:
+        a, b = found.clash
         if is_rank_guessed or a.doubtful or b.doubtful:
             return True
         return _is_disputed(a, b) or _is_disputed(b, a)
@@ -45,12 +44,12 @@ def _is_disputed(got: Axis, wanted: Axis) -> bool:
 
 
 def dispute(found: Finding) -> None:
-    if len(found.axes) == 2:
+    if found.clash:
         for got, wanted in found.axes, found.axes[::-1]:
             got.disputes += ((got.size, wanted.size),)
 
 
-def doubt_what_differs(trace: Trace, other: Trace) -> None:
+def take_back_what_differs(trace: Trace, other: Trace) -> None:
     """Take back the sizes and faults that change when the made-up elements do. `int(x)` loses its tag."""
     twins = other.keyed()
     for key, call in trace.keyed().items():
@@ -77,7 +76,7 @@ def _faults_of(call: Call) -> list[object]:
 
 def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any, Sequence[Axis] | None, bool]:
     """What the failed call gives: meta tensors, the axes of the first if known, and whether shapes are guesses."""
-    if found and found.stand_in is not None:
+    if found and found.stand_in is not None and call.name != "getitem":
         weights = [value for value in call.values if value.weight is not None]
         floats = [value for value in (*weights, *call.values) if value.meta.is_floating_point()]
         dtype = torch.bool if call.stem in ("eq", "ne", "lt", "le", "gt", "ge") else None
@@ -105,12 +104,3 @@ def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any,
         return getattr(torch.return_types, call.name)((guess, guess.long())), None, True
     parts = call.get(1, "split_size_or_sections") if call.name == "split" else None
     return (guess,) * len(parts) if isinstance(parts, list | tuple) else guess, None, True
-
-
-def not_contiguous(call: Invocation, error: Exception) -> Finding | None:
-    """Only a warning, because strides differ between devices."""
-    if call.name not in ("view", "view_as") or torch_errors.code_of(error) != "not-contiguous":
-        return None
-    message = f"view fails if {call.values[0]} is not contiguous, as it isn't here"
-    help = f"use .{call.name.replace('view', 'reshape')}(...), which copies when it must"
-    return Finding("not-contiguous", message, help, severity="warning")

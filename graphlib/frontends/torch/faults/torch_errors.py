@@ -11,28 +11,31 @@ _CODES = {
     "not-contiguous": r"view size is not compatible|Cannot view a tensor with shape",
     "axis": r"Dimension out of range|Dimension specified as|dim \d+ appears multiple|duplicate dims",
     "index-dtype": r"tensors used as indices must|dtype int\w*(/int64)? for index|index tensor|"
-    r"Expected .*'indices' to have",
+    r"Expected .*'indices' to have|long tensor for index|target dtype to be Long",
     "dtype-mismatch": r"same dtype|same type|should be the same|expected scalar type|Found dtype|mixed dtype|"
     r"can't be cast to|Promotion of|dtypes match|Expected .*dtype to be equal",
     "dtype": r"not implemented for '|bool tensor|boolean (mask|tensor)|floating.point|Expected .*dtype|"
-    r"only support.* (float|bool)|only implemented on integer|scalar type",
+    r"only support.* (float|bool)|only implemented on integer|scalar type|Boolean inputs not",
     "rank": r"\d-?D (\(\w+\) |or \d-?D )*(input|tensor)|number of dim|must be a matrix|too many indices|"
-    r"-dimensional|spatial dimensions|\dD tensors expected",
+    r"-dimensional|spatial dimensions|\dD tensors expected|supposed to be a",
     "broadcast": r"broadcast|must match the (size|existing size)",
     "reshape": r"is invalid for input of size|don't multiply up",
     "index-range": r"out of bounds|index (k )?out of range|k not in range|Class values must be smaller",
     "not-divisible": r"divisible",
     "padding": r"Padding size|pad should be",
-    "size-mismatch": r"size|shape|channel|mismatch",
+    "size-mismatch": r"size|shape|channel|mismatch|numel\(\) == 0",
 }
 SIZE_FREE = ("axis", "index-dtype", "dtype-mismatch", "dtype")
 """The codes of faults that are there at any size."""
 
 _NOT_THE_MODELS = re.compile(
     r"not implemented for '(Half|BFloat16|ComplexHalf|Float8\w*|UInt\d+)'|Unsupported dtype (Half|BFloat16)|"
-    r"ZeroDivision|linalg\.|probability|\bCPU\b(?!\w*Type)(?!\))|between 0 and 1"
+    r"ZeroDivision|linalg\.|probability|\bCPU\b(?!\w*Type)(?!\))|between 0 and 1|allocated size"
 )
 _BAD_ARGUMENT = re.compile(r"argument '\w+'|invalid combination|positive|greater than zero|expected 0 <")
+_NEEDS_MORE = re.compile(
+    r"(?i)cuda|gpu|cudnn|compiled|singular|is zero|converge|not implemented|memory|allocate"
+)
 _LACKS = {
     r"process group": "it can't run outside a distributed job",
     r"not attached to a `Trainer`": "it can't run outside Lightning's Trainer",
@@ -51,6 +54,19 @@ def is_about_templates(error: BaseException) -> bool:
     return not _NOT_THE_MODELS.search(str(error)) and code_of(error) != "trace"
 
 
+def is_about_options(call: Invocation, error: Exception) -> bool:
+    """Whether the CPU refused a call for something like `dilation=0`, which meta tensors let through.
+
+    A half suits nearly every function of floats, but no one number suits every index or count.
+    """
+    if type(error) not in (RuntimeError, ValueError, IndexError) or _NOT_THE_MODELS.search(str(error)):
+        return False
+    name, module = (getattr(call.function, key, None) or "" for key in ("__name__", "__module__"))
+    is_pytorchs = not module.startswith("torch._ops") and not re.match("_[^_]", name)
+    has_only_floats = all(value.known is not None or value.meta.is_floating_point() for value in call.values)
+    return is_pytorchs and has_only_floats and not _NEEDS_MORE.search(str(error))
+
+
 def lack_behind(error: BaseException) -> str | None:
     """What a trace lacks, if that is why `error` was raised."""
     return next((lack for words, lack in _LACKS.items() if re.search(words, str(error))), None)
@@ -63,28 +79,29 @@ def gist(error: BaseException) -> str:
     return "\n".join([*shown, "..."] if len(lines) > _MOST_LINES else shown)
 
 
-def is_malformed(error: Exception) -> bool:
-    """Whether PyTorch refused the very form of a call, as in `torch.cat(x, x)` or `x.transpose(0, 9)`."""
+def refusal_of(error: Exception) -> str:
+    """Its code, or "form" if PyTorch couldn't read the call at all, as in `torch.cat(x, x)`."""
     if isinstance(error, TypeError) or _BAD_ARGUMENT.search(str(error)):
-        return True
-    return code_of(error) in ("axis", "rank", "trace") and "negative dimension" not in str(error)
+        return "form"
+    return "size-mismatch" if "negative dimension" in str(error) else code_of(error)
 
 
 def quoted(call: Invocation, error: Exception) -> Finding:
     """A finding in PyTorch's words, with whatever evidence those point to."""
     code, values = code_of(error), call.values
     data = [value for value in values if value.weight is None]
-    got = " and ".join(map(str, data[:3]))
-    message = f"{call.name} fails{got and ' on '}{got}: {gist(error)}"
+    parts = {"name": call.name, "tensors": data[:3], "complaint": gist(error)}
+    message = "{name} fails on {tensors}: {complaint}" if data else "{name} fails: {complaint}"
+    found = Finding(code, message, parts=parts, quotes_numbers=code not in SIZE_FREE)
     if not data:
-        return Finding(code, message)
+        return found
     if code in ("axis", "rank"):
-        return Finding(code, message, rank_of=data[0])
+        return found._replace(rank_of=data[0], quotes_numbers=False)
     if code in SIZE_FREE:
-        return Finding(code, message, dtype_of=_odd_one(data, code, str(error)))
+        return found._replace(dtype_of=_odd_one(data, code, str(error)))
     numbers = set(map(int, re.findall(r"\d+", str(error))))
     named: list[Axis] = [axis for value in data for axis in value.axes if axis.size in numbers]
-    return Finding(code, message, axes=named if len(named) == 1 else ())
+    return found._replace(axes=named if len(named) == 1 else ())
 
 
 def _odd_one(values: list[Value], code: str, text: str) -> Value:

@@ -15,7 +15,7 @@ from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.frontends.common.front_end import Target
 from modelviz.graphlib.frontends.common.given_inputs import by_position, read_inputs
 from modelviz.graphlib.frontends.common.request import POSITION, Request
-from modelviz.graphlib.frontends.torch.forward_signature import Signature
+from modelviz.graphlib.frontends.torch.forward_signature import Signature, entry_of, is_implemented
 from modelviz.graphlib.frontends.torch.inputs import annotated, guesses
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
 from modelviz.graphlib.ir.model import Model
@@ -30,7 +30,7 @@ _FAULTS_OF_A_GUESS = ("silent-broadcast", "size-condition")
 
 def model_for(module: nn.Module, method: str, request: Request) -> Model:
     signature = Signature(module, method=method)
-    if getattr(getattr(module, method), "__name__", "") == "_forward_unimplemented":
+    if not is_implemented(entry_of(module, method)):
         own = [name for name, member in vars(type(module)).items() if callable(member) and name[0] != "_"]
         example = next((name for name in own if name.endswith("_step")), None)
         if example or (own and not request.inputs):

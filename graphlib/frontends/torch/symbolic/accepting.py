@@ -13,8 +13,8 @@ from modelviz.graphlib.frontends.torch.symbolic.needs import (
     comparisons_before,
     key_of_failure,
 )
-from modelviz.graphlib.frontends.torch.symbolic.rungs import Rung
 from modelviz.graphlib.frontends.torch.symbolic.runs import Runs
+from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import Scale
 from modelviz.graphlib.frontends.torch.trace.data import Call, Key
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.shapes import sizes
@@ -85,14 +85,14 @@ class Accepting(Runs):
         for wanted in filter(None, [broken, *(flip for flip, _ in flips[:3])]):
             needs = Needs([*before, *wanted])
             if not set(wanted) & set(needs.impossible):
-                for start in main.binding, self.rungs.at("middle"):
+                for start in main.binding, self.trial_sizes.at("middle"):
                     if is_cured_at(self._apart(start, needs)):
                         return True
                     if wanted is not broken:
                         break
         if is_explained and (key is None or set(broken) & set(Needs([*before, *broken]).impossible)):
             # A formula may hold only for small inputs, as where a window shrinks to fit them.
-            large = self._apart(self.rungs.at("large"), Needs(before), is_fresh=False)
+            large = self._apart(self.trial_sizes.at("large"), Needs(before), is_fresh=False)
             return large is not None and is_cured_at(large)
         if any(map(is_cured_at, self._sizes_for_one_way(main))):
             return True
@@ -120,19 +120,22 @@ class Accepting(Runs):
         self, needs: Needs, key: Key | None, is_cured_at: Callable[[Binding | None], bool]
     ) -> bool:
         """No rule says what the call needs. So try small, large and round sizes."""
-        rungs: tuple[Rung, ...] = ("tiny", "odd", "large", "huge")
-        for rung in rungs:
-            point = self._apart(self.rungs.at(rung), needs, is_fresh=False)
+        scales: tuple[Scale, ...] = ("tiny", "odd", "large", "huge")
+        for scale in scales:
+            point = self._apart(self.trial_sizes.at(scale), needs, is_fresh=False)
             if is_cured_at(point) and point and is_cured_at(self._near(point, needs)):
                 return True
 
         def works_with(moduli: Mapping[str, int]) -> bool:
             stricter = Needs([*(Need(each, (None, 0)) for each in needs.conditions), *_as_needs(moduli, key)])
-            points = (_odd_multiples(self.rungs.at(rung), stricter.multiples) for rung in ("small", "middle"))
+            points = (
+                _odd_multiples(self.trial_sizes.at(scale), stricter.multiples)
+                for scale in ("small", "middle")
+            )
             return all(is_cured_at(solve(stricter.conditions, point, stricter.multiples)) for point in points)
 
         for factors in _ROUND:
-            moduli = dict.fromkeys(self.rungs.names, prod(factors))
+            moduli = dict.fromkeys(self.trial_sizes.names, prod(factors))
             if works_with(moduli):
                 self.guessed_needs += _as_needs(_loosened(moduli, factors, works_with), key)
                 self._state = None

@@ -9,8 +9,8 @@ from itertools import product
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Condition, solve
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Trial
 from modelviz.graphlib.frontends.torch.symbolic.needs import Needs, key_of_failure
-from modelviz.graphlib.frontends.torch.symbolic.rungs import Rung
 from modelviz.graphlib.frontends.torch.symbolic.runs import Runs, State
+from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import Scale
 from modelviz.graphlib.frontends.torch.trace.data import Comparison, Key
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.shapes.solver import Multiple
@@ -22,16 +22,16 @@ _PATHS_FOLLOWED = 3
 
 
 class Covering(Runs):
-    def _spread(self, runs: int, rungs: Sequence[Rung], needs: Needs) -> None:
+    def _spread(self, runs: int, scales: Sequence[Scale], needs: Needs) -> None:
         """Go on until each name has had `runs` different sizes in runs that the model accepts."""
-        for rung in rungs:
+        for scale in scales:
             accepted = self._accepted()
-            seen = {name: {trial.binding[name] for trial in accepted} for name in self.rungs.names}
+            seen = {name: {trial.binding[name] for trial in accepted} for name in self.trial_sizes.names}
             lacking = [name for name in seen if len(seen[name]) < runs]
             if not lacking:
                 return
-            start = self.rungs.at(rung)
-            is_done = start in self._tried and (runs < RUNS_FOR_A_GUESS or rung != "small")
+            start = self.trial_sizes.at(scale)
+            is_done = start in self._tried and (runs < RUNS_FOR_A_GUESS or scale != "small")
             if is_done and solve(needs.conditions, start, needs.multiples) == start:
                 continue
             point = self._apart(start, needs)
@@ -43,10 +43,10 @@ class Covering(Runs):
                 self._try(point)
 
     def _try_each_remainder(self) -> None:
-        """A guess at how a size is rounded is held against sizes that follow one another."""
+        """A guess at how a size is rounded is compared with sizes that follow one another."""
         state = self.state
         needs = state.needs
-        point = self._apart(self.rungs.at("middle"), needs, is_fresh=False)
+        point = self._apart(self.trial_sizes.at("middle"), needs, is_fresh=False)
         for _ in range(state.derivation.evidence.guessed_divisor):
             if point is None or self._is_too_long(point):
                 return
@@ -124,9 +124,9 @@ class Covering(Runs):
             ]
             if others and others[0] not in self._followed and len(self._followed) < _PATHS_FOLLOWED:
                 self._followed.add(others[0])
-                rungs: tuple[Rung, ...] = ("huge", "odd")
-                for rung, way in product(rungs, (others[0], others[0].negated())):
-                    point = solve([*needs.conditions, way], self.rungs.at(rung), needs.multiples)
+                scales: tuple[Scale, ...] = ("huge", "odd")
+                for scale, way in product(scales, (others[0], others[0].negated())):
+                    point = solve([*needs.conditions, way], self.trial_sizes.at(scale), needs.multiples)
                     if point and not self._is_too_long(point):
                         self._try(point)
 
@@ -146,7 +146,7 @@ class Covering(Runs):
                     other,
                     *(need.condition for need in Derivation(runs[0], runs[1:], self.shapes).needs),
                 ]
-                for start in runs[0].binding, self.rungs.at("odd"):
+                for start in runs[0].binding, self.trial_sizes.at("odd"):
                     self._try(solve(wanted, start, {}))
 
     def _aim(self, state: State, targets: Sequence[tuple[Key, Condition]], needs: Needs) -> None:

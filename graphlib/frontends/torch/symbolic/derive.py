@@ -1,6 +1,6 @@
 """Works out the formula of each size in a run, from the rules of our ops and the traced code's own arithmetic.
 
-Each formula is held against the same call in the other runs. One that fails there is replaced, or becomes unknown.
+Each formula is compared with the same call in the other runs. One that fails there is replaced, or becomes unknown.
 """
 
 from __future__ import annotations

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Collection, Hashable, Sequence
 from math import prod
 
+from modelviz.graphlib.analysis.training.axes.batch import is_named_time
 from modelviz.graphlib.frontends.torch.lower.calls import multiplies, multiply_adds, with_numbers
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.frontends.torch.symbolic.search import Found
-from modelviz.graphlib.frontends.torch.trace.data import OUTPUT, Axis, Call, Finding, Reading, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.data import (
+    OUTPUT,
+    Axis,
+    Call,
+    Escape,
+    Finding,
+    Reading,
+    Trace,
+    Value,
+)
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Tensor
-
-_NUMBER = re.compile(r"(\d+)")
 
 
 def tensor_of(value: Value, shape: Sequence[Size] | None) -> Tensor:
@@ -37,6 +43,7 @@ class PlainSizes:
         self.trace = trace
         self.binding: Binding = {}
         self.multiples: dict[str, int] = {}
+        self.in_branches: Collection[Hashable] = ()
 
     def of(self, axis: Axis) -> Size:
         return UNKNOWN if axis.doubtful else axis.size
@@ -56,10 +63,14 @@ class PlainSizes:
         """`call`, ready to be lowered."""
         return with_numbers(call)
 
-    def spelled(self, call: Call, found: Finding, part: str) -> str | None:
-        """The `message` or the `help` of a finding."""
-        text: str | None = getattr(found, part)
-        return text
+    def may_be_a_batch_of_one(self, first: Axis) -> bool:
+        """For the first axis of an input. Under a name such as `seq`, it is no batch at all."""
+        size = self.of(first)
+        return size == 1 if isinstance(size, int) else not is_named_time(Dim(size))
+
+    def varies(self, call: Call, found: Finding) -> bool:
+        """Whether the words that `found` quotes hold a number that is another at other sizes."""
+        return False
 
     def multiply_adds(self, node: Call) -> Size:
         calls = map(self.prepared, filter(multiplies, node.invocations))
@@ -71,13 +82,16 @@ class Formulas(PlainSizes):
         self._derivation, self._needs = found.derivation, found.needs
         super().__init__(found.derivation.main.trace)
         self.binding = found.derivation.main.binding
+        self.in_branches = found.in_branches
         self.multiples = {
             name: m.modulus for name, m in found.needs.facts.multiples.items() if not m.remainder
         }
         self._shown: dict[Size, Size] = {}
-        keys = list(self._derivation.main.events)
-        late = self.trace.events[keys.index(found.untried) :] if found.untried in keys else []
+        main = self._derivation.main
+        late = self.trace.events[main.positions[found.untried] :] if found.untried else []
         self._unsure = {id(value.axes) for event in late for value in getattr(event, "outputs", ())}
+        """The values that another way of some branch, which no run took, may give other sizes."""
+        self._is_after_an_escape = any(isinstance(event, Escape) for event in late)
         accepted = [trial.binding for trial in self._derivation.others if not trial.failed]
         condition, leeway = self._needs.describe(self.binding, accepted, self._derivation.branches.values())
         self._has_leeway = bool(leeway)
@@ -112,8 +126,13 @@ class Formulas(PlainSizes):
             return [self.of(axis) for axis in value.axes]
         shape = self._derivation.shapes[id(value.axes)]
         if shape is not None and id(value.axes) in self._unsure:
-            return [size if isinstance(size, int) else UNKNOWN for size in shape]
+            return self._on_either_way(value, shape)
         return shape and [self._show(size) for size in shape]
+
+    def _on_either_way(self, value: Value, shape: Sequence[Size]) -> list[Size]:
+        """After a comparison that couldn't even be read, only the sizes that weights set are sure."""
+        kept = (axis.is_weight or not self._is_after_an_escape for axis in value.axes)
+        return [size if is_kept and isinstance(size, int) else UNKNOWN for size, is_kept in zip(shape, kept)]
 
     def shape_of_output(self, index: int) -> Sequence[Size] | None:
         reading = self._derivation.main.events[OUTPUT, index + 1]
@@ -121,49 +140,19 @@ class Formulas(PlainSizes):
         if id(reading.value.axes) in self._unsure:
             return self.shape_of(reading.value)
         shape = self._derivation.readings.get(reading)
+        if shape and self._is_after_an_escape:
+            return self._on_either_way(reading.value, shape)
         return shape and [self._show(size) for size in shape]
 
     def prepared(self, call: Invocation) -> Invocation | None:
         return self._derivation.calls.get(call)
 
-    @cached_property
-    def _findings_elsewhere(self) -> list[dict[tuple[object, str], Finding]]:
-        return [
-            {(call.place, found.code): found for call in trial.trace.calls[::-1] for found in call.findings}
-            for trial in self._derivation.others
-        ]
-
-    def spelled(self, call: Call, found: Finding, part: str) -> str | None:
-        """With a formula in place of each number that differs in the same text from the other runs."""
-        text: str | None = getattr(found, part)
-        if text is None or not found.has_sizes:
-            return text
-        pieces = _NUMBER.split(text)
-        twins = [getattr(each.get((call.place, found.code)), part, None) for each in self._findings_elsewhere]
-        split = [_NUMBER.split(twin or "") for twin in twins]
-        alike = [each if each[::2] == pieces[::2] else None for each in split]
-        near, evidence = self._sizes_around(call, found), self._derivation.evidence
-        for at in range(1, len(pieces), 2):
-            own = int(pieces[at])
-            if any(alike):
-                size = evidence.settle(own, (own, *(int(each[at]) if each else None for each in alike)), near)
-            elif pieces[at - 1][-1:].isalpha() or pieces[at - 1].endswith(("axis ", "dim=")):
-                continue
-            else:
-                size = next((each for each in near if evidence.values(each)[0] == own), own)
-            if size != own:
-                shown = str(self._show(size))
-                is_a_factor = pieces[at - 1].endswith(("*", "x")) or pieces[at + 1].startswith(("*", "x"))
-                pieces[at] = f"({shown})" if is_a_factor and not shown.isidentifier() else shown
-        return "".join(pieces)
-
-    def _sizes_around(self, call: Call, found: Finding) -> list[Size]:
-        values = [*call.inputs, *(value for each in call.invocations[-1:] for value in each.values)]
-        shapes = [self._derivation.shapes.get(id(value.axes)) or () for value in values]
-        products = [sizes.product(shape[start:]) for shape in shapes for start in (0, 1)]
-        near = [*map(self.of, found.axes), *(size for shape in shapes for size in shape), *products]
-        near += map(sizes.symbol, self.binding)
-        return [size for size in dict.fromkeys(near) if not isinstance(size, int) and size is not UNKNOWN]
+    def varies(self, call: Call, found: Finding) -> bool:
+        failed = (
+            each for trial in self._derivation.others for each in trial.failed if each.place == call.place
+        )
+        quotes = {twin.errors[0].quoted for twin in failed}
+        return quotes != {found.quoted} and any(map(str.isdigit, found.quoted))
 
     def _add_size_condition(self, message: str) -> None:
         """Warn once, at the last call that made a multiple stricter."""
@@ -173,6 +162,4 @@ class Formulas(PlainSizes):
         node = next((event.node for event in around if isinstance(event, Invocation)), self.trace.calls[-1])
         at = None if isinstance(events.get(key), Invocation) else getattr(key[0], "users_location", None)
         help = "other sizes fail here when the model runs; pad the input to such a size"
-        node.findings.append(
-            Finding("size-condition", message, help, severity="warning", location=at, has_sizes=False)
-        )
+        node.findings.append(Finding("size-condition", message, help, severity="warning", location=at))

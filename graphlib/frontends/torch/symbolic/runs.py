@@ -14,7 +14,7 @@ from modelviz.graphlib.frontends.torch.symbolic.needs import (
     key_of_failure,
     needs_of_branches,
 )
-from modelviz.graphlib.frontends.torch.symbolic.rungs import Rungs
+from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import TrialSizes
 from modelviz.graphlib.frontends.torch.trace.data import Call, Comparison, Trace
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.shapes.solver import Multiple
@@ -52,7 +52,7 @@ class State:
 class Runs:
     def __init__(self, templates: Mapping[str, Tensor], run: Callable[[Binding, Plan], Trace]) -> None:
         self._run = run
-        self.rungs = Rungs(templates.values())
+        self.trial_sizes = TrialSizes(templates.values())
         self.shapes = [template.shape or () for template in templates.values()]
         self.trials: list[Trial] = []
         self.real: set[Hashable] = set()
@@ -123,7 +123,7 @@ class Runs:
         def merit(trial: Trial) -> tuple[float, ...]:
             shown = len({call.place for call in trial.failed} & self.real)
             is_empty = any(0 in value.shape for _, value in trial.trace.outputs)
-            is_tiny = trial.binding == self.rungs.at("tiny")
+            is_tiny = trial.binding == self.trial_sizes.at("tiny")
             return shown, self._progress(trial), trial.trace.is_whole, not is_empty, not is_tiny
 
         return max(self.trials, key=merit)

@@ -6,19 +6,21 @@ each formula against all the runs.
 
 from __future__ import annotations
 
-from itertools import product
+from collections.abc import Collection, Hashable
+from itertools import islice, product
 from typing import NamedTuple
 
 from modelviz.graphlib.frontends.torch.symbolic.accepting import Accepting
+from modelviz.graphlib.frontends.torch.symbolic.branches import Branches
 from modelviz.graphlib.frontends.torch.symbolic.covering import RUNS_FOR_A_GUESS, Covering
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Trial
 from modelviz.graphlib.frontends.torch.symbolic.needs import Needs
-from modelviz.graphlib.frontends.torch.symbolic.rungs import Rung
 from modelviz.graphlib.frontends.torch.symbolic.runs import MOST_RUNS
-from modelviz.graphlib.frontends.torch.trace.data import Key
+from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import Scale
+from modelviz.graphlib.frontends.torch.trace.data import Escape, Key
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 
-_FOR_A_GUESS: tuple[Rung, ...] = ("tiny", "round", "odd", "large", "near", "middle", "small", "small")
+_FOR_A_GUESS: tuple[Scale, ...] = ("tiny", "round", "odd", "large", "near", "middle", "small", "small")
 
 
 class Found(NamedTuple):
@@ -26,18 +28,20 @@ class Found(NamedTuple):
     needs: Needs
     untried: Key | None
     """The first comparison that could have come out the other way, and never did."""
+    in_branches: Collection[Hashable]
+    """The places of the errors that only some sizes lead to."""
 
 
-class Search(Accepting, Covering):
+class Search(Accepting, Covering, Branches):
     def explore(self) -> Found:
-        first = Trial(binding := self.rungs.at("small"), self._run(binding, Plan(follows_sizes=True)))
+        first = Trial(binding := self.trial_sizes.at("small"), self._run(binding, Plan(follows_sizes=True)))
         self.trials.append(first)
         self._tried.append(binding)
         turns = max((count for _, count in first.events), default=0)
-        lengths = [number for name, number in binding.items() if name not in self.rungs.batches]
+        lengths = [number for name, number in binding.items() if name not in self.trial_sizes.batches]
         has_loops = bool(lengths) and turns >= min(lengths) - 1
-        if not self._try(self.rungs.at("near" if has_loops else "middle"), stops=not first.failed):
-            self._try(self.rungs.at("near"), stops=False)
+        if not self._try(self.trial_sizes.at("near" if has_loops else "middle"), stops=not first.failed):
+            self._try(self.trial_sizes.at("near"), stops=False)
         if not any(trial.failed for trial in self.trials):
             self._spread(3, ("huge",), Needs([]))
         for _ in range(MOST_RUNS):
@@ -56,5 +60,12 @@ class Search(Accepting, Covering):
             main = self.state.main.binding
             for name, step in product(self.state.needs.multiples, (-1, 1)):
                 self._try({**main, name: main[name] + step})
-        untried = None if self._can_afford() else next((key for key, _ in self._targets(self.state)), None)
-        return Found(self.state.derivation, self.state.needs, untried)
+        if branches := self._find_faults_in_branches():
+            self._get_through()
+        return Found(self.state.derivation, self.state.needs, self._first_untried(), branches)
+
+    def _first_untried(self) -> Key | None:
+        state = self.state
+        lost = [key for key, event in state.main.events.items() if isinstance(event, Escape)][:1]
+        untried = [] if self._can_afford() else [key for key, _ in islice(self._targets(state), 1)]
+        return min([*lost, *untried], key=state.main.positions.__getitem__, default=None)

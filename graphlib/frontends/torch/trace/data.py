@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from types import CodeType
@@ -14,14 +14,14 @@ from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.shapes.dtypes import DType
 
 if TYPE_CHECKING:
-    from modelviz.graphlib.frontends.torch.faults.changes import Change
+    from modelviz.graphlib.engine.ledger import Fault
     from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 
 class Axis:
     """One size, shared by every value that carries it unchanged."""
 
-    __slots__ = ("size", "origin", "parents", "doubtful", "disputes", "is_batch", "is_weight")
+    __slots__ = ("size", "origin", "parents", "doubtful", "disputes", "is_batch", "is_weight", "option")
 
     def __init__(
         self, size: int, origin: Call | None = None, parents: Sequence[Axis] = (), doubtful: bool = False
@@ -35,6 +35,12 @@ class Axis:
         """Each size that a reported fault found here, with the size that it wanted."""
         self.is_batch = False
         self.is_weight = False
+        self.option: str | None = None
+        """For a size that a failed layer wanted, the argument of its constructor that sets it."""
+
+    @property
+    def is_input(self) -> bool:
+        return self.origin is not None and self.origin.kind == "input"
 
     def __repr__(self) -> str:
         return "?" if self.doubtful else str(self.size)
@@ -48,6 +54,12 @@ class Axis:
             fresh = [parent for parent in axis.parents if parent not in seen]
             seen.update(fresh)
             waiting += fresh
+
+
+def weight_axis(size: int) -> Axis:
+    axis = Axis(size)
+    axis.is_weight = True
+    return axis
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -115,7 +127,6 @@ class Finding(NamedTuple):
     message: str
     help: str | None = None
     axes: Sequence[Axis] = ()
-    """Where there are two: the size that came, and the size that was wanted."""
     dtype_of: Value | None = None
     rank_of: Value | None = None
     stand_in: Sequence[Axis] | None = None
@@ -124,12 +135,23 @@ class Finding(NamedTuple):
     """The rank of `stand_in` is a guess."""
     severity: Severity = "error"
     location: Location | None = None
-    changes: Sequence[Change] = ()
-    """The first of these that is proved to cure it takes the place of `help`."""
+    by_rule: Fault | None = None
+    """As our op's rule reported it. Under named sizes, that rule is run again for its message."""
+    parts: Mapping[str, Any] = {}
+    """If given, `message` has a `{name}` for each, so that a tensor among them is shown with its formulas."""
     places: tuple[Related, ...] = ()
     """Other lines that matter, in place of those that led to the call."""
-    has_sizes: bool = True
-    """False if no number in its words is a size, so that none is replaced by a formula."""
+    quotes_numbers: bool = False
+    """Its words are PyTorch's or the user's, so they hold the numbers of one run in place of named sizes."""
+
+    @property
+    def quoted(self) -> str:
+        return str(self.parts.get("complaint", self.message))
+
+    @property
+    def clash(self) -> Sequence[Axis]:
+        """The two axes that should have had one size, if that is the fault."""
+        return self.axes if len(self.axes) == 2 and self.code in ("size-mismatch", "broadcast") else ()
 
 
 class Weight(NamedTuple):
@@ -181,6 +203,10 @@ class Call:
     @property
     def errors(self) -> list[Finding]:
         return [found for found in self.findings if found.severity == "error"]
+
+    @property
+    def failure(self) -> Invocation | None:
+        return next((call for call in self.invocations if call.has_failed), None)
 
     @property
     def place(self) -> Hashable:
@@ -245,12 +271,19 @@ class Quotient:
     recipe: Recipe
 
 
+@dataclass(eq=False, slots=True)
+class Escape:
+    """A size became a plain number, and met a comparison that we couldn't read."""
+
+    place: Hashable
+
+
 NEVER_CALLED = "never called"
 """The description of a node that only counts weights."""
 OUTPUT = "output"
 """The place of the readings that stand for the model's outputs."""
 
-Event: TypeAlias = "Invocation | Reading | Comparison | Quotient"
+Event: TypeAlias = "Invocation | Reading | Comparison | Quotient | Escape"
 
 Key: TypeAlias = tuple[Hashable, int]
 """A place, and how often the run has come by it. A call has the same key in runs at other sizes."""

@@ -7,8 +7,10 @@ made-up tensors of the true shapes where those are small, and otherwise on tenso
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Callable, Collection, Hashable
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial, reduce
 from itertools import count
 from math import prod
 from typing import Any, NamedTuple
@@ -17,7 +19,9 @@ import torch
 
 from modelviz.graphlib.frontends.torch.faults import torch_errors
 from modelviz.graphlib.frontends.torch.tensors import (
+    CPU,
     FACTORIES,
+    JOINS,
     RANDOM_FACTORIES,
     RANDOM_FILLS,
     SMALL,
@@ -32,6 +36,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
+from modelviz.graphlib.frontends.torch.trace.provenance import Provenance
 from modelviz.graphlib.frontends.torch.trace.quick import axes_that_matter, keeps_its_rows, most_elements
 
 _CHEAP = 2**19
@@ -69,6 +74,8 @@ class Outcome(NamedTuple):
     """The CPU ran the true shapes."""
     is_guess: bool = False
     """Its sizes depend on the data."""
+    guessed_axes: Collection[tuple[int, int]] = ()
+    """Then which: each is an output's number and an axis of it. It is empty if other data gave the same sizes."""
     unchecked: str | None = None
     read_constants: bool = False
     """It may hang on the elements of its arguments, so it holds for this call alone."""
@@ -77,22 +84,37 @@ class Outcome(NamedTuple):
 class Runner:
     def __init__(self) -> None:
         self._outcomes: dict[Hashable, Outcome] = {}
+        self.provenance = Provenance()
         self.has_seen_a_long_run_end = False
         """Then the later runs are recorded in full from the start. See counting.py."""
 
     def run(self, call: Invocation) -> Outcome:
-        key = None if call.name in VIEWS or is_in_place(call.name) else _key(call)
+        is_repeatable = _picks_by_data(call) or not (call.name in VIEWS or is_in_place(call.name))
+        key = _key(call) if is_repeatable else None
         outcome = self._outcomes.get(key) or _run(call)
         if outcome.error:  # its frames hold every tensor that was tried
             outcome.error.__traceback__ = outcome.error.__context__ = outcome.error.__cause__ = None
         is_by_constants = outcome.read_constants or (
             outcome.error and any(v.known is not None for v in call.values)
         )
-        if key is not None and not (outcome.is_guess or is_by_constants):
+        if key is not None and not is_by_constants:
             if key not in self._outcomes:
                 self._outcomes[key] = outcome._replace(result=mapped(outcome.result, blank_like))
             return outcome._replace(result=mapped(outcome.result, blank_like))
         return outcome
+
+    def vouch_for(self, call: Invocation) -> None:
+        """Our rules have found no fault either, so a call like this one needn't be judged again."""
+        if (key := _key(call)) in self._outcomes:
+            self._outcomes[key] = self._outcomes[key]._replace(is_certain=True)
+
+
+def _picks_by_data(call: Invocation) -> bool:
+    """`x[mask]` or `x[mask] = y`. Unlike other indexing, that gives no view, and it is slow to work out."""
+    indices = leaves(call.args[1]) if call.name in ("getitem", "setitem") and len(call.values) > 1 else ()
+    return any(isinstance(each, Value) and each.axes for each in indices) and all(
+        each.known is None for each in indices if isinstance(each, Value)
+    )
 
 
 def constant_result(call: Invocation, result: Any) -> Any:
@@ -114,11 +136,15 @@ def sample(value: Value) -> torch.Tensor:
     if value.known is not None:
         copy: torch.Tensor = value.known.clone()
         return copy
-    return _filled(value.meta.shape, value.meta.dtype)
+    return torch.full_like(value.meta, _element(value.meta.dtype), device=CPU)  # with its order in memory
 
 
 def _filled(shape: Any, dtype: torch.dtype) -> torch.Tensor:
-    return torch.full(tuple(shape), 0.5 if dtype.is_floating_point else dtype == torch.bool, dtype=dtype)
+    return torch.full(tuple(shape), _element(dtype), dtype=dtype)
+
+
+def _element(dtype: torch.dtype) -> float:
+    return 0.5 if dtype.is_floating_point else dtype == torch.bool
 
 
 def _hollow(value: Value) -> torch.Tensor:
@@ -131,6 +157,8 @@ def _key(call: Invocation) -> Hashable:
             return item.meta.shape, item.meta.stride(), item.meta.dtype
         if isinstance(item, list | tuple):
             return tuple(map(describe, item))
+        if isinstance(item, slice):
+            return slice, *map(describe, (item.start, item.stop, item.step))
         return (int, int(item)) if isinstance(item, Measured) else (type(item), item)
 
     if call.name in FACTORIES or "out" in call.kwargs or call.kwargs.get("inplace"):
@@ -155,6 +183,9 @@ def _run(call: Invocation) -> Outcome:
             return Outcome(blank((rows.shape[0], weights.shape[2]), rows.meta.dtype))
     if call.stem in ("setitem", "index_put") and len(call.args) > 2 and (error := _fault_in_the_index(call)):
         return Outcome(error=error)
+    if call.name in JOINS and (rest := _without_empty_lists(call)):
+        joined, dtype = _run(rest), reduce(torch.promote_types, [value.meta.dtype for value in call.values])
+        return joined._replace(result=mapped(joined.result, lambda x: x.to(dtype)))
     if outcome := _on_short_axes(call) or _on_the_cpu_alone(call):
         return outcome
     try:
@@ -163,19 +194,27 @@ def _run(call: Invocation) -> Outcome:
         return _after_failure(call, error)._replace(
             read_constants=any(v.known is not None for v in call.values)
         )
-    if call.stem in VIEWS or call.name in FACTORIES or call.name in RANDOM_FILLS or not tensors_in(result):
+    if call.stem in VIEWS or call.name in FACTORIES or not tensors_in(result):
         return Outcome(result, is_certain=True)
     if _elements(call, result) <= _CHEAP and call.name not in _READS_ITS_INDICES:
         try:
             real = call.run(sample, real=True)
         except Exception as error:
-            return Outcome(result, error if torch_errors.is_about_templates(error) else None)
-        if [x.shape for x in tensors_in(real)] == [x.shape for x in tensors_in(result)]:
-            return Outcome(mapped(real, blank_like), is_certain=True)
-        return Outcome(result)
+            is_fault = torch_errors.is_about_templates(error) or torch_errors.is_about_options(call, error)
+            return Outcome(result, error if is_fault else None)
+        return Outcome(mapped(real, blank_like), is_certain=True)
     if call.name not in _READS_ITS_INDICES and (fault := _fault_in_a_small_copy(call, needs_data=False)):
         return Outcome(result, fault)
     return _probed(call, result)
+
+
+def _without_empty_lists(call: Invocation) -> Invocation | None:
+    """`cat` skips `torch.tensor([])`, with which a cache starts. Its meta kernel looks for `dim` in it."""
+    given = call.args[0] if call.args and isinstance(call.args[0], list | tuple) else ()
+    parts = [each for each in given if getattr(each, "shape", None) != (0,)]
+    if not 0 < len(parts) < len(given):
+        return None
+    return replace(call, args=(parts, *call.args[1:]), values=[x for x in call.values if x.shape != (0,)])
 
 
 def _on_short_axes(call: Invocation) -> Outcome | None:
@@ -269,6 +308,10 @@ def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | No
         call.run(lambda value: _filled(shape_of(value), value.meta.dtype), real=True)
     except Exception as error:
         is_fault = _holds_for_any_data(call, error) if needs_data else torch_errors.is_about_templates(error)
+        is_unharmed = max(given, default=0) <= _SHORT_AXIS and all(
+            x.meta.is_floating_point() for x in call.values
+        )
+        is_fault |= is_unharmed and not needs_data and torch_errors.is_about_options(call, error)
         may_be_the_shrinking = given & set(large) or re.search("divisible|multiple|groups", str(error))
         if torch_errors.code_of(error) in torch_errors.SIZE_FREE:
             may_be_the_shrinking = None
@@ -319,7 +362,9 @@ def _after_failure(call: Invocation, error: Exception) -> Outcome:
         with suppress(Exception):
             result = call.run(_real_if_index)
             indices = [value for value in call.values if _is_index(value)]
-            return Outcome(mapped(result, blank_like), is_guess=any(v.known is None for v in indices))
+            if all(value.known is not None for value in indices):
+                return Outcome(mapped(result, blank_like))
+            return _guess(call, result, _is_index)
     if torch.is_autocast_enabled("cpu"):
         with suppress(Exception):
             result = call.run(lambda v: v.meta.float() if v.meta.is_floating_point() else v.meta)
@@ -327,8 +372,10 @@ def _after_failure(call: Invocation, error: Exception) -> Outcome:
     largest = max((n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)), default=0)
     if call.stem not in VIEWS - {"getitem"} and max(_elements(call), largest) <= _AFFORDABLE:
         try:
-            real = call.run(_counts if needs_data else sample, real=True)
-            return Outcome(mapped(real, blank_like), is_certain=True, is_guess=is_guess)
+            real = _on_any_data(call) if needs_data else call.run(sample, real=True)
+            if is_guess:
+                return _guess(call, real, lambda value: True)._replace(is_certain=True)
+            return Outcome(mapped(real, blank_like), is_certain=True)
         except Exception as real_error:
             if not needs_data:
                 return Outcome(error=real_error if torch_errors.is_about_templates(real_error) else error)
@@ -339,6 +386,33 @@ def _after_failure(call: Invocation, error: Exception) -> Outcome:
     if needs_data:
         return Outcome(unchecked=f"{call.name} can't run without data")
     return Outcome(error=error)
+
+
+def _on_any_data(call: Invocation) -> Any:
+    """A matrix that holds one number throughout is singular, so a solver gets one with a diagonal."""
+
+    def regular(value: Value) -> torch.Tensor:
+        x = _counts(value)
+        return x + torch.eye(*x.shape[-2:]) if value.rank > 1 and x.is_floating_point() else x
+
+    return call.run(regular if call.name == "lstsq" else _counts, real=True)
+
+
+def _guess(call: Invocation, result: Any, is_real: Callable[[Value], bool]) -> Outcome:
+    """`result`, with the axes whose sizes change when the made-up elements do."""
+    shapes, guessed = [x.shape for x in tensors_in(result)], set[tuple[int, int]]()
+
+    def other_elements(value: Value, period: int) -> Any:
+        if not is_real(value) or value.known is not None:
+            return sample(value) if is_real(value) else value.meta
+        return (torch.arange(value.meta.numel()) % period).reshape(value.meta.shape).to(value.meta.dtype)
+
+    for period in 1, 3:
+        with suppress(Exception):  # PyTorch may refuse these elements, as indices or as counts
+            again = tensors_in(call.run(partial(other_elements, period=period), real=True))
+            for index, (shape, x) in enumerate(zip(shapes, again)):
+                guessed |= {(index, at) for at, size in enumerate(shape) if x.shape[at : at + 1] != (size,)}
+    return Outcome(mapped(result, blank_like), is_guess=True, guessed_axes=guessed)
 
 
 def _is_index(value: Value) -> bool:

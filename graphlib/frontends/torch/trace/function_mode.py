@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy
@@ -14,9 +16,8 @@ from torch.overrides import TorchFunctionMode
 
 from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.emit import labels
-from modelviz.graphlib.frontends.torch.faults import recovery, rules, torch_errors
-from modelviz.graphlib.frontends.torch.faults.rules import recurrent
-from modelviz.graphlib.frontends.torch.faults.rules.warnings import warning_for
+from modelviz.graphlib.frontends.torch.faults import explain, own_checks, recovery, strides, torch_errors
+from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     FACTORIES,
@@ -32,7 +33,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
     names_a_device,
     tensors_in,
 )
-from modelviz.graphlib.frontends.torch.trace import axis_lineage
+from modelviz.graphlib.frontends.torch.trace import recurrent
 from modelviz.graphlib.frontends.torch.trace.counting import NeedsRecording, QuickCalls
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.data_guesses import (
@@ -78,6 +79,17 @@ _FLAT = names("round floor ceil trunc sign floordiv floor_divide bernoulli heavi
 def _gradient(x: torch.Tensor, batch: torch.Tensor | None = None) -> torch.Tensor:
     """A tensor like the gradient of `x`, or like one for each row of `batch`."""
     return (x if batch is None else x.expand(len(batch), *x.shape)).clone()
+
+
+_LOOSE_ON_META = re.compile(r"conv(_transpose)?\dd|(batch|layer|group)_norm|cross_entropy|nll_loss")
+
+
+def _may_slip_through(call: Invocation, outcome: Outcome) -> bool:
+    """Meta tensors don't read indices, and on the CPU attention doesn't compare its keys with its values."""
+    if call.name in ("embedding", "getitem"):
+        return any(value.known is not None and value.dtype in ("i32", "i64") for value in call.values)
+    is_loose = not outcome.is_certain and _LOOSE_ON_META.fullmatch(call.name)
+    return bool(is_loose) or call.name == "scaled_dot_product_attention"
 
 
 class Functions(TorchFunctionMode):
@@ -190,6 +202,12 @@ class Functions(TorchFunctionMode):
     def _answer(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         metas = args if self.recorder.only_counts else mapped(args, self._meta)
         answer = call_pytorch(func, *metas, **kwargs)
+        if name == "len" and (follow := self.recorder.sizes.follow_escape) and not self.recorder.only_counts:
+            frame = next(
+                (each.f_back for each, _ in self.recorder.stack() if each.f_code is func.__code__), None
+            )
+            if frame and source_lines.is_users(frame.f_code.co_filename):
+                follow(self.recorder.sizes.read(self.values.of(args[0]))[0], frame)
         if name not in ("shape", "size", "numel", "nelement") or self.recorder.only_counts:
             return answer
         shape = self.recorder.sizes.read(self.values.of(args[0]))
@@ -235,6 +253,8 @@ class Functions(TorchFunctionMode):
         return recorder.guesses.elements(recorder.sizes, func, meta, *args[1:], **kwargs)
 
     def _call(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        if name in ("getitem", "setitem"):  # so that a NumPy index is judged as a tensor is
+            args = (args[0], mapped(args[1], partial(call_pytorch, torch.tensor), numpy.ndarray), *args[2:])
         args, kwargs = self.recorder.adapted(name, (args, kwargs))
         recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
         if name in ("pack_padded_sequence", "pad_packed_sequence"):
@@ -269,25 +289,24 @@ class Functions(TorchFunctionMode):
             if outcome.unchecked or (found and found.severity == "error"):
                 node.unchecked = node.unchecked or outcome.unchecked
                 return self._stand_in(call, node, found, outcome.result, args)
-            if (warning := warning_for(call)) and source_lines.is_users((at := recorder.here()) and at.file):
-                node.findings.append(warning._replace(location=at))
+            with reporting_bugs(node):
+                warning = own_checks.squeeze_all(call) or explain.warning_for(call)
+                if warning and source_lines.is_users((at := recorder.here()) and at.file):
+                    node.findings.append(warning._replace(location=at))
             return self._keep(call, node, outcome, args)
 
     def _judge(self, call: Invocation) -> tuple[Outcome, Finding | None]:
         outcome = self.runner.run(call)
         error = outcome.error
-        call.is_malformed = error is not None and torch_errors.is_malformed(error)
-        has_known_ids = call.name in ("embedding", "getitem") and any(
-            v.known is not None for v in call.values
-        )
-        may_slip_through = (
-            has_known_ids or not outcome.is_certain or call.name == "scaled_dot_product_attention"
-        )
-        found = rules.fault_in(call) if error or may_slip_through else None
+        call.refused_for = torch_errors.refusal_of(error) if error else None
+        found = explain.fault_in(call) if error or _may_slip_through(call, outcome) else None
+        if not (error or found or outcome.is_certain) and _LOOSE_ON_META.fullmatch(call.name):
+            self.runner.vouch_for(call)
         if error or found:
             self.recorder.offer(copy(error) if error else RuntimeError(found and found.code))
-        if error and not found and (warning := recovery.not_contiguous(call, error)):
-            return Outcome(call.run(lambda value: value.meta.contiguous())), warning
+        if call.refused_for == "not-contiguous" and call.name in ("view", "view_as") and not found:
+            result = call.run(lambda value: value.meta.contiguous())
+            return Outcome(result), strides.not_contiguous(call, result.shape)
         return outcome, found or (torch_errors.quoted(call, error) if error else None)
 
     def _keep(self, call: Invocation, node: Call, outcome: Outcome, args: Sequence[Any]) -> Any:
@@ -309,19 +328,11 @@ class Functions(TorchFunctionMode):
             known = next(constants, None)
             same = next((value for value in call.values if value.meta is meta), None)
             meta = meta.detach() if meta.requires_grad or (same and not is_in_place(call.name)) else meta
-            if is_from_numpy and not call.values:
-                axes = self.values.from_numpy(meta.shape)
-            else:
-                axes = axis_lineage.axes_of(
-                    call, meta.shape, node, outcome.is_guess, self.recorder.has_guesses
-                )
+            is_new = not (is_from_numpy and not call.values)
+            axes = [Axis(size) for size in meta.shape] if is_new else self.values.from_numpy(meta.shape)
             value = self.values.add(meta, axes, node, call.values, known)
             if known is not None and not value.axes and self.recorder.plan.follows_sizes:
                 value.recipe = recipe_of_scalar(call, value, self.recorder.sizes)
-            if call.name == "squeeze" and meta.dim() < call.values[0].rank:  # a guessed 1 may not be one
-                value.rank_guessed |= any(
-                    axis.doubtful and axis.size == 1 and axis not in axes for axis in call.values[0].axes
-                )
             if call.name in VIEWS and args and isinstance(args[0], torch.Tensor):
                 value.base = args[0]
                 value.weight = call.values[0].weight if self.recorder.whole else None
@@ -329,8 +340,14 @@ class Functions(TorchFunctionMode):
             return meta
 
         result = mapped(outcome.result, keep)
+        if call.values or not is_from_numpy:
+            self._link_axes(call, outcome.guessed_axes if outcome.is_guess else None)
         self.recorder.trace.work += len(call.outputs) - 1
         return result
+
+    def _link_axes(self, call: Invocation, by_data: Collection[tuple[int, int]] | None) -> None:
+        with reporting_bugs(call.node):
+            self.runner.provenance.link(call, self.recorder.has_guesses, by_data)
 
     def _give(self, call: Invocation, value: Value) -> None:
         call.outputs.append(value)
@@ -349,7 +366,7 @@ class Functions(TorchFunctionMode):
             elif is_rank_guessed or axes is not None:
                 own = [Axis(size, doubtful=True) for size in meta.shape]
             else:
-                own = axis_lineage.axes_of(call, meta.shape, node, False, True)
+                own = [Axis(size) for size in meta.shape]
             value = self.values.add(meta, own, node, call.values)
             is_weighted = any(each.weight is not None for each in call.values)
             is_dtype_guessed = bool(found and found.dtype_of) and (
@@ -362,4 +379,6 @@ class Functions(TorchFunctionMode):
                 dtype_guessed=value.dtype_guessed or is_dtype_guessed,
             )
             self._give(call, self.values.bind(meta, value))
+        if axes is None and not is_rank_guessed:
+            self._link_axes(call, None)
         return result

@@ -23,8 +23,13 @@ class Invocation:
     node: Any = None
     outputs: list[Value] = field(default_factory=list)
     has_failed: bool = False
-    is_malformed: bool = False
-    """It failed for the number or kind of its arguments or axes, so no lowering can read it."""
+    refused_for: str | None = None
+    """The code of PyTorch's complaint, or "form" if that was about the number or the types of the arguments."""
+
+    @property
+    def is_malformed(self) -> bool:
+        """Whether it failed in a way that leaves a lowering nothing to read."""
+        return self.refused_for in ("form", "axis", "rank", "trace")
 
     @property
     def stem(self) -> str:

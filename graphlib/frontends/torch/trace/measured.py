@@ -1,13 +1,15 @@
 """The numbers that `x.shape` gives the traced code. They remember how they were worked out.
 
 So `x.view(b, h * w)` tells us the formula of each size, and `if n > 100` tells us where the code may go another way.
-`int()`, `range()` and most of `math` give plain numbers. Those are found by comparing runs: see symbolic/.
+`int()`, `len()` and most of `math` give plain numbers. escapes.py finds what those are compared with, and symbolic/
+finds their formulas by comparing runs.
 """
 
 from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -39,6 +41,19 @@ class SizeLog:
         self.place = place
         self.is_listening = False
         """False while our own code runs, and once the run is over."""
+        self.follow_escape: Callable[..., None] | None = None
+
+    def compare(self, name: str, a: float, b: float, place: Hashable = None) -> bool:
+        """Note that the code compares two numbers. False if that can't be said in formulas."""
+        if self.events is None:
+            return False
+        left, right = recipe_of(a, self), recipe_of(b, self)
+        if not (isinstance(left, Recipe) or isinstance(right, Recipe)):
+            return False
+        if left is not None and right is not None:
+            answer = getattr(operator, name)(_plain(a), _plain(b))
+            self.events.append(Comparison(place or self.place(name), name, left, right, answer))
+        return left is not None and right is not None
 
     def read(self, value: Value, place: Hashable = None) -> list[int]:
         reading = None if self.events is None else Reading(place or self.place("read"), value)
@@ -56,7 +71,7 @@ class SizeLog:
 
     def close(self) -> None:
         """A number that lives on in one of the user's caches must not keep the run alive."""
-        self.is_listening, self.events, self.place = False, None, str
+        self.is_listening, self.events, self.place, self.follow_escape = False, None, str, None
 
 
 class _Remembering:
@@ -79,13 +94,28 @@ class _Remembering:
         self.log, self.axes, self.recipe, self.is_product = log, axes, recipe, is_product
         return self
 
+    def _escape(self, is_a_key: bool = False) -> None:
+        if self.log.is_listening and self.log.follow_escape and self.recipe:
+            self.log.follow_escape(self, sys._getframe(2), is_a_key)
+
+    def __int__(self) -> int:
+        self._escape()
+        return int(_plain(self))
+
+    def __float__(self) -> float:
+        self._escape()
+        return float(_plain(self))
+
 
 class Measured(_Remembering, int):
     """A whole number that comes from the sizes of tensors."""
 
-    __hash__ = int.__hash__
     read_from: Value | None = None
     """The value whose shape it is a part of."""
+
+    def __hash__(self) -> int:
+        self._escape(is_a_key=True)
+        return int.__hash__(self)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return int, (int(self),)
@@ -110,6 +140,8 @@ class Measured(_Remembering, int):
 
 class Ratio(_Remembering, float):
     """A float that comes from sizes, such as `n / 4` on its way into `math.ceil`."""
+
+    __hash__ = float.__hash__
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return float, (float(self),)
@@ -220,7 +252,7 @@ def _worked_out(name: str, left: Any, right: Any, number: Any, log: SizeLog) -> 
 
 
 def _plain(number: Any) -> Any:
-    return int(number) if isinstance(number, int) else float(number)
+    return int.__int__(number) if isinstance(number, int) else float.__float__(number)
 
 
 def _arithmetic(name: str, is_reflected: bool) -> Callable[..., Any]:
@@ -243,13 +275,9 @@ def _comparison(name: str) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if not isinstance(other, int | float):
             return NotImplemented
-        answer = work(int(self), _plain(other))
-        log = _log_of(self, other)
-        if log and log.events is not None:
-            left, right = recipe_of(self, log), recipe_of(other, log)
-            if left is not None and right is not None:
-                log.events.append(Comparison(log.place(name), name, left, right, answer))
-        return answer
+        if log := _log_of(self, other):
+            log.compare(name, self, other)
+        return work(_plain(self), _plain(other))
 
     return method
 
@@ -259,4 +287,5 @@ for _name in ("add", "sub", "mul", "floordiv", "truediv", "mod", "pow"):
         setattr(_kind, f"__{_name}__", _arithmetic(_name, is_reflected=False))
         setattr(_kind, f"__r{_name}__", _arithmetic(_name, is_reflected=True))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    setattr(Measured, f"__{_name}__", _comparison(_name))
+    for _kind in Measured, Ratio:
+        setattr(_kind, f"__{_name}__", _comparison(_name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,12 +16,12 @@ from modelviz.graphlib.base.wording import did_you_mean
 from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
-from modelviz.graphlib.frontends.torch.faults import causes, torch_errors
+from modelviz.graphlib.frontends.torch.faults import causes, explain, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED
-from modelviz.graphlib.frontends.torch.faults.changes import Setting
-from modelviz.graphlib.frontends.torch.faults.rules import recurrent
-from modelviz.graphlib.frontends.torch.faults.rules.layers import wrong_rank_for
+from modelviz.graphlib.frontends.torch.faults.own_checks import wrong_rank_for
 from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
+from modelviz.graphlib.frontends.torch.trace import recurrent
+from modelviz.graphlib.frontends.torch.trace.changes import Rebuilding
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder, Scope
@@ -36,8 +37,8 @@ class Modules:
         """Whether the model's own `forward` raised, so that it has no outputs."""
         change = recorder.plan.change
         self._rebuilt = (
-            {id(layer): change.rebuilt(layer) for layer in (change.layer, *change.twins)}
-            if isinstance(change, Setting)
+            {id(layer): change.rebuilt(layer) for layer in change.layers}
+            if isinstance(change, Rebuilding)
             else {}
         )
 
@@ -114,13 +115,17 @@ class Modules:
             input = self.recorder.adapted("recurrent_layer", input)
         x, weight = self.values.of(input.data if is_packed else input), self.values.of(next(rnn.parameters()))
         batch = recurrent.batch_of(self.values.of(input.batch_sizes)) if is_packed else None
-        steps, states, fault = recurrent.recur(rnn, x, mapped(hx, self.values.of), weight, batch)
-        values = [x, *map(self.values.of, tensors_in(hx))]
-        call = Invocation(rnn.forward, "recurrent_layer", (x, mapped(hx, self.values.of)), {}, values, rnn)
+        steps, *states = recurrent.results_of(rnn, x, batch)
+        state = mapped(hx, self.values.of)
+        values = [x, *map(self.values.of, tensors_in(hx)), weight]
+        call = Invocation(rnn.forward, "recurrent_layer", (x, state), {}, values, rnn)
         self.recorder.note_call(node, call)
-        if fault:
+        if fault := explain.fault_in(replace(call, kwargs={"batch": batch.size}) if batch else call):
             call.has_failed = True
-            fault = recurrent.with_changes(fault, call)
+            is_swapped = bool(fault.clash) and (x.rank == 2 or rnn.input_size in x.shape[1:-1])
+            fault = fault._replace(
+                rank_guessed=bool(fault.rank_of) or (is_swapped and x.shape[-1] != rnn.input_size)
+            )
             self.recorder.report(node, fault, [self.values.of(each) for each in tensors_in((input, hx))])
         output, *last = (blank([axis.size for axis in axes], weight.meta.dtype) for axes in (steps, *states))
         if rnn.batch_first and len(steps) == 3:  # it is computed with time first, so it isn't contiguous
@@ -183,7 +188,7 @@ class Modules:
             node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
         else:
             code = torch_errors.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
-            recorder.add_error(node, Finding(code, text, _help(error), location=at))
+            recorder.add_error(node, Finding(code, text, _help(error), location=at, quotes_numbers=True))
         meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
         value = self.values.add(meta, [Axis(size, doubtful=True) for size in meta.shape], node, given)
         value.rank_guessed = value.dtype_guessed = True

@@ -13,12 +13,12 @@ from math import prod
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
-_BY_ELEMENT = names(
+BY_ELEMENT = names(
     "relu relu6 gelu silu elu selu mish leaky_relu hardswish hardsigmoid hardtanh softplus sigmoid tanh exp log sqrt "
     "rsqrt neg abs sin cos dropout dropout1d dropout2d"
 )
-_NO_LARGER = _BY_ELEMENT | names("softmax log_softmax batch_norm layer_norm group_norm sum mean cat stack")
-_BROADCAST = names("add sub mul div pow")
+_NO_LARGER = BY_ELEMENT | names("softmax log_softmax batch_norm layer_norm group_norm sum mean cat stack")
+BROADCASTING = names("add sub mul div pow")
 _WINDOWS = re.compile(r"(conv|max_pool|avg_pool)[123]d")
 
 
@@ -29,7 +29,7 @@ def keeps_its_rows(call: Invocation) -> bool:
         return False
     if _WINDOWS.fullmatch(call.name):
         return bool(x.rank == int(call.name[-2]) + 2)
-    return call.name in _BY_ELEMENT or call.name in ("linear", "embedding", "batch_norm")
+    return call.name in BY_ELEMENT or call.name in ("linear", "embedding", "batch_norm")
 
 
 def axes_that_matter(call: Invocation) -> range | None:
@@ -39,7 +39,7 @@ def axes_that_matter(call: Invocation) -> range | None:
         return None
     if not x.meta.is_floating_point() or not all(value.meta.is_contiguous() for value in call.values):
         return None
-    if call.stem in _BY_ELEMENT or call.stem in _BROADCAST:
+    if call.stem in BY_ELEMENT or call.stem in BROADCASTING:
         pairs = (zip_longest(reversed(each.meta.shape), reversed(x.meta.shape)) for each in call.values[1:])
         return (
             range(0) if all(own and size in (None, 1, own) for pair in pairs for size, own in pair) else None
@@ -58,7 +58,7 @@ def most_elements(call: Invocation) -> int | None:
         return None
     if call.name in _NO_LARGER:
         return sum(map(prod, shapes))
-    if call.name in _BROADCAST:
+    if call.name in BROADCASTING:
         return prod(map(max, zip_longest(*map(reversed, shapes), fillvalue=1)))
     x, weight = (call.get(at, key) for at, key in enumerate(("input", "weight")))
     if x is not call.values[0] or not shapes[0]:

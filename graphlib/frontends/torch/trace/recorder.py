@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from types import FrameType
@@ -19,18 +18,21 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.statements import is_in_an_endless_loop
 from modelviz.graphlib.frontends.torch import source_lines
+from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
-from modelviz.graphlib.frontends.torch.faults.changes import Adapter, Change
-from modelviz.graphlib.frontends.torch.tensors import dtype_name, is_in_place, mapped
+from modelviz.graphlib.frontends.torch.tensors import blank, dtype_name, is_in_place, mapped, torch_dtype
+from modelviz.graphlib.frontends.torch.trace.changes import Change, Inserting
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, RECORDED_AT_FIRST, TooLong
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Place, Trace, Value, Weight
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
+from modelviz.graphlib.frontends.torch.trace.escapes import Escapes
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import SizeLog
 from modelviz.graphlib.frontends.torch.trace.tensor_table import Values
 from modelviz.graphlib.frontends.torch.weightless import place_of
+from modelviz.graphlib.shapes.tensor import tensor as template
 
 
 class Enough(BaseException):
@@ -72,6 +74,8 @@ class Recorder:
         self.names = {id(weight): name for name, weight in root.named_parameters()}
         buffers = {id(array): name for name, array in root.named_buffers()}
         self.values = Values(self.guesses.escaped, ChainMap(self.names, buffers))  # lazy layers add names
+        self.escapes = Escapes(self.sizes, lambda x: self.sizes.read(self.values.of(x)))
+        self.sizes.follow_escape = self._follow_escape if plan.follows_sizes else None
         self.result: object = None
         """What `forward` returned. It may hold tensors in objects that we don't look into."""
         self.ids = labels.Ids(self.paths.values())
@@ -93,7 +97,11 @@ class Recorder:
         self.only_counts = False
         """The run is so long that it is no longer recorded. See counting.py."""
         self._records_all = records_all
-        self._first_faults: dict[object, Call] = {}
+
+    def _follow_escape(self, size: Any, frame: FrameType, is_a_key: bool = False) -> None:
+        if is_users(frame.f_code.co_filename):
+            with DisableTorchFunction():
+                self.escapes.follow(size, frame, is_a_key)
 
     def stack(self) -> Iterator[source_lines.Place]:
         return source_lines.stack(self.top)
@@ -115,18 +123,27 @@ class Recorder:
     def adapted(self, action: str, arguments: Any) -> Any:
         """The arguments of the call that is about to be made, with the change that this run tries."""
         change = self.plan.change
-        if not isinstance(change, Adapter) or change.place != self.place(action):
+        if not isinstance(change, Inserting) or change.place != self.place(action):
             return arguments
         slots = count()
 
         def adapt(tensor: torch.Tensor) -> Any:
             value = self.values.of(tensor)
-            with suppress(IndexError, RuntimeError):  # then the call fails as before
-                if next(slots) == change.slot:
-                    tensor = getattr(value.meta, change.method)(*change.arguments).contiguous().detach()
-                    axes = [Axis(size, doubtful=value.shape_guessed) for size in tensor.shape]
-                    self.values.bind(tensor, replace(value, meta=tensor, axes=tuple(axes), known=None))
-            return tensor
+            if next(slots) != change.slot:
+                return tensor
+            result = change.result_for(template(value.dtype, value.shape))
+            shape, dtype = (
+                [size for size in result.shape or () if isinstance(size, int)],
+                torch_dtype(result.dtype),
+            )
+            if dtype is None or len(shape) != result.rank:  # in this turn of a loop it doesn't fit
+                return tensor
+            meta, axes = (
+                blank(shape, dtype),
+                tuple(Axis(size, doubtful=value.shape_guessed) for size in shape),
+            )
+            self.values.bind(meta, replace(value, meta=meta, dtype=result.dtype, axes=axes, known=None))
+            return meta
 
         return mapped(arguments, adapt)
 
@@ -235,16 +252,8 @@ class Recorder:
             node.findings.append(found)
         elif isinstance(self.module, torch.jit.ScriptModule):
             node.unchecked = "TorchScript doesn't run as it would on real tensors"
-        elif not self._is_again(node, found) and not recovery.is_echo(found, values, arguments):
+        elif not recovery.is_echo(found, values, arguments):
             recovery.dispute(found)
             self.add_error(node, found)
         elif not node.findings:
             node.unchecked = recovery.UNSURE
-
-    def _is_again(self, node: Call, found: Finding) -> bool:
-        """Whether one function call in a loop has already failed so on another output of the same call."""
-        if node is self.whole or not node.inputs:
-            return False
-        key = found.code, node.group, node.location, node.inputs[0].source
-        first = self._first_faults.setdefault(key, node)
-        return first is not node and bool(first.findings)

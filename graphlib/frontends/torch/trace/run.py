@@ -14,10 +14,11 @@ import torch
 from torch import nn
 from torch.nn.parameter import is_lazy
 
+from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.frontends.torch import compat
-from modelviz.graphlib.frontends.torch.faults.recovery import doubt_what_differs
+from modelviz.graphlib.frontends.torch.faults.recovery import take_back_what_differs
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
 from modelviz.graphlib.frontends.torch.restoring import restored
 from modelviz.graphlib.frontends.torch.tensors import blank
@@ -78,7 +79,7 @@ def trace(
         if all(each.location != crash.location for each in latest.crashes):
             best = latest
     if best.made_up_numbers:
-        doubt_what_differs(best, run(number=2))
+        take_back_what_differs(best, run(number=2))
     return best
 
 
@@ -124,7 +125,8 @@ def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input
     modules = Modules(recorder, _calling_first(signature.method))
     with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
         recorder.sizes.is_listening = True
-        recorder.result = result = recorder.root(*args, **kwargs)
+        enter = nn.Module.__call__ if signature.method == "__call__" else type(recorder.root).__call__
+        recorder.result = result = enter(recorder.root, *args, **kwargs)
         recorder.sizes.is_listening = False
     for name, tensor in [] if modules.has_crashed else returned(result):
         value = recorder.values.of(tensor)
@@ -150,6 +152,8 @@ def _calling_first(method: str) -> Callable[..., Any]:
 
 
 def _add_input(recorder: Recorder, name: str, given: Input, location: Location | None) -> torch.Tensor:
+    if len(given.shape) > limits.RANK:
+        raise Malformed("limit", f"{name} has {len(given.shape)} axes; the limit is {limits.RANK}", location)
     node = Call(recorder.ids.for_function(None, name), "input", location=location)
     axes = [Axis(size, doubtful=at in given.unknown) for at, size in enumerate(given.shape)]
     for axis in axes[:1]:

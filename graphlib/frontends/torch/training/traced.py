@@ -97,4 +97,4 @@ def warning(
         place.location[:2]: place for place in places[::-1] if at is None or place.location[:2] != at[:2]
     }
     related = tuple(shown.values())[::-1]
-    return call, Finding(code, message, help, severity=severity, location=at, places=related, has_sizes=False)
+    return call, Finding(code, message, help, severity=severity, location=at, places=related)

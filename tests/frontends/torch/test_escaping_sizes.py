@@ -1,0 +1,105 @@
+"""Sizes that become plain numbers, and branches on sizes. PyTorch's own symbolic shapes are the oracle."""
+# ruff: noqa: E501
+
+import pytest
+from real_runs import size_at
+
+from frontends.torch.one_liners import check, errors, real
+from support import need_module
+
+torch = need_module("torch")
+
+ESCAPES = {
+    "return x[: min(len(x), 2048)]": "f32[min(batch, 2048), 8]",
+    "n = len(x);m = min(n, self.most);return x[:m]": "f32[min(batch, 5000), 8]",
+    "return cut(x, len(x))": "f32[min(batch, 2048), 8]",
+    "return x[: min(int(x.size(0)), 2048)]": "f32[min(batch, 2048), 8]",
+    "if int(x.size(0)) == 512:;    x = x[:, :4];return x": "f32[batch, ?]",
+    "n = x.size(0);if n in {512, 1024}:;    x = x[:5];return x": "f32[?, 8]",
+    "if len(x) in (512, 1024):;    x = x[:5];return x": "f32[?, 8]",
+    "n, c = x.shape;return x[: {512: 3}.get(n, n)]": "f32[?, 8]",
+    "if len(x) * 2 > LIMIT:;    x = x[::2];return x": "f32[?, 8]",
+    "if x.size(0) / 2 > LIMIT:;    x = x[:, :4];return x": "f32[batch, ?]",
+    "if math.sqrt(x.size(0)) > 70:;    x = x[::2, :4];return x": "f32[?, ?]",
+    "return x.view(len(x), -1) / len(x)": "f32[batch, 8]",
+    "assert len(x) == len(x + 1);return x": "f32[batch, 8]",
+}
+
+
+def sizes_at_the_guards(module):
+    """Batch sizes on both sides of each number that ShapeEnv finds the code to depend on, and the shape at each."""
+    from torch._subclasses.fake_tensor import FakeTensorMode
+    from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv, StatelessSymbolicContext
+
+    shapes, waiting = {}, [2, 7, 512, 1024, 2049, 4901, 6001]
+    while waiting and len(shapes) < 40:
+        batch = waiting.pop()
+        mode = FakeTensorMode(shape_env=(env := ShapeEnv()))
+        context = StatelessSymbolicContext([DimDynamic.DYNAMIC, DimDynamic.STATIC])
+        x = mode.from_tensor(torch.empty(batch, 8), symbolic_context=context)
+        with mode:
+            try:
+                y = module(x)
+            except TypeError:  # a symbolic size has no hash
+                y = module(torch.empty(batch, 8))
+        edges = {
+            abs(int(n)) + step
+            for guard in env.guards
+            for n in guard.expr.atoms()
+            if n.is_Integer
+            for step in (-1, 1)
+        }
+        shapes[batch] = [int(size) for size in y.shape]
+        waiting += [n for n in edges if n > 1 and abs(n - batch) > 1 and n not in (*shapes, *waiting)]
+    return shapes
+
+
+@pytest.mark.parametrize("case", ESCAPES)
+def test_a_size_that_escapes_gives_no_wrong_formula(tmp_path, case):
+    report = check(tmp_path, case, "f32[batch, 8]")
+    (output,) = report.outputs.values()
+    assert (output, report.diagnostics) == (ESCAPES[case], [])
+    for batch, shape in sizes_at_the_guards(real(case)).items():
+        for ours, theirs in zip(output.shape, shape, strict=True):
+            assert ours is None or size_at(ours, {"batch": batch}) == theirs, batch
+
+
+def test_a_loop_over_a_length_keeps_its_formula(tmp_path):
+    case = "return torch.stack([x[i] if i < len(x) - 1 else x[0] for i in range(len(x))])"
+    assert list(check(tmp_path, case, "f32[batch, 8]").outputs.values()) == ["f32[batch, 8]"]
+
+
+LAYERS = "self.z = nn.Linear(8, 8); self.norm = nn.BatchNorm1d(8) | "
+
+
+@pytest.mark.parametrize("test", ["x.size(0) == 1", "len(x) == 1", "x.shape[0] < 2", "len(x) == 7", "x.size(0) > 700", "x.size(0) < 700"])  # fmt: skip
+def test_a_fault_on_one_way_of_a_branch_is_found(tmp_path, test):
+    (found,) = errors(
+        check(tmp_path, f"{LAYERS}if {test}:;    x = x[:, :4];return self.z(x)", "f32[batch, 8]")
+    )
+    assert (found.code, found.node) == ("size-mismatch", "z")
+    assert "only comes this way at some sizes" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "if x.size(0) == 1:;    x = x * 2;return self.norm(x)",
+        "if x.size(0) == 1:;    raise ValueError;return self.norm(x)",
+        "if x.size(0) > 1:;    x = self.norm(x);return x",
+        "if x.size(0) == 1:;    print('alone');return x.squeeze().permute(1, 0)",
+        "if x.size(0) > 700:;    x = x * 2;return x + x.new_ones(700, 8)[: x.size(0)]",
+    ],
+)
+def test_a_bound_or_a_refusal_is_no_such_fault(tmp_path, body):
+    assert errors(check(tmp_path, LAYERS + body, "f32[batch, 8]")) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "warns"),
+    [("f32[seq, 4, 1]", False), ("f32[T, 4, 1]", False), ("f32[src_len, 4, 1]", False), ("f32[batch, 4, 1]", True), ("f32[n, 4, 1]", True)],
+)  # fmt: skip
+def test_squeeze_is_only_a_risk_to_a_batch(tmp_path, template, warns):
+    assert [d.code for d in check(tmp_path, "return x.squeeze()", template).diagnostics] == [
+        "squeeze-all"
+    ] * warns
