@@ -131,3 +131,49 @@ def test_onnx(expected, body):
 
     text = f'<ir_version: 9, opset_import: ["" : 19]> net (float[batch, 8, 4, 5] x) => (y) {{ {body} }}'
     assert codes(mv.check(parser.parse_model(text))) == expected
+
+
+SEQUENCE = "f32[batch, n, 8]"
+WIDE = "{name: h, op: dense, units: 32}"
+
+
+@pytest.mark.parametrize(
+    ("expected", "template", "layers"),
+    [
+        (["mixes-samples"], "f32[batch, 8]", ["{op: cumulative_sum, axis: 0}"]),
+        (["mixes-samples"], "f32[batch, 8]", ["{op: reverse, axes: [0]}"]),
+        (
+            ["mixes-samples"],
+            SEQUENCE,
+            ["{name: m, op: mean, axes: [0], keep_axes: true}", "{op: divide, inputs: [x, m]}"],
+        ),
+        ([], SEQUENCE, ["{name: m, op: mean, axes: [1], keep_axes: true}", "{op: divide, inputs: [x, m]}"]),
+        ([], SEQUENCE, ["{op: mean, axes: [0]}"]),
+        (["no-activation"], SEQUENCE, [WIDE, "{op: dense, units: 8}"]),
+        ([], SEQUENCE, [WIDE, "relu", "{op: dense, units: 8}"]),
+        (["not-finite"], SEQUENCE, [WIDE, "sigmoid", "log"]),
+        (["not-finite"], "f16[batch, 8]", ["{op: normalize, epsilon: 1e-12}"]),
+        (["large-epsilon"], "f32[batch, 8]", ["{op: batch_norm, epsilon: 0.8}"]),
+        (["loss-input"], SEQUENCE, [WIDE, "relu", "sigmoid"]),
+    ],
+)
+def test_a_model_file_is_judged_by_what_its_ops_do(expected, template, layers):
+    assert codes(declared(template, *layers)) == expected
+
+
+@pytest.mark.parametrize(
+    ("leaks", "layer"),
+    [
+        (True, "{op: attention, heads: 2}"),
+        (False, "{op: attention, heads: 2, causal: true}"),
+        (True, "{op: conv, filters: 8, kernel_size: 3, padding: same, channels: last}"),
+        (False, "{op: conv, filters: 8, kernel_size: 3, padding: [[2, 0]], channels: last}"),
+        (True, "{op: softmax, axis: 1}"),
+        (False, "layer_norm"),
+        (True, "{op: cumulative_sum, axis: 1, reverse: true}"),
+        (False, "{op: gru, units: 4}"),
+    ],
+)
+def test_a_model_file_may_demand_causality(leaks, layer):
+    found = declared("f32[batch, n=12, 8]", f"{layer}", top="causal: n\n").diagnostics
+    assert [d.code for d in found] == ["leaks-future"] * leaks

@@ -5,10 +5,8 @@ A row is a constructor, a `forward` and inputs. In a faulty one, `#!` marks the 
 """
 # ruff: noqa: E501
 
-import re
-import textwrap
-
 import pytest
+from training.nets import marked_line, sides_of, source_of
 
 import modelviz as mv
 from support import need_module
@@ -181,17 +179,6 @@ LOOK_ALIKES = [
 ]  # fmt: skip
 
 
-def source_of(constructor, forward, takes):
-    def indented(text):
-        return textwrap.indent(text.replace("; ", "\n"), " " * 8)
-
-    return (
-        "import copy\nimport torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
-        f"class Net(nn.Module):\n    def __init__(self):\n        super().__init__()\n{indented(constructor)}\n"
-        f"    def forward(self, {takes}):\n{indented(forward)}\n"
-    )
-
-
 def warnings_of(source, templates, path):
     """With a number and with a name for the batch."""
     path.write_text(source)
@@ -209,8 +196,8 @@ ROWS = [(code, *row) for code, rows in FAULTY.items() for row in rows]
 def test_a_fault_is_shown_at_its_line_until_it_is_corrected(row, tmp_path):
     code, constructor, forward, *templates = row
     source = source_of(constructor, forward, ", ".join("xy"[: len(templates)]))
-    faulty, corrected = (re.sub(r"\{(.*?)\|(.*?)\}", rf"\{side}", source) for side in (1, 2))
-    line = next(at for at, text in enumerate(faulty.splitlines(), 1) if "#!" in text)
+    faulty, corrected = sides_of(source)
+    line = marked_line(faulty)
     for found in warnings_of(faulty, templates, tmp_path / "faulty.py"):
         assert [d.code for d in found] == [code]
         assert line in [found[0].line, *(place.location.line for place in found[0].related)]

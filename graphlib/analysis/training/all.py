@@ -55,7 +55,9 @@ def faults_of_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Iterat
             each.code == found.code for each in testimony.diagnostics
         )
         is_refuted = found.is_testable and found.code in testimony.cleared
-        is_allowed = any(node and found.code in node.allow for node in (found.node, found.origin))
+        # An importer marks a node `unused` whose result may live on, as the base of a view does.
+        origin = found.origin if found.code != "unused" or engine.model.dialect.is_native else None
+        is_allowed = any(node and found.code in node.allow for node in (found.node, origin))
         if is_refuted or is_told_better or found.node.id in told:
             continue
         told.add(found.node.id)
@@ -65,6 +67,8 @@ def faults_of_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Iterat
             fault = fault._replace(diagnostic=_with_evidence(fault.diagnostic, witness))
         if not is_allowed:
             yield fault
+    if any(found.code == "loss-input" for found in findings):  # that is why a real run would stop
+        seen = [each for each in seen if each.code != "check-skipped"]
     for each in seen:
         entry = engine.nodes.get(each.node or "")
         if not (entry and each.code in entry.node.allow - {"unused"}):

@@ -180,7 +180,7 @@ def _picks_of(value: Value, time: Axis, walk: Walk) -> list[Step]:
                 and list(route.reads(0, size_of(time))) == [size_of(time) - 1]
             ):
                 picks.append(reader)
-            elif route and route.how == "kept" and len(copies) < _LONGEST_WAY:
+            elif route and route.how in ("kept", "regrouped") and len(copies) < _LONGEST_WAY:
                 copies += reader.outputs
             else:
                 return []

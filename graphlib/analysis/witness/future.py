@@ -70,6 +70,9 @@ def _time_axis(end: Array, bench: Bench, given: tuple[str, int], size: int) -> i
     name, axis = given
     is_last_allowed = axis == len(bench.shapes[name]) - 1 and len(end.shape) == len(bench.shapes[name])
     is_last_allowed |= len(end.shape) == 3 and end not in bench.tape.outputs  # classes come second for a loss
+    is_last_allowed |= (
+        len(end.shape) == 3 and end.shape[1] > 1 and any(each.span for each in bench.tape.events)
+    )
     axes = [at for at, n in enumerate(end.shape[: None if is_last_allowed else -1]) if n in (size, size - 1)]
     axes = [at for at in axes if at or not axis or end.shape[0] != bench.batch]
     return axis if axis in axes else axes[0] if axes else None
@@ -155,6 +158,9 @@ def _warning(leak: Leak, bench: Bench, intent: Intent, axes: list[tuple[str, int
     if masking.applied:
         message = f"this mask doesn't hide the future: {harm}, and so the tokens that it is to predict"
         help = "hide every later position, with -inf before the softmax"
+    elif masks.weighs_keys(origin) and intent.event and intent.event in leak.events[1:4]:
+        message = f"the future is masked only after the softmax has given it a share, so {harm}"
+        help = "mask the scores, with -inf before the softmax"
     elif masks.weighs_keys(origin):
         message = f"this attention has no causal mask: {harm}, and so the tokens that it is to predict"
         help = "give it a causal mask"

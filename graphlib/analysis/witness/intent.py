@@ -35,7 +35,10 @@ def intent_of(bench: Bench) -> Intent | None:
         kind == "mask" and len(bench.shapes[name]) > 1 and not bench.inputs.is_padding_shaped(name)
         for name, kind in bench.inputs.kinds.items()
     )
-    runs_backwards = any(event.name == "flip" and event.outputs[0].inputs for event in events)
+    runs_backwards = any(
+        each.name in ("flip", "triu") and each.outputs[0].is_signal and each.outputs[0].inputs
+        for each in events
+    )
     attentions = [event for event in events if masks.weighs_keys(event) and _is_masked_causally(event)]
     if has_a_callers_mask or runs_backwards or _looks_both_ways(attentions):
         return None
@@ -48,6 +51,8 @@ def intent_of(bench: Bench) -> Intent | None:
         if event.name == "scaled_dot_product_attention":
             lengths = {event.inputs[0].shape[-2]}
         return Intent("mask", event, _axes(bench, event.inputs[0], lengths, slack=1), attentions)
+    for event in filter(_cuts_scores_to_a_triangle, events):
+        return Intent("mask", event, _axes(bench, event.outputs[0], {event.outputs[0].shape[-1]}), [])
     for event in events:
         if event.role == "loss" and len(event.inputs) > 1 and (length := _shifted_length(event, bench)):
             return Intent("loss", event, _axes(bench, event.inputs[0], {length}), [])
@@ -76,6 +81,23 @@ def _is_masked_causally(event: Event) -> bool:
         return False
     is_self_attention = event.role == "attention" or (len(shape) > 2 and shape[-1] == shape[-2])
     return (event.means_causal and is_self_attention) or any(map(masks.is_triangular, masking.parts))
+
+
+def _cuts_scores_to_a_triangle(event: Event) -> bool:
+    """After a softmax, or with none, as in linear attention."""
+    result = (
+        event.outputs[0]
+        if event.role == "multiply" or event.name in ("masked_fill", "where", "tril")
+        else None
+    )
+    if (
+        result is None
+        or not (result.is_signal and result.is_learned and result.inputs)
+        or len(result.shape) < 3
+    ):
+        return False
+    matrices = masks.matrices_in(result)
+    return matrices is not None and masks.corners_of(matrices[0] != 0) == (0, 1)
 
 
 def _looks_both_ways(attentions: list[Event]) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy
 
+from modelviz.graphlib.analysis.witness.bench import ancestors
 from modelviz.graphlib.ir.tape import Array, Elements, Event, Tape
 
 _SLIGHT, _PLAIN = 2e-5, 3e-4
@@ -39,7 +40,11 @@ class Cut(NamedTuple):
         """Whether there is a way to read the array in which the positions before the cut are as they were."""
         if not changed.any():
             return True
-        for axis, length in enumerate(changed.shape):
+        # The forward half of a bidirectional layer's features would pass for the earlier positions.
+        ends_in_features = (
+            self.is_time and self.size in changed.shape[1:-1] and changed.shape[-1] != self.size
+        )
+        for axis, length in enumerate(changed.shape[: -1 if ends_in_features else None]):
             if length > 1 and self._spares(
                 changed.any(tuple(at for at in range(changed.ndim) if at != axis))
             ):
@@ -62,7 +67,7 @@ class Cut(NamedTuple):
         axes = [at for at, n in enumerate(changed.shape) if n == self.size or (self.is_time and n >= least)]
         for pair in combinations(axes, 2):
             corner = tuple(self.spared if at in pair else slice(None) for at in range(changed.ndim))
-            if not changed[corner].any():
+            if abs(changed.shape[pair[0]] - changed.shape[pair[1]]) < 2 and not changed[corner].any():
                 return True
         return False
 
@@ -89,6 +94,14 @@ class Leak(NamedTuple):
     @property
     def end(self) -> Array:
         return self.path[-1]
+
+    @property
+    def reached(self) -> list[Array]:
+        """All the arrays on the way to the end in which the change has escaped, and not only those of one path."""
+        has_escaped = self.comparison.has_escaped
+        return list(
+            filter(has_escaped, ancestors([self.end], lambda event: any(map(has_escaped, event.outputs))))
+        )
 
     def movement(self, axis: int | None = None) -> tuple[int | None, float]:
         """The first position along `axis` at which the end has moved, and by how much."""

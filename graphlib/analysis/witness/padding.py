@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy
 
 from modelviz.graphlib.analysis.witness import masks
-from modelviz.graphlib.analysis.witness.bench import Bench, ancestors, ends_of
+from modelviz.graphlib.analysis.witness.bench import Bench, ancestors, ends_of, has_weights
 from modelviz.graphlib.analysis.witness.finite import masked_rows
 from modelviz.graphlib.analysis.witness.inputs import says_it_marks_padding
 from modelviz.graphlib.analysis.witness.leaks import Comparison, Cut, Leak
@@ -135,6 +135,8 @@ def _is_a_fault(leak: Leak, padding: Padding, tape: Tape) -> bool:
     origin = leak.origin
     if origin.role in ("move", "index", "lookup", "pad", "join", "batch statistics") or origin.name == "view":
         return False  # the positions are only laid out anew, and we lost them
+    if has_weights(origin) and origin.role == "product" and origin.inputs[0].shape[-1] % padding.cut.size:
+        return False  # such a layer keeps the positions apart, so the real cause went unseen
     if any(event.role == "loss" for event in leak.events) or not all(each.is_float for each in leak.path):
         return False
     if padding.token is not None or says_it_marks_padding(padding.name):

@@ -82,7 +82,9 @@ def _is_meant(leak: Leak, bench: Bench) -> bool:
     moved = [each for each in origin.inputs if comparison.has_changed(each)]
     is_chosen = origin.role == "index" and any(each.inputs and not each.is_float for each in origin.inputs)
     is_drawn = any(each.is_random and not each.inputs for each in origin.inputs)
-    is_rounded = any(event.role == "round" for event in leak.events) or not all(a.is_float for a in leak.path)
+    is_rounded = any(
+        not each.is_float or (each.source and each.source.role == "round") for each in leak.reached
+    )
     is_in_pairs = all(each.is_signal for each in moved) and comparison.cut.is_in_pairs(
         comparison.changed(leak.path[0])
     )
@@ -109,7 +111,7 @@ def _is_a_batch_norm(leak: Leak) -> bool:
     """Written out: each feature is centred, and divided by its spread."""
     statistics = [
         each
-        for each in ancestors([leak.end], lambda event: any(map(leak.comparison.has_escaped, event.outputs)))
+        for each in leak.reached
         if each.source and each.source.role in ("sum", "reduction") and sum(n > 1 for n in each.shape) == 1
     ]
     names = {each.source.name for each in statistics if each.source}

@@ -134,7 +134,7 @@ def repeated(traced: Traced) -> Iterator[Placed]:
         parent, _, name = path.rpartition(".")
         while parent and is_pytorchs(traced.modules[parent]):  # up to the attribute that holds the containers
             parent, _, name = parent.rpartition(".")
-        at = place_of(container) or (assignment_of(traced.modules.get(parent), name) or [None])[0]
+        at = place_of(container) or _place_in_the_source(traced.modules.get(parent), name)
         for child in container.children():
             trains = any(weight.requires_grad for weight in child.parameters())
             if counts[id(child)] == 1 or not trains or id(child) in named or not (at and is_users(at.file)):
@@ -156,3 +156,15 @@ def repeated(traced: Traced) -> Iterator[Placed]:
                         at=at,
                     )
                     break
+
+
+def _place_in_the_source(owner: nn.Module | None, name: str) -> Location | None:
+    """For a live module: the one `[...] * n` in the method that sets the attribute, or else where it is set."""
+    at, method = assignment_of(owner, name) or (None, None)
+    nodes = ast.walk(method.tree) if method else ()
+    repeats = [
+        node
+        for node in nodes
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult) and isinstance(node.left, ast.List)
+    ]
+    return Location(at.file, repeats[0].lineno, repeats[0].col_offset + 1) if at and len(repeats) == 1 else at

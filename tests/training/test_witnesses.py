@@ -1,0 +1,219 @@
+"""What the real runs promise, whatever they find: evidence, proved help, a budget, and a module left as it was."""
+
+import json
+import random
+import runpy
+
+import pytest
+from training.nets import findings, source_of
+
+import modelviz as mv
+from support import cli, need_module
+
+torch = need_module("torch")
+nn = torch.nn
+
+X = {"x": "f32[batch, seq, 8]"}
+A = "self.a = nn.Linear(8, 8)"
+MASKED = "n = x.size(1); s = (self.a(x) @ x.mT).masked_fill({} == 0, -1e9); return s.softmax({}) @ x"
+ONES = "torch.ones(n, n, device=x.device)"
+CENTRED = "h = self.a(x); return h - h.mean(1, keepdim=True)"
+
+
+def check(tmp_path, constructor, forward, inputs=X, **options):
+    return findings(
+        source_of(constructor, forward, ", ".join(inputs)), inputs, tmp_path / "net.py", **options
+    )
+
+
+def test_a_leak_has_its_evidence_its_proved_help_and_its_path(tmp_path):
+    (found,) = check(tmp_path, A, MASKED.format(f"{ONES}.tril(1)", -1))
+    assert "each position sees the next one" in found.message
+    assert (
+        found.evidence.startswith("changing x from position ")
+        and "moved the output at position" in found.evidence
+    )
+    assert found.help == "use tril(0), not tril(1)"
+    assert found.path[-2:] == ("softmax", "matmul_1")
+    assert check(tmp_path, A, MASKED.format(f"{ONES}.tril(1)", -1)) == [found]
+
+
+@pytest.mark.parametrize("witness", [True, False])
+def test_help_never_inverts_a_sound_mask(witness, tmp_path):
+    (found,) = check(tmp_path, A, MASKED.format(f"{ONES}.tril()", 1), witness=witness)
+    assert found.help == ("use dim=-1, not dim=1" if witness else "normalise along the last axis")
+
+
+@pytest.mark.parametrize("witness", [True, False])
+def test_help_names_the_channels_of_an_image(witness, tmp_path):
+    inputs = {"x": "f32[4, 3, 8, 8]"}
+    (found,) = check(
+        tmp_path,
+        "self.c = nn.Conv2d(3, 6, 1)",
+        "return F.normalize(self.c(x), dim=0)",
+        inputs,
+        witness=witness,
+    )
+    assert "dim=1" in found.help and bool(found.evidence) == witness
+
+
+def test_a_large_mask_is_made_again_from_its_history(tmp_path):
+    constructor = f"{A}; m = torch.zeros(600, 600); m[:] = 1; self.register_buffer('m', m.tril({{}})[None])"
+    forward = MASKED.format("self.m[:, :n, :n]", -1)
+    assert check(tmp_path, constructor.format(0), forward) == []
+    assert [(d.code, bool(d.evidence)) for d in check(tmp_path, constructor.format(1), forward)] == [
+        ("leaks-future", True)
+    ]
+
+
+def test_a_billion_weights_are_witnessed(tmp_path):
+    constructor = "self.a = nn.Linear(8, 32_000); self.b = nn.Linear(32_000, 32_000)"
+    (found,) = check(tmp_path, constructor, "h = self.b(self.a(x).relu()); return h - h[:1]")
+    assert found.code == "mixes-samples" and found.evidence
+
+
+def test_a_product_with_overlapping_weights_is_the_real_one():
+    from modelviz.graphlib.frontends.torch.witness.weights import Pools
+
+    pools, x = Pools(), torch.linspace(-1, 1, 2 * 290).view(2, 290)
+    matrix = pools.view(torch.arange(127.0).cos(), torch.Size([300, 700]))[10:, 3:]
+    assert pools.is_a_matrix(matrix)
+    assert torch.allclose(pools.product(x, matrix), x @ matrix.contiguous(), atol=1e-4)
+
+
+def test_past_the_budget_a_note_says_so(tmp_path):
+    forward = "assert x.size(-1) == 2048; return self.c(x)"
+    (note,) = check(tmp_path, "self.c = nn.Conv2d(3, 64, 3)", forward, {"x": "f32[2, 3, 2048, 2048]"})
+    assert (note.severity, note.code) == (
+        "note",
+        "check-skipped",
+    ) and "100,000,000 activations" in note.message
+
+
+def test_a_large_image_is_made_smaller(tmp_path):
+    forward = "h = self.c(x); return h / h.std()"
+    (found,) = check(tmp_path, "self.c = nn.Conv2d(3, 64, 3)", forward, {"x": "f32[batch, 3, 2048, 2048]"})
+    assert found.code == "mixes-samples"
+
+
+def test_a_live_module_keeps_its_state():
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.a = nn.utils.spectral_norm(nn.Linear(8, 8))
+            self.norm = nn.BatchNorm1d(8)
+            self.register_buffer("calls", torch.zeros(()))
+            self.register_buffer("queue", torch.zeros(200, 200))
+            self.seen = []
+
+        def forward(self, x):
+            self.train()
+            self.calls += 1
+            self.queue[0] += 1
+            self.norm.weight.data.mul_(2)
+            self.seen.append(h := self.norm(self.a(x)))
+            return (h - h + random.random() * 0).square().sqrt()
+
+    net = Net().eval()
+    before, states = (
+        {k: v.clone() for k, v in net.state_dict().items()},
+        (random.getstate(), torch.get_rng_state()),
+    )
+    assert [d.code for d in mv.check(net, "f32[4, 8]").diagnostics] == [
+        "not-finite"
+    ]  # so it ran backward too
+    assert all(torch.equal(value, before[key]) for key, value in net.state_dict().items())
+    assert (net.training, net.seen, [w.grad for w in net.parameters()]) == (False, [], [None] * 4)
+    assert random.getstate() == states[0] and torch.equal(torch.get_rng_state(), states[1])
+
+
+@pytest.mark.parametrize(
+    ("code", "constructor", "forward"),
+    [
+        ("leaks-future", A, MASKED.format(f"{ONES}.tril(1)", -1)),
+        (
+            "unregistered",
+            "device = 'cpu'; self.w = nn.Parameter(torch.randn(8)).to(device)",
+            "return x * self.w",
+        ),
+        ("uninitialized", "self.w = nn.Parameter(torch.empty(8))", "return x + self.w"),
+        (
+            "repeated-module",
+            "stack = nn.ModuleList([nn.Linear(8, 8)] * 2); self.d = nn.ModuleDict({'s': stack})",
+            "return self.d['s'][1](self.d['s'][0](x).relu())",
+        ),
+        (
+            "no-gradient",
+            "self.a = nn.Parameter(torch.zeros(8, 9000)); self.b = nn.Parameter(torch.zeros(9000, 8))",
+            "return x + x @ self.a @ self.b",
+        ),
+    ],
+)
+def test_a_live_module_gets_the_warnings_of_its_file(code, constructor, forward, tmp_path):
+    (by_name,) = check(tmp_path, constructor, forward)
+    (live,) = mv.check(runpy.run_path(str(tmp_path / "net.py"))["Net"](), X).diagnostics
+    assert (live.code, live.message, live.evidence, live.line) == (
+        code,
+        by_name.message,
+        by_name.evidence,
+        by_name.line,
+    )
+
+
+def test_a_plain_list_of_blocks_wants_a_module_list(tmp_path):
+    constructor = "self.blocks = [nn.TransformerEncoderLayer(8, 2, batch_first=True)]"
+    (found,) = check(tmp_path, constructor, "return self.blocks[0].linear1.forward(x)")
+    assert found.help == "wrap it in nn.ModuleList(...)"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "codes"),
+    [
+        ({"x": "f32[N, 8]"}, ["mixes-samples"]),
+        ({"x": "f32[bsz, 8]"}, ["mixes-samples"]),
+        ({"x": "f32[8, 8]", "y": "f32[8, 8]"}, ["mixes-samples"]),
+        ({"x": "f32[points, 8]"}, ["check-skipped"]),
+        ({"x": "f32[time, 8]"}, []),
+    ],
+)
+def test_the_batch_is_inferred_or_the_report_says_that_it_was_not(inputs, codes, tmp_path):
+    forward = f"return self.a({' + '.join(inputs)}).softmax(0)"
+    assert [d.code for d in check(tmp_path, A, forward, inputs)] == codes
+
+
+@pytest.mark.parametrize("witness", [True, False])
+def test_causality_can_be_demanded(witness, tmp_path):
+    assert check(tmp_path, A, CENTRED, witness=witness) == []
+    (found,) = check(tmp_path, A, CENTRED, causal="seq", witness=witness)
+    assert (found.code, found.node, bool(found.evidence)) == ("leaks-future", "mean", witness)
+    for sound in "return self.a(x).cumsum(1)", MASKED.format(f"{ONES}.tril()", -1):
+        assert check(tmp_path, A, sound, causal="seq", witness=witness) == []
+    with pytest.raises(
+        mv.ModelvizError, match="no input has an axis 'sq' to be causal along; did you mean 'seq'"
+    ):
+        check(tmp_path, A, CENTRED, causal="sq")
+
+
+@pytest.mark.slow
+def test_the_options_and_their_settings(tmp_path, monkeypatch):
+    def evidence(*flags):
+        (model,) = json.loads(cli("check", "--format", "json", *flags).stdout)["models"]
+        return [bool(each["evidence"]) for each in model["diagnostics"]]
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "net.py").write_text(source_of(A, CENTRED, "x"))
+    named = "net.py:Net", "--input", f"x={X['x']}"
+    assert [
+        evidence(*named, *flags) for flags in ([], ["--causal", "seq"], ["--causal", "seq", "--no-witness"])
+    ] == [[], [True], [False]]
+    assert cli("check", *named, "--causal", "time").exit_code == 2
+    entry = f'models = [{{ path = "net.py:Net", inputs = {{ x = "{X["x"]}" }}, causal = "seq" }}]'
+    for setting, expected in ("", [True]), ("witness = false", [False]):
+        (tmp_path / "pyproject.toml").write_text(f"[tool.modelviz]\n{setting}\n{entry}\n")
+        assert evidence() == expected
+
+
+@pytest.mark.parametrize("probe", ["mixed_samples", "leaked_padding", "singular_points", "misnormalised"])
+def test_a_bug_in_a_probe_is_seen(probe, tmp_path, monkeypatch):
+    monkeypatch.setattr(f"modelviz.graphlib.analysis.witness.all.{probe}", lambda bench: [][0])
+    assert [d.code for d in check(tmp_path, A, CENTRED)] == ["internal"]
