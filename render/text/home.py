@@ -8,20 +8,28 @@ from functools import lru_cache
 
 
 def without_home(text: str) -> str:
-    """`text` with each path in the home folder spelt from the current folder, or else from `~`."""
-    if os.sep not in text or (home := _home()) is None or home not in text:
+    """`text` with each absolute path spelt from the current folder, or else from `~`, where it lies below one."""
+    if os.sep not in text:
         return text
-    if (here := os.path.join(os.getcwd(), "")).startswith(home):
-        text = _at_the_start_of_a_path(here).sub("", text)
-    return _at_the_start_of_a_path(home).sub(lambda match: f"~{os.sep}", text)
+    for folder, spelling in (_here(), ""), (_home(), f"~{os.sep}"):
+        if folder and folder in text:
+            text = _at_the_start_of_a_path(folder).sub(spelling.replace("\\", "\\\\"), text)
+    return text
 
 
 def path_without_home(path: str) -> str:
     """The same for a path that a program will open. It is relative wherever that hides the home folder."""
-    home = _home()
-    if home and path.startswith(home) and os.path.join(os.getcwd(), "").startswith(home):
-        return os.path.relpath(path)
-    return without_home(path)
+    if not ((home := _home()) and path.startswith(home)):
+        return path
+    return os.path.relpath(path) if (_here() or "").startswith(home) else without_home(path)
+
+
+def _here() -> str | None:
+    try:
+        here = os.getcwd()
+    except FileNotFoundError:  # it has been removed
+        return None
+    return os.path.join(here, "") if os.path.basename(here) else None
 
 
 def _home() -> str | None:
