@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import os
-import pickle
 import signal
 import subprocess
 import sys
@@ -15,7 +14,18 @@ from functools import cache
 from typing import TypeVar
 
 from modelviz.cli.worker import limits
-from modelviz.cli.worker.messages import Answer, Ended, Job, Prepare, Refusal, Stop, check, receive, send
+from modelviz.cli.worker.messages import (
+    Answer,
+    Ended,
+    Job,
+    Prepare,
+    Refusal,
+    Stop,
+    check,
+    pickled,
+    receive,
+    send,
+)
 from modelviz.cli.worker.plain_data import decode
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.gc_pause import collector_paused
@@ -102,7 +112,7 @@ class Worker:
             process = self._start()
             assert process.stdin and process.stdout
             try:
-                send(process.stdin.fileno(), pickle.dumps(job))
+                send(process.stdin.fileno(), pickled(job))
                 receive(process.stdout.fileno())  # the user's code is about to run
                 clock.start()
                 ended = decode(receive(process.stdout.fileno()))
@@ -144,7 +154,7 @@ class Worker:
         process = self._process
         with suppress(OSError, ValueError):
             if process and process.stdin and self._can_fork:
-                send(process.stdin.fileno(), pickle.dumps(Stop()))
+                send(process.stdin.fileno(), pickled(Stop()))
             elif process:
                 _kill(process)
 
@@ -162,7 +172,7 @@ class Worker:
     def _prepare(self, job: Job) -> None:
         with suppress(OSError):
             if channel := self._start().stdin:
-                send(channel.fileno(), pickle.dumps(Prepare(job._replace(request=Request()))))
+                send(channel.fileno(), pickled(Prepare(job._replace(request=Request()))))
 
     def _start(self) -> subprocess.Popen[bytes]:
         is_ours = self._owner == os.getpid()  # Sphinx forks to read in parallel

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import os
+import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +14,8 @@ from modelviz.graphlib.guard.room import Room
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.target import load
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.graphlib.shapes.tensor import REST
 
 _LENGTH_BYTES = 8
 
@@ -69,6 +73,18 @@ class Answer(NamedTuple):
     """The user's modules that it imported."""
     modules: Collection[str] = ()
     """The names of the other modules that it imported."""
+
+
+def pickled(message: Job | Prepare | Stop) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(message)
+    return buffer.getvalue()
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        """These two are told by their identity, so they go by their names."""
+        return "UNKNOWN" if item is UNKNOWN else "REST" if item is REST else NotImplemented
 
 
 def send(descriptor: int, *messages: bytes) -> None:

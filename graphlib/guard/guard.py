@@ -94,7 +94,8 @@ class Guard:
             record.clear()
 
     def discard_copies(self) -> None:
-        shutil.rmtree(self._copies, ignore_errors=True)
+        if os.path.lexists(self._copies):
+            shutil.rmtree(self._copies, ignore_errors=True)
 
 
 def seal(room: Room) -> None:

@@ -69,10 +69,15 @@ def test_an_unclosed_fence_does_not_swallow_the_prose_after_it(write):
     assert "page.md:4: a code block after the marker on line 1 is still open" in result.stderr
 
 
-def test_embed_keeps_an_edit_that_is_made_while_it_runs(write):
-    edit = "import os; os.system('(echo above; cat page.md; echo below) > new; mv new page.md')\n"
-    write("slow.py", edit + "import modelviz as mv\nmodel = mv.load('cnn.yaml')")
-    assert cli("embed", write("page.md", OPEN.replace("cnn.yaml", "slow.py") + CLOSE)).exit_code == 0
+def test_embed_keeps_an_edit_that_is_made_while_it_runs(write, monkeypatch):
+    from modelviz.cli.figure import Figure
+
+    def edit_and_check(figure, check=Figure.report):
+        Path("page.md").write_text(f"above\n{Path('page.md').read_text()}below\n")
+        return check(figure)
+
+    monkeypatch.setattr(Figure, "report", edit_and_check)
+    assert cli("embed", write("page.md", OPEN + CLOSE)).exit_code == 0
     text = Path("page.md").read_text()
     assert text.startswith("above\n<!--") and text.endswith(f"```\n\n{CLOSE}below\n")
 
