@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import islice
 from types import FrameType
 from typing import TypeAlias
 
@@ -50,6 +51,11 @@ def locate(places: Iterable[Place]) -> Location | None:
         if owner == _LIBRARY and best is None:
             best = location_of(frame.f_code.co_filename, frame.f_code, offset)
     return best
+
+
+def in_a_library(places: Iterable[Place]) -> Location | None:
+    """As `locate`, where none of the places is the user's. It needn't go through them all."""
+    return locate(islice((each for each in places if _owner(each[0].f_code.co_filename) == _LIBRARY), 1))
 
 
 def users_lines(places: Iterable[Place]) -> list[Location]:

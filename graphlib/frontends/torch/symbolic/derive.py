@@ -198,7 +198,7 @@ class Derivation:
         """The call's arguments with formulas, or None if they differ in kind between runs; and all their sizes."""
         call = twins[0]
         assert call
-        lists = [arguments_of(twin) if twin else None for twin in twins]
+        lists = [_arguments_of(twin) if twin else None for twin in twins]
         own = lists[0] or []
         kinds = list(map(type, own))
         if any(each is not None and list(map(type, each)) != kinds for each in lists[1:]):
@@ -268,6 +268,12 @@ class Derivation:
             ids, table = call.get(0, "input"), call.get(1, "weight")
             gaps += [table.shape[0] - size for size in ids.shape[-1:]]
         return [Condition(gap, ">=") for gap in gaps if not isinstance(gap, int) and gap is not UNKNOWN]
+
+
+def _arguments_of(call: Invocation) -> list[Any]:
+    if call.plain_arguments is None:
+        call.plain_arguments = arguments_of(call)
+    return call.plain_arguments
 
 
 def _scales_inexactly(call: Invocation) -> bool:

@@ -7,8 +7,10 @@ from math import prod
 
 from modelviz.graphlib.analysis.training.axes.batch import is_named_time
 from modelviz.graphlib.frontends.torch.lower.calls import multiplies, multiply_adds, with_numbers
+from modelviz.graphlib.frontends.torch.lower.table import Array
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.frontends.torch.symbolic.search import Found
+from modelviz.graphlib.frontends.torch.tensors import leaves
 from modelviz.graphlib.frontends.torch.trace.data import (
     OUTPUT,
     Axis,
@@ -43,6 +45,7 @@ class PlainSizes:
         self.trace = trace
         self.binding: Binding = {}
         self.multiples: dict[str, int] = {}
+        self._costs: dict[Hashable, Size] = {}
         self.in_branches: Collection[Hashable] = ()
 
     def of(self, axis: Axis) -> Size:
@@ -73,8 +76,17 @@ class PlainSizes:
         return False
 
     def multiply_adds(self, node: Call) -> Size:
-        calls = map(self.prepared, filter(multiplies, node.invocations))
-        return sizes.total(multiply_adds(call) if call else UNKNOWN for call in calls)
+        return sizes.total(self._multiply_adds(call) for call in node.invocations if multiplies(call))
+
+    def _multiply_adds(self, call: Invocation) -> Size:
+        """Each block of a model makes the same few calls, so each is counted once."""
+        if (ready := self.prepared(call)) is None:
+            return UNKNOWN
+        items = (x.shape if isinstance(x, Array) else str(x) for x in leaves((ready.args, ready.kwargs)))
+        key = call.function, *call.kwargs, *items
+        if key not in self._costs:
+            self._costs[key] = multiply_adds(ready)
+        return self._costs[key]
 
 
 class Formulas(PlainSizes):

@@ -71,7 +71,7 @@ class Outcome(NamedTuple):
     """With meta tensors. There may be one even with an error."""
     error: Exception | None = None
     is_certain: bool = False
-    """The CPU ran the true shapes."""
+    """The CPU ran it, and not only meta tensors."""
     is_guess: bool = False
     """Its sizes depend on the data."""
     guessed_axes: Collection[tuple[int, int]] = ()
@@ -102,11 +102,6 @@ class Runner:
                 self._outcomes[key] = outcome._replace(result=mapped(outcome.result, blank_like))
             return outcome._replace(result=mapped(outcome.result, blank_like))
         return outcome
-
-    def vouch_for(self, call: Invocation) -> None:
-        """Our rules have found no fault either, so a call like this one needn't be judged again."""
-        if (key := _key(call)) in self._outcomes:
-            self._outcomes[key] = self._outcomes[key]._replace(is_certain=True)
 
 
 def _picks_by_data(call: Invocation) -> bool:
@@ -203,9 +198,12 @@ def _run(call: Invocation) -> Outcome:
             is_fault = torch_errors.is_about_templates(error) or torch_errors.is_about_options(call, error)
             return Outcome(result, error if is_fault else None)
         return Outcome(mapped(real, blank_like), is_certain=True)
-    if call.name not in _READS_ITS_INDICES and (fault := _fault_in_a_small_copy(call, needs_data=False)):
-        return Outcome(result, fault)
-    return _probed(call, result)
+    small = Outcome() if call.name in _READS_ITS_INDICES else _on_a_small_copy(call, needs_data=False)
+    return (
+        Outcome(result, small.error)
+        if small.error
+        else _probed(call, result)._replace(is_certain=small.is_certain)
+    )
 
 
 def _without_empty_lists(call: Invocation) -> Invocation | None:
@@ -275,14 +273,14 @@ def _fault_in_the_index(call: Invocation) -> Exception | None:
     return _run(Invocation(torch.Tensor.__getitem__, "getitem", (x, index), {}, [x, *indices])).error
 
 
-def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | None:
-    """What the CPU says against a call that is too large for it, tried on smaller tensors.
+def _on_a_small_copy(call: Invocation, needs_data: bool) -> Outcome:
+    """What the CPU says to a call that is too large for it, tried on smaller tensors.
 
     Sizes that are equal stay equal, and the others keep their order. That may break a sum or a product that the
     call needs. So a fault counts only if meta tensors, which check those, find none in the small call either.
     """
     if call.name.endswith("_cell"):  # PyTorch 2.6 crashes on weights that don't split into the gates
-        return None
+        return Outcome()
     given = {n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)}
     large = sorted({size for value in call.values for size in value.shape if size > _SHORT_AXIS})
     small = dict(zip(large, (n for n in count(_SHORT_AXIS + 1) if n not in given)))
@@ -301,9 +299,9 @@ def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | No
 
     # Meta kernels are slow, so they are asked first only where the options may make the result large.
     if max(given, default=0) > _CHEAP or sum(prod(shape_of(value)) for value in call.values) > _AFFORDABLE:
-        return None
+        return Outcome()
     if _SIZED_BY_OPTIONS.search(call.name) and elements() > _CHEAP:
-        return None
+        return Outcome()
     try:
         call.run(lambda value: _filled(shape_of(value), value.meta.dtype), real=True)
     except Exception as error:
@@ -316,9 +314,13 @@ def _fault_in_a_small_copy(call: Invocation, needs_data: bool) -> Exception | No
         if torch_errors.code_of(error) in torch_errors.SIZE_FREE:
             may_be_the_shrinking = None
         if is_fault and not may_be_the_shrinking and elements() <= _AFFORDABLE:
-            true = {str(n): str(size) for size, n in small.items()}
-            return RuntimeError(re.sub(r"\b\d+\b", lambda n: true.get(n[0], n[0]), str(error)))
-    return None
+            quoted = set(re.findall(r"\b\d+\b", str(error)))
+            meant = ", ".join(f"{n} for {size}" for size, n in small.items() if str(n) in quoted)
+            return Outcome(
+                error=RuntimeError(f"{torch_errors.gist(error)} (tried with {meant})") if meant else error
+            )
+        return Outcome()
+    return Outcome(is_certain=True)
 
 
 def _holds_for_any_data(call: Invocation, error: Exception) -> bool:
@@ -381,7 +383,7 @@ def _after_failure(call: Invocation, error: Exception) -> Outcome:
                 return Outcome(error=real_error if torch_errors.is_about_templates(real_error) else error)
             if _holds_for_any_data(call, real_error):
                 return Outcome(error=real_error)
-    elif needs_data and (fault := _fault_in_a_small_copy(call, needs_data=True)):
+    elif needs_data and (fault := _on_a_small_copy(call, needs_data=True).error):
         return Outcome(error=fault)
     if needs_data:
         return Outcome(unchecked=f"{call.name} can't run without data")

@@ -81,15 +81,18 @@ def _gradient(x: torch.Tensor, batch: torch.Tensor | None = None) -> torch.Tenso
     return (x if batch is None else x.expand(len(batch), *x.shape)).clone()
 
 
-_LOOSE_ON_META = re.compile(r"conv(_transpose)?\dd|(batch|layer|group)_norm|cross_entropy|nll_loss")
+_LOOSE_ON_META = re.compile(
+    r"conv(_transpose)?\dd|(batch|layer|group)_norm|cross_entropy|nll_loss|scaled_dot_product_attention"
+)
 
 
 def _may_slip_through(call: Invocation, outcome: Outcome) -> bool:
     """Meta tensors don't read indices, and on the CPU attention doesn't compare its keys with its values."""
     if call.name in ("embedding", "getitem"):
         return any(value.known is not None and value.dtype in ("i32", "i64") for value in call.values)
-    is_loose = not outcome.is_certain and _LOOSE_ON_META.fullmatch(call.name)
-    return bool(is_loose) or call.name == "scaled_dot_product_attention"
+    if call.name == "scaled_dot_product_attention" and outcome.is_certain:
+        return len({value.shape[-2:-1] for value in call.values[1:3]}) > 1
+    return not outcome.is_certain and bool(_LOOSE_ON_META.fullmatch(call.name))
 
 
 class Functions(TorchFunctionMode):
@@ -300,8 +303,6 @@ class Functions(TorchFunctionMode):
         error = outcome.error
         call.refused_for = torch_errors.refusal_of(error) if error else None
         found = explain.fault_in(call) if error or _may_slip_through(call, outcome) else None
-        if not (error or found or outcome.is_certain) and _LOOSE_ON_META.fullmatch(call.name):
-            self.runner.vouch_for(call)
         if error or found:
             self.recorder.offer(copy(error) if error else RuntimeError(found and found.code))
         if call.refused_for == "not-contiguous" and call.name in ("view", "view_as") and not found:

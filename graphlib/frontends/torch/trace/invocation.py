@@ -23,6 +23,8 @@ class Invocation:
     node: Any = None
     outputs: list[Value] = field(default_factory=list)
     has_failed: bool = False
+    plain_arguments: list[Any] | None = field(default=None, init=False)
+    """Kept for `symbolic/derive.py`, which reads them again after each new run."""
     refused_for: str | None = None
     """The code of PyTorch's complaint, or "form" if that was about the number or the types of the arguments."""
 

@@ -120,6 +120,9 @@ class Recorder:
     def here(self) -> Location | None:
         return source_lines.locate(self.stack()) or place_of(self.module)
 
+    def _outside_users_code(self) -> Location | None:
+        return source_lines.in_a_library(self.stack()) or place_of(self.module)
+
     def adapted(self, action: str, arguments: Any) -> Any:
         """The arguments of the call that is about to be made, with the change that this run tries."""
         change = self.plan.change
@@ -205,7 +208,9 @@ class Recorder:
 
     def add(self, id: str, kind: str) -> Call:
         lines = self.users_lines()
-        node = Call(id, kind, self.group, lines[0] if lines else self.here(), labels.family_of(kind))
+        node = Call(
+            id, kind, self.group, lines[0] if lines else self._outside_users_code(), labels.family_of(kind)
+        )
         node.callers, node.modules = lines[1:], self.scope.modules
         node.stops_gradient = not torch.is_grad_enabled()
         self.trace.calls.append(node)
