@@ -51,7 +51,7 @@ def with_lowerings(report: Report) -> Report:
     nodes = dict(report.nodes)
     for id, entry in report.nodes.items():
         if not isinstance(entry.node.op, Source):
-            op = described(entry.node.op, lowering_of(report, entry))
+            op = described(entry.node.op, lowering_of(report, entry), entry.node.op.hidden_effect())
             nodes[id] = entry._replace(node=entry.node._replace(op=op))
     return report._replace(nodes=nodes)
 

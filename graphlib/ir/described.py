@@ -20,6 +20,7 @@ class Described(Op):
     spelled: Mapping[str, str]
     usual: Mapping[str, str]
     lowering: Lowering | None = None
+    effect: str | None = None
 
     def describe(self) -> str:
         return self.description
@@ -33,18 +34,16 @@ class Described(Op):
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         return self.lowering
 
+    def hidden_effect(self) -> str | None:
+        return self.effect
+
     def infer(self, c: object, *inputs: object) -> None:
         raise TypeError("a described op has been checked already")
 
 
-def described(op: Op, lowering: Lowering | None = None) -> Described:
+def described(op: Op, lowering: Lowering | None = None, effect: str | None = None) -> Described:
     spelled = {key: spell_option(value) for key, value in op.options().items()}
     plain = (int, float, str, tuple)
     usual = {key: spell_option(value) for key, value in op.defaults().items() if isinstance(value, plain)}
-    return Described(op.describe(), spelled, usual, lowering).presented_as(
-        op.kind,
-        family=op.family,
-        glyph=op.glyph,
-        cuts_on_purpose=op.cuts_on_purpose,
-        hidden_effect=op.hidden_effect,
-    )
+    data = Described(op.describe(), spelled, usual, lowering, effect)
+    return data.presented_as(op.kind, family=op.family, glyph=op.glyph, cuts_on_purpose=op.cuts_on_purpose)

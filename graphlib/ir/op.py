@@ -81,7 +81,6 @@ class Presentation(TypedDict, total=False):
     dtype_rule: str
     cuts_on_purpose: bool
     keeps_gradient: str | None
-    hidden_effect: str | None
 
 
 @dataclass_transform(eq_default=False)
@@ -124,8 +123,6 @@ class Op(_Options):
     cuts_on_purpose: ClassVar[bool] = False
     keeps_gradient: ClassVar[str | None] = None
     """For an op that cuts the gradient, help that says what to do in its place."""
-    hidden_effect: ClassVar[str | None] = None
-    """For a traced call, what it does that no edge shows. Export gives it as its reason to refuse."""
     sample: ClassVar[tuple[str, ...]] = ("f32[batch, 8]",)
     """Inputs for the reference's example, where the docstring has none."""
 
@@ -205,6 +202,10 @@ class Op(_Options):
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         """What an imported layer does to `inputs`, in our own ops. None for our own, and where ours can't say it."""
+        return None
+
+    def hidden_effect(self) -> str | None:
+        """For a traced call, what it does that the graph doesn't show. To find out, the model may be run again."""
         return None
 
     def places(self) -> Sequence[Related]:

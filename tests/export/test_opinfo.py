@@ -10,9 +10,12 @@ import random
 import pytest
 
 from frontends.lowering import lowerings
+from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.lowering import Given, Step, is_exact, steps_of
 from modelviz.graphlib.ir.routes import Use
-from support import need_module, report_of
+from modelviz.graphlib.load.target import load
+from support import need_module
 
 torch = need_module("torch")
 need_module("expecttest")
@@ -71,7 +74,7 @@ def traced(call):
         call.real(*call.inputs)
     except Exception:
         return None
-    report = report_of(call, dict(zip("abcdef", call.inputs)))
+    report = infer(load(call, Request(read_overrides(dict(zip("abcdef", call.inputs))), no_witness=True)))
     assert not [found.message for found in report.diagnostics if found.code == "internal"]
     return report, [(entry, steps) for entry, _, steps in lowerings(report) if entry.node.op.kind != "input"]
 

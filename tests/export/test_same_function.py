@@ -107,6 +107,23 @@ def test_another_function_is_refused_by_name(function, layer, words):
     assert as_model_file(report, "net")[1], "the model file must say that it falls short"
 
 
+@pytest.mark.parametrize(
+    ("function", "is_refused"),
+    [
+        (lambda m, x, y: x + torch.randn_like(x) if m.training else x + y, True),
+        (lambda m, x, y: x * (1.0 if m.training else 0.5), True),
+        (lambda m, x, y: F.dropout(x), True),
+        (lambda m, x, y: F.dropout(m(x), training=m.training), False),
+        (lambda m, x, y: F.scaled_dot_product_attention(x, y, y, dropout_p=0.1 * m.training), False),
+    ],
+)
+def test_a_module_in_training_mode_is_exported_only_if_eval_mode_will_agree(function, is_refused):
+    net = Net(function, nn.Dropout())
+    exported = same_values.exported_module(report_of(net, {"x": X, "y": Y}))
+    assert net.training and (exported is None) == is_refused
+    assert is_refused or same_values.difference(exported(X, Y), [net.eval()(X, Y)]) is None
+
+
 def test_a_large_buffer_is_named_in_a_note():
     table = torch.randn(5, 8).repeat(8, 1, 1)
     _, notes = as_code(report_of(Net(lambda x, y: x[:1] + table), {"x": X, "y": Y}), "net")

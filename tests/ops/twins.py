@@ -435,7 +435,7 @@ def _(dice, name):
     )
 
 
-@twin("l1_loss kl_divergence=kl_div")
+@twin("l1_loss huber_loss kl_divergence=kl_div")
 def _(dice, name):
     shape, options = dice.shape(), {"reduction": dice.choice(["mean", "sum", "none"])}
     return dice.sample([shape, dice.near(shape)], 2), options, lambda x, y: getattr(F, name)(x, y, **options)

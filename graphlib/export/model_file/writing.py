@@ -87,9 +87,7 @@ def _gaps(flat: Flat, report: Report) -> Iterator[tuple[Node, str]]:
 
 
 def _hidden_effects(report: Report) -> Iterator[tuple[Node, str]]:
-    yield from (
-        (node, node.op.hidden_effect) for node, _, _ in report.nodes.values() if node.op.hidden_effect
-    )
+    return ((node, effect) for node, _, _ in report.nodes.values() if (effect := node.op.hidden_effect()))
 
 
 def _notes(flat: Flat, report: Report, again: Report) -> Iterator[str]:
@@ -104,7 +102,8 @@ def _notes(flat: Flat, report: Report, again: Report) -> Iterator[str]:
         yield f"the file leaves out an effect of {node.id}: {reason}"
     blank = [line.node.id for line in flat.lines if isinstance(line.op, Constant) and line.op.value is None]
     if blank and not report.model.dialect.is_native:
-        yield f"{counted(len(blank), 'constant')} kept a shape but no values, for you to fill in: {listed(blank)}"
+        names = listed(dict.fromkeys(blank))
+        yield f"{counted(len(blank), 'constant')} kept a shape but no values, for you to fill in: {names}"
     if str(again.parameters) != str(report.parameters):
         yield f"the file counts {again.parameters} parameters, where the model has {report.parameters}"
     for old, new in zip(report.outputs, again.outputs):

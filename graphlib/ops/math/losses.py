@@ -149,6 +149,11 @@ class HuberLoss(_Elementwise):
 
     delta: Annotated[float, "Where the loss turns from a square into a line."] = 1.0
 
+    def _dtype(self, c: Check, *operands: Tensor) -> DType:
+        """The target is converted to the prediction's dtype."""
+        result_dtype(c, operands[1], rule="real-number")
+        return result_dtype(c, operands[0])
+
 
 class KlDivergence(_Elementwise):
     """How far the prediction, in log-probabilities, is from the target, in probabilities."""

@@ -238,7 +238,7 @@ class Flow:
             return
         predicted, target = self.axes[loss.values[0]], self.axes[loss.values[1]]
         if len(predicted) == len(target) + 1:
-            classes = self._works_along(loss) or predicted[1:2]
+            classes = self._works_along(loss) or predicted[1:2] or predicted
             predicted = [axis for axis in predicted if axis is not classes[0]]
         for one, other in zip(predicted, target) if len(predicted) == len(target) else ():
             orders = [

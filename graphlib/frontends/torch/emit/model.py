@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import cast
 
 from modelviz.graphlib.analysis.fixes.prove import advise_by_running
 from modelviz.graphlib.engine.inputs import Source
@@ -15,14 +16,14 @@ from modelviz.graphlib.frontends.torch.emit.replay import Recorded, Replay
 from modelviz.graphlib.frontends.torch.emit.reruns import Reruns
 from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import lower_node
-from modelviz.graphlib.frontends.torch.lower.effects import hidden_effects
+from modelviz.graphlib.frontends.torch.lower.effects import Effects
 from modelviz.graphlib.frontends.torch.paths import Result
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.weightless import place_of
 from modelviz.graphlib.ir.model import Model, Node, Output, Ref
-from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ir.op import Family, Op
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.tensor import Tensor
 
@@ -41,13 +42,9 @@ def assemble(
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
     ends = {value.source for _, value in trace.outputs}
-    effects, nodes = hidden_effects(trace), []
+    effects, nodes = Effects(trace, rerun), []
     for call in trace.calls:
-        op = (
-            Source(next(sources))
-            if call.kind == "input"
-            else _replay(call, formulas, findings, effects.get(call))
-        )
+        op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas, findings, effects)
         allow = _USED if call.is_kept and call not in ends else frozenset()
         nodes.append(
             Node(
@@ -148,31 +145,31 @@ def _takes_only_a_shape(call: Call) -> bool:
     return is_like or any(part in call.kind for part in other_libraries.TAKE_ONLY_A_SHAPE)
 
 
-def _replay(call: Call, formulas: PlainSizes, findings: Findings, effect: str | None) -> Op:
+def _replay(call: Call, formulas: PlainSizes, findings: Findings, effects: Effects) -> Op:
     results = [
         formulas.tensor(value)._replace(grad_to=() if _cuts(call, value) else None) for value in call.outputs
     ]
     lowering = None
     with reporting_bugs(call):
         lowering = lower_node(call, formulas.prepared, lambda value: formulas.shape_of(value) or ())
-    return Replay.made_of(
-        {
-            "kind": call.kind,
-            "family": call.family,
-            "glyph": GLYPHS.get(call.kind) if len(call.inputs) > 1 else None,
-            "cuts_on_purpose": call.stops_gradient,
-            "description": call.description,
-            "results": results or [Tensor()],
-            "ports": call.ports,
-            "weights": list(call.weights.values()),
-            "recorded": list(findings.of(call)),
-            "multiply_adds": formulas.multiply_adds(call),
-            "related": partial(places_of, call),
-            "keeps_gradient": _KEEPS_GRADIENT.get(call.kind),
-            "unchecked": call.unchecked,
-            "lowering": lowering,
-            "hidden_effect": effect,
-        }
+    replay = Replay(
+        description=call.description,
+        results=results or [Tensor()],
+        ports=call.ports,
+        weights=list(call.weights.values()),
+        recorded=list(findings.of(call)),
+        multiply_adds=formulas.multiply_adds(call),
+        related=partial(places_of, call),
+        unchecked=call.unchecked,
+        lowering=lowering,
+        effect=partial(effects.of, call),
+    )
+    return replay.presented_as(
+        call.kind,
+        family=cast(Family, call.family),
+        glyph=GLYPHS.get(call.kind) if len(call.inputs) > 1 else None,
+        cuts_on_purpose=call.stops_gradient,
+        keeps_gradient=_KEEPS_GRADIENT.get(call.kind),
     )
 
 

@@ -40,6 +40,10 @@ class Replay(Op):
     unchecked: str | None = None
     lowering: Lowering | None = None
     related: Callable[[], Sequence[Related]] | None = None
+    effect: Callable[[], str | None] | None = None
+
+    def hidden_effect(self) -> str | None:
+        return self.effect() if self.effect else None
 
     def places(self) -> Sequence[Related]:
         return self.related() if self.related else ()

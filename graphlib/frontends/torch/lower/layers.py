@@ -208,6 +208,15 @@ def dropout(
     return exact_if(not (is_on and is_eval), dropped)
 
 
+def drops(call: Invocation) -> bool:
+    """Whether the call zeroes elements at random, as it was made."""
+    if call.name == "scaled_dot_product_attention":
+        return bool(call.get(4, "dropout_p"))
+    return call.stem in DROPOUTS and bool(
+        call.get(1, "p", default=0.5) and call.get(2, "training", "train", default=True)
+    )
+
+
 @lowers("prelu")
 def prelu(call: Invocation, x: Array, weight: Array) -> Result:
     count = sizes.product(weight.shape)

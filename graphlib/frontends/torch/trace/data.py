@@ -307,6 +307,8 @@ class Trace:
     crashes: list[Crash] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     """What the formulas of named sizes follow from. With plain numbers for sizes, it stays empty."""
+    decided_at: Location | None = None
+    """The first place, in anyone's code, at which the data or chance chose the way."""
     forks: dict[Location, int] = field(default_factory=dict)
     """Where the user's code branched on its data or on chance, with the number of ways."""
     choices: dict[Location, int] = field(default_factory=dict)

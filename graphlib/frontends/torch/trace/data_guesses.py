@@ -75,6 +75,7 @@ class Guesses:
         self._turns: Counter[tuple[FrameType, Location]] = Counter()
         self._answers: dict[Hashable, bool] = {}
         self.forks: dict[Location, int] = {}
+        self.decided_at: Location | None = None
         """Each that was met, with its number of ways."""
         self.last_branch: Location | None = None
         self.made_up_numbers = False
@@ -90,8 +91,10 @@ class Guesses:
         return self._way(_site(source_lines.stack(None))[1], ways)
 
     def _way(self, site: Location, ways: int) -> int:
-        if source_lines.is_users(site.file) and answer_that_passes(site) is None:
-            self.forks.setdefault(site, ways)
+        if answer_that_passes(site) is None:
+            self.decided_at = self.decided_at or site
+            if source_lines.is_users(site.file):
+                self.forks.setdefault(site, ways)
         return min(self._choices.get(site, 0), ways - 1)
 
     def branch(self, likely: bool, places: Iterable[source_lines.Place], question: Hashable = None) -> bool:

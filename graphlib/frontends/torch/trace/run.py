@@ -113,6 +113,7 @@ def _run(
         message = f"forward makes more than {MOST_CALLS:,} PyTorch calls, the limit"
         raise Malformed("limit", message, stopped_at[0], "give it a shorter sequence, or fewer steps")
     recorder.trace.made_up_numbers, recorder.trace.forks = guesses.made_up_numbers, guesses.forks
+    recorder.trace.decided_at = guesses.decided_at
     recorder.trace.work += recorder.calls + recorder.values.elements_adopted // _ELEMENTS_IN_A_CALL
     return None if recorder.only_counts else recorder.trace
 

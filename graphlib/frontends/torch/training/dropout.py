@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from modelviz.graphlib.base.statements import statements_at
-from modelviz.graphlib.frontends.torch.lower.layers import DROPOUTS
+from modelviz.graphlib.frontends.torch.lower.layers import drops
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, warning
@@ -20,12 +20,12 @@ def dropout_in_eval(traced: Traced) -> Iterator[Placed]:
     suspects = {
         call.node.place: call
         for call in traced.invocations[::-1]
-        if _drops(call) and id(call.module) not in registered and traced.authors.wrote(call.node)
+        if drops(call) and id(call.module) not in registered and traced.authors.wrote(call.node)
     }
     if any(module.training for module in traced.modules.values()):
         suspects = {place: call for place, call in suspects.items() if not _asks_for_the_mode(call)}
         calls = traced.rerun(Plan(in_eval=True)).calls if suspects else []
-        still_on = {call.place for call in calls if any(map(_drops, call.invocations))}
+        still_on = {call.place for call in calls if any(map(drops, call.invocations))}
         suspects = {place: call for place, call in suspects.items() if place in still_on}
     for call in reversed(suspects.values()):
         message = "this dropout stays on after model.eval(), so predictions are random"
@@ -37,14 +37,6 @@ def dropout_in_eval(traced: Traced) -> Iterator[Placed]:
         else:
             help = "pass training=self.training" + (", unless it is meant to sample" if is_meant else "")
         yield warning(call.node, "eval-dropout", message, help, severity="note" if is_meant else "warning")
-
-
-def _drops(call: Invocation) -> bool:
-    if call.name == _ATTENTION:
-        return bool(call.get(4, "dropout_p"))
-    return call.stem in DROPOUTS and bool(
-        call.get(1, "p", default=0.5) and call.get(2, "training", "train", default=True)
-    )
 
 
 def _statement(call: Invocation) -> list[ast.AST]:
