@@ -56,6 +56,7 @@ def written_into(x, y):
         (lambda x, y: F.smooth_l1_loss(x, y, beta=0.3) + x.std(1, correction=0).sum(), None, Y),
         (lambda x, y: x[torch.arange(2), y], None, torch.tensor([-1, 3])),
         (lambda x, y: x * torch.tensor([1.5, 2, 3, 4, 5])[:, None] / x.shape[0], None, Y),
+        (lambda m, x, y: m(x + y) * y, nn.ReLU(inplace=True), Y),
         (written_into, None, Y),
     ],
 )
@@ -94,6 +95,8 @@ def stale_row(x, y):
         (lambda x, y: x if y.sum() > 0 else -x, None, "depends on the data"),
         (lambda x, y: x * torch.autograd.Variable(torch.FloatTensor(1).fill_(2)), None, "fill .*in place"),
         (lambda x, y: x + 1 if random.random() < 0.5 else -x, None, "chance"),
+        (lambda m, x, y: m(z := x + y) * z, nn.ReLU(inplace=True), "layer .ReLU.*in place"),
+        (lambda m, x, y: (m.bias.data.copy_(y[0, 0]), m(x))[1], nn.Linear(8, 8), "copy .*in place"),
         (stale_row, None, "mul .*in place"),
         (lambda m, x, y: m(x, x, x)[1], attention(), "layer .MultiheadAttention"),
         (lambda m, x, y: m(x, x, x)[0], attention(add_zero_attn=True), "layer .MultiheadAttention"),
@@ -163,3 +166,9 @@ def test_a_model_file_has_the_values_of_its_framework(framework, layer, x, expec
     template = "f32[4]" if x is FLOATS else "i32[2]"
     report = report_of_text(f'framework: {framework}\ninputs: {{x: "{template}"}}\nlayers: [{layer}]')
     assert same_values.exported_module(report)(x).flatten().tolist() == pytest.approx(expected)
+
+
+def test_a_name_may_hold_any_word():
+    layers = "[{op: relu, name: a_module_b}, {op: exp, name: c_device_d}, {op: add, inputs: [a_module_b, c_device_d]}]"
+    exported = same_values.exported_module(report_of_text(f'inputs: {{x: "f32[4]"}}\nlayers: {layers}'))
+    assert torch.equal(exported(FLOATS), FLOATS + FLOATS.exp())

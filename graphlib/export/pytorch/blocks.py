@@ -9,7 +9,14 @@ from typing import NamedTuple
 
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.export.pytorch.classes import Classes, CodeLine, Draft
-from modelviz.graphlib.export.pytorch.ops.site import MODULE, Expression, NoTranslation, literal, torch_dtype
+from modelviz.graphlib.export.pytorch.ops.site import (
+    MODULE,
+    Expression,
+    NoTranslation,
+    filled_in,
+    literal,
+    torch_dtype,
+)
 from modelviz.graphlib.export.pytorch.repeats import courses
 from modelviz.graphlib.export.pytorch.steps import Statement, agreeing, as_tensor, op_step
 from modelviz.graphlib.export.pytorch.symbols import SYMBOL, Symbol, Symbols, spelt_out
@@ -171,7 +178,7 @@ class BlockWriter:
         if step.code == MODULE:  # a parameter or a buffer needs no variable
             return _Produced(_assigned(step, [module]))
         names = self._variables_for(layer, step, position)
-        code = f"{step.targets.format(*names)} = {step.code.replace(MODULE, module)}"
+        code = f"{step.targets.format(*names)} = {filled_in(step.code, MODULE, module)}"
         if re.sub(r"[()]", "", code) != f"{names[0]} = {names[0]}":
             self.draft.forward.append(CodeLine(code, _note(step, names), self._words(layer)))
         return _Produced(_assigned(step, names), step.names, step.length)
@@ -313,7 +320,7 @@ class BlockWriter:
         modules = self._keep(
             layer, step._replace(made=f"{kind}({step.made} for {index} in range({count}))"), count
         )
-        return step.code.replace(MODULE, self._local("layer")), f"for {self._local('layer')} in {modules}"
+        return filled_in(step.code, MODULE, self._local("layer")), f"for {self._local('layer')} in {modules}"
 
     def _repeat(self, layer: Layer, inputs: list[Expression | None], position: int) -> _Produced:
         symbols, copies = self._symbols, layer.repeat or 0
@@ -347,7 +354,7 @@ class BlockWriter:
         if step.code.strip("()") == _CARRIED:
             return _Produced(_assigned(step, names))
         lines.append(CodeLine(f"{loop}:", words=self._words(layer)))
-        code = f"{step.targets.format(*names)} = {code.replace(_CARRIED, names[0])}"
+        code = f"{step.targets.format(*names)} = {filled_in(code, _CARRIED, names[0])}"
         lines.append(CodeLine(code, _note(step, names), is_in_a_loop=True))
         return _Produced(_assigned(step, names), step.names)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from modelviz.graphlib.export.pytorch import text
-from modelviz.graphlib.export.pytorch.ops.site import DEVICE, Expression, NoTranslation
+from modelviz.graphlib.export.pytorch.ops.site import DEVICE, Expression, NoTranslation, filled_in
 from modelviz.graphlib.export.pytorch.symbols import SYMBOL, Symbol, Symbols, spelt_out
 from modelviz.graphlib.export.pytorch.text import LOOK_LIKE_DIGITS, Names
 from modelviz.graphlib.shapes import sizes
@@ -189,7 +189,7 @@ class _Spelling:
         spelt = []
         for line in lines:
             code = SYMBOL.sub(lambda symbol: names[symbol[0]], spelt_out(line.code, self._symbols.aliases))
-            code = code.replace(DEVICE, f"{present}.device" if present else "None")
+            code = filled_in(code, DEVICE, f"{present}.device" if present else "None")
             indent = _BODY + "    " * line.is_in_a_loop
             spelt += text.comment(line.words, indent) if with_notes else []
             spelt += text.statement(code, indent, line.note if with_notes else "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, TypeAlias, TypeVar
@@ -46,6 +47,11 @@ def torch_dtype(dtype: DType) -> str:
     if dtype not in _DTYPES:
         raise NoTranslation(f"PyTorch can't compute with the dtype {dtype or '?'}")
     return f"torch.{_DTYPES[dtype]}"
+
+
+def filled_in(code: str, placeholder: str, text: str) -> str:
+    """`code` with `text` for a placeholder such as `MODULE`, which may also be part of a name: `cas_module_0`."""
+    return re.sub(rf"\b{placeholder}\b", lambda _: text, code)
 
 
 def cast(code: object, dtype: DType) -> str:

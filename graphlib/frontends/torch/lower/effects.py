@@ -79,7 +79,10 @@ def _work_of(call: Call) -> object:
 
 
 def _writes_into_shared_memory(trace: Trace) -> set[Call]:
-    """As in `row = x[0]; x += 1; return row`, where no edge leads from the write to the row."""
+    """As in `row = x[0]; x += 1; return row`, where no edge leads from the write to the row.
+
+    Nor does one lead from `ReLU(inplace=True)` to a later use of its input.
+    """
     order: dict[Call | None, int] = {call: at for at, call in enumerate(trace.calls)}
     last_write: dict[int, Call] = {}
     found = set()
@@ -90,8 +93,9 @@ def _writes_into_shared_memory(trace: Trace) -> set[Call]:
             if writer and order.get(value.source, -1) < order[writer]:
                 found.add(writer)
         for made in call.invocations if call else ():
-            if call and is_in_place(made.name) and made.outputs and made.outputs[0].storage:
-                last_write[made.outputs[0].storage] = call
+            is_a_write = is_in_place(made.name) or made.kwargs.get("inplace")
+            if call and is_a_write and made.values and made.values[0].storage:
+                last_write[made.values[0].storage] = call
     return found
 
 
