@@ -16,6 +16,9 @@ LIMIT = 3000
 def cut(x, n):
     return x[: min(n, 2048)]
 
+def rows(x):
+    return len(x)
+
 class Net(nn.Module):
     def __init__(self):
         super().__init__()

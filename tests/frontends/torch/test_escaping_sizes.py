@@ -21,6 +21,12 @@ ESCAPES = {
     "if len(x) * 2 > LIMIT:;    x = x[::2];return x": "f32[?, 8]",
     "if x.size(0) / 2 > LIMIT:;    x = x[:, :4];return x": "f32[batch, ?]",
     "if math.sqrt(x.size(0)) > 70:;    x = x[::2, :4];return x": "f32[?, ?]",
+    "return x[: min(rows(x), 2048)]": "f32[min(batch, 2048), 8]",
+    "return x.view(rows(x), -1)": "f32[batch, 8]",
+    "return x[: min([len(x), 2048])]": "f32[min(batch, 2048), 8]",
+    "if (n := len(x)) > LIMIT:;    x = x[:LIMIT];return x": "f32[min(batch, 3000), 8]",
+    "if math.sqrt(x.size(1)) > 2:;    x = x[:, :4];return x": "f32[batch, 4]",
+    "for _ in range(2):;    most = sum([LIMIT]);    x = x[: min(len(x), most)];return x": "f32[min(batch, 3000), 8]",
     "return x.view(len(x), -1) / len(x)": "f32[batch, 8]",
     "assert len(x) == len(x + 1);return x": "f32[batch, 8]",
 }

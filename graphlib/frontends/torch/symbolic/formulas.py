@@ -15,7 +15,6 @@ from modelviz.graphlib.frontends.torch.trace.data import (
     OUTPUT,
     Axis,
     Call,
-    Escape,
     Finding,
     Reading,
     Trace,
@@ -103,7 +102,7 @@ class Formulas(PlainSizes):
         late = self.trace.events[main.positions[found.untried] :] if found.untried else []
         self._unsure = {id(value.axes) for event in late for value in getattr(event, "outputs", ())}
         """The values that another way of some branch, which no run took, may give other sizes."""
-        self._is_after_an_escape = any(isinstance(event, Escape) for event in late)
+        self._is_after_an_escape = bool(self._derivation.escapes)
         accepted = [trial.binding for trial in self._derivation.others if not trial.failed]
         condition, leeway = self._needs.describe(self.binding, accepted, self._derivation.branches.values())
         self._has_leeway = bool(leeway)

@@ -17,7 +17,7 @@ from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Trial
 from modelviz.graphlib.frontends.torch.symbolic.needs import Needs
 from modelviz.graphlib.frontends.torch.symbolic.runs import MOST_RUNS
 from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import Scale
-from modelviz.graphlib.frontends.torch.trace.data import Escape, Key
+from modelviz.graphlib.frontends.torch.trace.data import Key
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 
 _FOR_A_GUESS: tuple[Scale, ...] = ("tiny", "round", "odd", "large", "near", "middle", "small", "small")
@@ -66,6 +66,6 @@ class Search(Accepting, Covering, Branches):
 
     def _first_untried(self) -> Key | None:
         state = self.state
-        lost = [key for key, event in state.main.events.items() if isinstance(event, Escape)][:1]
+        lost = state.derivation.escapes[:1]
         untried = [] if self._can_afford() else [key for key, _ in islice(self._targets(state), 1)]
         return min([*lost, *untried], key=state.main.positions.__getitem__, default=None)

@@ -276,6 +276,7 @@ class Escape:
     """A size became a plain number, and met a comparison that we couldn't read."""
 
     place: Hashable
+    recipe: Recipe
 
 
 NEVER_CALLED = "never called"

@@ -13,9 +13,10 @@ import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import combinations, islice
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import torch
 from torch import nn
@@ -39,6 +40,8 @@ _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
 }
+_CHOICES = ("min", "max", "minimum", "maximum", "clip")
+"""Python's and NumPy's."""
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _ROUNDINGS: Sequence[tuple[object, Callable[[Any], float]]] = (
     (int, math.floor),
@@ -55,11 +58,16 @@ class _Seen(NamedTuple):
     is_escaped: bool = False
 
 
+_Running: TypeAlias = Callable[["_Reader", ast.expr], _Seen]
+"""Says what the expression that a frame is in the middle of will give."""
+
+
 class Escapes:
     def __init__(self, log: SizeLog, shape_of: Callable[[torch.Tensor], Sequence[int]]) -> None:
         self.log, self.shape_of = log, shape_of
         self.place: Any = None
         """Where the size that is being followed escapes."""
+        self.size: Any = None
         self._visits: Counter[Hashable] = Counter()
 
     def follow(self, size: Any, frame: FrameType, is_a_key: bool = False) -> None:
@@ -69,14 +77,25 @@ class Escapes:
         if self._visits[code, frame.f_lasti] > _VISITS_FOLLOWED:
             return
         self.place = cast(Place, self.log.place("escape"))._replace(code=code, offset=frame.f_lasti)
-        span = next(islice(code.co_positions(), frame.f_lasti // 2, None))
-        reader = _Reader(self, {**frame.f_builtins, **frame.f_globals, **frame.f_locals})
-        reader.seed = span, size, is_a_key
+        self.size = size
         was_listening, self.log.is_listening = self.log.is_listening, True
         try:
-            reader.read([each for each in _body_of(code) if (each.end_lineno or 0) >= frame.f_lineno])
+            returned = self._read_on(frame, _Reader.looked_up if is_a_key else _Reader.made_plain)
+            caller = frame.f_back
+            while caller and returned.is_escaped:
+                if is_users(caller.f_code.co_filename):
+                    returned = self._read_on(caller, partial(lambda given, reader, node: given, returned))
+                caller = caller.f_back
         finally:
             self.log.is_listening = was_listening
+
+    def _read_on(self, frame: FrameType, running: _Running) -> _Seen:
+        """Reads the rest of a function, and gives what it returns."""
+        span = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+        reader = _Reader(self, {**frame.f_builtins, **frame.f_globals, **frame.f_locals})
+        reader.running, reader.first_line = {span: running}, frame.f_lineno
+        reader.read(_body_of(frame.f_code))
+        return reader.returned
 
 
 def _body_of(code: CodeType) -> list[ast.stmt]:
@@ -98,13 +117,14 @@ class _Reader:
     def __init__(self, escapes: Escapes, names: Mapping[str, Any], depth: int = 0) -> None:
         self._escapes, self._outer, self._depth = escapes, names, depth
         self._names: dict[str, _Seen] = {}
-        self.seed: tuple[object, Any, bool] = None, None, False
-        """Where in the source the size escapes, the size, and whether it is a key there."""
+        self.running: dict[object, _Running] = {}
+        """By its span in the source."""
+        self.first_line = 0
         self.returned = _Seen()
         self._only_checks = False
 
     def read(self, statements: Sequence[ast.stmt]) -> None:
-        for statement in statements:
+        for statement in (each for each in statements if (each.end_lineno or 0) >= self.first_line):
             match statement:
                 case ast.Assign(targets=targets, value=value):
                     seen = self._see(value)
@@ -127,9 +147,8 @@ class _Reader:
                 case ast.With(body=body) | ast.Try(body=body):
                     self.read(body)
                 case ast.Return(value=ast.expr() as value):
-                    self.returned = self._see(value)
-                    if self.returned.is_escaped and not self._depth:
-                        self._lose()
+                    seen, is_the_first = self._see(value), not self.returned.is_escaped
+                    self.returned = seen if is_the_first else _Seen(is_escaped=True)
                 case ast.Expr(value=value):
                     self._see(value)
 
@@ -152,14 +171,15 @@ class _Reader:
         else:
             self._compare(node, "ne", self._see(node), _Seen(0))
 
+    def made_plain(self, node: ast.expr) -> _Seen:
+        """`len(x)`, `int(n)`, or another function of the size, such as `math.sqrt(n)`."""
+        seen, name = self._see(node), getattr(getattr(node, "func", None), "id", None)
+        return _Seen(math.floor(self._escapes.size) if name in ("len", "int") else seen.value, True)
+
     def _see(self, node: ast.expr) -> _Seen:
-        span, size, is_a_key = self.seed
-        if span == (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset):
-            self.seed = None, None, False
-            if is_a_key:
-                return self._looked_up(node, _Seen(size, True))
-            seen = self._see(node)
-            return _Seen(seen.value if isinstance(seen.value, int | float) else _rounded(node, size), True)
+        span = node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+        if running := self.running.pop(span, None):
+            return running(self, node)
         match node:
             case ast.Constant(value=value):
                 return _Seen(value)
@@ -190,11 +210,16 @@ class _Reader:
             case ast.IfExp(test=test, body=body, orelse=other):
                 self._test(test)
                 return _Seen(is_escaped=self._see(body).is_escaped | self._see(other).is_escaped)
+            case ast.NamedExpr(target=target, value=value):
+                self._assign(target, seen := self._see(value))
+                return seen
             case ast.Call():
                 return self._called(node)
         for loop in getattr(node, "generators", ()):
             self._see(loop.iter)
             self._assign(loop.target, _Seen(_COUNTER))
+            for test in loop.ifs:
+                self._test(test)
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.expr):
                 self._see(child)
@@ -239,7 +264,7 @@ class _Reader:
                 return owner._replace(value=owner.value[index.value])
         return _Seen()
 
-    def _looked_up(self, node: ast.expr, size: _Seen) -> _Seen:
+    def looked_up(self, node: ast.expr) -> _Seen:
         """`n in sizes`, `table[n]` or `table.get(n)`. A cache that hashes a size decides nothing."""
         match node:
             case (
@@ -247,7 +272,7 @@ class _Reader:
                 | ast.Subscript(value=table)
                 | ast.Call(func=ast.Attribute(table, "get"))
             ):
-                self._compare_with_members(node, size, self._see(table).value)
+                self._compare_with_members(node, _Seen(self._escapes.size, True), self._see(table).value)
         return _Seen()
 
     def _called(self, node: ast.Call) -> _Seen:
@@ -267,14 +292,20 @@ class _Reader:
         if rounding := next((ours for theirs, ours in _ROUNDINGS if callee is theirs), None):
             is_finite = isinstance(first, int | float) and math.isfinite(first)
             return _Seen(rounding(first) if is_finite else _UNREAD, is_escaped)
-        if callee is min or callee is max:
-            for a, b in combinations(given, 2):
-                self._compare(node, "lt", a, b)
-            is_read = len(values) > 1 and all(isinstance(each, int | float) for each in values)
-            return _Seen(callee(values) if is_read else _UNREAD, is_escaped)
+        if getattr(callee, "__name__", None) in _CHOICES:
+            return self._chosen(node, callee, given)
         if is_escaped or any(each.is_escaped for each in named.values()):
             return self._passed_on(callee, given, named)
         return _Seen()
+
+    def _chosen(self, node: ast.Call, callee: Any, given: list[_Seen]) -> _Seen:
+        if len(given) == 1 and isinstance(given[0].value, tuple):
+            given = [given[0]._replace(value=each) for each in given[0].value]
+        for a, b in combinations(given, 2):
+            self._compare(node, "lt", a, b)
+        values = [each.value for each in given]
+        is_read = callee in (min, max) and values and all(isinstance(each, int | float) for each in values)
+        return _Seen(callee(values) if is_read else _UNREAD, any(each.is_escaped for each in given))
 
     def _passed_on(self, callee: Any, given: list[_Seen], named: Mapping[str | None, _Seen]) -> _Seen:
         if isinstance(callee, nn.Module):
@@ -289,10 +320,8 @@ class _Reader:
         if self._depth == _DEEPEST_CALL:
             self._lose()
             return _Seen()
-        code, reader = (
-            callee.__code__,
-            _Reader(self._escapes, {**self._outer, **callee.__globals__}, self._depth + 1),
-        )
+        code = callee.__code__
+        reader = _Reader(self._escapes, {**self._outer, **callee.__globals__}, self._depth + 1)
         names = code.co_varnames[: code.co_argcount]
         reader._names = dict.fromkeys(code.co_varnames, _Seen())
         reader._names.update(zip(names[::-1], map(_Seen, (callee.__defaults__ or ())[::-1])))
@@ -323,16 +352,11 @@ class _Reader:
             place = self._escapes.place._replace(action=action)
             is_read = isinstance(left, int | float) and isinstance(right, int | float)
             is_read = is_read and self._escapes.log.compare(name, left, right, place)
-            if not is_read and not any(isinstance(each, str | None | torch.Tensor) for each in (left, right)):
+            are_numbers = not any(isinstance(each, str | None | torch.Tensor) for each in (left, right))
+            if are_numbers and not is_read and (type(left), type(right)) != (int, int):
                 self._lose()
 
     def _lose(self) -> None:
         log = self._escapes.log
         if not self._only_checks and log.events is not None:
-            log.events.append(Escape(self._escapes.place))
-
-
-def _rounded(node: ast.expr, size: Any) -> Any:
-    """What `len` or `int` gives for `size`, where its argument can't be read."""
-    name = getattr(getattr(node, "func", None), "id", None)
-    return math.floor(size) if name in ("len", "int") else _UNREAD
+            log.events.append(Escape(self._escapes.place, self._escapes.size.recipe))
