@@ -443,6 +443,27 @@ HANGS = """
 """
 
 
+@pytest.mark.slow
+async def test_other_findings_come_before_those_of_a_real_run(editor):
+    need_module("torch")
+    editor.write(
+        "pyproject.toml", '[[tool.modelviz.models]]\npath = "net.py:Net"\ninputs = {x = "f32[batch, 4]"}\n'
+    )
+    source = """
+        import time, torch
+
+        class Net(torch.nn.Module):
+            def forward(self, x):
+                x.relu()
+                time.sleep(0 if "..." in repr(x) else 0.2)  # only a real tensor shows its numbers
+                return x / x.norm()
+    """
+    editor.open("net.py", source)
+    assert [each.code for each in await editor.faults("net.py")] == ["unused"]
+    await until(lambda: len(editor.client.diagnostics[editor.uri("net.py")]) == 2)
+    assert "evidence: in eval mode, changing sample 0" in (await editor.faults("net.py"))[1].message
+
+
 def is_running(number):
     try:
         return ") Z " not in Path(f"/proc/{number}/stat").read_text()

@@ -140,6 +140,8 @@ LOOK_ALIKES = [
     (LINEAR, "return torch.stack([self.a(x[i]).softmax(0) for i in range(len(x))])", "f32[3, 6, 8]"),
     (LINEAR, "h = self.a(x); return h, h[0]", TOKENS),
     ("self.a = nn.LSTM(8, 8)", "return self.a(x)[0]", "f32[6, 4, 8]"),
+    ("self.a = nn.LSTM(8, 8, batch_first=True)", "return self.a(x[None])[0][0]", "f32[6, 8]"),
+    ("self.a = nn.LSTM(8, 8, batch_first=True)", "return self.a(x)[0]", "f32[6, 8]"),
     ("self.a = nn.LSTM(8, 8)", "return self.a(x)[0][-1]", "f32[6, B, 8]"),
     ("self.a = nn.LSTM(8, 8)", "return self.a(x.transpose(0, 1))[0][-1]", TOKENS),
     ("self.a = nn.TransformerEncoderLayer(8, 2); self.b = nn.Parameter(torch.ones(2000, 1, 8))", "return self.a(x + self.b[: len(x)])", "f32[6, 4, 8]"),

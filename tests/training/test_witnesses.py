@@ -213,7 +213,9 @@ def test_the_options_and_their_settings(tmp_path, monkeypatch):
         assert evidence() == expected
 
 
-@pytest.mark.parametrize("probe", ["mixed_samples", "leaked_padding", "singular_points", "misnormalised"])
+@pytest.mark.parametrize(
+    "probe", ["is_cleared_at_once", "leaked_padding", "singular_points", "misnormalised"]
+)
 def test_a_bug_in_a_probe_is_seen(probe, tmp_path, monkeypatch):
     monkeypatch.setattr(f"modelviz.graphlib.analysis.witness.all.{probe}", lambda bench: [][0])
     assert [d.code for d in check(tmp_path, A, CENTRED)] == ["internal"]

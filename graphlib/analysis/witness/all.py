@@ -16,6 +16,7 @@ from modelviz.graphlib.analysis.witness.future import leaked_future
 from modelviz.graphlib.analysis.witness.inputs import BUDGET, Inputs, Shapes
 from modelviz.graphlib.analysis.witness.padding import blind_attention, leaked_padding
 from modelviz.graphlib.analysis.witness.samples import mixed_samples
+from modelviz.graphlib.analysis.witness.screening import is_cleared_at_once
 from modelviz.graphlib.analysis.witness.zeros import stuck_at_zero
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
@@ -83,12 +84,9 @@ def _findings(bench: Bench, causal: list[tuple[str, int]]) -> list[Diagnostic]:
     found = list(singular_points(bench))
     if any(map(has_nan, bench.tape.outputs)) and not found:
         return [Diagnostic("note", "check-skipped", f"a real run on made-up values gave NaN, so {_UNSEEN}")]
-    leaks: list[Callable[[Bench], Iterable[Diagnostic]]] = [
-        mixed_samples,
-        partial(leaked_future, demanded=causal),
-        leaked_padding,
-        blind_attention,
-    ]
+    leaks: list[Callable[[Bench], Iterable[Diagnostic]]] = [leaked_padding, blind_attention]
+    if causal or not is_cleared_at_once(bench):
+        leaks[:0] = mixed_samples, partial(leaked_future, demanded=causal)
     for probe in leaks:
         if seen := list(probe(bench)):
             found += seen

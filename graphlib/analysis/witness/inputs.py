@@ -18,7 +18,7 @@ from modelviz.graphlib.shapes import dtypes
 BUDGET = Work(multiply_adds=2e10, activations=1e8, calls=20_000)
 """Of one run. A larger model is run on smaller inputs, and if it takes none, not at all."""
 _CHEAP = Work(multiply_adds=3e8, activations=2e6, calls=2_000)
-_LENGTH, _IMAGES = 12, (32, 64, 96)
+_LENGTH, _IMAGES = 10, (32, 64, 96)
 _TOKENS = (range(3, 9), range(1, 3), range(2), range(1))
 """Tried in turn. The lowest ids are often special, but a model may have only two classes."""
 _MOST_CONVENTIONS = 6

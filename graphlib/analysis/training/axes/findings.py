@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from math import prod
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.analysis.training.axes.flow import RECURRENCES, SOFTMAXES, Flow, Mixing
@@ -146,7 +147,7 @@ def _harmful_mixings(flow: Flow) -> dict[Mixing, Step]:
             is_a_bag = mixing.step in flow.pooled
             is_one_sequence = (
                 mixing.step.op.family in ("attention", "recurrent")
-                and len(_given(mixing.step).shape or ()) == 2
+                and prod((mixing.step.values[0].shape or ())[:-2]) == 1
             )
             if batch.is_named or not (is_a_bag or is_one_sequence or (is_unsure and not batch.is_confirmed)):
                 harmful.setdefault(mixing, end)

@@ -115,7 +115,7 @@ class Recording(TorchFunctionMode):
         tensor, name, trains, period, is_invented = self.weights.stand_in_for(x)
         is_zero = self.setup.keeps_zeros and trains and histories.starts_at_zero(x)
         with torch.enable_grad():
-            if not trains and tensor.numel() > LARGE:  # it is copied only if it is written into
+            if not is_zero and (trains or tensor.numel() > LARGE):  # it is copied only if it is written into
                 tensor = tensor.detach()
                 self._borrowed[storage_of(tensor)] = x
             else:
@@ -192,8 +192,13 @@ class Recording(TorchFunctionMode):
 
     def _call(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         stem, edit = name.removesuffix("_") if is_in_place(name) else name, self.setup.edit
-        skeleton = mapped((args, kwargs), self.array_of)
-        given = tensors_in((args, kwargs))
+        given: list[torch.Tensor] = []
+
+        def take(x: torch.Tensor) -> Array:
+            given.append(x)
+            return self.array_of(x)
+
+        skeleton = mapped((args, kwargs), take)
         role = roles.role_of(stem, args, kwargs)
         takes = given[:1] if stem in roles.TAKE_ONE_ARRAY else [] if role == "blank" else given
         inputs = [self.array_of(x) for x in takes]
@@ -241,8 +246,9 @@ class Recording(TorchFunctionMode):
         is_plain = not kwargs and args and pools.is_a_matrix(args[-1]) and func.__name__ != "__rmatmul__"
         if is_plain and name in ("matmul", "mm", "addmm"):
             return pools.product(*args[-2:]) + (args[0] if name == "addmm" else 0)
-        if name == "embedding" and pools.hold(args[1]):  # its rows would all be of one length
-            return func(*args, **kwargs) * (0.7 + args[0][..., None] % 7 / 10).to(args[1].dtype)
+        if name == "embedding" and pools.hold(args[1]):
+            # PyTorch's own would first copy the whole table. Unscaled, the rows would all be of one length.
+            return args[1][args[0]] * (0.7 + args[0][..., None] % 7 / 10).to(args[1].dtype)
         if name == "view" and pools.hold(args[0]):
             return args[0].reshape(*args[1:])
         result = func(*args, **kwargs)

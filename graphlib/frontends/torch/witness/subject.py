@@ -17,6 +17,7 @@ import numpy
 import torch
 from torch import nn
 
+from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.torch import compat, histories
 from modelviz.graphlib.frontends.torch.faults.torch_errors import gist
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
@@ -96,7 +97,14 @@ class ModuleSubject:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        with guarded(), self._lock, unnoticed(), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+        with (
+            guarded(),
+            self._lock,
+            unnoticed(),
+            collector_paused(),
+            redirect_stdout(StringIO()),
+            redirect_stderr(StringIO()),
+        ):
             yield
 
     def has_weights_at_zero(self) -> bool:

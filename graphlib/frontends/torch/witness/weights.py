@@ -130,7 +130,7 @@ class Pools:
         self._by_storage: dict[int, tuple[torch.Tensor, int]] = {}
 
     def view(self, period: torch.Tensor, shape: torch.Size) -> torch.Tensor:
-        pool = period.repeat(sum(shape) // len(period) + 3)
+        pool = torch.cat([period] * (sum(shape) // len(period) + 4))
         self._by_storage[storage_of(pool)] = pool, len(period)
         return pool.as_strided(shape, [1] * len(shape))
 
@@ -148,6 +148,6 @@ class Pools:
             return x @ matrix  # PyTorch refuses it
         folded = torch.unflatten(nn.functional.pad(x, (0, -rows % period)), -1, (-1, period)).sum(-2)
         start = int(matrix.storage_offset()) % period
-        small = pool[start : start + period].repeat(2).unfold(0, period, 1)[:period]
-        result = (folded @ small).tile(-(-columns // period))
-        return result[..., :columns].contiguous()
+        small = pool.as_strided((period, period), (1, 1), start).contiguous()
+        result = folded @ small
+        return torch.cat([*[result] * (columns // period), result[..., : columns % period]], -1)
