@@ -143,6 +143,7 @@ SOUND = {
     "a piece that is dropped by name": ("self.a = nn.Linear(8, 16)", "mean, _ = self.a(x).chunk(2, 1); return mean", ROWS),
     "a focal loss": (A, "p = -F.nll_loss(self.a(x).softmax(1), y, reduction='none'); return -((1 - p) ** 2 * (p + 1e-8).log()).mean()", LABELLED),
     "weights that are masked in place": ("self.c = nn.Conv1d(128, 128, 3, padding=1); self.a = nn.Linear(8, 128); self.register_buffer('m', torch.tensor([1.0, 1, 0]))", f"self.c.weight.data *= self.m; h = self.c(self.a(x).mT).mT; return {CAUSAL}", X),
+    "a biaffine scorer": ("self.w = nn.Parameter(torch.randn(8, 24))", "b, n, d = x.shape; return (x.reshape(-1, d) @ self.w).view(b, n * 3, d).bmm(x.mT)", X),
     "copies of each token": (A, "b, n, d = x.shape; return self.a(x.repeat(1, 1, 3).view(b, n * 3, d))", X),
 }  # fmt: skip
 

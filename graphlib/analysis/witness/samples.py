@@ -82,9 +82,8 @@ def _is_meant(leak: Leak, bench: Bench) -> bool:
     moved = [each for each in origin.inputs if comparison.has_changed(each)]
     is_chosen = origin.role == "index" and any(each.inputs and not each.is_float for each in origin.inputs)
     is_drawn = any(each.is_random and not each.inputs for each in origin.inputs)
-    is_rounded = any(
-        not each.is_float or (each.source and each.source.role == "round") for each in leak.reached
-    )
+    rounded = (each for event in bench.tape.events if event.role == "round" for each in event.inputs)
+    is_rounded = any(map(comparison.has_escaped, rounded)) or not all(each.is_float for each in leak.reached)
     is_in_pairs = all(each.is_signal for each in moved) and comparison.cut.is_in_pairs(
         comparison.changed(leak.path[0])
     )

@@ -113,6 +113,10 @@ def _doubt(
 
     With `is_all`, they are all the axes of a matrix.
     """
+    if (
+        len(axes[0]) > 1 and axes[0][0].root.is_batch and axes[0][0].size == new[0]
+    ):  # it unfolds the batch first
+        return _doubt([axes[0][1:], *axes[1:]], new[1:], reads[1:], False) if len(new) > 2 else None
     old = list(map(size_of, axes))
     borders, cuts = (list(accumulate(shape[:-1], mul)) for shape in (old, new))
     if set(cuts) <= set(accumulate((piece.size for axis in axes for piece in axis), mul)):
