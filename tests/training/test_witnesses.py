@@ -34,7 +34,7 @@ def test_a_leak_has_its_evidence_its_proved_help_and_its_path(tmp_path):
         and "moved the output at position" in found.evidence
     )
     assert found.help == "use tril(0), not tril(1)"
-    assert found.path[-2:] == ("softmax", "matmul_1")
+    assert found.path == ("tril", "eq", "masked_fill", "softmax", "matmul_1")
     assert check(tmp_path, A, MASKED.format(f"{ONES}.tril(1)", -1)) == [found]
 
 

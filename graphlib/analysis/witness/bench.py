@@ -75,12 +75,11 @@ class Bench:
             *((at, "called from here") for at in event.lines[1:]),
             (site.made_at, "the layer is made here"),
         ]
-        shown = {site.location[:2]: None} if site.location else {}
-        related = [
-            Related(at, words)
-            for at, words in places
-            if at and at[:2] not in shown and not shown.update({at[:2]: None})
-        ]
+        by_line = {at[:2]: Related(at, words) for at, words in reversed(places) if at}
+        lines = dict.fromkeys(
+            at[:2] for at, _ in places if at and (not site.location or at[:2] != site.location[:2])
+        )
+        related = [by_line[line] for line in lines]
         nodes = dict.fromkeys(filter(None, (self.subject.site(each).node for each in (event, *path))))
         found = Diagnostic(severity, code, message, site.node, help, site.location)
         return found.with_details(related[: _MOST_PLACES + len(event.lines)], nodes)._replace(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from modelviz.graphlib.analysis.witness import masks
 from modelviz.graphlib.analysis.witness.bench import Bench, ancestors, ends_of, has_weights
@@ -13,6 +14,7 @@ from modelviz.graphlib.ir.tape import Array
 
 CODE = "leaks-future"
 _SHORTEST = 4
+_ENCODES = ("attention", "softmax", "recurrent")
 _NO_PART_OF_A_CONVOLUTION = ("attention", "softmax", "recurrent", "product", "other")
 """A net may well put a causal convolution beside one of these, and not be causal."""
 
@@ -84,31 +86,44 @@ def _has_positions(end: Array, bench: Bench, given: tuple[str, int], size: int) 
 
 
 def _is_meant(leak: Leak, intent: Intent) -> bool:
-    origin, comparison, events = leak.origin, leak.comparison, leak.events
+    origin, events = leak.origin, leak.events
     if any(each.is_invented and masks.matrices_in(each) is not None for each in ancestors(origin.inputs)):
         return True  # its real mask is unknown
     if origin in intent.attentions:
         return False
-    takes_the_targets = (
-        origin.role in ("move", "index") and not leak.path[0].is_learned and not any(map(has_weights, events))
+    is_untouched = not leak.path[0].is_learned and not any(map(has_weights, events))
+    return (
+        (origin.role in ("move", "index") and is_untouched)  # it takes the targets from the input
+        or any(event.role == "loss" for event in events)
+        or not all(each.is_float for each in leak.reached)  # experts with a capacity
+        or origin.role == "batch statistics"
+        or (intent.kind == "padding" and origin.role in _NO_PART_OF_A_CONVOLUTION)
+        or (origin.role in _ENCODES and _is_looked_up(leak))
+        or (origin.role in (*_ENCODES, "convolution") and _refines(leak))
+        or _is_a_code(leak)
+        or (intent.kind != "loss" and _forecasts(leak))
     )
-    is_routed = not all(each.is_float for each in leak.path) or origin.role == "batch statistics"
-    if takes_the_targets or is_routed or any(event.role == "loss" for event in events):
-        return True
-    if intent.kind == "padding":
-        return origin.role in _NO_PART_OF_A_CONVOLUTION
-    if origin.role not in ("attention", "softmax", "recurrent") and not (
-        origin.role == "convolution" and _refines(leak)
-    ):
-        return _is_a_code(leak)
-    # An encoder reads the whole sequence, and the causal part only looks that up or starts from it.
+
+
+def _is_looked_up(leak: Leak) -> bool:
+    """An encoder reads the whole sequence, and the causal part attends to its result."""
+    comparison, events = leak.comparison, leak.events
     first_layer = next((at for at, event in enumerate(events) if has_weights(event)), len(events))
-    is_looked_up = any(
+    return any(
         event.role in ("attention", "product")
         and any(comparison.has_changed(each) and not comparison.has_escaped(each) for each in event.inputs)
         for event in events[first_layer + 1 :]
     )
-    return is_looked_up or _is_a_code(leak) or _refines(leak)
+
+
+def _forecasts(leak: Leak) -> bool:
+    """A layer takes the whole history as its features, and the horizon happens to be as long."""
+    size = leak.comparison.cut.size
+    layers = (each.source for each in leak.reached if each.source and each.source.role == "product")
+    given = (layer.inputs[0].shape for layer in layers if has_weights(layer) and layer.inputs[0].inputs)
+    return any(
+        shape[-1] % size == 0 and all(n % size and n % (size - 1) for n in shape[:-1]) for shape in given
+    )
 
 
 def _is_a_code(leak: Leak) -> bool:
@@ -116,9 +131,7 @@ def _is_a_code(leak: Leak) -> bool:
     size = leak.comparison.cut.size
     pooled = [each for each in leak.path if size not in each.shape and size - 1 not in each.shape]
     is_encoded = any(each.source and has_weights(each.source) for each in pooled)
-    return is_encoded and (
-        leak.origin.role in ("attention", "softmax", "recurrent") or any(each.is_random for each in pooled)
-    )
+    return is_encoded and (leak.origin.role in _ENCODES or any(each.is_random for each in pooled))
 
 
 def _refines(leak: Leak) -> bool:
@@ -130,59 +143,51 @@ def _warning(leak: Leak, bench: Bench, intent: Intent, axes: list[tuple[str, int
     origin, cut = leak.origin, leak.comparison.cut
     is_an_output = leak.end in ends_of(bench.tape)
     position, amount = leak.movement(_time_axis(leak.end, bench, axes[0], cut.size) if is_an_output else None)
-    moved = "an earlier output" if is_an_output else "its result for earlier positions"
-    moved = moved if position is None else f"the output at position {position}"
+    moved = "an earlier result" if position is None else f"the output at position {position}"
     evidence = f"changing {axes[0][0]} from position {cut.start} on moved {moved} by {amount:.2g}"
     masking = masks.masking_of(origin) if masks.weighs_keys(origin) else masks.Masking([], [])
     pads = [each.source for each in origin.inputs[:1] if each.source and each.source.role == "pad"]
-
-    def is_sound(edited: Bench) -> bool:
-        comparison = _compared(edited, axes, cut)
-        ends = [
-            *ends_of(edited.tape),
-            *(
-                e.outputs[0]
-                for e in edited.tape.events
-                if e.lines == origin.lines and e.name == origin.name and not is_an_output
-            ),
-        ]
-        ends = [each for each in ends if each.shape == leak.end.shape]
-        return bool(comparison and ends and not any(map(comparison.has_escaped, ends)))
-
-    edit = bench.proved_edit([origin, *masking.events, *pads], is_sound)
-    harm = (
-        "each position sees the next one"
-        if position == cut.start - 1 > 0
-        else "each position sees later ones"
-    )
-    if masking.applied:
-        message = f"this mask doesn't hide the future: {harm}, and so the tokens that it is to predict"
-        help = "hide every later position, with -inf before the softmax"
-    elif masks.weighs_keys(origin) and intent.event and intent.event in leak.events[1:4]:
-        message = f"the future is masked only after the softmax has given it a share, so {harm}"
-        help = "mask the scores, with -inf before the softmax"
-    elif masks.weighs_keys(origin):
-        message = f"this attention has no causal mask: {harm}, and so the tokens that it is to predict"
-        help = "give it a causal mask"
-    elif origin.role == "move":
-        message = (
-            f"this moves later positions to earlier places: {harm}, though the model is meant to be causal"
-        )
-        help = "keep the start of the sequence, and drop its end"
-    else:
-        message = f"{origin.name} reads across the sequence: {harm}, though the model is meant to be causal"
-        help = (
-            "pad only the start of the sequence"
-            if origin.role == "convolution"
-            else "work within each position, or over the past alone"
-        )
+    edit = bench.proved_edit([origin, *masking.events, *pads], partial(_is_mended, leak, is_an_output, axes))
     at = edit.event if edit else masking.applied[0][0] if masking.applied else origin
-    if at is origin and edit and origin.role == "softmax":
-        message = f"this softmax runs over the queries: {harm}, whatever the mask hides"
+    if edit and at is origin and origin.role == "softmax":
+        cause, help = "this softmax runs over the queries, whatever the mask hides", ""
+    else:
+        cause, help = _words(leak, intent, masking)
+    harm = "the next one" if position == cut.start - 1 > 0 else "later ones"
+    message = f"{cause}, so each position sees {harm}, though the model is meant to be causal"
     others = [
         (origin, "the future gets in here"),
         *masking.places(),
         *((pad, "it is padded here") for pad in pads),
+        (intent.event, WORDS[intent.kind]),
     ]
-    others.append((intent.event, WORDS[intent.kind]))
     return bench.warning(CODE, at, message, evidence, edit.help if edit else help, others, leak.events)
+
+
+def _words(leak: Leak, intent: Intent, masking: masks.Masking) -> tuple[str, str]:
+    """The cause, and help for when no edit is proved."""
+    origin = leak.origin
+    if masking.applied:
+        return "this mask doesn't hide the future", "hide every later position, with -inf before the softmax"
+    if masks.weighs_keys(origin) and intent.event in leak.events[1:4]:
+        return "the future is masked only after the softmax", "mask the scores, with -inf before the softmax"
+    if masks.weighs_keys(origin):
+        return "this attention has no causal mask", "give it a causal mask"
+    if origin.role == "move":
+        return (
+            "this moves later positions to earlier places",
+            "keep the start of the sequence, and drop its end",
+        )
+    if origin.role == "convolution":
+        return f"{origin.name} reads ahead", "pad only the start of the sequence"
+    return f"{origin.name} reads across the sequence", "work within each position, or over the past alone"
+
+
+def _is_mended(leak: Leak, is_an_output: bool, axes: list[tuple[str, int]], edited: Bench) -> bool:
+    place = leak.origin.name, leak.origin.lines
+    inner = [each.outputs[0] for each in edited.tape.events if (each.name, each.lines) == place]
+    ends = [
+        each for each in (ends_of(edited.tape) if is_an_output else inner) if each.shape == leak.end.shape
+    ]
+    comparison = _compared(edited, axes, leak.comparison.cut)
+    return bool(comparison and ends and not any(map(comparison.has_escaped, ends)))

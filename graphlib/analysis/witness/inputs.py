@@ -48,7 +48,9 @@ def kind_of(name: str, dtype: str | None, rank: int) -> Kind:
 
 def says_it_marks_padding(name: str) -> bool:
     """`mask` alone may as well choose what to hide from the model, or what the loss counts."""
-    return bool(re.search(r"pad|att(ention|n)_mask|(^|[_.])(keep|valid)(_mask)?$|len", name.lower()))
+    return bool(
+        re.search(r"pad|att(ention|n)_mask|(^|[_.])(keep|valid)(_mask)?$|(len|lens|lengths?)$", name.lower())
+    )
 
 
 def _conventions_of(name: str, dtype: str | None) -> list[Convention]:

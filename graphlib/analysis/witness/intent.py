@@ -43,14 +43,7 @@ def intent_of(bench: Bench) -> Intent | None:
     if has_a_callers_mask or runs_backwards or _looks_both_ways(attentions):
         return None
     for event in attentions[:1]:
-        lengths = {*event.inputs[0].shape[:-1]} if event.role == "attention" else {event.inputs[0].shape[-1]}
-        lengths = next(
-            ({part.shape[-1]} for _, part in masks.masking_of(event).applied if masks.is_triangular(part)),
-            lengths,
-        )
-        if event.name == "scaled_dot_product_attention":
-            lengths = {event.inputs[0].shape[-2]}
-        return Intent("mask", event, _axes(bench, event.inputs[0], lengths, slack=1), attentions)
+        return Intent("mask", event, _axes(bench, event.inputs[0], _lengths(event), slack=1), attentions)
     for event in filter(_cuts_scores_to_a_triangle, events):
         return Intent("mask", event, _axes(bench, event.outputs[0], {event.outputs[0].shape[-1]}), [])
     for event in events:
@@ -60,6 +53,17 @@ def intent_of(bench: Bench) -> Intent | None:
         if event.span > 1 and (length := _causally_padded_length(event, bench)):
             return Intent("padding", event, _axes(bench, event.inputs[0], {length}), [])
     return None
+
+
+def _lengths(attention: Event) -> set[int]:
+    """What the length of its sequence may be. A whole attention layer may take the batch first or second."""
+    applied = (mask for _, mask in masks.masking_of(attention).applied if masks.is_triangular(mask))
+    shape = attention.inputs[0].shape
+    if mask := next(applied, None):
+        return {mask.shape[-1]}
+    if attention.role != "attention":
+        return {shape[-1]}
+    return {shape[-2]} if len(shape) > 3 else set(shape[:-1])
 
 
 def _axes(bench: Bench, array: Array, lengths: set[int], slack: int = 0) -> list[tuple[str, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from modelviz.graphlib.ir.tape import Array, Elements, Event, Tape
 CODE = "leaks-padding"
 _SHORTEST = 3
 _TARGETS = ("y", "label", "labels", "target", "targets")
+_OF_THE_OUTPUT = re.compile(r"y_|label|target|tgt|trg|out|dec|loss|max")
 
 
 class Padding(NamedTuple):
@@ -41,12 +43,14 @@ def leaked_padding(bench: Bench) -> Iterator[Diagnostic]:
             continue
         if found := list(masked_rows(bench, tape, padding.padded)):
             yield from found
+            return
         elif (
             (leak := _leak(bench, padding, tape))
             and bench.is_users(leak.origin)
             and _is_a_fault(leak, padding, tape)
         ):
             yield _warning(leak, bench, padding, tape)
+            return
 
 
 def _start(size: int) -> int:
@@ -54,18 +58,11 @@ def _start(size: int) -> int:
 
 
 def _given(bench: Bench) -> Iterator[Padding]:
+    """Every mask pads at once, since nothing says for sure which of them belongs to which input."""
     inputs = bench.inputs
-    for name in sorted(inputs.masks):
-        array = bench.values[name].copy()
-        if inputs.kinds[name] == "lengths":
-            size = inputs.length_for(name, bench.shapes)
-            array[:] = _start(size)
-        elif inputs.is_padding_shaped(name):
-            axis = next(at for at, n in enumerate(array.shape) if n > 1 and at != inputs.batch_axes[name])
-            size = array.shape[axis]
-            numpy.moveaxis(array, axis, 0)[_start(size) :] = bench.conventions[name].padding
-        else:
-            continue
+    found = {name: each for name in sorted(inputs.masks) if (each := _padded(bench, name))}
+    padded = {name: array for name, (array, _) in found.items()}
+    for name, (_, size) in found.items():
         sequences = [
             (each, at)
             for each, shape in bench.shapes.items()
@@ -76,8 +73,22 @@ def _given(bench: Bench) -> Iterator[Padding]:
             and at != inputs.batch_axes.get(each)
         ]
         named = [(each, at) for each, at in sequences if name.startswith(f"{each}_")]
-        if size >= _SHORTEST and sequences:
-            yield Padding(name, {name: array}, Cut(size, _start(size)), named or sequences)
+        if size >= _SHORTEST and (named or (sequences and not _OF_THE_OUTPUT.match(name))):
+            yield Padding(name, padded, Cut(size, _start(size)), named or sequences)
+
+
+def _padded(bench: Bench, name: str) -> tuple[Elements, int] | None:
+    """A mask or lengths that make the last positions padding, and how many positions there are."""
+    inputs, array = bench.inputs, bench.values[name].copy()
+    if inputs.kinds[name] == "lengths":
+        size = inputs.length_for(name, bench.shapes)
+        array[:] = max(_start(size), 1)
+        return array, size
+    if not inputs.is_padding_shaped(name):
+        return None
+    axis = next(at for at, n in enumerate(array.shape) if n > 1 and at != inputs.batch_axes[name])
+    numpy.moveaxis(array, axis, 0)[_start(array.shape[axis]) :] = bench.conventions[name].padding
+    return array, array.shape[axis]
 
 
 def _by_token(bench: Bench) -> Iterator[Padding]:

@@ -26,6 +26,7 @@ CLIPS = {"x": ("f32", "b", 3, "t", "h", "w")}
 WORDS = {"input_ids": ("i64", "b", "n")}
 PAIRS = {**WORDS, "decoder_input_ids": ("i64", "b", "m")}
 PIXELS = {"pixel_values": IMAGES["x"]}
+PROMPTED = {"pixel_values": ("f32", "b", 3, 1024, 1024), "input_points": ("f32", "b", 1, 2, 2)}
 SOUND = {"input_values": ("f32", "b", "s")}
 LATENTS = {"sample": ("f32", "b", 4, "h", "w")}
 SIZES = [
@@ -56,7 +57,7 @@ TRANSFORMERS = {
     "ForSeq2SeqLM": "t5 bart mbart marian pegasus m2m_100",
     "ForImageClassification": "vit cvt beit swin swinv2 convnext resnet regnet mobilevit dinov2 segformer poolformer",
     "ForCTC": "wav2vec2 hubert wavlm",
-    "": "encodec rt_detr xlnet",
+    "": "encodec rt_detr sam xlnet",
 }
 HEADS = {kind: head for head, kinds in TRANSFORMERS.items() for kind in kinds.split()}
 SMALL = {"block_out_channels": (32, 64), "layers_per_block": 1}
@@ -139,7 +140,7 @@ def build(model):
         for key in ("num_hidden_layers", "decoder_layers", "num_decoder_layers"):
             if hasattr(config, key):
                 setattr(config, key, 2)
-    by_name = {"encodec": {"input_values": ("f32", "b", 1, "s")}, "rt_detr": PIXELS}
+    by_name = {"encodec": {"input_values": ("f32", "b", 1, "s")}, "rt_detr": PIXELS, "sam": PROMPTED}
     by_head = {"ForSeq2SeqLM": PAIRS, "ForImageClassification": PIXELS, "ForCTC": SOUND}
     module = getattr(transformers, f"AutoModel{HEADS[name]}").from_config(config)
     return module, by_name.get(name) or by_head.get(HEADS[name], WORDS)

@@ -13,6 +13,7 @@ from modelviz.graphlib.frontends.torch.training.authors import assignment_of
 from modelviz.graphlib.frontends.torch.training.detached import starved_by_detach
 from modelviz.graphlib.frontends.torch.training.devices import wrong_devices
 from modelviz.graphlib.frontends.torch.training.dropout import dropout_in_eval
+from modelviz.graphlib.frontends.torch.training.ignored_inputs import ignored_inputs
 from modelviz.graphlib.frontends.torch.training.in_place import changes_in_place
 from modelviz.graphlib.frontends.torch.training.registration import repeated, unregistered
 from modelviz.graphlib.frontends.torch.training.traced import Traced
@@ -27,6 +28,7 @@ _CHECKS = (
     wrong_devices,
     dropped_results,
     never_called,
+    ignored_inputs,
     starved_by_detach,
     never_initialized,
 )
