@@ -1,9 +1,9 @@
 - id: modelviz
   name: modelviz check
-  description: Check the shapes and dtypes of the models that a commit changes.
+  description: Check the models that a commit changes, or whose imports it changes.
   entry: modelviz check --only-models
   language: python
-  files: (?i)\.(ya?ml|json|py|onnx|keras)$
+  files: (?i)\.(ya?ml|json|py|ipynb|toml|onnx|keras|h5)$
   require_serial: true
 - id: modelviz-embed
   name: modelviz embed --check

@@ -7,7 +7,7 @@ branding:
 inputs:
   paths:
     description: >-
-      Model files and folders, one to a line. By default, the models that [tool.modelviz] lists in
+      Model files, Python files and folders, one to a line. By default, the models that [tool.modelviz] lists in
       pyproject.toml, or else the whole working directory.
     default: ""
   strict:
@@ -17,7 +17,7 @@ inputs:
     description: Codes to leave out, separated by commas or line breaks.
     default: ""
   extras:
-    description: Extras to install, separated by commas (onnx, keras, torch, transformers).
+    description: Extras to install, separated by commas (onnx, keras, torch, transformers). A project's PyTorch modules need torch.
     default: ""
   working-directory:
     description: Where to run the check.

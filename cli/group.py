@@ -13,7 +13,20 @@ import click
 from modelviz.cli.terminal.streams import discard_unwritten
 from modelviz.graphlib.base.errors import ModelvizError
 
-COMMANDS = ("render", "check", "run", "summary", "diff", "embed", "export", "lsp", "ops", "explain", "schema")
+COMMANDS = (
+    "check",
+    "render",
+    "run",
+    "init",
+    "summary",
+    "diff",
+    "embed",
+    "export",
+    "lsp",
+    "ops",
+    "explain",
+    "schema",
+)
 
 
 class _Commands(click.Group):

@@ -10,6 +10,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """The results for a project's modules are not kept in the developer's own cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MODELVIZ_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def write(tmp_path, monkeypatch):
     """Moves into an empty project, and gives a function that puts a file there."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,6 +17,7 @@ from modelviz.cli.options import allow_write_option, model_options, read_request
 from modelviz.cli.project.discovery import Finder, Target
 from modelviz.cli.project.overrides import Overrides
 from modelviz.cli.project.settings import find_settings, read_ignored, without_ignored
+from modelviz.cli.terminal.output import show
 from modelviz.cli.terminal.progress import Progress
 from modelviz.cli.terminal.reports import present
 from modelviz.graphlib.base.errors import ModelvizError
@@ -24,6 +26,9 @@ from modelviz.graphlib.frontends.common.front_end import NotAModel
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import read_name
 from modelviz.render.text.outcome import Failure, Outcome
+
+if TYPE_CHECKING:
+    from modelviz.cli.project.modules import Survey
 
 
 @click.command("check")
@@ -41,6 +46,11 @@ from modelviz.render.text.outcome import Failure, Outcome
     "--causal", metavar="AXIS", help="Demand that no output depends on a later position of this axis."
 )
 @click.option("--no-witness", is_flag=True, help="Make no real run of a Python model.")
+@click.option(
+    "--list", "lists", is_flag=True, help="List each module class, and what checked it or why nothing did."
+)
+@click.option("--no-cache", is_flag=True, help="Don't use or keep the results for a project's modules.")
+@click.option("--add-allow", is_flag=True, help="Accept each present warning in Python code, with a comment.")
 @click.option("--fix", is_flag=True, help="Apply the safe fixes to model files, and report what is left.")
 @click.option("--diff", is_flag=True, help="Print the safe fixes as a unified diff, and write nothing.")
 @click.option("--watch", is_flag=True, help="Check again whenever a model changes, until Ctrl-C.")
@@ -55,6 +65,9 @@ def command(
     weights: str | None,
     causal: str | None,
     no_witness: bool,
+    lists: bool,
+    no_cache: bool,
+    add_allow: bool,
     fix: bool,
     diff: bool,
     watch: bool,
@@ -63,7 +76,7 @@ def command(
     timeout: float | None,
     allow_write: tuple[str, ...],
 ) -> None:
-    """Check models, and the model files in folders.
+    """Check models, and the model files and PyTorch modules in folders.
 
     With no PATH, checks the models that [tool.modelviz] lists in pyproject.toml, or else the current folder.
     """
@@ -89,12 +102,29 @@ def command(
             from modelviz.cli.project import fixing
 
             unwritten = fixing.fix(targets, Overrides(request, timeout), ignored, only_show=diff)
-        outcome = _check(targets, Overrides(request, timeout), ignored, shows_fixes=form in ("json", "sarif"))
+        overrides = Overrides(request, timeout)
+        outcome = _check(targets, overrides, ignored, shows_fixes=form in ("json", "sarif"))
+        if finder.places:
+            from modelviz.cli.project.modules import Surveyor
+
+            surveyor = Surveyor(finder.is_excluded, request, timeout, uses_cache=not no_cache)
+            survey = surveyor.survey(finder.places, outcome.reports)
+            overrides.note_taken(name for each in survey.results for name in each.taken)
+            outcome = _with_the_modules(outcome, survey.within(paths) if only_models else survey, ignored)
+        if unused := overrides.unused(
+            also_unrefused=bool(outcome.modules)
+        ):  # these are not the models that were meant
+            outcome = Outcome([], [*outcome.failures, *(Failure(None, message) for message in unused)])
+        if add_allow:
+            outcome = _with_warnings_accepted(outcome)
         failures = [*finder.failures, *unwritten, *outcome.failures]
         if not (outcome.reports or failures or only_models):
-            failures.append(_no_model(paths or [entry.path for entry in project.models], outcome.skipped))
+            failures.append(_no_model(paths or [entry.path for entry in project.models], outcome))
         outcome = outcome._replace(
-            failures=failures, strict=project.strict if strict is None else strict, settings=project.file
+            failures=failures,
+            lists_modules=lists,
+            strict=project.strict if strict is None else strict,
+            settings=project.file,
         )
         with redirect_stdout(sys.stderr if diff else sys.stdout):
             present(outcome, form)
@@ -135,9 +165,34 @@ def _check(
                 kept = without_ignored(report, ignored)
                 left_out += len(report.diagnostics) - len(kept.diagnostics)
                 reports.append(_as_variant(kept, target))
-    if unused := overrides.unused():  # the models are not the ones that were asked for
-        return Outcome([], [*failures, *(Failure(None, message) for message in unused)])
     return Outcome(_told_apart(reports), failures, skipped, left_out)
+
+
+def _with_the_modules(outcome: Outcome, survey: Survey, ignored: frozenset[str]) -> Outcome:
+    found = [each.report for each in survey.results if each.report]
+    kept = [without_ignored(report, ignored) for report in found]
+    left_out = sum(len(report.diagnostics) - len(rest.diagnostics) for report, rest in zip(found, kept))
+    noted = [
+        _with_note(each, f"in {each.target}" + f" with {each.variant}" * bool(each.variant)) for each in kept
+    ]
+    return outcome._replace(
+        reports=[*outcome.reports, *noted],
+        ignored=outcome.ignored + left_out,
+        modules=survey.modules,
+        unreadable=survey.unreadable,
+    )
+
+
+def _with_warnings_accepted(outcome: Outcome) -> Outcome:
+    from modelviz.cli.project.allowing import add_allow_comments
+
+    accepted = add_allow_comments(outcome.reports)
+    show([(f"accepted {counted(len(accepted), 'warning')} with allow comments\n", "")], err=True)
+    reports = [
+        each._replace(diagnostics=[d for d in each.diagnostics if d not in accepted])
+        for each in outcome.reports
+    ]
+    return outcome._replace(reports=reports)
 
 
 def _told_apart(reports: Sequence[Report]) -> list[Report]:
@@ -178,8 +233,14 @@ def _as_variant(report: Report, target: Target) -> Report:
     return noted._replace(model=report.model._replace(name=name), variant=target.variant)
 
 
-def _no_model(paths: Sequence[str], skipped: int) -> Failure:
+def _no_model(paths: Sequence[str], outcome: Outcome) -> Failure:
     where = listed("the current folder" if path == os.curdir else path for path in paths) or "[tool.modelviz]"
-    seen = f" ({counted(skipped, 'other file')} skipped)" if skipped else ""
-    hint = "a model file has top-level inputs and layers, and Python runs only when named, as in net.py:Net"
+    if modules := outcome.modules:
+        reasons = {each.reason for each in modules}
+        why = reasons.pop() if len(reasons) == 1 else "--list says why"
+        return Failure(
+            None, f"{where} has {counted(len(modules), 'module')}, and none could be checked: {why}"
+        )
+    seen = f" ({counted(outcome.skipped, 'other file')} skipped)" if outcome.skipped else ""
+    hint = "it has no PyTorch module, and no model file with top-level inputs and layers"
     return Failure(None, f"no model found in {where}{seen}; {hint}")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePath
 
 from lsprotocol import types
 
-from modelviz.cli.editor.listing import insertion, models_in
+from modelviz.cli.editor.listing import models_in
 from modelviz.cli.editor.session import Session
 from modelviz.cli.project.discovery import Finder
+from modelviz.cli.project.insertion import insertion
 from modelviz.graphlib.load.naming import read_name
 
 
@@ -50,7 +52,7 @@ def listings(session: Session, file: str, line: int) -> Iterator[types.CodeActio
     for name in models_in(session.page(file), line):
         if any(member.partition("(")[0] == name for member in listed):
             continue
-        if not (found := insertion(page.text, f"{path}:{name}")):
+        if not (found := insertion(page.text, json.dumps(f"{path}:{name}", ensure_ascii=False))):
             continue
         above = page.text[: found[0]].split("\n")
         point = len(above), len(above[-1]) + 1

@@ -45,6 +45,11 @@ def serve(timeout: float | None) -> None:
 
 
 def _follow_the_documents(server: LanguageServer, session: Session) -> None:
+    @server.feature(types.INITIALIZE)
+    def initialize(params: types.InitializeParams) -> None:
+        options = params.initialization_options
+        session.is_trusted = isinstance(options, dict) and options.get("trusted") is True
+
     @server.feature(types.INITIALIZED)
     def initialized(params: types.InitializedParams) -> None:
         watching = getattr(server.client_capabilities.workspace, "did_change_watched_files", None)

@@ -25,6 +25,8 @@ from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.edits import Text, content_of
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.source_text import DOCUMENTS
+from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.load.project.jobs import classes_of
 from modelviz.render.text.diagnostics import headline
 
 CHECKED = "modelviz/checked"
@@ -48,6 +50,8 @@ class Session:
         self.threads = ThreadPoolExecutor(16)
         self.open: dict[str, str] = {}
         """The URI of each open file."""
+        self.is_trusted = False
+        """The client vouches for the workspace, so its modules are checked without being listed."""
         self._server, self._timeout, self._workers = server, timeout, Workers()
         self._done: dict[_Key, Check] = {}
         self._running: dict[_Key, tuple[Check, asyncio.Task[None]]] = {}
@@ -203,6 +207,11 @@ class Session:
                 targets = [Target(file, found=not self._is_known_as_a_model(file))]
         elif not (file.lower().endswith(".py") and self.root_of(file)):
             targets = []
+        elif self.is_trusted and not targets and not finder.is_within_excluded(file) and os.path.isfile(file):
+            index, classes = classes_of(file)
+            targets = [
+                Target(f"{file}:{each.name}", Request(is_unlisted=True)) for each in index.outermost(classes)
+            ]
         for check in self._latest():
             if check.file == file and _key(check.target) not in map(_key, targets):
                 self._forget(_key(check.target))

@@ -13,12 +13,11 @@ from modelviz.cli.project.settings import Listed, Settings
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.load.front_ends import suffixes
 from modelviz.graphlib.load.naming import read_name
+from modelviz.graphlib.load.project.files import CODE, is_searched
 from modelviz.graphlib.load.target import config_in
 from modelviz.render.text.outcome import Failure
 
 _SUFFIXES = tuple(suffixes(only_in_folders=True))
-_INSTALLED = ("node_modules", "site-packages", "__pycache__")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class Target(NamedTuple):
@@ -41,6 +40,8 @@ class Finder:
         """The folders that could not be read."""
         self.folders: list[str] = []
         """The folders that were searched."""
+        self.places: list[str] = []
+        """Where to look for PyTorch modules: the folders that hold Python, and the files that name no model."""
         self._settings = settings
         self._listed: dict[str, list[Listed]] = {}
         for entry in settings.models:
@@ -55,14 +56,31 @@ class Finder:
                 for file in sorted(self._walk(path), key=lambda file: file == config):
                     stands_for = path if file == config else None
                     files.setdefault(_identity(file), Target(file, found=True, stands_for=stands_for))
+            elif self._names_no_model(path):
+                self.places.append(path)
             else:
                 files[_identity(path)] = Target(path)
         return [variant for identity, target in files.items() for variant in self._variants(identity, target)]
 
+    def _names_no_model(self, path: str) -> bool:
+        if not (path.lower().endswith(CODE) and os.path.isfile(path)) or _identity(path) in self._listed:
+            return False
+        from modelviz.graphlib.load.project.jobs import names_no_model
+
+        return names_no_model(path)
+
     def among(self, paths: Sequence[str]) -> list[Target]:
-        """The project's own targets, as far as their files are among `paths` or in those folders."""
-        named = {file_of(target.path) for target in self.targets(paths)}
-        return [target for target in self.targets(()) if file_of(target.path) in named]
+        """The project's own targets, as far as their files are among `paths` or in those folders.
+
+        Any Python file may be imported by any Python model, so with one of those, they are all taken.
+        """
+        named = {file_of(target.path) for target in self.targets(paths)} | set(map(os.path.realpath, paths))
+        has_code, self.places = any(path.lower().endswith(CODE) for path in paths), []
+        return [
+            each
+            for each in self.targets(())
+            if file_of(each.path) in named or (has_code and read_name(each.path).is_code)
+        ]
 
     def listed_in(self, file: str) -> list[Target]:
         """The runs of the models that the settings name in `file`. Listing a folder names none."""
@@ -97,15 +115,11 @@ class Finder:
                 path = os.path.join(folder, name).removeprefix(os.curdir + os.sep)
                 if name.lower().endswith(_SUFFIXES) and os.path.isfile(path) and not self.is_excluded(path):
                     yield path
+                elif name.lower().endswith(CODE) and top not in self.places:
+                    self.places.append(top)
 
     def _enters(self, folder: str) -> bool:
-        name = os.path.basename(folder)
-        return not (
-            name.startswith(".")
-            or name in _INSTALLED
-            or any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)
-            or self.is_excluded(folder)
-        )
+        return is_searched(folder) and not self.is_excluded(folder)
 
     def is_within_excluded(self, file: str) -> bool:
         """Whether the settings exclude `file`, or a folder that holds it."""

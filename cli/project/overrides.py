@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from modelviz.cli.reading import read_report
 from modelviz.graphlib.base.edits import Texts
 from modelviz.graphlib.base.errors import NoSuchName
+from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
 
@@ -57,8 +58,15 @@ class Overrides:
             vars={**own.vars, **vars},
         )
 
-    def unused(self) -> list[str]:
-        """A message for each name that no model had."""
+    def note_taken(self, names: Iterable[tuple[str, str]]) -> None:
+        """The names that a project's modules took, each after its field."""
+        self._taken.update(names)
+
+    def unused(self, also_unrefused: bool = False) -> list[str]:
+        """A message for each name that no model had. A project's modules pass over a name without refusing it."""
+        for field in ("inputs", "vars") if also_unrefused else ():
+            for name in getattr(self._request, field):
+                self._refusals.setdefault((field, name), [f"no module that was checked takes {quote(name)}"])
         return [
             messages[0] + f" (none of the {len(messages):,} models has it)" * (len(messages) > 1)
             for key, messages in self._refusals.items()

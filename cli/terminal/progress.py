@@ -36,7 +36,10 @@ class Progress:
             self._bar.stop()
 
     def begin(self, path: str) -> None:
-        self._done += 1
+        self.advance(self._done + 1, path)
+
+    def advance(self, done: int, path: str) -> None:
+        self._done = done
         self._current = printable(path)
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=self._done, description=self._current)

@@ -63,6 +63,7 @@ class Worker:
         self._process: subprocess.Popen[bytes] | None = None
         self._owner = os.getpid()
         self._lock = threading.Lock()
+        self._over = threading.Event()
 
     def check(
         self,
@@ -84,6 +85,7 @@ class Worker:
         timeout: float | None,
         folder: str | None = None,
         over: threading.Event | None = None,
+        with_torch: bool = False,
     ) -> _T:
         """What `work` gives there. It must be a function of ours, and give plain data.
 
@@ -109,6 +111,7 @@ class Worker:
             job = Job(
                 work, target, request, room, folder or os.getcwd(), dict(os.environ), list(sys.path), modules
             )
+            job, self._over = job._replace(with_torch=with_torch), over
             process = self._start()
             assert process.stdin and process.stdout
             try:
@@ -148,6 +151,10 @@ class Worker:
             raise ModelvizError(f"{target} {late_words if late.is_set() else _how_it_ended(ended)}")
         value: _T = answer.value
         return value
+
+    def cancel(self) -> None:
+        """Make the job that is running raise `Cancelled`. Any thread may call this."""
+        self._over.set()
 
     def stop(self) -> None:
         """End the job that is running. Any thread may call this."""

@@ -36,6 +36,8 @@ class Job(NamedTuple):
     import_path: Sequence[str]
     earlier_modules: Collection[str] | None = ()
     """What the jobs before it had to import. None asks for all of PyTorch to be loaded before the clock starts."""
+    with_torch: bool = False
+    """It is known to need PyTorch."""
 
 
 class Prepare(NamedTuple):

@@ -80,7 +80,8 @@ def _enter(job: Job) -> None:
 def _warm_up(job: Job) -> None:
     """Load what every PyTorch check needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
-        if not job.request.script and likely_uses_torch(read_name(job.target)) and find_spec("torch"):
+        needs_torch = job.with_torch or (not job.request.script and likely_uses_torch(read_name(job.target)))
+        if needs_torch and find_spec("torch"):
             with collector_paused():
                 from modelviz.graphlib.frontends.torch import warm_up
 

@@ -20,6 +20,7 @@ async function start() {
     "modelviz",
     { command: isPath ? path.resolve(cwd, command) : command, args, options: { cwd } },
     {
+      initializationOptions: { trusted: vscode.workspace.isTrusted },
       documentSelector: LANGUAGES.map((language) => ({ scheme: "file", language })),
       middleware: { provideCodeActions: async (...given) => (await given.pop()(...given))?.map(savingTheSettings) },
     },

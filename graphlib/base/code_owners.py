@@ -16,6 +16,7 @@ _OUR_FOLDERS = (
     *(os.path.join(os.path.dirname(_GRAPHLIB), name, "") for name in ("graphlib", "render", "cli")),
     os.path.join(os.path.dirname(os.path.realpath(sys.modules["modelviz"].__file__ or "")), ""),
 )
+_STAND_INS = ("guard/", "load/project/", "frontends/common/config_object.py")
 _PYTHON = os.path.join(os.path.dirname(os.__file__), "")
 
 
@@ -24,9 +25,10 @@ def is_ours(file: str) -> bool:
     return os.path.realpath(file).startswith(_OUR_FOLDERS)
 
 
-def is_guards(file: str) -> bool:
-    """The guard's stand-ins only pass calls on, so an exception there is the real function's."""
-    return os.path.dirname(file) == os.path.join(os.path.dirname(os.path.dirname(__file__)), "guard")
+def only_stands_in(file: str) -> bool:
+    """Whether this code of ours stands in for something of the user's, so that an exception there is not our bug."""
+    own = os.path.dirname(os.path.dirname(__file__))
+    return file.startswith(tuple(os.path.join(own, *each.split("/")) for each in _STAND_INS))
 
 
 @lru_cache(maxsize=4)

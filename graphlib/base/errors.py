@@ -28,6 +28,10 @@ class Malformed(Exception):
         self.diagnostic = Diagnostic("error", code, message, help=help, location=location)
 
 
+class Unavailable(Exception):
+    """A project's code needs a package or some data that a check doesn't have."""
+
+
 class BadValue(ValueError):
     """A template, expression or option can't be read. Whoever catches it knows where it stood."""
 

@@ -14,7 +14,7 @@ from typing import Any
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
-from modelviz.graphlib.frontends.common.user_code import literal
+from modelviz.graphlib.frontends.common.config_object import arguments_from
 from modelviz.graphlib.frontends.native.builder import Sequential
 from modelviz.graphlib.ir.calls import Value
 from modelviz.graphlib.load.front_ends import is_model
@@ -113,7 +113,7 @@ class Member:
         """What a class or a function gives, with `--set` as its keyword arguments."""
         if is_model(value) or not callable(value):
             return value
-        arguments = {key: literal(each) for key, each in self.settings.items()}
+        arguments = arguments_from(self.settings)
         self._require_fit(value, arguments)
         self.settings = {}
         try:
@@ -134,7 +134,8 @@ class Member:
                 if key not in signature.parameters:
                     hint = did_you_mean(key, signature.parameters)
                     hint = hint or f"its arguments are: {listed(signature.parameters, most=12) or 'none'}"
-                    raise NoSuchName(f"{self.label} has no argument {quote(key)}; {hint}", "vars", key)
+                    given = next(each for each in self.settings if each.partition(".")[0] == key)
+                    raise NoSuchName(f"{self.label} has no argument {quote(key)}; {hint}", "vars", given)
         try:
             signature.bind(**arguments)
         except TypeError as error:

@@ -32,12 +32,12 @@ def read_name(target: str, folder: str = "") -> Name:
     if not os.path.exists(os.path.join(folder, target)):
         if target.startswith(HUB):
             return Name("hub", target)
-        if match := re.fullmatch(r"(.*?\.py):(\w.*)", target, re.IGNORECASE | re.DOTALL):
+        if match := re.fullmatch(r"(.*?\.(?:py|ipynb)):(\w.*)", target, re.IGNORECASE | re.DOTALL):
             return Name("python", match[1], match[2])
         module, _, member = target.partition(":")
         if all(map(str.isidentifier, module.split("."))) and re.fullmatch(r"(?s)\w[\w.]*([(\[].*)?", member):
             return Name("module", module, member)
-    is_python = target.lower().endswith(".py") and not os.path.isdir(os.path.join(folder, target))
+    is_python = target.lower().endswith((".py", ".ipynb")) and not os.path.isdir(os.path.join(folder, target))
     return Name("python" if is_python else "path", target)
 
 

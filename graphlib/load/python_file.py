@@ -16,7 +16,8 @@ from typing import Any
 from modelviz.graphlib.base.code_owners import is_users, users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.edits import Texts
-from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.errors import Malformed, ModelvizError
+from modelviz.graphlib.base.notebooks import is_notebook
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.common.user_code import (
@@ -35,6 +36,8 @@ from modelviz.graphlib.load.front_ends import is_model, load_object
 from modelviz.graphlib.load.member import Member
 from modelviz.graphlib.load.naming import Name
 
+_LACKS = (ImportError, OSError, SystemExit)
+"""What a script raises without its packages, its data or its command line."""
 _TORCH_USERS = {
     "torch",
     "torchvision",
@@ -49,6 +52,31 @@ _TORCH_USERS = {
 
 
 def load_python(name: Name, request: Request) -> Model:
+    """A file is run from its top. If it can't be, as for want of its data, only what the named class needs is run."""
+    if name.kind == "module":
+        return _load_by_running(name, request)
+    from modelviz.graphlib.load.project import jobs
+
+    is_found = request.is_unlisted or (is_notebook(name.source) and (name.member or "").isidentifier())
+    if is_found or (name.member is None and jobs.names_no_model(name.source)):
+        return jobs.load_found(name.source, name.member, request)
+    try:
+        if is_notebook(name.source):
+            raise _CannotRun(f"{name.source} has no PyTorch module that can be built by that name")
+        return _load_by_running(name, request)
+    except (_CannotRun, Malformed) as error:
+        lacks_something = isinstance(error, _CannotRun) or isinstance(error.__context__, _LACKS)
+        member = Member(name.source, name.member, request.vars)
+        if lacks_something and (model := jobs.load_lazily(name.source, member, request)):
+            return model
+        raise
+
+
+class _CannotRun(ModelvizError):
+    pass
+
+
+def _load_by_running(name: Name, request: Request) -> Model:
     member, start = Member(name.source, name.member, request.vars), os.getcwd()
     # A module's name stands for a file in the current folder.
     with guarded() as guard, edited(request.texts), user_code(name.source):
@@ -135,7 +163,7 @@ class _Script:
 
     def _not_built(self, error: Exception) -> ModelvizError:
         found = as_malformed(error, self._name.source).diagnostic
-        return ModelvizError(
+        return _CannotRun(
             f"{found.file}:{found.line} needs something that a check holds back, before the model is built "
             f"({found.message}); to let a write through, give --allow-write PATH"
         )

@@ -22,7 +22,11 @@ _AS_IT_IS = Request()
 def load(target: object, request: Request = _AS_IT_IS, *, found: bool = False) -> Model:
     """Raises `ModelvizError` if there is nothing to load, and `NotAModel` only for a file that was `found`."""
     model = _load(target, request, found)
-    return model._replace(target=os.fspath(target)) if isinstance(target, str | os.PathLike) else model
+    return (
+        model._replace(target=model.target or os.fspath(target))
+        if isinstance(target, str | os.PathLike)
+        else model
+    )
 
 
 def _load(target: object, request: Request, found: bool) -> Model:

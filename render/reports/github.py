@@ -61,6 +61,9 @@ def _findings(outcome: Outcome) -> Iterator[str]:
 
 def _totals(outcome: Outcome) -> str:
     failures = f"; {len(outcome.failed):,} could not be checked" if outcome.failed else ""
+    if outcome.modules:
+        checked = sum(each.is_checked for each in outcome.modules)
+        failures += f"; {checked:,} of {counted(len(outcome.modules), 'module')} checked"
     return f"{', '.join(tally(outcome.reports))} in {counted(len(outcome.reports), 'model')}{failures}"
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import json
+import os
 from typing import Any
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.base.notebooks import cell_of
 from modelviz.graphlib.ir.report import NodeReport, Report, plain
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.text.home import path_without_home, without_home
-from modelviz.render.text.outcome import Outcome
+from modelviz.render.text.outcome import ModuleStatus, Outcome
 
 VERSION = 1
 
@@ -19,7 +21,18 @@ def json_report(outcome: Outcome) -> str:
     with collector_paused():
         models = ",\n".join(json.dumps(model_entry(report)) for report in outcome.reports)
     failed = [{"target": _path(name), "reason": without_home(why)} for name, why in outcome.failed]
-    return f'{{"version": {VERSION}, "models": [{models}], "failed": {json.dumps(failed)}}}\n'
+    rest = json.dumps({"failed": failed, "modules": list(map(_module, outcome.modules))})
+    return f'{{"version": {VERSION}, "models": [{models}], {rest[1:]}\n'
+
+
+def _module(module: ModuleStatus) -> dict[str, Any]:
+    return {
+        "path": os.path.relpath(module.path),
+        "name": module.name,
+        "line": _place(Location(module.path, module.line))["line"],
+        "status": "checked" if module.is_checked else "skipped",
+        "reason": without_home(module.reason),
+    }
 
 
 def model_entry(report: Report) -> dict[str, Any]:
@@ -77,7 +90,8 @@ def _diagnostic(diagnostic: Diagnostic) -> dict[str, Any]:
 
 
 def _place(at: Location | None) -> dict[str, Any]:
-    return {"file": at and _path(at.file), "line": at and at.line, "column": at and at.column}
+    place = {"file": at and _path(at.file), "line": at and at.line, "column": at and at.column}
+    return place | dict(zip(("cell", "line"), (at and cell_of(at)) or ()))
 
 
 def _path(path: str | None) -> str | None:

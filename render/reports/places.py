@@ -7,6 +7,7 @@ from pathlib import PurePath
 
 from modelviz.graphlib.base.code_owners import is_users, within_library
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.notebooks import cell_of
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.text.outcome import Outcome, repository_path
 
@@ -37,6 +38,11 @@ def placed(outcome: Outcome, report: Report, diagnostic: Diagnostic) -> Diagnost
     if was and was.line and was != place:
         library = PurePath(within_library(was.file) or was.file).as_posix()
         diagnostic = diagnostic._replace(notes=(f"it arises in {library}:{was.line}", *diagnostic.notes))
+    if place and (
+        cell := cell_of(place)
+    ):  # a code host shows a notebook as JSON, whose lines are not the code's
+        note, place = f"in cell {cell[0]}, line {cell[1]}", Location(place.file)
+        diagnostic = diagnostic._replace(notes=(note, *diagnostic.notes))
     return diagnostic._replace(location=place)
 
 

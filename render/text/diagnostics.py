@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import linecache
 import re
 import tokenize
 import unicodedata
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location, Related
+from modelviz.graphlib.base.notebooks import cell_of, is_notebook, read_notebook
 from modelviz.graphlib.base.source_text import DOCUMENTS, text_of
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.ir.report import Report
@@ -43,15 +45,50 @@ def text_report(outcome: Outcome) -> Styled:
     """All that `check` prints."""
     reports = outcome.reports
     if outcome.failures and not reports:
-        return []
+        return _module_lines(outcome)
     pieces = [piece for report in reports for piece in diagnostics_text(report)]
     found = (diagnostic for report in reports for diagnostic in report.diagnostics)
     if first := min(found, key=lambda diagnostic: diagnostic.severity == "note", default=None):
         pieces.append((f"To learn more about a code, run: modelviz explain {first.code}\n", "dim"))
-    pieces += verdict(reports, outcome.skipped, outcome.ignored)
+    pieces += _module_lines(outcome)
+    pieces += (
+        _project_verdict(outcome) if outcome.modules else verdict(reports, outcome.skipped, outcome.ignored)
+    )
     if all(report.ok for report in reports) and any(map(outcome.fails, reports)):
         pieces.append(("a strict check fails on warnings and unchecked nodes\n", COLOURS["error"]))
     return pieces
+
+
+def _module_lines(outcome: Outcome) -> Styled:
+    lines: Styled = []
+    for path, why in outcome.unreadable.items():
+        lines += [
+            ("skipped", COLOURS["note"]),
+            (f" {printable(path)}, which can't be parsed: {printable(why)}\n", ""),
+        ]
+    for each in outcome.modules if outcome.lists_modules else ():
+        status = ("checked", "green") if each.is_checked else ("skipped", COLOURS["note"])
+        lines += [status, (f" {printable(each.path)}:{printable(each.name)}: {printable(each.reason)}\n", "")]
+    return lines
+
+
+def _project_verdict(outcome: Outcome) -> Styled:
+    reports, checked = outcome.reports, sum(each.is_checked for each in outcome.modules)
+    parts, skipped = tally(reports), [each.reason for each in outcome.modules if not each.is_checked]
+    style = (
+        COLOURS["error"]
+        if any(each.has_errors for each in reports)
+        else COLOURS["warning"]
+        if parts[1:]
+        else "bold green"
+    )
+    scope = f"{checked:,} of {counted(len(outcome.modules), 'module')} checked, in {counted(len(reports), 'model')}: "
+    rest = f" ({counted(outcome.ignored, 'diagnostic')} ignored)" * bool(outcome.ignored)
+    if skipped:
+        is_one_reason = len(set(skipped)) == 1 and " extra" in skipped[0]
+        why = f": {skipped[0]}" if is_one_reason else "" if outcome.lists_modules else ": see --list"
+        rest += f". {len(skipped):,} skipped{why}"
+    return [(scope, ""), (", ".join(parts), style), (f"{rest}\n", "")]
 
 
 def diagnostics_text(report: Report) -> Styled:
@@ -121,13 +158,17 @@ class Sources:
 
 def _read(path: Path) -> str:
     try:
-        if not path.is_file() or path.stat().st_size > limits.FILE_BYTES:
+        if is_notebook(path.name):
+            return read_notebook(str(path)).code
+        if not path.is_file():  # a cell that is running is known only to Python
+            return "".join(linecache.getlines(str(path)))
+        if path.stat().st_size > limits.FILE_BYTES:
             return ""
         if path.suffix.lower() in DOCUMENTS:
             return text_of(path.read_bytes())
         with tokenize.open(path) as file:
             return file.read()
-    except (OSError, SyntaxError, UnicodeError):
+    except (OSError, SyntaxError, ValueError):
         return ""
 
 
@@ -165,7 +206,7 @@ def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str,
         if previous is None or place.line > previous[0] + 1:
             yield (f"{margin} |\n" if previous is None else "...\n"), _GUTTER
         if (place.line, shown) != previous:
-            yield f"{place.line:>{len(margin)}} | ", _GUTTER
+            yield f"{(cell_of(place) or place)[1]:>{len(margin)}} | ", _GUTTER
             yield f"{shown}\n", ""
         yield f"{margin} | ", _GUTTER
         yield f"{' ' * indent}{sign * length} {printable(label)}".rstrip() + "\n", style
@@ -208,6 +249,8 @@ def _origin_note(diagnostic: Diagnostic) -> list[str]:
 
 
 def _place(at: Location) -> str:
+    if cell := cell_of(at):
+        return f"{at.file}, cell {cell[0]}, line {cell[1]}"
     return ":".join(str(part) for part in at[:3] if part)
 
 

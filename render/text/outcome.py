@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,18 @@ class Failure(NamedTuple):
     message: str
 
 
+class ModuleStatus(NamedTuple):
+    """A module class that a search of a project found."""
+
+    path: str
+    name: str
+    line: int
+    is_checked: bool
+    reason: str
+    """What checked it, or why nothing did."""
+    is_our_bug: bool = False
+
+
 class Outcome(NamedTuple):
     reports: Sequence[Report]
     failures: Sequence[Failure] = ()
@@ -28,11 +40,17 @@ class Outcome(NamedTuple):
     strict: bool = False
     settings: str | None = None
     """The pyproject.toml that the run read."""
+    modules: Sequence[ModuleStatus] = ()
+    unreadable: Mapping[str, str] = {}
+    """The Python files that a search passed over, and why."""
+    lists_modules: bool = False
 
     @property
     def failed(self) -> list[Failure]:
         """All that could not be checked, including the models whose report is no verdict."""
-        unjudged = ((each.target, each.failure) for each in self.reports)
+        unjudged = [(each.target, each.failure) for each in self.reports]
+        bugs = ((f"{each.path}:{each.name}", each.reason) for each in self.modules if each.is_our_bug)
+        unjudged += bugs
         return [*self.failures, *(Failure(name, f"{name}: {why}") for name, why in unjudged if why)]
 
     def fails(self, report: Report) -> bool:

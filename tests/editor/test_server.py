@@ -13,7 +13,7 @@ import pytest_asyncio
 import pytest_lsp
 from lsprotocol import types
 
-from modelviz.cli.editor.listing import insertion
+from modelviz.cli.project.insertion import insertion
 from support import SAMPLES, need_module
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -104,12 +104,14 @@ async def until(condition):
             await asyncio.sleep(0.002)
 
 
-async def started(folder, *flags, encoding="utf-16"):
+async def started(folder, *flags, encoding="utf-16", options=None):
     client = await pytest_lsp.ClientServerConfig([*COMMAND, *flags]).start()
     capabilities = types.ClientCapabilities(
         general=types.GeneralClientCapabilities(position_encodings=[encoding])
     )
-    await client.initialize_session(types.InitializeParams(capabilities, root_uri=folder.as_uri()))
+    await client.initialize_session(
+        types.InitializeParams(capabilities, root_uri=folder.as_uri(), initialization_options=options)
+    )
     return client
 
 
@@ -321,7 +323,7 @@ async def test_python_runs_only_once_it_is_listed(editor, settings):
     ],
 )
 async def test_a_model_joins_the_settings_however_they_are_written(text):
-    at, added = insertion(text, 'a "b".py:Net')
+    at, added = insertion(text, r'"a \"b\".py:Net"')
     models = tomllib.loads(text[:at] + added + text[at:])["tool"]["modelviz"]["models"]
     assert 'a "b".py:Net' in models or {"path": 'a "b".py:Net'} in models
     assert ("\r\n" in added) == ("\r" in text)
@@ -336,6 +338,25 @@ async def test_settings_outside_the_workspace_run_nothing_and_utf8_is_counted(tm
     editor.open("m.yaml", MODEL.replace("units: hidden", "untis: hidden"))
     (fault,) = await editor.faults("m.yaml")
     assert fault.range.start.character == len('      - {label: "😀", op: dense, '.encode())
+    await editor.client.shutdown_session()
+    await editor.client.stop()
+
+
+@pytest.mark.slow
+async def test_in_a_trusted_workspace_a_module_is_checked_without_being_listed(tmp_path):
+    need_module("torch")
+    (tmp_path / ".git").mkdir()
+    editor = Editor(await started(tmp_path, options={"trusted": True}), tmp_path)
+    source = """
+        import not_installed
+        from torch import nn
+        class Net(nn.Sequential):
+            def __init__(self, width):
+                super().__init__(nn.Linear(width, 4), nn.Linear(5, 2))
+        Net(8)
+    """
+    editor.open("net.py", source)
+    assert [each.code for each in await editor.faults("net.py")] == ["size-mismatch"]
     await editor.client.shutdown_session()
     await editor.client.stop()
 

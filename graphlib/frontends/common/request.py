@@ -45,6 +45,8 @@ class Request(NamedTuple):
     """From `--causal`: the name of the inputs' axis along which no output may depend on a later position."""
     no_witness: bool = False
     """From `--no-witness`: make no real run."""
+    is_unlisted: bool = False
+    """Nobody named this class, so it is built and called as its project does, or else passed over."""
     texts: Texts = {}
     """An editor's unsaved buffer, or a file with a fix that is being proved."""
 

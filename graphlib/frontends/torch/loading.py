@@ -50,7 +50,7 @@ def model_of(
     signature.check(templates)
 
     def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
-        inputs = {name: _input(name, template, binding) for name, template in templates.items()}
+        inputs = {name: input_of(name, template, binding) for name, template in templates.items()}
         return trace(module, signature, inputs, runner, plan, choices)
 
     def formulas_on(choices: Choices) -> PlainSizes:
@@ -96,7 +96,7 @@ def _unchecked(name: str, bug: Exception) -> Model:
     return Model(name, [Node("forward", Unknown(name, WE_FAILED))], diagnostics=[note])
 
 
-def _input(name: str, template: Tensor, binding: Mapping[str, int]) -> Input:
+def input_of(name: str, template: Tensor, binding: Mapping[str, int]) -> Input:
     dtype = torch_dtype(template.dtype)
     if dtype is None or template.shape is None:
         raise ModelvizError(

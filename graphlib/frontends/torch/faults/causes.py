@@ -14,7 +14,8 @@ from typing import Any, Literal, TypeAlias
 
 import torch
 
-from modelviz.graphlib.base.code_owners import is_guards, is_ours, is_users
+from modelviz.graphlib.base.code_owners import is_ours, is_users, only_stands_in
+from modelviz.graphlib.base.errors import Unavailable
 from modelviz.graphlib.base.statements import statements_at, statements_in
 from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.faults import torch_errors
@@ -31,7 +32,7 @@ _PLAIN_FUNCTIONS = names("len isinstance tuple list all any min max abs type")
 
 def raiser_of(error: BaseException) -> Raiser:
     frame, offset = next(
-        each for each in source_lines.raised_at(error) if not is_guards(each[0].f_code.co_filename)
+        each for each in source_lines.raised_at(error) if not only_stands_in(each[0].f_code.co_filename)
     )
     file = frame.f_code.co_filename
     if isinstance(error, RecursionError):  # it strikes wherever the stack happens to be deepest
@@ -48,6 +49,8 @@ def raiser_of(error: BaseException) -> Raiser:
 
 def lack_behind(error: BaseException) -> str | None:
     """What a real run has and a trace doesn't, if that is why `error` was raised."""
+    if isinstance(error, Unavailable):
+        return str(error)
     if (guard := current_guard()) and guard.is_behind(error):
         return "it needs something that a check holds back"
     if _tests_for_a_gpu(error):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -17,10 +17,12 @@ from modelviz.graphlib.frontends.common.given_inputs import by_position, read_in
 from modelviz.graphlib.frontends.common.request import POSITION, Request
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, entry_of, is_implemented
 from modelviz.graphlib.frontends.torch.inputs import annotated, guesses
+from modelviz.graphlib.frontends.torch.inputs.search import Search
+from modelviz.graphlib.frontends.torch.inputs.seeds import BATCH
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 _MOST_GUESSES = 24
 _TRIAL_SIZES = {"batch": 2, "seq": 8}
@@ -129,8 +131,7 @@ class _Call:
     def _guess(self, missing: Sequence[str], example: Request | None) -> Model:
         """Each guess is tried on small numbers first, since that takes one run and names take several."""
         failures: list[tuple[int, dict[str, Tensor], str]] = []
-        candidates = guesses.for_arguments(self.module, self.signature, missing, example)
-        for guess in islice(candidates, _MOST_GUESSES):
+        for guess in self._candidates(missing, example):
             trial = self._run(_with_sizes(guess, _TRIAL_SIZES))
             if failure := _failure_of(trial):
                 failures.append((failure[0], guess, failure[1]))
@@ -146,6 +147,23 @@ class _Call:
             f"{self._what_it_takes()}, and no guess fits: with {_spelled(guess)}, {reason}; "
             + self._ask_for(list(guess), guess)
         )
+
+    def _candidates(self, missing: Sequence[str], example: Request | None) -> Iterator[dict[str, Tensor]]:
+        """Several arguments seldom have one shape, so theirs are repaired before another shape is tried for all."""
+        usual = list(
+            islice(guesses.for_arguments(self.module, self.signature, missing, example), _MOST_GUESSES)
+        )
+        first = 1 if len(missing) > 1 else len(usual)
+        yield from usual[:first]
+        if usual and self.method == "forward":
+            request, trial, _ = Search(self.module, self.method, Request(values=self.values), {}).run()
+            if not trial.failure and request.values == self.values:
+                batch = Dim(sizes.symbol("batch"))
+                yield {
+                    name: x._replace(dims=tuple(batch if dim == BATCH else dim for dim in x.dims))
+                    for name, x in request.inputs.items()
+                }
+        yield from usual[first:]
 
     def _noted(self, model: Model, guess: Mapping[str, Tensor]) -> Model:
         message = f"no input was given, so {model.name} was checked with {_spelled(guess)}"
