@@ -30,6 +30,7 @@ FAULTY = {
         (A, "h = self.a(x); return h - h.logsumexp({0|1}, True) #!", ROWS),
         (A, "h = self.a(x); return h / h.norm({|dim=1, keepdim=True}) #!", ROWS),
         (A, "return self.a(x).sort({0|1})[0] #!", ROWS),
+        (A, "return (self.a(x).softmax({0|2}) * mask[..., None]).sum((1, 2)) #!", MASK),
         (A, "return self.a(x).flip({0|1}) #!", ROWS),
         (A, "return F.gumbel_softmax(self.a(x), dim={0|1}) #!", ROWS),
         (A, "h = self.a(x); return h + h[{-1|:, -1:}] #!", X),

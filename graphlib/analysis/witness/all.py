@@ -22,6 +22,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.tape import Subject, Testimony
 
+_HANG_ON_THE_MASKS = ("leaks-future", "leaks-padding", "not-finite", "check-skipped")
 _UNSEEN = "leaks between samples, from the future and from padding were not looked for"
 
 
@@ -37,26 +38,33 @@ def testimony_of(subject: Subject, causal: list[tuple[str, int]], is_guessed: bo
 
 
 def _testimony(inputs: Inputs, causal: list[tuple[str, int]]) -> Testimony:
-    """Nothing says for sure which way round a mask is meant, so a fault counts only if no way is free of faults."""
-    best: Testimony | None = None
+    """Nothing says for sure which way round a mask is meant, so a mask's fault counts only if no way is free of one."""
+    heard: list[tuple[Bench, list[Diagnostic]]] = []
     shapes, reason = list(inputs.shapes_to_try()), ""
     for conventions in inputs.conventions():
         for each in shapes:
             bench = Bench(inputs, each, conventions)
             reason = bench.tape.failure or "its outputs changed their shape on smaller inputs"
             if not bench.tape.failure and _has_the_traced_outputs(bench, each):
-                shapes, found = [each], _findings(bench, causal)
-                if best is None or _harm(found) < _harm(best.diagnostics):
-                    best = Testimony(found, frozenset(bench.cleared), was_heard=True)
+                shapes = [each]
+                heard.append((bench, _findings(bench, causal)))
                 break
-        if best and not _harm(best.diagnostics):
+        if heard and not any(_doubts(heard[-1][1])):
             break
-    message = f"no real run was made, since {_over_budget(inputs) or reason}; so {_UNSEEN}"
-    return best or Testimony([Diagnostic("note", "check-skipped", message)])
+    if not heard:
+        message = f"no real run was made, since {_over_budget(inputs) or reason}; so {_UNSEEN}"
+        return Testimony([Diagnostic("note", "check-skipped", message)])
+    bench, best = min(heard, key=lambda each: _doubts(each[1]))
+    sure = [each for _, found in heard for each in found if each.code not in _HANG_ON_THE_MASKS]
+    by_place = {(each.code, each.location): each for each in (*sure, *best)}
+    cleared = bench.cleared - {code for code, _ in by_place}
+    return Testimony(list(by_place.values()), frozenset(cleared), was_heard=True)
 
 
-def _harm(found: Iterable[Diagnostic]) -> int:
-    return sum(each.severity == "warning" for each in found)
+def _doubts(found: list[Diagnostic]) -> tuple[int, bool]:
+    """What another reading of the masks might do away with: how many warnings, and whether probes were skipped."""
+    warnings = sum(each.code in _HANG_ON_THE_MASKS and each.severity == "warning" for each in found)
+    return warnings, any(each.code == "check-skipped" for each in found)
 
 
 def _over_budget(inputs: Inputs) -> str:
@@ -90,7 +98,7 @@ def _findings(bench: Bench, causal: list[tuple[str, int]]) -> list[Diagnostic]:
     for probe in leaks:
         if seen := list(probe(bench)):
             found += seen
-            if _harm(seen):
+            if any(each.severity == "warning" for each in seen):
                 break
     found += [*misnormalised(bench), *random_in_eval(bench), *stuck_at_zero(bench)]
     kept: list[Diagnostic] = []
