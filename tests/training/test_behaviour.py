@@ -163,7 +163,8 @@ CASES = [
 @pytest.mark.parametrize(("code", "constructor", "forward", "inputs"), CASES)
 def test_a_fault_is_shown_at_its_line_until_it_is_corrected(code, constructor, forward, inputs, tmp_path):
     faulty, corrected = sides_of(source_of(constructor, forward, ", ".join(inputs)))
-    found = findings(faulty, inputs, tmp_path / "faulty.py")
+    batch = "batch" if code == "mixes-samples" else "4"  # an unnamed first axis may be mixed on purpose
+    found = findings(faulty, inputs, tmp_path / "faulty.py", batch)
     assert [d.code for d in found] == [code]
     assert marked_line(faulty) in lines_of(found[0])
     assert findings(corrected, inputs, tmp_path / "corrected.py") == []

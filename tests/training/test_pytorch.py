@@ -247,3 +247,31 @@ def test_a_live_module_is_checked_in_either_mode_and_keeps_it(training):
     assert [d.code for d in found] == ["unregistered", "eval-dropout", "unused"]
     assert all(d.file == __file__ for d in found)
     assert module.training == module.spare.training == training
+
+
+class Base(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.used, self.for_heirs = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+
+    def forward(self, x):
+        return self.used(x)
+
+
+class Heir(Base):
+    def forward(self, x):
+        return self.for_heirs(x)
+
+
+class Stub(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.dummy = torch.nn.Parameter(torch.zeros(1))
+
+    def forward(self, x):
+        return x + 1
+
+
+@pytest.mark.parametrize("kind", [Base, Stub])
+def test_weights_for_a_subclass_or_in_a_stub_get_only_a_note(kind):
+    assert [d[:2] for d in mv.check(kind(), "f32[4, 8]").diagnostics] == [("note", "unused")]

@@ -63,7 +63,7 @@ def _lengths(attention: Event) -> set[int]:
         return {mask.shape[-1]}
     if attention.role != "attention":
         return {shape[-1]}
-    return {shape[-2]} if len(shape) > 3 else set(shape[:-1])
+    return {shape[-2]} if attention.name == "scaled_dot_product_attention" else set(shape[:-1])
 
 
 def _axes(bench: Bench, array: Array, lengths: set[int], slack: int = 0) -> list[tuple[str, int]]:

@@ -57,10 +57,13 @@ class Authors:
 
 def methods_of(module: object) -> list[Method]:
     """Those that the user wrote, in its class and its bases."""
+    return [method for base in type(module).__mro__ for method in methods_in(base)]
+
+
+def methods_in(kind: type) -> list[Method]:
     return [
         Method(file, tree)
-        for base in type(module).__mro__
-        for file, line in _first_lines(base)
+        for file, line in _first_lines(kind)
         for tree in statements_in(file)
         if isinstance(tree, ast.FunctionDef)
         and min([tree.lineno, *(each.lineno for each in tree.decorator_list)]) == line

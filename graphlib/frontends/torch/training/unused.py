@@ -18,6 +18,7 @@ from modelviz.graphlib.frontends.torch.training.authors import (
     is_own_attribute,
     is_pytorchs,
     is_users_class,
+    methods_in,
     methods_of,
 )
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, warning
@@ -63,7 +64,8 @@ def _never_called(traced: Traced, node: Call, path: str, name: str, part: object
     owner = traced.modules[path]
     assigned, _ = assignment_of(owner, name) or (None, None)
     at = (place_of(part) if isinstance(part, nn.Module) else None) or assigned
-    is_sure = assigned and not is_frozen and not _may_be_used(traced, path, name)
+    is_a_stub = not any(call.weights for call in traced.trace.calls if call.description != NEVER_CALLED)
+    is_sure = assigned and not (is_frozen or is_a_stub) and not _may_be_used(traced, path, name)
     if not is_sure:
         message = f"{subject} is not used in this run" + (
             ", and is frozen" if is_frozen else ", so it gets no gradient"
@@ -78,7 +80,8 @@ def _never_called(traced: Traced, node: Call, path: str, name: str, part: object
 def _may_be_used(traced: Traced, path: str, name: str) -> bool:
     """Whether any code but the constructor names it, or could find it without its name."""
     owner = traced.modules[path]
-    methods = methods_of(owner)
+    heirs = [method for kind in type(owner).__subclasses__() for method in methods_in(kind)]
+    methods = [*methods_of(owner), *heirs]
     bases = (base for base in type(owner).__mro__ if "forward" in vars(base) and not is_users_class(base))
     if any(not base.__module__.startswith(EMPTY_BASES) for base in bases):  # a library's forward may use it
         return True
