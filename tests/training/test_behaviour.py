@@ -126,6 +126,7 @@ SOUND = {
     "a code that starts a causal decoder": (f"{A}; self.r = nn.GRU(8, 8, batch_first=True)", f"h = x + self.a(self.r(x)[1][0])[:, None]; return {CAUSAL}", X),
     "a forecast as long as the history": (f"{A}; self.t = nn.Linear(6, 6)", f"h = self.a(x - x.mean(1, True)); return self.t({CAUSAL}.mT).mT", X),
     "the lengths of the targets": (LAYER, "pad = torch.arange(6, device=x.device) >= x_len[:, None]; return self.m(x, src_key_padding_mask=pad), mel_len * 2", {**X, "x_len": "i64[B]", "mel_len": "i64[B]"}),
+    "a mask that is picked by each sample's number": (A, f"{SCORES}; every = torch.ones(len(x), 6, dtype=torch.bool, device=x.device); m = every[torch.arange(len(x))[:, None, None], i]; return (s + torch.where(m, 0.0, -1e9)).softmax(-1) @ x", X),
     "a post-net": (f"{A}; self.c = nn.Conv1d(8, 8, 3, padding=1)", f"h = self.a(x); h = {CAUSAL}; return h, h + self.c(h.mT).mT", X),
     "the log-probability of each next token": (EMBED, f"h = self.e(x); p = self.head({CAUSAL}).log_softmax(-1); return p[:, :-1].gather(2, x[:, 1:, None])", IDS),
     "a causal convolution by FFT": (f"{A}; self.k = nn.Parameter(torch.randn(6, 8))", f"h = torch.fft.irfft(torch.fft.rfft(self.a(x), 12, 1) * torch.fft.rfft(self.k, 12, 0), 12, 1)[:, :6]; return {CAUSAL}", X),

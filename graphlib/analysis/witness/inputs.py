@@ -161,7 +161,9 @@ class Inputs:
 
     def narrow(self, names: frozenset[str]) -> bool:
         """Takes fewer different ids for those of `names` that hold ids. False if there is none to narrow."""
-        left = [n for n in names if self.kinds[n] == "tokens" and self._narrowed[n] < len(_TOKENS) - 1]
+        left = [
+            n for n in sorted(names) if self.kinds[n] == "tokens" and self._narrowed[n] < len(_TOKENS) - 1
+        ]
         for name in sorted(
             left, key=lambda name: ("ids" in name and "type" not in name, self._narrowed[name])
         )[:1]:

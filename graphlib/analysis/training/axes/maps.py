@@ -59,6 +59,10 @@ def _met(parts: Sequence[tuple[Value, Axis]], size: int, step: Step) -> Axis:
     fitting = [
         axis for _, axis in sorted(parts, key=lambda part: not part[0].is_data) if size_of(axis) == size
     ]
+    if step.outputs[0].tensor.dtype == "bool":  # a mask that is made from counts holds no positions
+        fitting = [
+            new_axis(size, "plain") if axis and axis[0].root.role == "positions" else axis for axis in fitting
+        ]
     if fitting:
         return min(
             fitting, key=lambda axis: (not has_batch(axis), not axis or axis[0].root.role in _NOT_FROM_DATA)

@@ -105,7 +105,8 @@ class Recording(TorchFunctionMode):
     def _adopt(self, x: torch.Tensor) -> torch.Tensor:
         if compat.is_wrapped(x):
             raise Unfollowable("it uses a transform of torch.func")
-        is_held = id(x) in self.weights.owners
+        is_unregistered = isinstance(x, nn.Parameter) and storage_of(x) not in self._sharing
+        is_held = id(x) in self.weights.owners or is_unregistered
         if not (is_held or x.is_meta):  # as from NumPy, or a parameter that forward has made
             copy = x.to(CPU, copy=True) if x.grad_fn else x.detach().to(CPU, copy=True)
             earlier = self._sharing.get(storage_of(x))
@@ -187,6 +188,9 @@ class Recording(TorchFunctionMode):
             return self._call(func, name, args, kwargs)
         except Exception:
             tensors = tensors_in((args, kwargs))
+            tensors = [
+                x for x in tensors if not x.is_floating_point()
+            ] or tensors  # an id is the likeliest cause
             self.tape.failed_on = frozenset().union(*(self.array_of(x).inputs for x in tensors))
             raise
 
