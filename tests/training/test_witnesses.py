@@ -181,6 +181,14 @@ def test_the_batch_is_inferred_or_the_report_says_that_it_was_not(inputs, codes,
     assert [d.code for d in check(tmp_path, A, forward, inputs)] == codes
 
 
+@pytest.mark.parametrize(("axis", "codes"), [(0, ["mixes-samples"]), (1, [])])
+def test_a_guessed_input_is_judged_beside_a_layer_that_takes_time_first(axis, codes, tmp_path):
+    source = source_of(
+        f"{A}; self.r = nn.GRU(8, 8)", f"h = self.a(x); return h.softmax({axis}), self.r(h[None])[0]", "x"
+    )
+    assert [d.code for d in findings(source, {}, tmp_path / "net.py")] == codes
+
+
 @pytest.mark.parametrize("witness", [True, False])
 def test_causality_can_be_demanded(witness, tmp_path):
     assert check(tmp_path, A, CENTRED, witness=witness) == []
