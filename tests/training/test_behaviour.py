@@ -139,6 +139,7 @@ SOUND = {
     "weights masked and summed to 1 again": (A, f"{SCORES}; w = s.softmax(-1) * keep[:, None]; return w / w.sum(-1, True) @ x", KEEP),
     "packed sequences": ("self.r = nn.GRU(8, 4, batch_first=True, bidirectional=True)", "p = nn.utils.rnn.pack_padded_sequence(x, lengths.cpu(), True, False); return self.r(p)[1].transpose(0, 1)", LENGTHS),
     "attention in both directions": (A, "s = self.a(x) @ y.mT; return s.softmax(2) @ y, s.softmax(1).mT @ x", {**X, "y": "f32[B, 5, 8]"}),
+    "two sides that compete for each other": (A, "s = self.a(x) @ y.mT; return s.softmax(1) @ y, s.softmax(2).mT @ x", {**X, "y": "f32[B, 5, 8]"}),
     "linear attention": (AB, "return self.a(x).softmax(-1) @ (self.b(x).softmax(1).mT @ x)", X),
     "clusters": ("self.a = nn.Linear(8, 3)", "return self.a(x).softmax(-1).mT @ x", X),
     "a variational autoencoder": ("self.a = nn.Linear(8, 16)", "m, v = self.a(x).chunk(2, 1); return m + v.exp().sqrt() * torch.randn_like(m)", ROWS),

@@ -26,6 +26,7 @@ class Weighing(NamedTuple):
 
 
 def misnormalised(bench: Bench) -> Iterator[Diagnostic]:
+    """Scores that are normalised twice, as in mutual attention, show that the author has chosen each axis."""
     weighings = [(each, maker) for each in _weighings(bench) if (maker := _normaliser(each.weights))]
     used_well = {maker for each, maker in weighings if _sums_to_one(each.weights, each.summed, bench)}
     told = set()
@@ -36,12 +37,20 @@ def misnormalised(bench: Bench) -> Iterator[Diagnostic]:
         axes = [
             at for at, size in enumerate(weights.shape) if size > 1 and _sums_to_one(weights, (at,), bench)
         ]
-        scores = _scores_behind(maker)
+        scores = _scores_behind(maker) if axes else None
         is_in_pairs = weights.shape == (
             bench.batch,
             bench.batch,
         )  # samples against samples, as in a contrastive loss
-        if axes and scores and not is_in_pairs and not _is_meant(weighing, maker, scores, bench):
+        is_mutual = scores and any(
+            other is not maker and _scores_behind(other) is scores for _, other in weighings
+        )
+        if (
+            axes
+            and scores
+            and not (is_in_pairs or is_mutual)
+            and not _is_meant(weighing, maker, scores, bench)
+        ):
             told.add(weighing.event.lines[:1])
             yield _warning(bench, weighing, maker, axes[0])
 
