@@ -50,10 +50,10 @@ def command(
     timeout: float | None,
     allow_write: tuple[str, ...],
 ) -> None:
-    """Run a training script for two steps, and check it.
+    """Rehearse a training script, and check it.
 
-    The script really runs, with your data, until an optimiser steps for the second time. Then its model, inputs,
-    loss and optimisers are checked. Options after SCRIPT are the script's own.
+    The script or notebook really runs, with your data, for two short epochs, or else for 120 steps or 60 seconds.
+    Then its model, loss and training loop are checked. Options after SCRIPT are the script's own.
     """
     if not (module or words):
         raise click.UsageError("name the script, as in: modelviz run train.py --lr 3e-4")

@@ -24,6 +24,8 @@ WARNINGS = (
     *("unregistered", "repeated-module", "in-place", "eval-dropout", "wrong-device"),
     *("implicit-inputs", "channel-order", "not-optimized", "stale-gradient"),
     *("leaks-padding", "attention-axis", "not-finite", "no-activation", "large-epsilon", "uninitialized"),
+    *("wrong-mode", "lost-gradient", "optimizer-reset", "schedule", "clipping", "not-frozen", "not-copied"),
+    *("data-order", "validation-data", "loss-target", "loss-term", "kept-graph"),
 )
 
 OUR_BUGS = ("internal",)

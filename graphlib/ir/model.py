@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.ir.dialect import Dialect
+from modelviz.graphlib.ir.rehearsal import Rehearsal
 from modelviz.graphlib.ir.tape import Subject, Testimony
 from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.parse_template import Pattern
@@ -144,6 +145,7 @@ class Model(NamedTuple):
     subject: Subject | None = None
     """For a model that is code, a way to run it. It lasts only until the model has been witnessed."""
     testimony: Testimony = Testimony()
+    rehearsal: Rehearsal | None = None
 
     def name_within(self, id: str, group: str) -> str:
         """A node's id, less the id of a group around it."""

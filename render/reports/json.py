@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from typing import Any
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.base.notebooks import cell_of
+from modelviz.graphlib.ir.rehearsal import Rehearsal
 from modelviz.graphlib.ir.report import NodeReport, Report, plain
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.text.home import path_without_home, without_home
@@ -46,7 +48,18 @@ def model_entry(report: Report) -> dict[str, Any]:
         "nodes": [_node(entry) for entry in report.nodes.values()],
         "outputs": [_output(output.name, output.tensor) for output in report.outputs],
         "diagnostics": [_diagnostic(diagnostic) for diagnostic in report.diagnostics],
+        **({"rehearsal": _rehearsal(report.model.rehearsal)} if report.model.rehearsal else {}),
     }
+
+
+def _rehearsal(seen: Rehearsal) -> dict[str, Any]:
+    def valid(value: object) -> object:  # JSON has no NaN
+        return (
+            [each if math.isfinite(each) else None for each in value] if isinstance(value, tuple) else value
+        )
+
+    phases = [{key: valid(value) for key, value in phase._asdict().items()} for phase in seen.phases]
+    return {**seen._asdict(), "phases": phases}
 
 
 def _node(entry: NodeReport) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from modelviz.graphlib.base.source_text import DOCUMENTS, text_of
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.text.outcome import Outcome
+from modelviz.render.text.rehearsal import rehearsal_text
 from modelviz.render.text.styled import COLOURS, Styled, printable, unstyled
 
 _GUTTER = "bold blue"
@@ -47,6 +48,9 @@ def text_report(outcome: Outcome) -> Styled:
     if outcome.failures and not reports:
         return _module_lines(outcome)
     pieces = [piece for report in reports for piece in diagnostics_text(report)]
+    pieces += [
+        piece for each in reports if each.model.rehearsal for piece in rehearsal_text(each.model.rehearsal)
+    ]
     found = (diagnostic for report in reports for diagnostic in report.diagnostics)
     if first := min(found, key=lambda diagnostic: diagnostic.severity == "note", default=None):
         pieces.append((f"To learn more about a code, run: modelviz explain {first.code}\n", "dim"))

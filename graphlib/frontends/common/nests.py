@@ -20,15 +20,13 @@ def parts_of(value: object, path: str, is_wanted: Callable[[object], bool]) -> d
     {'batch.0.a': 1, 'batch.1': 2}
     """
     found: dict[str, object] = {}
-
-    def visit(item: object, at: str, around: tuple[int, ...]) -> None:
+    waiting: list[tuple[object, str, tuple[int, ...]]] = [(value, path, ())]
+    while waiting:  # a closure that called itself would keep the parts alive until the collector runs
+        item, at, around = waiting.pop()
         if is_wanted(item):
             found[at] = item
         elif id(item) not in around and len(around) < _DEEPEST:
-            for key, part in _items(item):
-                visit(part, f"{at}.{key}", (*around, id(item)))
-
-    visit(value, path, ())
+            waiting += reversed([(part, f"{at}.{key}", (*around, id(item))) for key, part in _items(item)])
     return found
 
 

@@ -1,5 +1,6 @@
-"""`modelviz run`: watches a training script take its first two steps for real.
+"""`modelviz run`: rehearses a training script, by running a short form of it for real.
 
+What it does goes into one log (events.py), of which each check of the loop is a pure function (checks/).
 The calls from the model to the loss are noted (tape.py), and then made again in the ordinary tracer (replay.py), so a
 script gets every finding that a module does. This file imports no PyTorch, since a script may want to be the first to.
 """
@@ -8,6 +9,7 @@ from __future__ import annotations
 
 import gc
 import io
+import linecache
 import os
 import runpy
 import sys
@@ -19,6 +21,7 @@ from typing import TYPE_CHECKING
 
 from modelviz.graphlib.base.code_owners import is_ours
 from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.notebooks import is_notebook, read_notebook
 from modelviz.graphlib.frontends.common.request import Script
 from modelviz.graphlib.frontends.common.user_code import run_file
 from modelviz.graphlib.guard.guard import Guard, guarded
@@ -83,7 +86,17 @@ def _run(target: str, script: Script) -> None:
     else:
         module = sys.modules["__main__"] = ModuleType("__main__")
         module.__file__ = os.path.abspath(target)
-        run_file(target, module, {})
+        if is_notebook(target):
+            _run_notebook(target, module)
+        else:
+            run_file(target, module, {})
+
+
+def _run_notebook(path: str, module: ModuleType) -> None:
+    code = read_notebook(path).code
+    linecache.cache[path] = len(code), None, code.splitlines(True), path
+    vars(module)["display"] = print
+    exec(compile(code, path, "exec", dont_inherit=True), vars(module))
 
 
 def _flush_open_files() -> None:

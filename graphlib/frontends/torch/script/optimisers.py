@@ -1,89 +1,243 @@
-"""Watches a script's optimisers, for weights that none of them holds and for gradients that are never cleared."""
+"""Logs what a script does with its gradients: optimisers, clipping, scalers and schedulers."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import linecache
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import nn
-from torch.optim import Optimizer
+from torch.optim import Optimizer, lr_scheduler
+from torch.optim.optimizer import register_optimizer_step_post_hook, register_optimizer_step_pre_hook
 
 from modelviz.graphlib.base.code_owners import users_line
-from modelviz.graphlib.base.diagnostics import Diagnostic, Location, Related
-from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.base.diagnostics import Related
+from modelviz.graphlib.frontends.torch.script.events import (
+    Clip,
+    Log,
+    Made,
+    Numbers,
+    Schedule,
+    Step,
+    Tick,
+    Unheld,
+    Unscale,
+)
+from modelviz.graphlib.frontends.torch.script.loaders import Loaders
+from modelviz.graphlib.frontends.torch.script.measures import aside, dense, fingerprint, norm_of
 from modelviz.graphlib.frontends.torch.weightless import place_of
+from modelviz.graphlib.guard.patches import Patches
 
 
 @dataclass
-class _Seen:
-    made_at: Location | None
-    steps: int = 0
-    stepped_at: Location | None = None
-    gradients: list[tuple[torch.Tensor, torch.Tensor]] = field(default_factory=list)
-    """A few weights, with the gradients that they had after the first step, for as long as those are not cleared."""
-    backward_at: Location | None = None
-    """Where more was added to those."""
+class _State:
+    made: Made
+    probe: torch.Tensor | None = None
+    """A weight that got a gradient. We look at that itself, since there are many ways to clear it."""
+    probe_norm: float | None = None
+    left: int | None = None
+    """The fingerprint of its weights after its last step."""
+    stamps: list[object] = field(default_factory=list)
 
 
 class Optimisers:
-    def __init__(self) -> None:
-        self._seen: dict[Optimizer, _Seen] = {}
-        self._with_gradient: set[int] = set()
+    def __init__(
+        self, log: Log, patches: Patches, loaders: Loaders, before_step: Callable[[list[torch.Tensor]], None]
+    ) -> None:
+        self.scale = 1.0
+        """What a scaler has multiplied the present gradients by."""
+        self.stepping: list[Optimizer] = []
+        """One step may call another, as `super().step()` does. Only the outermost counts."""
+        self._log, self._loaders, self._before_step = log, loaders, before_step
+        self._states: dict[Optimizer, _State] = {}
+        self._schedules: dict[Any, int] = {}
+        self._is_scheduling = False
+        self._with_gradient: dict[int, tuple[torch.Tensor, int]] = {}
+        self._step: Step | None = None
+        patches.callback(register_optimizer_step_pre_hook(self._begin_step).remove)
+        patches.callback(register_optimizer_step_post_hook(self._end_step).remove)
+        for holder in nn.utils, nn.utils.clip_grad:
+            patches.wrap(holder, "clip_grad_norm_", self._clip)
+            patches.wrap(holder, "clip_grad_value_", self._clip)
+        patches.wrap(torch.amp.GradScaler, "scale", self._scale)
+        patches.wrap(torch.amp.GradScaler, "unscale_", self._unscale)
+        patches.wrap(torch.amp.GradScaler, "step", self._unscale)
+        for kind in list(vars(lr_scheduler).values()):
+            if isinstance(kind, type) and issubclass(kind, lr_scheduler.LRScheduler):
+                for name, stand_in in ("__init__", self._make_schedule), ("step", self._tick):
+                    if name in vars(kind):
+                        patches.wrap(kind, name, stand_in)
 
-    @property
-    def has_stepped(self) -> bool:
-        return any(seen.steps for seen in self._seen.values())
+    def made(self, optimiser: Optimizer) -> _State:
+        if optimiser not in self._states:
+            weights, replaces = _weights_of(optimiser), None
+            with aside():
+                for old, state in self._states.items():
+                    is_same = list(map(id, _weights_of(old))) == list(map(id, weights))
+                    if is_same and any(old.state.values()) and state.left == fingerprint(weights[-1:]):
+                        replaces = state.made.optimiser
+            made = Made(
+                users_line(), len(self._states), type(optimiser).__name__, _rate_of(optimiser), replaces
+            )
+            self._states[optimiser] = _State(made)
+            self._log.append(made)
+            self._loaders.budget.steps[made.at] += 0
+        return self._states[optimiser]
 
-    def made(self, optimiser: Optimizer) -> None:
-        self._seen.setdefault(optimiser, _Seen(users_line()))
+    def _begin_step(self, optimiser: Optimizer, *call: object) -> None:
+        self.stepping.append(optimiser)
+        if len(self.stepping) == 1:
+            with aside():
+                self._before_step(_weights_of(optimiser))
+        self._step = self._measured(optimiser)
 
-    def stepped(self, optimiser: Optimizer) -> int:
-        """Gives how many steps it has now taken."""
-        seen = self._seen.setdefault(optimiser, _Seen(None))
-        seen.steps, seen.stepped_at = seen.steps + 1, users_line()
-        if seen.steps == 1:
-            pairs = [(weight, weight.grad) for weight in _weights_of(optimiser) if weight.grad is not None]
-            seen.gradients = [
-                pair for pair in pairs[:1] + pairs[-1:] if not pair[1].is_sparse and pair[1].any()
-            ]
-        return seen.steps
+    def _measured(self, optimiser: Optimizer) -> Step:
+        state = self.made(optimiser)
+        step = Step(users_line(), state.made.optimiser, _rate_of(optimiser))
+        norm, is_rescaled = None, False
+        with aside():
+            is_rescaled = state.probe is None or norm_of([state.probe]) != state.probe_norm
+            norm = norm_of(_weights_of(optimiser))
+            if (
+                norm and (scale := getattr(optimiser, "grad_scale", None)) is not None
+            ):  # it unscales by itself
+                norm = 1.0 if getattr(optimiser, "found_inf", False) else norm / float(scale)
+        return step._replace(norm=norm, is_rescaled=is_rescaled)
 
-    def before_backward(self) -> None:
-        """It looks at the gradients themselves, since there are many ways to clear them."""
-        for seen in self._seen.values():
-            if not all(weight.grad is gradient and gradient.any() for weight, gradient in seen.gradients):
-                seen.gradients = []
-            seen.backward_at = users_line() if seen.gradients else None
+    def _end_step(self, optimiser: Optimizer, *call: object) -> None:
+        del self.stepping[-1:]
+        if self.stepping:
+            return
+        step, state = self._step or self._measured(optimiser), self.made(optimiser)
+        self._log.append(step)
+        with aside():
+            state.left = fingerprint(_weights_of(optimiser)[-1:])
+        self._loaders.budget.stepped(state.made.at)
 
-    def after_backward(self, modules: Iterable[nn.Module]) -> None:
-        weights = (weight for module in modules for weight in module.parameters())
-        self._with_gradient.update(id(weight) for weight in weights if weight.grad is not None)
+    def before_backward(self) -> Numbers:
+        """Gives the optimisers that still have gradients."""
+        kept = set()
+        with aside():
+            for optimiser, state in self._states.items():
+                state.stamps = list(map(_stamp, _weights_of(optimiser)))
+                if state.probe is not None and _has_gradient(state.probe):
+                    kept.add(state.made.optimiser)
+        return frozenset(kept)
 
-    def findings(self, modules: Mapping[str, nn.Module]) -> Iterator[Diagnostic]:
-        for optimiser, seen in self._seen.items():
-            if seen.steps > 1 and seen.gradients and seen.backward_at:
-                yield _stale(optimiser, seen)
-        if self.has_stepped:
-            held = {id(weight) for optimiser in self._seen for weight in _weights_of(optimiser)}
-            for name, module in modules.items():
-                if parts := list(_parts_with(self._with_gradient - held, name, module)):
-                    yield self._not_optimized(parts, module)
+    def after_backward(self, modules: Iterable[nn.Module]) -> Numbers:
+        """Gives the optimisers that got some."""
+        fed = set()
+        with aside():
+            for optimiser, state in self._states.items():
+                pairs = zip(_weights_of(optimiser)[::-1], state.stamps[::-1])
+                changed = (weight for weight, old in pairs if _stamp(weight) != old and _has_gradient(weight))
+                if (probe := next(changed, None)) is not None:
+                    state.probe, state.probe_norm = probe, norm_of([probe])
+                    fed.add(state.made.optimiser)
+            held = self._held()
+            for weight in (weight for module in modules for weight in module.parameters()):
+                if (
+                    id(weight) not in held
+                    and id(weight) not in self._with_gradient
+                    and weight.grad is not None
+                ):
+                    self._with_gradient[id(weight)] = weight, fingerprint([weight])
+        if self.stepping:  # a closure makes the gradients inside the step
+            self._step = self._measured(self.stepping[-1])
+        return frozenset(fed)
 
-    def _not_optimized(self, parts: list[tuple[str, object]], module: nn.Module) -> Diagnostic:
-        own = set(map(id, module.parameters()))
-        _, seen = max(self._seen.items(), key=lambda pair: len(own & set(map(id, _weights_of(pair[0])))))
-        names = listed([name for name, _ in parts], most=4)
-        message = f"the weights of {names} get a gradient but are in no optimiser, so they never train"
-        help = (
-            "make the optimiser after the last change to the model, from all its parameters(); "
-            "if they are meant to stay as they are, freeze them with requires_grad_(False)"
-        )
-        made = ((place_of(part), type(part).__name__) for _, part in parts[:4] if isinstance(part, nn.Module))
-        places = [Related(at, f"{kind} is made here") for at, kind in made if at]
-        return Diagnostic("warning", "not-optimized", message, parts[0][0], help, seen.made_at).with_details(
-            places
-        )
+    def _held(self) -> set[int]:
+        return {id(weight) for optimiser in self._states for weight in _weights_of(optimiser)}
+
+    def unheld(self, modules: Mapping[str, nn.Module]) -> Iterator[Unheld]:
+        """Weights that change all the same are trained in another way, such as through a master copy."""
+        held = self._held()
+        loose = {key: pair for key, pair in self._with_gradient.items() if key not in held}
+        moved = {key for key, (weight, old) in loose.items() if fingerprint([weight]) != old}
+        for name, module in modules.items() if self._states else ():
+            own = set(map(id, module.parameters()))
+            if own.isdisjoint(moved) and (parts := list(_parts_with(set(loose), name, module))):
+                nearest = max(self._states, key=lambda each: len(own & set(map(id, _weights_of(each)))))
+                made = (
+                    (place_of(part), type(part).__name__)
+                    for _, part in parts[:4]
+                    if isinstance(part, nn.Module)
+                )
+                places = tuple(Related(at, f"{kind} is made here") for at, kind in made if at)
+                count = sum(loose[key][0].numel() for key in own & set(loose))
+                yield Unheld(self._states[nearest].made.at, tuple(path for path, _ in parts), count, places)
+
+    def _clip(self, real: Callable[..., Any], parameters: Any, *args: Any, **kwargs: Any) -> Any:
+        weights = [parameters] if isinstance(parameters, torch.Tensor) else list(parameters)
+        with aside():
+            limit: Any = args[0] if args else kwargs.get("max_norm", kwargs.get("clip_value"))
+            is_spent = not weights and isinstance(parameters, Iterator)
+            self._log.append(
+                Clip(users_line(), float(limit), norm_of(weights[-1:]) or None, is_spent, self.scale)
+            )
+        return real(weights, *args, **kwargs)
+
+    def _scale(self, real: Callable[..., Any], scaler: Any, *args: Any, **kwargs: Any) -> Any:
+        scaled = real(scaler, *args, **kwargs)
+        self.scale = scaler.get_scale()
+        return scaled
+
+    def _unscale(self, real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self.scale = 1.0
+        self._log.append(Unscale(users_line()))
+        return real(*args, **kwargs)
+
+    def _alone(self, real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """A scheduler steps as it is made, and steps those that it holds. Neither is the script's doing."""
+        was, self._is_scheduling = self._is_scheduling, True
+        try:
+            return real(*args, **kwargs)
+        finally:
+            self._is_scheduling = was
+
+    def _make_schedule(self, real: Callable[..., Any], schedule: Any, *args: Any, **kwargs: Any) -> None:
+        self._alone(real, schedule, *args, **kwargs)
+        if self._is_scheduling:
+            return
+        number = self._schedules[schedule] = len(self._schedules)
+        state, kind = self._states.get(schedule.optimizer), type(schedule)
+        made = Schedule(users_line(), number, state.made.optimiser if state else None, kind.__name__)
+        if kind in (lr_scheduler.StepLR, lr_scheduler.ExponentialLR):
+            made = made._replace(gamma=schedule.gamma, every=getattr(schedule, "step_size", 1))
+        elif kind is lr_scheduler.MultiStepLR:
+            made = made._replace(gamma=schedule.gamma, milestones=tuple(schedule.milestones))
+        elif kind is lr_scheduler.CosineAnnealingLR:
+            made = made._replace(period=schedule.T_max)
+        elif kind is lr_scheduler.ReduceLROnPlateau:
+            made = made._replace(mode=schedule.mode)
+        self._log.append(made)
+
+    def _tick(self, real: Callable[..., Any], schedule: Any, *args: Any, **kwargs: Any) -> Any:
+        if not self._is_scheduling and schedule in self._schedules:
+            at, given = users_line(), next(iter((*args, *kwargs.values())), None)
+            text = at and re.search(r"\.step\(([^#]*)", linecache.getline(at.file, at.line or 0))
+            with aside():
+                value = None if given is None else float(given)
+                self._log.append(
+                    Tick(at, self._schedules[schedule], self._loaders.within, value, text[1] if text else "")
+                )
+        return self._alone(real, schedule, *args, **kwargs)
+
+
+def _stamp(weight: torch.Tensor) -> object:
+    return None if weight.grad is None else (id(weight.grad), weight.grad._version)
+
+
+def _has_gradient(weight: torch.Tensor) -> bool:
+    return weight.grad is not None and bool(dense(weight.grad).any())
+
+
+def _rate_of(optimiser: Optimizer) -> float | None:
+    rate = optimiser.param_groups[0].get("lr") if optimiser.param_groups else None
+    return None if rate is None else float(rate)
 
 
 def _weights_of(optimiser: Optimizer) -> list[torch.Tensor]:
@@ -100,17 +254,3 @@ def _parts_with(wanted: set[int], path: str, module: nn.Module) -> Iterator[tupl
         yield from ((f"{path}.{name}", weight) for name, weight in own if id(weight) in wanted)
         for name, child in module.named_children():
             yield from _parts_with(wanted, f"{path}.{name}", child)
-
-
-def _stale(optimiser: Optimizer, seen: _Seen) -> Diagnostic:
-    message = (
-        f"the gradients of this {type(optimiser).__name__} are never cleared, so each step follows the sum of all "
-        "the gradients so far"
-    )
-    help = "call its zero_grad() after each step, or before the next backward()"
-    others = (
-        (seen.backward_at, "this adds to the old gradients"),
-        (seen.made_at, "the optimiser is made here"),
-    )
-    places = [Related(at, words) for at, words in others if at and at != seen.stepped_at]
-    return Diagnostic("warning", "stale-gradient", message, None, help, seen.stepped_at).with_details(places)

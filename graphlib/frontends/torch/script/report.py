@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -17,7 +18,7 @@ from modelviz.graphlib.frontends.common.user_code import as_malformed
 from modelviz.graphlib.frontends.torch import compat
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
 from modelviz.graphlib.frontends.torch.script.replay import Replayed
-from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, entries_behind, name_in
+from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, entries_behind, name_in, users_frames
 from modelviz.graphlib.ir.model import Model
 
 
@@ -26,6 +27,8 @@ class Seen:
     modules: dict[str, nn.Module] = field(default_factory=dict)
     """Those that hold the called ones, by the names that the script has for them."""
     first_calls: dict[nn.Module, Entry] = field(default_factory=dict)
+    entered: dict[Entry, nn.Module] = field(default_factory=dict)
+    """The functions that ran in a `forward` which the script called itself."""
     losses: list[tuple[str, Held]] = field(default_factory=list)
     """The first from each line that calls `backward`."""
     failed: tuple[Exception, Entry] | None = None
@@ -53,6 +56,32 @@ class Seen:
         self.modules = {key: known for key, known in self.modules.items() if not _holds(owner, known)}
         self.modules[Ids().fresh(name, _numbered, avoid=self.modules)] = owner
 
+    def add_holder(self, tensors: Sequence[object], entry: Entry) -> None:
+        """`model.forward(x)` is no call of the module, so it shows only when a function takes its weights."""
+        weights = {id(each) for each in tensors if isinstance(each, nn.Parameter)}
+        frame: FrameType | None = sys._getframe(1) if weights else None
+        while frame and frame.f_code.co_name != "forward":
+            frame = frame.f_back
+        module = frame.f_locals.get("self") if frame else None
+        if isinstance(module, nn.Module) and not weights.isdisjoint(map(id, module.parameters())):
+            self.entered[entry] = module
+            if module not in self.first_calls:
+                self.add_module(module, entry, list(users_frames()))
+
+    def owner_of(self, module: nn.Module) -> tuple[str, nn.Module]:
+        known = self.modules.items()
+        found = next((pair for pair in known if pair[1] is module), None)
+        return found or next(
+            (pair for pair in known if _holds(pair[1], module)), (type(module).__name__, module)
+        )
+
+    def is_in_a_model(self, failure: BaseException) -> bool:
+        return bool(
+            self.failed
+            and is_behind(self.failed[0], failure)
+            and isinstance(self.failed[1].callee, nn.Module)
+        )
+
 
 def unwrapped(module: Any) -> Any:
     """Without the wrappers that compile it or spread it over devices."""
@@ -79,10 +108,11 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
             if has_errors
             else None
         )
-    crashed = [seen.failed[1]] if seen.failed and _is_behind(seen.failed[0], failure) else []
+    crashed = [seen.failed[1]] if seen.failed and is_behind(seen.failed[0], failure) else []
     ends = [*(held.maker for _, held in seen.losses if held.maker), *crashed]
     entries = entries_behind(ends or seen.first_calls.values(), only_with_gradient=bool(seen.losses))
     called = [entry.callee for entry in entries if isinstance(entry.callee, nn.Module)]
+    called += [seen.entered[entry] for entry in entries if entry in seen.entered]
     modules = {
         name: owner for name, owner in seen.modules.items() if any(_holds(owner, each) for each in called)
     }
@@ -93,7 +123,7 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
     findings = [found._replace(node=_node_within(found.node, ids, model)) for found in seen.findings]
     is_explained = any(found.severity == "error" for found in (*findings_of(model), *findings))
     if failure and not is_explained:
-        findings.append(_failure(failure, path))
+        findings.append(failure_of(failure, path))
     trained = [
         type(owner).__name__ for owner in modules.values() if next(owner.parameters(), None) is not None
     ]
@@ -105,7 +135,7 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
     )
 
 
-def _is_behind(error: BaseException, failure: BaseException | None) -> bool:
+def is_behind(error: BaseException, failure: BaseException | None) -> bool:
     """A script may catch an exception and go on, or raise another in its place."""
     for _ in range(16):
         if failure is None or failure is error:
@@ -120,7 +150,7 @@ def _node_within(path: str | None, ids: set[str], model: Model) -> str | None:
     return next((node.id for node in model.nodes if node.id.startswith(f"{path}.")), None)
 
 
-def _failure(error: BaseException, path: str) -> Diagnostic:
+def failure_of(error: BaseException, path: str) -> Diagnostic:
     found = as_malformed(error, path).diagnostic
     if isinstance(error, SystemExit):
         return found._replace(message=f"the script exits with {error.code!r}", help=None)

@@ -51,6 +51,14 @@ class Entry:
     has_gradient: bool
     autocast: torch.dtype | None
     results: dict[str, Held] = field(default_factory=dict)
+    calls: frozenset[int] = frozenset()
+    """The log's numbers for the calls of models that lie behind it."""
+    terms: dict[int, bool] = field(default_factory=dict)
+    """And for the losses that it adds up, each with whether its gradient gets here."""
+    since: int | None = None
+    """For a single number with a gradient: the step of the oldest such number behind it."""
+    summed: int = 0
+    """How many sums on the way reached back to an earlier step."""
 
 
 def users_frames() -> Iterator[FrameType]:

@@ -1,8 +1,10 @@
-"""Watches a running script's modules, backward passes and optimisers, and stops it at the second step."""
+"""Watches a running script: its calls go on the tape, and its events into the log."""
 
 from __future__ import annotations
 
+import linecache
 import os
+import re
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from typing import Any
@@ -10,14 +12,26 @@ from typing import Any
 import torch
 from torch import nn
 from torch.optim import Optimizer
-from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.overrides import TorchFunctionMode
-from torch.utils.data import DataLoader
 
 from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.frontends.torch.script.budget import Budget
+from modelviz.graphlib.frontends.torch.script.calls import Calls
+from modelviz.graphlib.frontends.torch.script.checks import findings_in
+from modelviz.graphlib.frontends.torch.script.events import Backward, BackwardFailed, End, Log, Made, Schedule
+from modelviz.graphlib.frontends.torch.script.keeping import Keeping
+from modelviz.graphlib.frontends.torch.script.loaders import Loaders
+from modelviz.graphlib.frontends.torch.script.measures import aside
 from modelviz.graphlib.frontends.torch.script.optimisers import Optimisers
-from modelviz.graphlib.frontends.torch.script.report import Seen, model_of_run, unwrapped
+from modelviz.graphlib.frontends.torch.script.report import (
+    Seen,
+    failure_of,
+    is_behind,
+    model_of_run,
+    unwrapped,
+)
+from modelviz.graphlib.frontends.torch.script.summary import rehearsal_of
 from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, name_in, tensors_of, users_frames
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, name_of, tensors_in
 from modelviz.graphlib.frontends.torch.weightless import noting_places
@@ -33,30 +47,57 @@ _SCALINGS = ("mul", "div", "div_", "to", "clone")
 class Watch(TorchFunctionMode):
     def __init__(self, patches: Patches, stack: ExitStack, stopper: Stopper) -> None:
         super().__init__()
-        self.stopped: Diagnostic | None = None
-        self._stack, self._stopper, self._process = stack, stopper, os.getpid()
-        self._tape, self._optimisers, self._seen = Tape(), Optimisers(), Seen()
+        self._stack, self._process = stack, os.getpid()
+        self._tape, self._seen, self._log, self._budget = Tape(), Seen(), Log(), Budget(stopper)
+        self._loaders = Loaders(self._log, patches, self._budget)
+        self._keeping = Keeping(self._log, patches, self._budget)
+        self._optimisers = Optimisers(self._log, patches, self._loaders, self._keeping.before_step)
+        self._calls = Calls(self._log, self._tape, self._loaders)
         self._is_listening = False
         self._is_inside = False
         """A module or a backward pass is running, whose own calls are not noted."""
         self._sites: set[Hashable] = set()
+        self._files: set[str] = set()
+        self._failed_backward: tuple[Exception, BackwardFailed] | None = None
         stack.enter_context(noting_places())
         stack.enter_context(explained_loads(self._seen.findings, carries_on=False))
-        stack.callback(register_optimizer_step_post_hook(self._stepped).remove)
         patches.wrap(nn.Module, "__call__", self._call_module)
         patches.wrap(Optimizer, "__init__", self._make_optimiser)
-        patches.wrap(DataLoader, "__iter__", self._load)
         patches.wrap(torch, "compile", self._compile)
 
     def model(self, path: str, failure: BaseException | None) -> Model | None:
         """None if the script neither called a model nor failed to load one."""
-        seen = self._seen
-        seen.findings += self._optimisers.findings(seen.modules)
-        seen.findings += [self.stopped] if self.stopped else []
+        seen, log, budget = self._seen, self._log, self._budget
+        if budget.counts.steps:
+            with aside():
+                log += self._optimisers.unheld(seen.modules)
+        if self._failed_backward and is_behind(self._failed_backward[0], failure):
+            log.append(self._failed_backward[1])
+        elif failure and budget.has_cut and budget.counts.steps and not seen.is_in_a_model(failure):
+            found = failure_of(failure, path)
+            message = f"the run ended here, perhaps because its epochs were cut short: {found.message}"
+            budget.stopped, failure = Diagnostic("note", "stopped", message, location=found.location), None
+        log.append(self._end(not (failure or budget.stopped)))
+        seen.batch_sizes = self._loaders.batch_sizes
+        seen.findings += [*findings_in(log), *filter(None, [budget.stopped])]
         model = model_of_run(path, seen, failure)
-        if model and not self._optimisers.has_stepped:
+        if model and not budget.counts.steps:
             return model._replace(failure="no optimiser took a step, so no training was seen")
-        return model
+        return model and model._replace(rehearsal=rehearsal_of(log))
+
+    def _end(self, is_whole: bool) -> End:
+        """What the source says may still come, after the part that was seen."""
+        places = [each.at for each in self._log if isinstance(each, Made | Schedule) and each.at]
+        source = "".join(
+            line for file in self._files | {at.file for at in places} for line in linecache.getlines(file)
+        )
+        source = re.sub(r"#.*", "", source)
+        lines = (
+            linecache.getline(each.at.file, each.at.line or 0) for each in self._log.of(Schedule) if each.at
+        )
+        names = ["sched", *(match[1] for line in lines if (match := re.search(r"(\w+) *=", line)))]
+        steps_schedule = not is_whole and bool(re.search(rf"({'|'.join(names)})\w*\.step\(", source))
+        return End(is_whole, "add_param_group" in source, steps_schedule)
 
     def _listen(self) -> None:
         """Only from the first optimiser or model on, so that preparing the data is not slowed."""
@@ -65,14 +106,8 @@ class Watch(TorchFunctionMode):
             self._stack.enter_context(self)
 
     def _compile(self, real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        torch.compiler.set_stance("force_eager")  # two steps would spend nearly all their time compiling
+        torch.compiler.set_stance("force_eager")  # a short run would spend nearly all its time compiling
         return real(*args, **kwargs)
-
-    def _load(self, real: Callable[..., Any], loader: Any) -> Any:
-        self._seen.batch_sizes.add(getattr(loader.batch_sampler, "batch_size", None) or 0)
-        return real(loader)
-
-    # Optimisers
 
     def _make_optimiser(
         self, real: Callable[..., Any], optimiser: Optimizer, *args: Any, **kwargs: Any
@@ -81,31 +116,26 @@ class Watch(TorchFunctionMode):
         self._optimisers.made(optimiser)
         self._listen()
 
-    def _stepped(self, optimiser: Optimizer, *call: object) -> None:
-        if self._optimisers.stepped(optimiser) > 1 and self._seen.first_calls and not self.stopped:
-            message = "the script was stopped here, after its second step"
-            self.stopped = Diagnostic("note", "stopped", message, location=users_line())
-        if self.stopped:
-            self._stopper.stop()
-
-    # Calls
-
     def _call_module(self, real: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        if self.stopped:
-            self._stopper.stop()
         if self._is_inside or os.getpid() != self._process:
             return real(module, *args, **kwargs)
         inner = unwrapped(module)
         has_weights = next(inner.parameters(), None) is not None
-        if not has_weights and not any(map(self._tape.is_made_here, tensors_of((args, kwargs), "").values())):
+        given = list(tensors_of((args, kwargs), "").values())
+        is_loss = isinstance(inner, nn.modules.loss._Loss)
+        if not (has_weights or is_loss or any(map(self._tape.is_made_here, given))):
             return real(module, *args, **kwargs)  # such as a transform of the data
+        self._budget.called()
         self._listen()
         self._is_inside = True
         try:
             entry = self._tape.begin(inner, args, kwargs)
             if inner not in self._seen.first_calls:
                 self._seen.add_module(inner, entry, list(users_frames()))
-            return self._noted(entry, real, (module, *args), kwargs)
+            name, owner = self._seen.owner_of(inner)
+            return self._calls.forward(
+                entry, name, owner, given, lambda: self._noted(entry, real, (module, *args), kwargs)
+            )
         finally:
             self._is_inside = False
 
@@ -115,15 +145,23 @@ class Watch(TorchFunctionMode):
         kwargs = kwargs or {}
         if func is torch.Tensor.backward or func is torch.autograd.backward:
             return self._backward(func, args, kwargs)
-        if self._is_inside or name_of(func) in ("grad", "data", "grad=", "data="):
-            return call_pytorch(func, *args, **kwargs)
-        trains = torch.is_grad_enabled()
-        if any(
-            self._tape.is_made_here(x) or (trains and isinstance(x, nn.Parameter))
-            for x in tensors_in((args, kwargs))
-        ):
-            return self._noted(self._tape.begin(func, args, kwargs), func, args, kwargs)
-        return call_pytorch(func, *args, **kwargs)
+        name, entry = name_of(func), None
+        if not self._is_inside and name not in ("grad", "grad=", "data="):
+            tensors, trains = tensors_in((args, kwargs)), torch.is_grad_enabled()
+            self._keeping.read(tensors)
+            self._calls.read(tensors)
+            is_ours = (
+                self._tape.is_made_here(x) or (trains and isinstance(x, nn.Parameter)) for x in tensors
+            )
+            if name != "data" and (any(is_ours) or name.endswith("_loss")):
+                entry = self._tape.begin(func, args, kwargs)
+                if trains and self._budget.counts.backwards < 2:
+                    self._seen.add_holder(tensors, entry)
+        result = self._noted(entry, func, args, kwargs) if entry else call_pytorch(func, *args, **kwargs)
+        self._calls.saw(name, args, kwargs, result)
+        if entry:
+            self._calls.noted(entry, name, result)
+        return result
 
     def _noted(self, entry: Entry, callee: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         try:
@@ -135,23 +173,30 @@ class Watch(TorchFunctionMode):
         return result
 
     def _backward(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        frames = list(users_frames())
+        frames, optimisers = list(users_frames()), self._optimisers
+        lines = tuple((frame.f_code, frame.f_lasti) for frame in frames)
+        self._files.update(frame.f_code.co_filename for frame in frames)
+        event = Backward(users_line(), hash(lines), in_step=bool(optimisers.stepping), scale=optimisers.scale)
         for loss in tensors_in(args[:1]):
             held = _before_scaling(self._tape.held(loss))
-            site = (
-                tuple((frame.f_code, frame.f_lasti) for frame in frames),
-                held and held.maker and held.maker.lines,
-            )
+            site = lines, held and held.maker and held.maker.lines
             if held and held.maker and site not in self._sites:
                 self._sites.add(site)
                 self._seen.losses.append((name_in(frames[:1], loss) or "loss", held))
-        self._optimisers.before_backward()
+            event = self._calls.backward(event._replace(site=hash(site)), loss, held)
+        kept = optimisers.before_backward()
         was_inside, self._is_inside = self._is_inside, True
         try:
-            return call_pytorch(func, *args, **kwargs)
+            call_pytorch(func, *args, **kwargs)
+        except RuntimeError as error:
+            self._failed_backward = error, BackwardFailed(event.at, str(error), event.calls)
+            raise
         finally:
             self._is_inside = was_inside
-            self._optimisers.after_backward(self._seen.modules.values())
+        self._log.append(
+            event._replace(kept=kept, fed=optimisers.after_backward(self._seen.modules.values()))
+        )
+        self._budget.went_backward()
 
 
 def _before_scaling(held: Held | None) -> Held | None:

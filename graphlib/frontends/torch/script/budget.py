@@ -1,0 +1,71 @@
+"""Decides when a pass over a loader has shown enough, and when the whole run has."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from time import monotonic
+from typing import NamedTuple
+
+from modelviz.graphlib.base.code_owners import users_line
+from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.guard.stopping import Stopper
+
+BATCHES, STEPS, BACKWARDS, SECONDS = 8, 120, 1000, 60
+
+
+class Counts(NamedTuple):
+    calls: int = 0
+    backwards: int = 0
+    steps: int = 0
+
+
+class Budget:
+    def __init__(self, stopper: Stopper) -> None:
+        self.counts = Counts()
+        self.stopped: Diagnostic | None = None
+        self.has_cut = False
+        self.epochs: dict[int, set[int]] = {}
+        """For each loader, its passes that trained."""
+        self.steps: Counter[Hashable] = Counter()
+        """By the line that made the optimiser."""
+        self._stopper, self._is_accumulating = stopper, False
+        self._start: float | None = None
+
+    def called(self) -> None:
+        self.counts = self.counts._replace(calls=self.counts.calls + 1)
+        if self.stopped:
+            self._stopper.stop()
+        if self._start and monotonic() - self._start > SECONDS * (1 if self.counts.steps > 1 else 5):
+            self.stop(f"after {monotonic() - self._start:.0f} seconds of training")
+
+    def went_backward(self) -> None:
+        self.counts = self.counts._replace(backwards=self.counts.backwards + 1)
+        self._start, self._is_accumulating = self._start or monotonic(), True
+        if self.counts.backwards >= (BACKWARDS if self.counts.steps else BACKWARDS // 3):
+            self.stop(f"after {self.counts.backwards:,} backward passes")
+
+    def stepped(self, optimiser: Hashable) -> None:
+        self.counts = self.counts._replace(steps=self.counts.steps + 1)
+        self.steps[optimiser] += 1
+        self._is_accumulating = False
+        if self.steps[optimiser] >= STEPS and self.counts.backwards:
+            self.stop(f"after {STEPS} steps")
+
+    def before_pass(self, loader: int) -> None:
+        if len(self.epochs.get(loader, ())) > 1 and min(self.steps.values(), default=0) > 1:
+            self.stop("after two epochs" + ", which were cut short" * self.has_cut)
+
+    def has_had_enough(self, start: Counts, batches: int, length: int | None) -> bool:
+        """A pass that calls no model, or that comes before training, may be preparing the data: it stays whole."""
+        calls, backwards, steps = (now - then for now, then in zip(self.counts, start))
+        if batches < BATCHES or not calls or (length is not None and length <= 2 * BATCHES):
+            return False
+        if backwards:
+            return steps > 1 and not self._is_accumulating
+        return self.counts.steps > 0
+
+    def stop(self, when: str) -> None:
+        message = f"the script was stopped here, {when}"
+        self.stopped = self.stopped or Diagnostic("note", "stopped", message, location=users_line())
+        self._stopper.stop()
