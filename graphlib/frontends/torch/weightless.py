@@ -128,12 +128,12 @@ def noting_places(top: FrameType | None = None) -> Iterator[None]:
 
     def restore_with_the_place(module: nn.Module, state: dict[str, Any]) -> None:
         if location := state.pop(_PLACE, None):
-            _made_at[module] = location
+            _made_at[module] = Location(*location)
         restore(module, state)
 
     def state_with_the_place(module: nn.Module) -> dict[str, Any]:
         """So a deep copy, such as a layer of a `TransformerEncoder`, knows where its original was made."""
-        return {**state_of(module), _PLACE: place_of(module)}
+        return {**state_of(module), _PLACE: tuple(place_of(module) or ())}  # torch.load refuses our classes
 
     with (
         replaced(nn.Module, "__init__", noting_the_place),

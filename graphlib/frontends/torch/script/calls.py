@@ -93,7 +93,8 @@ class Calls:
         self._call: _Call | None = None
         self._modules: dict[int, nn.Module] = {}
         self._tokens: list[torch.Tensor] = []
-        self._is_causal = False
+        self._mixers: list[str] = []
+        """What has mixed positions since those tokens came."""
         self._last_loss: int | None = None
         self._looks: dict[At, int] = {}
         self._unread: dict[int, tuple[weakref.ref[torch.Tensor], int]] = {}
@@ -120,7 +121,7 @@ class Calls:
             self.read(given)
             raw = [x for x in given if not self._tape.is_made_here(x)] if is_model else []
             if tokens := [x for x in raw if x.dim() == 2 and x.dtype in (torch.int64, torch.int32)]:
-                self._tokens = tokens
+                self._tokens, self._mixers = tokens, []
             for x in [x for x in raw if x.is_floating_point()][:1]:
                 if entry.has_gradient and (bad := not_finite(x)):
                     self._log.append(NotFinite(event.at, f"the input of {name}", bad, x.numel()))
@@ -162,8 +163,10 @@ class Calls:
                     self._loss(name, args, kwargs, result)
                 if trains and result.requires_grad:
                     self._watch_numbers(name, args, result)
-        elif name == "scaled_dot_product_attention" and kwargs.get("is_causal"):
-            self._is_causal = True
+        elif name == "scaled_dot_product_attention" and self._tokens:
+            self._mixers.append("causal" if kwargs.get("is_causal") else "open")
+        elif name in ("lstm", "gru", "rnn_tanh", "rnn_relu") and self._tokens:
+            self._mixers.append("recurrent" if len(args) > 7 and args[7] is False else "open")
         elif (call := self._call) and "training" in kwargs:
             is_norm = name == "batch_norm" and len(args) > 1 and args[1] is not None
             if is_norm or ("dropout" in name and kwargs.get("p")):
@@ -223,10 +226,9 @@ class Calls:
         shifts = [shift_of(tokens, labels, ignored) for tokens in self._tokens]
         is_masked = kwargs.get("reduction") == "none" or kwargs.get("weight") is not None
         padding = None if is_masked else padding_of(first, labels, ignored)
+        is_causal = self._mixers == ["recurrent"] or set(self._mixers) == {"causal"}
         shift = shifts[0] if shifts[0] == 2 or 1 not in shifts else 1
-        return loss._replace(
-            shift=shift, padding=padding, is_causal=self._is_causal and len(self._tokens) == 1
-        )
+        return loss._replace(shift=shift, padding=padding, is_causal=is_causal and len(self._tokens) == 1)
 
     def _bootstraps(self, prediction: torch.Tensor, target: torch.Tensor) -> bool:
         own, other = (held.maker if (held := self._tape.held(x)) else None for x in (prediction, target))
@@ -265,10 +267,16 @@ class Calls:
         if name in _LOSSES or name in _READINGS or name == "eq":
             self._log.append(Scored(entry.calls, name not in _READINGS and not has_gradient))
         makers = [held.maker for held in entry.given.values() if held.maker]
+        if name == "detach" and makers and makers[0].since is not None and not makers[0].terms:
+            with aside():  # a term that is written by hand
+                term = Loss(users_line(), next(self._numbers), "term", float(result), False)
+                self._log.append(term)
+                entry.terms = {term.number: False}
         if name in _LINEAR and (name in _SUMS or len(makers) == 1):
             for maker in makers:
                 for number, is_live in list(maker.terms.items())[-16:]:
-                    entry.terms[number] = entry.terms.get(number, False) or (is_live and has_gradient)
+                    if is_live or not name.startswith("sub"):  # a constant that is subtracted is a baseline
+                        entry.terms[number] = entry.terms.get(number, False) or (is_live and has_gradient)
         if has_gradient and not result.dim():
             steps = self._loaders.budget.counts.steps
             entry.since = min([steps, *(maker.since for maker in makers if maker.since is not None)])

@@ -128,7 +128,7 @@ class NotFinite(NamedTuple):
 
     at: At
     what: str
-    count: int
+    bad: int
     size: int
 
 
@@ -222,6 +222,7 @@ class End(NamedTuple):
     """Its source calls `add_param_group`."""
     steps_schedule: bool = False
     """Its source seems to step a scheduler."""
+    has_failed: bool = False
 
 
 Event: TypeAlias = (

@@ -35,6 +35,8 @@ class Keeping:
         real(holder, name, value)
         if value is False and _FREEZE.fullmatch(name) and name in vars(holder):
             caller = sys._getframe(2)
+            while caller.f_code.co_name == "__setattr__" and caller.f_back:
+                caller = caller.f_back
             if is_users(caller.f_code.co_filename) and caller.f_locals.get("self") is not holder:
                 weights = list(holder.parameters()) if isinstance(holder, nn.Module) else [holder]
                 self._frozen.append((users_line(), name, weights))

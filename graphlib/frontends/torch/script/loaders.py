@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import inspect
 import sys
+import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
@@ -29,6 +30,7 @@ class Loaders:
         self.batch_sizes: set[int] = set()
         self.within: int | None = None
         """The pass that gave the latest batch, until it ends."""
+        self.has_ended_a_pass = False
         self._open: list[int] = []
         self._numbers = count()
         self._known: WeakKeyDictionary[Any, tuple[int, At]] = WeakKeyDictionary()
@@ -90,6 +92,13 @@ class Loaders:
             self, begun, real(loader), loader if isinstance(sampler, data.SequentialSampler) else None
         )
 
+    def may_have_caused(self, failure: BaseException) -> bool:
+        """A script may count on as many results as it has rows, or on what a late batch would have set."""
+        is_unrelated = isinstance(failure, AttributeError | ImportError) or type(failure) is NameError
+        frames = (frame for frame, _ in traceback.walk_tb(failure.__traceback__))
+        is_in_the_data = any(frame.f_code is _Reader.__next__.__code__ for frame in frames)
+        return self.has_ended_a_pass and not is_unrelated and not is_in_the_data
+
     def enter(self, number: int) -> None:
         self.leave(number)
         self._open.append(number)
@@ -128,7 +137,7 @@ class _Reader:
         if budget.has_had_enough(self._start, self._count, begun.length) and _expects_an_end(
             sys._getframe(1)
         ):
-            budget.has_cut = True
+            budget.has_cut = loaders.has_ended_a_pass = True
             raise StopIteration
         batch = next(self._batches)
         self._count += 1

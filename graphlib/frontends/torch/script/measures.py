@@ -84,6 +84,6 @@ def padding_of(tokens: torch.Tensor, labels: torch.Tensor, ignored: int) -> tupl
     is_it = (rows == label).int()
     lengths = is_it.sum(1)
     only_ends = bool((is_it.diff(dim=1) >= 0).all()) and int(lengths.max()) < rows.shape[1]
-    if label == ignored or not only_ends or (lengths > 2).sum() < 2 or len(lengths.unique()) < 2:
+    if label == ignored or not only_ends or (lengths > 2).sum() < 2 or lengths.min() == lengths.max():
         return None
     return label, float(is_it.float().mean())

@@ -73,11 +73,11 @@ class Watch(TorchFunctionMode):
                 log += self._optimisers.unheld(seen.modules)
         if self._failed_backward and is_behind(self._failed_backward[0], failure):
             log.append(self._failed_backward[1])
-        elif failure and budget.has_cut and budget.counts.steps and not seen.is_in_a_model(failure):
+        elif failure and self._loaders.may_have_caused(failure) and not seen.is_in_a_model(failure):
             found = failure_of(failure, path)
             message = f"the run ended here, perhaps because its epochs were cut short: {found.message}"
             budget.stopped, failure = Diagnostic("note", "stopped", message, location=found.location), None
-        log.append(self._end(not (failure or budget.stopped)))
+        log.append(self._end(not (failure or budget.stopped))._replace(has_failed=bool(failure)))
         seen.batch_sizes = self._loaders.batch_sizes
         seen.findings += [*findings_in(log), *filter(None, [budget.stopped])]
         model = model_of_run(path, seen, failure)

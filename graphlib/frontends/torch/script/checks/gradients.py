@@ -86,7 +86,7 @@ def never_stepped(log: Log) -> Iterator[Diagnostic]:
     """An optimiser that merely starts late has no backward pass of its own yet."""
     stepped = {step.optimiser for step in log.of(Step)}
     waiting: dict[int, list[int]] = {}
-    passes, used = log.of(Backward), set()
+    passes, used = log.of(Backward), set[int]()
     count = 0
     for event in log:
         if isinstance(event, Backward):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
 from modelviz.graphlib.frontends.torch.script.events import (
+    At,
     Backward,
     Log,
     Loss,
@@ -20,40 +21,36 @@ from modelviz.graphlib.frontends.torch.script.events import (
 def not_finite(log: Log) -> Iterator[Diagnostic]:
     """A gradient scaler expects some steps to overflow, and skips them."""
     suspects: list[NotFinite] = []
-    steps = 0
+    step = 1
     for event in log:
         if isinstance(event, NotFinite):
             suspects.append(event)
-        elif isinstance(event, Backward | Step):
-            is_loss = isinstance(event, Backward)
-            value = event.value if isinstance(event, Backward) else event.norm
-            if (
-                value is not None
-                and not math.isfinite(value)
-                and (isinstance(event, Step) or event.scale == 1)
-            ):
-                outcome = (
-                    f"the {'loss' if is_loss else 'norm of the gradients'} is {value} at step {steps + 1}"
+        elif isinstance(event, Backward) and event.scale == 1 and not math.isfinite(event.value or 0):
+            yield _first_of(suspects, event.at, f"the loss is {event.value} at step {step}")
+            return
+        elif isinstance(event, Step):
+            if not math.isfinite(event.norm or 0):
+                yield _first_of(
+                    suspects, event.at, f"the norm of the gradients is {event.norm} at step {step}"
                 )
-                help = (
-                    "keep its input in range, as with clamp() or a small epsilon; check the data and "
-                    "the learning rate"
-                )
-                if suspects:
-                    at, what, count, size = suspects[0]
-                    evidence = f"{count:,} of its {size:,} numbers are not finite, and {outcome}"
-                    yield finding("not-finite", at, f"the first NaN or infinity is in {what}", evidence, help)
-                else:
-                    yield finding(
-                        "not-finite",
-                        event.at,
-                        "training reaches NaN or infinity",
-                        outcome,
-                        "check the data, and lower the learning rate",
-                    )
                 return
-            if not is_loss:
-                steps, suspects = steps + 1, []
+            step, suspects = step + 1, []
+    if suspects and log.end.has_failed:
+        yield _first_of(suspects, None, f"the script then fails in step {step}")
+
+
+def _first_of(suspects: list[NotFinite], at: At, outcome: str) -> Diagnostic:
+    if not suspects:
+        help = "check the data, and lower the learning rate"
+        return finding("not-finite", at, "training reaches NaN or infinity", outcome, help)
+    first = suspects[0]
+    return finding(
+        "not-finite",
+        first.at,
+        f"the first NaN or infinity is in {first.what}",
+        f"{first.bad:,} of its {first.size:,} numbers are not finite, and {outcome}",
+        "keep its input in range, as with clamp() or a small epsilon; check the data and the learning rate",
+    )
 
 
 def lost_terms(log: Log) -> Iterator[Diagnostic]:
