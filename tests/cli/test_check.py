@@ -262,7 +262,7 @@ def test_a_slow_run_shows_progress_only_on_a_terminal(models, write):
     [
         ("che", "check"),
         ("check --format s", "sarif"),
-        ("check --ignore no-", "no-gradient"),
+        ("check --ignore no-g", "no-gradient"),
         ("explain cy", "cycle"),
     ],
 )
