@@ -92,7 +92,14 @@ def _replace(target: Path, data: bytes, was: bytes | None) -> None:
             file.flush()
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode))
+            old = target.stat()
+            for owner in (
+                (-1, old.st_gid),
+                (old.st_uid, -1),
+            ):  # anyone may keep the group, and root the user too
+                with suppress(OSError, AttributeError):
+                    os.chown(draft, *owner)
+            draft.chmod(stat.S_IMODE(old.st_mode))
         if was is not None and target.read_bytes() != was:
             raise ModelvizError(f"{target.name} was saved just as it was being refreshed; run this again")
         draft.replace(target)

@@ -13,6 +13,7 @@ from typing import Any
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
 
 from modelviz.cli.editor import actions, words
 from modelviz.cli.editor.checking import Check
@@ -29,9 +30,22 @@ PICTURE = "modelviz/picture"
 """Takes `{uri, theme}`, and gives `{svg}`, or else `{message}`."""
 
 
+class _Protocol(LanguageServerProtocol):
+    def handle_message(self, message: Any) -> None:
+        """Before `initialize`, the specification has a request refused, and a notification dropped."""
+        method = getattr(message, "method", None)
+        if self._workspace is not None or method in (types.INITIALIZE, types.EXIT):
+            super().handle_message(message)
+        elif method and hasattr(message, "id"):
+            error = types.ResponseError(types.ErrorCodes.ServerNotInitialized, "send initialize first")
+            self._send_response(message.id, error=error)
+
+
 def serve(timeout: float | None) -> None:
     # Whole texts are sent, since pygls ends a line at characters where editors don't, such as a form feed.
-    server = LanguageServer("modelviz", version("modelviz-cli"), types.TextDocumentSyncKind.Full)
+    server = LanguageServer(
+        "modelviz", version("modelviz-cli"), types.TextDocumentSyncKind.Full, protocol_cls=_Protocol
+    )
     session = Session(server, SECONDS_WHEN_WATCHING if timeout is None else timeout)
     _follow_the_documents(server, session)
     _answer_questions(server, session)
@@ -41,7 +55,7 @@ def serve(timeout: float | None) -> None:
         server.start_io()
     finally:
         session.close()
-    os._exit(0)  # a thread may still be in a check that nobody wants
+    os._exit(0 if server.protocol._shutdown else 1)  # a thread may still be in a check that nobody wants
 
 
 def _follow_the_documents(server: LanguageServer, session: Session) -> None:

@@ -6,6 +6,7 @@ Where `fork` isn't safe, it does one job itself and ends.
 from __future__ import annotations
 
 import gc
+import io
 import os
 import pickle
 import select
@@ -17,7 +18,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from modelviz.cli.worker import limits
 from modelviz.cli.worker.messages import Answer, Ended, Job, Prepare, Refusal, receive, send
@@ -60,13 +61,23 @@ def serve(can_fork: bool) -> NoReturn:
     os._exit(0)
 
 
+class _Chatter(io.FileIO):
+    """What the user's code prints. A full disk is no fault of the model's, so what doesn't fit is dropped."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            return super().write(data)
+        return len(data)
+
+
 def _take_over_the_streams() -> tuple[int, int]:
     """From here on, whatever prints, be it C or a child process, prints to standard error."""
     jobs, answers = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdin = open(0, closefd=False)  # noqa: SIM115
-    sys.stdout = sys.stderr = open(2, "w", 1, errors="backslashreplace", closefd=False)  # noqa: SIM115
+    chatter = io.BufferedWriter(_Chatter(2, "w", closefd=False))
+    sys.stdout = sys.stderr = io.TextIOWrapper(chatter, errors="backslashreplace", line_buffering=True)
     return jobs, answers
 
 
@@ -128,7 +139,7 @@ def _refusal(error: BaseException, target: str) -> Refusal:
 
 
 def _in_a_copy(job: Job, jobs: int, answers: int) -> tuple[Ended, bytes]:
-    with tempfile.TemporaryFile() as answer:
+    with tempfile.TemporaryFile(buffering=0) as answer:
         if (process := os.fork()) == 0:
             try:
                 os.setpgid(0, 0)
@@ -137,13 +148,21 @@ def _in_a_copy(job: Job, jobs: int, answers: int) -> tuple[Ended, bytes]:
                 own = os.getpid()
                 data = _done(job)
                 if os.getpid() == own:  # and not a further copy, which the script made
-                    answer.write(data)
-                    answer.flush()
+                    _write_whole(answer, data)
             finally:
                 os._exit(0)
         ended = _wait_for(process, jobs)
         answer.seek(0)
         return ended, b"" if ended.status else answer.read()
+
+
+def _write_whole(answer: io.FileIO, data: bytes) -> None:
+    try:
+        while data:
+            data = data[answer.write(data) :]
+    except OSError as error:
+        answer.truncate(answer.seek(0))
+        answer.write(encode(Answer(Refusal(f"can't write the report to a temporary file: {error.strerror}"))))
 
 
 def _wait_for(process: int, jobs: int) -> Ended:

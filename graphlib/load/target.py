@@ -8,7 +8,7 @@ from pathlib import PurePath
 
 from modelviz.graphlib.base.errors import Malformed, ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed
-from modelviz.graphlib.frontends import torch
+from modelviz.graphlib.frontends import keras, torch
 from modelviz.graphlib.frontends.common.front_end import Target
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.model import Model
@@ -68,10 +68,10 @@ def require_path(path: str, otherwise: str | None = None) -> None:
 
 
 def config_in(folder: str) -> str | None:
-    """The folder's config.json, if it is one of transformers, timm or diffusers."""
+    """The folder's config.json, if it is one of transformers, timm, diffusers or Keras."""
     path = os.path.join(folder, "config.json").removeprefix(os.curdir + os.sep)
     is_readable = os.path.isfile(path) and os.access(path, os.R_OK)
-    return path if is_readable and torch.claims(Target(path)) else None
+    return path if is_readable and (keras.is_unzipped(path) or torch.claims(Target(path))) else None
 
 
 def _load_named(name: Name, request: Request, found: bool) -> Model:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import shutil
+import signal
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -12,6 +14,7 @@ from modelviz.graphlib.base.errors import ModelvizError
 SECONDS = 30
 """The longest that Graphviz may take."""
 
+_TOO_LARGE = getattr(signal, "SIGXFSZ", None)
 _BUNDLED = """
 import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
@@ -40,6 +43,10 @@ def run_graphviz(source: str, format: str, placed: bool = False) -> bytes:
         return done.stdout
     said = done.stderr.decode(errors="replace").strip().splitlines()
     reason = said[-1] if said else f"exit status {done.returncode}"
+    if re.search("File too large|No space left|quota exceeded", reason) or -done.returncode == _TOO_LARGE:
+        raise ModelvizError(
+            f"Graphviz can't write its temporary file: {reason if said else 'File too large'}"
+        )
     if system:
         raise ModelvizError(f"Graphviz ({system}) failed: {reason}")
     raise ModelvizError(

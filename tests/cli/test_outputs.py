@@ -148,3 +148,11 @@ main()
 """
     run = subprocess.run([sys.executable, "-c", program, "check", CNN], capture_output=True, text=True)
     assert (run.returncode, run.stderr) == (130, "")
+
+
+@pytest.mark.skipif(not hasattr(os, "geteuid") or os.geteuid(), reason="only root may give a file away")
+def test_a_file_that_is_replaced_keeps_its_owner(write):
+    write("net.yaml", 'inputs: {x: "f32[batch, 8]"}\nlayers: [{op: dense, unitss: 2}]\n')
+    os.chown("net.yaml", 1234, 4321)
+    assert cli("check", "--fix", "net.yaml").exit_code == 0
+    assert (os.stat("net.yaml").st_uid, os.stat("net.yaml").st_gid) == (1234, 4321)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request, refuse_vars
 from modelviz.graphlib.ir.model import Model
@@ -14,9 +16,15 @@ def claims(target: Target) -> bool:
     return is_live or target.suffix in SUFFIXES or bool(target.config_with("class_name", "config"))
 
 
+def is_unzipped(path: str) -> bool:
+    """Whether this is the config in a folder that `save(zipped=False)` wrote."""
+    folder, name = os.path.split(path)
+    return name == "config.json" and os.path.isfile(os.path.join(folder, "model.weights.h5"))
+
+
 def load(target: Target, request: Request) -> Model:
     config = target.config_with("class_name", "config")
-    if config and target.found:
+    if config and target.found and not is_unzipped(target.path):
         raise NotAModel
     refuse_vars(request, f"{target.path} has no vars; to change a size, use --input")
     from modelviz.graphlib.frontends.keras.loading import load_config
@@ -25,4 +33,6 @@ def load(target: Target, request: Request) -> Model:
 
     if not target.path:
         return load_config(config_of(target.value), None, request)
-    return load_config(config or read_config(target.path), target.path, request)
+    model = load_config(config or read_config(target.path), target.path, request)
+    folder = os.path.basename(os.path.dirname(os.path.abspath(target.path)))
+    return model._replace(name=folder) if is_unzipped(target.path) else model

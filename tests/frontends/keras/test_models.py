@@ -154,3 +154,11 @@ def test_an_application_layer_by_layer(name, tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(config))
     picture = cli("render", tmp_path / "model.json", "--format", "dot").stdout
     assert ("× 8" if name == "Xception" else "× 2") in picture
+
+
+def test_an_unzipped_folder_is_a_model(write):
+    keras.Sequential([keras.Input((6,)), L.Dense(2)]).save("saved", zipped=False)
+    for path in "saved", ".":
+        result = cli("check", path)
+        assert result.exit_code == 0 and "f32[batch, 2]" in result.output
+    assert cli("summary", "saved").exit_code == 0

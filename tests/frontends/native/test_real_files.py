@@ -156,3 +156,19 @@ def test_a_missing_file_gets_its_near_match(tmp_path):
     result = cli("summary", tmp_path / "modle.yaml")
     assert result.exit_code == 2
     assert "did you mean 'model.yaml'" in result.stderr
+
+
+@pytest.mark.parametrize("character", "\x85\u2028\u2029")
+def test_a_pasted_separator_ends_no_line(tmp_path, character):
+    text = CLEAN.replace("name: net", f'name: "a{character}b"  # c{character}d').replace("relu", "rellu")
+    (tmp_path / "net.yaml").write_bytes(text.encode())
+    report = mv.check(tmp_path / "net.yaml")
+    assert [found.line for found in report.diagnostics] == [len(LINES)]
+    assert report.to_dict()["name"].replace(character, " ") == "a b"
+
+
+@pytest.mark.parametrize("key", ["x:", "filters:", "inputs: a, epsilon:"])
+def test_a_no_break_space_after_a_key_is_named(tmp_path, key):
+    (tmp_path / "net.yaml").write_bytes(CLEAN.replace(f"{key} ", f"{key}\xa0").encode())
+    [found] = mv.check(tmp_path / "net.yaml").diagnostics
+    assert "no-break space" in found.message

@@ -164,11 +164,7 @@ def test_nothing_in_the_file_is_run(function, is_zip):
     torch.save(
         {"model": Net().state_dict(), "x": Calls(function)}, "w.pt", _use_new_zipfile_serialization=is_zip
     )
-    try:
-        assert said("w.pt") == ""
-    except mv.ModelvizError as error:
-        assert "runs nothing from a checkpoint" in str(error)
-    assert not os.path.exists("made")
+    assert said("w.pt") == "" and not os.path.exists("made")
 
 
 def test_what_is_no_state_dict_is_refused():
@@ -232,3 +228,112 @@ def test_a_failure_that_the_script_handles_is_its_own_business(write):
     """
     report = mv.check(write("use.py", script), "f32[2, 8]")
     assert (report.diagnostics, list(report.outputs.values())) == ([], ["f32[2, 3]"])
+
+
+class Config(dict):
+    pass
+
+
+@pytest.mark.parametrize("options", [{}, {"pickle_protocol": 4}, {"_use_new_zipfile_serialization": False}])
+def test_whatever_lies_beside_the_weights_is_skipped(options, monkeypatch):
+    monkeypatch.setattr(collections, "Config", Config, raising=False)
+    monkeypatch.setattr(Config, "__module__", "collections")
+    others = {
+        "model": Config(depth=3),
+        "recent": collections.deque([0.5], maxlen=9),
+        "loss": torch.tensor(0.5),
+        "more": [torch.eye(3).to_sparse(), torch.device("cpu"), {torch.float16}, Path("a"), len],
+    }
+    torch.save({**others, "generator": Config(Net().state_dict(keep_vars=True))}, "w.pt", **options)
+    assert said("w.pt") == "" and "from 10 to 2" in said("w.pt", "net.py:Net(2)")
+
+
+def test_every_kind_of_tensor_is_read_as_pytorch_reads_it():
+    from modelviz.graphlib.frontends.torch.weights.pickles import read_pickle
+
+    marked = torch.ones(2, 3)
+    marked.note = "an attribute"
+    dtypes = torch.bool, torch.bfloat16, torch.uint16, torch.complex64, torch.float8_e5m2
+    tensors = [torch.zeros(2, 3, dtype=dtype) for dtype in dtypes]
+    tensors += [
+        marked,
+        marked.T[1:],
+        torch.eye(4).to_sparse(),
+        torch.empty(5, device="meta"),
+        torch.tensor(1),
+    ]
+    torch.save(tensors, "w.pt")
+    assert [(x.shape, x.dtype) for x in read_pickle(Path("w.pt"))] == [(x.shape, x.dtype) for x in tensors]
+
+
+def test_a_file_in_the_old_format_that_lacks_its_last_byte_is_refused():
+    torch.save(Net().state_dict(), "old.pth", _use_new_zipfile_serialization=False)
+    Path("old.pth").write_bytes(Path("old.pth").read_bytes()[:-1])
+    with pytest.raises(mv.ModelvizError, match="cut short"):
+        said("old.pth")
+
+
+def test_a_pickle_must_hold_each_name_of_a_tied_weight():
+    torch.save(dict(Tied().named_parameters()), "w.pt")
+    assert "1 missing key: head.weight" in said("w.pt", "net.py:Tied")
+
+
+def test_a_dtype_is_called_by_its_own_name():
+    safetensors.save_file(Net().to(torch.float8_e5m2).state_dict(), "w.safetensors")
+    assert "as f8" in said("w.safetensors")
+    if hasattr(torch, "float8_e8m0fnu"):
+        safetensors.save_file(Net().to(torch.float8_e8m0fnu).state_dict(), "w.safetensors")
+        assert "e8m0" in said("w.safetensors")
+
+
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "best.pt"])
+def test_a_trainers_own_files_are_passed_over(name):
+    os.mkdir("out")
+    torch.save(Net().state_dict(), f"out/{name}")
+    for other in "optimizer.pt", "rng_state.pth", "training_args.bin":
+        torch.save({"state": torch.ones(3)}, f"out/{other}")
+    assert said("out") == ""
+
+
+def test_a_fold_is_no_shard():
+    torch.save(Net(2).state_dict(), "fold-1-of-2.pt")
+    torch.save(Net().state_dict(), "fold-2-of-2.pt")
+    assert "from 2 to 10" in said("fold-1-of-2.pt") and said("fold-2-of-2.pt") == ""
+
+
+@pytest.mark.slow
+def test_a_config_with_an_infinity_is_built():
+    transformers = need_module("transformers")
+    sizes = {
+        "hidden_size": 16,
+        "num_heads": 4,
+        "head_dim": 8,
+        "n_groups": 1,
+        "state_size": 4,
+        "chunk_size": 4,
+    }
+    transformers.Mamba2Config(vocab_size=32, num_hidden_layers=1, **sizes).save_pretrained("mamba")
+    assert mv.check("mamba", "i64[2, 8]").ok
+
+
+@pytest.mark.slow
+def test_older_names_are_placed_as_diffusers_places_them():
+    vae = need_module("diffusers").AutoencoderKL(block_out_channels=(32,), sample_size=16)
+    vae.save_config("vae")
+    state = {key.replace("to_q", "query"): value for key, value in vae.state_dict().items()}
+    safetensors.save_file(state, "vae/diffusion_pytorch_model.safetensors")
+    assert "weights" not in said("vae", "vae")
+
+
+@pytest.mark.slow
+def test_an_adapter_is_compared_with_its_base():
+    transformers, peft = need_module("transformers"), need_module("peft")
+    sizes = {"vocab_size": 64, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(hidden_size=16, architectures=["LlamaForCausalLM"], **sizes)
+    config.save_pretrained("base")
+    lora = peft.LoraConfig(r=2, target_modules=["q_proj"])
+    peft.get_peft_model(transformers.LlamaForCausalLM(config), lora).save_pretrained("tuned")
+    assert said("tuned", "base") == ""
+    config.hidden_size = 8
+    config.save_pretrained("base")
+    assert "lora_A.weight: [2, 16] in the checkpoint, [2, 8] in the model" in said("tuned", "base")

@@ -12,6 +12,7 @@ from modelviz.graphlib.base.source_text import text_of
 from modelviz.graphlib.frontends.common.front_end import NotAModel, Target
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.native.file.document import looks_like_a_model, read_document
+from modelviz.graphlib.frontends.native.file.yaml_errors import refuse_no_break_spaces
 from modelviz.graphlib.frontends.native.file.yaml_tree import read_tree, refuse_too_many_layers
 from modelviz.graphlib.ir.model import Model
 
@@ -37,4 +38,11 @@ def read_file(target: Target, request: Request) -> Model:
             raise NotAModel from None
         if target.found and not looks_like_a_model(tree.root):
             raise NotAModel
-        return read_document(tree, request)
+        try:
+            model = read_document(tree, request)
+        except Malformed:
+            refuse_no_break_spaces(data, path)
+            raise
+        if any(found.severity == "error" for found in model.diagnostics):
+            refuse_no_break_spaces(data, path)
+        return model

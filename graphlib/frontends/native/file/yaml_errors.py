@@ -13,14 +13,11 @@ from modelviz.graphlib.base.source_text import text_of
 
 _BARE_TEMPLATE = re.compile(r"""(?<!["'\w])[\w?]+\[[^\]]*\]""")
 
+_NO_BREAK, _RETYPE = "this is a no-break space, not a space", "type it again as a plain space"
 _STRAYS = (
     (r"(```)", "this is a Markdown code fence", "remove the ``` lines around the model"),
     (r"\s*(//|/\*)", "this is not how a comment starts here", "remove it, or start it with #"),
-    (
-        r"(?:[ -]*|[^#\"']*?:)(\xa0)",
-        "this is a no-break space, not a space",
-        "type it again as a plain space",
-    ),
+    (r"(?:[ -]*|[^#\"']*?:)(\xa0)", _NO_BREAK, _RETYPE),
 )
 """What comes along when a model is copied from a page or from other code."""
 
@@ -78,6 +75,16 @@ def _stray_near(lines: list[str], stumble: int, file: str) -> Malformed | None:
                 at = Location(file, number + 1, stray.start(1) + 1, stray.end(1) + 1)
                 return Malformed("syntax", message, at, help)
     return None
+
+
+def refuse_no_break_spaces(data: bytes, file: str) -> None:
+    """One after a key's colon is valid YAML, and makes key and value one piece of text."""
+    lines = re.split(r"\r\n|\r|\n", text_of(data))
+    for number, line in enumerate(lines):
+        if key := "\xa0" in line and re.search(r"(?:^[ -]*|[{,] *)\w[\w-]*:\xa0", line):
+            raise Malformed(
+                "syntax", _NO_BREAK, Location(file, number + 1, key.end(), key.end() + 1), _RETYPE
+            )
 
 
 def too_deep(at: Location) -> Malformed:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -22,6 +23,8 @@ from modelviz.graphlib.frontends.native.file.yaml_errors import explain, too_dee
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 _TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
 _SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_NO_LINE_ENDS, _STAND_INS = "\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2"
+"""The parser ends a line at these, where YAML 1.2 and editors don't. Their stand-ins are Unicode noncharacters."""
 _BARE_QUESTION_MARK = re.compile(r"([\[,] *)\?(?= *[,\]])")
 
 
@@ -103,6 +106,21 @@ def read_tree(data: bytes, file: str) -> Tree:
     return Tree(mended.encode(), file)
 
 
+def _events_of(data: bytes) -> Callable[[], Any]:
+    text = text_of(data)
+    if "\ufffd" in text or not any(each in text for each in _NO_LINE_ENDS):  # the parser reports bad bytes
+        return yaml.CBaseLoader(data).get_event
+    parser: Any = yaml.CBaseLoader(text.translate(str.maketrans(_NO_LINE_ENDS, _STAND_INS)))
+    back = str.maketrans(_STAND_INS, _NO_LINE_ENDS)
+
+    def next_event() -> Any:
+        if type(event := parser.get_event()) is yaml.ScalarEvent:
+            event.value = event.value.translate(back)
+        return event
+
+    return next_event
+
+
 class Tree:
     """One file's content. `problems` are faults that still leave a tree."""
 
@@ -113,7 +131,7 @@ class Tree:
         """The top-level keys under which an anchor is defined."""
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = self._aliased = 0
-        self._parser: Any = yaml.CBaseLoader(data)
+        self._next_event = _events_of(data)
         try:
             self.root = self._document()
         except (yaml.YAMLError, UnicodeError) as error:
@@ -121,7 +139,7 @@ class Tree:
 
     def _document(self) -> Any:
         root = None
-        while not isinstance(event := self._parser.get_event(), yaml.StreamEndEvent):
+        while not isinstance(event := self._next_event(), yaml.StreamEndEvent):
             if isinstance(event, yaml.NodeEvent):
                 value, _ = self._value(event, 0, False)
                 if root is not None and value is not None:
@@ -160,7 +178,7 @@ class Tree:
     def _seq(self, opening: Any, depth: int) -> tuple[Any, Any]:
         items = Seq()
         items.file, items.start, items.marks = self.file, opening.start_mark, []
-        next_event, flow, end = self._parser.get_event, opening.flow_style, opening.end_mark
+        next_event, flow, end = self._next_event, opening.flow_style, opening.end_mark
         while type(event := next_event()) is not yaml.SequenceEndEvent:
             value, end = self._value(event, depth, flow)
             items.append(value)
@@ -170,7 +188,7 @@ class Tree:
     def _map(self, opening: Any, depth: int) -> tuple[Any, Any]:
         entries = Map()
         entries.file, entries.start, entries.marks, entries.faulty = self.file, opening.start_mark, {}, False
-        next_event, flow, end = self._parser.get_event, opening.flow_style, opening.end_mark
+        next_event, flow, end = self._next_event, opening.flow_style, opening.end_mark
         merged = []
         while type(event := next_event()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent or not event.value:

@@ -51,7 +51,10 @@ def build(written: Mapping[str, Any], path: str, settings: Mapping[str, object])
     config_class = CONFIG_MAPPING[kind]
     keys = {**_without_code(written), **_settings(config_class, written, settings, path)}
     require_within_limits(keys, path)
-    config = config_class.from_dict(keys)
+    decode = getattr(
+        config_class, "_decode_special_floats", dict
+    )  # version 5 writes {"__float__": "Infinity"}
+    config = config_class.from_dict(decode(keys))
     model_class = _class_for(config, path)
     with weightless(), replaced(transformers.PreTrainedModel, "initialize_weights", lambda _: None):
         module = model_class._from_config(config).eval()

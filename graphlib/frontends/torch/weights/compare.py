@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import copy
-import io
 from collections.abc import Mapping
-from contextlib import redirect_stderr
+from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.frontends.torch.weightless import weightless
-from modelviz.graphlib.frontends.torch.weights.checkpoint import read_checkpoint
+from modelviz.graphlib.frontends.torch.weights.checkpoint import files_of, read_checkpoint
 from modelviz.graphlib.frontends.torch.weights.differences import (
     Differences,
     about_dtypes,
@@ -20,18 +19,26 @@ from modelviz.graphlib.frontends.torch.weights.differences import (
     explain,
     stored_once,
 )
+from modelviz.graphlib.frontends.torch.weights.libraries import adapter_for, as_placed, is_adapter
 
 
 def compare(module: Any, path: str, *, is_from_a_config: bool = False) -> list[Diagnostic]:
     """The module is one that was built for this check, since its loading hooks are run."""
-    state: Any = copy.copy(read_checkpoint(path))  # a copy keeps the versions of the layers that saved it
-    own = module.state_dict(keep_vars=True)
-    state.update(stored_once(own, state))
-    found = _refused_by(module, own, state)
-    if any(found) and is_from_a_config and _suits_transformers(module, state):
-        return []
+    files = files_of(Path(path))
+    state: Any = copy.copy(read_checkpoint(files))  # a copy keeps the versions of the layers that saved it
+    own, placed, name = module.state_dict(keep_vars=True), state, path
+    if is_adapter(files[0]):
+        own, name = adapter_for(module, files[0], state), f"the PEFT adapter {path}"
+        found = differences(own, state)
+    else:
+        if is_from_a_config or files[0].suffix.lower() == ".safetensors":  # whose loaders tie weights again
+            state.update(stored_once(own, state))
+        found = _refused_by(module, own, state)
+        if any(found) and is_from_a_config:
+            placed = as_placed(module, state, path)
+            found = _refused_by(module, own, placed)
     if any(found):
-        return [explain(module, state, found, f"{path} doesn't fit {type(module).__name__}", Location(path))]
+        return [explain(own, placed, found, f"{name} doesn't fit {type(module).__name__}", Location(path))]
     return about_dtypes(own, state, path, Location(path))
 
 
@@ -46,22 +53,3 @@ def _refused_by(module: nn.Module, own: Mapping[str, Any], state: Mapping[str, A
     except Exception:  # a shape differs, or a hook needs the data
         return plain
     return Differences(missing, unexpected)
-
-
-def _suits_transformers(module: Any, state: Mapping[str, Any]) -> bool:
-    """A config's model is loaded by `from_pretrained`, which renames the keys of published checkpoints."""
-    if not hasattr(module, "base_model_prefix"):
-        return False
-    try:
-        with redirect_stderr(io.StringIO()):  # its progress bar
-            _, info = type(module).from_pretrained(
-                None,
-                config=module.config,
-                state_dict=dict(state),
-                device_map="meta",
-                use_kernels=False,
-                output_loading_info=True,
-            )
-    except Exception:  # as it does for another shape
-        return False
-    return not (info["missing_keys"] or info["unexpected_keys"])

@@ -8,13 +8,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
 from torch.nn.parameter import is_lazy
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import counted, listed, quote
 from modelviz.graphlib.frontends.torch.tensors import dtype_name
-from modelviz.graphlib.frontends.torch.weights.checkpoint import nest_in
+from modelviz.graphlib.frontends.torch.weights.checkpoint import UNKNOWN_DTYPE, nest_in
 
 _MOST_GROUPS = 5
 _PREFIX_CAUSES = {
@@ -44,10 +43,9 @@ def stored_once(own: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, A
 
 
 def explain(
-    module: nn.Module, state: Mapping[str, Any], found: Differences, headline: str, at: Location | None
+    own: Mapping[str, Any], state: Mapping[str, Any], found: Differences, headline: str, at: Location | None
 ) -> Diagnostic:
     """A nest or a prefix makes every key differ, so what would still differ without it is listed instead."""
-    own = module.state_dict(keep_vars=True)
     lines, hints = [], []
     if (nest := nest_in(state))[0] and not own.keys() & state.keys():
         keys, state = "".join(f"[{key!r}]" for key in nest[0]), nest[1]
@@ -93,12 +91,18 @@ def about_dtypes(
         Diagnostic(
             "note",
             "weights-dtype",
-            f"{source} holds {counted(len(keys), 'key')} as {dtype_name(stored)}, which loading converts to "
-            f"the model's {dtype_name(wanted)}: {listed(keys, most=2)}",
+            f"{source} holds {counted(len(keys), 'key')} as {_name_of(stored)}, which loading converts to "
+            f"the model's {_name_of(wanted)}: {listed(keys, most=2)}",
             location=at,
         )
         for (stored, wanted), keys in groups.items()
     ]
+
+
+def _name_of(dtype: torch.dtype) -> str:
+    if dtype == UNKNOWN_DTYPE:
+        return "a dtype that this PyTorch lacks"
+    return dtype_name(dtype) or str(dtype).removeprefix("torch.")
 
 
 def _fits(stored: object, weight: object) -> bool:

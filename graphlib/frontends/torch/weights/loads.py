@@ -41,7 +41,7 @@ def explained_loads(findings: list[Diagnostic], *, carries_on: bool = True) -> I
             is_strict = args[0] if args else kwargs.get("strict", True)
             shown = found if is_strict else found._replace(missing=(), unexpected=())
             findings.append(
-                explain(module, state_dict, shown, f"the checkpoint doesn't fit {name}", users_line())
+                explain(own, state_dict, shown, f"the checkpoint doesn't fit {name}", users_line())
             )
             if not carries_on:
                 raise
@@ -53,7 +53,7 @@ def explained_loads(findings: list[Diagnostic], *, carries_on: bool = True) -> I
         if _loads_nothing(module, result) and not own.keys() & state_dict.keys():
             found = differences(own, state_dict)
             headline = f"with strict=False, nothing at all is loaded into {name}"
-            findings.append(explain(module, state_dict, found, headline, users_line()))
+            findings.append(explain(own, state_dict, found, headline, users_line()))
         return result
 
     with Patches(lambda: threading.get_ident() == thread) as patches:
