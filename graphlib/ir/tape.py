@@ -133,8 +133,8 @@ class Setup(NamedTuple):
     amplified: frozenset[int] = frozenset()
     """The results of the events with these numbers are `gain` times as large, as after long training."""
     gain: float = 1
-    nudged_token: int | None = None
-    """This token has another embedding."""
+    nudged_token: tuple[str, int] | None = None
+    """In the input of this name, this token has another embedding."""
     watched: frozenset[int] = frozenset()
     """If any are given, a backward pass follows, which looks at the events with these numbers."""
 

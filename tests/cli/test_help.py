@@ -111,7 +111,7 @@ def test_help_never_makes_weights_depend_on_a_length():
 
 
 def test_a_wrong_number_of_inputs_cuts_no_gradient():
-    attend = "{op: attention, heads: 4, inputs: [x, x, dense_0, dense_0], repeat: 3}"
+    attend = "{op: attention, heads: 4, inputs: [x, x, dense_0, dense_0, x], repeat: 3}"
     assert findings(torch_model(SEQUENCE, "{op: dense, units: 64}", attend)) == [
         ("input-count", "attention_0/0")
     ]

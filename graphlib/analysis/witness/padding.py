@@ -133,7 +133,7 @@ def _leak(bench: Bench, padding: Padding, tape: Tape) -> Leak | None:
             changed = bench.inputs.changed(name, bench.values[name], axis, padding.cut.changed)
             other = bench.run({**padding.padded, name: changed})
         else:
-            other = bench.run(padding.padded, nudged_token=padding.token)
+            other = bench.run(padding.padded, nudged_token=(padding.name, padding.token))
         ends = [end for end in ends_of(tape) if end.is_learned or len(end.shape) > 1]
         leak = None if other.failure else next(Comparison(tape, other, padding.cut).leaks_to(ends), None)
         if leak is None:

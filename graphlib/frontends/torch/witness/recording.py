@@ -222,8 +222,8 @@ class Recording(TorchFunctionMode):
         roles.add_facts(event, args, kwargs)
         if event.index in self.setup.amplified and isinstance(result, torch.Tensor):
             results = [result := result * self.setup.gain]
-        if role == "lookup" and self.setup.nudged_token is not None:
-            is_nudged = (given[0] == self.setup.nudged_token)[..., None]
+        if role == "lookup" and (nudged := self.setup.nudged_token) and _is_the_input(inputs[0], nudged[0]):
+            is_nudged = (given[0] == nudged[1])[..., None]
             results = [result := result + is_nudged * torch.arange(result.shape[-1]).cos().to(result.dtype)]
         for x in results:
             array = self._give(event, x)
@@ -296,3 +296,10 @@ class Recording(TorchFunctionMode):
         for event, inputs, results in self.watched:
             is_clean = spoiled.isdisjoint(map(id, results)) or not all(x.isfinite().all() for x in results)
             event.spoils_gradient = is_clean and not spoiled.isdisjoint(map(id, inputs))
+
+
+def _is_the_input(ids: Array, name: str) -> bool:
+    """Or a part of it. Positions, segments and another input's ids may hold the same number, and mean another thing."""
+    while ids.source and ids.source.inputs and ids.source.role in ("move", "index"):
+        ids = ids.source.inputs[0]
+    return ids.source is None and name in ids.inputs
