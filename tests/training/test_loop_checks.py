@@ -84,6 +84,20 @@ CASES = {
     "cleared too soon": (where(Step, norm=None), ["lost-gradient"]),
     "cleared between parts": (instead(Backward, lambda e: [e, e]), ["lost-gradient"]),
     "accumulated": (instead(Backward, lambda e: [e, e._replace(kept=ONE)]), []),
+    "sharpness-aware": (instead(Backward, lambda e: [e, e._replace(moved=ONE)]), []),
+    "a running score": (
+        instead(
+            Step, lambda e: [e, Forward(THERE, 999, "model", False, True, 0, 1), Scored(frozenset({999}))]
+        ),
+        ["note wrong-mode"],
+    ),
+    "another fold": (
+        instead(
+            Pass,
+            lambda e: e._replace(loader=e.number, rows=range(9) if e.number in (0, 150) else range(9, 18)),
+        ),
+        [],
+    ),
     "a closure": (instead(Backward, lambda e: [e._replace(in_step=True)] * 2), []),
     "never stepped": (instead(Step, lambda e: []), ["lost-gradient"]),
     "an optimiser that starts late": (

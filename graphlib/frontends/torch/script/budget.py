@@ -12,6 +12,8 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.guard.stopping import Stopper
 
 BATCHES, STEPS, BACKWARDS, SECONDS = 8, 120, 1000, 60
+_EVALUATION_SECONDS = 5
+"""A script often needs a result for every row, so only a slow evaluation is cut."""
 
 
 class Counts(NamedTuple):
@@ -56,14 +58,14 @@ class Budget:
         if len(self.epochs.get(loader, ())) > 1 and min(self.steps.values(), default=0) > 1:
             self.stop("after two epochs" + ", which were cut short" * self.has_cut)
 
-    def has_had_enough(self, start: Counts, batches: int, length: int | None) -> bool:
+    def has_had_enough(self, start: Counts, began: float, batches: int, length: int | None) -> bool:
         """A pass that calls no model, or that comes before training, may be preparing the data: it stays whole."""
         calls, backwards, steps = (now - then for now, then in zip(self.counts, start))
         if batches < BATCHES or not calls or (length is not None and length <= 2 * BATCHES):
             return False
         if backwards:
             return steps > 1 and not self._is_accumulating
-        return self.counts.steps > 0
+        return self.counts.steps > 0 and monotonic() - began > _EVALUATION_SECONDS
 
     def stop(self, when: str) -> None:
         message = f"the script was stopped here, {when}"

@@ -96,6 +96,8 @@ class Calls:
         self._mixers: list[str] = []
         """What has mixed positions since those tokens came."""
         self._last_loss: int | None = None
+        self._values: dict[float, int] = {}
+        """The losses since the last backward pass, by what `item()` gives."""
         self._looks: dict[At, int] = {}
         self._unread: dict[int, tuple[weakref.ref[torch.Tensor], int]] = {}
         self._dropped: set[int] = set()
@@ -203,6 +205,8 @@ class Calls:
         value = float(result) if result.numel() == 1 else None
         loss = Loss(at, next(self._numbers), name, value, result.requires_grad, reduction == "mean")
         self._last_loss = loss.number
+        if value and result.requires_grad:
+            self._values[value] = loss.number
         if self._call:
             self._call.loss = loss.number
         target = args[1] if len(args) > 1 else None
@@ -278,6 +282,10 @@ class Calls:
                     if is_live or not name.startswith("sub"):  # a constant that is subtracted is a baseline
                         entry.terms[number] = entry.terms.get(number, False) or (is_live and has_gradient)
         if has_gradient and not result.dim():
+            for operand in entry.arguments[0] if name.startswith("add") else ():
+                with aside():
+                    if operand is not None and (read := self._values.get(float(operand))) is not None:
+                        entry.terms.setdefault(read, False)
             steps = self._loaders.budget.counts.steps
             entry.since = min([steps, *(maker.since for maker in makers if maker.since is not None)])
             entry.summed = max((maker.summed for maker in makers if maker.since is not None), default=0)
@@ -293,7 +301,7 @@ class Calls:
         dropped = self._dropped | {
             number for reference, number in self._unread.values() if reference() is None
         }
-        self._unread, self._dropped = {}, set()
+        self._unread, self._dropped, self._values = {}, set(), {}
         self._spent = [each for each in self._spent if (x := each[0]()) is not None and x.requires_grad]
         listed: tuple[int, At] = len({step for _, step in self._spent if step < steps}), None
         if (

@@ -105,6 +105,8 @@ class Backward(NamedTuple):
     """The optimisers whose weights got a gradient."""
     kept: Numbers = frozenset()
     """Those whose weights still had an earlier one."""
+    moved: Numbers = frozenset()
+    """Those whose weights have changed since the last one."""
     calls: Numbers = frozenset()
     constant: Numbers = frozenset()
     """The losses that were added to this one without a gradient."""
@@ -219,7 +221,7 @@ class End(NamedTuple):
     is_whole: bool = False
     """The script ran to its end."""
     adds_groups: bool = False
-    """Its source calls `add_param_group`."""
+    """Its source calls `add_param_group`, or makes an optimiser on a line that has not run."""
     steps_schedule: bool = False
     """Its source seems to step a scheduler."""
     has_failed: bool = False

@@ -19,7 +19,7 @@ from modelviz.graphlib.frontends.torch.script.events import At, Freeze, Log, Sna
 from modelviz.graphlib.guard.patches import Patches
 
 _FREEZE = re.compile(r"requi?res?d?_?grads?_?")
-_ASSIGNED = re.compile(r"\s*([\w., ]+?) *=[^{(]*\.state_dict\(\)(\.copy\(\))?\s*(#|$)")
+_ASSIGNED = re.compile(r"\s*([\w., ]+?) *=(?!.*copy\.|.* for ).*\.state_dict\(\)")
 
 
 class Keeping:

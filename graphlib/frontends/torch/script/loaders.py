@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from itertools import count
+from time import monotonic
 from types import FrameType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -112,7 +113,7 @@ class Loaders:
 class _Reader:
     def __init__(self, loaders: Loaders, begun: Pass, batches: Iterator[Any], in_order: Any) -> None:
         self._loaders, self._pass, self._batches, self._in_order = loaders, begun, batches, in_order
-        self._count, self._start = 0, loaders.budget.counts
+        self._count, self._start = 0, (loaders.budget.counts, monotonic())
 
     def __iter__(self) -> _Reader:
         return self
@@ -132,9 +133,9 @@ class _Reader:
         loaders, begun = self._loaders, self._pass
         budget = loaders.budget
         loaders.leave(begun.number)
-        if self._count > 1 and budget.counts.backwards > self._start.backwards:
+        if self._count > 1 and budget.counts.backwards > self._start[0].backwards:
             budget.epochs.setdefault(begun.loader, set()).add(begun.number)
-        if budget.has_had_enough(self._start, self._count, begun.length) and _expects_an_end(
+        if budget.has_had_enough(*self._start, self._count, begun.length) and _expects_an_end(
             sys._getframe(1)
         ):
             budget.has_cut = loaders.has_ended_a_pass = True
@@ -188,8 +189,14 @@ def _rows_of(dataset: Any, sampler: Any) -> tuple[Hashable, Numbers | range]:
         indices = torch.as_tensor(dataset.indices).tolist()
         rows, dataset = [indices[row] for row in rows], dataset.dataset
     key: Hashable = id(dataset)
-    if type(dataset) is data.TensorDataset:
-        key = tuple((each.data_ptr(), each.stride()) for each in dataset.tensors)
+    if type(dataset) is data.TensorDataset and all(
+        type(each) is torch.Tensor and each.layout == torch.strided for each in dataset.tensors
+    ):
+        first = dataset.tensors[0]  # slices of one tensor share its storage
+        start, column = divmod(first.storage_offset(), first.stride(0) or 1)
+        if all(each.stride(0) for each in dataset.tensors):
+            key = column, *((each.untyped_storage().data_ptr(), each.stride()) for each in dataset.tensors)
+            rows = [start + row for row in rows] if start else rows
     elif type(dataset).__module__.startswith("torchvision.") and isinstance(
         getattr(dataset, "train", None), bool
     ):

@@ -38,6 +38,7 @@ class _State:
     probe: torch.Tensor | None = None
     """A weight that got a gradient. We look at that itself, since there are many ways to clear it."""
     probe_norm: float | None = None
+    probe_sum: float | None = None
     left: int | None = None
     """The fingerprint of its weights after its last step."""
     stamps: list[object] = field(default_factory=list)
@@ -117,15 +118,17 @@ class Optimisers:
             state.left = fingerprint(_weights_of(optimiser)[-1:])
         self._loaders.budget.stepped(state.made.at)
 
-    def before_backward(self) -> Numbers:
-        """Gives the optimisers that still have gradients."""
-        kept = set()
+    def before_backward(self) -> tuple[Numbers, Numbers]:
+        """Gives the optimisers that still have gradients, and those whose weights have moved."""
+        kept, moved = set(), set()
         with aside():
             for optimiser, state in self._states.items():
                 state.stamps = list(map(_stamp, _weights_of(optimiser)))
                 if state.probe is not None and _has_gradient(state.probe):
                     kept.add(state.made.optimiser)
-        return frozenset(kept)
+                if state.probe is not None and float(state.probe.square().sum()) != state.probe_sum:
+                    moved.add(state.made.optimiser)
+        return frozenset(kept), frozenset(moved)
 
     def after_backward(self, modules: Iterable[nn.Module]) -> Numbers:
         """Gives the optimisers that got some."""
@@ -136,6 +139,7 @@ class Optimisers:
                 changed = (weight for weight, old in pairs if _stamp(weight) != old and _has_gradient(weight))
                 if (probe := next(changed, None)) is not None:
                     state.probe, state.probe_norm = probe, norm_of([probe])
+                    state.probe_sum = float(probe.square().sum())
                     fed.add(state.made.optimiser)
             held = self._held()
             for weight in (weight for module in modules for weight in module.parameters()):

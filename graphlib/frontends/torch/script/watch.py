@@ -42,6 +42,7 @@ from modelviz.graphlib.ir.model import Model
 
 _SCALINGS = ("mul", "div", "div_", "to", "clone")
 """What a gradient scaler or a trainer does to a loss on its way to `backward`."""
+_OPTIMISER = re.compile(r"\b(?:SGD|[NR]?Adam[W]?|Ada(?:max|grad|delta)|RMSprop)\(")
 
 
 class Watch(TorchFunctionMode):
@@ -97,7 +98,9 @@ class Watch(TorchFunctionMode):
         )
         names = ["sched", *(match[1] for line in lines if (match := re.search(r"(\w+) *=", line)))]
         steps_schedule = not is_whole and bool(re.search(rf"({'|'.join(names)})\w*\.step\(", source))
-        return End(is_whole, "add_param_group" in source, steps_schedule)
+        made = {each.at for each in self._log.of(Made)}
+        adds_groups = "add_param_group" in source or len(_OPTIMISER.findall(source)) > len(made)
+        return End(is_whole, adds_groups, steps_schedule)
 
     def _listen(self) -> None:
         """Only from the first optimiser or model on, so that preparing the data is not slowed."""
@@ -184,7 +187,7 @@ class Watch(TorchFunctionMode):
                 self._sites.add(site)
                 self._seen.losses.append((name_in(frames[:1], loss) or "loss", held))
             event = self._calls.backward(event._replace(site=hash(site)), loss, held)
-        kept = optimisers.before_backward()
+        kept, moved = optimisers.before_backward()
         was_inside, self._is_inside = self._is_inside, True
         try:
             call_pytorch(func, *args, **kwargs)
@@ -194,7 +197,7 @@ class Watch(TorchFunctionMode):
         finally:
             self._is_inside = was_inside
         self._log.append(
-            event._replace(kept=kept, fed=optimisers.after_backward(self._seen.modules.values()))
+            event._replace(kept=kept, moved=moved, fed=optimisers.after_backward(self._seen.modules.values()))
         )
         self._budget.went_backward()
 

@@ -6,14 +6,7 @@ from collections.abc import Iterator
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
-from modelviz.graphlib.frontends.torch.script.events import (
-    Backward,
-    Clip,
-    Log,
-    Step,
-    Unscale,
-    grouped,
-)
+from modelviz.graphlib.frontends.torch.script.events import Backward, Clip, Log, Step, Unscale, grouped
 
 _NO_LIMIT = 1e5
 """From here on, a call is only there to measure the norm."""

@@ -10,13 +10,7 @@ from statistics import median
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
-from modelviz.graphlib.frontends.torch.script.events import (
-    Batch,
-    Log,
-    Loss,
-    Pass,
-    grouped,
-)
+from modelviz.graphlib.frontends.torch.script.events import Batch, Log, Loss, Pass, grouped
 
 _HELD_OUT = re.compile(
     r"(?<![a-z])(val|valid|validation|test|dev|held|holdout)(?![a-z])|^(val|valid|test)(loader|dl)"
@@ -90,12 +84,14 @@ def sorted_labels(log: Log) -> Iterator[Diagnostic]:
 def validates_on_training_rows(log: Log) -> Iterator[Diagnostic]:
     """Scoring the training set is sound, so the loader must be named as held out."""
     numbers = {call.within for call in log.evaluated()}
-    trained = {epoch.loader: epoch for epoch in log.epochs()}
-    for each in {each.loader: each for each in log.of(Pass) if each.number in numbers}.values():
+    trained = {epoch.loader for epoch in log.epochs()}
+    scored = grouped((each for each in log.of(Pass) if each.number in numbers), lambda each: each.loader)
+    for *_, each in scored.values():
         names = [name for name in each.names if _HELD_OUT.search(name.lower())]
         if not names or each.loader in trained or any("train" in name.lower() for name in each.names):
             continue
-        for epoch in trained.values():
+        before = [epoch for epoch in log.epochs() if epoch.number < each.number]
+        for epoch in before[-1:]:  # an earlier one may be another fold's
             shared = sum(row in epoch.rows for row in each.rows) if epoch.dataset == each.dataset else 0
             if shared:
                 yield finding(

@@ -56,7 +56,7 @@ def cleared_before_the_step(log: Log) -> Iterator[Diagnostic]:
 
 
 def cleared_while_accumulating(log: Log) -> Iterator[Diagnostic]:
-    """Passes that feed another optimiser's step in between, as a GAN's do, are no accumulation."""
+    """Passes that feed another optimiser's step in between, as a GAN's do, are no accumulation. Nor are SAM's two."""
     runs: dict[int, list[list[Backward]]] = {}
     passes: list[Backward] = []
     for event in log:
@@ -70,7 +70,7 @@ def cleared_while_accumulating(log: Log) -> Iterator[Diagnostic]:
         lost = [
             run
             for run in rounds
-            if len(run) > 1 and run[-1].site == run[-2].site and optimiser not in run[-1].kept
+            if len(run) > 1 and run[-1].site == run[-2].site and optimiser not in run[-1].kept | run[-1].moved
         ]
         if len(lost) > 1 and 3 * len(lost) >= 2 * len(rounds):
             yield finding(

@@ -7,15 +7,7 @@ from collections.abc import Iterator
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
-from modelviz.graphlib.frontends.torch.script.events import (
-    At,
-    Backward,
-    Log,
-    Loss,
-    NotFinite,
-    Step,
-    grouped,
-)
+from modelviz.graphlib.frontends.torch.script.events import At, Backward, Log, Loss, NotFinite, Step, grouped
 
 
 def not_finite(log: Log) -> Iterator[Diagnostic]:
@@ -68,7 +60,7 @@ def lost_terms(log: Log) -> Iterator[Diagnostic]:
                 first.at,
                 f"this {first.kind} is added to the loss without a gradient, so it trains nothing",
                 f"it was {added[0].value:.3g} at first, and a constant in {len(added)} backward passes",
-                "remove the detach(), .data or no_grad() between the model and the sum",
+                "remove the detach(), item() or no_grad() between the model and the sum",
             )
         elif lost > 1 and lost >= len(trainable) - 1:
             yield finding(

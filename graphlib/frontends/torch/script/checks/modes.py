@@ -7,11 +7,7 @@ from collections.abc import Iterator
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
-from modelviz.graphlib.frontends.torch.script.events import (
-    Forward,
-    Log,
-    grouped,
-)
+from modelviz.graphlib.frontends.torch.script.events import Forward, Log, Step, grouped
 
 
 def _layers(count: int) -> str:
@@ -21,13 +17,16 @@ def _layers(count: int) -> str:
 def evaluated_in_train_mode(log: Log) -> Iterator[Diagnostic]:
     """A model in eval mode whose dropout is switched back on is meant to sample."""
     calls = [call for call in log.evaluated() if call.is_training and call.live]
-    for first, *rest in grouped(calls, lambda call: call.model).values():
+    epochs = {epoch.number for epoch in log.epochs()}
+    for first, *rest in grouped(calls, lambda call: (call.model, call.within in epochs)).values():
+        is_a_running_score = first.within in epochs and 2 * len(rest) >= len(log.of(Step))
         yield finding(
             "wrong-mode",
             first.at,
             f"{first.model} is evaluated in train mode, so its scores are not those of the finished model",
             f"in {counted(len(rest) + 1, 'call')} that trained nothing, {_layers(first.live)} acted as in training",
             f"call {first.model}.eval() before it, and {first.model}.train() afterwards",
+            is_sure=not is_a_running_score,
         )
 
 

@@ -8,14 +8,7 @@ from collections.abc import Iterator
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
-from modelviz.graphlib.frontends.torch.script.events import (
-    Batch,
-    Log,
-    Loss,
-    Schedule,
-    Step,
-    Tick,
-)
+from modelviz.graphlib.frontends.torch.script.events import Batch, Log, Loss, Schedule, Step, Tick
 
 _LOSS = re.compile(r"loss|(?<![a-z])(err|error|r?mse|mae|ppl|perplexity)(?![a-z])", re.IGNORECASE)
 _SCORE = re.compile(r"(?<![a-z])(acc|accuracy|f1|auc|auroc|m?iou|bleu|psnr)(?![a-z])", re.IGNORECASE)

@@ -7,14 +7,7 @@ from collections.abc import Iterator
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import counted, listed
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
-from modelviz.graphlib.frontends.torch.script.events import (
-    Forward,
-    Freeze,
-    Log,
-    Snapshot,
-    Step,
-    Unheld,
-)
+from modelviz.graphlib.frontends.torch.script.events import Forward, Freeze, Log, Snapshot, Step, Unheld
 
 
 def in_no_optimiser(log: Log) -> Iterator[Diagnostic]:
