@@ -221,7 +221,7 @@ class End(NamedTuple):
     is_whole: bool = False
     """The script ran to its end."""
     adds_groups: bool = False
-    """Its source calls `add_param_group`, or makes an optimiser on a line that has not run."""
+    """Its source calls `add_param_group`, or makes an optimiser further down."""
     steps_schedule: bool = False
     """Its source seems to step a scheduler."""
     has_failed: bool = False

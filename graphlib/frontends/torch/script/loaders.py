@@ -193,7 +193,7 @@ def _rows_of(dataset: Any, sampler: Any) -> tuple[Hashable, Numbers | range]:
         type(each) is torch.Tensor and each.layout == torch.strided for each in dataset.tensors
     ):
         first = dataset.tensors[0]  # slices of one tensor share its storage
-        start, column = divmod(first.storage_offset(), first.stride(0) or 1)
+        start, column = divmod(int(first.storage_offset()), first.stride(0) or 1)
         if all(each.stride(0) for each in dataset.tensors):
             key = column, *((each.untyped_storage().data_ptr(), each.stride()) for each in dataset.tensors)
             rows = [start + row for row in rows] if start else rows

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -19,7 +20,15 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.torch.script.budget import Budget
 from modelviz.graphlib.frontends.torch.script.calls import Calls
 from modelviz.graphlib.frontends.torch.script.checks import findings_in
-from modelviz.graphlib.frontends.torch.script.events import Backward, BackwardFailed, End, Log, Made, Schedule
+from modelviz.graphlib.frontends.torch.script.events import (
+    At,
+    Backward,
+    BackwardFailed,
+    End,
+    Log,
+    Made,
+    Schedule,
+)
 from modelviz.graphlib.frontends.torch.script.keeping import Keeping
 from modelviz.graphlib.frontends.torch.script.loaders import Loaders
 from modelviz.graphlib.frontends.torch.script.measures import aside
@@ -98,8 +107,9 @@ class Watch(TorchFunctionMode):
         )
         names = ["sched", *(match[1] for line in lines if (match := re.search(r"(\w+) *=", line)))]
         steps_schedule = not is_whole and bool(re.search(rf"({'|'.join(names)})\w*\.step\(", source))
-        made = {each.at for each in self._log.of(Made)}
-        adds_groups = "add_param_group" in source or len(_OPTIMISER.findall(source)) > len(made)
+        adds_groups = "add_param_group" in source or any(
+            _has_a_successor(each.at) for each in self._log.of(Made)[-1:]
+        )
         return End(is_whole, adds_groups, steps_schedule)
 
     def _listen(self) -> None:
@@ -200,6 +210,15 @@ class Watch(TorchFunctionMode):
             event._replace(kept=kept, moved=moved, fed=optimisers.after_backward(self._seen.modules.values()))
         )
         self._budget.went_backward()
+
+
+def _has_a_successor(at: At) -> bool:
+    """Whether another optimiser is made further down the file, and not just as another branch of the same choice."""
+    lines = linecache.getlines(at.file)[(at.line or 1) - 1 :] if at else []
+    pairs = pairwise(line.partition("#")[0].strip() for line in lines)
+    return any(
+        _OPTIMISER.search(line) and not before.startswith(("else", "elif", "case")) for before, line in pairs
+    )
 
 
 def _before_scaling(held: Held | None) -> Held | None:
