@@ -22,6 +22,7 @@ from modelviz.render.picture.view import (
     STYLES,
     THEMES,
     read_details,
+    read_labels,
 )
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -127,6 +128,14 @@ def picture_options(command: Command) -> Command:
             help=f"Leave out any of {','.join(DETAILS)}.",
         ),
         click.option(
+            "--label",
+            "labels",
+            multiple=True,
+            metavar="NAME=TEXT",
+            callback=lambda context, option, labels: read_labels(labels),
+            help="Title a layer or block, by its id, attribute or class. May be repeated.",
+        ),
+        click.option(
             "--width",
             type=click.IntRange(min=LEAST_WIDTH),
             metavar="PX",
@@ -137,7 +146,7 @@ def picture_options(command: Command) -> Command:
             type=click.Choice(LAYOUTS),
             default="auto",
             show_default=True,
-            help="auto draws towers side by side and nested skips as a U.",
+            help="auto draws towers side by side and nested skips as a U; insets, each kind of block once.",
         ),
         click.option("--legend", is_flag=True, help="Add a key to the marks that the picture uses."),
         click.option("--title", metavar="TEXT", help="Add a heading, with the parameter total."),

@@ -178,7 +178,7 @@ def _beside_the_model(figure: Figure, folder: str) -> str:
     usual = Options(figure.options.format, theme="light")._asdict()
     given = figure.options._replace(theme=figure.options.theme or "light")._asdict()
     changed = [
-        f"{key}={','.join(value) if isinstance(value, tuple) else value}"
+        f"{key}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
         for key, value in given.items()
         if value != usual[key]
     ]

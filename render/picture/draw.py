@@ -12,6 +12,7 @@ from modelviz.graphlib.ir.report import Report
 from modelviz.render.files import require_output_name, write_whole
 from modelviz.render.picture.fingerprint import of_page, of_view
 from modelviz.render.picture.fold.folding import LAYOUT, Limit, fold
+from modelviz.render.picture.fold.retouch import retouched
 from modelviz.render.picture.formats.mermaid import CHARACTERS, EDGES, mermaid
 from modelviz.render.picture.formats.svg import svg
 from modelviz.render.picture.layout.placing import size_of
@@ -70,7 +71,7 @@ class Picture:
         for name in "title", "only":
             if not isinstance(value := getattr(options, name), str | None):
                 raise ModelvizError(f"{name} must be text, got {quote(value)}")
-        self.report = report
+        self.report = retouched(report, options)
         self.options = options
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from modelviz.graphlib.base.diagnostics import Severity
@@ -14,8 +14,8 @@ Format: TypeAlias = Literal["svg", "png", "pdf", "html", "dot", "mermaid"]
 Direction: TypeAlias = Literal["top-down", "left-right"]
 ThemeName: TypeAlias = Literal["light", "dark", "auto"]
 Style: TypeAlias = Literal["detailed", "compact"]
-LayoutName: TypeAlias = Literal["auto", "column"]
-Detail: TypeAlias = Literal["dtypes", "shapes", "params", "options"]
+LayoutName: TypeAlias = Literal["auto", "column", "insets"]
+Detail: TypeAlias = Literal["dtypes", "shapes", "params", "options", "messages"]
 
 STYLES: tuple[Style, ...] = get_args(Style)
 LAYOUTS: tuple[LayoutName, ...] = get_args(LayoutName)
@@ -41,6 +41,23 @@ def read_details(lists: str | Iterable[str]) -> tuple[Detail, ...]:
     return tuple(detail for detail in DETAILS if detail in named)
 
 
+def read_labels(labels: Mapping[str, str] | Iterable[str]) -> tuple[tuple[str, str], ...]:
+    """What `--label` gives, as pairs of a name and its text.
+
+    >>> read_labels(["head=y = Wx"]), read_labels({"fc": "Classifier"})
+    ((('head', 'y = Wx'),), (('fc', 'Classifier'),))
+    """
+    if isinstance(labels, Mapping):
+        pairs = list(labels.items())
+    else:
+        texts = labels if isinstance(labels, list | tuple) else [labels]
+        pairs = [str(text).partition("=")[::2] for text in texts]
+    for name, text in pairs:
+        if not (isinstance(name, str) and isinstance(text, str) and name.strip() and text.strip()):
+            raise ModelvizError(f"a label needs a name and a text, as in fc=Classifier, got {quote(name)}")
+    return tuple((name.strip(), text.strip()) for name, text in pairs)
+
+
 class Options(NamedTuple):
     """How to draw a report."""
 
@@ -64,6 +81,8 @@ class Options(NamedTuple):
     layout: LayoutName = "auto"
     legend: bool = False
     title: str | None = None
+    labels: tuple[tuple[str, str], ...] = ()
+    """Titles for layers and blocks, each after the id, attribute or class that it is for."""
 
     @property
     def most_width(self) -> int:
@@ -121,6 +140,8 @@ class Frame(NamedTuple):
     copies: int
     tooltip: str
     stacked: bool = False
+    is_inset: bool = False
+    """It stands beside the overview, and shows what the closed blocks with its letter hold."""
 
 
 class Link(NamedTuple):

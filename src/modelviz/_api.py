@@ -225,6 +225,7 @@ def draw(
     layout: LayoutName = "auto",
     legend: bool = False,
     title: str | None = None,
+    labels: Mapping[str, str] | None = None,
 ) -> Diagram:
     """Draw `model`, broken or not: a `Report`, or anything that `check` takes. With `path`, write it there.
 
@@ -232,11 +233,12 @@ def draw(
     Raises `ModelvizError` for a file that can't be parsed, since there is nothing to draw.
     """
     from modelviz.render.picture.draw import Picture, format_for
-    from modelviz.render.picture.view import Options, read_details
+    from modelviz.render.picture.view import Options, read_details, read_labels
 
     report = _report_to_show(model, inputs, vars, "draw")
     blocks = (focus,) if focus and isinstance(focus, str) else tuple(focus or ())
     options = Options(format or format_for(path), direction, depth, blocks, theme, unfold, plumbing, style)
+    options = options._replace(labels=read_labels(labels or {}))
     picture = Picture(
         report,
         options._replace(

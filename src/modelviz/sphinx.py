@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 _VALUED = (
     *("format", "direction", "depth", "focus", "only", "theme", "style", "hide", "layout", "title"),
-    *("input", "set", "timeout"),
+    *("input", "set", "label", "timeout"),
 )
 _FLAGS = ("unfold", "plumbing", "legend", "exit-zero")
 
@@ -99,7 +99,7 @@ class _Directive(SphinxDirective):
         return width if width.isdecimal() else None
 
     def _arguments(self) -> list[str]:
-        """`focus`, `input` and `set` take one value a line."""
+        """`focus`, `input`, `set` and `label` take one value a line."""
         given = self.options
         words = [
             f"--{key}={line.strip()}" for key in _VALUED for line in given.get(key, "").splitlines() if line

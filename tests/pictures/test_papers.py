@@ -199,7 +199,8 @@ def test_what_follows_a_wrapped_frame_is_level_with_its_last_row():
 
 def test_a_plain_block_closes_where_it_would_break_a_residual_block_across_rows():
     def stacks(direction):
-        return [frame.title for frame in drawn("moe", style="compact", direction=direction)[0].frames]
+        view, _ = drawn("moe", style="compact", direction=direction, layout="column")
+        return [frame.title for frame in view.frames]
 
     assert stacks("top-down") == ["decoder × 32", "moe", "expert × 8"]
     assert stacks("left-right") == ["decoder × 32", "moe"]

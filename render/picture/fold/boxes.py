@@ -92,7 +92,7 @@ class Views:
             sources = (source for source, _ in self.layers.feeds(number) if source in on_it)
             yield from ((shown_for(source), shown_for(number)) for source in sources)
 
-    def view(self, opened: Collection[Part], merge: bool = False) -> View:
+    def view(self, opened: Collection[Part], merge: bool = False, forks: bool = True) -> View:
         """The picture with these blocks open. With `merge`, a conv, its norm and its activation are one box."""
         frames: list[Frame] = []
         units: list[tuple[list[Part], Part | None]] = []
@@ -123,6 +123,12 @@ class Views:
         labels: dict[Feed, str] = {}
         for (parts, _), given, targets in zip(units, givens, leaving):
             labels.update(given if _needs_labels(given, targets) and not parts[0].found else {})
+        if self._captions.compact:  # a number says nothing of what a block gives
+            labels = {
+                feed: label
+                for feed, label in labels.items()
+                if not (label.isdigit() and units[unit_of[feed[0]]][0][0].children)
+            }
         arrows: list[set[tuple[int, str]]] = [set() for _ in units]
         for feed, target in crossing:
             arrows[target].add((unit_of[feed[0]], labels.get(feed, "")))
@@ -148,7 +154,8 @@ class Views:
                 )
         blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._blame]
         view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links.values()))
-        return with_forks(with_faults_traced(view, blame))
+        view = with_faults_traced(view, blame)
+        return with_forks(view) if forks else view
 
     def _role(self, feed: Feed, number: int) -> str:
         """What a declared attention layer takes `feed` as, if not as its query."""
@@ -184,6 +191,7 @@ class Views:
             and (
                 "norm" in (first.node.op.family, second.node.op.family)
                 or "conv" in first.node.op.kind.lower()
+                or (self._captions.compact and not self.layers.report.model.dialect.is_native)
             )
             and self._feeds[part.start] == [(before.start, 0)]
             and self._uses[before.start] == 1

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.boxes import Views
+from modelviz.render.picture.fold.insets import Insets
 from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, joined
@@ -20,11 +21,15 @@ from modelviz.render.picture.layout.column.columns import FRAME_PADDING
 from modelviz.render.picture.layout.ladder import u_of
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, breaks, effort, size_of
-from modelviz.render.picture.view import Message, Options, View
+from modelviz.render.picture.view import Message, Options, View, frames_around
 
 _PAGES = {"detailed": (1400, DETAILED_HEIGHT), "compact": (900, COMPACT_HEIGHT)}
 """Heights in px. Blocks open level by level within the first, and the model's own block within the second."""
 
+_RIBBON, _NARROW = 2, 350
+"""A picture is a ribbon if it is this many times as tall as it is wide, and as a column of a paper is."""
+
+_MOST_FRAMES_DEEP = 2
 _MOST_IN_A_LESSER_BLOCK = 10
 _MOST_ON_A_PAGE = 400
 _MOST_BUNDLES = 100
@@ -83,6 +88,8 @@ class _Folding:
         depth = self.options.depth
         if depth is None and not self.options.unfold:
             depth, opened = self._for_a_page()
+            if (view := self._with_insets(opened)) and self.limit.holds(view):
+                return view
             if self.options.direction == "left-right" and self._count(opened) <= _MOST_ON_A_PAGE:
                 opened = self._for_rows(opened)
         else:
@@ -101,6 +108,28 @@ class _Folding:
                 break
         assert view, "the last try is a single box"
         return view._replace(notice=notice, messages=(*view.messages, Message("note", notice)))
+
+    def _with_insets(self, opened: set[Part]) -> View | None:
+        """If that was asked for, or if a compact picture with these blocks open would be a poorer figure."""
+        options = self.options
+        asked = options.layout == "insets"
+        may_help = (options.layout, options.style, options.direction) == ("auto", "compact", "top-down")
+        if options.format == "html" or options.focus or self.views.frameless:
+            return None
+        if not asked and (not may_help or self.always or self._count(opened) > _MOST_ON_A_PAGE):
+            return None
+        plain = self.views.view(opened, merge=True)
+        if not asked and u_of(Members(plain)):
+            return None
+        insets = Insets(self.views, options, self._page, self.always)
+        view = insets.view()
+        if asked or view is None:
+            return view
+        width, height = size_of(plain, self._page, in_columns=True)
+        is_a_ribbon = height > _RIBBON * max(width, _NARROW)
+        shows_more = not set(map(kind_of, insets.drawn)) <= set(map(kind_of, opened))
+        is_deep = max(map(len, frames_around(plain).values())) > _MOST_FRAMES_DEEP
+        return view if is_a_ribbon or shows_more or is_deep else None
 
     def _to_depth(self, depth: int) -> set[Part]:
         return self.always.union(*self.levels[:depth])

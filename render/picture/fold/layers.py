@@ -112,7 +112,8 @@ class Layers:
 
     def _hide_plumbing(self) -> None:
         report = self.report
-        needed = {id for found in report.diagnostics for id in (found.node, found.origin)}
+        faults = (found for found in report.diagnostics if found.severity != "note")
+        needed = {id for found in faults for id in (found.node, found.origin)}
         needed.update(output.node for output in report.outputs)
         users: dict[str, set[str | None]] = {}
         for entry in self.entries:

@@ -18,6 +18,8 @@ from modelviz.render.text.styled import span
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
 
+_DILATION = re.compile(r", dilation (\d+)\b(?!×)")
+
 _PERIODS_TRIED = 24
 _PHASES_TRIED = 64
 
@@ -108,7 +110,10 @@ class Runs:
             alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
         else:
             alike = (blocks and (numbered or copies > 2 or copy[0].found)) or (long and len(parts) >= 6)
-        if not (alike or loops):
+        size = parts[period].start - parts[0].start
+        if not (alike or loops) or (
+            (parallel or copies < 4) and dilations(self._layers, copy[0].start, size, copies)
+        ):
             return None
         block = self._block(copy)
         name = span(block.name, self._joined(parts[-period:]).name)
@@ -163,8 +168,8 @@ class Runs:
                 faults = self._layers.diagnostics.get(part.start, ())
                 key = (
                     node.op.kind,
-                    node.op.describe(),
-                    str(result.outputs),
+                    _DILATION.sub("", node.op.describe()),
+                    "" if self._pads_for_a_convolution(part.start) else str(result.outputs),
                     str([(param.scalars, param.trainable) for param in result.params])
                     if result.params
                     else str(self._layers.parameters(part.start, part.start + 1)),
@@ -177,6 +182,13 @@ class Runs:
             key = key, part.copies, part.opaque, part.label
             self._signatures[part] = self._known.setdefault(key, len(self._known))
         return self._signatures[part]
+
+    def _pads_for_a_convolution(self, number: int) -> bool:
+        """Such padding grows with the dilation, which copies may differ in."""
+        kinds = [
+            self._layers.entries[n].node.op.kind.lower() for n in (number, self._layers.last_use[number])
+        ]
+        return "pad" in kinds[0] and "conv" in kinds[1]
 
     def _best_run(self, parts: list[Part], start: int, stop: int, period: int) -> tuple[int, int, bool]:
         """Where a run in parts[start:stop] is best begun, its copies, and whether they are parallel.
@@ -231,6 +243,18 @@ class Runs:
         last_use = self._layers.last_use
         uses = zip(last_use[begin : begin + size], last_use[base - size : base], last_use[base : base + size])
         return any(before >= base + size and not first == before == now for first, before, now in uses)
+
+
+def dilations(layers: Layers, start: int, size: int, copies: int) -> list[int]:
+    """In order, the dilations in which these copies of `size` layers differ."""
+    rates: set[int] = set()
+    for number in range(start, start + size) if copies > 1 else ():
+        if "conv" in layers.entries[number].node.op.kind.lower():
+            twins = layers.entries[number : start + size * copies : size]
+            found = (_DILATION.search(entry.node.op.describe()) for entry in twins)
+            if len(own := {int(match[1]) if match else 1 for match in found}) > 1:
+                rates |= own
+    return sorted(rates)
 
 
 def _numberless(name: str) -> str:

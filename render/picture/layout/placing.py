@@ -14,6 +14,7 @@ from modelviz.render.picture.layout.column.assembly import column
 from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
 from modelviz.render.picture.layout.ladder import has_a_u, ladder, u_of
 from modelviz.render.picture.layout.margins import MARGIN, above, below
+from modelviz.render.picture.layout.packing import packed
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
 from modelviz.render.picture.layout.router import Crowded, Router
@@ -30,6 +31,9 @@ _LEAST_SCALE = 0.8
 
 DETAILED_HEIGHT, COMPACT_HEIGHT = 2000, 1100
 _LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
+
+_LEGIBLE_WIDTH = 735
+"""Printed 6.5 inches wide, a picture of this width has no text under 7 pt."""
 
 _PADDING = 14
 
@@ -117,9 +121,11 @@ def effort(view: View) -> int:
 def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[Plan, Piece]]:
     """Layouts in the picture's own coordinates, from the best to the narrowest."""
     upright = options.direction == "top-down"
-    figures = options.layout == "auto" and len(view.boxes) <= _MOST_IN_A_FIGURE
+    figures = options.layout != "column" and len(view.boxes) <= _MOST_IN_A_FIGURE
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
     plans = [Plan(upright, room, figures) for room in rooms]
+    if upright and any(frame.is_inset for frame in view.frames):
+        plans.sort(key=lambda plan: _too_large(_arranged(view, plan, options.most_width - 2 * MARGIN)))
     if figures and not upright and has_a_u(view):  # an upright U also reads from left to right
         plans += [Plan(True, room, True) for room in ROOMS]
     plans += [Plan(upright, room) for room in rooms] if figures else []
@@ -136,7 +142,7 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
 def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
     """A figure that is too tall for a page goes on in a second column, if there is room for one."""
     members = Members(view)
-    if not (u_of(members) or towers_of(members)):
+    if not (any(frame.is_inset for frame in view.frames) or u_of(members) or towers_of(members)):
         piece = wrapped(members, column(view, plan), _LONGEST_COLUMN, lambda part: column(part, plan))
         if piece.width <= most and piece.height <= _LONGEST_COLUMN:
             return piece
@@ -145,6 +151,8 @@ def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
 
 def _arranged(view: View, plan: Plan, most: float) -> Piece:
     """`most` is the length at which a left-right row wraps."""
+    if any(frame.is_inset for frame in view.frames) and not plan.single_file:
+        return _with_insets(Members(view), plan, most)
     if plan.upright and not plan.figures:
         return column(view, plan)
     members = Members(view)
@@ -169,6 +177,24 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
         piece.add(inside, *piece.boxes.pop(id)[:2])
     piece.routes = {link: route for link, route in piece.routes.items() if not inner.keys() & link[:2]}
     return piece
+
+
+def _too_large(page: Piece) -> tuple[float, bool]:
+    """Narrower boxes are worth their extra lines where they bring the insets onto the page."""
+    return max(page.height, _LONGEST_COLUMN), page.width + 2 * MARGIN > _LEGIBLE_WIDTH
+
+
+def _with_insets(members: Members, plan: Plan, most: float) -> Piece:
+    insets = [frame.id for frame in members.view.frames if frame.is_inset]
+    overview = members.part(member for member in members.all if member not in insets)
+    parts = [overview] if overview.boxes else []
+    for inset in (members.part([id]) for id in insets):
+        parts.append(inset._replace(frames=tuple(each._replace(is_inset=False) for each in inset.frames)))
+    pieces = [_arranged(part, plan, most) for part in parts]
+    if not plan.upright:
+        return packed([piece.turned() for piece in pieces], most).turned()
+    pages = [packed(pieces, width) for width in (min(most, _LEGIBLE_WIDTH - 2 * MARGIN), most)]
+    return next((page for page in pages if page.height <= _LONGEST_COLUMN), pages[-1])
 
 
 def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most: float) -> bool:

@@ -128,7 +128,13 @@ def describe_module(module: Any) -> str:
     if not isinstance(module, compat.Convolution):
         return f"kernel {kernel}" + f", stride {stride}" * (stride != kernel)
     kernel = "×".join(map(str, module.kernel_size))
-    return f"{kernel}, {module.in_channels} → {module.out_channels}" + f", stride {stride}" * (stride != "1")
+    dilation, groups = _short(module.dilation), module.groups
+    return (
+        f"{kernel}, {module.in_channels} → {module.out_channels}"
+        + f", stride {stride}" * (stride != "1")
+        + f", dilation {dilation}" * (dilation != "1")
+        + (", depthwise" if groups == module.in_channels else f", {groups} groups") * (groups != 1)
+    )
 
 
 def _short(option: Any) -> str:

@@ -10,6 +10,7 @@ from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, shared_stem
+from modelviz.render.picture.fold.runs import dilations
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.picture.fold.words.titles import contents, few_layers, is_container, letters, spoken
@@ -56,7 +57,12 @@ class Captions:
                 if is_container(part.kind) and (part.is_stage or not part.found)
                 else []
             )
-            brief += [self._kind(part)] if _is_terse(title) else []
+            if self._leads_with_its_class(part):
+                title, brief = clipped(part.kind), [part.title] * (part.copies == 1)
+            elif self.compact and len(brief) == 1 and _is_one_of_many(title) and not part.label:
+                title, brief = (brief[0], [title]) if part.copies == 1 else (title, brief)
+            elif _is_terse(title):
+                brief.append(self._kind(part))
         else:
             followers = [wording.follower(entry) for entry in shown[1:]]
             operation = self._operation(entries[0], "" if part.children else title)
@@ -69,16 +75,25 @@ class Captions:
             brief = [self._brief(entries[0], title)]
             if self.compact:
                 merged = [] if part.children else list(map(wording.shortened, followers))
-                if part.is_named:
+                is_a_code = part.is_chain and re.search(r"\d", title) and not part.label
+                if (
+                    is_a_code
+                    and not self._model.dialect.is_native
+                    and (said_as := self._brief(entries[0], ""))
+                ):
+                    title, *brief = said_as.split(", ")
+                elif part.is_named:
                     brief = [", ".join(filter(None, (*brief, *merged)))]
                 else:
                     title, brief = ", ".join([brief[0] or title, *merged]), []
         said = self.weights.of(part, parts[-1])
         if said.sharing and frame and self.weights.all_shared(frame):  # the frame has said so
             said = said._replace(sharing=[])
+        if self.compact and frame and said.marks == ["frozen"] == self.weights.of(frame, frame).marks:
+            said = said._replace(marks=[])
         counts = said.marks if "params" in self._hide else said.counts
-        details += ["in parallel" * part.parallel, *counts, *said.sharing]
-        brief += [*said.marks, *said.sharing]
+        details += ["in parallel" * part.parallel, *self._dilations(part), *counts, *said.sharing]
+        brief += [*self._dilations(part), *said.marks, *said.sharing]
         return Caption(_with_times(title, part), list(filter(None, details)), list(filter(None, brief)))
 
     def frame(self, part: Part, parent: str | None) -> Frame:
@@ -90,17 +105,24 @@ class Captions:
         spell = self.templates.brief if self.compact else self.templates.whole
         first, last = (", ".join(map(spell, outputs)) for outputs in ends)
         order = "in parallel" if part.parallel else "each feeds the next" if part.loops else ""
-        details = [order, *details, *said.sharing, f"the last gives {clipped(last)}" if last != first else ""]
+        details = [
+            order,
+            *self._dilations(part),
+            *details,
+            *said.sharing,
+            f"the last gives {clipped(last)}" if last != first else "",
+        ]
         lines = [part.id, part.kind, counted(part.period, "layer"), *details, part.description]
+        title, second = _full_title(part), self._kind(part)
+        if self._leads_with_its_class(part):
+            title, second = clipped(part.kind), part.title * (part.copies == 1)
+        elif self.compact and not _is_terse(part.title):
+            second = ""
         return Frame(
             part.id,
             parent,
-            _with_times(_full_title(part), part),
-            " · ".join(
-                filter(
-                    None, ["" if self.compact and not _is_terse(part.title) else self._kind(part), *details]
-                )
-            ),
+            _with_times(title, part),
+            " · ".join(filter(None, [second, *details])),
             part.copies,
             "\n".join(clipped(line, 300) for line in lines if line),
             part.parallel,
@@ -122,6 +144,14 @@ class Captions:
             return clipped(part.name)
         return _full_title(part)
 
+    def _leads_with_its_class(self, part: Part) -> bool:
+        """In a figure, `features.5` and `layers` say less than the class of the block does."""
+        is_one_of_many = _is_one_of_many(part.title) or (
+            part.copies > 1 and part.title.endswith(("s", "block", "layer"))
+        )
+        has_a_class = not (part.label or is_container(part.kind) or self._model.dialect.is_native)
+        return self.compact and has_a_class and is_one_of_many
+
     def _kind(self, part: Part) -> str:
         is_said = letters(part.kind) in letters(_full_title(part))
         return "" if is_said or is_container(part.kind) else clipped(part.kind)
@@ -139,6 +169,17 @@ class Captions:
     def _operation(self, entry: NodeReport, title: str) -> str:
         return wording.operation(entry, title, "options" not in self._hide)
 
+    def _spread(self, entry: NodeReport) -> list[str]:
+        """A convolution's groups and dilation, which its shapes don't show."""
+        return re.findall(r"\d+ groups|depthwise|dilation [\d×]+", entry.node.op.describe())
+
+    def _dilations(self, part: Part) -> list[str]:
+        """What copies that differ in their dilation range over."""
+        rates = (
+            [] if "options" in self._hide else dilations(self._layers, part.start, part.period, part.copies)
+        )
+        return [f"dilation {rates[0]} to {rates[-1]}"] if rates else []
+
     def _brief(self, entry: NodeReport, title: str) -> str:
         """What a paper would write of a layer: its kernel, or that it is an LSTM."""
         op, outputs = entry.node.op, entry.result.outputs
@@ -147,7 +188,11 @@ class Captions:
         if kernel and "options" not in self._hide and op.family in ("weights", "pool") and outputs:
             size = kernel[2] or "×".join([kernel[1]] * max(1, (outputs[0].rank or 3) - 2))
             is_said = title != spoken(op.kind) and stem in ("conv", "maxpool", "avgpool")
-            return clipped(size if is_said else f"{spoken(op.kind)} {size}")
+            return clipped(
+                ", ".join([size if is_said else f"{spoken(op.kind)} {size}", *self._spread(entry)])
+            )
+        if "options" not in self._hide and op.family == "weights" and (spread := self._spread(entry)):
+            return clipped(", ".join(spread if title != spoken(op.kind) else [title, *spread]))
         if op.glyph and "options" not in self._hide and (numbers := wording.numbers_of(entry)):
             return f"{op.glyph} {numbers[0]}"
         telling = op.family in ("recurrent", "activation", "loss", "pool") or (op.glyph and _is_terse(title))
@@ -173,6 +218,10 @@ def _with_times(title: str, part: Part) -> str:
         return title
     times = f"× {clipped(part.times) if part.times else f'{part.copies:,}'}"
     return f"{title} ({times})" if re.search(r"[ .]\d+$", title) else f"{title} {times}"
+
+
+def _is_one_of_many(title: str) -> bool:
+    return bool(re.search(r"[._]\d+[a-z]?$", title))
 
 
 def _is_terse(title: str) -> bool:
