@@ -90,6 +90,13 @@ def test_past_the_budget_a_note_says_so(tmp_path):
     ) and "100,000,000 activations" in note.message
 
 
+def test_a_model_that_resizes_its_input_is_stopped_at_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("modelviz.graphlib.frontends.torch.witness.recording._MOST_ELEMENTS", 10**5)
+    forward = "return self.c(F.interpolate(x, 128))"
+    (note,) = check(tmp_path, "self.c = nn.Conv2d(3, 64, 3)", forward, {"x": "f32[2, 3, 512, 512]"})
+    assert note.code == "check-skipped" and "100,000 numbers" in note.message
+
+
 def test_a_large_image_is_made_smaller(tmp_path):
     forward = "h = self.c(x); return h / h.std()"
     (found,) = check(tmp_path, "self.c = nn.Conv2d(3, 64, 3)", forward, {"x": "f32[batch, 3, 2048, 2048]"})

@@ -7,12 +7,15 @@ import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import Malformed, ModelvizError, Unavailable
 from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.config_object import Config, arguments_from
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.inputs.found import Found, find_inputs
 from modelviz.graphlib.infer import infer
+from modelviz.graphlib.ir.model import Model, Ref
 from modelviz.graphlib.load.front_ends import load_object
 from modelviz.graphlib.load.project import guessed_arguments
 from modelviz.graphlib.load.project.index import ModuleClass, classes_in
@@ -204,6 +207,8 @@ class _Check:
             return Checked(self._subject, reason=report.failure)
         doubted = () if recipe.is_the_projects else _ABOUT_THE_ARGUMENTS
         kept = [each for each in report.diagnostics if each.severity != "note" and each.code not in doubted]
+        if found.is_a_guess:
+            kept = [each for each in kept if not _takes_an_input_for_a_list(each, report.model)]
         errors = [each for each in kept if each.severity == "error"]
         kept = [
             each for each in kept if each not in errors[1:] or each == report.our_bug
@@ -247,6 +252,14 @@ def _is_a_config(value: Any) -> bool:
 def _inputs(request: Request) -> dict[str, str]:
     plain = {name: repr(value) for name, value in request.values.items() if name not in request.inputs}
     return {name: str(template) for name, template in request.inputs.items()} | plain
+
+
+def _takes_an_input_for_a_list(found: Diagnostic, model: Model) -> bool:
+    """`features[0]` is one sample of the tensor that we guessed, where the project passes a list of tensors."""
+    if found.code != "batch-changed":
+        return False
+    inputs = {Ref(node.id) for node in model.nodes if isinstance(node.op, Source)}
+    return any(node.id == found.node and node.inputs[:1] and node.inputs[0] in inputs for node in model.nodes)
 
 
 def _why_not(found: Found, failure: str | None = None) -> str:

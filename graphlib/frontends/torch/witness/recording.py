@@ -35,6 +35,8 @@ _IGNORED = names("backward register_hook retain_grad record_stream grad=")
 _ABOUT_THE_TENSOR = names("shape size dim ndim dtype numel len is_floating_point")
 _UNFILLED = names("empty empty_like new_empty empty_strided")
 _LARGEST_CONSTANT = 2**22
+_MOST_ELEMENTS = 2 * 10**8
+"""Of all that one run makes. The estimate beforehand is far too low for a model that resizes its input."""
 
 
 class Unfollowable(BaseException):
@@ -66,6 +68,7 @@ class Recording(TorchFunctionMode):
         self.held: list[tuple[Array, torch.Tensor]] = []
         """The module's own tensors that the run has used."""
         self.weights, self._pools, self._most_calls = weights, Pools(), most_calls
+        self._elements = 0
         self._arrays: dict[int, tuple[weakref.ref[torch.Tensor], Array, int]] = {}
         """For each tensor of the run: itself, what it holds, and how many events had passed when it came to."""
         self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -259,6 +262,9 @@ class Recording(TorchFunctionMode):
         return result.detach().zero_() if name in _UNFILLED else result
 
     def _give(self, event: Event, x: torch.Tensor) -> Array:
+        self._elements += x.numel() * (event.role != "move" and not self._pools.hold(x))
+        if self._elements > _MOST_ELEMENTS:
+            raise Unfollowable(f"it makes over {_MOST_ELEMENTS:,} numbers")
         array = Array(
             () if x.is_nested else tuple(x.shape), x.is_floating_point() or x.is_complex(), None, event
         )
