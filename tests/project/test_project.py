@@ -290,7 +290,7 @@ def test_a_class_that_ends_its_process_or_hangs_costs_only_itself(write):
 
 def test_a_guessed_tensor_is_not_blamed_for_standing_in_for_a_list(write):
     layer = "nn.Linear(8, 2)"
-    lists = module("Lists", "", layer, "xs", "self.layer(xs[0]) + self.layer(xs[1])")
+    lists = module("Lists", "", layer, "xs", "self.layer(xs[0].mean(1))")
     write("nets.py", START + lists)
     status, modules, found, _ = checked()
     assert (status, list(modules.values()), found) == (0, [True], [])

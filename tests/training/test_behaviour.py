@@ -120,6 +120,7 @@ SOUND = {
     "a prefix that sees itself": (A, f"{SCORES}; return s.masked_fill((i > i[:, None]) & (i > 3), -1e9).softmax(-1) @ x", X),
     "blocks that see themselves": (A, f"{SCORES}; return s.masked_fill(i // 2 > i[:, None] // 2, -1e9).softmax(-1) @ x", X),
     "a position with the padding's id": (f"{EMBED}; {LAYER}; self.p = nn.Embedding(10, 8)", "h = self.e(x) + self.p(torch.arange(10, device=x.device)); return self.head(self.m(h, src_key_padding_mask=x == 0))", IDS),
+    "mutual attention, one side scaled afterwards": (AB, "s = self.a(x) @ x.mT; w = F.normalize(s.softmax(2), 1, 1); return s.softmax(1) @ self.b(x) + w.mT @ x", X),
     "a window to both sides": (A, f"{SCORES}; m = torch.ones_like(s).tril(1).triu(-1); return s.masked_fill(m == 0, -1e9).softmax(-1) @ x", X),
     "a causal encoder that is pooled": (f"{A}; self.b = nn.Linear(8, 6)", f"h = self.a(x); return self.b({CAUSAL}.mean(1))", X),
     "an autoencoder of text": (f"{EMBED}; self.t = nn.Transformer(8, 2, 1, 1, 16, batch_first=True)", f"h = self.e(x); return self.head(self.t(h, h, tgt_mask={FUTURE}))", IDS),

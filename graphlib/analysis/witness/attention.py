@@ -29,6 +29,7 @@ def misnormalised(bench: Bench) -> Iterator[Diagnostic]:
     """Scores that are normalised twice, as in mutual attention, show that the author has chosen each axis."""
     weighings = [(each, maker) for each in _weighings(bench) if (maker := _normaliser(each.weights))]
     used_well = {maker for each, maker in weighings if _sums_to_one(each.weights, each.summed, bench)}
+    normalisers = {maker for _, maker in weighings} | {e for e in bench.tape.events if e.role == "softmax"}
     told = set()
     for weighing, maker in weighings:
         weights = weighing.weights
@@ -42,9 +43,7 @@ def misnormalised(bench: Bench) -> Iterator[Diagnostic]:
             bench.batch,
             bench.batch,
         )  # samples against samples, as in a contrastive loss
-        is_mutual = scores and any(
-            other is not maker and _scores_behind(other) is scores for _, other in weighings
-        )
+        is_mutual = scores and any(_scores_behind(other) is scores for other in normalisers - {maker})
         if (
             axes
             and scores

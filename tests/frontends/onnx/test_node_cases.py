@@ -37,8 +37,8 @@ def judge(model, inputs, outputs):
     from modelviz.graphlib.frontends.onnx.read.protos import DTYPES
 
     report = report_of(prepared(model, inputs))
-    if report.diagnostics:
-        return "wrong", report.diagnostics[0].message
+    if found := [each for each in report.diagnostics if each.code != "large-epsilon"]:  # some cases use 0.1
+        return "wrong", found[0].message
     if lowered := unfaithful(report):
         return "wrong", f"the lowering differs: {lowered}"
     verdict = "exact", ""

@@ -131,11 +131,21 @@ def sample(value: Value) -> torch.Tensor:
     if value.known is not None:
         copy: torch.Tensor = value.known.clone()
         return copy
-    return torch.full_like(value.meta, _element(value.meta.dtype), device=CPU)  # with its order in memory
+    return _filled_like(value.meta)
 
 
 def _filled(shape: Any, dtype: torch.dtype) -> torch.Tensor:
     return torch.full(tuple(shape), _element(dtype), dtype=dtype)
+
+
+def _filled_like(meta: torch.Tensor) -> torch.Tensor:
+    """With its order in memory. `full_like` of a meta tensor would import SymPy."""
+    if meta.layout != torch.strided:
+        return torch.full_like(meta, _element(meta.dtype), device=CPU)
+    is_expanded = 0 in meta.stride()
+    order = sorted(range(meta.ndim), key=lambda axis: 0 if is_expanded else -meta.stride(axis))
+    empty = torch.empty_permuted(meta.shape, order, dtype=meta.dtype, device=CPU)
+    return empty.fill_(_element(meta.dtype))
 
 
 def _element(dtype: torch.dtype) -> float:
