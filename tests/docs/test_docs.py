@@ -202,6 +202,8 @@ def test_the_commands_run(block, clone):
         status, printed = run_modelviz(words) if program == "modelviz" else run_other(command)
         fails = "error[" in shown or re.search("#.*exits with 1", command)
         assert status == (1 if fails else 0), f"{command}\n{printed}"
+        # What a real run measures varies with the random weights, and so with PyTorch's version.
+        printed, shown = (re.sub(r"(?m)(= evidence: .* by) \S+$", r"\1", text) for text in (printed, shown))
         assert printed.splitlines()[: len(shown.splitlines())] == shown.splitlines(), command
 
 

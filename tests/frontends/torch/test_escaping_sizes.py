@@ -56,7 +56,7 @@ def sizes_at_the_guards(module):
             for step in (-1, 1)
         }
         shapes[batch] = [int(size) for size in y.shape]
-        waiting += [n for n in edges if n > 1 and abs(n - batch) > 1 and n not in (*shapes, *waiting)]
+        waiting += [n for n in edges if 1 < n < 10**6 and abs(n - batch) > 1 and n not in (*shapes, *waiting)]
     return shapes
 
 

@@ -34,6 +34,7 @@ def test_the_estimate_is_that_of_a_real_step(layers, shape):
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="the workspace is that of oneDNN")
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="older oneDNN lays its workspace out otherwise")
 @pytest.mark.parametrize("widths", [(96, 96), (200, 48), (24, 80)])
 def test_the_estimate_for_an_lstm(widths):
     module, x = nn.LSTM(*widths, 2, batch_first=True), torch.randn(8, 40, widths[0])

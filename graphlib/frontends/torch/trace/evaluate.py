@@ -142,8 +142,8 @@ def _filled_like(meta: torch.Tensor) -> torch.Tensor:
     """With its order in memory. `full_like` of a meta tensor would import SymPy."""
     if meta.layout != torch.strided:
         return torch.full_like(meta, _element(meta.dtype), device=CPU)
-    is_expanded = 0 in meta.stride()
-    order = sorted(range(meta.ndim), key=lambda axis: 0 if is_expanded else -meta.stride(axis))
+    strides = meta.stride()
+    order = sorted(range(meta.ndim), key=lambda axis: 0 if 0 in strides else -strides[axis])
     empty = torch.empty_permuted(meta.shape, order, dtype=meta.dtype, device=CPU)
     return empty.fill_(_element(meta.dtype))
 
