@@ -292,7 +292,9 @@ def _on_a_small_copy(call: Invocation, needs_data: bool) -> Outcome:
     if call.name.endswith("_cell"):  # PyTorch 2.6 crashes on weights that don't split into the gates
         return Outcome()
     given = {n for n in leaves((call.args, call.kwargs)) if isinstance(n, int)}
-    large = sorted({size for value in call.values for size in value.shape if size > _SHORT_AXIS})
+    is_attention = call.name == "multi_head_attention_forward" and len(call.args) > 3
+    kept = {call.args[3], 3 * call.args[3]} if is_attention else set()  # its width is an argument too
+    large = sorted({size for value in call.values for size in value.shape if size > _SHORT_AXIS} - kept)
     small = dict(zip(large, (n for n in count(_SHORT_AXIS + 1) if n not in given)))
 
     def shape_of(value: Value) -> list[int]:
