@@ -172,3 +172,9 @@ def test_a_no_break_space_after_a_key_is_named(tmp_path, key):
     (tmp_path / "net.yaml").write_bytes(CLEAN.replace(f"{key} ", f"{key}\xa0").encode())
     [found] = mv.check(tmp_path / "net.yaml").diagnostics
     assert "no-break space" in found.message
+
+
+def test_a_librarys_config_with_a_trailing_comma_is_no_model_file(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert",}')
+    [found] = mv.check(tmp_path / "config.json").diagnostics
+    assert (found.code, found.line) == ("syntax", 1) and "not valid JSON" in found.message

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 
 from modelviz.graphlib.base import limits
@@ -38,6 +39,8 @@ def read_file(target: Target, request: Request) -> Model:
             raise NotAModel from None
         if target.found and not looks_like_a_model(tree.root):
             raise NotAModel
+        if target.suffix == ".json" and not looks_like_a_model(tree.root):
+            _require_strict_json(data, path)
         try:
             model = read_document(tree, request)
         except Malformed:
@@ -46,3 +49,14 @@ def read_file(target: Target, request: Request) -> Model:
         if any(found.severity == "error" for found in model.diagnostics):
             refuse_no_break_spaces(data, path)
         return model
+
+
+def _require_strict_json(data: bytes, path: str) -> None:
+    """A library's config ends up here if it has a slip that YAML forgives, such as a trailing comma."""
+    text = text_of(data)
+    try:
+        json.loads(text, parse_int=str)
+    except json.JSONDecodeError as error:
+        if re.search(r'"(model_type|architecture|_?class_name)"', text):
+            at = Location(path, error.lineno, error.colno)
+            raise Malformed("syntax", f"this is not valid JSON: {error.msg}", at) from None
