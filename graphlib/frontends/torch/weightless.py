@@ -177,6 +177,14 @@ class Weightless(TorchFunctionMode):
     def _call(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         tensors = tensors_in((args, kwargs))
         any_meta = any(x.is_meta for x in tensors)
+        if (
+            name == "tensor"
+            and kwargs.get("device") == META
+            and args
+            and type(args[0]) is list
+            and not args[0]
+        ):
+            return func(*args, **kwargs)  # so `from_pretrained` learns that it must fill its buffers later
         if kwargs.get("device") is not None:
             kwargs["device"] = META if any_meta else CPU
         if name in MOVES and (name != "type" or len(args) > 1):

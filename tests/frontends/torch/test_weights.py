@@ -337,3 +337,17 @@ def test_an_adapter_is_compared_with_its_base():
     config.hidden_size = 8
     config.save_pretrained("base")
     assert "lora_A.weight: [2, 16] in the checkpoint, [2, 8] in the model" in said("tuned", "base")
+
+
+@pytest.mark.slow
+def test_from_pretrained_in_the_users_code_fills_its_buffers(write):
+    transformers = need_module("transformers")
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    transformers.BertModel(transformers.BertConfig(vocab_size=50, **sizes)).save_pretrained("saved")
+    script = """
+        import transformers
+        model = transformers.AutoModel.from_pretrained("saved")
+        assert model.embeddings.position_ids[0].tolist() == list(range(512))
+    """
+    report = mv.check(write("use.py", script), {"input_ids": "i64[batch, 5]"})
+    assert report.ok and "f32[batch, 5, 16]" in list(report.outputs.values())
