@@ -20,6 +20,7 @@ TRACKERS_OFF = {
     "CLEARML_OFFLINE_MODE": "1",
     "SWANLAB_MODE": "disabled",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_ALLOW_FILE_STORE": "true",
 }
 """With these settings a tracker accepts the script's calls, and starts no run."""
 

@@ -182,7 +182,7 @@ def test_a_run_fetches_its_data_and_sends_nothing(write, server):
     address, requests = server
     script = f"""
         import contextlib, os, torch, urllib.request
-        assert os.environ["WANDB_MODE"] == "disabled"
+        assert (os.environ["WANDB_MODE"], os.environ["MLFLOW_ALLOW_FILE_STORE"]) == ("disabled", "true")
         urllib.request.urlretrieve("{address}/data", "data.bin")
         with contextlib.suppress(OSError):
             urllib.request.urlopen("{address}/runs", b"a new run")
