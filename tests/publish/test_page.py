@@ -324,7 +324,7 @@ def test_the_address_names_the_selection_and_survives_a_reload_and_back(drawn, v
     press(page, "Enter")
     assert page.url.endswith("#decoder/7/mlp/up")
     page.reload()
-    page.wait_for_function("selected")
+    page.wait_for_function("() => selected")
     assert heading(page) == "decoder/7/mlp/up" and in_sight(page, "decoder/0/mlp/up")
     for name in "embed", "gpt2":
         page.go_back()
@@ -436,7 +436,7 @@ def test_no_scrolling_leaves_the_picture_blank_and_the_selection_stays_in_view(d
     press(page, "+", "+", "+")
     assert in_sight(page, "logits")
     page.set_viewport_size({"width": 900, "height": 420})
-    page.wait_for_function("camera.onScreen(selected.item.at, 1)[1] < picture.clientHeight")
+    page.wait_for_function("() => camera.onScreen(selected.item.at, 1)[1] < picture.clientHeight")
 
 
 def test_n_goes_on_from_the_selected_error(drawn, visit):
