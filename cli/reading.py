@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from modelviz.graphlib.engine.lowered import with_lowerings
 from modelviz.graphlib.frontends.common.request import Request
-from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.target import load, require_path
@@ -15,6 +13,8 @@ def read_report(
 ) -> Report:
     name = read_name(target)
     if not name.is_code:
+        from modelviz.graphlib.infer import infer  # a project whose results are kept needs no engine
+
         return infer(load(target, request, found=found))
     from modelviz.cli.worker.client import shared_worker
 
@@ -36,4 +36,7 @@ def read_lowered_report(target: str, request: Request, timeout: float | None) ->
 
 
 def _check_and_lower(target: str, request: Request) -> Report:
+    from modelviz.graphlib.engine.lowered import with_lowerings
+    from modelviz.graphlib.infer import infer
+
     return with_lowerings(infer(load(target, request)))

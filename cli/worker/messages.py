@@ -11,7 +11,6 @@ from typing import Any, Literal, NamedTuple
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.guard.room import Room
-from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.target import load
 from modelviz.graphlib.shapes.sizes import UNKNOWN
@@ -21,6 +20,8 @@ _LENGTH_BYTES = 8
 
 
 def check(target: str, request: Request) -> Report:
+    from modelviz.graphlib.infer import infer  # only the worker needs the engine
+
     return infer(load(target, request))
 
 

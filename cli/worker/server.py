@@ -29,6 +29,7 @@ from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.guard.guard import seal
 from modelviz.graphlib.guard.patches import Patches
+from modelviz.graphlib.infer import infer  # noqa: F401  (or each job would)
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.python_file import likely_uses_torch
 

@@ -102,10 +102,11 @@ def test_a_call_names_what_its_file_lacks(write):
 
 
 def test_a_bug_on_one_file_does_not_stop_the_rest(models, monkeypatch):
-    from modelviz.cli import reading
+    from modelviz.graphlib.infer import infer
 
-    infer = reading.infer
-    monkeypatch.setattr(reading, "infer", lambda model: 1 / 0 if model.name == "bad" else infer(model))
+    monkeypatch.setattr(
+        "modelviz.graphlib.infer.infer", lambda model: 1 / 0 if model.name == "bad" else infer(model)
+    )
     result = cli("check", "bad.yaml", "good.yaml")
     assert result.exit_code == 2
     assert "bad.yaml: modelviz failed with ZeroDivisionError" in result.stderr

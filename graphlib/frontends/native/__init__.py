@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from modelviz.graphlib.base.source_text import DOCUMENTS
 from modelviz.graphlib.frontends.common.front_end import Target
 from modelviz.graphlib.frontends.common.request import Request, with_inputs
-from modelviz.graphlib.frontends.native.builder import Sequential, build
 from modelviz.graphlib.ir.calls import Value
 from modelviz.graphlib.ir.model import Model
 
@@ -19,14 +20,21 @@ class Holder:
 
 
 def claims(target: Target) -> bool:
-    return target.suffix in SUFFIXES or isinstance(target.value, Holder | Value | Sequential)
+    return target.suffix in SUFFIXES or isinstance(target.value, Holder | Value) or _is_sequential(target)
+
+
+def _is_sequential(target: Target) -> bool:
+    """By name, since the builder imports every op, and a project whose results are kept needs none."""
+    return target.is_instance_of("modelviz", "Sequential")
 
 
 def load(target: Target, request: Request) -> Model:
-    value = target.value
+    value: Any = target.value
     if isinstance(value, Holder):
         return with_inputs(value._model, request.inputs)
-    if isinstance(value, Value | Sequential):
+    if isinstance(value, Value) or _is_sequential(target):
+        from modelviz.graphlib.frontends.native.builder import build
+
         return with_inputs(build(value if isinstance(value, Value) else value(), name=""), request.inputs)
     from modelviz.graphlib.frontends.native.file.reading import read_file
 

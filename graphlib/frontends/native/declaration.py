@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from modelviz.graphlib import ops  # noqa: F401  (it fills OPS)
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Argument, AxisOf, Output, Ref

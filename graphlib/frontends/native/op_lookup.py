@@ -7,6 +7,7 @@ from collections.abc import Collection
 from functools import cache
 from unicodedata import normalize
 
+from modelviz.graphlib import ops  # noqa: F401  (it fills OPS)
 from modelviz.graphlib.base.wording import did_you_mean, is_slip, quote, suggesting
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
