@@ -43,6 +43,7 @@ from modelviz.graphlib.ops.layers.convolutions import (
     SeparableConv3d,
 )
 from modelviz.graphlib.ops.layers.dense import Bias, Bilinear, Dense, Embedding
+from modelviz.graphlib.ops.layers.images import Pad, Resize, Upsample
 from modelviz.graphlib.ops.layers.norms import (
     BatchNorm,
     GroupNorm,
@@ -62,9 +63,6 @@ from modelviz.graphlib.ops.layers.pools import (
     GlobalMaxPool,
     LpPool,
     MaxPool,
-    Pad,
-    Resize,
-    Upsample,
     WindowMax,
     WindowMean,
     WindowMin,
