@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
-from modelviz.graphlib.load.naming import read_name
+from modelviz.graphlib.load.naming import Name, read_name
 from modelviz.graphlib.load.target import load, require_path
+
+if TYPE_CHECKING:
+    from modelviz.cli.worker.client import Worker
 
 
 def read_report(
@@ -16,11 +21,7 @@ def read_report(
         from modelviz.graphlib.infer import infer  # a project whose results are kept needs no engine
 
         return infer(load(target, request, found=found))
-    from modelviz.cli.worker.client import shared_worker
-
-    if name.kind == "python":
-        require_path(name.source)
-    return shared_worker().check(target, request, timeout)
+    return _worker_for(name).check(target, request, timeout)
 
 
 def read_lowered_report(target: str, request: Request, timeout: float | None) -> Report:
@@ -28,11 +29,16 @@ def read_lowered_report(target: str, request: Request, timeout: float | None) ->
     name = read_name(target)
     if not name.is_code:
         return read_report(target, request)
+    return _worker_for(name).do(_check_and_lower, target, request, timeout)
+
+
+def _worker_for(name: Name) -> Worker:
+    """A file that is missing is refused here, without starting one."""
     from modelviz.cli.worker.client import shared_worker
 
     if name.kind == "python":
         require_path(name.source)
-    return shared_worker().do(_check_and_lower, target, request, timeout)
+    return shared_worker()
 
 
 def _check_and_lower(target: str, request: Request) -> Report:

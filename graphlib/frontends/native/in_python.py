@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from modelviz.graphlib import ops  # noqa: F401  (it fills OPS)
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.frontends.native.op_lookup import suggest_op
 from modelviz.graphlib.ir.fix import Change, Insert, Redeclare, Rewire, SetOptions

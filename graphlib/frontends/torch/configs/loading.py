@@ -36,7 +36,7 @@ def model_of_config(library: str, written: Mapping[str, Any], path: str, request
         except (Malformed, ModelvizError):
             raise
         except Exception as error:  # the config may be sound, and made for another version or other code
-            reason = f"{type(error).__name__}: {torch_errors.gist(error)}"
+            reason = torch_errors.with_its_type(error)
             version = importlib.import_module(library).__version__
             raise ModelvizError(f"{path}: {library} {version} can't build this config: {reason}") from None
         model = model_for(module, "forward", request)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from modelviz.graphlib.frontends.torch.faults.torch_errors import gist
+from modelviz.graphlib.frontends.torch.faults.torch_errors import with_its_type
 from modelviz.graphlib.frontends.torch.trace.data import Call, Finding
 
 WE_FAILED = "modelviz failed on it"
 
 
 def our_bug(error: BaseException) -> Finding:
-    message = f"modelviz failed here with {type(error).__name__}: {gist(error)}"
+    message = f"modelviz failed here with {with_its_type(error)}"
     help = "this is a bug in modelviz; please report it with the model"
     return Finding("internal", message, help, severity="note")
 

@@ -79,6 +79,10 @@ def gist(error: BaseException) -> str:
     return "\n".join([*shown, "..."] if len(lines) > _MOST_LINES else shown)
 
 
+def with_its_type(error: BaseException) -> str:
+    return f"{type(error).__name__}: {gist(error)}"
+
+
 def refusal_of(error: Exception) -> str:
     """Its code, or "form" if PyTorch couldn't read the call at all, as in `torch.cat(x, x)`."""
     if isinstance(error, TypeError) or _BAD_ARGUMENT.search(str(error)):

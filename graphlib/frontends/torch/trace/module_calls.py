@@ -167,7 +167,7 @@ class Modules:
         was_offered = any(each in recorder.offered for each in (error, error.__context__))
         recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered))
         recorder.has_guesses = True
-        text = f"{type(error).__name__}: {torch_errors.gist(error)}".removesuffix(": ")
+        text = torch_errors.with_its_type(error).removesuffix(": ")
         is_typo = isinstance(error, NameError) or isinstance(getattr(error, "obj", None), nn.Module)
         is_doubtful = (
             recorder.has_faults or recorder.guesses.made_up_numbers or any(v.shape_guessed for v in latest)

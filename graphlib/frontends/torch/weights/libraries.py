@@ -14,7 +14,7 @@ from unittest import mock
 import torch
 
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.frontends.torch.faults import torch_errors
+from modelviz.graphlib.frontends.torch.faults.torch_errors import with_its_type
 from modelviz.graphlib.frontends.torch.tensors import blank
 from modelviz.graphlib.frontends.torch.weightless import weightless
 
@@ -50,7 +50,7 @@ def _placed_by_transformers(module: Any, state: dict[str, Any], path: str) -> di
     except Exception as error:
         if "conversion" in str(error):  # weights that it joins, such as experts, don't fit each other
             return state
-        raise ModelvizError(f"transformers can't compare {path}: {_reason(error)}") from None
+        raise ModelvizError(f"transformers can't compare {path}: {with_its_type(error)}") from None
     placed = {key: value for key, value in module.state_dict().items() if key not in info["missing_keys"]}
     for misfit in info["mismatched_keys"]:
         if isinstance(misfit, str):  # before version 5, it gives no shapes
@@ -81,9 +81,7 @@ def adapter_for(module: Any, file: Path, state: Mapping[str, Any]) -> dict[str, 
                 peft.get_peft_model_state_dict(module, save_embedding_layers=each) for each in (False, True)
             )
     except Exception as error:
-        raise ModelvizError(f"PEFT can't put {file} on {type(module).__name__}: {_reason(error)}") from None
+        raise ModelvizError(
+            f"PEFT can't put {file} on {type(module).__name__}: {with_its_type(error)}"
+        ) from None
     return {key: value for key, value in most.items() if key in least or key in state}
-
-
-def _reason(error: Exception) -> str:
-    return f"{type(error).__name__}: {torch_errors.gist(error)}"

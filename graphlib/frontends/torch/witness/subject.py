@@ -19,7 +19,7 @@ from torch import nn
 
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.torch import compat, histories
-from modelviz.graphlib.frontends.torch.faults.torch_errors import gist
+from modelviz.graphlib.frontends.torch.faults.torch_errors import with_its_type
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
 from modelviz.graphlib.frontends.torch.restoring import restored
 from modelviz.graphlib.frontends.torch.tensors import torch_dtype
@@ -128,7 +128,7 @@ class ModuleSubject:
                 recording.tape.failure = str(stop)
                 must_run_again = isinstance(stop, WritesIntoAWeight) and self._weights.may_overlap
             except (Exception, SystemExit) as error:  # the model's own code, on values that we made up
-                recording.tape.failure = f"it stopped with {type(error).__name__}: {gist(error)}"
+                recording.tape.failure = f"it stopped with {with_its_type(error)}"
             recording.release_tensors()
         if must_run_again and sum(w.numel() for w in self._module.parameters()) <= _MOST_REAL_WEIGHTS:
             self._weights.stop_overlapping()
