@@ -91,15 +91,19 @@ def _combine(c: Check, rule: Rule, inputs: Sequence[Tensor], weights: bool) -> D
     if odd is None or odd.dtype not in rule.accepts:
         return target
     if weights:
-        message = f"the input is {odd.dtype}, but the weights are {target}"
-        fixes = [c.fix(param_dtype=odd.dtype)] if c.node.op.param_dtype else []
-        c.error("dtype-mismatch", message, dtype_of=odd, wanted=[target], fixes=fixes)
+        report_other_dtype_than_weights(c, odd, target)
     else:
         if odd.dtype == c.param_dtype:  # then the other is likelier the stray
             odd, target = known[0], odd.dtype
         message = f"the inputs must have one dtype, got {listed(x.dtype for x in known)}"
         c.error("dtype-mismatch", message, dtype_of=odd, wanted=[target])
     return _fallback(c, weights)
+
+
+def report_other_dtype_than_weights(c: Check, x: Tensor, weights: DType, what: str = "the input") -> None:
+    message = f"{what} is {x.dtype}, but the weights are {weights}"
+    fixes = [c.fix(param_dtype=x.dtype)] if c.node.op.param_dtype else []
+    c.error("dtype-mismatch", message, dtype_of=x, wanted=[weights], fixes=fixes)
 
 
 def _fallback(c: Check, weights: bool) -> DType:

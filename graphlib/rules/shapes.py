@@ -107,6 +107,18 @@ def broadcast_to(c: Check, dims: Dims, target: Dims, what: str) -> Dims:
     return tuple(goal)
 
 
+def require_shape(
+    c: Check, what: str, x: Tensor, wanted: Sequence[Dim], why: str = "", help: str | None = None
+) -> None:
+    """Check that `x` has just the shape `wanted`."""
+    message = f"{what} must be {spell(tuple(wanted))}{why and ' ' + why}, got {spell(x.dims)}"
+    if x.rank == len(wanted):
+        for got, dim in zip(x.dims, wanted):
+            c.fits(got, dim, message, help)
+    elif x.rank is not None:
+        c.error("rank", message, help, rank_of=x)
+
+
 def agree(c: Check, inputs: Sequence[Tensor], skip: int | None = None) -> list[Dim] | None:
     """The shape that `inputs` must all have, but for the axis `skip`. None if its rank is unknown."""
     ranked = [x for x in inputs if x.rank is not None]

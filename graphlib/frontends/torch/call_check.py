@@ -28,7 +28,7 @@ _MODEL = Model("", dialect=DIALECT)
 
 
 class CallCheck(Check):
-    __slots__ = ("call", "faults", "remark", "_binding", "_sources")
+    __slots__ = ("call", "faults", "remark", "hint", "_binding", "_sources")
 
     def __init__(
         self, call: Invocation, shapes: Sequence[Sequence[Size] | None], binding: Mapping[str, int] = {}
@@ -38,6 +38,8 @@ class CallCheck(Check):
         self.faults: list[Fault] = []
         self.remark = ""
         """Words to follow the message of a fault."""
+        self.hint: str | None = None
+        """Help for two of the call's sizes that clash, where the rule has none."""
         self._sources: dict[str | None, tuple[Position, ...]] = {}
         inputs = [self._tensor(slot, shape) for slot, shape in enumerate(shapes)]
         run = Run(_MODEL, {name: sizes.symbol(name) for name in binding})
@@ -90,6 +92,8 @@ class CallCheck(Check):
     @property
     def param_dtype(self) -> str:
         """In a layer's function, the weight comes after the input."""
+        if self.node.op.kind == "attention":  # its inputs are expected to have the weights' dtype
+            return self.call.values[0].dtype or "f32"
         has_weights = self.node.op.family in ("weights", "norm") and len(self.call.values) > 1
         return (
             self.call.values[-1 if self.call.name == "addmm" else 1].dtype if has_weights else None
@@ -104,6 +108,7 @@ class CallCheck(Check):
         option: Any = None,
         **evidence: Any,
     ) -> None:
+        help = help or (self.hint if code == "size-mismatch" and not option else None)
         diagnostic = Diagnostic(severity, code, message + self.remark, help=help)
         self.faults.append(Fault(diagnostic, self.node, self.inputs, **evidence))
 

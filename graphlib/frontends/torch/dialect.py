@@ -21,8 +21,9 @@ OPTION_NAMES = {
     "embedding_size": "embedding_dim",
     "units": "out_features",
     "filters": "out_channels",
+    "context": "key",
 }
-"""PyTorch's name for each option of ours that has another."""
+"""PyTorch's name for each option or input of ours that has another."""
 NORM_WIDTHS = {
     **dict.fromkeys(("batch_norm", "instance_norm"), "num_features"),
     **dict.fromkeys(("layer_norm", "rms_norm"), "normalized_shape"),

@@ -69,13 +69,13 @@ class Attention(Op):
         )
         if ranked and context is not None and shapes.same_rank(c, sources):
             for a, b in zip(batch, other):
-                c.fits(a, b, f"query {query} and context {context} must have the same batch")
+                c.fits(a, b, f"the {c.word('context')}'s batch is {b}, but the query's is {a}")
         value_width = context_width
         if value is not None:
             value_width = value.split_last(1)[1][0]
             if ranked and shapes.same_rank(c, [query, value]):
-                for a, b in zip((*other, keys), value.dims):
-                    c.fits(a, b, f"key {sources[-1]} and value {value} must have the same batch and length")
+                for what, a, b in zip([*["batch"] * len(other), "length"], (*other, keys), value.dims):
+                    c.fits(a, b, f"the key's {what} is {a}, but the value's is {b}")
         heads = c.dim(self.heads, "heads")
         head_size = self._head_size(c, heads, width)
         kv_heads = c.size(self.kv_heads or self.heads)

@@ -11,12 +11,12 @@ from modelviz.graphlib.ir.model import Ref
 from modelviz.graphlib.ir.op import Op, signature_of
 from modelviz.graphlib.ir.options.option_types import ActivationName, Anything, Axis, Count, Padding, PerAxis
 from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use, running
-from modelviz.graphlib.rules import windows
+from modelviz.graphlib.rules import shapes, windows
 from modelviz.graphlib.rules.dtypes import result_dtype
 from modelviz.graphlib.rules.weights import check_declared, weigh
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
-from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor, spell
+from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
 
 class LstmOutputs(NamedTuple):
@@ -55,10 +55,8 @@ class _Recurrent(Op):
             help = "the order is x, cell, hidden; swap the two, or give the inputs by name"
             c.warn("swapped-state", "cell gets a hidden state, and hidden gets a cell", help, option="inputs")
         for name, x in {**given, "mask": mask}.items():
-            wanted = steps if name == "mask" else state
-            if x is not None and c.rank(x, len(wanted), len(wanted), spell(wanted), c.word(name)):
-                for got, dim in zip(x.dims, wanted):
-                    c.fits(got, dim, f"{c.word(name)} must be {spell(wanted)}, got {x}")
+            if x is not None:
+                shapes.require_shape(c, c.word(name), x, steps if name == "mask" else state)
 
     def _run(
         self, c: Check, gates: int, x: Tensor, mask: Tensor | None, **given: Tensor | None

@@ -13,7 +13,7 @@ from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, require_within, result_dtype
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
-from modelviz.graphlib.shapes.tensor import ANY, Dim, Dims, Tensor, spell
+from modelviz.graphlib.shapes.tensor import ANY, Dim, Dims, Tensor
 
 
 class _Index(Op):
@@ -118,9 +118,8 @@ class _Scatter(_ByCoordinates):
     def infer(self, c: Check, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         c.rank(indices, 1, 2, "[updates, coordinates]", "indices")
         wanted = None if c.size_guessed else self._picked(c, x, indices)
-        if wanted is not None and c.rank(updates, len(wanted), len(wanted), spell(wanted), "updates"):
-            for got, dim in zip(updates.dims, wanted):
-                c.fits(got, dim, f"updates must be {spell(wanted)}, got {updates}")
+        if wanted is not None:
+            shapes.require_shape(c, "updates", updates, wanted)
         return c.output(x.dims, result_dtype(c, x, updates), [x, updates])
 
     def routes(self, use: Use) -> Routes:

@@ -107,7 +107,8 @@ def test_a_fault_is_found_at_any_size(write, body, a, b, c):
 def test_a_mask_of_another_length_is_an_error_under_named_sizes(write):
     report = check(write, "x = x[ids.eq(2), :]", ids="i64[batch, seq]", x="f32[batch, target, 1024]")
     (found,) = report.diagnostics
-    assert (found.severity, found.message.endswith("axis 1 is seq against target")) == ("error", True)
+    message = "the mask must be [batch, target] (the axes that it picks from), got [batch, seq]"
+    assert (found.severity, found.message) == ("error", message)
 
 
 @pytest.mark.parametrize("where", ["trace.provenance._links_of", "loading.assemble"])

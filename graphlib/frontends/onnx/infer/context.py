@@ -15,9 +15,10 @@ from modelviz.graphlib.frontends.onnx.infer import constants
 from modelviz.graphlib.frontends.onnx.read.protos import DTYPES
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Family, Op
+from modelviz.graphlib.rules.shapes import require_shape
 from modelviz.graphlib.shapes.dtypes import DType
 from modelviz.graphlib.shapes.sizes import Size
-from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Dims, Tensor, spell
+from modelviz.graphlib.shapes.tensor import UNRANKED, Dim, Dims, Tensor
 
 _T = TypeVar("_T")
 
@@ -170,8 +171,5 @@ class Call(RecordingCheck):
 
     def expect(self, x: Tensor | None, what: str, *wanted: Dim | Size, why: str = "") -> None:
         """Check that an input, if it is given, has the shape `wanted`."""
-        if x is None or self.size_guessed or not self.rank(x, len(wanted), len(wanted), what=what):
-            return
-        dims = [dim if isinstance(dim, Dim) else Dim(dim) for dim in wanted]
-        for got, dim in zip(x.dims, dims):
-            self.fits(dim, got, f"{what} must be {spell(dims)}{why and ' ' + why}, got {x}")
+        if x is not None and not self.size_guessed:
+            require_shape(self, what, x, [dim if isinstance(dim, Dim) else Dim(dim) for dim in wanted], why)

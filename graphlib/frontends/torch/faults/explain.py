@@ -5,7 +5,7 @@ Where those find nothing, PyTorch's own complaint stands (torch_errors.py).
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -17,52 +17,34 @@ import torch
 from modelviz.graphlib.engine.ledger import Fault
 from modelviz.graphlib.engine.lowered import infer_lowering
 from modelviz.graphlib.frontends.torch.call_check import OWN, CallCheck
-from modelviz.graphlib.frontends.torch.faults import demands
+from modelviz.graphlib.frontends.torch.faults.own_checks import one_value_in_a_channel
 from modelviz.graphlib.frontends.torch.lower.calls import lower_call, with_numbers
-from modelviz.graphlib.frontends.torch.lower.table import Array
-from modelviz.graphlib.frontends.torch.tensors import JOINS, names
+from modelviz.graphlib.frontends.torch.lower.table import Array, in_each_rank, spatial_axes
+from modelviz.graphlib.frontends.torch.tensors import JOINS, is_in_place, names
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import NoRule
+from modelviz.graphlib.ops.expected import IsImage
 from modelviz.graphlib.rules.shapes import INSERTED_ON_PURPOSE
 from modelviz.graphlib.shapes import dtypes
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor, rank_of
 
-Demand = Callable[[CallCheck], Dims | None]
-
-
-def _each(functions: str, demand: Demand) -> dict[str, Demand]:
-    return {name.format(count): demand for name in functions.split() for count in (1, 2, 3)}
-
-
-_LAYERS = {
-    **_each("linear embedding instance_norm group_norm layer_norm rms_norm", demands.nothing_more),
-    **_each("conv{}d conv_transpose{}d", demands.an_image),
-    "batch_norm": demands.enough_values,
-}
-_BY_ELEMENT = _each(
+_CONVOLUTIONS = frozenset(in_each_rank("conv{}d", "conv_transpose{}d"))
+_ON_IMAGES = _CONVOLUTIONS.union(in_each_rank("max_pool{}d", "max_pool{}d_with_indices", "avg_pool{}d"))
+_LAYERS = _CONVOLUTIONS | names("linear embedding batch_norm instance_norm group_norm layer_norm rms_norm")
+_BY_ELEMENT = names(
     "add sub rsub subtract mul multiply div true_divide pow maximum minimum max min eq ne lt le gt ge and or xor "
-    "logical_and logical_or where masked_fill lerp addcmul",
-    demands.room_in_place,
+    "logical_and logical_or where masked_fill lerp addcmul"
 )
 _PAIRED_LOSSES = names("mse_loss l1_loss smooth_l1_loss huber_loss kl_div")
-_EXPLAINED: dict[str, Demand] = {
-    **_LAYERS,
-    **_BY_ELEMENT,
-    **_each("max_pool{}d max_pool{}d_with_indices avg_pool{}d", demands.an_image),
-    **_each("mm addmm bmm baddbmm", demands.matrices),
-    **_each("getitem setitem", demands.fitting_indices),
-    **_each(
-        "cross_entropy nll_loss binary_cross_entropy binary_cross_entropy_with_logits", demands.nothing_more
-    ),
-    **_each("matmul stack view reshape softmax log_softmax sum mean", demands.nothing_more),
-    **dict.fromkeys(JOINS | _PAIRED_LOSSES, demands.nothing_more),
-    "index_select": demands.a_list_of_indices,
-    "scaled_dot_product_attention": demands.a_mask_for_scores,
-    "multi_head_attention_forward": demands.projections_and_masks,
-    "recurrent_layer": demands.stacked_states,
-}
+_REARRANGED = names("getitem setitem recurrent_layer")
+"""Their steps work on shapes that the author never sees, so only what the function expects is put into words."""
+_OTHERS = names(
+    "matmul mm addmm bmm baddbmm stack view reshape softmax log_softmax sum mean index_select cross_entropy nll_loss "
+    "binary_cross_entropy binary_cross_entropy_with_logits scaled_dot_product_attention multi_head_attention_forward"
+)
+_EXPLAINED = _ON_IMAGES | _LAYERS | _BY_ELEMENT | _PAIRED_LOSSES | _REARRANGED | JOINS | _OTHERS
 """The functions whose faults our ops can put into words."""
 
 _SOME_SIZE = 64
@@ -83,11 +65,39 @@ def judged(
     if ready.stem in _LAYERS:  # whoever holds the weights, it is the input that must fit them
         ready = replace(ready, args=[*ready.args[:1], *map(_as_own, ready.args[1:])])
         ready.kwargs = {key: item if key == "input" else _as_own(item) for key, item in ready.kwargs.items()}
+    lowering = lower_call(ready := replace(ready, refused_for=None))
+    _explain_layout(c)
     with suppress(NoRule):
-        result = _EXPLAINED[ready.stem](c)
-        if not c.faults and (lowering := lower_call(replace(ready, refused_for=None))):
+        for expected in ready.expected:
+            (x,) = infer_lowering(c, [expected])
+            if isinstance(expected.op, IsImage):
+                c.inputs = [x, *c.inputs[1:]]
+        unmet = [*c.faults]
+        if lowering and ready.stem not in _REARRANGED:
             result = infer_lowering(c, lowering)[0].dims
+            c.faults = unmet or c.faults
+            if ready.stem in _BY_ELEMENT and is_in_place(ready.name) and not c.faults:
+                _require_room(c, result)
     return Judged(c, result)
+
+
+def _explain_layout(c: CallCheck) -> None:
+    """Where PyTorch reads the axes in a way that the author may not have meant."""
+    call, x = c.call, c.inputs[0]
+    if call.stem in _ON_IMAGES and x and x.rank == spatial_axes(call) + 1:
+        c.remark = f"; {x} is read as one sample, with no batch axis"
+    if call.name == "multi_head_attention_forward" and not getattr(call.module, "batch_first", True):
+        c.hint = "it reads [sequence, batch, features]; if the batch comes first, set batch_first=True"
+
+
+def _require_room(c: CallCheck, result: Dims) -> None:
+    """A call in place writes its result into its first tensor."""
+    x = c.inputs[0]
+    if x is None or x.rank is None or rank_of(result) is None:
+        return
+    if len(result) != x.rank or not all(c.equal(a.size, b.size) for a, b in zip(result, x.dims)):
+        help = "use the form that is not in place, as in x = x + y"
+        c.error("broadcast", f"in place, {x} can't grow to take {c.inputs[1]}", help)
 
 
 def _as_own(item: Any) -> Any:
@@ -116,6 +126,8 @@ def fault_in(call: Invocation) -> Finding | None:
     """For a call that PyTorch refused, or might have refused on real tensors."""
     if call.stem not in _EXPLAINED or call.refused_for == "form" or not call.values:
         return None
+    if lone := one_value_in_a_channel(call):
+        return lone
     c, result = judged(replace(with_numbers(call), has_failed=True), [value.shape for value in call.values])
     faults = [fault for fault in c.faults if fault.diagnostic.severity == "error"]
     if torch.is_autocast_enabled("cpu"):

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from math import prod
+
+import torch
 from torch import nn
 
 from modelviz.graphlib.frontends.torch.trace.data import Finding, Value
@@ -30,6 +33,24 @@ def squeeze_all(call: Invocation) -> Finding | None:
     )
     message = "squeeze() with no axis also drops the batch of {x} when it is 1"
     return Finding(SQUEEZE_ALL, message, help, (batch,), severity="warning", parts={"x": x})
+
+
+def one_value_in_a_channel(call: Invocation) -> Finding | None:
+    """A batch norm has no variance to take then."""
+    x = call.values[0]
+    if call.name != "batch_norm" or not call.get(5, "training") or x.rank < 2 or prod(x.shape) != x.shape[1]:
+        return None
+    message = "in training, each channel needs more than one value, but the input is {x}"
+    help = "use a larger batch, or put the model in .eval() mode"
+    return Finding("size-mismatch", message, help, x.axes[:1], stand_in=x.axes, parts={"x": x})
+
+
+def wrong_kind_of_state(rnn: nn.RNNBase, state: object) -> Finding | None:
+    is_lstm = rnn.mode == "LSTM"
+    if state is None or isinstance(state, torch.Tensor) != is_lstm:
+        return None
+    wanted = "a pair of tensors, (h_0, c_0)" if is_lstm else "one tensor"
+    return Finding("input-count", f"the initial state must be {wanted}")
 
 
 def wrong_rank_for(module: nn.Module, x: Value) -> Finding | None:

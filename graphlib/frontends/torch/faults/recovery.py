@@ -30,7 +30,8 @@ def is_echo(found: Finding, values: Sequence[Value], arguments: Any) -> bool:
         if is_rank_guessed or a.doubtful or b.doubtful:
             return True
         return _is_disputed(a, b) or _is_disputed(b, a)
-    axes = [*(found.axes or (axis for value in values for axis in value.axes)), *tags]
+    evidence = () if found.code == "index-range" else found.axes  # the axis that is indexed counts too
+    axes = [*(evidence or (axis for value in values for axis in value.axes)), *tags]
     return is_rank_guessed or any(each.doubtful or each.disputes for axis in axes for each in axis.ancestry())
 
 

@@ -11,6 +11,7 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     Result,
     Sizes,
     exact_if,
+    expect,
     holding,
     in_each_rank,
     inexact,
@@ -31,6 +32,8 @@ from modelviz.graphlib.frontends.torch.lower.table import (
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import exact_fraction
 from modelviz.graphlib.ir.lowering import NoRule, Step
+from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ops.expected import IsImage
 from modelviz.graphlib.rules.windows import Window
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
@@ -38,6 +41,12 @@ from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 
 def _along_each(call: Invocation, option: Sizes) -> Any:
     return short(per_axis(option, spatial_axes(call)))
+
+
+def _on_images(call: Invocation, kind: type[Op], x: Array, **options: object) -> Step:
+    if x.rank != spatial_axes(call) + 1:
+        expect(call, IsImage, x, spatial_axes=spatial_axes(call))
+    return on_a_batch(kind, x, spatial_axes(call), **options)
 
 
 def _kernel(
@@ -73,7 +82,7 @@ def conv(
 ) -> Result:
     options = _kernel(call, weight, bias, stride, padding, dilation, groups)
     options.update(filters=weight.shape[0], in_channels=weight.shape[1] * groups)
-    return holding(on_a_batch(ops.Conv, x, spatial_axes(call), **options), weight, bias)
+    return holding(_on_images(call, ops.Conv, x, **options), weight, bias)
 
 
 @lowers(in_each_rank("conv_transpose{}d"), multiplies=True)
@@ -94,7 +103,7 @@ def conv_transpose(
         in_channels=weight.shape[0],
         output_padding=_along_each(call, output_padding),
     )
-    return holding(on_a_batch(ops.ConvTranspose, x, spatial_axes(call), **options), weight, bias)
+    return holding(_on_images(call, ops.ConvTranspose, x, **options), weight, bias)
 
 
 @lowers("conv_tbc", multiplies=True)
@@ -135,7 +144,7 @@ def max_pool(
 ) -> list[Step]:
     options = _window(call, kernel_size, stride, padding, ceil_mode)
     return _with_indices(
-        call, on_a_batch(ops.MaxPool, x, spatial_axes(call), dilations=_along_each(call, dilation), **options)
+        call, _on_images(call, ops.MaxPool, x, dilations=_along_each(call, dilation), **options)
     )
 
 
@@ -152,7 +161,7 @@ def avg_pool(
     options = _window(call, kernel_size, stride, padding, ceil_mode)
     if not count_include_pad and options["padding"] != "valid":
         options["count_padding"] = False
-    return on_a_batch(ops.AvgPool, x, spatial_axes(call), **options)
+    return _on_images(call, ops.AvgPool, x, **options)
 
 
 @lowers(in_each_rank("lp_pool{}d"))
@@ -165,7 +174,7 @@ def lp_pool(
     ceil_mode: int = False,
 ) -> Result:
     options = _window(call, kernel_size, stride, 0, ceil_mode)
-    return on_a_batch(ops.LpPool, x, spatial_axes(call), norm=norm_type, **options)
+    return _on_images(call, ops.LpPool, x, norm=norm_type, **options)
 
 
 @lowers(in_each_rank("adaptive_avg_pool{}d", "adaptive_max_pool{}d", "adaptive_max_pool{}d_with_indices"))

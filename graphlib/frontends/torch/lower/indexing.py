@@ -10,10 +10,13 @@ from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.torch.lower.sources import filled
 from modelviz.graphlib.frontends.torch.lower.table import (
     Array,
+    AxisOf,
     Result,
     Sizes,
     Term,
     exact_if,
+    expect,
+    expect_shape,
     listed,
     lowers,
     plus,
@@ -25,6 +28,7 @@ from modelviz.graphlib.frontends.torch.lower.table import (
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.ir.options.subscript import Span, Subscript
+from modelviz.graphlib.ops.expected import HasRank
 from modelviz.graphlib.rules.slicing import slice_length
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
@@ -71,10 +75,28 @@ def _is_sure(entries: Sequence[Any]) -> bool:
     return not any(end is UNKNOWN for entry in entries if isinstance(entry, Span) for end in entry)
 
 
+def _is_a_mask(entry: object) -> bool:
+    return isinstance(entry, Array) and entry.dtype in _MASKS
+
+
+def _expect_to_fit(call: Invocation, x: Array, entries: Sequence[Any]) -> None:
+    """A mask has the shape of the axes that it picks from, and constant indices stay within their axis."""
+    spans = [each.rank if _is_a_mask(each) else int(each is not None and each is not ...) for each in entries]
+    at, spare = 0, x.rank - sum(spans)
+    for entry, span in zip(entries, spans) if spare >= 0 else ():
+        if _is_a_mask(entry):
+            axes = [AxisOf(x, axis) for axis in range(at, at + span)]
+            expect_shape(call, "the mask", entry, axes, "(the axes that it picks from)")
+        elif isinstance(entry, Array):
+            expect(call, ops.Take, x, entry, axis=at)
+        at += spare if entry is ... else span
+
+
 @lowers("getitem")
 def index(call: Invocation, x: Array, given: Any) -> Result:
     entries = _entries(given)
-    require(not any(isinstance(entry, Array) and entry.dtype in _MASKS for entry in entries))
+    _expect_to_fit(call, x, entries)
+    require(not any(map(_is_a_mask, entries)))
     picks = any(isinstance(entry, Array | list) for entry in entries)
     return exact_if(_is_sure(entries), _pick(x, _for_every_axis(x, entries)) if picks else _index(x, entries))
 
@@ -113,6 +135,7 @@ def _pick(x: Array, entries: list[Any]) -> Result:
 @lowers("setitem")
 def write(call: Invocation, x: Array, given: Any, value: Term) -> Result:
     entries = _entries(given)
+    _expect_to_fit(call, x, entries)
     first, is_number = next(iter(entries), None), not (isinstance(value, Array) and value.rank)
     if len(entries) == 1 and isinstance(first, Array) and first.dtype == "bool" and is_number:
         mask = _index(first, [..., *[None] * (x.rank - first.rank)]) if x.rank > first.rank else first
@@ -198,6 +221,7 @@ def unbind(call: Invocation, x: Array, dim: int = 0) -> list[Step]:
 
 @lowers("index_select")
 def index_select(call: Invocation, x: Array, dim: int, index: Array) -> Result:
+    expect(call, HasRank, index, least=0, most=1, what="the index")
     require(x.rank)
     return step(ops.Take, x, index if index.rank else step(ops.NewAxis, index, axis=0), axis=dim)
 

@@ -9,6 +9,7 @@ from modelviz.graphlib.frontends.torch.lower.elementwise import in_order
 from modelviz.graphlib.frontends.torch.lower.table import (
     Array,
     Result,
+    expect,
     holding,
     listed,
     lowers,
@@ -19,11 +20,21 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     step,
 )
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.ops.expected import HasRank
 from modelviz.graphlib.shapes import dtypes, sizes
+
+
+def _expect_matrices(call: Invocation, *factors: Array) -> None:
+    rank = {"mm": 2, "addmm": 2, "bmm": 3, "baddbmm": 3}.get(call.stem)
+    for x in factors if rank else ():
+        expect(
+            call, HasRank, x, least=rank, most=rank, what="each matrix", help="torch.matmul takes any number"
+        )
 
 
 @lowers("matmul mm bmm mv dot", multiplies=True)
 def product(call: Invocation, x: Array, other: Array) -> Result:
+    _expect_matrices(call, x, other)
     return step(ops.Matmul, *in_order(call, x, other))
 
 
@@ -59,6 +70,7 @@ def linear(call: Invocation, x: Array, weight: Array, bias: Array | None = None)
 def add_product(
     call: Invocation, x: Array, a: Array, b: Array, *, beta: float = 1, alpha: float = 1
 ) -> Result:
+    _expect_matrices(call, a, b)
     if b.is_own and x.is_own and b.rank == 2 and x.shape == b.shape[1:] and alpha == beta == 1:
         return step(ops.Dense, a, units=b.shape[1], in_features=b.shape[0])
     if a.dtype in dtypes.INTEGERS:

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any, TypeAlias, TypeVar
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.frontends.torch.lower.table import (
     Array,
+    AxisOf,
     Result,
     exact_if,
+    expect,
+    expect_shape,
     holding,
     inexact,
     is_in_eval_mode,
@@ -19,13 +23,18 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     repeated,
     require,
     shaped,
+    size_of,
     step,
 )
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.options.subscript import Span, Subscript
-from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.ops.expected import FitsWeights, HasDtype, HasRank
+from modelviz.graphlib.shapes import dtypes, sizes
+
+_Axis = TypeVar("_Axis")
+_Shapes: TypeAlias = Sequence[Sequence[AxisOf | int]]
 
 
 def _batch_first(x: Array) -> Step:
@@ -52,6 +61,9 @@ def dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Result:
+    if attn_mask and attn_mask.dtype != "f32":
+        suggested = query.dtype if attn_mask.dtype in dtypes.FLOATS else "bool"
+        expect(call, HasDtype, attn_mask, what="attn_mask", dtypes=("bool", query.dtype), suggested=suggested)
     shared: list[Result] = [key, value]
     if enable_gqa:
         require(min(query.rank, key.rank, value.rank) > 2 and 0 not in (key.shape[-3], value.shape[-3]))
@@ -73,6 +85,13 @@ def multi_head_attention(
 ) -> list[Result]:  # fmt: skip
     """`is_causal` is only a hint that `attn_mask` is causal, which PyTorch's own layers work out from the mask."""
     require(query.rank == key.rank == value.rank and query.rank in (2, 3))
+    _expect_projections(call, (query, key, value), (q_proj_weight, k_proj_weight, v_proj_weight))
+    batch, keys = [AxisOf(query, 1)] * (query.rank == 3), AxisOf(key, 0)
+    if key_padding_mask:
+        expect_shape(call, "key_padding_mask", key_padding_mask, [*batch, keys])
+    if attn_mask:
+        stacked = [AxisOf(query, 1, num_heads) if batch else num_heads] * (attn_mask.rank == 3)
+        expect_shape(call, "attn_mask", attn_mask, [*stacked, AxisOf(query, 0), keys])
     inputs = (
         _batch_first(query),
         None if key.value is query.value else _batch_first(key),
@@ -98,6 +117,15 @@ def multi_head_attention(
     shape = [*query.shape[1:-1], *each_head, query.shape[0], key.shape[0] + added_keys]
     kept = [*[1] * (query.rank == 3), *[None] * len(each_head)]
     return [result, shaped(query, shape, kept, key, attn_mask, key_padding_mask)]
+
+
+def _expect_projections(call: Invocation, inputs: Sequence[Array], own: Sequence[Array | None]) -> None:
+    """Our op sizes its weights by its inputs. `own` are the weights of each input, unless they share one."""
+    width, shared = call.args[3], call.args[5]
+    for x, weight, option in zip(inputs, own, ("embed_dim", "kdim", "vdim")):
+        as_given = _batch_first(x) if x.rank == 3 and getattr(call.module, "batch_first", False) else x
+        wanted = weight.shape[-1] if weight and weight.rank else width
+        expect(call, FitsWeights, as_given, dtype=(weight or shared or x).dtype, width=wanted, option=option)
 
 
 def _one_mask(attn_mask: Array | None, key_padding_mask: Array | None, heads: int) -> Result | None:
@@ -128,14 +156,24 @@ def _last_states(run: Step) -> list[Step]:
 
 
 @lowers("recurrent_layer", multiplies=True)
-def recurrent_layer(call: Invocation, x: Array, hx: Array | Sequence[Array] = ()) -> list[Result]:
-    """`nn.RNN`, `nn.GRU` or `nn.LSTM`: one op of ours for each layer and direction."""
+def recurrent_layer(
+    call: Invocation, x: Array, hx: Array | Sequence[Array] = (), packed_batch: Array | None = None
+) -> list[Result]:
+    """`nn.RNN`, `nn.GRU` or `nn.LSTM`: one op of ours for each layer and direction.
+
+    For a packed sequence, `packed_batch` has an entry for each sample.
+    """
     rnn, first_states = call.module, listed(hx)[::-1]
     kind, options = _recurrent_op(rnn.mode.lower())
-    require(x.rank in (2, 3) and len(first_states) in (0, 2 if kind is ops.Lstm else 1))
-    is_packed = x.rank == 2 and any(output.rank == 3 for output in call.outputs)
-    if is_packed or rnn.proj_size:
-        return _some_recurrence(call, x, first_states, is_packed)
+    layout = "[batch, sequence, features]" if rnn.batch_first else "[sequence, batch, features]"
+    expect(call, HasRank, x, least=2, most=3, layout=layout)
+    require(x.rank in (2, 3))
+    axes = [AxisOf(x, at) for at in range(x.rank)]
+    shapes = recurrent_shapes(rnn, axes, AxisOf(packed_batch, 0) if packed_batch else None)
+    _expect_to_fit(call, x, listed(hx), shapes[1:])
+    require(len(first_states) in (0, len(shapes) - 1))
+    if packed_batch or rnn.proj_size:
+        return _some_recurrence(rnn, x, first_states, shapes)
     is_ours = rnn.batch_first and x.rank == 3
     sequence: Result = x if is_ours else _batch_first(x)
     runs: list[Step] = []
@@ -165,21 +203,35 @@ def recurrent_layer(call: Invocation, x: Array, hx: Array | Sequence[Array] = ()
     return [sequence if is_ours else _laid_out_as(x, sequence), *last]
 
 
-def _some_recurrence(
-    call: Invocation, x: Array, first_states: Sequence[Array], is_packed: bool
-) -> list[Result]:
+def recurrent_shapes(rnn: Any, x: Sequence[_Axis], packed_batch: _Axis | None) -> list[list[_Axis | int]]:
+    """The axes of the sequence that `rnn` gives for an input with the axes `x`, and then those of each state."""
+    directions, width = 1 + rnn.bidirectional, rnn.proj_size or rnn.hidden_size
+    batch = [packed_batch] if packed_batch else [x[not rnn.batch_first]] if len(x) > 2 else []
+    widths = [width, rnn.hidden_size] if rnn.mode == "LSTM" else [width]
+    return [[*x[:-1][:2], directions * width], *([directions * rnn.num_layers, *batch, n] for n in widths)]
+
+
+def _expect_to_fit(call: Invocation, x: Array, states: Sequence[Array], shapes: _Shapes) -> None:
+    """PyTorch takes the first states of all layers and directions in one tensor."""
+    dtype = call.values[-1].dtype
+    expect(call, FitsWeights, x, dtype=dtype, width=call.module.input_size, option="input_size")
+    for state, shape in zip(states, shapes):
+        expect(call, FitsWeights, state, dtype=dtype, what="the initial state")
+        is_swapped = len(shape) == 3 and state.shape[:2] == (size_of(shape[1]), shape[0])
+        help = "swap its first two axes; batch_first doesn't apply to the state" if is_swapped else None
+        why = f"(layers × directions, {'batch, ' * (len(shape) == 3)}hidden_size)"
+        expect_shape(call, "the initial state", state, shape, why, help)
+
+
+def _some_recurrence(rnn: Any, x: Array, first_states: Sequence[Array], shapes: _Shapes) -> list[Result]:
     """Our ops have no projection, and take no packed sequence."""
-    rnn, ways = call.module, 1 + call.module.bidirectional
-    batch = [] if x.rank == 2 else [0 if rnn.batch_first else 1]
     weights = sum(weight.numel() for weight in rnn.parameters() if weight.dim() == 2)
-    width, kept = rnn.proj_size or rnn.hidden_size, [at if at in batch else None for at in range(x.rank)]
-    work = weights * sizes.product(x.shape[:-1])
-    results: list[Result] = [
-        shaped(x, [*x.shape[:-1], ways * width], kept, *first_states, multiply_adds=work)
-    ]
-    samples = [sizes.UNKNOWN] if is_packed else [x.shape[at] for at in batch]
-    for units in (width, rnn.hidden_size)[: 1 + (rnn.mode == "LSTM")]:
-        results.append(shaped(x, [ways * rnn.num_layers, *samples, units], [None, *batch], *first_states))
+    work = [weights * sizes.product(x.shape[:-1]), 0, 0]
+    batch = AxisOf(x, int(not rnn.batch_first)) if x.rank == 3 else None
+    results: list[Result] = []
+    for shape, multiply_adds in zip(shapes, work):
+        kept = [batch.axis if batch and each == batch else None for each in shape]
+        results.append(shaped(x, list(map(size_of, shape)), kept, *first_states, multiply_adds=multiply_adds))
     return results
 
 

@@ -21,6 +21,7 @@ from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.ir.lowering import Given, NoRule, Operand, Step
 from modelviz.graphlib.ir.op import Op
+from modelviz.graphlib.ops.expected import HasShape
 from modelviz.graphlib.ops.unnamed import AlsoReads, Elementwise, Shaped
 from modelviz.graphlib.shapes import signs
 from modelviz.graphlib.shapes.sizes import Expr, Size
@@ -44,6 +45,18 @@ class Array:
         """Where `dim` points, counted from the front."""
         require(-self.rank <= dim < self.rank)
         return dim % self.rank
+
+
+class AxisOf(NamedTuple):
+    """A size that is that of an argument's axis, or a multiple of it."""
+
+    x: Array
+    axis: int
+    times: int = 1
+
+
+def size_of(item: Size | AxisOf) -> Size:
+    return item.x.shape[item.axis] * item.times if isinstance(item, AxisOf) else item
 
 
 class TrialFloat(float):
@@ -179,6 +192,26 @@ def require(condition: object) -> None:
 
 def step(kind: type[Op], *inputs: Result | Term | None, **options: object) -> Step:
     return Step(kind.made_of(options), tuple(map(_operand, inputs)))
+
+
+def expect(call: Invocation, kind: type[Op], *inputs: Result, **options: object) -> None:
+    """Say that the function asks this of its arguments too. It matters only where PyTorch may have refused them."""
+    if call.has_failed:
+        call.expected.append(step(kind, *inputs, **options))
+
+
+def expect_shape(
+    call: Invocation,
+    what: str,
+    x: Array,
+    shape: Sequence[Size | AxisOf],
+    why: str = "",
+    help: str | None = None,
+) -> None:
+    others = [each.x for each in shape if isinstance(each, AxisOf)]
+    sources = [(others.index(each.x), each.axis) if isinstance(each, AxisOf) else None for each in shape]
+    sizes = list(map(size_of, shape))
+    expect(call, HasShape, x, *others, what=what, shape=sizes, sources=sources, why=why, help=help)
 
 
 def _operand(item: Result | Term | None) -> Operand:

@@ -88,7 +88,7 @@ _LOOSE_ON_META = re.compile(
 
 def _may_slip_through(call: Invocation, outcome: Outcome) -> bool:
     """Meta tensors don't read indices, and on the CPU attention doesn't compare its keys with its values."""
-    if call.name in ("embedding", "getitem"):
+    if call.name in ("embedding", "getitem", "setitem"):
         return any(value.known is not None and value.dtype in ("i32", "i64") for value in call.values)
     if call.name == "scaled_dot_product_attention" and outcome.is_certain:
         return len({value.shape[-2:-1] for value in call.values[1:3]}) > 1

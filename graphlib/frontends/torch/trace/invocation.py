@@ -8,6 +8,7 @@ from typing import Any
 
 from modelviz.graphlib.frontends.torch.tensors import CPU, FACTORIES, META, call_pytorch, mapped
 from modelviz.graphlib.frontends.torch.trace.data import Value
+from modelviz.graphlib.ir.lowering import Step
 
 
 @dataclass(eq=False, slots=True)
@@ -25,6 +26,8 @@ class Invocation:
     has_failed: bool = False
     plain_arguments: list[Any] | None = field(default=None, init=False)
     """Kept for `symbolic/derive.py`, which reads them again after each new run."""
+    expected: list[Step] = field(default_factory=list, init=False)
+    """What the function asks of its arguments beyond what our op asks. Lowering a failed call fills it."""
     refused_for: str | None = None
     """The code of PyTorch's complaint, or "form" if that was about the number or the types of the arguments."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,11 +17,11 @@ from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, explain, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED
-from modelviz.graphlib.frontends.torch.faults.own_checks import wrong_rank_for
+from modelviz.graphlib.frontends.torch.faults.own_checks import wrong_kind_of_state, wrong_rank_for
 from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
 from modelviz.graphlib.frontends.torch.trace import recurrent
 from modelviz.graphlib.frontends.torch.trace.changes import Rebuilding
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder, Scope
 from modelviz.graphlib.ir.model import Group
@@ -117,14 +116,15 @@ class Modules:
         batch = recurrent.batch_of(self.values.of(input.batch_sizes)) if is_packed else None
         steps, *states = recurrent.results_of(rnn, x, batch)
         state = mapped(hx, self.values.of)
-        values = [x, *map(self.values.of, tensors_in(hx)), weight]
-        call = Invocation(rnn.forward, "recurrent_layer", (x, state), {}, values, rnn)
+        samples = [Value(blank((batch.size,), torch.int64), "i64", (batch,))] if batch else []
+        values = [x, *map(self.values.of, tensors_in(hx)), *samples, weight]
+        call = Invocation(rnn.forward, "recurrent_layer", (x, state, *samples), {}, values, rnn)
         self.recorder.note_call(node, call)
-        if fault := explain.fault_in(replace(call, kwargs={"batch": batch.size}) if batch else call):
+        if fault := explain.fault_in(call) or wrong_kind_of_state(rnn, hx):
             call.has_failed = True
             is_swapped = bool(fault.clash) and (x.rank == 2 or rnn.input_size in x.shape[1:-1])
             fault = fault._replace(
-                rank_guessed=bool(fault.rank_of) or (is_swapped and x.shape[-1] != rnn.input_size)
+                rank_guessed=fault.rank_of is x or (is_swapped and x.shape[-1] != rnn.input_size)
             )
             self.recorder.report(node, fault, [self.values.of(each) for each in tensors_in((input, hx))])
         output, *last = (blank([axis.size for axis in axes], weight.meta.dtype) for axes in (steps, *states))

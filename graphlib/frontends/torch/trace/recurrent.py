@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.graphlib.frontends.torch.lower.sequences import recurrent_shapes
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Value, weight_axis
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
@@ -19,12 +20,8 @@ def is_recurrent(module: nn.Module) -> bool:
 
 def results_of(rnn: Any, x: Value, packed_batch: Axis | None) -> list[list[Axis]]:
     """The axes of the sequence that `rnn` gives for `x`, and then those of each state."""
-    directions, width = 1 + rnn.bidirectional, rnn.proj_size or rnn.hidden_size
-    batch = [packed_batch] if packed_batch else [x.axes[not rnn.batch_first]] if x.rank > 2 else []
-    widths = [width, rnn.hidden_size] if rnn.mode == "LSTM" else [width]
-    layers = weight_axis(directions * rnn.num_layers)
-    steps = [*x.axes[:-1][:2], weight_axis(directions * width)]
-    return [steps, *([layers, *batch, weight_axis(size)] for size in widths)]
+    shapes = recurrent_shapes(rnn, x.axes, packed_batch)
+    return [[weight_axis(each) if isinstance(each, int) else each for each in shape] for shape in shapes]
 
 
 def packing(call: Invocation) -> list[tuple[torch.dtype, list[Axis], Any]]:
