@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import linecache
 import sys
+from collections.abc import Iterator
 from functools import lru_cache
 from types import FrameType
 
@@ -24,19 +25,25 @@ def statements_in(file: str) -> list[ast.stmt]:
     return _statements("".join(linecache.getlines(file)))
 
 
-def is_in_an_endless_loop(top: FrameType | None = None) -> bool:
-    """Whether the user's code below the frame `top` is running a `while True` that has no way out."""
-    ways_out = ast.Break | ast.Return | ast.Raise | ast.Yield | ast.YieldFrom
-    is_endless = False
+def running_statements(top: FrameType | None = None) -> Iterator[tuple[FrameType, ast.stmt]]:
+    """Those that the user's code below the frame `top` is in the middle of, the innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame and frame is not top:
         file = frame.f_code.co_filename
         for statement in reversed(statements_at(file, frame.f_lineno) if is_users(file) else []):
-            if isinstance(statement, ast.While) and getattr(statement.test, "value", None) in (True, 1):
-                is_endless |= not any(isinstance(node, ways_out) for node in ast.walk(statement))
-            elif isinstance(statement, ast.Try | ast.With) and is_endless:
-                return False  # an exception, such as `StopIteration`, may be its way out
+            yield frame, statement
         frame = frame.f_back
+
+
+def is_in_an_endless_loop(top: FrameType | None = None) -> bool:
+    """Whether the user's code below the frame `top` is running a `while True` that has no way out."""
+    ways_out = ast.Break | ast.Return | ast.Raise | ast.Yield | ast.YieldFrom
+    is_endless = False
+    for _, statement in running_statements(top):
+        if isinstance(statement, ast.While) and getattr(statement.test, "value", None) in (True, 1):
+            is_endless |= not any(isinstance(node, ways_out) for node in ast.walk(statement))
+        elif isinstance(statement, ast.Try | ast.With) and is_endless:
+            return False  # an exception, such as `StopIteration`, may be its way out
     return is_endless
 
 

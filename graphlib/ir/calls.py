@@ -6,6 +6,7 @@ import itertools
 import linecache
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Any, TypeAlias
 
 from modelviz.graphlib.base import limits
@@ -15,6 +16,7 @@ from modelviz.graphlib.ir.later_sizes import LaterSize, Shape, axes_in
 from modelviz.graphlib.ir.registry import OPS
 
 serials = itertools.count()
+_LOOK_AHEAD_EVERY = 50_000
 
 
 class LayerCall:
@@ -41,7 +43,7 @@ class LayerCall:
         self.named = named
         self.location = caller()
         self.serial = next(serials)
-        if self.depth > limits.NODES or (self.depth % 50_000 == 0 and _is_endless()):
+        if self.depth > limits.NODES or (self.depth % _LOOK_AHEAD_EVERY == 0 and _will_pass_the_limit()):
             message = f"the model has more than {limits.NODES:,} nodes, the limit"
             raise Malformed("limit", message, self.location)
 
@@ -147,10 +149,14 @@ def record(layer: object, inputs: Sequence[object], named: Mapping[str, object])
     )
 
 
+def is_ours(frame: FrameType) -> bool:
+    return bool(frame.f_globals.get("__name__", "").startswith("modelviz.graphlib."))
+
+
 def caller() -> Location:
     """The innermost place on the stack that is outside modelviz."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("modelviz.graphlib."):
+    while frame.f_back and is_ours(frame):
         frame = frame.f_back
     line, end_line, column, end = _positions(frame.f_code)[frame.f_lasti // 2]
     if line is None or column is None or end is None:
@@ -170,10 +176,10 @@ def _positions(code: Any) -> Sequence[tuple[int | None, int | None, int | None, 
     return positions
 
 
-def _is_endless() -> bool:
-    from modelviz.graphlib.base.statements import is_in_an_endless_loop
+def _will_pass_the_limit() -> bool:
+    from modelviz.graphlib.ir.long_loops import will_pass_the_limit
 
-    return is_in_an_endless_loop()
+    return will_pass_the_limit()
 
 
 def _apply(kind: str, *inputs: Operand) -> Value:
