@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 from modelviz.graphlib.engine.check import LOST, Check, Run
@@ -24,11 +25,16 @@ class _Source(NamedTuple):
     """The layer's inputs that a gradient goes on to from this tensor."""
 
 
+@lru_cache(maxsize=16)
+def _arriving_at(slot: int) -> tuple[Given, frozenset[int]]:
+    return Given(slot), frozenset({slot})
+
+
 class RecordingCheck(Check):
     """A `Check` that notes which op gave each tensor. A rule that makes a tensor by hand has no lowering."""
 
     def __init__(self, run: Run, node: Node, inputs: Sequence[Tensor | None]) -> None:
-        self.given = [x and x._replace() for x in inputs]  # copies, as one object may stand for two values
+        self.given = [x and Tensor._make(x) for x in inputs]  # copies: one object may stand for two values
         super().__init__(run, node, self.given)
         self.lowers = True
         """A rule clears this when our ops give the right shapes, and say nothing else that is true of the layer."""
@@ -38,9 +44,7 @@ class RecordingCheck(Check):
         """The framework's names for the options of our ops, for messages."""
         self.advice: dict[str, str | None] = {}
         """Help by code, in place of what our ops would give."""
-        self._sources = {
-            id(x): _Source(x, Given(at), frozenset({at})) for at, x in enumerate(self.given) if x
-        }
+        self._sources = {id(x): _Source(x, *_arriving_at(slot)) for slot, x in enumerate(self.given) if x}
 
     @classmethod
     def silent(cls, dialect: Dialect, op: Op, inputs: Sequence[Tensor | None]) -> Self:
@@ -69,16 +73,18 @@ class RecordingCheck(Check):
 
     def apply_all(self, op: Op, *inputs: Tensor | float | None) -> list[Tensor]:
         outputs = infer_as(
-            self, op, [self.policy.scalar(x) if isinstance(x, int | float) else x for x in inputs]
+            self, op, [self.policy.scalar(x) if isinstance(x, (int, float)) else x for x in inputs]
         )
         return [self.given_by(y, op, *inputs, output=index) for index, y in enumerate(outputs)]
 
     def given_by(self, y: Tensor, op: Op, *inputs: Tensor | float | None, output: int = 0) -> Tensor:
         """`y`, which is already worked out, with the note that `op` gives it from `inputs`."""
-        operands = tuple(self._operand(x) if isinstance(x, Tensor) else x for x in inputs)
-        reached = inputs if y.grad_to is None else [inputs[slot] for slot in y.grad_to]
-        slots = frozenset().union(*(self._gradient_slots(x) for x in reached if isinstance(x, Tensor)))
-        y = y._replace()
+        operands = tuple([self._operand(x) if isinstance(x, Tensor) else x for x in inputs])
+        slots: frozenset[int] = frozenset()
+        for x in inputs if y.grad_to is None else [inputs[slot] for slot in y.grad_to]:
+            if isinstance(x, Tensor):
+                slots |= self._gradient_slots(x)
+        y = Tensor._make(y)
         self._sources[id(y)] = _Source(y, Step(op, operands, output), slots)
         return y
 
@@ -86,13 +92,13 @@ class RecordingCheck(Check):
         """The same value as `y`, with something else known of it."""
         result = y._replace(**known)
         if source := self._sources.get(id(y)):
-            self._sources[id(result)] = source._replace(tensor=result)
+            self._sources[id(result)] = _Source(result, source.operand, source.gradient_slots)
         return result
 
     def lowering(self, outputs: Sequence[Tensor]) -> Lowering | None:
         """The steps that gave `outputs`, if they say what the layer does."""
         steps = [self._operand(y) for y in outputs]
-        vague = any(_is_vague(list(vars(step.op).values())) for step in steps_of(steps))
+        vague = _is_vague([option for step in steps_of(steps) for option in vars(step.op).values()])
         if not self.lowers or vague or self.size_guessed or self.unchecked:
             return None
         if self.exact:
@@ -123,6 +129,6 @@ class RecordingCheck(Check):
         return frozenset() if x.grad_to == () else frozenset(range(len(self.given)))
 
 
-def _is_vague(option: object) -> bool:
-    """Whether an option holds a size that is not known."""
-    return any(map(_is_vague, option)) if isinstance(option, list | tuple) else option is UNKNOWN
+def _is_vague(options: Sequence[object]) -> bool:
+    """Whether any of `options` holds a size that is not known."""
+    return any(each is UNKNOWN or (isinstance(each, (list, tuple)) and _is_vague(each)) for each in options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.engine.recording import RecordingCheck
@@ -61,15 +61,14 @@ def swapped(c: RecordingCheck, x: Tensor, first: int = -2, second: int = -1) -> 
 
 def stored_lowering(x: Tensor, is_weight: bool = False) -> Lowering | None:
     """The lowering of an array that stands in a file. Only a small one comes with its elements."""
-    if x.dtype is None or x.shape is None or not all(isinstance(size, int) for size in x.shape):
+    shape = x.shape
+    if x.dtype is None or shape is None or not all(isinstance(size, int) for size in shape):
         return None
     if is_weight or x.value is None or len(x.value) > _MOST_ELEMENTS:
-        return (Step((ops.Param if is_weight else ops.Constant)(x.shape, x.dtype), ()),)
+        return (Step((ops.Param if is_weight else ops.Constant)(shape, x.dtype), ()),)
     if not all(isinstance(each, int | float) for each in x.value):
         return None
     import numpy
 
-    value = numpy.array(x.value).reshape([int(str(size)) for size in x.shape]).tolist()
-    return (
-        Step(ops.Constant(dtype=x.dtype, value=value) if x.value else ops.Constant(x.shape, x.dtype), ()),
-    )
+    value = numpy.array(x.value).reshape(cast("tuple[int, ...]", shape)).tolist()
+    return (Step(ops.Constant(dtype=x.dtype, value=value) if x.value else ops.Constant(shape, x.dtype), ()),)

@@ -41,7 +41,7 @@ def small_shape(shape: Iterable[Size] | None) -> tuple[int, ...] | None:
     numbers = tuple(shape or ())
     if shape is None or len(numbers) > 8 or not all(isinstance(size, int) and size >= 0 for size in numbers):
         return None
-    numbers = cast(tuple[int, ...], numbers)
+    numbers = cast("tuple[int, ...]", numbers)
     return numbers if math.prod(size or 1 for size in numbers) <= MOST else None
 
 
@@ -61,7 +61,9 @@ def whole_numbers(x: Tensor | None) -> list[Size] | None:
 def integers(x: Tensor | None) -> list[int] | None:
     """The elements, if every one is a plain integer."""
     values = whole_numbers(x)
-    return cast(list[int], values) if values is not None and all(isinstance(v, int) for v in values) else None
+    return (
+        cast("list[int]", values) if values is not None and all(isinstance(v, int) for v in values) else None
+    )
 
 
 def scalar(x: Tensor | None) -> Element:
@@ -89,7 +91,7 @@ def stored(values: Elements | None, dtype: DType) -> Sequence[Size] | None:
         return None
     if isinstance(values, range):
         return values if dtype in ("i32", "i64") else None
-    return cast(Sequence[Size], tuple(converted(value, dtype) for value in values))
+    return cast("Sequence[Size]", tuple([converted(value, dtype) for value in values]))
 
 
 def converted(value: Element, dtype: str) -> Element:

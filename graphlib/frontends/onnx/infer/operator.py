@@ -108,8 +108,10 @@ class Stored(Imported):
     template: Tensor
     is_weight: bool = False
 
-    def results(self, c: Call) -> Sequence[Tensor]:
-        return [self.template]
+    def _checked(self, c: Check, progress: Progress) -> list[Tensor]:
+        """It has no rule to run, and nothing that can be wrong."""
+        c.run.lowerings[c.node.id] = self.lower(())
+        return [_output(c, self.template)]
 
     def lower(self, inputs: Sequence[Tensor | None]) -> Lowering | None:
         return stored_lowering(self.template, self.is_weight)
@@ -162,8 +164,7 @@ class Operator(Imported):
 
     def results(self, c: Call) -> Sequence[Tensor]:
         entry = RULES.get(self.key)
-        schema = self.signature and self.signature.schema
-        is_familiar = not schema or schema.since_version <= NEWEST_RULES
+        is_familiar = not self.signature or self.signature.since <= NEWEST_RULES
         if is_familiar:
             check_attributes(c)
         if entry and is_familiar and _takes(entry.rule, c.given):
@@ -185,7 +186,7 @@ def _takes(rule: Rule, inputs: Sequence[Tensor | None]) -> bool:
     code = rule.__code__
     most = code.co_argcount - 1
     least = most - len(rule.__defaults__ or ())
-    if len(inputs) < least or any(x is None for x in inputs[:least]):
+    if len(inputs) < least or None in inputs[:least]:
         return False
     return len(inputs) <= most or bool(code.co_flags & inspect.CO_VARARGS)
 
@@ -194,7 +195,8 @@ def _typed(c: Call, result: Tensor, implied: DType) -> Tensor:
     dtype, value = result.dtype or implied, result.value
     if value is not None and not isinstance(value, Contents):
         value = constants.stored(value, dtype) if dtype in dtypes.REAL else None
-    return c.amended(result, dtype=dtype, value=value)
+    is_as_it_was = dtype == result.dtype and value is result.value
+    return result if is_as_it_was else c.amended(result, dtype=dtype, value=value)
 
 
 def _output(c: Check, result: Tensor) -> Tensor:
@@ -202,7 +204,7 @@ def _output(c: Check, result: Tensor) -> Tensor:
     if c.run.facts.aliases:
         dims = [_unified(c, dim) for dim in dims]
     output = c.output(dims, result.dtype, value=None if c.size_guessed else result.value)
-    return output._replace(optional=result.optional)
+    return output if output.optional == result.optional else output._replace(optional=result.optional)
 
 
 def _unified(c: Check, dim: object) -> object:

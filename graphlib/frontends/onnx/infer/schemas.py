@@ -27,6 +27,7 @@ _RUN_SINCE = {
 }
 """onnxruntime runs these in opsets in which the standard doesn't have them."""
 _FLOATS = frozenset({"f16", "bf16", "f32", "f64"})
+_UNTYPED = AttributeProto.UNDEFINED
 _LIKELIEST = ("f32", "i64", "i32", "bool", "u8")
 
 
@@ -57,6 +58,8 @@ class Signature(NamedTuple):
     required: tuple[str, ...] = ()
     absent: str | None = None
     """Why the file's opset doesn't have this operator."""
+    since: int = 0
+    """The opset in which the standard last changed it."""
 
     def faults(
         self, inputs: Sequence[object], outputs: int, attributes: Mapping[str, AttributeProto]
@@ -69,7 +72,7 @@ class Signature(NamedTuple):
                 help = f"this opset takes {name} as an input; was the opset changed without converting the model?"
                 hint = help if moved else did_you_mean(name, self.attributes)
                 yield "unknown-option", f"{subject} has no attribute {quote(name)}", hint
-            elif attribute.type not in (self.attributes.get(name, attribute.type), AttributeProto.UNDEFINED):
+            elif name in self.attributes and attribute.type not in (self.attributes[name], _UNTYPED):
                 wanted, got = map(AttributeProto.AttributeType.Name, (self.attributes[name], attribute.type))
                 yield "bad-option", f"the attribute {name} must be {wanted}, got {got}", None
         for name in self.required:
@@ -80,10 +83,11 @@ class Signature(NamedTuple):
                 yield "input-count", f"{subject} needs {port.name} as input {slot}", None
         if schema is None:
             return
-        takes, gives = counted(schema.max_input, "input"), counted(schema.max_output, "output")
         if len(inputs) > schema.max_input:
+            takes = counted(schema.max_input, "input")
             yield "input-count", f"{subject} takes at most {takes}, got {len(inputs)}", None
         if outputs > schema.max_output:
+            gives = counted(schema.max_output, "output")
             yield "bad-structure", f"{subject} gives at most {gives}, but {outputs} are named", None
 
     def output_dtypes(self, c: Check, count: int) -> list[DType]:
@@ -158,6 +162,7 @@ def signature_of(domain: str, op_type: str, opset: int) -> Signature | None:
         {name: cast(Any, attribute.type).value for name, attribute in attributes.items()},
         tuple(name for name, attribute in attributes.items() if attribute.required),
         None if opset >= _RUN_SINCE.get(op_type, opset + 1) else absent,
+        schema.since_version,
     )
 
 

@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.common.files import require_content
 LARGEST_READ = 16_384
 """Bytes in an initializer. Only the name, dtype and shape of a larger one are read."""
 
+_READ_AT_ONCE = 2**20
 _HEADER = {TensorProto.DIMS_FIELD_NUMBER, TensorProto.DATA_TYPE_FIELD_NUMBER, TensorProto.NAME_FIELD_NUMBER}
 _VARINT, _DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}
@@ -74,12 +75,17 @@ def _without_weights(data: mmap.mmap) -> ModelProto:
 
 def _merge_graph(data: mmap.mmap, whole: _Field, graph: GraphProto) -> None:
     graph.SetInParent()
+    unread = whole.body
     for field in _fields(data, whole.body, whole.stop):
-        if field.number == GraphProto.INITIALIZER_FIELD_NUMBER and field.stop - field.body > LARGEST_READ:
+        is_large = field.stop - field.body > LARGEST_READ
+        if is_large or field.start - unread > _READ_AT_ONCE:
+            graph.MergeFromString(data[unread : field.start])
+            unread = field.start
+        if is_large and field.number == GraphProto.INITIALIZER_FIELD_NUMBER:
             parts = (part for part in _fields(data, field.body, field.stop) if part.number in _HEADER)
             graph.initializer.add().MergeFromString(b"".join(data[part.start : part.stop] for part in parts))
-        else:
-            graph.MergeFromString(data[field.start : field.stop])
+            unread = field.stop
+    graph.MergeFromString(data[unread : whole.stop])
 
 
 def _fields(data: mmap.mmap, start: int, stop: int) -> Iterator[_Field]:
@@ -105,6 +111,8 @@ def _fields(data: mmap.mmap, start: int, stop: int) -> Iterator[_Field]:
 
 def _varint(data: mmap.mmap, start: int) -> tuple[int, int]:
     """The number at `start`, and where it ends."""
+    if start < len(data) and (number := data[start]) < 0x80:
+        return number, start + 1
     number = 0
     for index, byte in enumerate(data[start : start + 10]):
         number |= (byte & 0x7F) << 7 * index

@@ -55,7 +55,7 @@ def stored_tensor(proto: TensorProto | SparseTensorProto) -> Tensor:
         with suppress(ValueError, TypeError):  # the data doesn't fill the shape: weights are often stripped
             numbers = numpy_helper.to_array(proto).ravel().tolist()
             value = tuple(map(float if dtype in dtypes.FLOATS else int, numbers))
-    return tensor(dtype, shape, cast(Sequence[Size] | None, value))
+    return tensor(dtype, shape, cast("Sequence[Size] | None", value))
 
 
 def template_of(proto: TypeProto, size_named: Callable[[str], Size]) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from onnx import AttributeProto, ValueInfoProto
 
@@ -21,6 +21,15 @@ from modelviz.graphlib.ir.model import UNRESOLVED, Node, Ref
 from modelviz.graphlib.ir.op import Op
 
 _MOST_SUGGESTIONS = 10
+_T = TypeVar("_T")
+
+
+def _nearest(scopes: ChainMap[str, _T], name: str) -> _T | None:
+    """`scopes.get(name)`, which is several times slower."""
+    for each in scopes.maps:
+        if name in each:
+            return each[name]
+    return None
 
 
 class Scope(NamedTuple):
@@ -37,6 +46,9 @@ class Scope(NamedTuple):
     """The attributes that a function was called with."""
     renamed: Mapping[str, str] | None = None
     """In a function: the caller's names for its outputs."""
+
+    def record_of(self, name: str) -> ValueInfoProto | None:
+        return _nearest(self.records, name)
 
     def shown(self, name: str) -> str:
         return name if self.renamed is None else self.renamed.get(name) or self.prefix + name
@@ -85,7 +97,7 @@ class Builder:
             scope.values.update(dict.fromkeys(names, UNRESOLVED))
             names = []
         shown = [scope.shown(name) if name else f"{site.id}.{index}" for index, name in enumerate(names)]
-        records = (scope.records.get(name) for name in shown)
+        records = map(scope.record_of, shown)
         declared = [record and read_declared(record, self.sizes, self._overridden) for record in records]
         op = cls(outputs=len(names) or 1, declared=declared, attributes=site.values(), **options)
         self.add(site.id, op.presented_as(site.step.op_type), inputs, site.path, shown)
@@ -100,8 +112,8 @@ class Builder:
         scope.values[name] = ref if earlier == UNRESOLVED else UNRESOLVED
 
     def find(self, scope: Scope, name: str, user: str | None) -> Ref:
-        if name in scope.values:
-            return scope.values[name]
+        if ref := _nearest(scope.values, name):
+            return ref
         if name not in self._missing:
             self._missing.add(name)
             hint = did_you_mean(name, scope.values) if len(self._missing) <= _MOST_SUGGESTIONS else None

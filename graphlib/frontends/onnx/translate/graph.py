@@ -137,7 +137,7 @@ class _Translator:
 
     def _node(self, site: Site) -> None:
         step = site.step
-        if step.function in self._functions:
+        if self._functions and step.function in self._functions:
             return self._inline(site, self._functions[step.function])
         opset = site.scope.opsets.get(step.domain, NEWEST.get(step.domain, 1))
         signature, fault = signature_of(step.domain, step.op_type, opset), None

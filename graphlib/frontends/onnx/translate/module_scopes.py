@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple, TypeAlias
 
@@ -26,21 +27,29 @@ Path: TypeAlias = tuple[Module, ...]
 
 def path_of(node: NodeProto) -> Path | None:
     """The modules around `node`, outermost first. None if it doesn't say."""
-    notes = {entry.key: str(entry.value) for entry in node.metadata_props}
+    notes = {entry.key: str(entry.value) for entry in node.metadata_props} if node.metadata_props else {}
     if "pkg.torch.onnx.name_scopes" in notes:  # the first is the model, and the last the node itself
         names, classes = (
             re.findall(r"'([^']*)'", notes.get(f"pkg.torch.onnx.{key}", ""))[1:-1]
             for key in ("name_scopes", "class_hierarchy")
         )
-        return tuple(
-            Module(name.removeprefix(f"{outer}."), kind.rpartition(".")[2])
-            for outer, name, kind in zip(["", *names], names, classes or names)
-        )
+        return _path_in_torch(tuple(names), tuple(classes))
     first = str(node.name).partition(";")[0]  # TensorFlow joins the names of fused nodes
-    *scopes, _ = first.split("/")
-    if not scopes:
-        return None
-    return tuple(Module(name, re.sub(r"[._]\d+$", "", name)) for name in scopes if name)
+    scopes, slash, _ = first.rpartition("/")
+    return _path_in_name(scopes) if slash else None
+
+
+@lru_cache(maxsize=64)
+def _path_in_torch(names: tuple[str, ...], classes: tuple[str, ...]) -> Path:
+    return tuple(
+        Module(name.removeprefix(f"{outer}."), kind.rpartition(".")[2])
+        for outer, name, kind in zip(["", *names], names, classes or names)
+    )
+
+
+@lru_cache(maxsize=64)
+def _path_in_name(scopes: str) -> Path:
+    return tuple(Module(name, re.sub(r"[._]\d+$", "", name)) for name in scopes.split("/") if name)
 
 
 def within(outer: Path, own: Path | None) -> Path | None:
@@ -73,10 +82,15 @@ def _fill_in(nodes: Sequence[Node], paths: dict[str, Path | None]) -> None:
             paths[node.id] = wanted.get(node.id)
         if (own := paths[node.id]) is None:
             continue
-        path = tuple(takewhile(lambda module: not module.inlined, own))
+        path = _before_inlining(own) if node.inputs else ()
         for ref in node.inputs:
             if isinstance(ref, Ref):
                 wanted[ref.node] = _common(path, wanted.get(ref.node, path) or ())
+
+
+@lru_cache(maxsize=64)
+def _before_inlining(path: Path) -> Path:
+    return tuple(takewhile(lambda module: not module.inlined, path))
 
 
 def _common(a: Path, b: Path) -> Path:

@@ -17,6 +17,7 @@ from modelviz.graphlib.shapes import dtypes, sizes
 
 _CASTS = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
 _RESHAPES = {"Reshape", "Transpose", "Squeeze", "Unsqueeze", "Expand"}
+_VIEWS = _CASTS | _RESHAPES
 _WEIGHT_DTYPES = dtypes.INEXACT | {"i16", "u16", "i8", "u8", "i4", "u4", "i2", "u2"}
 _SETTING = re.compile(r".*_(scale|zero_point)|scales|(cos|sin)_cache|roi|min|max|starts|ends|split")
 """The names of inputs that hold a setting, whatever their dtype."""
@@ -31,11 +32,12 @@ def assign_roles(nodes: Sequence[Node]) -> list[Node]:
     # The nodes that no data reaches, with the weights that they pass on.
     fixed: dict[str, Sequence[Param]] = {}
     uses: dict[str, set[tuple[str, str]]] = {}
-    for node in nodes:
-        for port, ref in _ports(node):
+    ports = [_ports(node) if node.inputs else [] for node in nodes]
+    for node, own in zip(nodes, ports):
+        for port, ref in own:
             uses.setdefault(ref.node, set()).add((node.op.kind, port))
     scales = {Ref(node.id, 1) for node in nodes if node.op.kind == "DynamicQuantizeLinear"}
-    for node in nodes:
+    for node, own in zip(nodes, ports):
         op = node.op
         if isinstance(op, Stored) or (isinstance(op, Operator) and op.key == "Constant"):
             fixed[node.id] = _as_weight(node.id, op, uses.get(node.id, set()))
@@ -44,7 +46,7 @@ def assign_roles(nodes: Sequence[Node]) -> list[Node]:
             fixed[node.id] = ()
         elif isinstance(op, Imported):
             is_rescaling = op.kind == "Mul" and not scales.isdisjoint(node.inputs)  # a scale times a scale
-            op.weights = [] if is_rescaling else _arriving(node, fixed)
+            op.weights = [] if is_rescaling else _arriving(node, own, fixed)
             op.weight_slots = [
                 at for at, ref in enumerate(node.inputs) if isinstance(ref, Ref) and fixed.get(ref.node)
             ]
@@ -63,12 +65,13 @@ def _views(nodes: Sequence[Node]) -> set[str]:
     views = {
         node.id: node
         for node in nodes
-        if isinstance(node.op, Operator) and node.op.kind in _CASTS | _RESHAPES and not node.op.weights
+        if isinstance(node.op, Operator) and node.op.kind in _VIEWS and not node.op.weights
     }
     for node in nodes:
-        for view in (views[id] for id in _sources(node) if id in views):
+        for id in views.keys() & _sources(node):
+            view = views[id]
             if view.op.kind in _RESHAPES and view.group and not f"{node.group}/".startswith(f"{view.group}/"):
-                del views[view.id]
+                del views[id]
     return set(views)
 
 
@@ -116,10 +119,10 @@ def _ports(node: Node) -> list[tuple[str, Ref]]:
     return [(name, ref) for name, ref in zip(chain(names, repeat("")), own) if isinstance(ref, Ref)]
 
 
-def _arriving(node: Node, fixed: dict[str, Sequence[Param]]) -> list[Param]:
+def _arriving(node: Node, ports: Sequence[tuple[str, Ref]], fixed: dict[str, Sequence[Param]]) -> list[Param]:
     weights = {}
-    for port, ref in _ports(node):
-        for weight in fixed.get(ref.node, ()) if not _SETTING.fullmatch(port) else ():
+    for port, ref in ports:
+        for weight in fixed[ref.node] if fixed.get(ref.node) and not _SETTING.fullmatch(port) else ():
             if port == "packed" and isinstance(node.op, Operator) and weight.dtype == "u8":
                 weight = _unpacked(weight, node.op.attributes)
             weights[weight.key] = weight._replace(trainable=not _STATISTIC.fullmatch(port))
