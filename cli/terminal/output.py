@@ -6,7 +6,10 @@ import os
 import sys
 from typing import TextIO
 
-from modelviz.render.text.styled import COLOURS, Styled, printable
+from modelviz.render.text.styled import COLOURS, Styled, printable, unstyled
+
+_PIECES_AT_ONCE = 10_000
+"""A long report is written in parts, so that it is never copied whole."""
 
 
 def shows_colour(stream: TextIO) -> bool:
@@ -16,13 +19,18 @@ def shows_colour(stream: TextIO) -> bool:
 def show(pieces: Styled, *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     encoding = stream.encoding or "utf-8"
-    pieces = [(text.encode(encoding, "backslashreplace").decode(encoding), style) for text, style in pieces]
+
+    def writable(text: str) -> str:
+        return text.encode(encoding, "backslashreplace").decode(encoding)
+
     if not shows_colour(stream):
-        stream.write("".join(text for text, _ in pieces))
+        for start in range(0, len(pieces), _PIECES_AT_ONCE):
+            stream.write(writable(unstyled(pieces[start : start + _PIECES_AT_ONCE])))
         return
     from rich.console import Console
     from rich.text import Text
 
+    pieces = [(writable(text), style) for text, style in pieces]
     Console(file=stream, force_terminal=True, soft_wrap=True).print(Text.assemble(*pieces), end="")
 
 

@@ -8,6 +8,7 @@ import tokenize
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from pathlib import Path
 
 from modelviz.graphlib.base import limits
@@ -157,7 +158,7 @@ class Sources:
         if at.file not in self._lines:
             self._lines[at.file] = re.split(r"\r\n|\r|\n", _read(Path(at.file)))
         lines = self._lines[at.file]
-        return lines[at.line - 1] if at.line <= len(lines) and lines != [""] else None
+        return lines[at.line - 1] if at.line <= len(lines) and (len(lines) > 1 or lines[0]) else None
 
 
 def _read(path: Path) -> str:
@@ -199,24 +200,26 @@ def _diagnostic(diagnostic: Diagnostic, sources: Sources) -> Iterator[tuple[str,
         else:
             notes.append(_place_note(related))
     notes += diagnostic.notes
-    margin = " " * max((len(str(mark[0].line)) for mark in marks), default=1)
+    marks.sort(key=lambda mark: (mark[0].line, mark[0].column or 0))
+    margin = " " * (len(str(marks[-1][0].line)) if marks else 1)
+    bar = f"{margin} | ", _GUTTER
     if at:
         yield f"{margin}--> ", _GUTTER
         yield f"{printable(_place(at))}\n", ""
     previous = None
-    for place, sign, label, style in sorted(marks, key=lambda mark: (mark[0].line, mark[0].column or 0)):
+    for place, sign, label, style in marks:
         assert place.line
         shown, indent, length = _excerpt(sources.line(place) or "", place)
         if previous is None or place.line > previous[0] + 1:
             yield (f"{margin} |\n" if previous is None else "...\n"), _GUTTER
         if (place.line, shown) != previous:
-            yield f"{(cell_of(place) or place)[1]:>{len(margin)}} | ", _GUTTER
+            yield f"{str((cell_of(place) or place)[1]).rjust(len(margin))} | ", _GUTTER
             yield f"{shown}\n", ""
-        yield f"{margin} | ", _GUTTER
+        yield bar
         yield f"{' ' * indent}{sign * length} {printable(label)}".rstrip() + "\n", style
         previous = place.line, shown
     closing = ("evidence", diagnostic.evidence), ("help", diagnostic.help)
-    for kind, text in (*(("note", note) for note in notes), *closing):
+    for kind, text in (*zip(repeat("note"), notes), *closing):
         if text:
             yield f"{margin} = ", _GUTTER
             yield kind, "bold"
@@ -255,7 +258,7 @@ def _origin_note(diagnostic: Diagnostic) -> list[str]:
 def _place(at: Location) -> str:
     if cell := cell_of(at):
         return f"{at.file}, cell {cell[0]}, line {cell[1]}"
-    return ":".join(str(part) for part in at[:3] if part)
+    return ":".join([str(part) for part in at[:3] if part])
 
 
 def _excerpt(line: str, at: Location) -> tuple[str, int, int]:
@@ -266,9 +269,15 @@ def _excerpt(line: str, at: Location) -> tuple[str, int, int]:
     if len(before) + len(marked) + len(after) > _WIDTH + 20:
         before = before if len(before) <= 30 else "..." + before[-27:]
         marked, after = marked[: _WIDTH - 30], "..."
-    before, marked, after = (printable(part.replace("\t", "    ")) for part in (before, marked, after))
-    return before + marked + after, _columns(before), max(_columns(marked), 1)
+    before, marked = _shown(before), _shown(marked)
+    return before + marked + _shown(after), _columns(before), _columns(marked) or 1
+
+
+def _shown(source: str) -> str:
+    return source and printable(source.replace("\t", "    "))
 
 
 def _columns(text: str) -> int:
+    if text.isascii():
+        return len(text)
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else not unicodedata.combining(c) for c in text)

@@ -25,11 +25,13 @@ def printable(text: object) -> str:
     GitHub's runner takes `##[` for a command wherever it stands in a log, so that is broken up too.
     """
     line = without_home(str(text))
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], line).replace("##[", "##\\[")
+    if not line.isprintable():
+        line = _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], line)
+    return line.replace("##[", "##\\[")
 
 
 def unstyled(pieces: Styled) -> str:
-    return "".join(text for text, _ in pieces)
+    return "".join([text for text, _ in pieces])
 
 
 def clipped(text: object, most: int = 60) -> str:
