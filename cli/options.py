@@ -14,16 +14,6 @@ from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.common.given_inputs import read_inputs
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.view import (
-    DETAILS,
-    DIRECTIONS,
-    LAYOUTS,
-    LEAST_WIDTH,
-    STYLES,
-    THEMES,
-    read_details,
-    read_labels,
-)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -94,6 +84,17 @@ def picture_options(command: Command) -> Command:
 
     They arrive as `inputs`, `settings`, `timeout`, `exit_zero` and the fields of `Options`.
     """
+    from modelviz.render.picture.view import (  # `check` starts without it
+        DETAILS,
+        DIRECTIONS,
+        LAYOUTS,
+        LEAST_WIDTH,
+        STYLES,
+        THEMES,
+        read_details,
+        read_labels,
+    )
+
     options = [
         click.option("--direction", type=click.Choice(DIRECTIONS), default="top-down", show_default=True),
         click.option(

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.rehearsal import Rehearsal
-from modelviz.graphlib.ir.tape import Subject, Testimony
+from modelviz.graphlib.ir.testimony import Testimony
 from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.parse_template import Pattern
 
 if TYPE_CHECKING:
     from modelviz.graphlib.ir.op import Op
+    from modelviz.graphlib.ir.tape import Subject
 
 
 class Ref(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.shapes.tensor import Tensor
 
 Shape: TypeAlias = tuple[int, ...]
@@ -183,15 +183,3 @@ class Subject(Protocol):
 
     def has_weights_at_zero(self) -> bool:
         """Whether several weights, other than biases, start at zero."""
-
-
-class Testimony(NamedTuple):
-    """What the witnesses saw. It is plain data."""
-
-    diagnostics: Sequence[Diagnostic] = ()
-    cleared: frozenset[str] = frozenset()
-    """The codes whose probes ran and showed nothing wrong."""
-    is_possible: bool = False
-    """The model is code, though it may not have been run."""
-    was_heard: bool = False
-    """The probes were run."""

@@ -7,7 +7,7 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.model import Model
-from modelviz.graphlib.ir.tape import Testimony
+from modelviz.graphlib.ir.testimony import Testimony
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Tensor
 

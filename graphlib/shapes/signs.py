@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache
-from random import Random
 
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
@@ -47,6 +46,8 @@ def _points(names: list[str], least: int) -> Iterator[dict[str, int]]:
     """All names small, then each name large alone, then a spread of magnitudes and remainders."""
     for large in (None, *names):
         yield {name: least + _SCALES[-1] * (name == large) for name in names}
+    from random import Random
+
     random = Random(0)
     for _ in range(_POINTS):
         yield {name: least + random.randrange(random.choice(_SCALES)) for name in names}

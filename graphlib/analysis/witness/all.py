@@ -20,7 +20,8 @@ from modelviz.graphlib.analysis.witness.screening import is_cleared_at_once
 from modelviz.graphlib.analysis.witness.zeros import stuck_at_zero
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.ir.tape import Subject, Testimony
+from modelviz.graphlib.ir.tape import Subject
+from modelviz.graphlib.ir.testimony import Testimony
 
 _HANG_ON_THE_MASKS = ("leaks-future", "leaks-padding", "not-finite", "check-skipped")
 _UNSEEN = "leaks between samples, from the future and from padding were not looked for"

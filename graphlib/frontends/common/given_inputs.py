@@ -9,7 +9,6 @@ from contextlib import suppress
 from modelviz.graphlib.base.errors import BadValue, ModelvizError
 from modelviz.graphlib.frontends.common.nests import is_array, parts_of
 from modelviz.graphlib.frontends.common.request import POSITION, Request, read_overrides
-from modelviz.graphlib.frontends.common.user_code import literal
 from modelviz.graphlib.shapes.parse_template import read_template
 from modelviz.graphlib.shapes.tensor import Tensor
 
@@ -65,6 +64,8 @@ def _by_name(given: Mapping[object, object], is_real: bool) -> Request:
         except ModelvizError as error:
             if is_long_form or is_array(value) or _is_meant_as_a_template(value):
                 raise
+            from modelviz.graphlib.frontends.common.user_code import literal
+
             values[name] = value if is_real else literal(value)
             if values[name] is value and isinstance(value, str) and not is_real:
                 hint = (
