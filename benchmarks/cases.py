@@ -40,13 +40,15 @@ KEYSTROKE = edit(
 GPT2 = Case("modelviz, from YAML", "modelviz render samples/gpt2.yaml -o out.svg")
 TORCHVIEW = Case("torchview", f"python peers/on_torch.py torchview {CONFIG} cpu")
 TORCHVIEW_META = Case("torchview, meta device", f"python peers/on_torch.py torchview {CONFIG} meta")
-SHORT = Case("check 10,000 layers", "modelviz check chain-10000.yaml")
-LONG = Case("check 100,000 layers", "modelviz check chain-100000.yaml")
+SHORT = Case("check 10,000 layers, with a warning at each", "modelviz check chain-10000.yaml")
+LONG = Case("check 100,000 layers, with a warning at each", "modelviz check chain-100000.yaml")
+VARIED = Case("check 100,000 varied layers", "modelviz check varied.yaml", says="no errors; gives")
 FOLDER = Case("check a folder of 1,000 models", "modelviz check folder")
 REPEAT = Case(
     "draw GPT-2 with `repeat: 10000`", "modelviz render samples/gpt2.yaml --set depth=10000 -o out.svg"
 )
 UNFOLDED = Case("draw 1,000 distinct layers, unfolded", "modelviz render chain-1000.yaml --unfold -o out.svg")
+BILLION = refusal("`range(10**9)` layers in the builder", "billion.py", "more than 1,000,000 nodes")
 REFUSALS = [
     refusal("an alias bomb", "aliases.yaml", "aliases stand for"),
     refusal("100,000 nested brackets", "brackets.yaml", "nested more than"),
@@ -54,11 +56,13 @@ REFUSALS = [
     refusal("nested repeats of 10^12 nodes", "repeats.yaml", "the limit is"),
     refusal("`9**9**9` as a size", "tower.yaml", "too large"),
     refusal("a 1 GB file", "gigabyte.yaml", "larger than"),
+    BILLION,
 ]
 
 TABLES = {
     "The smallest jobs": [
         FLOOR,
+        Case("Python with click and PyYAML, and nothing of ours", 'python -c "import click, yaml"'),
         BIGRAM,
         Case("modelviz, draw the bigram", "modelviz render samples/bigram.yaml -o out.svg"),
     ],
@@ -91,10 +95,11 @@ TABLES = {
     ],
     "Infer the shapes of MiniLM's ONNX export": [
         Case("modelviz", "modelviz check minilm.onnx"),
+        Case("modelviz, a warm `mv.check`", "python warm.py minilm.onnx", times_itself=True),
         Case("onnxruntime's symbolic inference", "python peers/on_onnx.py minilm.onnx"),
         Case("`onnx.load` alone", "python -c \"import onnx; onnx.load('minilm.onnx')\""),
     ],
-    "Large inputs": [SHORT, LONG, FOLDER, REPEAT, UNFOLDED],
+    "Large inputs": [SHORT, LONG, VARIED, FOLDER, REPEAT, UNFOLDED],
     "Refusals, under a 2 GB cap": REFUSALS,
 }
 
@@ -130,11 +135,13 @@ def targets(figures: Mapping[Case, Figure]) -> Iterator[Target]:
             1 / 15,
         ),
         ("100,000 layers, in T", lambda: ratio(LONG), 5),
+        ("100,000 varied layers, in T", lambda: ratio(VARIED), 2),
         ("100,000 layers, in MB", lambda: megabytes(LONG), 1000),
         ("100,000 layers, over 10,000", lambda: ratio(LONG, SHORT), 12),
         ("1,000 models, in T", lambda: ratio(FOLDER), 2),
         ("`repeat: 10000`, in T", lambda: ratio(REPEAT), 2),
         ("1,000 layers unfolded, in T", lambda: ratio(UNFOLDED), 2),
+        ("refuse `range(10**9)` layers, in seconds", lambda: figures[BILLION].seconds, 1),
         ("the slowest refusal, in seconds", lambda: max(figures[case].seconds for case in REFUSALS), 5),
     ]
     for what, measured, most in wanted:

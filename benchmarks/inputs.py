@@ -3,7 +3,9 @@
 import shutil
 import subprocess
 import sys
+from itertools import count
 from pathlib import Path
+from random import Random
 
 from huggingface_hub import hf_hub_download
 
@@ -17,8 +19,26 @@ def write(name: str, text: str) -> None:
 
 
 def chain(length: int) -> str:
-    """No layer is like another, so that neither folding nor a cache can help."""
+    """No layer is like another, so that neither folding nor a cache can help. Each gets `no-activation`."""
     return START + "layers:\n" + "".join(f"  - {{op: dense, units: {8 + n}}}\n" for n in range(length))
+
+
+def varied(length: int) -> str:
+    """Residual branches of several kinds and many widths, on named sizes. Nothing in it is wrong."""
+    random, layers = Random(0), ["{op: layer_norm, name: sum0}"]
+    for n in count():
+        width = random.randrange(8, 4000)
+        branches = [
+            [f"{{op: dense, units: {width}}}", "gelu", "{op: dropout, rate: 0.1}", "{op: dense, units: 64}"],
+            ["layer_norm", f"{{op: attention, heads: {random.choice([2, 4, 8])}}}"],
+            ["{op: reshape, shape: [batch, seq, 8, 8]}", "softmax", "{op: reshape, shape: [batch, seq, 64]}"],
+            [f"{{op: conv, filters: {width}, kernel_size: 3, padding: same}}", "{op: dense, units: 64}"],
+        ]
+        layers += [*random.choice(branches), f"{{op: relu, name: branch{n}}}"]
+        layers.append(f"{{op: add, name: sum{n + 1}, inputs: [sum{n}, branch{n}]}}")
+        if len(layers) >= length:
+            break
+    return "inputs:\n  x: f32[batch, seq, 64]\nlayers:\n" + "".join(f"  - {layer}\n" for layer in layers)
 
 
 def faulty_cnns() -> None:
@@ -52,6 +72,7 @@ models = [
 def large_models() -> None:
     for length in 1_000, 10_000, 100_000:
         write(f"chain-{length}.yaml", chain(length))
+    write("varied.yaml", varied(100_000))
     cnn = Path("samples/cnn.yaml").read_text()
     for n in range(1_000):
         write(f"folder/{n}.yaml", cnn.replace("filters: 32", f"filters: {n + 1}"))
@@ -65,6 +86,8 @@ def hostile_files() -> None:
     blocks = "".join(f"  b{n + 1}: {{layers: [{{op: b{n}, repeat: 1000}}]}}\n" for n in range(4))
     write("repeats.yaml", f"{START}blocks:\n  b0: {{layers: [relu]}}\n{blocks}layers: [b4]")
     write("tower.yaml", START + "layers: [{op: dense, units: 9**9**9}]")
+    loop = "for _ in range(10**9):\n    x = mv.Dense(8)(x)\n"
+    write("billion.py", f"import modelviz as mv\nx = mv.Input('x', 'f32[batch, 8]')\n{loop}")
     with open("gigabyte.yaml", "wb") as file:
         file.truncate(2**30)
 
@@ -72,6 +95,7 @@ def hostile_files() -> None:
 if __name__ == "__main__":
     shutil.copytree(HERE.parent / "samples", "samples")
     shutil.copytree(HERE / "peers", "peers")
+    shutil.copy(HERE / "warm.py", "warm.py")
     faulty_cnns()
     large_models()
     hostile_files()

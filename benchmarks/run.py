@@ -24,6 +24,9 @@ SHARE = "Search for training bugs"
 def measure(titles: Sequence[str], rounds: int) -> tuple[dict[Case, Figure], dict[str, list[float]]]:
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ["KERAS_BACKEND"] = "torch"
+    os.environ.pop(
+        "PYTHONDONTWRITEBYTECODE", None
+    )  # an installed package is compiled, but an editable one is not
     cases = list(dict.fromkeys([FLOOR, *(case for title in titles for case in TABLES.get(title, ()))]))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         # In a process of its own, because a child's peak memory starts from its parent's.
