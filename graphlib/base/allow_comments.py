@@ -14,13 +14,16 @@ _COMMENT = re.compile(r"#\s*modelviz:\s*allow\s*\[([^\]]*)\]")
 
 def is_allowed(diagnostic: Diagnostic) -> bool:
     """Whether the comment stands on its line, or on one of its related lines. An error can't be accepted."""
-    places = [diagnostic.location, *(place.location for place in diagnostic.related)]
-    return diagnostic.severity != "error" and any(diagnostic.code in _codes_at(at) for at in places if at)
+    if diagnostic.severity == "error":
+        return False
+    places = [diagnostic.location, diagnostic.origin_location, *[each.location for each in diagnostic.places]]
+    in_code = [at for at in places if at and not at.file.endswith(DOCUMENTS)]
+    return any(diagnostic.code in _codes_at(at) for at in in_code)
 
 
 def _codes_at(at: Location) -> list[str]:
     """A formatter may move the comment to another line of the same statement."""
-    if not at.line or at.file.endswith(DOCUMENTS) or "modelviz:" not in "".join(linecache.getlines(at.file)):
+    if not at.line or "modelviz:" not in "".join(linecache.getlines(at.file)):
         return []
     lines = [at.line]
     for statement in statements_at(at.file, at.line)[-1:]:

@@ -138,7 +138,7 @@ class Check:
         """An option's value, with the inputs' sizes in place of their names."""
         if isinstance(option, str):
             option = whole(evaluate(option), option)
-        if isinstance(option, int | Settled) or not self.run.model.dialect.is_native:
+        if isinstance(option, (int, Settled)) or not self.run.model.dialect.is_native:
             return option
         names = sorted(sizes.names_in(option))
         for name in names:
@@ -336,12 +336,14 @@ class Check:
         """An output. None for `dims` is an unknown rank, and for `grad_to` every input."""
         id = self.node.id
         given = [x for x in self.inputs if x is not None]
-        shape = UNRANKED if dims is None else tuple(self._own(dim, given) for dim in dims)
+        shape = UNRANKED if dims is None else tuple([self._own(dim, given) for dim in dims])
         if len(shape) > limits.RANK:
             self.error("limit", f"the output would have {len(shape)} axes; the limit is {limits.RANK}")
             shape = UNRANKED
         dtype_origin = rank_origin = id
+        optional = False
         for x in reversed(given):
+            optional = optional or x.optional
             if x.dtype == dtype and x.dtype_origin and not (self.params and dtype == self.param_dtype):
                 dtype_origin = x.dtype_origin
             if len(x.dims) == len(shape) and x.rank_origin:
@@ -349,7 +351,6 @@ class Check:
         flows = None
         if grad_to is not None:
             flows = tuple(slot for slot, x in enumerate(self.inputs) if any(x is each for each in grad_to))
-        optional = any(x.optional for x in given)
         return Tensor(dtype, shape, value, dtype_origin, rank_origin, flows, False, optional)
 
     def _own(self, dim: Dim | Size, given: Sequence[Tensor]) -> Dim:

@@ -59,13 +59,12 @@ class Ledger:
         return self.model.nodes[self._positions[id]]
 
     def add(self, fault: Fault) -> None:
-        keys = list(self._keys(fault))
-        suspected = [
-            ("suspect", self._source(dim.origin), dim.size) for dim in self._upstream(fault) if dim.origin
-        ]
-        earlier = next((self._seen[key] for key in (*keys, *suspected) if key in self._seen), None)
-        if earlier is None:
-            earlier = len(self.faults)
+        upstream = self._upstream(fault) if fault.dims else ()
+        keys = list(self._keys(fault, upstream))
+        suspected = [("suspect", self._source(dim.origin), dim.size) for dim in upstream if dim.origin]
+        known = [self._seen[key] for key in (*keys, *suspected) if key in self._seen]
+        earlier = known[0] if known else len(self.faults)
+        if not known:
             self.faults.append(self._with_origin(fault))
             if len(suspected) == 2 and fault.diagnostic.code in CLASHES:
                 keys.append(suspected[1])  # of two sizes that clash, the one that was set last
@@ -84,7 +83,7 @@ class Ledger:
             if fault.names and any(fault.names <= names for names in restricted):
                 continue
             restricted += [fault.names] if fault.names else []
-            kept.append(reaching(fault, self._also.get(index, ())))
+            kept.append(reaching(fault, self._also[index]) if index in self._also else fault)
         return kept[::-1]
 
     def blame(self, diagnostic: Diagnostic, origin: str, option: str | None, what: str) -> Diagnostic:
@@ -110,7 +109,7 @@ class Ledger:
     def _source(self, origin: str) -> Hashable:
         return self.written(self.node(origin))
 
-    def _keys(self, fault: Fault) -> Iterator[Hashable]:
+    def _keys(self, fault: Fault, upstream: Sequence[Dim]) -> Iterator[Hashable]:
         """Faults that have a key in common are one fault."""
         code, node = fault.diagnostic.code, fault.node
         if fault.names:
@@ -129,7 +128,7 @@ class Ledger:
             yield "cause", fault.cause
         for site in fault.sites:
             yield "site", code, site
-        for dim in self._upstream(fault):
+        for dim in upstream:
             yield (
                 "size",
                 self._source(dim.origin or ""),
@@ -156,7 +155,7 @@ class Ledger:
             newest = max(dims, key=lambda dim: self._positions[dim.origin or ""])
             what = newest.name if diagnostic.code == "axis-name" else newest.size
             diagnostic = self.blame(diagnostic, newest.origin or "", newest.option, str(what))
-        return fault._replace(diagnostic=diagnostic)
+        return fault if diagnostic is fault.diagnostic else fault._replace(diagnostic=diagnostic)
 
 
 def reaching(fault: Fault, nodes: Iterable[str]) -> Fault:

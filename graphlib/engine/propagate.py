@@ -135,20 +135,15 @@ class Engine:
             )
             return Result((_NOTHING,), unchecked="modelviz failed on it")
         outputs = (returned,) if isinstance(returned, Tensor) else tuple(returned)
-        ports = getattr(returned, "_fields", None) or tuple(map(str, range(len(outputs))))
+        ports: tuple[str, ...] = ()
+        if len(outputs) > 1:
+            ports = getattr(returned, "_fields", None) or tuple(map(str, range(len(outputs))))
         if c.params and not params:  # they don't fit the layer that it shares with, and either may be wrong
             outputs = tuple(_as_guesses(node, output, keep_options=False) for output in outputs)
         if c.node.has_error:
             outputs = tuple(_after_bad_options(node, inputs, output) for output in outputs)
-        parameters = sizes.total(p.scalars for p in params if p.trainable and not p.owner) if params else 0
-        return Result(
-            outputs,
-            ports if len(outputs) > 1 else (),
-            tuple(params),
-            parameters,
-            c.multiply_adds,
-            c.unchecked,
-        )
+        parameters = sizes.total([p.scalars for p in params if p.trainable and not p.owner]) if params else 0
+        return Result(outputs, ports, tuple(params), parameters, c.multiply_adds, c.unchecked)
 
     def _hold(self, node: Node, inputs: Sequence[Tensor | None], result: Result) -> Result:
         c = Check(self.run, node, inputs)
@@ -179,9 +174,9 @@ def _alike(a: Tensor | None, b: Tensor | None) -> bool:
 
 def _arguments(c: Check) -> Sequence[Tensor | None]:
     """The node's inputs, made to fit its rule."""
-    inputs, kind = c.inputs, c.node.op.kind
+    inputs = c.inputs
     names, least, variadic = signature_of(type(c.node.op))
-    missing = len(inputs) < least or any(x is None for x in inputs[:least])
+    missing = len(inputs) < least or None in inputs[:least]
     if not missing and (variadic or len(inputs) <= len(names)):
         return inputs
     amount = "" if least == len(names) and not variadic else "at least " if missing else "at most "
@@ -191,7 +186,7 @@ def _arguments(c: Check) -> Sequence[Tensor | None]:
     if not missing and len(names) > max(least, 1):
         help = f"give them by name, as in inputs: {{{names[0]}: a, {names[-1]}: b}}"
     given = sum(x is not None for x in inputs)
-    c.error("input-count", f"{kind} takes {amount}{wanted}, got {given}", help, option="inputs")
+    c.error("input-count", f"{c.node.op.kind} takes {amount}{wanted}, got {given}", help, option="inputs")
     c.node = c.node._replace(has_error=True)
     c.inputs = [_NOTHING] * least
     return c.inputs

@@ -59,16 +59,15 @@ def chain(first: Op, *rest: Op, inputs: tuple[Operand, ...] = (Given(),)) -> Low
 def steps_of(lowering: Lowering) -> list[Step]:
     """Each application in `lowering` once, after those that feed it."""
     found: dict[int, Step] = {}
-
-    def visit(operand: Operand) -> None:
-        if isinstance(operand, Step) and id(operand.op) not in found:
-            for each in operand.inputs:
-                visit(each)
-            found[id(operand.op)] = operand
-
-    for result in lowering:
-        visit(result)
+    _add_steps(lowering, found)
     return list(found.values())
+
+
+def _add_steps(operands: Sequence[Operand], found: dict[int, Step]) -> None:
+    for operand in operands:
+        if isinstance(operand, Step) and id(operand.op) not in found:
+            _add_steps(operand.inputs, found)
+            found[id(operand.op)] = operand
 
 
 def is_exact(lowering: Lowering) -> bool:

@@ -94,7 +94,7 @@ class _Options:
             raise TypeError(
                 f"{cls.__name__} takes at most {len(positional)} options by position; name the rest"
             )
-        given = dict(zip(positional, ordered))
+        given = dict(zip(positional, ordered)) if ordered else {}
         for key in named:
             if key in given:
                 raise TypeError(f"{cls.__name__} got {quote(key)} twice")
@@ -102,9 +102,10 @@ class _Options:
                 hint = did_you_mean(our_spelling(cls, key) or key, defaults)
                 raise TypeError(f"{cls.__name__} has no option {quote(key)}" + (f"; {hint}" if hint else ""))
         self.__dict__.update(given, **named)
-        self._made_at = calls.caller()
-        for key, default in defaults.items():
-            if default is REQUIRED and key not in self.__dict__:
+        if not calls.is_ours(sys._getframe(1)):  # importers make ops too, and have no use for it
+            self._made_at = calls.caller()
+        for key in required_of(cls):
+            if key not in self.__dict__:
                 raise TypeError(f"{cls.__name__} needs the option {quote(key)}")
 
 
@@ -242,11 +243,21 @@ def routes_of(op: Op, use: Use) -> Routes | None:
         routes = op.routes(use)
     except NoRule:
         return None
-    given = [*routes.inputs, *[()] * (len(use.inputs) - len(routes.inputs))]
-    if list(map(len, given)) != [len(shape or ()) for shape in use.inputs]:
-        return None
-    places = [*routes.made, *(route.to for each in given for route in each if route.to is not None)]
-    return routes._replace(inputs=given) if all(0 <= at < use.rank for at in places) else None
+    if (left_out := len(use.inputs) - len(routes.inputs)) > 0:
+        routes = routes._replace(inputs=[*routes.inputs, *[()] * left_out])
+    return routes if left_out >= 0 and _fit(routes, use) else None
+
+
+def _fit(routes: Routes, use: Use) -> bool:
+    """Whether each axis of each input has one route, and none leads to an axis that the result lacks."""
+    rank = len(use.shape)
+    for its_routes, shape in zip(routes.inputs, use.inputs):
+        if len(its_routes) != len(shape or ()):
+            return False
+        for route in its_routes:
+            if route.to is not None and not 0 <= route.to < rank:
+                return False
+    return not routes.made or (min(routes.made) >= 0 and max(routes.made) < rank)
 
 
 def range_of(op: Op, use: Use, inputs: Sequence[Range]) -> Range:
@@ -321,6 +332,12 @@ def ports_of(cls: type[Op]) -> tuple[str, ...]:
 def _annotations(cls: type) -> Mapping[str, object]:
     """The class's own. From Python 3.14 on they are not in its `__dict__`."""
     return {} if cls is object else cls.__annotations__
+
+
+@_once_for_each_class
+def required_of(cls: type[_Options]) -> tuple[str, ...]:
+    """The options that have no default."""
+    return tuple(key for key, default in _layout(cls)[1].items() if default is REQUIRED)
 
 
 @_once_for_each_class

@@ -6,6 +6,7 @@ An op says this in `Op.routes`, for one `Use`. It is an upper bound: the result 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from math import prod
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeAlias
@@ -72,6 +73,8 @@ class Route(NamedTuple):
 ACROSS = Route(None, "across")
 PICKED = Route(None, "picked")
 UNFOLLOWED = Route(None, "unknown")
+_route = cache(Route)
+"""For the few routes that nearly every step has."""
 
 
 def running(to: int, size: int, backwards: bool = False) -> Route:
@@ -163,7 +166,7 @@ class Use(NamedTuple):
 
     def kept(self, changed: Mapping[int, Route] = MappingProxyType({}), slot: int = 0) -> list[Route]:
         """Routes for an input whose axes stay in their places, but for those that are `changed`."""
-        return [changed.get(at) or Route(at) for at in range(len(self.input(slot)))]
+        return [changed.get(at) or _route(at) for at in range(len(self.input(slot)))]
 
     def mixing(self, axes: Iterable[int]) -> list[Route]:
         """Routes for a first input that keeps its shape, and is read across `axes`."""
@@ -171,9 +174,9 @@ class Use(NamedTuple):
 
     def meeting(self, size: int, to: int) -> Route:
         """The route of an axis of `size` that is broadcast to axis `to` of the result."""
-        if not 0 <= to < self.rank:
+        if not 0 <= to < len(self.shape):
             raise NoRule
-        return Route(to, "stretched" if size == 1 != self.shape[to] else "kept")
+        return _route(to, "stretched" if size == 1 != self.shape[to] else "kept")
 
     def lined_up(self, shape: Shape, end: int | None = None) -> list[Route]:
         """Routes for axes that broadcast to those of the result before `end`."""

@@ -152,16 +152,18 @@ def product(sizes: Iterable[Size]) -> Size:
 
 def total(sizes: Iterable[Size]) -> Size:
     """A sum that costs the same for each addend, however many there are."""
+    number = 0
     terms: Terms = {(): 0}
     for size in sizes:
-        if size is UNKNOWN:
-            return UNKNOWN
         if isinstance(size, int):
-            terms[()] += size
+            number += size
+        elif size is UNKNOWN:
+            return UNKNOWN
         else:
             for factors, coefficient in size.terms.items():
                 terms[factors] = terms.get(factors, 0) + coefficient
-    return from_terms(terms)
+    terms[()] += number
+    return from_terms(terms) if len(terms) > 1 else terms[()]
 
 
 def ceil_divide(a: Size, b: Size) -> Size:
@@ -342,6 +344,11 @@ def _degree_first(factors: Product) -> tuple[int, Product]:
     return len(factors), factors
 
 
+def _as_written(term: tuple[Product, int]) -> tuple[bool, int, Product]:
+    factors, n = term
+    return n < 0, -len(factors), factors
+
+
 def _plus(a: Terms, b: Terms) -> Terms:
     return {**a, **{factors: a.get(factors, 0) + n for factors, n in b.items()}}
 
@@ -356,13 +363,13 @@ def _times(a: Terms, b: Terms) -> Terms:
 
 
 def from_terms(terms: Terms) -> Size:
-    """The sum of `terms`, in the normal form."""
-    terms = {factors: n for factors, n in terms.items() if n}
+    """The sum of `terms`, in the normal form. It may keep them, so they must not be changed later."""
+    if 0 in terms.values():
+        terms = {factors: n for factors, n in terms.items() if n}
     if not any(terms):
         return terms.get((), 0)
     text = ""
-    for factors in sorted(terms, key=lambda factors: (terms[factors] < 0, -len(factors), factors)):
-        n = terms[factors]
+    for factors, n in sorted(terms.items(), key=_as_written) if len(terms) > 1 else terms.items():
         alone = abs(n) == 1 and len(factors) == 1 and (n > 0 or text)
         parts = [f"({atom.text})" if atom.kind == "//" and not alone else atom.text for atom in factors]
         if abs(n) != 1 or not factors:

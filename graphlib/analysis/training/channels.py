@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from modelviz.graphlib.analysis.training.steps import Value
 from modelviz.graphlib.analysis.training.walk import Walk
 from modelviz.graphlib.analysis.training.warning import Found
 from modelviz.graphlib.engine.inputs import Source
@@ -15,22 +16,16 @@ _SMALLEST_IMAGE = 16
 
 def faults_of_channels(walk: Walk) -> Iterator[Found]:
     steps = walk.steps
+    images: dict[Value, Value] = {}  # the input that a value is, but for arithmetic and activations
     for step in steps.all if steps.model.dialect.is_native else ():
-        if (
-            not isinstance(step.op, _Convolution)
-            or step.op.channels
-            or step.op.in_channels
-            or not step.values
-        ):
+        if isinstance(step.op, Source):
+            images.update((x, x) for x in step.outputs if len(x.shape or ()) == 4)
+        if not step.values or step.values[0] not in images:
             continue
-        x = step.values[0]
-        while (
-            x.step.op.family in ("activation", "arithmetic")
-            and x.step.values
-            and x.step.values[0].shape == x.shape
-        ):
-            x = x.step.values[0]
-        if not isinstance(x.step.op, Source) or len(x.shape or ()) != 4:
+        x = images[step.values[0]]
+        if step.op.family in ("activation", "arithmetic"):
+            images.update((y, x) for y in step.outputs if y.shape == x.shape)
+        if not isinstance(step.op, _Convolution) or step.op.channels or step.op.in_channels:
             continue
         ends = [dim.size for dim in x.tensor.dims[1:]][:: 1 if steps.channels == "last" else -1]
         other, middle, taken = ends

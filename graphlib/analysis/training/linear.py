@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.analysis.training.steps import Step, Steps
+from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
 from modelviz.graphlib.analysis.training.walk import Walk
 from modelviz.graphlib.analysis.training.warning import Found
 
@@ -19,15 +19,19 @@ def collapsing_layers(walk: Walk) -> Iterator[Found]:
     A middle that is narrower than the input counts only with a further sign of a hidden layer: dropout, or a third.
     """
     steps = walk.steps
+    layer_before: dict[Step, Step] = {}
     for second in steps.all:
-        first = _layer_before(second, steps) if _is_a_trained_layer(second, steps) else None
-        if first is None or first.node is second.node or first.node.group != second.node.group:
+        first = _layer_before(second, steps) if type(second.op) is ops.Dense and second.values else None
+        if first is None or not _is_a_trained_layer(second, steps):
             continue
-        before, middle, after = (
+        layer_before[second] = first
+        if first.node is second.node or first.node.group != second.node.group:
+            continue
+        before, middle, after = [
             each.shape[-1] for each in (first.values[0], first.outputs[0], second.outputs[0]) if each.shape
-        )
+        ]
         is_hidden = (
-            middle >= max(before, after) or second.values[0].step is not first or _layer_before(first, steps)
+            middle >= max(before, after) or second.values[0].step is not first or first in layer_before
         )
         if middle >= _WIDE and middle > min(before, after) and is_hidden:
             message = (
@@ -59,8 +63,10 @@ def _is_a_trained_layer(step: Step, steps: Steps) -> bool:
 def _layer_before(step: Step, steps: Steps) -> Step | None:
     """If nothing else takes its result."""
     value = step.values[0]
-    while len(steps.readers[value]) == 1 and value not in steps.outputs:
-        if not isinstance(value.step.op, _BETWEEN):
-            return value.step if _is_a_trained_layer(value.step, steps) else None
+    while isinstance(value.step.op, _BETWEEN) and _has_one_use(value, steps):
         value = value.step.values[0]
-    return None
+    return value.step if _is_a_trained_layer(value.step, steps) and _has_one_use(value, steps) else None
+
+
+def _has_one_use(value: Value, steps: Steps) -> bool:
+    return len(steps.readers[value]) == 1 and value not in steps.outputs

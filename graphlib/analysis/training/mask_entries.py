@@ -21,6 +21,7 @@ _DEEPEST = 48
 _HIDDEN = 30
 """A score that is this far below the best of its row gets no weight from a softmax."""
 _MASK_SLOTS = {ops.Softmax: 0, ops.LogSoftmax: 0, ops.Attention: 2, ops.ScaledDotProductAttention: 3}
+_MAKE_TRIANGLES = ops.Tril, ops.Triu, ops.Iota, Triangular
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ops.Add: operator.add,
     ops.Subtract: operator.sub,
@@ -62,9 +63,7 @@ class Masks:
     def __init__(self, steps: Steps) -> None:
         self._steps = steps
         self._entries: dict[tuple[Value, Index, float], float] = {}
-        self._has_triangles = any(
-            isinstance(s.op, ops.Tril | ops.Triu | ops.Iota | Triangular) or _is_a_table(s) for s in steps.all
-        )
+        self._has_triangles = any(isinstance(s.op, _MAKE_TRIANGLES) or _is_a_table(s) for s in steps.all)
 
     def mask_of(self, step: Step) -> Value | None:
         """For a softmax, its scores."""

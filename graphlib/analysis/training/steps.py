@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import count
 from math import isqrt
 from typing import Any, TypeAlias
@@ -16,11 +16,11 @@ from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.op import Op, routes_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import ModelOutput, NodeReport, Result
-from modelviz.graphlib.ir.routes import Routes, Use
+from modelviz.graphlib.ir.routes import Routes, Shape, Use
 from modelviz.graphlib.ops import Activation
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.solver import Multiple
-from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.graphlib.shapes.tensor import Tensor, rank_of
 
 
 class Value:
@@ -105,6 +105,23 @@ class _Numbers(dict[str, int]):
         self[name] = modulus * next(self._primes) + remainder
         return self[name]
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        """A name never changes its number, so a `Use` that holds these can be a key."""
+        return 0
+
+
+def _gives_the_whole(step: lowering.Step, lowered: lowering.Lowering) -> bool:
+    for at, each in enumerate(lowered):
+        if not (isinstance(each, lowering.Step) and each.op is step.op and each.output == at):
+            return False
+    return True
+
+
+@cache
+def _activation(name: str) -> Op:
+    cls: type[Op] = OPS[name]
+    return cls.made_of({})
+
 
 class Steps:
     def __init__(self, engine: Engine, outputs: Sequence[ModelOutput]) -> None:
@@ -113,11 +130,12 @@ class Steps:
         self.all: list[Step] = []
         """In order. Copies of a repeated layer that got the same templates share the first one's steps."""
         self.numbers = _Numbers(self.model.trial_sizes, engine.run.facts.multiples)
-        self._known: dict[sizes.Size, int] = {}
+        self._known: dict[str, int] = {}
         self._run = Run(self.model, engine.run.names)
         self._lowerings = engine.run.lowerings
         self._values: dict[str, Sequence[Value]] = {}
-        self._routes: dict[Value, Routes | None] = {}
+        self._routes_of = lru_cache(maxsize=256)(routes_of)
+        self._latest: tuple[Value | None, Routes | None] = None, None
         copies: dict[str | None, tuple[Result, Sequence[Value]]] = {}
         for id, entry in engine.nodes.items():
             twin = entry.node.twin
@@ -148,19 +166,25 @@ class Steps:
     def use_of(self, output: Value) -> Use | None:
         """None if a rank is unknown."""
         step = output.step
-        if output.shape is None or None in [value.shape for value in step.values]:
+        if output.shape is None:
             return None
-        shapes = [
-            each.shape if isinstance(each, Value) else None if each is None else () for each in step.inputs
-        ]
-        names = [dim.name for value in step.values[:1] for dim in value.tensor.dims]
-        return Use(shapes, output.shape, output.index, self.channels, False, names, self.numbers)
+        shapes: list[Shape | None] = []
+        for each in step.inputs:
+            if not isinstance(each, Value):
+                shapes.append(None if each is None else ())
+            elif each.shape is None:
+                return None
+            else:
+                shapes.append(each.shape)
+        names = tuple([dim.name for dim in step.values[0].tensor.dims]) if step.values else ()
+        return Use(tuple(shapes), output.shape, output.index, self.channels, False, names, self.numbers)
 
     def routes_to(self, output: Value) -> Routes | None:
-        if output not in self._routes:
+        """The domains ask in turn about one value, and equal layers mostly get equal shapes."""
+        if output is not self._latest[0]:
             use = self.use_of(output)
-            self._routes[output] = use and routes_of(output.step.op, use)
-        return self._routes[output]
+            self._latest = output, use and self._routes_of(output.step.op, use)
+        return self._latest[1]
 
     def close(self) -> None:
         """A step and its outputs hold each other. Parted, they go without the cycle collector."""
@@ -196,11 +220,7 @@ class Steps:
 
         for step in lowering.steps_of(lowered):
             operands = list(map(value_of, step.inputs))
-            is_the_whole_result = all(
-                isinstance(each, lowering.Step) and each.op is step.op and each.output == at
-                for at, each in enumerate(lowered)
-            )
-            tensors = results if is_the_whole_result else self._inferred(step.op, node, operands)
+            tensors = results if _gives_the_whole(step, lowered) else self._inferred(step.op, node, operands)
             made[id(step.op)] = self._add(step.op, node, operands, tensors)
             self.all[-1].sizes_read_from, self.all[-1].is_exact = step.sizes_read_from, step.exact
         outputs = [value for value in map(value_of, lowered) if isinstance(value, Value)]
@@ -209,7 +229,7 @@ class Steps:
     def _add(self, op: Op, node: Node, inputs: Sequence[Operand], tensors: Sequence[Tensor]) -> list[Value]:
         """An `activation` option becomes a step of its own."""
         name = vars(op).get("activation") if op.family == "weights" or type(op) is Activation else None
-        activation = OPS[name].made_of({}) if name in OPS else None
+        activation = _activation(name) if name in OPS else None
         step = Step(activation if activation and type(op) is Activation else op, node, inputs)
         for at, x in enumerate(tensors):
             step.outputs.append(Value(x, self._shape(x), step, at))
@@ -232,11 +252,11 @@ class Steps:
         return [returned] if isinstance(returned, Tensor) else list(returned)
 
     def _shape(self, x: Tensor) -> tuple[int, ...] | None:
-        if x.rank is None:
+        if rank_of(x.dims) is None:
             return None
-        return tuple([size if type(size := dim.size) is int else self._number(size) for dim in x.dims])
+        return tuple([size if isinstance(size := dim.size, int) else self._number(size) for dim in x.dims])
 
-    def _number(self, size: sizes.Size) -> int:
-        if (number := self._known.get(size)) is None:
-            number = self._known[size] = max(sizes.value_at(size, self.numbers) or 0, 0)
+    def _number(self, size: sizes.Expr) -> int:
+        if (number := self._known.get(size.key)) is None:
+            number = self._known[size.key] = max(sizes.value_at(size, self.numbers) or 0, 0)
         return number

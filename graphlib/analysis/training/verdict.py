@@ -22,7 +22,7 @@ def faults_from(findings: Sequence[Found], engine: Engine) -> Iterator[Fault]:
         if found.node.id in told or _is_overruled(found, engine.model):
             continue
         told.add(found.node.id)
-        fault = fault_for(found if count < PATHS_MARKED else found._replace(path=None), engine.nodes)
+        fault = fault_for(found, engine.nodes, marks_the_path=count < PATHS_MARKED)
         if witness := next((each for each in seen if _is_the_same_fault(fault.diagnostic, each)), None):
             seen.remove(witness)
             fault = fault._replace(diagnostic=_with_evidence(fault.diagnostic, witness))
@@ -45,7 +45,7 @@ def _is_overruled(found: Found, model: Model) -> bool:
 def _is_allowed(found: Found, model: Model) -> bool:
     """An importer allows `unused` on a node whose result may live on, as the base of a view does."""
     origin = found.origin if found.code != "unused" or model.dialect.is_native else None
-    return any(node and found.code in node.allow for node in (found.node, origin))
+    return found.code in found.node.allow or (origin is not None and found.code in origin.allow)
 
 
 def _with_whole_path(witness: Diagnostic, engine: Engine) -> Diagnostic:

@@ -32,24 +32,34 @@ class Found(NamedTuple):
     severity: Severity = "warning"
 
 
-def fault_for(found: Found, nodes: Mapping[str, NodeReport]) -> Fault:
+def fault_for(found: Found, nodes: Mapping[str, NodeReport], marks_the_path: bool) -> Fault:
     node, origin = found.node, found.origin
     location = locate(node, found.option)
-    diagnostic = Diagnostic(
-        found.severity, found.code, found.message, node.id, found.help, location, evidence=found.evidence
-    )
+    origin_id = origin_location = label = None
     places = list(node.op.places())
     if origin and origin.id != node.id:
         if not (origin.location and location and location.line) or origin.location[:2] != location[:2]:
-            diagnostic = diagnostic._replace(
-                origin=origin.id, origin_location=origin.location, label=found.label
-            )
+            origin_id, origin_location, label = origin.id, origin.location, found.label
         places += origin.op.places()
-    lines = {at[:2] for at in (location, diagnostic.origin_location) if at}
-    places = [place for place in dict.fromkeys(places) if place.location[:2] not in lines]
-    path = path_between(*found.path, nodes) if found.path else ()
+    if places:
+        lines = {at[:2] for at in (location, origin_location) if at}
+        places = [place for place in dict.fromkeys(places) if place.location[:2] not in lines]
+    diagnostic = Diagnostic(
+        found.severity,
+        found.code,
+        found.message,
+        node.id,
+        found.help,
+        location,
+        origin_id,
+        origin_location,
+        label,
+        evidence=found.evidence,
+        places=tuple(places),
+        path=tuple(path_between(*found.path, nodes)) if found.path and marks_the_path else (),
+    )
     cause = (found.code, node.op.kind, location) if location and location.line else None
-    return Fault(diagnostic.with_details(places, path), node, cause=cause)
+    return Fault(diagnostic, node, cause=cause)
 
 
 def our_bug(subject: str, bug: Exception) -> Diagnostic:

@@ -125,11 +125,11 @@ class Namer:
 
     def next(self, kind: str, first: int = 0) -> str:
         count = self._counts.get(kind, first)
-        while f"{kind}_{count}" in self._taken:
+        while (name := f"{kind}_{count}") in self._taken:
             count += 1
         self._counts[kind] = count + 1
-        self._taken.add(f"{kind}_{count}")
-        return f"{kind}_{count}"
+        self._taken.add(name)
+        return name
 
 
 def input_names(what: Op | Body) -> Sequence[str]:
@@ -139,9 +139,10 @@ def input_names(what: Op | Body) -> Sequence[str]:
 
 
 def takes_inputs(what: Op | Body) -> bool:
-    if isinstance(what, Op) and what.stands_alone():
-        return False
-    return bool(input_names(what)) or (isinstance(what, Op) and signature_of(type(what)).variadic is not None)
+    if isinstance(what, Body):
+        return bool(what.inputs)
+    names, _, variadic = signature_of(type(what))
+    return bool(names or variadic) and not what.stands_alone()
 
 
 def by_position(

@@ -289,7 +289,7 @@ class _Expansion:
                 source_of=layer.source_of,
                 label=layer.label,
                 description=layer.description,
-                sizes=_read_by((vars(what), inputs), place),
+                sizes=place.sizes and _read_by((vars(what), inputs), place),
             )
         )
         return Ref(id)

@@ -19,6 +19,7 @@ from modelviz.graphlib.ir.op import (
     fields_of,
     is_ignored,
     our_spelling,
+    required_of,
     signature_of,
 )
 from modelviz.graphlib.ir.options.option_types import (
@@ -114,7 +115,7 @@ def read_op(
                 options[name], usable = None, False
             elif field.kind.stand_in is not DEFAULT:
                 options[name] = field.kind.stand_in
-    missing = [field for field in fields.values() if field.default is REQUIRED and field.name not in options]
+    missing = [fields[name] for name in required_of(cls) if name not in options]
     if missing and not problems:
         message = f"{cls.kind} needs {listed(field.name for field in missing)}"
         help = listed(

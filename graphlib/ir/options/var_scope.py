@@ -48,7 +48,7 @@ class Scope:
         """The var that `value` names, or the item of one, or else `value`."""
         if not isinstance(value, str):
             return value
-        if value not in self.values and (picked := _ITEM.fullmatch(value)):
+        if "[" in value and value not in self.values and (picked := _ITEM.fullmatch(value)):
             items = self.resolve(picked[1])
             if isinstance(items, list | tuple):
                 with suppress(BadValue, IndexError, TypeError):  # whoever needs a number says what is wrong

@@ -13,6 +13,8 @@ from modelviz.graphlib.analysis.training.axes.pieces import has_batch, is_batch,
 from modelviz.graphlib.analysis.training.steps import Step, Value
 from modelviz.graphlib.shapes import dtypes
 
+_SHUFFLES = ops.Reverse, ops.Roll
+
 
 class Crossing(NamedTuple):
     step: Step
@@ -32,8 +34,8 @@ class Crossings:
     def visit(self, step: Step) -> None:
         if not step.is_data or not step.values:
             return
+        earlier = next(filter(None, map(self.behind.get, step.values)), None) if self.behind else None
         for output in step.outputs:
-            earlier = next((self.behind[each] for each in step.values if each in self.behind), None)
             crossing = earlier or self._crossing(step, output)
             if crossing and not self._is_meant(step, output, crossing):
                 meets = any(each not in self.behind and self._batches(each) for each in step.values)
@@ -51,14 +53,10 @@ class Crossings:
 
     def _crossing(self, step: Step, output: Value) -> Crossing | None:
         routes = self._flow.steps.routes_to(output)
+        mixing = ("across", "window", "moved") if isinstance(step.op, _SHUFFLES) else ("across", "window")
         for value, its_routes in zip(step.inputs, routes.inputs if routes else ()):
             for axis, route in zip(self._flow.axes[value] if isinstance(value, Value) else (), its_routes):
-                is_shuffled = route.how == "moved" and isinstance(step.op, ops.Reverse | ops.Roll)
-                if (
-                    is_batch(axis)
-                    and size_of(axis) > 1
-                    and (route.how in ("across", "window") or is_shuffled)
-                ):
+                if route.how in mixing and is_batch(axis) and size_of(axis) > 1:
                     return Crossing(step, route.to is None)
         return None
 

@@ -33,15 +33,17 @@ def axes_of(output: Value, routes: Routes | None, known: Known) -> Sequence[Axis
         return _regrouped(known[step.values[0]], routes.regrouping, shape)
     arriving: list[list[tuple[Value, Axis]]] = [[] for _ in shape]
     for value, its_routes in zip(step.inputs, routes.inputs):
-        for axis, route in zip(known[value], its_routes) if isinstance(value, Value) else ():
-            if isinstance(value, Value) and route.to is not None:
-                arriving[route.to].append((value, axis))
-    return [
-        new_axis(size, routes.made.get(at, "plain"), made_by=step)
-        if at in routes.made or not parts
-        else _met(parts, size, step)
-        for at, (size, parts) in enumerate(zip(shape, arriving))
-    ]
+        if isinstance(value, Value):
+            for axis, route in zip(known[value], its_routes):
+                if route.to is not None:
+                    arriving[route.to].append((value, axis))
+    made, axes = routes.made, []
+    for at, parts in enumerate(arriving):
+        if at in made or not parts:
+            axes.append(new_axis(shape[at], made.get(at, "plain"), made_by=step))
+        else:
+            axes.append(_met(parts, shape[at], step))
+    return axes
 
 
 def _regrouped(axes: Sequence[Axis], regrouping: Regrouping, shape: Sequence[int]) -> Sequence[Axis]:
@@ -56,17 +58,17 @@ def _met(parts: Sequence[tuple[Value, Axis]], size: int, step: Step) -> Axis:
         return new_axis(size, "features", made_by=step)
     if isinstance(op, _Convolution) and not has_batch(first):
         return new_axis(size, "plain")
-    fitting = [
-        axis for _, axis in sorted(parts, key=lambda part: not part[0].is_data) if size_of(axis) == size
-    ]
+    if len(parts) == 1:
+        fitting = [first] if size_of(first) == size else []
+    else:
+        of_data_first = sorted(parts, key=lambda part: not part[0].is_data)
+        fitting = [axis for _, axis in of_data_first if size_of(axis) == size]
     if step.outputs[0].tensor.dtype == "bool":  # a mask that is made from counts holds no positions
         fitting = [
             new_axis(size, "plain") if axis and axis[0].root.role == "positions" else axis for axis in fitting
         ]
     if fitting:
-        return min(
-            fitting, key=lambda axis: (not has_batch(axis), not axis or axis[0].root.role in _NOT_FROM_DATA)
-        )
+        return fitting[0] if len(fitting) == 1 else min(fitting, key=_says_less)
     if isinstance(op, ops.Tile) and size_of(first) and size % size_of(first) == 0:
         return (*new_axis(size // size_of(first), "plain"), *first)
     is_batch = any(has_batch(axis) for _, axis in parts)
@@ -78,3 +80,7 @@ def _met(parts: Sequence[tuple[Value, Axis]], size: int, step: Step) -> Axis:
         if isinstance(op, ops.TakeAlongAxis)
         else resized(first, size, step)
     )
+
+
+def _says_less(axis: Axis) -> tuple[bool, bool]:
+    return not has_batch(axis), not axis or axis[0].root.role in _NOT_FROM_DATA

@@ -44,7 +44,7 @@ def whole(root: Root) -> Axis:
 def new_axis(size: int, role: Role, is_batch: bool = False, made_by: Step | None = None) -> Axis:
     if size == 1 and not is_batch and role != "features":
         return ()
-    return whole(Root(size, role, is_batch, made_by))
+    return (Piece(Root(size, role, is_batch, made_by), size),)
 
 
 def size_of(axis: Axis) -> int:

@@ -37,7 +37,7 @@ from modelviz.graphlib.frontends.native.read_options import (
     with_layer_keys,
 )
 from modelviz.graphlib.ir.model import Output, Ref
-from modelviz.graphlib.ir.op import Op, fields_of, signature_of
+from modelviz.graphlib.ir.op import WORD_KEYS, Op, fields_of, signature_of
 from modelviz.graphlib.ir.options.var_scope import Scope
 from modelviz.graphlib.ir.registry import RESERVED
 from modelviz.graphlib.ops import Dense, Linear
@@ -49,6 +49,8 @@ from modelviz.graphlib.shapes.tensor import REST
 
 BLOCK_KEYS = ("vars", "inputs", "layers", "outputs", "opaque", "label", "description")
 _NOT_OPTIONS = COMMON_KEYS | {"op", "name", "inputs", "description"}
+_MAY_BE_OPTIONS = frozenset({*WORD_KEYS, "copies"})
+"""Keys of a layer, unless its op or block has an option of that name."""
 
 
 class BodyReader:
@@ -106,7 +108,7 @@ class BodyReader:
                 name = references.names[name] = namer.next(name, first=2)
             seen[name] = layer.location
             layers.append(
-                Layer(name, layer.what, arguments, layer.location, layer.locate, problems, *layer[6:])
+                Layer(name, layer.what, arguments, layer.location, layer.locate, problems or (), *layer[6:])
             )
             previous = (Ref(name),)
         layers = layers if ordered else in_order(layers)
@@ -123,17 +125,20 @@ class BodyReader:
             what, problems = self._what(entry, {}, scope, at, None)
             return Layer(namer.next(what.kind), what, (), at, None, problems)
         options = {key: value for key, value in entry.items() if key not in _NOT_OPTIONS}
-        taken = self._options_of(entry.get("op"), scope) if "label" in entry or "copies" in entry else ()
-        words, keys = words_in(entry, taken), dict(entry)
-        if "copies" in keys and "copies" in taken:
-            options["copies"] = keys.pop("copies")
-        if "label" in words or options.get("label", "") is None:
-            del options["label"]
+        words: dict[str, Any] = {}
+        keys: dict[str, Any] = entry
+        if not _MAY_BE_OPTIONS.isdisjoint(entry):
+            taken = self._options_of(entry.get("op"), scope) if "label" in entry or "copies" in entry else ()
+            words, keys = words_in(entry, taken), dict(entry)
+            if "copies" in keys and "copies" in taken:
+                options["copies"] = keys.pop("copies")
+            if "label" in words or options.get("label", "") is None:
+                del options["label"]
         what, problems = self._what(entry.get("op"), options, scope, at, entry)
         if entry.faulty:
             what = unjudged(what.kind, "one of its keys comes twice")
         name = entry.get("name")
-        if not isinstance(name, str | None) or name == "":
+        if name is not None and not (isinstance(name, str) and name):
             problems.append(
                 Diagnostic("error", "bad-structure", "a name must be text", location=entry.near("name"))
             )
@@ -183,9 +188,7 @@ class BodyReader:
             return unjudged(str(name), "its op is unknown"), [problem]
         if cls is Linear and ("units" in options or "out_features" in options):
             cls = Dense
-        key = (
-            (cls, scope, *options.items()) if all(type(value) is str for value in options.values()) else None
-        )
+        key = _key_of(cls, scope, options)
         if key in self._ops:
             return self._ops[key], []
         op, problems = read_op(cls, options, scope, locate)
@@ -353,6 +356,19 @@ def _implicit_inputs(layer: Layer, given: Sequence[Ref]) -> list[Diagnostic]:
     needed, every = (", ".join(ref.node for ref in refs) for refs in (given[:least], given))
     help = f"say which it takes: inputs: [{needed}], or inputs: [{every}] if that is meant"
     return [Diagnostic("warning", "implicit-inputs", message, None, help, layer.location)]
+
+
+def _key_of(cls: type[Op], scope: Scope, options: Mapping[str, object]) -> tuple[object, ...] | None:
+    """The same for layers that are written alike, if each option is plain text or a list of that."""
+    key: list[object] = [cls, scope]
+    for name, value in options.items():
+        if isinstance(value, list) and all(type(item) is str for item in value):
+            key += name, tuple(value)
+        elif type(value) is str:
+            key += name, value
+        else:
+            return None
+    return tuple(key)
 
 
 def _vars_of(block: Map) -> Map:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -193,7 +194,7 @@ class Tree:
         while type(event := next_event()) is not yaml.MappingEndEvent:
             if type(event) is not yaml.ScalarEvent or not event.value:
                 raise self._refusal("a key must be a name or a number", event)
-            key, anchors, first = event.value, len(self._anchors), next_event()
+            key, anchors, first = sys.intern(event.value), len(self._anchors), next_event()
             value, end = self._value(first, depth, flow)
             if key == "<<" and not event.style:
                 merged += value if isinstance(value, list) else [value]
