@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
+from itertools import islice
 from typing import TextIO
 
-from modelviz.render.text.styled import COLOURS, Styled, printable, unstyled
+from modelviz.render.text.styled import COLOURS, printable, unstyled
 
 _PIECES_AT_ONCE = 10_000
-"""A long report is written in parts, so that it is never copied whole."""
+"""A long report is written in parts, so that it is never held whole."""
 
 
 def shows_colour(stream: TextIO) -> bool:
     return not os.environ.get("NO_COLOR") and (stream.isatty() or bool(os.environ.get("FORCE_COLOR")))
 
 
-def show(pieces: Styled, *, err: bool = False) -> None:
+def show(pieces: Iterable[tuple[str, str]], *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     encoding = stream.encoding or "utf-8"
 
@@ -24,8 +26,9 @@ def show(pieces: Styled, *, err: bool = False) -> None:
         return text.encode(encoding, "backslashreplace").decode(encoding)
 
     if not shows_colour(stream):
-        for start in range(0, len(pieces), _PIECES_AT_ONCE):
-            stream.write(writable(unstyled(pieces[start : start + _PIECES_AT_ONCE])))
+        rest = iter(pieces)
+        while part := list(islice(rest, _PIECES_AT_ONCE)):
+            stream.write(writable(unstyled(part)))
         return
     from rich.console import Console
     from rich.text import Text

@@ -144,9 +144,13 @@ class Use(NamedTuple):
         return self.axis(1 if (channels or self.channels) == "first" else -1)
 
     def spatial_axes(self, channels: str | None) -> list[int]:
-        return [at for at in range(1, len(self.input())) if at != self.channel_axis(channels)]
+        rank = len(self.input())
+        channel = self.channel_axis(channels) if rank > 1 else None
+        return [at for at in range(1, rank) if at != channel]
 
     def number(self, option: object) -> int:
+        if isinstance(option, int):
+            return option
         size = evaluate(option) if isinstance(option, str) else option
         number = sizes.value_at(size, self.numbers) if isinstance(size, int | sizes.Expr) else None
         if number is None:
@@ -155,10 +159,11 @@ class Use(NamedTuple):
 
     def per_axis(self, option: object, count: int) -> list[int]:
         """An option that is one size, or one for each of `count` axes."""
-        items = option if isinstance(option, list | tuple) else [option] * count
-        if len(items) != count:
+        if not isinstance(option, (list, tuple)):
+            return [self.number(option)] * count if count else []
+        if len(option) != count:
             raise NoRule
-        return list(map(self.number, items))
+        return list(map(self.number, option))
 
     def shrinkage(self) -> int:
         """How many elements of the first input there are for each of the result. 0 if that is unknown."""

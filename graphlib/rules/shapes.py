@@ -38,15 +38,14 @@ def _broadcast_pair(c: Check, a: Dims, b: Dims, what: str) -> Dims:
         return a
     open_ended = [len(dims) - 1 for dims in (a, b) if rank_of(dims) is None]
     count = min(open_ended) if open_ended else max(len(a), len(b))
-    merged = []
+    merged, clash = [], f"{what}{spell(a)} and {spell(b)} don't broadcast"
     for back in range(1, count + 1):
         if back > len(a) or back > len(b):
             merged.append((a if back <= len(a) else b)[-back])
             continue
         x, y = a[-back], b[-back]
         axis = len(a) - back if rank_of(a) == rank_of(b) and not open_ended else -back
-        message = f"{what}{spell(a)} and {spell(b)} don't broadcast: axis {axis} is {x.size} against {y.size}"
-        merged.append(broadcast_axis(c, x, y, message))
+        merged.append(broadcast_axis(c, x, y, f"{clash}: axis {axis} is {x.size} against {y.size}"))
     if c.size_guessed and len(a) != len(b):  # the ranks may be what is wrong
         return UNRANKED
     return (*(UNRANKED if open_ended else ()), *reversed(merged))

@@ -8,7 +8,7 @@ import tokenize
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import repeat
+from itertools import chain, repeat
 from pathlib import Path
 
 from modelviz.graphlib.base import limits
@@ -43,13 +43,12 @@ def plain_text(report: Report) -> str:
     return unstyled([*diagnostics_text(report), *verdict([report])]).rstrip()
 
 
-def text_report(outcome: Outcome) -> Styled:
-    """All that `check` prints."""
+def text_report(outcome: Outcome) -> Iterator[tuple[str, str]]:
+    """All that `check` prints. It is made as it is read, since it may be long."""
     reports = outcome.reports
     if outcome.failures and not reports:
-        return _module_lines(outcome)
-    pieces = [piece for report in reports for piece in diagnostics_text(report)]
-    pieces += [
+        return iter(_module_lines(outcome))
+    pieces = [
         piece for each in reports if each.model.rehearsal for piece in rehearsal_text(each.model.rehearsal)
     ]
     found = (diagnostic for report in reports for diagnostic in report.diagnostics)
@@ -61,7 +60,7 @@ def text_report(outcome: Outcome) -> Styled:
     )
     if all(report.ok for report in reports) and any(map(outcome.fails, reports)):
         pieces.append(("a strict check fails on warnings and unchecked nodes\n", COLOURS["error"]))
-    return pieces
+    return chain(chain.from_iterable(map(_diagnostics, reports)), pieces)
 
 
 def _module_lines(outcome: Outcome) -> Styled:
@@ -97,8 +96,12 @@ def _project_verdict(outcome: Outcome) -> Styled:
 
 
 def diagnostics_text(report: Report) -> Styled:
+    return list(_diagnostics(report))
+
+
+def _diagnostics(report: Report) -> Iterator[tuple[str, str]]:
     sources = Sources()
-    return [piece for diagnostic in report.diagnostics for piece in _diagnostic(diagnostic, sources)]
+    return chain.from_iterable(_diagnostic(diagnostic, sources) for diagnostic in report.diagnostics)
 
 
 def verdict(reports: Sequence[Report], skipped: int = 0, ignored: int = 0) -> Styled:

@@ -46,4 +46,5 @@ def faults_of_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Iterat
         except Exception as bug:
             yield Fault(our_bug(subject, bug), engine.model.nodes[-1])
     walk.steps.close()
+    del walk  # the warnings can have its memory
     yield from faults_from(findings, engine)

@@ -63,7 +63,7 @@ def shaped(
 ) -> Tensor:
     """A rule's result. The operator turns it into an output, with `Check.output`."""
     return Tensor(
-        dtype, UNRANKED if dims is None else cast(Dims, tuple(dims)), cast(Sequence[Size] | None, value)
+        dtype, UNRANKED if dims is None else cast(Dims, tuple(dims)), cast("Sequence[Size] | None", value)
     )
 
 

@@ -99,7 +99,7 @@ class Builder:
         shown = [scope.shown(name) if name else f"{site.id}.{index}" for index, name in enumerate(names)]
         records = map(scope.record_of, shown)
         declared = [record and read_declared(record, self.sizes, self._overridden) for record in records]
-        op = cls(outputs=len(names) or 1, declared=declared, attributes=site.values(), **options)
+        op = cls.made_of(dict(options, outputs=len(names) or 1, declared=declared, attributes=site.values()))
         self.add(site.id, op.presented_as(site.step.op_type), inputs, site.path, shown)
         for index, name in enumerate(names):
             self.define(scope, name, Ref(site.id, index))
