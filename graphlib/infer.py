@@ -39,8 +39,6 @@ def infer(model: Model) -> Report:
             each._replace(severity="error") if each.code in OUR_BUGS else each for each in diagnostics
         ]
         diagnostics = [diagnostic for diagnostic in diagnostics if not is_allowed(diagnostic)]
-        if reword := model.dialect.reword:
-            diagnostics = [found._replace(help=found.help and reword(found.help)) for found in diagnostics]
         if len(diagnostics) > 1:
             order = {id: position for position, id in enumerate(engine.nodes)}
             diagnostics.sort(key=lambda diagnostic: order.get(diagnostic.node or "", -1))

@@ -11,6 +11,7 @@ from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Severity
 from modelviz.graphlib.base.wording import counted, did_you_mean, listed, quote
 from modelviz.graphlib.engine.ledger import Fault, Ledger, locate
+from modelviz.graphlib.ir.dialect import Syntax
 from modelviz.graphlib.ir.fix import Fix, SetOptions
 from modelviz.graphlib.ir.lowering import Lowering
 from modelviz.graphlib.ir.model import Model, Node
@@ -109,6 +110,10 @@ class Check:
         """What the author's language calls this op, or one of its options."""
         return name
 
+    @property
+    def syntax(self) -> Syntax:
+        return self.run.model.dialect.syntax
+
     def fix(self, **options: object) -> Fix:
         """A proposal to give this layer other `options`."""
         return Fix(SetOptions(self.node.id, options))
@@ -123,7 +128,8 @@ class Check:
                 f"{name} as {modulus * sizes.symbol(next(fresh)) + rest}"
                 for name, (modulus, rest) in needs.items()
             )
-            help = f"declare {declared} to promise that, or add allow: [size-condition] to this layer"
+            allow = self.syntax.option("allow", ["size-condition"])
+            help = f"declare {declared} to promise that, or add {allow} to this layer"
             message = describe_needs(needs)
             self.warn(
                 "size-condition",
@@ -150,7 +156,7 @@ class Check:
         written = {key: re.findall(r"\w+", str(value)) for key, value in self.node.op.options().items()}
         option = next((key for key, words in written.items() if name in words), "expect")
         choices = (*self.run.model.var_names, *self.run.names)
-        hint = did_you_mean(name, choices) or "define it under vars, or use it in an input's template"
+        hint = did_you_mean(name, choices) or f"{self.syntax.variable}, or use it in an input's template"
         self.error(
             "unknown-name",
             f"{quote(name)} is neither a var nor a size of an input",

@@ -181,10 +181,10 @@ def _arguments(c: Check) -> Sequence[Tensor | None]:
         return inputs
     amount = "" if least == len(names) and not variadic else "at least " if missing else "at most "
     wanted = counted(least if missing else len(names), "input") + (f" ({', '.join(names)})" if names else "")
-    example = ", ".join(names[:least] if least <= len(names) else "ab")
-    help = f"say which layers feed it, as in inputs: [{example}]" if least else None
+    example = c.syntax.inputs(*(names[:least] if least <= len(names) else "ab"))
+    help = f"say which layers feed it, as in {example}" if least else None
     if not missing and len(names) > max(least, 1):
-        help = f"give them by name, as in inputs: {{{names[0]}: a, {names[-1]}: b}}"
+        help = f"give them by name, as in {c.syntax.inputs(**{names[0]: 'a', names[-1]: 'b'})}"
     given = sum(x is not None for x in inputs)
     c.error("input-count", f"{c.node.op.kind} takes {amount}{wanted}, got {given}", help, option="inputs")
     c.node = c.node._replace(has_error=True)

@@ -6,8 +6,30 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.ir.fix import Change, Fix, as_in_a_model_file
+from modelviz.graphlib.ir.op import spell_option
 from modelviz.graphlib.shapes.policies import POLICIES
 from modelviz.graphlib.shapes.policies.policy import Policy
+
+
+class Syntax:
+    """How help writes our ops and their options. This is a model file's; the Python builder has its own."""
+
+    variable = "define it under vars"
+
+    def op(self, kind: str, **options: object) -> str:
+        return spell_option({"op": kind, **options}) if options else kind
+
+    def option(self, key: str, value: object) -> str:
+        return f"{key}: {spell_option(value)}"
+
+    def inputs(self, *ordered: str, **named: str) -> str:
+        return self.option("inputs", named or ordered)
+
+    def setting(self, key: str, value: object) -> str:
+        return f"put {self.option(key, value)} at the top of the model"
+
+
+MODEL_FILE = Syntax()
 
 
 class Dialect(NamedTuple):
@@ -25,8 +47,7 @@ class Dialect(NamedTuple):
     """For a change to the very layer that fails, if that needn't be named."""
     calls: Callable[[str, Mapping[str, Any]], str] | None = None
     """For a language in which a model is code: how it applies one of our ops, with these options, to a tensor."""
-    reword: Callable[[str], str] | None = None
-    """Puts help that was written for a model file into this language."""
+    syntax: Syntax = MODEL_FILE
     axis: str = "axis: {}"
     transpose: str = "{{op: transpose, axes: [{}]}}"
     """How help spells an axis, and a new order of the axes."""
@@ -42,7 +63,7 @@ class Dialect(NamedTuple):
         return self.transpose.format(", ".join(map(str, order)))
 
     def spell_call(self, kind: str, **options: object) -> str:
-        return self.calls(kind, options) if self.calls else kind
+        return self.calls(kind, options) if self.calls else self.syntax.op(kind)
 
     def help_for(self, fix: Fix, failing: str | None = None) -> str:
         is_here = fix.change.node == failing

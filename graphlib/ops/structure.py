@@ -81,7 +81,10 @@ class Cond(Pointwise):
 
     def infer(self, c: Check, predicate: Tensor, on_true: Tensor, on_false: Tensor) -> Tensor:
         if predicate.rank:
-            hint = "reduce it with all or any; to choose for each element, use select"
+            op = c.syntax.op
+            hint = (
+                f"reduce it with {op('all')} or {op('any')}; to choose for each element, use {op('select')}"
+            )
             c.error("rank", f"the predicate must be a scalar, got {predicate}", hint, rank_of=predicate)
         if predicate.dtype not in (None, "bool", c.policy.truth):
             message = f"the predicate must be {c.policy.truth}, got {predicate.dtype}"

@@ -96,5 +96,6 @@ def _by_evidence(engine: Engine, fault: Fault) -> str | None:
             f"convert {what} to {fault.wanted[0]} with {dialect.spell_call('as_type', dtype=fault.wanted[0])}"
         )
     if fault.rank_of and dialect.is_native:
-        return "new_axis adds an axis; squeeze, flatten or a pool removes one"
+        op = dialect.syntax.op
+        return f"{op('new_axis')} adds an axis; {op('squeeze')}, {op('flatten')} or a pool removes one"
     return None

@@ -39,5 +39,7 @@ def faults_of_channels(walk: Walk) -> Iterator[Found]:
                 f"{x.tensor} looks channels-{seems}, but this model's channels come {steps.channels}, so "
                 f"{step.node.id} sees {taken} channels and slides over the colours"
             )
-            help = f"put channels: {seems} at the top of the model, or move the channels of the input"
+            help = (
+                f"{steps.model.dialect.syntax.setting('channels', seems)}, or move the channels of the input"
+            )
             yield Found("channel-order", x.step.node, message, help, path=(x.step.node.id, step.node.id))

@@ -61,10 +61,11 @@ def _wrong_kind(loss: Step, walk: Walk) -> Iterator[Found]:
     elif isinstance(op, ops.KlDivergence) or (isinstance(op, ops.NllLoss) and not _only_picks(loss, walk)):
         harm = "so it goes below 0 and rewards the wrong thing"
         if kind != "log-probabilities" and bounds.high > 0:
+            log_softmax = walk.steps.model.dialect.syntax.op("log_softmax")
             help = (
-                "apply log_softmax first"
+                f"apply {log_softmax} first"
                 if kind == "logits"
-                else f"use log_softmax in place of the {maker.op.kind}"
+                else f"use {log_softmax} in place of the {maker.op.kind}"
             )
             yield _found(loss, maker, f"{name} takes log-probabilities, but gets {kind}, {harm}", kind, help)
 

@@ -49,7 +49,7 @@ def dead_branches(walk: Walk) -> Iterator[Found]:
         names = listed(dict.fromkeys(nodes[id].node.twin or id for id in layers[::-1]), most=4)
         message = f"the result of {end} reaches no output, so the weights of {names} never train"
         help = (
-            "give it to a later layer under inputs, list it under outputs, or remove it"
+            "give it to a later layer as an input, make it an output, or remove it"
             if model.dialect.is_native
             else "use the result, or remove the layer"
         )

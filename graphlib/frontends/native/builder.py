@@ -22,10 +22,9 @@ from modelviz.graphlib.frontends.native.declaration import (
     words_in,
 )
 from modelviz.graphlib.frontends.native.expand import expand
-from modelviz.graphlib.frontends.native.in_python import as_in_python, reworded
+from modelviz.graphlib.frontends.native.in_python import dialect_for
 from modelviz.graphlib.frontends.native.read_options import bad_option, read_op, with_layer_keys
 from modelviz.graphlib.ir.calls import LayerCall, Value, as_value, record, serials
-from modelviz.graphlib.ir.dialect import Dialect
 from modelviz.graphlib.ir.later_sizes import LaterSize, as_text
 from modelviz.graphlib.ir.model import Argument, AxisOf, Model, Output, Ref
 from modelviz.graphlib.ir.op import LAYER_KEYS, WORD_KEYS, Op, layer_keys_of
@@ -175,9 +174,7 @@ def build(
     named = _named(outputs, "a model's outputs must be")
     settings = Model(
         name,
-        dialect=Dialect(
-            POLICIES[one_of(*POLICIES).read(framework, NO_VARS)], spell=as_in_python, reword=reworded
-        ),
+        dialect=dialect_for(POLICIES[one_of(*POLICIES).read(framework, NO_VARS)]),
         channels=channels and one_of("first", "last").read(channels, NO_VARS),
         param_dtype=read_dtype(param_dtype) or "f32",
     )

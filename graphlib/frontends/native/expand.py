@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.native.declaration import (
     nodes_in,
     output_names,
 )
+from modelviz.graphlib.ir.dialect import Syntax
 from modelviz.graphlib.ir.model import (
     UNRESOLVED,
     Argument,
@@ -69,7 +70,7 @@ def expand(root: Body, settings: Model) -> Model:
         raise Malformed(
             "limit", message, max(root.layers, key=nodes_in).location, "check it with a smaller repeat"
         )
-    expansion = _Expansion()
+    expansion = _Expansion(settings.dialect.syntax)
     known = expansion.body(root, (), _Place())
     outputs = []
     for ref, name, location in root.outputs:
@@ -102,7 +103,8 @@ def _read_by(written: object, place: _Place) -> Mapping[str, AxisOf]:
 
 
 class _Expansion:
-    def __init__(self) -> None:
+    def __init__(self, syntax: Syntax) -> None:
+        self._syntax = syntax
         self.nodes: list[Node] = []
         self.groups: dict[str, Group] = {}
         self.expectations: list[Expectation] = []
@@ -302,10 +304,10 @@ class _Expansion:
         if len(inputs) <= len(formals) and all(a is not None or f.optional for a, f in zip(padded, formals)):
             return padded
         if not layer.problems:
-            names = ", ".join(formal.name for formal in formals)
+            names = [formal.name for formal in formals]
             given = sum(argument is not None for argument in inputs)
-            message = f"{block.kind} takes {counted(len(formals), 'input')} ({names}), got {given}"
-            hint = f"say which layers feed {layer.name}, as in inputs: [{names}]"
+            message = f"{block.kind} takes {counted(len(formals), 'input')} ({', '.join(names)}), got {given}"
+            hint = f"say which layers feed {layer.name}, as in {self._syntax.inputs(*names)}"
             self._report("input-count", message, None, hint, layer.location)
         return [UNRESOLVED] * len(formals)
 

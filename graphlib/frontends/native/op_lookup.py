@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from modelviz.graphlib import ops  # noqa: F401  (it fills OPS)
 from modelviz.graphlib.base.wording import did_you_mean, is_slip, quote, suggesting
+from modelviz.graphlib.ir.dialect import MODEL_FILE, Syntax
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
 
@@ -70,16 +71,6 @@ _ELSEWHERE = {
 }
 """What other libraries call our ops. Their defaults differ, so these get a message rather than a guess."""
 
-_MADE_OTHERWISE = {
-    "geglu": "use {op: glu, activation: gelu}",
-    "reglu": "use {op: glu, activation: relu}",
-    "swiglu": "use {op: glu, activation: silu}",
-    "softmin": "use negate, and then use softmax",
-    "unflatten": "use reshape",
-    "rope": "use {op: attention, rotary: true}",
-    "moe": "give the expert's layer copies: 8, and choose among them with top_k",
-}
-
 _NOT_SLIPS = "addr conj crelu erfcx fftn ifftn ihfft irfftn long modf rfftn rrelu short sinc srelu"
 """Other libraries' ops that are one letter away from one of ours, and mean something else."""
 
@@ -100,7 +91,20 @@ def find_op(name: str) -> type[Op] | None:
     return OPS.get(name) or OPS.get(name.lower()) or _by_squashed().get(_squashed(name))
 
 
-def suggest_op(name: str, blocks: Collection[str] = ()) -> str:
+def _made_otherwise(syntax: Syntax) -> dict[str, str]:
+    op = syntax.op
+    return {
+        "geglu": f"use {op('glu', activation='gelu')}",
+        "reglu": f"use {op('glu', activation='relu')}",
+        "swiglu": f"use {op('glu', activation='silu')}",
+        "softmin": f"use {op('negate')}, and then use {op('softmax')}",
+        "unflatten": f"use {op('reshape')}",
+        "rope": f"use {op('attention', rotary=True)}",
+        "moe": f"give the expert's layer {syntax.option('copies', 8)}, and choose among them with {op('top_k')}",
+    }
+
+
+def suggest_op(name: str, blocks: Collection[str] = (), syntax: Syntax = MODEL_FILE) -> str:
     """Help for a name that is no op."""
     if ":" in name:
         return f"put a space after the colon: {name.replace(':', ': ', 1)}"
@@ -109,16 +113,16 @@ def suggest_op(name: str, blocks: Collection[str] = ()) -> str:
         ours = next((kind for kind, others in _ELSEWHERE.items() if key in others.split()), None)
         if ours or key in _by_squashed():
             ours = ours or _by_squashed()[key].kind
-            return suggesting(f"here it is called {quote(ours)}", name, [ours])
+            return suggesting(f"here it is called {quote(syntax.op(ours))}", name, [ours])
     if plain == "input":
         return "declare inputs under the top-level key inputs"
     if plain == "block":
         return "define the block under blocks, and use its name as the op"
-    if plain in _MADE_OTHERWISE:
-        return _MADE_OTHERWISE[plain]
+    if recipe := _made_otherwise(syntax).get(plain):
+        return recipe
     slips = [cls.kind for key, cls in _by_squashed().items() if is_slip(plain, key)]
     if hint := did_you_mean(name, blocks):
         return hint
     if slips and plain not in _NOT_SLIPS.split():
-        return suggesting(f"did you mean {quote(slips[0])}?", name, list(dict.fromkeys(slips)))
-    return "run 'modelviz ops' for the list, or describe it with op: custom"
+        return suggesting(f"did you mean {quote(syntax.op(slips[0]))}?", name, list(dict.fromkeys(slips)))
+    return f"run 'modelviz ops' for the list, or describe it with the op {syntax.op('custom')}"

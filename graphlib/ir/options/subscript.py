@@ -72,7 +72,7 @@ def _entry(item: object, read_size: Callable[[object], Size]) -> Entry:
     elif isinstance(item, str) and ":" in item:
         parts = [part.strip() for part in item.split(":")]
     elif isinstance(item, list | tuple) or str(item).startswith("["):
-        raise BadValue("an entry can't be a list", "to pick several positions, use take")
+        raise BadValue("an entry can't be a list", "to pick several positions, use the op take")
     else:
         return read_size(item)
     if len(parts) > 3:

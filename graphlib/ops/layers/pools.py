@@ -125,7 +125,11 @@ class _Adaptive(OnImage):
             if c.exceeds(size, dim.size) and not c.policy.adaptive_pools_enlarge:
                 message = f"output_size is {size}, but the input {x} has only {dim.size} there"
                 c.error(
-                    "window", message, "a pool can't enlarge; use resize", dims=(dim,), option="output_size"
+                    "window",
+                    message,
+                    f"a pool can't enlarge; use {c.syntax.op('resize')}",
+                    dims=(dim,),
+                    option="output_size",
                 )
                 spatial[-1] = spatial[-1]._replace(doubtful=True)
         return c.output(image.dims(image.channels, spatial), result_dtype(c, x))

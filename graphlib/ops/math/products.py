@@ -79,7 +79,8 @@ class Dot(_Product):
             c.error("axis", "the batch axes must be 0, 1, ... on both sides, and none may be contracted")
         if c.size_guessed:
             return None
-        help = "choose the axes that meet with contract_axes1 and contract_axes2; for a batched product, use matmul"
+        help = "choose the axes that meet with contract_axes1 and contract_axes2; "
+        help += f"for a batched product, use {c.syntax.op('matmul')}"
         met = [
             c.fits(a.dims[i], b.dims[j], f"axis {i} of {a} must equal axis {j} of {b}", help)
             for i, j in zip((*batch, *left), (*batch, *right))

@@ -411,5 +411,5 @@ class Bitcast(Pointwise):
             message = (
                 f"{source} has {dtypes.BITS[source]} bits, but {self.dtype} has {dtypes.BITS[self.dtype]}"
             )
-            c.error("dtype", message, "to convert the values, use as_type", dtype_of=x)
+            c.error("dtype", message, f"to convert the values, use {c.syntax.op('as_type')}", dtype_of=x)
         return c.output(x.dims, self.dtype, () if c.policy.integer_casts_cut_gradient else None)

@@ -67,11 +67,14 @@ class _ByCoordinates(_Lookup):
         if not c.rank(indices, 1, None, "[..., coordinates]", "indices") or x.rank is None:
             return None
         depth = indices.dims[-1]
+        new_axis = c.syntax.op("new_axis")
         if self.axes is not None:
             axes = shapes.rising_axes(c, x, self.axes)
             listing = f"{c.word('axes')} lists {len(self.axes)}"
             message = f"{listing}, so the last size of the indices must be that, got {indices}"
-            hint = "the last axis of the indices holds one coordinate for each of axes; add it with new_axis"
+            hint = (
+                f"the last axis of the indices holds one coordinate for each of axes; add it with {new_axis}"
+            )
             if axes is None or c.fits(depth, Dim(len(axes)), message, hint).doubtful:
                 return None
         elif isinstance(depth.size, int) and depth.size <= x.rank and not depth.doubtful:
@@ -79,7 +82,7 @@ class _ByCoordinates(_Lookup):
         else:
             if depth.size is not UNKNOWN:
                 message = f"the indices {indices} hold {depth.size} coordinates each, but {x} has only {x.rank} axes"
-                hint = "to pick along one axis, use take, or add a last axis of 1 with new_axis"
+                hint = f"to pick along one axis, use {c.syntax.op('take')}, or add a last axis of 1 with {new_axis}"
                 c.error("size-mismatch", message, hint, dims=(depth,))
             return None
         dims = (*indices.dims[:-1], *(dim for axis, dim in enumerate(x.dims) if axis not in axes))
@@ -101,7 +104,8 @@ class Gather(_ByCoordinates):
     def infer(self, c: Check, x: Tensor, indices: Tensor) -> Tensor:
         if (theirs := c.policy.other_meanings.get(self.kind)) and c.run.model.dialect.is_native:
             message = f"this gather picks by coordinates, as Nx's does; PyTorch's gather is our {theirs}"
-            help = f"use {theirs}; or, if coordinates are meant, add allow: [other-meaning] to this layer"
+            allow = c.syntax.option("allow", ["other-meaning"])
+            help = f"use {c.syntax.op(theirs)}; or, if coordinates are meant, add {allow} to this layer"
             c.warn("other-meaning", message, help, option="op")
         return c.output(self._picked(c, x, indices), x.dtype, [x])
 

@@ -171,7 +171,7 @@ class Squeeze(_Layout):
     def _all(self, c: Check, x: Tensor) -> list[int] | None:
         ones = [axis for axis, dim in enumerate(x.dims) if dim.size == 1]
         meant = [axis - len(x.dims) for axis in ones if axis > 0]
-        help = f"set axes: {meant}" if meant else "give the axes to remove"
+        help = f"set {c.syntax.option('axes', meant)}" if meant else "give the axes to remove"
         c.warn("squeeze-all", "squeeze with no axes also drops the batch when it is 1", help)
         return None if any(dim.size is UNKNOWN for dim in x.dims) else ones
 

@@ -123,7 +123,8 @@ def parse_pattern(pattern: str, given: Collection[str]) -> tuple[_Side, _Side]:
             raise BadValue("... can't be in brackets on the left")
         if len(free) > 1:
             raise BadValue(
-                f"the sizes of {listed(free)} can't be told apart", f"add sizes: {{{free[0]}: ...}}"
+                f"the sizes of {listed(free)} can't be told apart",
+                f"give that of {free[0]} in the option sizes",
             )
     return before, after
 

@@ -137,7 +137,7 @@ class _Random(_Source):
         dtype = self.dtype or (like.dtype if like else c.param_dtype)
         if dtype and dtype not in dtypes.INEXACT:
             message = f"{self.kind} draws floats, but its dtype would be {dtype}"
-            c.error("dtype", message, f"set dtype: {c.param_dtype}", option="dtype")
+            c.error("dtype", message, f"set {c.syntax.option('dtype', c.param_dtype)}", option="dtype")
             dtype = c.param_dtype
         return c.output(dims, dtype, grad_to=())
 

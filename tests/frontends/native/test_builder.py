@@ -145,3 +145,24 @@ def test_mypy_rejects_a_misspelt_option_and_nothing_else(tmp_path):
     assert {line.split(":")[1] for line in output.splitlines() if ": error:" in line} == {"5", "6", "7"}, (
         output
     )
+
+
+@pytest.mark.parametrize(
+    ("layer", "template", "words"),
+    [
+        (mv.Squeeze(), "f32[batch, 1, 4]", "set axes=[-2]"),
+        (mv.Matmul(), "f32[2, 4]", "as in layer(a, b)"),
+        (mv.Bitcast("f16"), "f32[2]", "use mv.AsType"),
+        (mv.Dense("width"), "f32[2, 4]", "use a Python variable"),
+        (mv.Reshape(["batch", 4, -1]), "f32[batch, n]", 'add allow=["size-condition"] to this layer'),
+        (mv.Pad([[-3, -3], [0, 0]]), "f32[2, 5, 5, 3]", "use less padding"),
+    ],
+)
+def test_help_is_in_the_builders_words(layer, template, words):
+    found = mv.check(mv.Model(layer(mv.Input("x", template)))).diagnostics[0]
+    assert words in found.help
+
+
+def test_a_class_that_does_not_exist_gets_help_in_the_builders_words():
+    with pytest.raises(AttributeError, match=r'use mv\.Glu\(activation="silu"\)'):
+        _ = mv.SwiGLU

@@ -219,7 +219,7 @@ def _single_softmax(step: Step, steps: Steps) -> Found:
     else:
         always = 1 if isinstance(step.op, ops.Softmax) else 0
         message = f"a softmax over one element of {x.tensor} always gives {always}, so it passes no gradient"
-        help = "for one probability use sigmoid"
+        help = f"for one probability use {steps.model.dialect.syntax.op('sigmoid')}"
         if others := [at for at, size in enumerate(x.shape or ()) if size != 1 and at]:
             axis = steps.model.dialect.spell_axis(others[-1])
             help += f"; to choose among the entries of another axis, set {axis}"
