@@ -1,6 +1,6 @@
 import pytest
 
-from support import need_module, need_program
+from support import SAMPLES, cli, need_module, need_program
 
 QUIET = [
     "--disable-gpu",
@@ -44,3 +44,19 @@ def visit(browser):
     yield open_file
     context.close()
     assert trouble == []
+
+
+@pytest.fixture
+def drawn(tmp_path):
+    """The page of a sample, or of a model file's text."""
+
+    def render(model, *flags):
+        path, page = SAMPLES / model, tmp_path / "page.html"
+        if "\n" in model:
+            path = tmp_path / "model.yaml"
+            path.write_text(model, encoding="utf-8")
+        result = cli("render", path, "-o", page, "--exit-zero", *flags)
+        assert result.exit_code == 0, result.stderr
+        return page
+
+    return render

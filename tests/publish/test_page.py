@@ -11,6 +11,7 @@ import pytest
 from modelviz.render.picture.draw import draw
 from modelviz.render.picture.formats.html import sheet
 from modelviz.render.picture.view import Options
+from publish.page_tools import heading, in_sight, node, press
 from support import ROOT, SAMPLES, cli, need_module, process, report_of
 
 FAULTY = """\
@@ -57,43 +58,6 @@ layers:
   - {name: best, op: top_k, k: 8, inputs: two.right}
   - {op: concatenate, inputs: [one, two.left, three, best.values], axis: -1}
 """
-
-
-@pytest.fixture
-def drawn(tmp_path):
-    """The page of a sample, or of a model file's text."""
-
-    def render(model, *flags):
-        path, page = SAMPLES / model, tmp_path / "page.html"
-        if "\n" in model:
-            path = tmp_path / "model.yaml"
-            path.write_text(model, encoding="utf-8")
-        result = cli("render", path, "-o", page, "--exit-zero", *flags)
-        assert result.exit_code == 0, result.stderr
-        return page
-
-    return render
-
-
-def node(page, id):
-    return page.locator(f'.node[data-id="{id}"]')
-
-
-def in_sight(page, id, slack=0):
-    box, window = node(page, id).bounding_box(), page.locator("#picture").bounding_box()
-    return bool(box) and all(
-        window[at] - slack <= box[at] and box[at] + box[size] <= window[at] + window[size] + slack
-        for at, size in (("x", "width"), ("y", "height"))
-    )
-
-
-def heading(page):
-    return page.locator("#details h2").text_content()
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
 
 
 def test_search_opens_the_way_to_a_node_and_shows_its_details(drawn, visit):
@@ -161,7 +125,7 @@ def test_everything_works_from_the_keyboard(drawn, visit):
     assert heading(page) == "last/deep/wrong" and in_sight(page, "last/deep/wrong")
     press(page, "Escape", "0")
     assert heading(page) == "model" and in_sight(page, "x") and in_sight(page, "last/deep/wrong")
-    press(page, *["Tab"] * 4, "Enter")  # past the three zoom buttons, to the list of diagnostics
+    press(page, *["Tab"] * 6, "Enter")  # past the five buttons on the picture, to the list of diagnostics
     assert heading(page) == "last/deep/wrong"
 
 
@@ -448,7 +412,7 @@ def test_n_goes_on_from_the_selected_error(drawn, visit):
     assert heading(page) == third
 
 
-def test_on_a_phone_a_layers_details_come_first_and_no_button_covers_the_picture(drawn, visit):
+def test_on_a_phone_a_layers_details_are_in_sight_and_no_button_covers_the_picture(drawn, visit):
     page = visit(drawn("broken/three-faults.yaml"))
     page.set_viewport_size({"width": 390, "height": 844})
     page.click("#fit")

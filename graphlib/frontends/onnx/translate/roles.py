@@ -24,6 +24,8 @@ _SETTING = re.compile(r".*_(scale|zero_point)|scales|(cos|sin)_cache|roi|min|max
 _STATISTIC = re.compile(r"(input_)?(mean|var)")
 _BIAS_PORTS = {("DequantizeLinear", "x"), ("QLinearConv", "B"), ("QGemm", "C")}
 """Where an array of `i32` is a quantised bias, and no list of sizes or indices."""
+_CHOICES = {"Where", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Min", "Max"}
+"""To these, an array of one element is a constant of the formula, such as the -inf of a mask."""
 _MOST_WEIGHTS_CARRIED = 16
 
 
@@ -123,6 +125,8 @@ def _arriving(node: Node, ports: Sequence[tuple[str, Ref]], fixed: dict[str, Seq
     weights = {}
     for port, ref in ports:
         for weight in fixed[ref.node] if fixed.get(ref.node) and not _SETTING.fullmatch(port) else ():
+            if weight.scalars == 1 and node.op.kind in _CHOICES:
+                continue
             if port == "packed" and isinstance(node.op, Operator) and weight.dtype == "u8":
                 weight = _unpacked(weight, node.op.attributes)
             weights[weight.key] = weight._replace(trainable=not _STATISTIC.fullmatch(port))

@@ -17,6 +17,23 @@ const camera = {
     this.x += backX;
     this.y += backY;
     byId("sheet").setAttribute("transform", `translate(${this.x} ${this.y}) scale(${this.scale})`);
+    showPath();
+  },
+
+  /** The innermost open block halfway along the window. Of two side by side, it is the nearer to the middle. */
+  blockInView() {
+    const middle = this.size().map((side) => side / 2);
+    const off = (block, axis) => {
+      const [from, to] = this.onScreen(block.at, axis);
+      return Math.max(from - middle[axis], middle[axis] - to, 0);
+    };
+    const halfway = blocks.filter((block) => block.open && block.shownAs === block && !off(block, ALONG));
+    halfway.sort((a, b) => off(a, ACROSS) - off(b, ACROSS));
+    const within = (outer) => {
+      const inner = halfway.find((block) => block.parent === outer);
+      return inner ? within(inner) : outer;
+    };
+    return within(undefined);
   },
 
   /** The least pan that leaves some box in sight. Across a gap, it goes on to the next box instead of back. */

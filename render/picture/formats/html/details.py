@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import zip_longest
-from pathlib import PurePath
 from typing import Any, TypeAlias
 
-from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.op import signature_of, spell_option
 from modelviz.graphlib.ir.report import NodeReport, Report
@@ -19,10 +17,11 @@ from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import spell
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.wording import parameter_count
+from modelviz.render.picture.formats.html.quotes import Quotes
 from modelviz.render.picture.formats.html.sheet import Sheet
 from modelviz.render.picture.formats.html.undrawn import Records, neighbours, parts_for_groups
 from modelviz.render.picture.view import Box, Frame
-from modelviz.render.text.diagnostics import Sources, tally
+from modelviz.render.text.diagnostics import tally
 from modelviz.render.text.styled import clipped, printable
 
 Row: TypeAlias = tuple[str, str] | tuple[str, str, int | str]
@@ -37,37 +36,21 @@ def quoted(report: Report) -> list[object]:
     places = [entry.node.location for entry in report.nodes.values()]
     places += [group.location for group in report.model.groups.values()]
     places += [diagnostic.location for diagnostic in report.diagnostics]
+    places += [place.location for diagnostic in report.diagnostics for place in diagnostic.related]
     options = (_options(entry, report) for id, entry in report.nodes.items() if entry.node.twin in (None, id))
-    return [*map(_Quotes(report).at, dict.fromkeys(places)), *options]
-
-
-class _Quotes:
-    def __init__(self, report: Report) -> None:
-        self._folder = os.path.dirname(os.path.abspath(report.model.path)) if report.model.path else None
-        self._sources = Sources()
-        self.at = cache(self._at)
-
-    def _at(self, location: Location | None) -> tuple[str, str] | None:
-        """The place and its line. A file is named from the model's folder, so no local path shows."""
-        if location is None or not location.line:
-            return None
-        path = PurePath(os.path.abspath(location.file))
-        near = self._folder and path.is_relative_to(self._folder)
-        name = path.relative_to(self._folder or "").as_posix() if near else path.name
-        line = self._sources.line(location) or ""
-        start = (location.column or 1) - 1 if len(line) > 300 else 0  # a JSON file may be one long line
-        text = line[start : start + 300].strip() + "…" * (len(line) > start + 300)
-        return printable(f"{name}:{location.line}"), printable(text.replace("\t", " "))
+    return [*map(Quotes(report).at, dict.fromkeys(places)), *options]
 
 
 class Details:
     """An entry for each node that the sheet stands for, and for each block."""
 
-    def __init__(self, sheet: Sheet) -> None:
+    def __init__(self, sheet: Sheet, whole: Report, only: str | None) -> None:
+        """Under `--only`, the sheet has that one block of the `whole` model."""
+        self._whole, self._only = whole, only and clipped(only, 200)
         self._sheet = sheet
         self._report = sheet.report
         self._layers = sheet.outline.layers
-        self._quotes = _Quotes(sheet.report)
+        self._quotes = Quotes(sheet.report)
         self._spellings: dict[int, tuple[object, str]] = {}
         self._subjects: list[tuple[Frame | Box, NodeReport | None]] = []
         self._of_item: dict[str, int] = {}
@@ -104,19 +87,29 @@ class Details:
         overview = _sections(
             Inputs=[self._node_row(e.node.id, e.node.id, e.result.outputs[0]) for e in inputs],
             Outputs=[self._node_row(each.node, each.name, each.tensor) for each in report.outputs],
-            Parameters=[("trainable in the whole model", _count(report.parameters))],
+            Parameters=[
+                *[(f"trainable in {self._only}", _count(report.parameters))] * bool(self._only),
+                ("trainable in the whole model", _count(self._whole.parameters)),
+            ],
             Unchecked=[self._node_row(id, id, report.nodes[id].result.unchecked) for id in report.unchecked],
             Key=[(key.look, key.meaning) for key in self._sheet.legend],
         )
-        facts = [counted(len(report.nodes), "node"), parameter_count(report.parameters), *tally([report])]
+        inside = set(report.diagnostics)
         return {
-            "facts": " · ".join(filter(None, facts)),
+            "facts": self._facts(),
             "notice": self._sheet.view.notice,
             "overview": {"name": clipped(report.model.name, 200), "kind": "model", "sections": overview},
             "entries": entries,
             "undrawn": self._undrawn(),
-            "diagnostics": list(map(self._diagnostic, report.diagnostics)),
+            "diagnostics": [self._diagnostic(each, each in inside) for each in self._whole.diagnostics],
         }
+
+    def _facts(self) -> str:
+        report, whole = self._report, self._whole
+        size = [counted(len(report.nodes), "node"), parameter_count(report.parameters)]
+        if not self._only:
+            return " · ".join(filter(None, [*size, *tally([report])]))
+        return f"{self._only}: {', '.join(filter(None, size))} · the whole model: {', '.join(tally([whole]))}"
 
     def _count_copies(self) -> Iterator[tuple[Part, int]]:
         """For each part, how many copies the first one stands for, with the repeats around it."""
@@ -139,7 +132,9 @@ class Details:
         records, layers, report = Records(), self._layers, self._report
         for number, entry in enumerate(layers.entries):
             if self._twins[number] != number:
-                shown, sections = self._drawn_for(number), _sections(**self._wiring(entry))
+                shown, twin = self._drawn_for(number), layers.entries[self._twins[number]]
+                own = [] if entry.result.params is twin.result.params else _weights(entry)
+                sections = _sections(**self._wiring(entry), Parameters=own)
                 records.add(
                     shown, (printable(entry.node.id), clipped(entry.node.op.kind), shown, "copy", sections)
                 )
@@ -156,7 +151,10 @@ class Details:
                 why = "block" if self._twins[start] == start else "copy"
                 kind = f"{clipped(report.model.groups[id].kind)} block".strip()
                 sections = _sections(
-                    Inputs=self._arriving(start, stop), Outputs=self._leaving(id, start, stop)
+                    Inputs=self._arriving(start, stop),
+                    Outputs=self._leaving(id, start, stop),
+                    Parameters=_weights(layers.entries[start]) if stop - start == 1 else [],
+                    Holds=self._held(id, start, stop),
                 )
                 records.add((shown, kind), (printable(id), kind, shown, why, sections))
         return records.packed()
@@ -182,7 +180,7 @@ class Details:
         named = zip_longest(names[: len(result.outputs)], result.outputs, fillvalue="output")
         return {
             "Inputs": inputs,
-            "Outputs": [(clipped(name), self._spelt(output)) for name, output in named],
+            "Outputs": [(printable(name), self._spelt(output)) for name, output in named],
         }
 
     def _arriving(self, start: int, stop: int) -> list[Row]:
@@ -203,6 +201,15 @@ class Details:
         numbers = [number for number in range(start, stop) if layers.last_use[number] >= stop] or [stop - 1]
         ends = ((number, 0) for number in numbers if layers.entries[number].result.outputs)
         return [("output", self._spelt(value)) for end in ends for value in layers.given(end, level)]
+
+    def _held(self, group: str, start: int, stop: int) -> list[Row]:
+        """The layers and blocks right inside a group that has no frame of its own."""
+        model, level, rows = self._report.model, len(self._layers.path(group)), dict[str, Row]()
+        for node, _, _ in self._layers.entries[start:stop]:
+            inner = self._layers.path(node.group)[level:]
+            id, kind = (inner[0], "block") if inner else (node.id, clipped(node.op.kind))
+            rows[id] = printable(model.name_within(id, group)), kind, printable(id)
+        return list(rows.values())
 
     def _trainable(self, part: Part) -> list[Row]:
         one, copies = self._layers.parameters(part.start, part.start + part.period), self._copies[part]
@@ -282,18 +289,24 @@ class Details:
         node = self._subjects[entry][1]
         return clipped(node.node.op.kind) if node else "block"
 
-    def _diagnostic(self, diagnostic: Diagnostic) -> dict[str, Any]:
-        origin, number = diagnostic.origin, self._layers.numbers.get(diagnostic.node or "")
+    def _diagnostic(self, diagnostic: Diagnostic, is_inside: bool) -> dict[str, Any]:
+        origin, number = diagnostic.origin or "", self._layers.numbers.get(diagnostic.node or "")
+        places = [(self._quotes.at(place.location), printable(place.message)) for place in diagnostic.related]
+        outside = [f"this is outside {self._only}, so the picture doesn't show it"] * (not is_inside)
         return {
             "severity": diagnostic.severity,
             "code": diagnostic.code,
             "node": diagnostic.node and printable(diagnostic.node),
-            "entry": None if number is None else self._drawn_for(number),
+            "entry": None if number is None or not is_inside else self._drawn_for(number),
             "message": printable(diagnostic.message),
-            "notes": list(map(printable, diagnostic.notes)),
+            "notes": [*map(printable, diagnostic.notes), *outside],
+            "evidence": diagnostic.evidence and printable(diagnostic.evidence),
             "help": diagnostic.help and printable(diagnostic.help),
-            "origin": origin and self._node_row(origin, origin, diagnostic.label or "it comes from here"),
+            "origin": self._node_row(origin, origin, diagnostic.label or "it comes from here")
+            if origin in self._report.nodes
+            else None,
             "source": self._quotes.at(diagnostic.location),
+            "places": [(*quote, label) for quote, label in places if quote],
         }
 
 
@@ -301,7 +314,7 @@ def _weights(entry: NodeReport) -> list[Row]:
     rows: list[Row] = []
     for param in entry.result.params:
         state = f", shared with {param.owner}" if param.owner else "" if param.trainable else ", not trained"
-        rows.append((clipped(param.name), clipped(f"{param.dtype or '?'}{spell(param.shape)}{state}", 300)))
+        rows.append((printable(param.name), clipped(f"{param.dtype or '?'}{spell(param.shape)}{state}", 300)))
     return rows
 
 

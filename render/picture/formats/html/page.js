@@ -31,6 +31,21 @@ function mark() {
   picture.classList.toggle("searching", !byId("found").hidden);
 }
 
+let inView = null;
+
+/** The blocks around the middle of the window, from the outside in. */
+function showPath() {
+  const block = camera.blockInView();
+  if (block === inView) return;
+  const crumbs = [];
+  for (let each = (inView = block); each; each = each.parent) {
+    const { entry } = each;
+    crumbs.unshift(make("button", { tabIndex: -1, title: entry.name, onclick: () => jump(entry) }, entry.title));
+  }
+  byId("path").replaceChildren(make("button", { tabIndex: -1, onclick: fit }, data.overview.name), ...crumbs);
+  byId("path").scrollLeft = byId("path").scrollWidth;
+}
+
 /** `record` says how the address follows: as a new step of the history, in place of the last, or not at all. */
 function select(entry, record = "pushState") {
   selected = entry;
@@ -39,7 +54,6 @@ function select(entry, record = "pushState") {
   const isHere = (diagnostic) => diagnostic && entries[diagnostic.entry] === drawn;
   data.diagnostics.forEach((each) => each.button.setAttribute("aria-current", isHere(each)));
   if (!isHere(data.diagnostics[visited]) && data.diagnostics.some(isHere)) visited = data.diagnostics.findIndex(isHere);
-  document.body.classList.toggle("selecting", Boolean(entry));
   const hash = entry ? `#${encodeURIComponent(entry.name).replaceAll("%2F", "/")}` : "";
   const hasAddress = location.protocol !== "about:"; // in a frame of a docs page, it has none
   if (record && hasAddress && hash !== location.hash) history[record](null, "", hash || location.pathname + location.search);
@@ -118,8 +132,7 @@ function visit(index) {
   const { entry, button } = data.diagnostics[visited];
   if (entry === null) select(null);
   else jump(entries[entry]);
-  const list = byId("diagnostics"); // on a phone it scrolls with the details, which should stay in view
-  if (list.scrollHeight > list.clientHeight) button.scrollIntoView({ block: "nearest" });
+  button.scrollIntoView({ block: "nearest", inline: "nearest" });
 }
 
 function showResults() {
@@ -224,9 +237,23 @@ byId("zoom-out").onclick = zoomOut;
 byId("fit").onclick = fit;
 byId("open-all").onclick = () => toggleAll(true);
 byId("close-all").onclick = () => toggleAll(false);
+
+// The reader's choice of theme holds for every page that starts in the same one.
+const root = document.documentElement;
+const THEME_KEY = `modelviz-theme-${root.dataset.theme}`;
+
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    // a sandboxed frame has none, and a browser may be set to refuse it
+  }
+}
+
+root.dataset.theme = withStorage((storage) => storage.getItem(THEME_KEY)) ?? root.dataset.theme;
 byId("theme").onclick = () => {
-  const root = document.documentElement;
   root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME_KEY, root.dataset.theme));
 };
 
 // A double click acts on what its first click hit, which a switch may have moved since.
@@ -260,7 +287,7 @@ data.diagnostics.forEach((diagnostic, index) => {
 });
 
 byId("diagnostics").hidden = !data.diagnostics.length;
-byId("open-all").hidden = byId("close-all").hidden = !blocks.length;
+byId("path").hidden = byId("open-all").hidden = byId("close-all").hidden = !blocks.length;
 byId("facts").textContent = data.facts;
 Object.assign(byId("notice"), { hidden: !data.notice, textContent: `This picture is ${data.notice}.` });
 refresh();
@@ -272,7 +299,7 @@ let fitted = false;
 new ResizeObserver(() => {
   if (!picture.clientWidth) return;
   if (!fitted) {
-    camera.fit(extent, LEGIBLE, items[0]?.at);
+    camera.fit(extent, LEGIBLE, items[data.start]?.shownAs.at);
     followAddress();
   }
   fitted = true;

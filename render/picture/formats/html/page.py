@@ -22,7 +22,9 @@ __all__ = ["page", "quoted"]
 def page(report: Report, options: Options) -> str:
     with collector_paused():
         sheet = Sheet(*cut_out(report, options))
-        data = json.dumps(sheet.geometry() | Details(sheet).data(), separators=(",", ":"))
+        data = json.dumps(
+            sheet.geometry() | Details(sheet, report, options.only).data(), separators=(",", ":")
+        )
         picture = sheet.svg()
     return Template(_asset("page.html")).substitute(
         theme=options.theme,
@@ -31,7 +33,7 @@ def page(report: Report, options: Options) -> str:
         style=_colours() + _asset("page.css"),
         picture=picture,
         data=data.replace("<", "\\u003c"),
-        script="".join(map(_asset, ("sheet.js", "camera.js", "panel.js", "page.js"))),
+        script="".join(map(_asset, ("sheet.js", "camera.js", "panel.js", "saving.js", "page.js"))),
     )
 
 
@@ -49,8 +51,8 @@ def _colours() -> str:
 
     rules = [
         f":root{variables(LIGHT, 'light')}",
-        f":root[data-theme=dark]{variables(DARK, 'dark')}",
-        f"@media (prefers-color-scheme:dark){{:root[data-theme=auto]{variables(DARK, 'dark')}}}",
+        f"@media screen{{:root[data-theme=dark]{variables(DARK, 'dark')}}}",
+        f"@media screen and (prefers-color-scheme:dark){{:root[data-theme=auto]{variables(DARK, 'dark')}}}",
         "".join(f".mv-{use}-{role}{{{use}:var(--{role})}}" for use in ("fill", "stroke") for role in roles),
     ]
     return "\n".join(rules) + "\n"

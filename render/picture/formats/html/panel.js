@@ -35,12 +35,15 @@ function standIn({ name, why, drawn }) {
   return `${why === "copy" ? "This copy is drawn as the first," : "Drawn as"} ${drawn.name}.`;
 }
 
-/** A later copy has the options and the weights' shapes of the first, and inputs and outputs of its own. */
+/** A later copy has the options and the counts of the first. Its inputs, outputs, weights and members are its own. */
 function sectionsOf({ sections, why, own, drawn }) {
   if (!drawn || why === "hidden") return sections ?? own;
   const mine = new Map(own);
-  return drawn.sections.map(([heading, rows]) => [heading, mine.get(heading) ?? rows]);
+  const merged = (heading, rows) => [...mine.get(heading), ...(heading === "Parameters" ? rows.filter(isACount) : [])];
+  return drawn.sections.map(([heading, rows]) => [heading, mine.has(heading) ? merged(heading, rows) : rows]);
 }
+
+const isACount = ([label]) => /^trainable( in |$)/.test(label);
 
 function linkTo(label, target) {
   const onclick = () => follow(typeof target === "number" ? entries[target] : named(target));
@@ -49,20 +52,25 @@ function linkTo(label, target) {
 
 const verdictOf = ({ severity, code }) => make("b", { className: severity }, `${severity}[${code}]`);
 
-const quote = (source) => (source ? [make("p", { className: "kind" }, source[0]), source[1] && make("pre", {}, source[1])] : []);
+function quote(source) {
+  const [place, text, label] = source ?? [];
+  return source ? [make("p", { className: "kind" }, place, label && `: ${label}`), text && make("pre", {}, text)] : [];
+}
 
 function finding(diagnostic, entry) {
-  const { severity, node, message, origin, notes, help, source } = diagnostic;
+  const { severity, node, message, origin, notes, evidence, help, source, places } = diagnostic;
   const said = (kind, text) => make("p", {}, make("b", {}, `${kind}: `), text);
   return make(
     "div",
     { className: `finding ${severity}` },
     make("p", {}, verdictOf(diagnostic), node && node !== entry.name && ` in ${node}`),
     make("p", {}, message),
+    ...quote(source),
     origin && make("p", {}, linkTo(origin[0], origin[2]), `: ${origin[1]}`),
+    ...places.flatMap(([place, text, label]) => quote([place, text, label !== origin?.[1] && label])),
     ...notes.map((note) => said("note", note)),
+    evidence && said("evidence", evidence),
     help && said("help", help),
-    ...(source?.[0] === entry.source?.[0] ? [] : quote(source)),
   );
 }
 
@@ -82,14 +90,15 @@ function describe(entry) {
     ...quote(like.source),
   ];
   byId("details").replaceChildren(...parts.filter(Boolean));
-  byId("details").scrollTop = byId("details").parentElement.scrollTop = 0;
+  byId("details").scrollTop = 0;
 }
 
-/** What a search looks through: ids, titles, ops, and the names and values of options and outputs. */
+/** What a search looks through: ids, titles, ops, the names and values of options and outputs, and weights' names. */
 function wordsOf(entry) {
   const own = sectionsOf(entry).filter(([heading]) => heading === "Outputs" || heading === "Options");
   const said = own.flatMap(([, rows]) => rows.flatMap(([label, value]) => (label === "output" ? [value] : [label, value])));
-  return [entry.name, entry.kind, entry.title, ...said].join("\n").toLowerCase();
+  const weights = (new Map(sectionsOf(entry)).get("Parameters") ?? []).filter((row) => !isACount(row));
+  return [entry.name, entry.kind, entry.title, ...said, ...weights.map(([name]) => name)].join("\n").toLowerCase();
 }
 
 /**

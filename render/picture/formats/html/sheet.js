@@ -16,7 +16,7 @@ const setAll = (element, values) => Object.entries(values).forEach((pair) => ele
 const boundsOf = (r, by = 0) => ({ x: r[0] - by, y: r[1] - by, width: r[2] - r[0] + 2 * by, height: r[3] - r[1] + 2 * by });
 const pointAt = (across, along) => (data.upright ? [across, along] : [along, across]);
 
-const SWITCH = '<g class="switch"><rect x="-9" y="-9" width="18" height="18" rx="4"/><path/></g>';
+const SWITCH = '<g class="switch"><rect x="-9" y="-9" width="18" height="18" rx="4"/><rect class="reach" x="-9" y="-9" width="18" height="18"/><path/></g>';
 const blocks = items.filter((item) => item.card);
 byId("switches").innerHTML = SWITCH.repeat(blocks.length);
 [...byId("switches").children].forEach((element, index) => (blocks[index].switch = element));

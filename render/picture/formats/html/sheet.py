@@ -84,7 +84,8 @@ class Sheet:
             }
             for link in self._links
         ]
-        return {"upright": self._upright, "items": items, "links": links}
+        focus = next((places[part.id] for part in self.outline.focus if part.id in places), 0)
+        return {"upright": self._upright, "items": items, "links": links, "start": focus}
 
     def svg(self) -> str:
         """The ids count as `geometry` does: i0 is the first item, c0 its card, and l0 the first link."""
