@@ -14,6 +14,7 @@ from modelviz.graphlib.ops.layers.dense import _Affine
 Kind: TypeAlias = Literal["logits", "probabilities", "log-probabilities"]
 _MEANS = ops.Mean, ops.GlobalAvgPool, ops.AdaptiveAvgPool, ops.AvgPool, ops.Upsample, ops.Resize
 _KEEP_THE_VALUES = Copying, ops.AsType, ops.Dropout, ops.Linear, ops.StopGrad
+_END_A_SOFTMAX = ops.Divide, ops.Subtract, ops.Reciprocal
 _LARGEST_PROBABILITY = 2.01
 """Two probabilities may be added. One that is multiplied by 30 serves as a logit."""
 
@@ -59,6 +60,8 @@ class Values:
 
     def _written_out(self, step: Step, given: list[Fact]) -> Fact | None:
         """A softmax or its log, in other words: `e / e.sum()`, `x - x.logsumexp()`, and `1 / (1 + exp(-x))`."""
+        if not isinstance(step.op, _END_A_SOFTMAX):
+            return None
         first, second = step.input(0), step.input(1)
         total = (
             before_moves(second).step if second and isinstance(step.op, ops.Divide | ops.Subtract) else None

@@ -32,7 +32,7 @@ class Target:
     unsaved: bytes | None = None
     """What to read in place of the file's content."""
 
-    @property
+    @cached_property
     def suffix(self) -> str:
         return PurePath(self.path).suffix.lower()
 
