@@ -63,6 +63,11 @@ def try_keras():
     run("modelviz", "check", "net.h5")
 
 
+def try_jax():
+    Path("net.py").write_text("import jax\n\ndef net(params, x):\n    return jax.nn.softmax(x @ params)\n")
+    run("modelviz", "check", "net.py:net", "--input", "params=f32[8, 2]", "--input", "x=f32[batch, 8]")
+
+
 def try_editor():
     start = {"id": 1, "method": "initialize", "params": {"processId": None, "capabilities": {}}}
     bodies = [json.dumps({"jsonrpc": "2.0", **each}) for each in (start, {"id": 2, "method": "shutdown"})]

@@ -1,4 +1,4 @@
-"""Checks the PyTorch modules of a project: the outermost first, and then the classes that those didn't reach."""
+"""Checks the modules of a project: the outermost first, and then the classes that those didn't reach."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import read_name
 from modelviz.graphlib.load.project.files import CODE, files_in, root_of
-from modelviz.graphlib.load.project.index import Index, ModuleClass, Sources
+from modelviz.graphlib.load.project.index import Index, ModuleClass, Sources, uses_jax
 from modelviz.graphlib.load.project.results import Checked
 from modelviz.render.text.outcome import ModuleStatus
 
@@ -101,10 +101,15 @@ class _Rounds:
                     else:
                         fresh.append(each)
                 fresh = [each for each in fresh if not self._is_settled(each)]
-                if fresh and not find_spec("torch"):
-                    reason = str(missing_extra("torch", "checking a PyTorch module"))
-                    self._done.update({each: Checked(each, reason=reason) for each in waiting})
-                    break
+                for each in fresh:
+                    extra, kind = (
+                        ("jax", "JAX") if uses_jax(self._index.sources, each) else ("torch", "PyTorch")
+                    )
+                    if not find_spec(extra):
+                        self._add(
+                            Checked(each, reason=str(missing_extra(extra, f"checking a {kind} module")))
+                        )
+                fresh = [each for each in fresh if not self._is_settled(each)]
                 for results in pool.map(self._job, _jobs_of(fresh, pool.size)):
                     for checked in results:
                         self._add(checked)
@@ -130,9 +135,10 @@ class _Rounds:
         sources = self._index.sources
         work = partial(check_classes, sources.root, sources.paths, classes, self._seconds)
         target = f"{classes[0].path}:{classes[0].name}"
+        with_torch = not all(uses_jax(sources, each) for each in classes)
         try:
             results, reads = worker.do(
-                work, target, self._request, 3 * self._seconds * len(classes), with_torch=True
+                work, target, self._request, 3 * self._seconds * len(classes), with_torch=with_torch
             )
         except ModelvizError as error:
             if len(classes) == 1:

@@ -1,4 +1,4 @@
-"""The worker process. It imports PyTorch once, and gives each job a fresh copy of itself.
+"""The worker process. It imports PyTorch or JAX once, and gives each job a fresh copy of itself.
 
 Where `fork` isn't safe, it does one job itself and ends.
 """
@@ -27,11 +27,12 @@ from modelviz.graphlib.analysis.fixes import prove  # noqa: F401  (or each job w
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.gc_pause import collector_paused
+from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.guard.guard import seal
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.infer import infer  # noqa: F401  (or each job would)
 from modelviz.graphlib.load.naming import read_name
-from modelviz.graphlib.load.python_file import likely_uses_torch
+from modelviz.graphlib.load.python_file import likely_packages
 
 
 def serve(can_fork: bool) -> NoReturn:
@@ -90,10 +91,14 @@ def _enter(job: Job) -> None:
 
 
 def _warm_up(job: Job) -> None:
-    """Load what every PyTorch check needs, before the copy is made."""
+    """Load what every check of PyTorch or JAX needs, before the copy is made."""
     with suppress(Exception):  # the job will meet the same fault, and report it
-        needs_torch = job.with_torch or (not job.request.script and likely_uses_torch(read_name(job.target)))
-        if needs_torch and find_spec("torch"):
+        packages = set() if job.with_torch or job.request.script else likely_packages(read_name(job.target))
+        if not packages.isdisjoint(jax.PACKAGES) and find_spec("jax"):
+            with collector_paused():
+                jax.warm_up(packages, job.earlier_modules)
+                gc.freeze()
+        if (job.with_torch or "torch" in packages) and find_spec("torch"):
             with collector_paused():
                 from modelviz.graphlib.frontends.torch import warm_up
 

@@ -25,7 +25,7 @@ WARNINGS = (
     *("implicit-inputs", "channel-order", "not-optimized", "stale-gradient"),
     *("leaks-padding", "attention-axis", "not-finite", "no-activation", "large-epsilon", "uninitialized"),
     *("wrong-mode", "lost-gradient", "optimizer-reset", "schedule", "clipping", "not-frozen", "not-copied"),
-    *("data-order", "validation-data", "loss-target", "loss-term", "kept-graph"),
+    *("data-order", "validation-data", "loss-target", "loss-term", "kept-graph", "key-reuse"),
 )
 
 OUR_BUGS = ("internal",)

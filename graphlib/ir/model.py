@@ -143,6 +143,8 @@ class Model(NamedTuple):
 
     causal: str | None = None
     """The name of the inputs' axis along which no output may depend on a later position."""
+    takes_one_sample: bool = False
+    """No axis of its inputs is the batch, as where JAX's `vmap` adds that later."""
     subject: Subject | None = None
     """For a model that is code, a way to run it. It lasts only until the model has been witnessed."""
     testimony: Testimony = Testimony()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.base.errors import ModelvizError
-from modelviz.graphlib.frontends import keras, native, onnx, torch
+from modelviz.graphlib.frontends import jax, keras, native, onnx, torch
 from modelviz.graphlib.frontends.common.front_end import FrontEnd, Target
 from modelviz.graphlib.frontends.common.request import Request, refuse_values, refuse_vars
 from modelviz.graphlib.ir.model import Model
@@ -12,6 +12,7 @@ from modelviz.graphlib.load.witnessing import witnessed
 FRONT_ENDS: tuple[FrontEnd, ...] = (
     keras,  # before torch: on PyTorch, a Keras model is a Module too
     torch,
+    jax,
     onnx,
     native,  # last, since it takes any JSON
 )
@@ -36,7 +37,8 @@ def load_object(value: object, request: Request) -> Model:
 def load_with(front_end: FrontEnd, target: Target, request: Request) -> Model:
     if front_end is torch:
         return witnessed(torch.load(target, request), request)
-    refuse_values(request)  # only a module that is run can be given anything but tensors
+    if front_end is not jax:
+        refuse_values(request)  # only a model that is run can be given anything but tensors
     model = front_end.load(target, request)
     if request.weights:
         raise ModelvizError(

@@ -14,6 +14,7 @@ from typing import Any
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.frontends.common.config_object import arguments_from
 from modelviz.graphlib.frontends.native.builder import Sequential
 from modelviz.graphlib.ir.calls import Value
@@ -72,7 +73,9 @@ class Member:
                 raise ModelvizError(words + (f"; {hint}" if hint else ""))
             return getattr(owner, node.attr)
         names = {name: self._look_up(name, module) for name in _names_in(node)}
-        if isinstance(node, ast.Call) and self.settings:  # `--set` adds to the arguments of the call
+        called = names.get(getattr(getattr(node, "func", None), "id", ""))
+        takes_a_key = jax.library_of(called) or jax.keys_for(called)
+        if isinstance(node, ast.Call) and (self.settings or takes_a_key):  # we add to the call's arguments
             node = ast.Call(ast.Name("<partial>", ast.Load()), [node.func, *node.args], node.keywords)
             names["<partial>"] = functools.partial
         return eval(compile(ast.fix_missing_locations(ast.Expression(node)), "<model name>", "eval"), names)
@@ -111,11 +114,14 @@ class Member:
 
     def _made(self, value: object, module: ModuleType) -> object:
         """What a class or a function gives, with `--set` as its keyword arguments."""
-        if is_model(value) or not callable(value):
+        if not callable(value) or (is_model(value) and not (self.settings and jax.is_a_function(value))):
             return value
         arguments = arguments_from(self.settings)
-        self._require_fit(value, arguments)
+        keys = dict.fromkeys(jax.keys_for(value, arguments))
+        self._require_fit(jax.with_its_signature(value), arguments | keys)
         self.settings = {}
+        if keys or jax.library_of(getattr(value, "func", value)) in ("nnx", "equinox"):
+            return jax.Unbuilt(functools.partial(value, **arguments))
         try:
             return value(**arguments)
         except Exception as error:

@@ -169,11 +169,12 @@ class _Script:
         )
 
 
-def likely_uses_torch(name: Name) -> bool:
-    """A guess from the source, so that the worker can import PyTorch once for many models."""
+def likely_packages(name: Name) -> set[str]:
+    """A guess from the source, so that the worker can import a framework once for many models."""
     top = name.source.partition(".")[0] if name.kind == "module" else ""
     file = name.source if name.kind == "python" else top not in _TORCH_USERS and file_of_module(name.source)
-    return bool({top, *(imported_by(file) if file else ())} & _TORCH_USERS)
+    packages = {top, *(imported_by(file) if file else ())}
+    return packages | {"torch"} if packages & _TORCH_USERS else packages
 
 
 def file_of_module(module: str) -> str | None:

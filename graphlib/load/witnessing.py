@@ -26,7 +26,7 @@ def witnessed(model: Model, request: Request) -> Model:
         for at in (template.axes_named(model.causal) if model.causal else ())
     ]
     is_guessed = any(each.code == "guessed-input" for each in model.diagnostics)
-    testimony = testimony_of(subject, axes, is_guessed)._replace(is_possible=True)
+    testimony = testimony_of(subject, axes, is_guessed, model.takes_one_sample)._replace(is_possible=True)
     if not testimony.was_heard and any(getattr(node.op, "unchecked", None) for node in model.nodes):
         # The report already says that the model could not be followed.
         testimony = testimony._replace(

@@ -42,6 +42,7 @@ SET_UP = {"pip", "make", "python", "python3", "pytest", "."}  # these would inst
 EXTRAS = {
     "torch": r"^modelviz check$|samples/torch|trains_badly|train\.py|net\.py|^(import|from) torch",
     "transformers": r"config\.json|docs/\*\.md",
+    "flax": r"mlp\.py|samples/jax|docs/\*\.md",
     "onnx": r"\.onnx\b",
     "torchvision": r"torchvision\.",
     "timm": r"timm:",

@@ -17,7 +17,7 @@ def test_every_sample_is_in_the_gallery():
 
 
 def test_the_gallery_is_fresh():
-    need_module("transformers")
+    need_module("transformers"), need_module("flax")
     result = cli("embed", GALLERY, "--check")
     assert result.exit_code == 0, result.stderr
 

@@ -27,11 +27,13 @@ _HANG_ON_THE_MASKS = ("leaks-future", "leaks-padding", "not-finite", "check-skip
 _UNSEEN = "leaks between samples, from the future and from padding were not looked for"
 
 
-def testimony_of(subject: Subject, causal: list[tuple[str, int]], is_guessed: bool) -> Testimony:
+def testimony_of(
+    subject: Subject, causal: list[tuple[str, int]], is_guessed: bool, takes_one_sample: bool
+) -> Testimony:
     """`causal` are the inputs and axes along which the user demands causality."""
     try:
         with subject.running(), numpy.errstate(all="ignore"):
-            return _testimony(Inputs(subject, is_guessed), causal)
+            return _testimony(Inputs(subject, is_guessed, takes_one_sample), causal)
     except (ModelvizError, MemoryError):
         raise
     except Exception as bug:

@@ -63,7 +63,7 @@ def _conventions_of(name: str, dtype: str | None) -> list[Convention]:
 
 
 class Inputs:
-    def __init__(self, subject: Subject, is_guessed: bool) -> None:
+    def __init__(self, subject: Subject, is_guessed: bool, takes_one_sample: bool = False) -> None:
         """`is_guessed` says that we chose the templates, so that their names mean little."""
         self.subject, templates, shapes = subject, subject.templates, subject.shapes
         self.kinds = {name: kind_of(name, each.dtype, len(shapes[name])) for name, each in templates.items()}
@@ -75,7 +75,9 @@ class Inputs:
             if is_named_batch(dim)
         }
         self.is_batch_named = bool(self.batch_axes)
-        first = next((each.dims[0] for each in templates.values() if each.dims), None)
+        first = next(
+            (each.dims[0] for each in templates.values() if each.dims and not takes_one_sample), None
+        )
         if not self.is_batch_named and first and not is_named_time(first):
             self.batch_axes = {
                 name: 0 for name, each in templates.items() if each.dims and each.dims[0].size == first.size

@@ -41,7 +41,7 @@ def user_code(path: str) -> Iterator[None]:
     except (Malformed, ModelvizError):
         raise
     except (Exception, SystemExit) as error:
-        for name in "torch", "transformers":
+        for name in "torch", "transformers", "jax":
             # Where the package is missing, a folder of that name is imported in its place.
             hollow = name in sys.modules and not getattr(sys.modules[name], "__file__", None)
             if hollow or (isinstance(error, ModuleNotFoundError) and error.name == name):

@@ -5,15 +5,17 @@ from __future__ import annotations
 import ast
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import Malformed, ModelvizError, Unavailable
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.engine.inputs import Source
+from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.frontends.common.config_object import Config, arguments_from
 from modelviz.graphlib.frontends.common.request import Request
-from modelviz.graphlib.frontends.torch.inputs.found import Found, find_inputs
 from modelviz.graphlib.infer import infer
 from modelviz.graphlib.ir.model import Model, Ref
 from modelviz.graphlib.load.front_ends import load_object
@@ -26,10 +28,15 @@ from modelviz.graphlib.load.project.sites import Site
 from modelviz.graphlib.load.project.stand_in import StandIn, reason_of
 from modelviz.graphlib.load.project.time_limit import TooSlow, time_limit
 
+if TYPE_CHECKING:
+    from modelviz.graphlib.frontends.torch.inputs.found import Found
+
 _MOST_BUILDS = 3
 _MOST_MISSING_FIELDS = 16
 _ABOUT_THE_ARGUMENTS = ("unused", "size-condition", "squeeze-all", "no-activation")
 """Warnings that another choice of a guessed argument might well remove."""
+_ABOUT_THE_INPUTS = ("mixes-samples", "scrambled-axes", "batch-changed", "leaks-padding", "attention-axis")
+"""The same for a guessed input of a JAX module. Its layers take any number of axes, so a wrong guess often runs."""
 
 
 class _Built(NamedTuple):
@@ -63,11 +70,15 @@ class _Check:
             request,
         )
         self._reasons: list[str] = []
+        self._is_jax = False
 
     def run(self) -> Checked:
         with self._session.building():
             cls = self._class()
-            if not any(base.__module__ == "torch.nn.modules.module" for base in cls.__mro__):
+            self._is_jax = bool(jax.library_of(cls))
+            if self._is_jax:
+                self._session.load_what_jax_needs(cls)
+            elif not any(base.__module__ == "torch.nn.modules.module" for base in cls.__mro__):
                 return Checked(self._subject, is_a_module=False)
             self._recipes = Recipes(cls, self._subject.path, self._importer, self._session.configs)
         for _, (module, recipe) in zip(range(_MOST_BUILDS), self._builds(cls)):
@@ -75,7 +86,10 @@ class _Check:
                 self._session.load_what_forward_needs(module)
                 lack, examples = self._importer.doubts.last, list(recipe.examples())
                 self._importer.doubts.last = lack
-            found = find_inputs(module, self._request, examples, self._numbers(recipe))
+            finder = "jax.guessing" if self._is_jax else "torch.inputs.found"
+            found = import_module(f"modelviz.graphlib.frontends.{finder}").find_inputs(
+                module, self._request, examples, self._numbers(recipe)
+            )
             is_certain = found.is_the_models_fault and recipe.is_the_projects and not self._is_in_doubt()
             if found.trial.failure and (lack := self._importer.doubts.last):
                 self._reasons.insert(0, lack)
@@ -131,7 +145,8 @@ class _Check:
         has_defined_all = False
         for _ in range(_MOST_MISSING_FIELDS):
             try:
-                return cls(**{name: _fresh(each.value) for name, each in recipe.arguments.items()})
+                make = partial(cls, **{name: _fresh(each.value) for name, each in recipe.arguments.items()})
+                return jax.made(make) if self._is_jax else make()
             except (Exception, SystemExit) as error:
                 if self._has_filled_in(error, recipe):
                     continue
@@ -205,7 +220,8 @@ class _Check:
             return Checked(self._subject, reason=_why_not(found, error.message))
         if report.failure and not report.our_bug:
             return Checked(self._subject, reason=report.failure)
-        doubted = () if recipe.is_the_projects else _ABOUT_THE_ARGUMENTS
+        doubted: tuple[str, ...] = () if recipe.is_the_projects else _ABOUT_THE_ARGUMENTS
+        doubted += _ABOUT_THE_INPUTS * (self._is_jax and found.is_a_guess)
         kept = [each for each in report.diagnostics if each.severity != "note" and each.code not in doubted]
         if found.is_a_guess:
             kept = [each for each in kept if not _takes_an_input_for_a_list(each, report.model)]

@@ -21,6 +21,7 @@ _BASES = re.compile(
     r"(torch\.)?nn\.(?!Param)[A-Z]\w+|(.*\.)?((Lightning|Script)?Module(List|Dict)?|Sequential)"
 )
 _IMPORTS_TORCH = re.compile(r"\b(import|from)\b.*\b(torch|lightning|pytorch_lightning|transformers|timm)\b")
+_IMPORTS_JAX = re.compile(r"(?m)^\s*(import|from)\s+(flax|equinox)\b")
 _HAS_A_CLASS = re.compile(r"(?m)^\s*class\s")
 _PYTHON_BLOCK = re.compile(r"(?ms)^[ \t]*```+ *py(?:thon3?)?\s*?\n(.*?)^[ \t]*```")
 
@@ -124,7 +125,8 @@ class Index:
         runs = forward and not forward.decorator_list and set(bases) - {"object", "ABC", "Protocol"}
         looks_like_one = runs or any(map(_BASES.fullmatch, bases))
         text = self.sources.text(path)
-        return bool(looks_like_one and (_IMPORTS_TORCH.search(text) or (forward and "import *" in text)))
+        is_of_a_library = _IMPORTS_TORCH.search(text) or _IMPORTS_JAX.search(text)
+        return bool(looks_like_one and (is_of_a_library or (forward and "import *" in text)))
 
     @cached_property
     def classes(self) -> list[ModuleClass]:
@@ -161,6 +163,14 @@ class Index:
         return parts
 
 
+def uses_jax(sources: Sources, subject: ModuleClass) -> bool:
+    """Whether it is a module of Flax or Equinox, judged by its source. Such a file may use PyTorch for its data."""
+    text, node = sources.text(subject.path), classes_in(sources.tree(subject.path)).get(subject.name)
+    if not _IMPORTS_TORCH.search(text):
+        return bool(_IMPORTS_JAX.search(text) or re.search(r"(?m)^(import|from) jax\b", text))
+    return bool(_IMPORTS_JAX.search(text) and node and not method_of(node, "forward"))
+
+
 def classes_in(tree: ast.Module) -> dict[str, ast.ClassDef]:
     """Of several with one name, the last. One at the top level comes before any that is nested."""
     nested = (node for node in _statements(tree) if isinstance(node, ast.ClassDef))
@@ -179,7 +189,7 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _is_abstract(node: ast.ClassDef, has_subclasses: bool) -> bool:
-    if not (forward := method_of(node, "forward")):
+    if not (forward := method_of(node, "forward") or method_of(node, "__call__")):
         is_plain = all(
             ast.unparse(base).endswith(("Module", "ABC", "PreTrainedModel")) for base in node.bases
         )

@@ -10,6 +10,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.notebooks import is_notebook
 from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.ir.model import Model
@@ -39,7 +40,7 @@ def check_classes(
     sources = Sources(root, paths)
     sources.mentioning("")  # reading them all now keeps them out of what is noted
     sources.words.clear()
-    session, reads = Session(sources), set[Read]()
+    session, reads = Session(sources, classes), set[Read]()
     results: list[Checked] = []
     with session.opened(), Patches(lambda: True) as patches:
         note_reads(patches, reads)
@@ -87,7 +88,7 @@ def load_found(path: str, name: str | None, request: Request) -> Model:
             else f"no PyTorch module {name or ''}".strip()
         )
         raise ModelvizError(f"{path} has {has}{example}")
-    session = Session(index.sources)
+    session = Session(index.sources, chosen)
     with session.opened():
         checked = check_class(session, chosen[0], request, seconds=0)
     if checked.report is None:
@@ -110,11 +111,14 @@ def load_lazily(path: str, member: Member, request: Request) -> Model | None:
     index, classes = classes_of(path)
     if member.first_name not in (each.name for each in classes):
         return None
-    session = Session(index.sources)
+    session = Session(index.sources, [each for each in classes if each.name == member.first_name])
     with session.opened():
         model = None
         with session.building(), suppress(Exception):  # it is the user's code
-            model = member.model_in(session.importer.module(classes[0].path))
+            module = session.importer.module(classes[0].path)
+            if jax.library_of(cls := getattr(module, member.first_name)):
+                session.load_what_jax_needs(cls)
+            model = member.model_in(module)
             session.load_what_forward_needs(getattr(model, "__self__", model))
         if model is None:
             return None

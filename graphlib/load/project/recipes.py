@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.frontends.common.config_object import Config
 from modelviz.graphlib.load.project import guessed_arguments
 from modelviz.graphlib.load.project.configs import CONFIG_NAMES, Configs
@@ -55,7 +56,13 @@ class Recipes:
         self._cls, self._path, self._importer, self._configs = cls, path, importer, configs
         self.node = classes_in(importer.sources.tree(path)).get(cls.__name__)
         self.parameters = parameters_of(cls)
-        self._required = [name for name, each in self.parameters.items() if each.default is each.empty]
+        self._keys = jax.keys_for(cls)
+        """The random keys of a JAX module, which its front end supplies."""
+        self._required = [
+            name
+            for name, each in self.parameters.items()
+            if each.default is each.empty and name not in self._keys
+        ]
 
     def __iter__(self) -> Iterator[Recipe]:
         yield from self._from_configs()
@@ -107,7 +114,7 @@ class Recipes:
         scope, is_whole = self._scope(site), True
         ordered: list[Argument] = []
         named: dict[str, Argument] = {}
-        for node in site.node.args:
+        for node in site.node.args[site.skipped :]:
             found = self._value(getattr(node, "value") if isinstance(node, ast.Starred) else node, scope)  # noqa: B009
             if not isinstance(node, ast.Starred):
                 ordered.append(found)
@@ -129,7 +136,11 @@ class Recipes:
 
     def _from(self, site: Site) -> Recipe:
         ordered, named, is_whole = self._arguments_at(site)
-        given = dict(zip(self.parameters, ordered)) | named
+        given = {
+            name: each
+            for name, each in (*zip(self.parameters, ordered), *named.items())
+            if name not in self._keys
+        }
         known = {name: each for name, each in given.items() if _is_known(each.value)}
         if not is_whole or len(known) < len(given):  # a default is not what the project passes there
             known = {name: each._replace(is_a_guess=True) for name, each in known.items()}

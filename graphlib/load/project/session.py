@@ -4,33 +4,38 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import inspect
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
 from modelviz.graphlib.base.errors import Unavailable
+from modelviz.graphlib.frontends import jax
+from modelviz.graphlib.frontends.common.front_end import Target
 from modelviz.graphlib.frontends.torch import require_torch
 from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.load.project.configs import Configs, with_no_command_line
 from modelviz.graphlib.load.project.importer import Importer
-from modelviz.graphlib.load.project.index import Sources
+from modelviz.graphlib.load.project.index import ModuleClass, Sources, uses_jax
 
 _NO_WEIGHTS: dict[str, Any] = {}
 
 
 class Session:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: Sources, classes: Sequence[ModuleClass]) -> None:
+        self._needs_torch = not all(uses_jax(sources, each) for each in classes)
         self.importer = Importer(sources)
         self.configs = Configs(self.importer)
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        require_torch()
-        importlib.import_module("modelviz.graphlib.frontends.torch.building")
+        if self._needs_torch:
+            require_torch()
+            importlib.import_module("modelviz.graphlib.frontends.torch.building")
         start = os.getcwd()
         with guarded() as guard, Patches(guard.patches.applies) as patches:
             patches.callback(self.importer.forget)
@@ -42,6 +47,8 @@ class Session:
             yield
 
     def building(self) -> AbstractContextManager[None]:
+        if not self._needs_torch:
+            return nullcontext()
         from modelviz.graphlib.frontends.torch.building import building
 
         return building([], _refuse, sys._getframe(1))
@@ -54,8 +61,16 @@ class Session:
 
     def load_what_forward_needs(self, model: Any) -> None:
         """Now, since a module-level tensor that was first made during a trace would be a made-up one."""
+        if not jax.claims(Target(value=model)):
+            self._load_what_is_named([(kind, "forward") for kind in set(map(type, model.modules()))])
+
+    def load_what_jax_needs(self, cls: type) -> None:
+        """The same before a module of Flax or Equinox is built, since its constructor is traced too."""
+        methods = ("__init__", "__post_init__", "setup", "__call__")
+        self._load_what_is_named([(cls, name) for name in methods], methods)
+
+    def _load_what_is_named(self, waiting: list[tuple[Any, str]], always: Sequence[str] = ()) -> None:
         seen: set[object] = set()
-        waiting: list[tuple[Any, str]] = [(kind, "forward") for kind in set(map(type, model.modules()))]
         while waiting:
             holder, name = waiting.pop()
             is_ours = getattr(holder, "__name__" if isinstance(holder, ModuleType) else "__module__", "")
@@ -64,10 +79,11 @@ class Session:
             seen.add((holder, name))
             bases = getattr(holder, "__mro__", [holder])
             for found in (getattr(base, name, None) for base in bases):
-                function = getattr(found, "__wrapped__", getattr(found, "fget", found))
+                function = getattr(found, "fget", found)
+                function = inspect.unwrap(function) if callable(function) else None
                 if isinstance(function, FunctionType) and function.__module__ in self.importer.paths:
                     home = sys.modules[function.__module__]
-                    words = set(_names_in(function.__code__))
+                    words = {*_names_in(function.__code__), *always}
                     others = [
                         each for word in words if isinstance(each := _value(home, word), ModuleType | type)
                     ]

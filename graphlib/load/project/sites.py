@@ -21,6 +21,8 @@ class Site(NamedTuple):
     path: str
     tree: ast.Module
     outer: Scope
+    skipped: int = 0
+    """For a call, how many of its first arguments are not the model's."""
 
     def leading_here(self) -> list[tuple[list[Any], Any]]:
         return list(slices.leading_to(self.tree.body, lambda each: _holds(each, self.node)))
@@ -72,10 +74,13 @@ class Site(NamedTuple):
         for node in sorted(
             (each for each in nodes if isinstance(each, ast.Call)), key=lambda each: each.lineno
         ):
-            if ast.unparse(node.func) in (name, f"{name}.forward") and not any(
-                _is_after(node, each) for each in again
-            ):
+            called = ast.unparse(node.func)
+            if any(_is_after(node, each) for each in again):
+                continue
+            if called in (name, f"{name}.forward"):
                 yield self._replace(node=node)
+            elif called == f"{name}.init" and len(node.args) > 1:  # Flax Linen's, which takes a key first
+                yield self._replace(node=node, skipped=1)
 
 
 def calls_of(name: str, importer: Importer, near: str) -> Iterator[Site]:

@@ -41,12 +41,9 @@ class Batch:
         self.axes: dict[Value, list[Axis]] = {}
         """Those of each input."""
         shapes = [value.shape or () for value in inputs]
-        first = self._guess(inputs, steps) if inputs and not self.is_named else None
-        self.unnamed = (
-            inputs[0]
-            if inputs and not self.is_named and has_a_strange_name(inputs[0].tensor.dims[0])
-            else None
-        )
+        may_be_first = bool(inputs) and not (self.is_named or steps.model.takes_one_sample)
+        first = self._guess(inputs, steps) if may_be_first else None
+        self.unnamed = inputs[0] if may_be_first and has_a_strange_name(inputs[0].tensor.dims[0]) else None
         """An input whose first axis may be the batch, under a name that we don't know."""
         seconds = {shape[1] for shape in shapes if len(shape) > 1}
         if len(seconds) == 1 and not all(len(value.shape or ()) < 3 and _is_float(value) for value in inputs):

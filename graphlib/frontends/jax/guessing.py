@@ -1,0 +1,176 @@
+"""Finds inputs for a module that was given none: a project's own examples, or else what its first layer takes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from modelviz.graphlib import ops
+from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.frontends.common.request import POSITION, Request
+from modelviz.graphlib.frontends.jax.lower import layers
+from modelviz.graphlib.frontends.jax.program import Program
+from modelviz.graphlib.frontends.jax.trace.data import Trace
+from modelviz.graphlib.frontends.jax.trace.tracing import best_trace
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.tensor import Tensor, tensor
+
+_LENGTH, _WIDTH, _SIDES = 16, 32, (32, 28, 64, 224, 84)
+_BY_NAME = {r"t|time(step)?s?|sigma": "f32", r"(\w+_)?(len|lengths?)": "i32"}
+"""These have one number for each sample."""
+_MOST_TRIED = 10
+
+
+class Trial(NamedTuple):
+    failure: str | None = None
+    reached: Sequence[type] = ()
+    """The classes of the modules that were called."""
+    is_hopeless: bool = False
+
+
+class Found(NamedTuple):
+    request: Request
+    trial: Trial
+    is_a_guess: bool
+    is_the_models_fault: bool = False
+
+
+def find_inputs(module: Any, given: Request, examples: Sequence[Any], numbers: Mapping[str, Any]) -> Found:
+    """Each example has the `args` and `kwargs` of a call, and says whether it `is_a_guess`."""
+    names = Program(module).parameters
+
+    def taken(parts: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: each for name, each in parts.items() if name.partition(".")[0] in names}
+
+    own = Request(taken(given.inputs), values=taken(given.values))
+    failed = None
+    for request, is_a_guess in [(own, False)] * bool(own.inputs) + list(map(_as_a_request, examples)):
+        with suppress(ModelvizError):  # it doesn't fit this signature
+            program, whole = _tried(module, request)
+            found = Found(program.request, _trial(whole), is_a_guess, not is_a_guess)
+            if not whole.failures or request is own:
+                return found
+            failed = failed or (found if whole.failures[0].is_explained and not is_a_guess else None)
+    guess = _search(module, own, numbers)
+    return failed if failed and guess.trial.failure else guess
+
+
+def _as_a_request(example: Any) -> tuple[Request, bool]:
+    values = {f"{POSITION}{at}": each for at, each in enumerate(example.args)} | example.kwargs
+    return Request(values=values), example.is_a_guess
+
+
+def _tried(module: Any, request: Request) -> tuple[Program, Trace]:
+    program = Program(module)
+    program.give(request)
+    if program.missing:
+        raise ModelvizError(f"it needs {program.missing[0]}")
+    return program, best_trace(program).flattened()
+
+
+def _trial(whole: Trace) -> Trial:
+    failure = next(
+        (f"{type(each.error).__name__}: {each.error}".split("\n")[0] for each in whole.failures), None
+    )
+    return Trial(failure, whole.classes)
+
+
+def _search(module: Any, own: Request, numbers: Mapping[str, Any]) -> Found:
+    """Each trial shows a first layer, and that says what else to try."""
+    program = Program(module)
+    program.give(own)
+    batch = [] if program.library == "equinox" else [sizes.symbol("batch")]
+    waiting = [
+        tensor("f32", [*batch, _WIDTH]),
+        tensor("f32", [*batch, _LENGTH, _WIDTH]),
+        tensor("i32", [*batch, _LENGTH]),
+    ]
+    waiting.append(tensor("f32", [*batch, 32, 32, 3] if batch else [3, 32, 32]))
+    results: list[tuple[Found, Trace]] = []
+    while waiting and len(results) < _MOST_TRIED:
+        x = waiting.pop(0)
+        inputs = {name: _for(name, x, batch) for name in program.missing}
+        request = own._replace(inputs={**own.inputs, **inputs})
+        if any(request == found.request for found, _ in results):
+            continue
+        whole = _tried(module, request)[1]
+        better = list(_for_the_first_layer(whole, batch, numbers))
+        results.append((Found(request, _trial(whole), True), whole))
+        if not whole.failures and (not better or x in better):
+            return results[-1][0]
+        waiting[:0] = better
+    sound = [found for found, whole in results if not whole.failures]
+    broken = [
+        found._replace(is_the_models_fault=True) for found, whole in results if _two_layers_clash(whole)
+    ]
+    return [*sound, *broken, results[-1][0]][0]
+
+
+def _for(name: str, x: Tensor, batch: list[Any]) -> Tensor:
+    if name.endswith("mask"):
+        return tensor("bool", [*batch, _LENGTH])
+    return next(
+        (tensor(dtype, batch) for pattern, dtype in _BY_NAME.items() if re.fullmatch(pattern, name)), x
+    )
+
+
+def _for_the_first_layer(whole: Trace, batch: list[Any], numbers: Mapping[str, Any]) -> Iterator[Tensor]:
+    notes = [call.note for call in whole.calls if call.note and call.module]
+    first = next(
+        filter(
+            None,
+            (layers.op_of(note, note.rank) for note in notes if layers.family_of(note.module) != "other"),
+        ),
+        None,
+    )
+    kinds = {layers.family_of(note.module) for note in notes} | {call.name for call in whole.calls}
+    width = getattr(first, "in_features", None) or getattr(first, "in_channels", None)
+    width = width or next(
+        (
+            n
+            for note in notes[:1]
+            for name in ("in_features", "input_size")
+            if (n := getattr(note.module, name, 0))
+        ),
+        None,
+    )
+    if isinstance(first, ops.Embedding):
+        yield tensor("i32", [*batch, _LENGTH])
+    elif window := len(getattr(first, "kernel_size", ())):
+        own = [
+            n
+            for name, n in numbers.items()
+            if type(n) is int and re.search(r"im(a?g|age)_size|resolution", name)
+        ]
+        for side in (*own, *_SIDES):
+            yield tensor(
+                "f32", [*batch, *[side] * window, width or 3] if batch else [width or 3, *[side] * window]
+            )
+    elif notes and isinstance(width := width or _WIDTH, int):
+        shapes = [[width], [_LENGTH, width]]
+        is_a_sequence = kinds & {"attention", "recurrent", "dot_product_attention", "einsum", "matmul"}
+        yield from (tensor("f32", [*batch, *each]) for each in (shapes[1:] if is_a_sequence else shapes))
+
+
+def _two_layers_clash(whole: Trace) -> bool:
+    """A dense layer gets another width than the dense layer before it gives, whatever the input is."""
+    call = next((each for each in whole.calls if each.note and each.note.failure), None)
+    if not (call and call.note and call.note.failure and call.module and call.note.failure.is_explained):
+        return False
+    while call.inputs and (source := call.inputs[0].source):
+        before = source.call
+        if (
+            before.note
+            and before.module
+            and isinstance(layers.op_of(before.note, before.note.rank), ops.Dense)
+        ):
+            return (
+                isinstance(whole.failures[0].op, ops.Dense)
+                and whole.failures[0].operands[0].rank == before.note.rank
+            )
+        if not before.inputs or before.inputs[0].aval.shape != call.inputs[0].aval.shape:
+            return False
+        call = before
+    return False

@@ -1,0 +1,1 @@
+"""Says a layer or a call again in our ops."""

@@ -1,0 +1,270 @@
+"""A module or a function with its arguments, as one pure function of a flat list of arrays."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import jax
+
+from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
+from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.frontends.common.nests import is_array, with_parts
+from modelviz.graphlib.frontends.common.request import POSITION, Request
+from modelviz.graphlib.frontends.jax import KEY_NAMES, library_of, owner_of, required_by
+from modelviz.graphlib.frontends.jax.templates import is_float, template_of
+from modelviz.graphlib.shapes.tensor import Tensor
+
+Role: TypeAlias = Literal["input", "weight", "state", "random"]
+
+_WEIGHTS = re.compile(r"(\w+_)?(params|parameters|weights|variables|theta)")
+_MODES = {"train": True, "training": True, "is_training": True, "deterministic": False, "inference": False}
+"""A model that must be told its mode is checked as it trains."""
+
+
+class Leaf(NamedTuple):
+    name: str
+    array: Any
+    """A real one, or only its shape and dtype."""
+    role: Role
+
+
+def taken_apart(value: Any, name: str, role: Role) -> tuple[list[Leaf], Callable[[Sequence[Any]], Any]]:
+    """The arrays in a module or a pytree, and the function that makes a copy of it with others."""
+    library, graph = library_of(type(value)), None
+    nnx: Any = import_module("flax.nnx") if library == "nnx" else None
+    if nnx:
+        graph, value = nnx.split(value)
+    pairs, tree = jax.tree_util.tree_flatten_with_path(value)
+    holders = jax.tree.leaves(value, lambda each: isinstance(each, nnx.Variable)) if nnx else []
+    kinds = [each for each in holders for _ in jax.tree.leaves(each)]
+    leaves, places = [], [at for at, (_, each) in enumerate(pairs) if is_array(each)]
+    for at in places:
+        path, array = pairs[at]
+        words = jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value" * bool(nnx))
+        own = role
+        if nnx:
+            is_random = isinstance(kinds[at], nnx.RngState)
+            own = "weight" if isinstance(kinds[at], nnx.Param) else "random" if is_random else "state"
+        elif role == "weight" and (not is_float(array) or re.search(r"_index\.init\b", words)):
+            own = "state"
+        leaves.append(Leaf(".".join(filter(None, (name, words))), array, own))
+
+    def rebuilt(arrays: Sequence[Any]) -> Any:
+        new = dict(zip(places, arrays))
+        copy = jax.tree.unflatten(tree, [new.get(at, each) for at, (_, each) in enumerate(pairs)])
+        return nnx.merge(graph, copy) if nnx else copy
+
+    return leaves, rebuilt
+
+
+class Program:
+    def __init__(self, target: Any) -> None:
+        self.target, owner = target, owner_of(target)
+        self.library = library_of(type(owner))
+        if self.library == "equinox" and owner is target and type(owner).__module__.startswith("equinox._"):
+            self.library = None  # `filter_jit` and the like make a module of a function
+        self.module = owner if self.library else None
+        self.method = "__call__" if owner is target else target.__name__
+        self.name: str = type(owner).__name__ if self.library else _name_of(target)
+        if self.library and not callable(getattr(owner, self.method, None)):
+            raise ModelvizError(f"{self.name} has no __call__; name a method, as in {self.name}.METHOD")
+        if self.library == "linen" and owner.scope is not None:
+            self.module = owner.unbind()[0]
+        self.function = getattr(owner, self.method) if self.library else target
+        self.parameters = inspect.signature(self.function).parameters
+        self.templates: dict[str, Tensor] = {}
+        """Those of the inputs, and of the weights that a function takes as an argument."""
+        self.device_axes: list[tuple[str, int]] = []
+        """Those that it takes `pmap` or `shard_map` to provide. It is traced as on one device."""
+        self._values: dict[str, Any] = {}
+
+    # Arguments
+
+    def give(self, request: Request) -> None:
+        self.templates = {self._named(name): each for name, each in request.inputs.items()}
+        self._values = {self._named(name): each for name, each in request.values.items()}
+        for name, value in self._values.items():
+            if name not in self.templates and not self.holds_weights(name):
+                self.templates |= {
+                    leaf.name: template_of(leaf.array) for leaf in taken_apart(value, name, "input")[0]
+                }
+
+    @property
+    def request(self) -> Request:
+        """What it was given, by name."""
+        values = {name: each for name, each in self._values.items() if name not in self.templates}
+        return Request(self.templates, values=values)
+
+    def _named(self, key: str) -> str:
+        first, dot, rest = key.partition(".")
+        kinds = {each.kind for each in self.parameters.values()}
+        if first.startswith(POSITION):
+            names = [
+                name for name, each in self.parameters.items() if each.kind <= each.POSITIONAL_OR_KEYWORD
+            ]
+            if int(first[1:]) < len(names):
+                return names[int(first[1:])] + dot + rest
+            if inspect.Parameter.VAR_POSITIONAL not in kinds:
+                raise ModelvizError(f"{self.name} takes only {listed(names) or 'keywords'} by position")
+        elif first not in self.parameters and inspect.Parameter.VAR_KEYWORD not in kinds:
+            hint = (
+                did_you_mean(first, self.parameters) or f"its inputs are: {listed(self.parameters) or 'none'}"
+            )
+            raise NoSuchName(f"{self.name} has no input {quote(first)}; {hint}", "inputs", key)
+        return key
+
+    def holds_weights(self, name: str) -> bool:
+        is_a_module = library_of(type(self._values.get(name))) is not None
+        return is_a_module or (not self.library and bool(_WEIGHTS.fullmatch(name.partition(".")[0])))
+
+    @property
+    def _given(self) -> list[str]:
+        return list(dict.fromkeys(name.partition(".")[0] for name in (*self.templates, *self._values)))
+
+    @property
+    def missing(self) -> list[str]:
+        """The arguments that it needs, and that we can't supply."""
+        return [name for name in required_by(self.function) if name not in (*self._given, *self._supplied)]
+
+    @property
+    def _supplied(self) -> list[str]:
+        required = required_by(self.function)
+        names = [
+            name
+            for name in required
+            if name in _MODES
+            or (KEY_NAMES.fullmatch(name) and not (name == "key" and "query" in self.parameters))
+            or (name == "state" and self.library == "equinox")
+        ]
+        optional = (*_MODES, "rngs", *["key"] * ("query" not in self.parameters))
+        names += [
+            name
+            for name, each in self.parameters.items()
+            if name in optional and each.default is None and getattr(self.module, name, None) is None
+        ]
+        return [name for name in names if name not in self._given]
+
+    def _supply(self, name: str, module: Any) -> Any:
+        if name in _MODES:
+            return _MODES[name]
+        if name == "state":
+            return import_module("equinox").nn.State(module)
+        key = jax.random.key(_SEED + list(self.parameters).index(name))
+        return import_module("flax.nnx").Rngs(key) if name == "rngs" and self.library == "nnx" else key
+
+    # The pure function
+
+    def flattened(
+        self, arrays: Mapping[str, Any], attempt: Callable[[Callable[[], Any]], Any], is_mapped: bool
+    ) -> tuple[list[Leaf], Callable[..., Any]]:
+        """`arrays` has one for each template. The function gives the result, and the state that it leaves.
+
+        `attempt` makes the call, and gives None if that fails. With `is_mapped`, the call is made for each sample.
+        """
+        parts = [taken_apart(self._argument(name, arrays), name, self._role(name)) for name in self._given]
+        inputs = [leaf for leaves, _ in parts for leaf in leaves]
+        sizes = {leaf.array.shape[0] for leaf in inputs[:1] if is_mapped}
+        axes = [0 if sizes & set(leaf.array.shape[:1]) else None for leaf in inputs]
+
+        def call(module: Any, given: Sequence[Any]) -> Any:
+            def once(*flat: Any) -> Any:
+                left = iter(flat)
+                named = {
+                    name: rebuilt([next(left) for _ in leaves])
+                    for name, (leaves, rebuilt) in zip(self._given, parts)
+                }
+                named |= {name: self._supply(name, module) for name in self._supplied}
+                ordered = self._ordered(named)
+                function = getattr(module, self.method) if self.library else self.function
+                result = attempt(lambda: function(*ordered, **named))
+                is_state = lambda each: type(each).__name__ == "State"  # noqa: E731
+                return jax.tree.map(lambda each: each if is_array(each) else None, result, is_leaf=is_state)
+
+            return jax.vmap(once, axes, axis_name="batch")(*given) if is_mapped else once(*given)
+
+        own, run = self._with_linen(call, inputs) if self.library == "linen" else self._with_weights(call)
+        return [*own, *inputs], lambda *flat: run(flat[: len(own)], flat[len(own) :])
+
+    def _role(self, name: str) -> Role:
+        return "weight" if self.holds_weights(name) else "input"
+
+    def _argument(self, name: str, arrays: Mapping[str, Any]) -> Any:
+        if name in arrays:
+            return arrays[name]
+        if name not in self._values or any(key.startswith(f"{name}.") for key in self._values):
+            return _nest(name, {**self._values, **arrays})
+        leaves, rebuilt = taken_apart(self._values[name], name, "input")
+        if leaves:
+            return rebuilt([arrays.get(leaf.name, leaf.array) for leaf in leaves])
+        return with_parts(self._values[name], name, arrays)
+
+    def _ordered(self, named: dict[str, Any]) -> list[Any]:
+        """Takes out of `named` those that can go by position, as `jit` and `vmap` want them."""
+        ordered = []
+        for name, each in self.parameters.items():
+            if name not in named or each.kind > each.VAR_POSITIONAL:
+                break
+            ordered.append(named.pop(name))
+        return ordered + [named.pop(name) for name in list(named) if name.startswith(POSITION)]
+
+    def _with_weights(self, call: Callable[..., Any]) -> tuple[list[Leaf], Callable[..., Any]]:
+        leaves, rebuilt = taken_apart(self.module, "", "weight")
+
+        def run(own: Sequence[Any], given: Sequence[Any]) -> Any:
+            module = rebuilt(own)
+            result = call(module, given)
+            return result, taken_apart(module, "", "weight")[0] if self.library == "nnx" else []
+
+        return leaves, run
+
+    def _with_linen(
+        self, call: Callable[..., Any], inputs: Sequence[Leaf]
+    ) -> tuple[list[Leaf], Callable[..., Any]]:
+        """A Linen module has no weights until it has been called once."""
+        linen = import_module("flax.linen")
+
+        def rngs() -> dict[str, Any]:
+            return {name: jax.random.key(_SEED - at) for at, name in enumerate(("params", "dropout"), 1)}
+
+        def initialised(*given: Any) -> Any:
+            return linen.init(call, self.module)(rngs(), given)
+
+        _, variables = jax.make_jaxpr(initialised, axis_env=self.device_axes, return_shape=True)(
+            *(leaf.array for leaf in inputs)
+        )
+        leaves, rebuilt = taken_apart(variables, "", "weight")
+        for at, leaf in enumerate(leaves):
+            collection, _, name = leaf.name.removesuffix(".value").partition(".")
+            leaves[at] = Leaf(name, leaf.array, leaf.role if collection == "params" else "state")
+
+        def run(own: Sequence[Any], given: Sequence[Any]) -> Any:
+            result, after = linen.apply(call, self.module, mutable=True)(rebuilt(own), given, rngs=rngs())
+            return result, taken_apart(after, "", "state")[0]
+
+        return leaves, run
+
+
+_SEED = 7_654_321
+"""Far from those that people write, so that a key of ours is never taken for one of theirs."""
+
+
+def _name_of(function: Any) -> str:
+    name = getattr(getattr(function, "func", function), "__name__", "")
+    return name if name.isidentifier() else "function"
+
+
+def _nest(name: str, parts: Mapping[str, Any]) -> Any:
+    """
+    >>> _nest("p", {"p.w": 1, "p.layers.0": 2, "p.layers.1": 3, "x": 4})
+    {'w': 1, 'layers': [2, 3]}
+    """
+    if name in parts:
+        return parts[name]
+    keys = (key[len(name) + 1 :].partition(".")[0] for key in parts if key.startswith(f"{name}."))
+    inner = {key: _nest(f"{name}.{key}", parts) for key in keys}
+    is_a_list = set(inner) == set(map(str, range(len(inner))))
+    return [inner[str(at)] for at in range(len(inner))] if is_a_list else inner
