@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 @click.option(
     "--list", "lists", is_flag=True, help="List each module class, and what checked it or why nothing did."
 )
-@click.option("--no-cache", is_flag=True, help="Don't use or keep the results for a project's modules.")
+@click.option("--no-cache", is_flag=True, help="Don't use or keep the results for modules and configs.")
 @click.option("--add-allow", is_flag=True, help="Accept each present warning in Python code, with a comment.")
 @click.option("--fix", is_flag=True, help="Apply the safe fixes to model files, and report what is left.")
 @click.option("--diff", is_flag=True, help="Print the safe fixes as a unified diff, and write nothing.")
@@ -102,7 +102,7 @@ def command(
             from modelviz.cli.project import fixing
 
             unwritten = fixing.fix(targets, Overrides(request, timeout), ignored, only_show=diff)
-        overrides = Overrides(request, timeout)
+        overrides = Overrides(request, timeout, uses_cache=not no_cache)
         outcome = _check(targets, overrides, ignored, shows_fixes=form in ("json", "sarif"))
         if finder.places:
             from modelviz.cli.project.modules import Surveyor

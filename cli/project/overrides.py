@@ -16,9 +16,10 @@ _NOTHING = Request()
 
 
 class Overrides:
-    def __init__(self, request: Request, timeout: float | None) -> None:
+    def __init__(self, request: Request, timeout: float | None, uses_cache: bool = True) -> None:
         self._request = request
         self._timeout = timeout
+        self._uses_cache = uses_cache
         self._taken: set[tuple[str, str]] = set()
         self._refusals: dict[tuple[str, str], list[str]] = {}
 
@@ -34,7 +35,7 @@ class Overrides:
                 request = self._merged(own, inputs, vars)._replace(
                     texts=texts, causal=next(iter(causal), own.causal)
                 )
-                report = read_report(path, request, self._timeout, found=found)
+                report = read_report(path, request, self._timeout, found=found, uses_cache=self._uses_cache)
             except NoSuchName as refusal:
                 offered = shared[refusal.field]
                 if refusal.name not in offered:

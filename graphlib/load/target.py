@@ -74,6 +74,13 @@ def config_in(folder: str) -> str | None:
     return path if is_readable and (keras.is_unzipped(path) or torch.claims(Target(path))) else None
 
 
+def library_config_at(path: str) -> Target | None:
+    """The config of transformers, timm or diffusers that `path` is, or that the folder `path` has."""
+    file = Target((config_in(path) or "") if os.path.isdir(path) else path)
+    is_readable = file.suffix == ".json" and os.path.isfile(file.path) and os.access(file.path, os.R_OK)
+    return file if is_readable and front_end_for(file) is torch else None
+
+
 def _load_named(name: Name, request: Request, found: bool) -> Model:
     path = name.source
     if name.kind == "hub":

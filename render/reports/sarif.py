@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
@@ -14,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.digest import digest
 from modelviz.graphlib.base.edits import Correction
 from modelviz.graphlib.catalog.explanations import explanations
 from modelviz.graphlib.ir.report import Report
@@ -94,7 +94,7 @@ def _identity(report: Report, diagnostic: Diagnostic, sources: Sources) -> str:
         at and repository_path(at.file).as_posix(),
         "".join((sources.line(at) or "").split()),
     )
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
+    return digest(parts)
 
 
 def _result(diagnostic: Diagnostic, rule: int) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.digest import digest
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.load.project.index import Sources
 
@@ -42,10 +42,6 @@ class Read(NamedTuple):
             return digest(Path(self.name).read_bytes() if is_small else (status.st_size, status.st_mtime_ns))
         except (OSError, ValueError):
             return "missing"
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(value if isinstance(value, bytes) else ascii(value).encode()).hexdigest()[:32]
 
 
 def note_reads(patches: Patches, reads: set[Read]) -> None:
