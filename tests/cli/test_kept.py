@@ -15,11 +15,12 @@ CONFIG = {"model_type": "gpt2", "n_layer": 2, "n_embd": 16, "n_head": 2, "vocab_
 @pytest.fixture
 def builds(tmp_path, monkeypatch):
     """One entry for each time that a model is built from its config."""
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
+    cli("check", tmp_path, "--no-cache")  # the first import of the libraries changes sys.path
     real, made = front_end._load_config, []
     monkeypatch.setattr(front_end, "_load_config", lambda *given: made.append(given) or real(*given))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MODELVIZ_CACHE", str(tmp_path / "cache"))
-    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     return made
 
 
