@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -11,13 +12,29 @@ from torch._C import DisableTorchFunction as DisableTorchFunction
 from torch._C import _functorch
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 
+from modelviz.graphlib.guard.patches import Patches
+
 Dropout = torch.nn.modules.dropout._DropoutNd
 Convolution = torch.nn.modules.conv._ConvNd
 call_with_hooks: Callable[..., Any] = torch.nn.Module._call_impl
 """What calling a module does, apart from `torch.compile`."""
 COMPILER = "torch._dynamo"
 IMPORTED_AT_FIRST_USE = (COMPILER, "torch.fx.experimental.symbolic_shapes")
-"""By the meta kernels that are written in Python. Together they take as long as PyTorch itself."""
+"""By libraries, and by the meta kernels that are written in Python. Together they take as long as PyTorch itself."""
+
+
+def without_the_compiler(patches: Patches) -> None:
+    """Nothing is compiled, and the compiler isn't imported for our sake: that takes half as long as PyTorch does.
+
+    Each meta kernel that is written in Python imports it, only to switch it off. It first asks `getattr` for a form
+    of itself that has done so. Until something imports the compiler, the kernel as it is will do.
+    """
+
+    def switched_off(kernel: object, name: str, default: object) -> object:
+        return kernel if patches.applies() and COMPILER not in sys.modules else getattr(kernel, name, default)
+
+    patches.replace(torch._compile, "getattr", switched_off)
+    patches.on_import(COMPILER, lambda it: patches.enter_context(it.set_stance("force_eager")))
 
 
 def uncompiled(module: Any) -> Any:

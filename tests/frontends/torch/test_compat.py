@@ -1,5 +1,8 @@
 """Each private name of PyTorch still does what the tracer uses it for."""
 
+import subprocess
+import sys
+
 import pytest
 
 from support import need_module
@@ -60,3 +63,14 @@ def test_transforms_are_noticed():
     torch.vmap(look)(torch.ones(2, 2))
     torch.func.grad(look)(torch.ones(2))
     assert seen == [False, True, True, False, False, True, True, True]
+
+
+@pytest.mark.slow
+def test_a_meta_kernel_in_python_does_not_import_the_compiler():
+    code = f"""
+import sys, torch, modelviz as mv
+report = mv.check(torch.nn.Hardshrink(), {{"input": "f32[4096, 4096]"}})
+assert report.ok and {compat.IMPORTED_AT_FIRST_USE[1]!r} in sys.modules and {compat.COMPILER!r} not in sys.modules
+assert "getattr" not in vars(torch._compile)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

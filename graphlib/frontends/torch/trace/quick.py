@@ -1,7 +1,6 @@
 """Tells the calls that the CPU can settle alone.
 
-Most meta kernels are written in Python, and the first of them imports SymPy and PyTorch's compiler. That takes as
-long as importing PyTorch, so a small model is checked in half the time if it never needs one.
+Most meta kernels are written in Python. They are slow, and the first of them imports SymPy.
 """
 
 from __future__ import annotations
@@ -15,10 +14,10 @@ from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 BY_ELEMENT = names(
     "relu relu6 gelu silu elu selu mish leaky_relu hardswish hardsigmoid hardtanh softplus sigmoid tanh exp log sqrt "
-    "rsqrt neg abs sin cos dropout dropout1d dropout2d"
+    "rsqrt neg abs sin cos square reciprocal erf dropout dropout1d dropout2d"
 )
 _NO_LARGER = BY_ELEMENT | names("softmax log_softmax batch_norm layer_norm group_norm sum mean cat stack")
-BROADCASTING = names("add sub mul div pow")
+BROADCASTING = names("add sub mul div pow eq ne lt le gt ge")
 _WINDOWS = re.compile(r"(conv|max_pool|avg_pool)[123]d")
 
 
@@ -44,7 +43,7 @@ def axes_that_matter(call: Invocation) -> range | None:
         return (
             range(0) if all(own and size in (None, 1, own) for pair in pairs for size, own in pair) else None
         )
-    if call.name == "batch_norm":
+    if call.name in ("batch_norm", "group_norm"):
         return range(1, 2)
     if call.name == "layer_norm" and isinstance(last := call.get(1, "normalized_shape"), list | tuple):
         return range(x.rank - len(last), x.rank)

@@ -194,8 +194,7 @@ def _intercepted(modules: Modules) -> Iterator[None]:
 
     thread = threading.get_ident()
     with Patches(lambda: threading.get_ident() == thread) as patches:
-        # To set the stance at once would import the compiler, which takes as long as importing PyTorch.
-        patches.on_import(compat.COMPILER, lambda it: patches.enter_context(it.set_stance("force_eager")))
+        compat.without_the_compiler(patches)
         without_a_gpu(patches)
         fork_on_chance(patches, modules.recorder.root, modules.recorder.guesses)
         patches.wrap(nn.Module, "__call__", traced_call)

@@ -249,7 +249,7 @@ def _intercepted(recording: Recording) -> Iterator[None]:
 
     thread = threading.get_ident()
     with Patches(lambda: threading.get_ident() == thread) as patches:
-        patches.on_import(compat.COMPILER, lambda it: patches.enter_context(it.set_stance("force_eager")))
+        compat.without_the_compiler(patches)
         without_a_gpu(patches)
         patches.wrap(nn.Module, "__call__", call)
         for holder, name in _COINS:
