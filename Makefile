@@ -20,7 +20,7 @@ docs: install
 	$(VENV)/bin/modelviz embed README.md docs/gallery.md
 
 # Needs Linux and the system's Graphviz, which the peers draw with.
-bench: EXTRAS = editor
+bench: EXTRAS = editor,docs
 bench: install
 	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -r benchmarks/requirements.txt
 	$(VENV)/bin/python benchmarks/run.py $(BENCH)

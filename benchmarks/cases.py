@@ -1,7 +1,10 @@
 """What is measured, and the targets that the figures must meet."""
 
+import json
+import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from measure import Case, Figure
@@ -22,6 +25,48 @@ def edit(label: str, file: str, right: str, wrong: str) -> Case:
     return Case(label, f'python editing.py edited/{file} "{right}" "{wrong}"', times_itself=True)
 
 
+def warm(label: str, function: str, model: str, **keywords: object) -> Case:
+    return Case(
+        label, shlex.join(["python", "warm.py", function, model, json.dumps(keywords)]), times_itself=True
+    )
+
+
+def with_sizes(label: str, model: str, numbers: dict[str, str], names: dict[str, str]) -> list[Case]:
+    """The command and a warm `mv.check`, each with numbers and then with names."""
+    target, cases = f"peers/libraries.py:{model}", []
+    for kind, inputs in ("numbers", numbers), ("names", names):
+        flags = shlex.join(f"--input={name}={template}" for name, template in inputs.items())
+        cases.append(Case(f"{label} with {kind}, the command", f"modelviz check {target} {flags}"))
+        cases.append(warm(f"{label} with {kind}, a warm `mv.check`", "check", target, inputs=inputs))
+    return [*cases[::2], *cases[1::2]]
+
+
+def project(classes: int, label: str = "", flags: str = "--no-cache") -> Case:
+    command = f"env MODELVIZ_CACHE=cache modelviz check project-{classes} {flags}"
+    return Case(
+        f"`check` on a project of {classes} classes{label}", command, says=f"{classes} of {classes} modules"
+    )
+
+
+def witnessed(depth: int) -> Case:
+    keywords = {"inputs": {"tokens": "i64[8, 64]"}, "vars": {"depth": depth, "width": 192}}
+    return warm(
+        f"a warm `mv.check` of a GPT of {depth} layers, with witnesses",
+        "check",
+        "peers/gpt.py:GPT",
+        **keywords,
+    )
+
+
+def rehearsed(depth: int) -> Case:
+    return Case(f"`run` of a GPT of {depth} layers on {depth},000 rows", f"modelviz run train-{depth}.py")
+
+
+def with_insets(count: int) -> Case:
+    label = f"a warm `mv.draw` with insets, of {count} kinds of block"
+    return warm(label, "draw", f"stages-{count}.yaml", style="compact", layout="insets")
+
+
 FLOOR = Case('T: `python -c "import torch"`', 'python -c "import torch"')
 BIGRAM = Case("modelviz, check the bigram", "modelviz check samples/bigram.yaml")
 COLD = fault("modelviz, from the PyTorch module", f"modelviz check faulty.py:Net {IMAGE}")
@@ -38,10 +83,16 @@ KEYSTROKE = edit(
     "down, op: dense, units: 2*",
 )
 GPT2 = Case("modelviz, from YAML", "modelviz render samples/gpt2.yaml -o out.svg")
+GPT2_COLD = Case("modelviz, from `config.json`", f"modelviz render {CONFIG} -o out.svg")
+GPT2_AGAIN = Case("modelviz, from `config.json`, again", f"env MODELVIZ_CACHE=cache {GPT2_COLD.command}")
+GPT2_FLOOR = Case(
+    "importing transformers' GPT-2",
+    'python -c "import os, transformers.models.gpt2.modeling_gpt2; os._exit(0)"',
+)
 TORCHVIEW = Case("torchview", f"python peers/on_torch.py torchview {CONFIG} cpu")
 TORCHVIEW_META = Case("torchview, meta device", f"python peers/on_torch.py torchview {CONFIG} meta")
-SHORT = Case("check 10,000 layers, with a warning at each", "modelviz check chain-10000.yaml")
-LONG = Case("check 100,000 layers, with a warning at each", "modelviz check chain-100000.yaml")
+SHORT = Case("check 10,000 layers", "modelviz check chain-10000.yaml")
+LONG = Case("check 100,000 layers", "modelviz check chain-100000.yaml")
 VARIED = Case("check 100,000 varied layers", "modelviz check varied.yaml", says="no errors; gives")
 FOLDER = Case("check a folder of 1,000 models", "modelviz check folder")
 REPEAT = Case(
@@ -58,6 +109,27 @@ REFUSALS = [
     refusal("a 1 GB file", "gigabyte.yaml", "larger than"),
     BILLION,
 ]
+LOOP = Case("modelviz", 'modelviz check peers/farthest.py:Sampler --input "x=f32[batch, 300, 3]"')
+LOOP_FLOOR = Case(
+    "importing PyTorch, and SymPy for its meta kernels",
+    'python -c "import os, torch.fx.experimental.symbolic_shapes; os._exit(0)"',
+)
+SIZES = [
+    *with_sizes("Llama 7B", "llama", {"input_ids": "i64[2, 128]"}, {"input_ids": "i64[batch, seq]"}),
+    *with_sizes("Swin", "swin", {"x": "f32[2, 3, 224, 224]"}, {"x": "f32[batch, 3, h, w]"}),
+    *with_sizes(
+        "a diffusion U-Net",
+        "unet",
+        {"sample": "f32[2, 4, 64, 64]", "timestep": "i64[2]", "encoder_hidden_states": "f32[2, 77, 768]"},
+        {"sample": "f32[b, 4, h, w]", "timestep": "i64[b]", "encoder_hidden_states": "f32[b, n, 768]"},
+    ),
+]
+GROWTH = {
+    "discovery": (project(30), project(300)),
+    "witnesses": (witnessed(6), witnessed(60)),
+    "`run`": (rehearsed(4), rehearsed(40)),
+    "insets": (with_insets(20), with_insets(200)),
+}
 
 TABLES = {
     "The smallest jobs": [
@@ -84,7 +156,9 @@ TABLES = {
     ],
     "Draw GPT-2": [
         GPT2,
-        Case("modelviz, from `config.json`", f"modelviz render {CONFIG} -o out.svg"),
+        GPT2_COLD,
+        GPT2_AGAIN,
+        GPT2_FLOOR,
         TORCHVIEW,
         TORCHVIEW_META,
     ],
@@ -95,10 +169,13 @@ TABLES = {
     ],
     "Infer the shapes of MiniLM's ONNX export": [
         Case("modelviz", "modelviz check minilm.onnx"),
-        Case("modelviz, a warm `mv.check`", "python warm.py minilm.onnx", times_itself=True),
+        warm("modelviz, a warm `mv.check`", "check", "minilm.onnx"),
         Case("onnxruntime's symbolic inference", "python peers/on_onnx.py minilm.onnx"),
         Case("`onnx.load` alone", "python -c \"import onnx; onnx.load('minilm.onnx')\""),
     ],
+    "A loop of 256 masked updates": [LOOP, LOOP_FLOOR],
+    "Named sizes against numbers": SIZES,
+    "Ten times the size": [*(case for pair in GROWTH.values() for case in pair), project(300, ", again", "")],
     "Large inputs": [SHORT, LONG, VARIED, FOLDER, REPEAT, UNFOLDED],
     "Refusals, under a 2 GB cap": REFUSALS,
 }
@@ -119,9 +196,13 @@ def targets(figures: Mapping[Case, Figure]) -> Iterator[Target]:
     def megabytes(*cases: Case) -> float:
         return max(figures[case].megabytes for case in cases)
 
+    def growth(usual: Case, large: Case) -> float:
+        """Of time or of memory, whichever grows more."""
+        return max(ratio(large, usual), megabytes(large) / megabytes(usual))
+
     wanted: list[tuple[str, Callable[[], float], float]] = [
         ("save the small CNN, over pyrefly's run", lambda: ratio(SAVED_CNN, PYREFLY), 1),
-        ("save the GPT, in T", lambda: ratio(SAVED_GPT), 0.4),
+        ("save the GPT, in T", lambda: ratio(SAVED_GPT), 0.12),
         ("a keystroke in gpt2.yaml, in T", lambda: ratio(KEYSTROKE), 0.02),
         ("cold check of the small CNN, in T", lambda: ratio(COLD), 1.15),
         ("cold check of the small CNN, over T's memory", lambda: megabytes(COLD) / megabytes(FLOOR), 1.18),
@@ -134,7 +215,14 @@ def targets(figures: Mapping[Case, Figure]) -> Iterator[Target]:
             lambda: max(ratio(GPT2, c) for c in (TORCHVIEW, TORCHVIEW_META)),
             1 / 15,
         ),
-        ("100,000 layers, in T", lambda: ratio(LONG), 5),
+        ("draw GPT-2's config, over torchview on meta", lambda: ratio(GPT2_COLD, TORCHVIEW_META), 0.5),
+        ("draw GPT-2's config again, in T", lambda: ratio(GPT2_AGAIN), 0.2),
+        ("the loop of masked updates, in T", lambda: ratio(LOOP), 1.5),
+        ("names over numbers, the command", lambda: max(map(ratio, SIZES[1::4], SIZES[::4])), 2),
+        ("names over numbers, a warm `mv.check`", lambda: max(map(ratio, SIZES[3::4], SIZES[2::4])), 2),
+        ("300 classes, in T", lambda: ratio(GROWTH["discovery"][1]), 30),
+        *((f"ten times the size, for {name}", partial(growth, *pair), 12) for name, pair in GROWTH.items()),
+        ("100,000 layers, in T", lambda: ratio(LONG), 2),
         ("100,000 varied layers, in T", lambda: ratio(VARIED), 2),
         ("100,000 layers, in MB", lambda: megabytes(LONG), 1000),
         ("100,000 layers, over 10,000", lambda: ratio(LONG, SHORT), 12),

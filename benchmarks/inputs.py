@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from random import Random
 
+import growth
 from huggingface_hub import hf_hub_download
 
 HERE = Path(__file__).parent
@@ -14,12 +15,12 @@ START = "inputs:\n  x: f32[batch, 8]\n"
 
 
 def write(name: str, text: str) -> None:
-    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).parent.mkdir(exist_ok=True, parents=True)
     Path(name).write_text(text)
 
 
 def chain(length: int) -> str:
-    """No layer is like another, so that neither folding nor a cache can help. Each gets `no-activation`."""
+    """No layer is like another, so that neither folding nor a cache can help. The run gets `no-activation`."""
     return START + "layers:\n" + "".join(f"  - {{op: dense, units: {8 + n}}}\n" for n in range(length))
 
 
@@ -69,6 +70,24 @@ models = [
     )
 
 
+def for_each_interface() -> None:
+    """A project of its own. The inputs of its Python models are guessed."""
+    for file in "samples/cnn.yaml", "samples/torch/unet.py":
+        write(f"interfaces/{Path(file).name}", Path(file).read_text())
+    write("interfaces/varied.yaml", varied(5_000))
+    write(
+        "interfaces/large.py",
+        """import torchvision
+from torch import nn
+
+class Large(nn.Sequential):
+    def __init__(self):
+        super().__init__(torchvision.models.efficientnet_v2_l(), nn.ReLU(), nn.Linear(1000, 10))
+""",
+    )
+    write("interfaces/pyproject.toml", '[tool.modelviz]\nmodels = ["unet.py:UNet", "large.py:Large"]\n')
+
+
 def large_models() -> None:
     for length in 1_000, 10_000, 100_000:
         write(f"chain-{length}.yaml", chain(length))
@@ -100,6 +119,9 @@ if __name__ == "__main__":
     large_models()
     hostile_files()
     edited_models()
+    for_each_interface()
+    for name, text in growth.files():
+        write(name, text)
     if "cnn.keras" in sys.argv[1]:
         subprocess.run([sys.executable, "peers/on_keras.py", "cnn.keras"], check=True)
     if "minilm.onnx" in sys.argv[1]:

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from cases import FLOOR, TABLES, targets
 from measure import Case, Figure, interleaved
@@ -19,9 +20,21 @@ HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/benchmarks.md"
 PEERS = "torch transformers torchview torchinfo keras pyrefly torchshapeflow onnx onnxruntime"
 SHARE = "Search for training bugs"
+INTERFACES = "Seconds through each interface"
 
 
-def measure(titles: Sequence[str], rounds: int) -> tuple[dict[Case, Figure], dict[str, list[float]]]:
+class Measured(NamedTuple):
+    figures: Mapping[Case, Figure]
+    shares: Mapping[str, list[float]]
+    interfaces: Mapping[str, Mapping[str, float]]
+
+
+def measure(titles: Sequence[str], rounds: int) -> Measured:
+    def printed_by(script: str, title: str, folder: str = ".") -> Any:
+        command = [sys.executable, HERE / script]
+        return json.loads(subprocess.check_output(command, cwd=folder)) if title in titles else {}
+
+    os.environ["MODELVIZ_CACHE"] = f"{os.devnull}/none"  # nothing is kept, unless a case names a cache
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ["KERAS_BACKEND"] = "torch"
     os.environ.pop(
@@ -32,15 +45,13 @@ def measure(titles: Sequence[str], rounds: int) -> tuple[dict[Case, Figure], dic
         # In a process of its own, because a child's peak memory starts from its parent's.
         commands = " ".join(case.command for case in cases)
         subprocess.run([sys.executable, HERE / "inputs.py", commands], check=True, stdout=sys.stderr)
-        shares = (
-            subprocess.check_output([sys.executable, HERE / "training_share.py"]) if SHARE in titles else "{}"
-        )
-        return interleaved(cases, rounds), json.loads(shares)
+        shares = printed_by("training_share.py", SHARE)
+        interfaces = printed_by("interfaces.py", INTERFACES, "interfaces")
+        return Measured(interleaved(cases, rounds), shares, interfaces)
 
 
-def lines(
-    titles: Sequence[str], figures: Mapping[Case, Figure], shares: Mapping[str, list[float]], rounds: int
-) -> Iterator[str]:
+def lines(titles: Sequence[str], measured: Measured, rounds: int) -> Iterator[str]:
+    figures, shares, interfaces = measured
     peers = ", ".join(f"{name} {version(name)}" for name in PEERS.split())
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
     yield f"Medians of {rounds} rounds on {machine}, with {peers}."
@@ -50,6 +61,11 @@ def lines(
             seconds, megabytes = figures[case]
             times = (f"{n:.{3 if n < 0.1 else 2}f}" for n in (seconds, seconds / figures[FLOOR].seconds))
             yield f"| {case.label} | {' | '.join(times)} | {megabytes:,.0f} |"
+    if interfaces:
+        ways = "Command", "`mv.*`", "Editor", "`--watch`", "MkDocs", "Sphinx"
+        yield f"\n| {INTERFACES} | {' | '.join(ways)} |\n|---|{'--:|' * len(ways)}"
+        for label, row in interfaces.items():
+            yield f"| {label} | {' | '.join(f'{row[way]:#.2g}' if way in row else '' for way in ways)} |"
     if shares:
         yield f"\n| {SHARE} | Nodes | Check, ms | Search, ms | Share | Search, µs a node |\n|---|--:|--:|--:|--:|--:|"
     for label, (nodes, whole, part) in shares.items():
@@ -70,13 +86,15 @@ if __name__ == "__main__":
     choice.add_argument("--write", action="store_true", help="also put the tables in docs/benchmarks.md")
     asked = parser.parse_args()
     titles = [
-        title for title in (*TABLES, SHARE) if any(word.lower() in title.lower() for word in asked.only)
+        title
+        for title in (*TABLES, INTERFACES, SHARE)
+        if any(word.lower() in title.lower() for word in asked.only)
     ]
     if not titles:
-        parser.error(f"the tables are: {'; '.join((*TABLES, SHARE))}")
-    figures, shares = measure(titles, asked.rounds)
-    print(text := "\n".join(lines(titles, figures, shares, asked.rounds)))
+        parser.error(f"the tables are: {'; '.join((*TABLES, INTERFACES, SHARE))}")
+    measured = measure(titles, asked.rounds)
+    print(text := "\n".join(lines(titles, measured, asked.rounds)))
     if asked.write:
         above, heading, _ = PAGE.read_text("utf-8").partition("## Figures\n")
         PAGE.write_text(f"{above}{heading}\n{text}\n", "utf-8")
-    sys.exit(any(target.measured > target.most for target in targets(figures)))
+    sys.exit(any(target.measured > target.most for target in targets(measured.figures)))

@@ -1,12 +1,15 @@
-"""Prints the seconds of a warm `mv.check` of the argument, as the median of five."""
+"""Prints the seconds of a warm call, as the median of three: warm.py check|draw MODEL [KEYWORDS AS JSON]"""
 
+import json
 import statistics
 import sys
 import timeit
+from functools import partial
 
 import modelviz as mv
 
 if __name__ == "__main__":
-    assert mv.check(sys.argv[1]).ok
-    runs = timeit.repeat(lambda: mv.check(sys.argv[1]), setup="import gc; gc.enable()", repeat=5, number=1)
-    print(statistics.median(runs))
+    name, model, keywords, *_ = *sys.argv[1:], "{}"
+    call = partial(getattr(mv, name), model, **json.loads(keywords))
+    assert getattr(call(), "ok", True)
+    print(statistics.median(timeit.repeat(call, setup="import gc; gc.enable()", repeat=3, number=1)))

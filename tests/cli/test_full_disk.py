@@ -12,6 +12,12 @@ NET = 'import torch\nprint("hello")\nmodel = torch.nn.Linear(8, 2)\n'
 CHECK = "check", "net.py", "--input", "x=f32[batch, 8]"
 
 
+@pytest.fixture(autouse=True)
+def no_byte_code(monkeypatch):
+    """Or Python would leave cut-off byte code for other tests."""
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+
 def small_files():
     import resource
 

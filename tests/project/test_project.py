@@ -294,3 +294,12 @@ def test_a_guessed_tensor_is_not_blamed_for_standing_in_for_a_list(write):
     write("nets.py", START + lists)
     status, modules, found, _ = checked()
     assert (status, list(modules.values()), found) == (0, [True], [])
+
+
+def test_a_config_whose_aliases_explode_is_passed_over(write):
+    aliases = "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
+    write("bomb.yaml", f"name: Net\nwidth: 3\na0: &a0 [1]\n{aliases}")
+    write("good.yaml", "name: Net\nwidth: 24\n")
+    write("net.py", START + module("Net", "width", "nn.Linear(width, 2)"))
+    status, _, found, targets = checked()
+    assert (status, found, list(targets)) == (0, [], ["net.py:Net(width=24)"])

@@ -177,3 +177,10 @@ def test_a_model_file_is_judged_by_what_its_ops_do(expected, template, layers):
 def test_a_model_file_may_demand_causality(leaks, layer):
     found = declared("f32[batch, n=12, 8]", f"{layer}", top="causal: n\n").diagnostics
     assert [d.code for d in found] == ["leaks-future"] * leaks
+
+
+def test_a_run_of_linear_layers_is_one_warning():
+    layers = ", ".join(f"{{op: dense, units: {units}}}" for units in (32, 48, 64, 8))
+    (found,) = report_of_text(f"inputs: {{x: 'f32[batch, 8]'}}\nlayers: [{layers}]").diagnostics
+    assert (found.code, found.node, found.path[-1]) == ("no-activation", "dense_1", "dense_3")
+    assert found.message.endswith("the same holds for each layer up to dense_3")

@@ -14,11 +14,32 @@ _WIDE = 32
 
 
 def collapsing_layers(walk: Walk) -> Iterator[Found]:
+    """One for each run of such layers, at its second."""
+    runs: dict[Step, list[Step]] = {}
+    for first, second in _collapsing_pairs(walk.steps):
+        run = runs[second] = runs.pop(first, [first])
+        run.append(second)
+    for first, second, *more in runs.values():
+        before, middle, after = _widths(first, second)
+        message = (
+            f"nothing but a linear map lies between {first.node.id} and {second.node.id}, so the {middle} features "
+            f"between them add nothing to one layer from {before} to {after}"
+        )
+        message += f"; the same holds for each layer up to {more[-1].node.id}" if more else ""
+        help = f"put an activation between {'each two' if more else 'them'}"
+        path = first.node.id, (more or [second])[-1].node.id
+        yield Found("no-activation", second.node, message, help, None, first.node, "the first is here", path)
+
+
+def _widths(first: Step, second: Step) -> list[int]:
+    return [each.shape[-1] for each in (first.values[0], first.outputs[0], second.outputs[0]) if each.shape]
+
+
+def _collapsing_pairs(steps: Steps) -> Iterator[tuple[Step, Step]]:
     """A narrow middle is a low-rank factoring, and one block's projection may well feed another's.
 
     A middle that is narrower than the input counts only with a further sign of a hidden layer: dropout, or a third.
     """
-    steps = walk.steps
     layer_before: dict[Step, Step] = {}
     for second in steps.all:
         first = _layer_before(second, steps) if type(second.op) is ops.Dense and second.values else None
@@ -27,28 +48,12 @@ def collapsing_layers(walk: Walk) -> Iterator[Found]:
         layer_before[second] = first
         if first.node is second.node or first.node.group != second.node.group:
             continue
-        before, middle, after = [
-            each.shape[-1] for each in (first.values[0], first.outputs[0], second.outputs[0]) if each.shape
-        ]
+        before, middle, after = _widths(first, second)
         is_hidden = (
             middle >= max(before, after) or second.values[0].step is not first or first in layer_before
         )
         if middle >= _WIDE and middle > min(before, after) and is_hidden:
-            message = (
-                f"nothing but a linear map lies between {first.node.id} and {second.node.id}, so the {middle} features "
-                f"between them add nothing to one layer from {before} to {after}"
-            )
-            path = first.node.id, second.node.id
-            yield Found(
-                "no-activation",
-                second.node,
-                message,
-                "put an activation between them",
-                None,
-                first.node,
-                "the first is here",
-                path,
-            )
+            yield first, second
 
 
 def _is_a_trained_layer(step: Step, steps: Steps) -> bool:

@@ -55,10 +55,23 @@ def read_config(path: str) -> Any:
         data = Path(path).read_bytes()
         if suffix == ".toml":
             return as_config(tomllib.loads(data.decode("utf-8-sig")))
-        return as_config(json.loads(data) if suffix == ".json" else yaml.safe_load(data))
+        content = json.loads(data) if suffix == ".json" else yaml.safe_load(data)
+        if _values_in(content, {}) > len(data) + limits.ALIASED_VALUES:
+            raise ValueError(f"its aliases stand for more than {limits.ALIASED_VALUES:,} values, the limit")
+        return as_config(content)
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         reason = " ".join(str(getattr(error, "strerror", None) or error).split())
         raise ModelvizError(f"can't read the config {path}: {reason}") from None
+
+
+def _values_in(value: object, counts: dict[int, int]) -> int:
+    """With every alias written out."""
+    if not isinstance(value, dict | list):
+        return 1
+    if id(value) not in counts:
+        parts = value.values() if isinstance(value, dict) else value
+        counts[id(value)] = 1 + sum(_values_in(each, counts) for each in parts)
+    return counts[id(value)]
 
 
 def arguments_from(settings: Mapping[str, object]) -> dict[str, Any]:

@@ -31,10 +31,11 @@ class Section(NamedTuple):
 class Configs:
     def __init__(self, importer: Importer) -> None:
         self._importer = importer
+        self._sections: dict[str, list[Section]] = {}
 
     def naming(self, names: Collection[str]) -> Iterator[Section]:
         """The sections that say which class they are for, by its name or by its key in a registry."""
-        for path, values in self._in_files:
+        for path, values in self._in_files(names, least=1):
             said = (values[key] for key in _NAMING_KEYS if isinstance(values.get(key), str))
             if any(word.rpartition(".")[2] in names for word in said):
                 inner = (values[key] for key in _ARGUMENT_KEYS if isinstance(values.get(key), Config))
@@ -42,13 +43,14 @@ class Configs:
 
     def covering(self, keys: Collection[str], near: str) -> Section | None:
         """A copy of the section that has the most of `keys`, if one has at least half. Of several, the nearest."""
-        sections = [*self._on_command_lines, *self._in_files]
+        least = (max(len(keys), 1) + 1) // 2
+        sections = [*self._on_command_lines, *self._in_files(keys, least)]
         best = max(
             sections,
             key=lambda each: (len(each.values.keys() & keys), nearness(each.path, near)),
             default=None,
         )
-        if best is None or 2 * len(best.values.keys() & keys) < max(len(keys), 1):
+        if best is None or len(best.values.keys() & keys) < least:
             return None
         return best._replace(values=as_config(best.values))
 
@@ -65,15 +67,27 @@ class Configs:
 
         return config_for
 
+    def _in_files(self, words: Collection[str], least: int) -> Iterator[Section]:
+        """Parsing is slow, and a project may have thousands, so only a file with `least` of the words is read."""
+        for path in self._paths:
+            text = self._importer.sources.text(path).replace("\0", "")  # UTF-16 too
+            if sum(word in text for word in words) >= least:
+                if path not in self._sections:
+                    self._sections[path] = []
+                    with suppress(ModelvizError):
+                        self._sections[path] += (
+                            Section(path, each) for each in _sections_of(read_config(path))
+                        )
+                yield from self._sections[path]
+
     @cached_property
-    def _in_files(self) -> list[Section]:
-        sections: list[Section] = []
+    def _paths(self) -> list[str]:
+        paths = []
         for path in self._importer.sources.paths:
             if path.lower().endswith(SUFFIXES) and os.path.basename(path) != "pyproject.toml":
-                with suppress(ModelvizError, OSError):
-                    if os.path.getsize(path) <= _LARGEST:
-                        sections += (Section(path, each) for each in _sections_of(read_config(path)))
-        return sections
+                with suppress(OSError):
+                    paths += [path] * (os.path.getsize(path) <= _LARGEST)
+        return paths
 
     @cached_property
     def _on_command_lines(self) -> list[Section]:
