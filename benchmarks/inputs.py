@@ -71,7 +71,7 @@ models = [
 
 
 def for_each_interface() -> None:
-    """A project of its own. The inputs of its Python models are guessed."""
+    """A project of its own."""
     for file in "samples/cnn.yaml", "samples/torch/unet.py":
         write(f"interfaces/{Path(file).name}", Path(file).read_text())
     write("interfaces/varied.yaml", varied(5_000))
@@ -85,7 +85,15 @@ class Large(nn.Sequential):
         super().__init__(torchvision.models.efficientnet_v2_l(), nn.ReLU(), nn.Linear(1000, 10))
 """,
     )
-    write("interfaces/pyproject.toml", '[tool.modelviz]\nmodels = ["unet.py:UNet", "large.py:Large"]\n')
+    write(
+        "interfaces/pyproject.toml",
+        """[tool.modelviz]
+models = [
+  { path = "unet.py:UNet", inputs = { image = "f32[batch, 3, 224, 224]" } },
+  { path = "large.py:Large", inputs = { input = "f32[batch, 3, 224, 224]" } },
+]
+""",
+    )
 
 
 def large_models() -> None:

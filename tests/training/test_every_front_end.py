@@ -180,7 +180,7 @@ def test_a_model_file_may_demand_causality(leaks, layer):
 
 
 def test_a_run_of_linear_layers_is_one_warning():
-    layers = ", ".join(f"{{op: dense, units: {units}}}" for units in (32, 48, 64, 8))
+    layers = ", ".join(f"{{op: dense, units: {units}}}" for units in (64, 48, 40, 8))
     (found,) = report_of_text(f"inputs: {{x: 'f32[batch, 8]'}}\nlayers: [{layers}]").diagnostics
     assert (found.code, found.node, found.path[-1]) == ("no-activation", "dense_1", "dense_3")
     assert found.message.endswith("the same holds for each layer up to dense_3")
