@@ -14,7 +14,7 @@ _INTRODUCTION = """\
 <!-- Written by `modelviz ops --format markdown`. Edit the op classes, not this page. -->
 
 `modelviz ops` lists these, and `modelviz ops NAME` shows one. The examples follow `framework: nx`;
-[Frameworks](frameworks.md) says what changes under the others.
+[Frameworks](model-file.md#frameworks) says what changes under the others.
 
 A *size* is a number, or an expression of vars and of the inputs' size names. An *axis* is a number,
 negative from the end, or an axis name. Every layer also takes the [layer keys](model-file.md#layers).

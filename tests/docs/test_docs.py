@@ -15,7 +15,6 @@ import glob
 import json
 import linecache
 import re
-import runpy
 import shlex
 import shutil
 import subprocess
@@ -40,7 +39,7 @@ PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{page.name}" for page in
 NOT_RUN = {"docs/diagnostics.md", "docs/benchmarks.md"}  # reports/test_codes.py runs the first's examples
 SET_UP = {"pip", "make", "python", "python3", "pytest", "."}  # these would install, or run the tests again
 EXTRAS = {
-    "torch": r"^modelviz check$|samples/torch|trains_badly|train\.py|net\.py|^(import|from) torch",
+    "torch": r"samples/torch|trains_badly|train\.py|net\.py|^(import|from) torch",
     "transformers": r"config\.json|docs/\*\.md",
     "flax": r"mlp\.py|samples/jax|docs/\*\.md",
     "onnx": r"\.onnx\b",
@@ -132,12 +131,6 @@ def write_onnx(name, graph):
     Path(name).write_bytes(model_of(graph).SerializeToString())
 
 
-def write_net(name):
-    import torch
-
-    torch.save(runpy.run_path("net.py")["Net"]().state_dict(), name)
-
-
 def write_resnet(name):
     from safetensors.torch import save_file
     from torchvision.models import resnet18
@@ -146,7 +139,6 @@ def write_resnet(name):
 
 
 READERS_FILES = {
-    "net.pt": write_net,
     "r18.safetensors": write_resnet,
     "model.keras": write_keras,
     "vgg16.json": lambda name: Path(name).write_text(keras_config()),
@@ -239,7 +231,8 @@ def test_the_new_op_in_the_guide_gives_what_its_docstring_says():
 
 
 def test_the_table_of_frameworks():
-    rows = re.findall(r"(?m)^\| `([^`]*)` \| (`\w+\[.*) \|$", read("docs/frameworks.md"))
+    section = read("docs/model-file.md").split("## Frameworks")[1]
+    rows = re.findall(r"(?m)^\| `([^`]*)` \| (`\w+\[.*) \|$", section)
     assert len(rows) > 10
     for written, rest in rows:
         takes, *cells = rest.split(" | ")
