@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from modelviz.graphlib.base.errors import BadValue, ModelvizError
 from modelviz.graphlib.frontends.common.nests import is_array, parts_of
@@ -37,7 +38,7 @@ def by_position(arguments: list[object] | tuple[object, ...]) -> Request:
     values = {f"{POSITION}{at}": value for at, value in enumerate(arguments)}
     parts: dict[str, object] = {}
     for name, value in values.items():
-        is_one = is_array(value) or _is_meant_as_a_template(value)
+        is_one = _has_a_template(value) or _is_meant_as_a_template(value)
         parts |= {name: value} if is_one else parts_of(value, name, _stands_for_a_tensor)
     return Request(read_overrides(parts), values=values)
 
@@ -62,7 +63,7 @@ def _by_name(given: Mapping[object, object], is_real: bool) -> Request:
         try:
             templates |= read_overrides({name: value})
         except ModelvizError as error:
-            if is_long_form or is_array(value) or _is_meant_as_a_template(value):
+            if is_long_form or _has_a_template(value) or _is_meant_as_a_template(value):
                 raise
             from modelviz.graphlib.frontends.common.user_code import literal
 
@@ -73,6 +74,11 @@ def _by_name(given: Mapping[object, object], is_real: bool) -> Request:
                 )
                 raise ModelvizError(f"{error}{hint}") from None
     return Request(templates, values=values)
+
+
+def _has_a_template(value: Any) -> bool:
+    """A random key of JAX is an array too, but stays a plain value."""
+    return is_array(value) and not str(value.dtype).startswith("key<")
 
 
 def _is_tensor(value: object) -> bool:

@@ -54,12 +54,13 @@ def load(target: Target, request: Request) -> Model:
 
 
 def made(make: Callable[..., Any]) -> Any:
-    """What `make` gives, with a key supplied and no weights drawn."""
+    """What stands for the module that `make` gives. It raises what the constructor does."""
     if library_of(getattr(make, "func", make)) == "linen":
         return make()
     from modelviz.graphlib.frontends.jax.building import built
 
-    return built(Unbuilt(make))
+    built(unbuilt := Unbuilt(make))
+    return unbuilt
 
 
 def library_of(cls: object) -> str | None:
@@ -81,6 +82,8 @@ def is_a_function(value: Any) -> bool:
     if isinstance(value, type) or not callable(value) or "jax" not in sys.modules:
         return False
     function = inspect.unwrap(value)
+    if function is not value and library_of(type(function)):
+        return True
     return inspect.isfunction(function) and any(
         (each.__name__ if isinstance(each, ModuleType) else type(each).__module__).partition(".")[0]
         in PACKAGES

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from functools import reduce
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 
@@ -17,7 +17,18 @@ from modelviz.graphlib.frontends.jax.trace.data import Call
 from modelviz.graphlib.frontends.jax.trace.flatten import Flattener
 from modelviz.graphlib.frontends.jax.witness.evaluate import constant_of
 
+_T = TypeVar("_T")
 _LARGEST_TABLE = 2**22
+
+
+def with_built(value: Any, work: Callable[[Any], _T]) -> _T:
+    """What `work` gives for the module that `value` is, or stands for."""
+    if not isinstance(value, Unbuilt):
+        return work(value)
+    try:
+        return work(built(value))
+    except jax.errors.UnexpectedTracerError:  # its constructor has put an array where JAX can't find it
+        return work(built(value, for_real=True))
 
 
 def built(unbuilt: Unbuilt, for_real: bool = False) -> Any:

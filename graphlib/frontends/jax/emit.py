@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.jax.lower.calls import (
     unknown_primitives,
 )
 from modelviz.graphlib.frontends.jax.operation import Operation
+from modelviz.graphlib.frontends.jax.program import Leaf
 from modelviz.graphlib.frontends.jax.templates import is_float, size_of, template_of
 from modelviz.graphlib.frontends.jax.trace.data import Block, Call, Trace, Value
 from modelviz.graphlib.ir.model import Group, Model, Node, Output, Ref
@@ -64,58 +65,30 @@ class Emitter:
         failure = note and note.failure
         lines = failure.lines if failure else call.lines
         location = next(iter(lines), None)
+        outputs = [
+            each for each in call.outputs if not note or each in call.marked("out") or each in self._read
+        ]
         held = [each for each in call.inputs if call.module and each.leaf and each.leaf.role != "input"]
-        slots = [each for each in call.inputs if each not in held and each.constant is None]
-        given = call.marked("out")
-        outputs = [each for each in call.outputs if not note or each in given or each in self._read]
+        read = call.inputs if note or not outputs else _read_for(outputs, call)
+        slots = [each for each in read if each not in held and each.constant is None]
         refs = tuple(self._ref(each, group, location) for each in slots)
-        kind, unknown = labels.kind_of(call), unknown_primitives(call)
-        name = ".".join(filter(None, (group, note and note.name or kind)))
-        reached = (
-            [each for each in self._trace.arguments if each.leaf and each.leaf.name.startswith(f"{name}.")]
-            if failure and call.module
-            else held
+        name, is_the_authors = _name_of(call, group, held)
+        id = self.ids[call] = self._fresh(name, _again if is_the_authors else "_{}".format)
+        if failure and call.module:  # it didn't get as far as reading them
+            held = [
+                each for each in self._trace.arguments if each.leaf and each.leaf.name.startswith(f"{name}.")
+            ]
+        op = _operation(call, slots, outputs, [each.leaf for each in held if each.leaf and not each.is_key])
+        op.findings = self._findings.get(call, ())
+        op.callers = [Related(each, "called from here") for each in lines[1:]]
+        is_fed = bool(held) or any(
+            each in self._shown or (each.is_learned and each.is_data) for each in slots
         )
-        weights = [each.leaf for each in reached if each.leaf and not each.is_key]
-        name += ".attend" * bool(note and note.method == "attend")
-        op = Operation(
-            results=[template_of(each.aval) for each in outputs],
-            lowerings=() if unknown and not call.module else Lowerer(call, slots).lowerings(outputs),
-            description=labels.description_of(call),
-            weights=weights,
-            multiply_adds=multiply_adds(call),
-            unchecked=f"modelviz has no rule for {listed(dict.fromkeys(unknown))}"
-            if unknown and not call.module
-            else None,
-            note=note,
-            reshapes=doubtful_reshapes(call),
-            findings=self._findings.get(call, ()),
-            callers=[Related(each, "called from here") for each in lines[1:]],
-        ).presented_as(
-            kind,
-            family=labels.family_of(call, kind),
-            glyph=labels.GLYPHS.get(kind) if len(slots) > 1 else None,
-            cuts_on_purpose=kind == "stop_gradient",
-        )
-        self._held.update(each.name for each in weights)
-        id = self.ids[call] = self._fresh(
-            name, (lambda n: f"@{n + 1}") if note and note.name else "_{}".format
-        )
-        is_fed = bool(held) or any(each in self._shown or each.is_learned and each.is_data for each in slots)
+        is_shown = failure or op.unchecked or (is_fed and not labels.is_plumbing(call))
+        allow = frozenset() if self._kept.isdisjoint(outputs) else _USED
+        self._nodes.append(Node(id, op, refs, group, location=location, plumbing=not is_shown, allow=allow))
+        self._held.update(each.name for each in op.weights)
         self._shown.update(outputs if is_fed else ())
-        is_kept = not call.module and not self._kept.isdisjoint(outputs)
-        is_shown = failure or unknown or (is_fed and not labels.is_plumbing(call))
-        self._nodes.append(
-            Node(
-                id,
-                op,
-                refs,
-                group,
-                location=location,
-                plumbing=not is_shown,
-                allow=_USED if is_kept else frozenset(),
-            )
-        )
         self._refs.update({value: Ref(id, at) for at, value in enumerate(outputs)})
 
     def _ref(self, value: Value, group: str | None, location: Location | None) -> Ref:
@@ -153,7 +126,7 @@ class Emitter:
                 self._group_of[block] = parent
             elif block not in self._group_of:
                 name = block.name or block.kind
-                id = self._fresh(f"{parent}.{name}" if parent else name, lambda n: f"@{n + 1}")
+                id = self._fresh(f"{parent}.{name}" if parent else name, _again)
                 label = None if block.turns in (None, "?") else f"{block.kind} × {size_of(block.turns)}"
                 self._groups[id] = Group(
                     id,
@@ -167,3 +140,55 @@ class Emitter:
                 self._group_of[block] = id
             parent = self._group_of[block]
         return parent
+
+
+def _again(clashes: int) -> str:
+    return f"@{clashes + 1}"
+
+
+def _name_of(call: Call, group: str | None, held: Sequence[Value]) -> tuple[str, bool]:
+    """With whether the author chose it. A layer that a transform has copied is known by its weights."""
+    note, paths = (
+        call.note,
+        {each.leaf.name.rpartition(".")[0] for each in held if each.leaf and each.is_learned},
+    )
+    own = note.name if note else None
+    if not own and len(paths) == 1 and (path := paths.pop()):
+        own = (
+            path.removeprefix(f"{group}.")
+            if not group or path.startswith(f"{group}.")
+            else path.split(".")[-1]
+        )
+    method = note.method if note and note.method != "__call__" else None
+    return ".".join(filter(None, (group, own or labels.kind_of(call), method))), bool(own)
+
+
+def _read_for(outputs: Sequence[Value], call: Call) -> list[Value]:
+    """Under `grad`, one line makes a value that nothing needs, and then its gradient."""
+    needed = set(outputs)
+    for equation in reversed(call.equations):
+        if not needed.isdisjoint(equation.outputs):
+            needed.update(equation.inputs)
+    return [each for each in call.inputs if each in needed]
+
+
+def _operation(
+    call: Call, slots: Sequence[Value], outputs: Sequence[Value], weights: Sequence[Leaf]
+) -> Operation:
+    """A library's layer counts as checked, whatever it is made of."""
+    kind, unknown = labels.kind_of(call), [] if call.module else unknown_primitives(call)
+    return Operation(
+        results=[template_of(each.aval) for each in outputs],
+        lowerings=() if unknown else Lowerer(call, slots).lowerings(outputs),
+        description=labels.description_of(call),
+        weights=weights,
+        multiply_adds=multiply_adds(call),
+        unchecked=f"modelviz has no rule for {listed(dict.fromkeys(unknown))}" if unknown else None,
+        note=call.note,
+        reshapes=doubtful_reshapes(call),
+    ).presented_as(
+        kind,
+        family=labels.family_of(call, kind),
+        glyph=labels.GLYPHS.get(kind) if len(slots) > 1 else None,
+        cuts_on_purpose=kind == "stop_gradient",
+    )

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from modelviz.graphlib import ops
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.common.request import POSITION, Request
+from modelviz.graphlib.frontends.jax.building import with_built
 from modelviz.graphlib.frontends.jax.lower import layers
 from modelviz.graphlib.frontends.jax.program import Program
-from modelviz.graphlib.frontends.jax.trace.data import Trace
+from modelviz.graphlib.frontends.jax.trace.data import Call, Trace
 from modelviz.graphlib.frontends.jax.trace.tracing import best_trace
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Tensor, tensor
@@ -20,6 +21,7 @@ from modelviz.graphlib.shapes.tensor import Tensor, tensor
 _LENGTH, _WIDTH, _SIDES = 16, 32, (32, 28, 64, 224, 84)
 _BY_NAME = {r"t|time(step)?s?|sigma": "f32", r"(\w+_)?(len|lengths?)": "i32"}
 """These have one number for each sample."""
+_A_SIDE = r"im(g|age)_size|resolution"
 _MOST_TRIED = 10
 
 
@@ -39,6 +41,10 @@ class Found(NamedTuple):
 
 def find_inputs(module: Any, given: Request, examples: Sequence[Any], numbers: Mapping[str, Any]) -> Found:
     """Each example has the `args` and `kwargs` of a call, and says whether it `is_a_guess`."""
+    return with_built(module, lambda built: _found(built, given, examples, numbers))
+
+
+def _found(module: Any, given: Request, examples: Sequence[Any], numbers: Mapping[str, Any]) -> Found:
     names = Program(module).parameters
 
     def taken(parts: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,7 +111,12 @@ def _search(module: Any, own: Request, numbers: Mapping[str, Any]) -> Found:
     broken = [
         found._replace(is_the_models_fault=True) for found, whole in results if _two_layers_clash(whole)
     ]
-    return [*sound, *broken, results[-1][0]][0]
+    furthest, _ = max(results, key=lambda each: _progress(each[1]))
+    return [*sound, *broken, furthest][0]
+
+
+def _progress(whole: Trace) -> int:
+    return next((at for at, call in enumerate(whole.calls) if call.note and call.note.failure), 0)
 
 
 def _for(name: str, x: Tensor, batch: list[Any]) -> Tensor:
@@ -117,41 +128,40 @@ def _for(name: str, x: Tensor, batch: list[Any]) -> Tensor:
 
 
 def _for_the_first_layer(whole: Trace, batch: list[Any], numbers: Mapping[str, Any]) -> Iterator[Tensor]:
-    notes = [call.note for call in whole.calls if call.note and call.module]
-    first = next(
-        filter(
-            None,
-            (layers.op_of(note, note.rank) for note in notes if layers.family_of(note.module) != "other"),
-        ),
-        None,
+    """The first that works on more than one number for each sample, such as a time."""
+    notes = [call.note for call in whole.calls if call.note and call.module and _reads_the_main_input(call)]
+    notes = [note for note in notes if layers.family_of(note.module) != "other"]
+    first = layers.op_of(notes[0], notes[0].rank) if notes else None
+    fields = ("in_features", "in_channels", "input_size", "query_size", "num_features", "shape")
+    width = next(
+        filter(None, (getattr(note.module, name, None) for note in notes[:1] for name in fields)), None
     )
-    kinds = {layers.family_of(note.module) for note in notes} | {call.name for call in whole.calls}
-    width = getattr(first, "in_features", None) or getattr(first, "in_channels", None)
-    width = width or next(
-        (
-            n
-            for note in notes[:1]
-            for name in ("in_features", "input_size")
-            if (n := getattr(note.module, name, 0))
-        ),
-        None,
-    )
+    products = (each.operands[1].dims for each in whole.failures[:1] if isinstance(each.op, ops.Matmul))
+    width = width or next((dims[-2].size for dims in products if len(dims) > 1), None)
     if isinstance(first, ops.Embedding):
         yield tensor("i32", [*batch, _LENGTH])
     elif window := len(getattr(first, "kernel_size", ())):
-        own = [
-            n
-            for name, n in numbers.items()
-            if type(n) is int and re.search(r"im(a?g|age)_size|resolution", name)
-        ]
+        own = [n for name, n in numbers.items() if type(n) is int and re.search(_A_SIDE, name)]
         for side in (*own, *_SIDES):
             yield tensor(
                 "f32", [*batch, *[side] * window, width or 3] if batch else [width or 3, *[side] * window]
             )
-    elif notes and isinstance(width := width or _WIDTH, int):
-        shapes = [[width], [_LENGTH, width]]
-        is_a_sequence = kinds & {"attention", "recurrent", "dot_product_attention", "einsum", "matmul"}
-        yield from (tensor("f32", [*batch, *each]) for each in (shapes[1:] if is_a_sequence else shapes))
+    elif notes or width:
+        last = width if isinstance(width, tuple) else (width if isinstance(width, int) else _WIDTH,)
+        kinds = {layers.family_of(note.module) for note in notes} | {call.name for call in whole.calls}
+        shapes = [last, (_LENGTH, *last)]
+        is_a_sequence = not kinds.isdisjoint(("attention", "recurrent", "dot_product_attention", "einsum"))
+        yield from (tensor("f32", [*batch, *each]) for each in shapes[is_a_sequence:])
+
+
+def _reads_the_main_input(call: Call) -> bool:
+    waiting, seen = list(call.inputs), set(call.inputs)
+    for value in waiting:
+        if value.leaf and value.is_data and not any(re.fullmatch(each, value.leaf.name) for each in _BY_NAME):
+            return True
+        waiting += [each for each in (value.source.call.inputs if value.source else ()) if each not in seen]
+        seen.update(waiting)
+    return not call.equations
 
 
 def _two_layers_clash(whole: Trace) -> bool:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-import jax
-
 from modelviz.graphlib.analysis.training.axes.batch import is_named_batch
 from modelviz.graphlib.analysis.training.warning import our_bug
 from modelviz.graphlib.base import limits
@@ -16,12 +14,12 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.frontends.common.request import Request
-from modelviz.graphlib.frontends.jax import Unbuilt
-from modelviz.graphlib.frontends.jax.building import built
+from modelviz.graphlib.frontends.jax.building import with_built
 from modelviz.graphlib.frontends.jax.emit import Emitter
 from modelviz.graphlib.frontends.jax.guessing import find_inputs
 from modelviz.graphlib.frontends.jax.program import Program
 from modelviz.graphlib.frontends.jax.silent import silent_bugs
+from modelviz.graphlib.frontends.jax.trace.data import Failure
 from modelviz.graphlib.frontends.jax.trace.tracing import Traced, best_trace
 from modelviz.graphlib.frontends.jax.witness.subject import JaxSubject
 from modelviz.graphlib.ir.model import Model
@@ -31,12 +29,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 
 def model_of(value: Any, request: Request) -> Model:
     with collector_paused():
-        if not isinstance(value, Unbuilt):
-            return _model_of(Program(value), request)
-        try:
-            return _model_of(Program(built(value)), request)
-        except jax.errors.UnexpectedTracerError:  # its constructor has put an array where JAX can't find it
-            return _model_of(Program(built(value, for_real=True)), request)
+        return with_built(value, lambda module: _model_of(Program(module), request))
 
 
 def _model_of(program: Program, request: Request) -> Model:
@@ -72,17 +65,17 @@ def _emitted(program: Program, traced: Traced) -> Model:
         each.severity == "error" for found in bugs.values() for each in found
     )
     subject = JaxSubject(program, traced, trace, emitter.ids) if is_sound else None
-    stop = next((each for each in trace.failures if each.reads_values), None)
-    where = f" on line {stop.lines[0].line}" if stop and stop.lines else ""
-    failure = (
-        f"Python reads the values of an array{where}, which JAX can't trace; use jnp.where or jax.lax.cond"
-    )
     return model._replace(
         diagnostics=_notes_on(traced),
-        failure=failure if stop else None,
+        failure=next((_why_it_ended(each) for each in trace.failures if each.obstacle), None),
         subject=subject,
         takes_one_sample=_takes_one_sample(program),
     )
+
+
+def _why_it_ended(failure: Failure) -> str:
+    where = f" on line {failure.lines[0].line}" if failure.lines else ""
+    return f"{failure.obstacle}{where}, which JAX can't trace, so the rest is unchecked"
 
 
 def _takes_one_sample(program: Program) -> bool:

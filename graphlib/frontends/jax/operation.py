@@ -169,8 +169,8 @@ class Operation(Unlisted):
         own.errors, own.words = 0, _words(note)
         if failure.op:
             results += run_rule(own, note, failure.op, operands)
-        if failure.reads_values:
-            c.unchecked = "it needs the values of an array"
+        if failure.obstacle:
+            c.unchecked = failure.obstacle
         elif not (own.errors or is_in_doubt):
             words = re.sub(r"\(https?://\S+\)", "", re.split(r"(?<!:)\n\n", str(failure.error))[0]).split()
             complaint = " ".join(words)[:_LONGEST_COMPLAINT]

@@ -5,7 +5,9 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
+from types import CellType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
@@ -15,13 +17,20 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.common.nests import is_array, with_parts
 from modelviz.graphlib.frontends.common.request import POSITION, Request
 from modelviz.graphlib.frontends.jax import KEY_NAMES, library_of, owner_of, required_by
-from modelviz.graphlib.frontends.jax.templates import is_float, template_of
+from modelviz.graphlib.frontends.jax.templates import is_float, is_key, template_of
 from modelviz.graphlib.shapes.tensor import Tensor
 
 Role: TypeAlias = Literal["input", "weight", "state", "random"]
 
-_WEIGHTS = re.compile(r"(\w+_)?(params|parameters|weights|variables|theta)")
-_MODES = {"train": True, "training": True, "is_training": True, "deterministic": False, "inference": False}
+_WEIGHTS = ("parameters", "weights", "variables", "theta")
+_MODES = {
+    "train": True,
+    "training": True,
+    "is_training": True,
+    "enable_dropout": True,
+    "deterministic": False,
+    "inference": False,
+}
 """A model that must be told its mode is checked as it trains."""
 
 
@@ -63,10 +72,12 @@ def taken_apart(value: Any, name: str, role: Role) -> tuple[list[Leaf], Callable
 
 class Program:
     def __init__(self, target: Any) -> None:
+        while type(target).__name__ in ("PjitFunction", "_JitWrapper"):  # to be compiled changes nothing
+            target = target.__wrapped__
         self.target, owner = target, owner_of(target)
-        self.library = library_of(type(owner))
-        if self.library == "equinox" and owner is target and type(owner).__module__.startswith("equinox._"):
-            self.library = None  # `filter_jit` and the like make a module of a function
+        is_transformed = owner is target and type(owner).__module__.startswith("equinox._")
+        is_pure = owner is not target and target.__name__ == "apply" and library_of(type(owner)) == "linen"
+        self.library = None if is_transformed or is_pure else library_of(type(owner))
         self.module = owner if self.library else None
         self.method = "__call__" if owner is target else target.__name__
         self.name: str = type(owner).__name__ if self.library else _name_of(target)
@@ -90,7 +101,9 @@ class Program:
         for name, value in self._values.items():
             if name not in self.templates and not self.holds_weights(name):
                 self.templates |= {
-                    leaf.name: template_of(leaf.array) for leaf in taken_apart(value, name, "input")[0]
+                    leaf.name: template_of(leaf.array)
+                    for leaf in taken_apart(value, name, "input")[0]
+                    if not is_key(leaf.array)
                 }
 
     @property
@@ -118,8 +131,10 @@ class Program:
         return key
 
     def holds_weights(self, name: str) -> bool:
-        is_a_module = library_of(type(self._values.get(name))) is not None
-        return is_a_module or (not self.library and bool(_WEIGHTS.fullmatch(name.partition(".")[0])))
+        """Further on in a signature, `weights` are likelier those of the samples."""
+        argument, first = name.partition(".")[0], next(iter(self.parameters), None)
+        is_named_so = argument.endswith("params") or (argument == first and first in _WEIGHTS)
+        return library_of(type(self._values.get(name))) is not None or (is_named_so and not self.library)
 
     @property
     def _given(self) -> list[str]:
@@ -140,7 +155,10 @@ class Program:
             or (KEY_NAMES.fullmatch(name) and not (name == "key" and "query" in self.parameters))
             or (name == "state" and self.library == "equinox")
         ]
-        optional = (*_MODES, "rngs", *["key"] * ("query" not in self.parameters))
+        is_transformed = not self.library and hasattr(
+            self.function, "__wrapped__"
+        )  # `vmap` would map over a key
+        optional = () if is_transformed else (*_MODES, "rngs", *["key"] * ("query" not in self.parameters))
         names += [
             name
             for name, each in self.parameters.items()
@@ -166,6 +184,8 @@ class Program:
         `attempt` makes the call, and gives None if that fails. With `is_mapped`, the call is made for each sample.
         """
         parts = [taken_apart(self._argument(name, arrays), name, self._role(name)) for name in self._given]
+        closed = _modules_used_by(self.function)
+        parts += [taken_apart(module, name, "weight") for name, module in closed.items()]
         inputs = [leaf for leaves, _ in parts for leaf in leaves]
         sizes = {leaf.array.shape[0] for leaf in inputs[:1] if is_mapped}
         axes = [0 if sizes & set(leaf.array.shape[:1]) else None for leaf in inputs]
@@ -173,16 +193,20 @@ class Program:
         def call(module: Any, given: Sequence[Any]) -> Any:
             def once(*flat: Any) -> Any:
                 left = iter(flat)
-                named = {
-                    name: rebuilt([next(left) for _ in leaves])
-                    for name, (leaves, rebuilt) in zip(self._given, parts)
-                }
+                copies = [rebuilt([next(left) for _ in leaves]) for leaves, rebuilt in parts]
+                named = dict(zip(self._given, copies))
                 named |= {name: self._supply(name, module) for name in self._supplied}
                 ordered = self._ordered(named)
                 function = getattr(module, self.method) if self.library else self.function
+                if closed:
+                    function = _with_variables(function, dict(zip(closed, copies[len(self._given) :])))
                 result = attempt(lambda: function(*ordered, **named))
+                changed = [each for each in (module, *copies) if library_of(type(each)) == "nnx"]
+                state = [leaf.array for each in changed for leaf in taken_apart(each, "", "state")[0]]
                 is_state = lambda each: type(each).__name__ == "State"  # noqa: E731
-                return jax.tree.map(lambda each: each if is_array(each) else None, result, is_leaf=is_state)
+                return jax.tree.map(
+                    lambda each: each if is_array(each) else None, result, is_leaf=is_state
+                ), state
 
             return jax.vmap(once, axes, axis_name="batch")(*given) if is_mapped else once(*given)
 
@@ -213,13 +237,7 @@ class Program:
 
     def _with_weights(self, call: Callable[..., Any]) -> tuple[list[Leaf], Callable[..., Any]]:
         leaves, rebuilt = taken_apart(self.module, "", "weight")
-
-        def run(own: Sequence[Any], given: Sequence[Any]) -> Any:
-            module = rebuilt(own)
-            result = call(module, given)
-            return result, taken_apart(module, "", "weight")[0] if self.library == "nnx" else []
-
-        return leaves, run
+        return leaves, lambda own, given: call(rebuilt(own), given)
 
     def _with_linen(
         self, call: Callable[..., Any], inputs: Sequence[Leaf]
@@ -242,14 +260,38 @@ class Program:
             leaves[at] = Leaf(name, leaf.array, leaf.role if collection == "params" else "state")
 
         def run(own: Sequence[Any], given: Sequence[Any]) -> Any:
-            result, after = linen.apply(call, self.module, mutable=True)(rebuilt(own), given, rngs=rngs())
-            return result, taken_apart(after, "", "state")[0]
+            (result, _), after = linen.apply(call, self.module, mutable=True)(
+                rebuilt(own), given, rngs=rngs()
+            )
+            return result, [leaf.array for leaf in taken_apart(after, "", "state")[0]]
 
         return leaves, run
 
 
 _SEED = 7_654_321
 """Far from those that people write, so that a key of ours is never taken for one of theirs."""
+
+
+def _modules_used_by(function: Any) -> dict[str, Any]:
+    """Those with weights that a plain function names. It is traced with copies of them."""
+    if not inspect.isfunction(function):
+        return {}
+    named = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        with suppress(ValueError):  # it has no value yet
+            named[name] = cell.cell_contents
+    return {name: each for name, each in named.items() if library_of(type(each)) in ("nnx", "equinox")}
+
+
+def _with_variables(function: Any, new: Mapping[str, Any]) -> Any:
+    code = function.__code__
+    cells = (
+        CellType(new[name]) if name in new else cell
+        for name, cell in zip(code.co_freevars, function.__closure__ or ())
+    )
+    copy = FunctionType(code, function.__globals__ | new, None, function.__defaults__, tuple(cells))
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def _name_of(function: Any) -> str:

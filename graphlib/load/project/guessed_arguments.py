@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ast
-import importlib
 import re
+import sys
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -60,7 +60,8 @@ def guess(name: str, annotation: str, owner: ast.ClassDef | None, attempt: int) 
     """A value, and its source text."""
     uses = list(_uses(name, owner)) if owner else []
     if text := _as_a_layer(name, annotation, uses):
-        return eval(text, {"nn": importlib.import_module("torch.nn")}), text
+        text = text if "torch" in sys.modules else "lambda x: x"  # for a module of JAX
+        return eval(text, {"nn": sys.modules.get("torch.nn")}), text
     compared = (side for use in uses if isinstance(use, ast.Compare) for side in ast.walk(use))
     constants = (each.value for each in compared if isinstance(each, ast.Constant))
     word = next((each for each in constants if isinstance(each, str)), None)

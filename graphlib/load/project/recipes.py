@@ -261,7 +261,10 @@ def spelled(value: Any) -> str | None:
     """Source text for plain data and for a dataclass of it."""
     if type(value) in _PLAIN:
         return repr(value)
-    parts = vars(value).values() if dataclasses.is_dataclass(type(value)) else value
+    is_a_dataclass = dataclasses.is_dataclass(type(value))
+    parts = (
+        [getattr(value, each.name, None) for each in dataclasses.fields(value)] if is_a_dataclass else value
+    )
     if type(value) in (list, tuple) or parts is not value:
         return repr(value) if all(map(spelled, parts)) else None
     return None

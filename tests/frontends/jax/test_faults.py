@@ -85,6 +85,48 @@ def test_a_live_module_is_left_as_it_was():
     assert nnx.BatchNorm.__call__ is call
 
 
+class Sowing(nnx.Module):
+    def __init__(self, rngs):
+        self.gate, self.head = nnx.Linear(8, 2, rngs=rngs), nnx.Linear(8, 3, rngs=rngs)
+
+    @nnx.jit
+    def __call__(self, x):
+        self.sow(nnx.Intermediate, "loss", self.gate(x))
+        return self.head(x)
+
+
+def test_a_module_that_a_function_takes_or_names_is_counted_and_unchanged():
+    model, x = Sowing(nnx.Rngs(0)), jnp.ones((2, 8))
+    for report in (
+        mv.check(model, x),
+        mv.check(lambda x: model(x), x),
+        mv.check(lambda net, x: net(x), (model, x)),
+    ):
+        assert (list(report.diagnostics), report.parameters) == ([], 45)
+    assert hasattr(model, "gate") and not hasattr(model, "loss")
+    assert list(report_of(model, X).nodes) == ["x", "gate", "head"]
+
+
+def test_real_arguments_may_be_nested_and_hold_a_key():
+    def loss(params, batch, key):
+        return ((batch["x"] @ params["w"] + random.normal(key, (3,))) ** 2).mean()
+
+    arguments = {"w": jnp.ones((8, 3))}, {"x": jnp.ones((2, 8))}, random.key(0)
+    for function in loss, jax.jit(jax.grad(loss)):
+        report = mv.check(function, arguments)
+        assert (list(report.diagnostics), report.parameters) == ([], 24)
+
+
+def test_a_fault_under_a_scan_of_linen_is_told_once():
+    class Block(nn.Module):
+        @nn.compact
+        def __call__(self, x, _):
+            return x + nn.Dense(4)(x), None
+
+    blocks = nn.scan(Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=3)
+    assert codes(blocks(), [X["x"], None]) == ["broadcast"]
+
+
 # Keys
 
 

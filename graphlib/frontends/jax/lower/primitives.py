@@ -56,6 +56,7 @@ _ONLY_A_SHAPE = (
         "scatter-max",
     ),
     *("dim_as_value", "random_bits", "bitcast_convert_type", "cumlogsumexp", "fft", "scan", "while", "cond"),
+    *("unvmap_any", "unvmap_all", "unvmap_max", "select_if_vmap", "nonbatchable"),  # Equinox's
     *("psum", "pmax", "pmin", "axis_index", "select_and_scatter_add", "reduce_window", "empty"),
 )
 """Our ops don't say what these compute, but a gradient passes through them and nothing about them can be wrong."""

@@ -27,9 +27,15 @@ class Failure(NamedTuple):
     """The shape of the result that the trace went on with."""
 
     @property
-    def reads_values(self) -> bool:
-        """Python asked for the elements of an array. That is no fault without `jit`, but a trace can't go on."""
-        return isinstance(self.error, jax.errors.JAXTypeError | jax.errors.NonConcreteBooleanIndexError)
+    def obstacle(self) -> str | None:
+        """What the code does that is no fault without `jit`, but that a trace can't follow."""
+        if isinstance(self.error, jax.errors.JAXTypeError | jax.errors.NonConcreteBooleanIndexError):
+            return "Python reads the values of an array"
+        return (
+            "it changes a module that is not its own"
+            if type(self.error).__name__ == "TraceContextError"
+            else None
+        )
 
 
 @dataclass(eq=False)

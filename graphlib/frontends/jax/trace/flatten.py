@@ -84,9 +84,12 @@ class Flattener:
 
     def finish(self, ends: Sequence[Value]) -> list[Call]:
         """Works out what each call takes and gives."""
-        calls = [call for call in self.calls if call.equations]
-        read = set(ends)
-        for call in calls:
+        calls, read = list[Call](), set(ends)
+        for call in reversed(self.calls):
+            made = [value for each in call.equations for value in each.outputs]
+            if not any(each.is_data or each.is_learned or each in read for each in made):
+                continue  # such as the constants that Linen's `scan` leaves behind when it tries its body
+            calls.append(call)
             given = (value for each in call.equations for value in each.inputs)
             outer = [
                 value for value in dict.fromkeys(given) if not value.source or value.source.call is not call
@@ -103,7 +106,7 @@ class Flattener:
                 each for each in dict.fromkeys((*(own if is_split else ()), *others)) if not each.is_key
             ]
             call.outputs = call.outputs or [each for each in own if not each.is_key]
-        return calls
+        return calls[::-1]
 
     def _call(self, name: str, place: _Place, note: Note | None = None) -> Call:
         self.calls.append(Call(name, place.blocks, place.lines, note))

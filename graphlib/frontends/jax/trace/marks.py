@@ -19,10 +19,14 @@ _MARK.def_abstract_eval(lambda *arrays, side: arrays)
 mlir.register_lowering(_MARK, lambda context, *arrays, side: arrays)
 
 
+def is_opaque(value: object) -> bool:
+    """Only plain containers are searched for arrays. Equinox's state, for one, refuses that once it has been used."""
+    return not isinstance(value, tuple | list | dict)
+
+
 def marked(tree: Any, side: str) -> Any:
     """`tree`, with each of its traced arrays sent through the mark."""
-    is_own = lambda each: not isinstance(each, tuple | list | dict)  # noqa: E731
-    leaves, shape = jax.tree.flatten(tree, is_own)
+    leaves, shape = jax.tree.flatten(tree, is_opaque)
     places = [at for at, each in enumerate(leaves) if isinstance(each, jax.Array)]
     if not places:
         return tree

@@ -19,7 +19,7 @@ from modelviz.graphlib.frontends.jax.lower import faults
 from modelviz.graphlib.frontends.jax.templates import abstract, is_key, template_of
 from modelviz.graphlib.frontends.jax.trace import frames
 from modelviz.graphlib.frontends.jax.trace.data import Failure, Note
-from modelviz.graphlib.frontends.jax.trace.marks import made_up, marked
+from modelviz.graphlib.frontends.jax.trace.marks import is_opaque, made_up, marked
 from modelviz.graphlib.guard.patches import Patches
 
 SCOPE = "modelviz#"
@@ -165,7 +165,9 @@ class Recorder:
 
 def _arrays_in(args: Any, kwargs: Mapping[str, Any]) -> Sequence[Any]:
     return [
-        each for each in jax.tree.leaves((args, list(kwargs.values()))) if is_array(each) and not is_key(each)
+        each
+        for each in jax.tree.leaves((args, list(kwargs.values())), is_opaque)
+        if is_array(each) and not is_key(each)
     ]
 
 

@@ -51,16 +51,14 @@ class Traced(NamedTuple):
         flattener = Flattener(self.notes, opens_all)
         ends = flattener.walk(self.jaxpr, arguments)
         calls = flattener.finish(ends)
-        present = dict.fromkeys(call.note for call in calls if call.note)
-        failed = [
-            (note, note.failure) for note in {**present, **dict.fromkeys(self.failures)} if note.failure
-        ]
-        calls += [Call(note.kind, (), failure.lines, note) for note, failure in failed if note not in present]
+        failures = [call.note.failure for call in calls if call.note and call.note.failure]
+        for note in self.failures:  # one inside a transform that it ended has left no equations
+            if note.failure and not any(_is_the_same(each, note.failure) for each in failures):
+                failures.append(note.failure)
+                calls.append(Call(note.kind, (), note.failure.lines, note))
         outputs = [each for each in zip(self.names, ends) if not each[1].is_key]
         classes = list(dict.fromkeys(type(note.module) for note in self.notes if note.module))
-        return Trace(
-            arguments, calls, outputs, ends[len(self.names) :], [failure for _, failure in failed], classes
-        )
+        return Trace(arguments, calls, outputs, ends[len(self.names) :], failures, classes)
 
 
 def trace(
@@ -75,7 +73,7 @@ def trace(
         result, state = function(*given)
         pairs = jax.tree_util.tree_leaves_with_path(result)
         names.extend(jax.tree_util.keystr(path, simple=True, separator=".") or None for path, _ in pairs)
-        return [*(each for _, each in pairs), *(leaf.array for leaf in state)]
+        return [*(each for _, each in pairs), *state]
 
     with warnings.catch_warnings(action="ignore"), recorder.watching():
         leaves, function = program.flattened(arrays, recorder.attempt, is_mapped)

@@ -41,6 +41,7 @@ _ON_EACH_ELEMENT: dict[str, Callable[..., Any]] = {
     "erfc": lambda x: import_module("scipy.special").erfc(x),
     "erf_inv": lambda x: import_module("scipy.special").erfinv(x),
 }
+_AT_ONCE = 2**20
 _COMBINE: dict[str, Any] = {
     "sum": numpy.add,
     "prod": numpy.multiply,
@@ -271,7 +272,15 @@ def _product(a: Any, b: Any, summed: Sequence[Sequence[int]], batched: Sequence[
             [prod(x.shape[at] for at in each) for each in groups]
         )
 
-    return matrices(a, 0) @ matrices(b, 1)
+    left, right = matrices(a, 0), matrices(b, 1)
+    if right.size <= _AT_ONCE or right.flags.forc:
+        return left @ right
+    count = max(
+        _AT_ONCE // right.shape[1], 1
+    )  # BLAS can't read rows that overlap, so they are copied in pieces
+    return numpy.concatenate(
+        [left @ right[..., at : at + count].copy("K") for at in range(0, right.shape[2], count)], 2
+    )
 
 
 def _windows(x: Any, window: Sequence[int], strides: Sequence[int], dilations: Sequence[int]) -> Any:

@@ -15,6 +15,8 @@ from modelviz.graphlib.frontends.jax.witness.evaluate import as_numpy
 
 _LARGEST_KEPT = 2**22
 _PERIOD, _OFFSETS = 100_003, 4096
+_OVERLAPPING = 7
+"""Each row of a large weight starts this far after the row before, so that it takes hardly any memory."""
 
 
 class Held(NamedTuple):
@@ -51,11 +53,19 @@ class Weights:
 
     def _random(self, name: str, shape: tuple[int, ...], halvings: int) -> Any:
         size, start = prod(shape), crc32(name.encode()) % _OFFSETS
-        if len(self._pools.get(halvings, ())) < size + _OFFSETS:
-            self._pools[halvings] = numpy.resize(self._noise / 2**halvings, size + _OFFSETS)
-        return self._pools[halvings][start : start + size].reshape(shape)
+        row = size // max(shape[0], 1) if shape else 1
+        step = min(row, _OVERLAPPING) if size > _LARGEST_KEPT else row
+        needed = start + row + step * (size // max(row, 1))
+        if len(self._pools.get(halvings, ())) < needed:
+            self._pools[halvings] = numpy.resize(self._noise / 2**halvings, needed + _OFFSETS)
+        rows = numpy.lib.stride_tricks.sliding_window_view(self._pools[halvings][start:], row)[
+            :: max(step, 1)
+        ]
+        return rows[: size // max(row, 1)].reshape(shape)
 
 
 def _has_two_values(array: Any) -> bool:
+    if len(numpy.unique(array.flat[:64])) > 2:
+        return False
     others = array[array != array.flat[0]] if array.size else array
     return bool(others.size and (others == others.flat[0]).all())
