@@ -60,13 +60,17 @@ def load_python(name: Name, request: Request) -> Model:
     is_found = request.is_unlisted or (is_notebook(name.source) and (name.member or "").isidentifier())
     if is_found or (name.member is None and jobs.names_no_model(name.source)):
         return jobs.load_found(name.source, name.member, request)
+    member = Member(name.source, name.member, request.vars)
+    if jobs.needs_main_block(name.source, member.first_name) and (
+        model := jobs.load_lazily(name.source, member, request)
+    ):
+        return model
     try:
         if is_notebook(name.source):
             raise _CannotRun(f"{name.source} has no PyTorch module that can be built by that name")
         return _load_by_running(name, request)
     except (_CannotRun, Malformed) as error:
         lacks_something = isinstance(error, _CannotRun) or isinstance(error.__context__, _LACKS)
-        member = Member(name.source, name.member, request.vars)
         if lacks_something and (model := jobs.load_lazily(name.source, member, request)):
             return model
         raise

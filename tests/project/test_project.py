@@ -251,6 +251,18 @@ def test_a_file_needs_no_name_and_a_config_no_wrapper(write):
     assert "several models, Block and Other" in cli("render", "two.py").stderr
 
 
+@pytest.mark.parametrize(
+    ("layer", "result"),
+    [("nn.Linear(8, width)", "self.layer(x)"), ("nn.Linear(8, 4)", "self.layer(x).view(-1, width)")],
+)
+def test_a_named_class_may_use_what_the_main_block_sets(write, layer, result):
+    net = START + module("Net", "", layer, result=result) + '\nif __name__ == "__main__":\n'
+    write("net.py", net + "    width = 4\n")
+    assert "no errors; gives f32[2, 4]" in cli("check", "net.py:Net", "--input", "x=f32[2, 8]").output
+    write("net.py", net + "    height = 4\n")
+    assert "name 'width' is not defined" in cli("check", "net.py:Net", "--input", "x=f32[2, 8]").output
+
+
 def test_a_notebooks_finding_names_its_cell_and_line(write):
     cells = [("markdown", "# Title"), ("code", "!pip install x\n%time\n" + START), ("code", "%%bash\nls -l")]
     cells.append(("code", BLOCK.removeprefix(START).lstrip()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +21,7 @@ from modelviz.graphlib.load.project.files import files_in, root_of
 from modelviz.graphlib.load.project.index import Index, ModuleClass, Sources, classes_in
 from modelviz.graphlib.load.project.reads import Read, note_reads
 from modelviz.graphlib.load.project.results import Checked
-from modelviz.graphlib.load.project.slices import bound_by, is_main_guard
+from modelviz.graphlib.load.project.slices import bound_by, free_in, is_main_guard
 
 
 def check_classes(
@@ -70,6 +71,22 @@ def names_no_model(path: str) -> bool:
     return (
         bool(classes_in(tree)) and (is_notebook(path) or "model" not in bound) and bool(classes_of(path)[1])
     )
+
+
+def needs_main_block(path: str, name: str) -> bool:
+    """Whether that class, or one that it names, reads a name that only `if __name__ == "__main__"` sets."""
+    tree = Sources(os.curdir, [path]).tree(path)
+    only_there = {bound for each in tree.body if is_main_guard(each) for bound in bound_by(each)}
+    only_there -= {bound for each in tree.body if not is_main_guard(each) for bound in bound_by(each)}
+    classes, waiting = dict(classes_in(tree)), {name}
+    while waiting and only_there:
+        cls = classes.pop(waiting.pop(), None)
+        for method in cls.body if cls else ():
+            if isinstance(method, ast.FunctionDef) and method.name in ("__init__", "forward"):
+                waiting |= free_in(method)
+        if waiting & only_there:
+            return True
+    return False
 
 
 def load_found(path: str, name: str | None, request: Request) -> Model:

@@ -50,6 +50,17 @@ def bound_by(statement: Any) -> set[str]:
     return set()
 
 
+def free_in(function: ast.FunctionDef) -> set[str]:
+    """The names that it reads and doesn't set."""
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    arguments = {node.arg for node in ast.walk(function) if isinstance(node, ast.arg)}
+    return (
+        {each.id for each in names}
+        - arguments
+        - {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    )
+
+
 def sliced(statement: Any, name: str) -> Any:
     """`statement` with only the parts that bind `name`."""
     part = copy.copy(statement)
