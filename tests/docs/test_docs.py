@@ -222,6 +222,14 @@ def test_the_python_runs(page, clone, capsys, monkeypatch, request):
             assert capsys.readouterr().out.splitlines() == re.findall(r"(?m)^print\(.*\)  # (.*)", block.text)
 
 
+def test_a_bare_check_finds_the_four_bugs_of_the_readmes_classifier(tmp_path, monkeypatch):
+    need_module("torch")
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(ROOT / "samples/broken/trains_badly.py", tmp_path)
+    codes = re.findall(r"(?m)^\w+\[(.*?)\]", cli("check", ".").output)
+    assert codes == ["mixes-samples", "unregistered", "eval-dropout", "loss-input"]
+
+
 def test_the_new_op_in_the_guide_gives_what_its_docstring_says():
     (block,) = (block for block in PYTHON if block.page == "CONTRIBUTING.md")
     names = {**vars(layout), "__name__": "builtins", "Count": Count, "preview": preview}
