@@ -110,6 +110,14 @@ def test_another_function_is_refused_by_name(function, layer, words):
     assert as_model_file(report, "net")[1], "the model file must say that it falls short"
 
 
+def test_a_branch_on_the_line_of_the_inputs_is_refused():
+    class OneLine(nn.Module):
+        def forward(self, x): return x if x.sum() > 0 else -x  # fmt: skip
+
+    with pytest.raises(ModelvizError, match="depends on the data"):
+        as_code(report_of(OneLine(), {"x": "f32[2, 4]"}), "net")
+
+
 @pytest.mark.parametrize(
     ("function", "is_refused"),
     [

@@ -34,7 +34,8 @@ class Effects:
         for writer in _writes_that_seem_unused(trace) if trace.has_storages else ():
             effects[writer] = "it writes in place into a stored tensor"
         if at := trace.decided_at:
-            there = (call for call in trace.calls if call.location and call.location[:2] == at[:2])
+            made = (call for call in trace.calls if call.kind != "input")  # an input carries no effect
+            there = (call for call in made if call.location and call.location[:2] == at[:2])
             conditions = (
                 call for call in trace.calls if call.is_kept and [x.dtype for x in call.outputs] == ["bool"]
             )
