@@ -10,20 +10,20 @@ import hashlib
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.view import Message, Options, View
 
-LOOK = 3
+LOOK = 4
 """Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
 
 
 def of_view(view: View, options: Options) -> str:
     boxes = [
         (b.id, b.shape, b.frame, b.title, b.aside, b.details, b.templates, b.family, b.tooltip, b.cause)
-        + (b.output, b.unchecked, b.change, b.stacked, b.compact, _messages(b.messages))
+        + (b.output, b.unchecked, b.change, b.stacked, b.compact, b.narrow, b.tag, _messages(b.messages))
         for b in view.boxes
     ]
     frames = [(f.id, f.parent, f.title, f.detail, f.copies, f.tooltip, f.stacked) for f in view.frames]
     links = [
         (k.source, k.target, k.label, k.template, k.gradient, k.faulty, k.warned, k.change)
-        for k in view.links
+        for k in (*view.links, *view.returns)
     ]
     words = view.title, view.description, view.heading, [key.meaning for key in view.legend]
     return _hashed(options, boxes, frames, links, words, _messages(view.messages))

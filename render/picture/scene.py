@@ -89,6 +89,11 @@ def scene(view: View, layout: Layout) -> Iterator[Figure]:
             marks.append(Text(Line(link.label, "detail", "muted"), *label.centre))
         tooltip = link.template + ("" if link.gradient else ", no gradient")
         yield Figure("edge", {"source": link.source, "target": link.target}, tooltip, marks)
+    for link in filter(layout.routes.__contains__, view.returns):
+        marks = _arrow(link, layout.routes[link], head=True, colour="tag")
+        if label := labels.pop((link.source, link.label), None):
+            marks.append(Text(Line(link.label, "detail", "tag"), *label.centre))
+        yield Figure("edge", {"source": link.source, "target": link.target}, link.template, marks)
     for box in view.boxes:
         if box.id not in forks:
             said = [f"{message.severity}: {message.text}" for message in box.messages]
@@ -222,8 +227,12 @@ def _badge(severity: str, x: float, y: float) -> Iterator[Mark]:
         yield Stroke([(x, y + 4), (x, y + 6)], pen)
 
 
-def _arrow(link: Link, route: list[Point], head: bool, fine: bool = False) -> list[Mark]:
-    pen = Pen(ink_of(link), 2 if link.faulty or link.warned else 1.25, "solid" if link.gradient else "dashed")
+def _arrow(link: Link, route: list[Point], head: bool, fine: bool = False, colour: Colour = "") -> list[Mark]:
+    pen = Pen(
+        colour or ink_of(link),
+        2 if link.faulty or link.warned else 1.25,
+        "solid" if link.gradient else "dashed",
+    )
     if fine and pen.colour == "line":
         pen = pen._replace(colour="blue-outline", width=0.75)
     if not head:

@@ -19,6 +19,9 @@ MONO = "Menlo, 'DejaVu Sans Mono', 'Liberation Mono', Consolas, monospace"
 ROOMS = (230, 150, 110)
 """The widths at which a box's words wrap, in px. The later ones are for pictures that would be too wide."""
 
+_LONGEST_LINE = 246
+"""Of a title with words beside it. Boxes up to this width are made as wide as their neighbours."""
+
 
 def _widths(groups: dict[int, str]) -> dict[str, int]:
     return {character: width for width, characters in groups.items() for character in characters}
@@ -114,9 +117,17 @@ def wrapped(pieces: Iterable[str], joint: str, font: str, most: float) -> list[s
 def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     if box.shape in ("sign", "fork"):
         return [Line(box.title, "title", aside=box.aside)] if box.title else []
+    room = ROOMS[-1] if box.narrow else room
     lines = [Line(box.title, "title", aside=box.aside)]
-    if box.aside and lines[0].width > (room + 70 if room > ROOMS[-1] else 0):
-        lines = [Line(box.title, "title"), Line(box.aside, "detail", "muted")]
+    widest = 120 if box.narrow else 180
+    if box.compact and room == ROOMS[-1] and width_of(box.title, "title") > widest:
+        *upper, last = wrapped(re.split(r"(?<![×,)]) (?!×)", box.title), " ", "title", widest)
+        if upper:
+            return [*(Line(text, "title") for text in upper), *lines_of(box._replace(title=last), room)]
+    if box.aside and lines[0].width > (min(room + 70, _LONGEST_LINE) if room > ROOMS[-1] else 0):
+        title = Line(box.title, "title")
+        asides = wrapped(box.aside.split(" · "), " · ", "detail", max(title.width, room + 20))
+        lines = [title, *(Line(text, "detail", "muted") for text in asides)]
     longest = 400 if room == ROOMS[0] else 230 if room == ROOMS[1] else room + 20
     templates = [line for text in box.templates for line in _evenly(text, longest)]
     prose_room = room + 70
@@ -125,6 +136,7 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     details = wrapped(pieces, " · ", "detail", room)
     lines += (Line(text.replace(" · → ", " → ").replace(", · ", ", "), "detail", "muted") for text in details)
     lines += (Line(text, "template") for text in templates)
+    lines += (Line(text, "detail", "tag") for text in box.tag.splitlines())
     if box.cause:
         lines.append(Line(box.cause, "detail", "error"))
     return [*lines, *message_lines(() if box.compact else box.messages, max(room, prose_room))]

@@ -25,6 +25,8 @@ DIRECTIONS: tuple[Direction, ...] = get_args(Direction)
 THEMES: tuple[ThemeName, ...] = get_args(ThemeName)
 
 LEAST_WIDTH = 100
+LEGIBLE_WIDTH = 735
+"""Printed 6.5 inches wide, a picture of this width has no text under 7 pt."""
 
 
 def read_details(lists: str | Iterable[str]) -> tuple[Detail, ...]:
@@ -124,6 +126,10 @@ class Box(NamedTuple):
     """It stands for copies side by side, such as experts."""
     compact: bool = False
     """It is slim. Its messages stand under the picture, and it has only their badge."""
+    narrow: bool = False
+    """Its words wrap as soon as they can, because it stands beside others."""
+    tag: str = ""
+    """What it gives or takes without an edge."""
 
     @property
     def severity(self) -> Severity | None:
@@ -140,6 +146,8 @@ class Frame(NamedTuple):
     copies: int
     tooltip: str
     stacked: bool = False
+    loops: bool = False
+    """It leaves room for the arrows that lead back."""
     is_inset: bool = False
     """It stands beside the overview, and shows what the closed blocks with its letter hold."""
 
@@ -184,6 +192,8 @@ class View(NamedTuple):
     heading: tuple[str, ...] = ()
     """A title, and the lines under it."""
     legend: tuple[Key, ...] = ()
+    returns: tuple[Link, ...] = ()
+    """What one turn of a loop hands to the next. They lead backwards, so they are laid out after all else."""
 
 
 def frames_around(view: View) -> dict[str, tuple[str, ...]]:

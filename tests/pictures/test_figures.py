@@ -51,9 +51,9 @@ def words(view):
 
 def test_each_kind_of_block_is_drawn_once_and_its_boxes_have_its_letter():
     view = mixed().view
-    assert [frame.title for frame in view.frames if frame.is_inset] == ["(A) Residual", "(B) Branches"]
+    assert [frame.title for frame in view.frames if frame.is_inset] == ["(a) Residual", "(b) Branches"]
     marked = [box.title for box in view.boxes if box.title.startswith("(")]
-    assert marked == ["(A) Residual × 2", "(B) Branches", "(A) Residual"]
+    assert marked == ["(a) Residual × 2", "(b) Branches", "(a) Residual"]
     around = frames_around(view)
     assert all(around[link.source][:1] == around[link.target][:1] for link in view.links)
     ids = [each.id for each in (*view.boxes, *view.frames)]
@@ -73,7 +73,7 @@ def test_insets_overlap_nothing(direction, width):
 
 @pytest.mark.parametrize("format", ["svg", "dot", "mermaid"])
 def test_every_format_has_the_insets(format):
-    assert mixed(format=format).data.decode().count("(B) Branches") == 2
+    assert mixed(format=format).data.decode().count("(b) Branches") == 2
 
 
 def test_insets_are_chosen_only_where_they_help():
@@ -98,7 +98,7 @@ def test_branches_that_differ_in_dilation_stay_apart():
 
 def test_a_compact_figure_has_no_dropout_and_merges_a_linear_layer():
     layers = nn.Linear(16, 4), nn.ReLU(), nn.Dropout(), nn.Linear(4, 2)
-    assert [box.title for box in picture(*layers).view.boxes[1:]] == ["Linear, ReLU", "Linear"]
+    assert [box.title for box in picture(*layers).view.boxes[1:]] == ["Linear, ReLU", "Linear", "Output"]
     assert "Dropout" in words(picture(*layers, style="detailed").view)
 
 

@@ -12,8 +12,10 @@ from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.insets import Insets
+from modelviz.render.picture.fold.interest import Interest, are_twins
 from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.fold.overview import Page
 from modelviz.render.picture.fold.parts import Part, joined
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.fold.words.titles import give_titles, kind_of
@@ -27,7 +29,10 @@ _PAGES = {"detailed": (1400, DETAILED_HEIGHT), "compact": (900, COMPACT_HEIGHT)}
 """Heights in px. Blocks open level by level within the first, and the model's own block within the second."""
 
 _RIBBON, _NARROW = 2, 350
-"""A picture is a ribbon if it is this many times as tall as it is wide, and as a column of a paper is."""
+"""A picture is a ribbon if it is this many times as tall as it is wide, and as a column of a paper is.
+
+A detailed one may be twice as tall.
+"""
 
 _MOST_FRAMES_DEEP = 2
 _MOST_IN_A_LESSER_BLOCK = 10
@@ -110,26 +115,32 @@ class _Folding:
         return view._replace(notice=notice, messages=(*view.messages, Message("note", notice)))
 
     def _with_insets(self, opened: set[Part]) -> View | None:
-        """If that was asked for, or if a compact picture with these blocks open would be a poorer figure."""
-        options = self.options
-        asked = options.layout == "insets"
-        may_help = (options.layout, options.style, options.direction) == ("auto", "compact", "top-down")
+        """If that was asked for, or if a picture with these blocks open would be a poorer one."""
+        options, page = self.options, Page.of(self._page)
         if options.format == "html" or options.focus or self.views.frameless:
             return None
-        if not asked and (not may_help or self.always or self._count(opened) > _MOST_ON_A_PAGE):
+        if options.layout == "insets":
+            return Insets(self.views, options, page, self.always).view()
+        is_native, is_compact = self.outline.layers.report.model.dialect.is_native, options.style == "compact"
+        may_help = (options.layout, options.direction) == ("auto", "top-down") and (
+            is_compact or not is_native
+        )
+        if not may_help or self.always or self._count(opened) > _MOST_ON_A_PAGE:
             return None
         plain = self.views.view(opened, merge=True)
-        if not asked and u_of(Members(plain)):
+        if is_native and u_of(Members(plain)):
             return None
-        insets = Insets(self.views, options, self._page, self.always)
+        insets = Insets(self.views, options, page, self.always)
         view = insets.view()
-        if asked or view is None:
-            return view
+        is_shown = all if is_compact and not is_native else any
+        shows_more = not all(is_shown(block in opened for block in kind.blocks) for kind in insets.important)
         width, height = size_of(plain, self._page, in_columns=True)
-        is_a_ribbon = height > _RIBBON * max(width, _NARROW)
-        shows_more = not set(map(kind_of, insets.drawn)) <= set(map(kind_of, opened))
-        is_deep = max(map(len, frames_around(plain).values())) > _MOST_FRAMES_DEEP
-        return view if is_a_ribbon or shows_more or is_deep else None
+        is_a_ribbon = height > _RIBBON * (1 if is_compact else 2) * max(width, _NARROW)
+        is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (
+            not is_compact
+        )
+        is_too_large = is_compact and not is_native and (width > page.width or height > page.height)
+        return view if is_a_ribbon or shows_more or is_deep or is_too_large else None
 
     def _to_depth(self, depth: int) -> set[Part]:
         return self.always.union(*self.levels[:depth])
@@ -137,6 +148,7 @@ class _Folding:
     def _for_a_page(self) -> tuple[int, set[Part]]:
         if pyramid := self._as_a_pyramid():
             return 0, pyramid
+        self._leave_out_the_stock()
         depth = 0
         while depth < len(self.levels) and self._fits(self._to_depth(depth + 1), self._short):
             depth += 1
@@ -147,6 +159,15 @@ class _Folding:
         if has_error or u_of(Members(self.views.view(opened, merge=True))):  # that is what it has to show
             return depth, opened
         return depth, self._with_its_own_blocks(opened)
+
+    def _leave_out_the_stock(self) -> None:
+        """A stock backbone stays closed in the levels, so that there is room for what is the model's own."""
+        interest = Interest(self.outline.layers)
+        own = [[part for part in level if not interest.is_stock(part)] for level in self.levels]
+        if not self.options.focus and any(
+            part.period > _MOST_IN_A_LESSER_BLOCK for level in own for part in level
+        ):
+            self.levels = [level for level in own if level]
 
     def _for_rows(self, opened: set[Part]) -> set[Part]:
         """The plain blocks inside a residual block close, if that saves breaking it across rows."""
@@ -207,6 +228,10 @@ class _Folding:
             in_sight = [part for part in parts if showing([part]) == opened | {part}]
             if index == 0:  # of two, as in two towers, both if there is room
                 tries = [parts, [first]] if len(parts) == 2 else [[first]]
+                twins = [
+                    others[0] for others, _ in kinds[1:] if are_twins(first, others[0], self.outline.layers)
+                ]
+                tries = [[first, *twins[:1]], *tries] if twins else tries
             elif (recurs and count == 1) or (
                 len(first.children) > _MOST_IN_A_LESSER_BLOCK and first.copies == 1
             ):
@@ -220,7 +245,14 @@ class _Folding:
                 around = showing([first]) - {first}
                 return around if self._fits(around, room) else opened
             opened = fitting or opened
-        return opened
+        return self._evened(opened, room)
+
+    def _evened(self, opened: set[Part], room: float) -> set[Part]:
+        """Outermost blocks of about one size, as an encoder and its decoder are, open equally if there is room."""
+        blocks = [] if self.outline.layers.report.model.dialect.is_native else self.levels[0]
+        sizes = [part.period for part in blocks if part in opened]
+        twins = {part for part in blocks if any(size <= 2 * part.period <= 4 * size for size in sizes)}
+        return opened | twins if len(twins) == 2 and self._fits(opened | twins, room) else opened
 
     def _fits_in_columns(self, opened: set[Part]) -> bool:
         if self.options.style != "compact" or self._count(opened) > _MOST_ON_A_PAGE:
@@ -307,6 +339,7 @@ def _kinds(outline: Outline, blocks: list[Part]) -> list[tuple[list[Part], int]]
     def joins(part: Part) -> int:
         return sum(len(feeds(child.start)) > 1 for child in part.children if not child.children)
 
+    interest = Interest(outline.layers)
     kinds: dict[str, list[Part]] = {}
     for part in blocks:
         only_holds = part.is_stage or all(child.children and not child.stands_for for child in part.children)
@@ -316,9 +349,8 @@ def _kinds(outline: Outline, blocks: list[Part]) -> list[tuple[list[Part], int]]
         parts.sort(key=lambda part: (-joins(part), part.copies * copies[part] == 1, part.start))
 
     def weight(parts: list[Part]) -> float:
-        return sum((part.stop - part.start) * copies[part] for part in parts) * (
-            1 if joins(parts[0]) else 0.5
-        )
+        layers = sum((part.stop - part.start) * copies[part] for part in parts)
+        return layers * (1 if joins(parts[0]) else 0.5) * interest.factor(parts[0])
 
     ranked = sorted(kinds.values(), key=weight, reverse=True)
     return [(parts, sum(part.copies * copies[part] for part in parts)) for parts in ranked]

@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic
+from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Edge, NodeReport, Report
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import Size
@@ -45,6 +46,32 @@ class Layers:
 
     def feeds(self, number: int) -> list[Feed]:
         return [(self.numbers[id], output) for id, output in self._named_feeds(self.entries[number])]
+
+    def kind(self, number: int) -> str:
+        return self.entries[number].node.op.kind.lower()
+
+    def family(self, number: int) -> Family:
+        return self.entries[number].node.op.family
+
+    def weighs(self, number: int) -> bool:
+        """Whether it uses weights: its own, another layer's, or hidden ones."""
+        return bool(self.entries[number].result.params) or self.entries[number].node.id in self._parameters
+
+    def used_outputs(self, number: int) -> set[int]:
+        users = range(number + 1, self.last_use[number] + 1)
+        return {output for user in users for source, output in self.feeds(user) if source == number}
+
+    def is_chain(self, numbers: Sequence[int]) -> bool:
+        """Whether these neighbours are one layer with weights, and the norm and activation after that."""
+        if (
+            not 1 < len(numbers) <= 4
+            or self.family(numbers[0]) != "weights"
+            or self.kind(numbers[0]) == "parameter"
+        ):
+            return False
+        return all(
+            self.feeds(n) == [(n - 1, 0)] and self.family(n) in ("norm", "activation") for n in numbers[1:]
+        )
 
     def path(self, group: str | None) -> tuple[str, ...]:
         """The ids of the groups around and including `group`, outermost first."""

@@ -13,14 +13,21 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Report
+from modelviz.render.picture.fold.helpers import Helpers
+from modelviz.render.picture.fold.interest import branches, is_a_backbone
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated
+from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE, role_of
 from modelviz.render.picture.fold.runs import Runs
+from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.titles import give_titles, is_container, is_numbered
 from modelviz.render.picture.view import Options
 
 _WRAPPER_SHARE = 0.75
 """An imported module that holds more of its parent than this adds nothing to the picture."""
+
+_LARGE = 60
+"""In a model of this many layers, what every reader knows needn't be spelt out."""
 
 _SPELT_OUT: tuple[tuple[Family, re.Pattern[str]], ...] = (
     ("norm", re.compile(r"norm|\bln(?![a-z])", re.IGNORECASE)),
@@ -34,12 +41,19 @@ class Outline:
         self.layers = layers = Layers(report, options.plumbing)
         self._model = report.model
         self._unfold = options.unfold
+        self._is_a_figure = options.style == "compact" and not self._model.dialect.is_native
+        grave = ("error",) if self._is_a_figure or options.depth is not None else ("error", "warning")
         self.faults = sorted(
-            number for number, found in layers.diagnostics.items() if any(d.severity != "note" for d in found)
+            number for number, found in layers.diagnostics.items() if any(d.severity in grave for d in found)
         )
+        """The layers that stay in sight."""
+        self._is_abridged = self._is_a_figure or (
+            len(layers.entries) >= _LARGE and not self._model.dialect.is_native
+        )
+        self._helpers = Helpers(layers) if self._is_abridged else None
         focused = [self._layers_of(block) for block in options.focus]
         firsts = [numbers[0] for numbers in focused if numbers]
-        self._runs = Runs(layers, firsts)
+        self._runs = Runs(layers, firsts, self.faults, self._is_a_figure)
         self._apart = sorted({*self.faults, *firsts, *self._causes_that_differ()})
         count = len(layers.entries)
         self.root = Part("", "", 0, count, children=self._parts(0, count, 0, ""))
@@ -68,7 +82,7 @@ class Outline:
         """The layer that is drawn for layer `number`: its twin in the first copy of every repeat around it."""
         part = self.root
         while True:
-            number = part.start + (number - part.start) % part.period
+            number = part.twin_of(number)
             if not part.children:
                 return number
             part = part.children[bisect_right(part.children, number, key=lambda child: child.start) - 1]
@@ -93,13 +107,19 @@ class Outline:
                 block = self._block(group, first, end, level)
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
                 wrapper = most and not level and not (self._model.dialect.is_native or block.opaque)
+                wrapper = wrapper and not (self._is_a_figure and is_a_backbone(block))
                 parts += block.children if wrapper and block.children and not block.stands_for else [block]
-        return parts if self._unfold else self._runs.arranged(parts)
+        if self._unfold:
+            return parts
+        return self._runs.arranged(self._helpers.gathered(parts) if self._helpers else parts)
 
     def _layer(self, number: int, prefix: str) -> Part:
         node = self.layers.entries[number].node
-        name = self._model.name_within(node.id, prefix)
-        return Part(node.id, name, number, number + 1, label=node.label, description=node.description)
+        name = self._model.name_within(node.id, prefix if node.id.startswith(prefix) else uncalled(prefix))
+        layer = Part(node.id, name, number, number + 1, label=node.label, description=node.description)
+        if node.op.family == "attention" and not self._model.dialect.is_native:
+            layer.role = role_of(layer, self.layers)
+        return layer
 
     def _block(self, group: Group, start: int, stop: int, level: int) -> Part:
         children = self._parts(start, stop, level + 1, group.id)
@@ -114,6 +134,9 @@ class Outline:
         block.stands_for = "weights" if block.is_chain else self._spelt_out(group, children)
         if group.opaque:
             return block
+        if not (self._model.dialect.is_native or block.stands_for):
+            block.role = role_of(block, self.layers)
+            block.stands_for = self._as_a_whole(block)
         for child in children:
             rest = child.name.removeprefix(f"{group.name}_")
             child.name = (
@@ -127,10 +150,42 @@ class Outline:
             wrapper
             and largest.children
             and not (self._model.dialect.is_native or largest.opaque or largest.found or largest.stands_for)
+            and not (largest.role or branches(largest, self.layers))
         ):
             at = children.index(largest)
             children[at : at + 1] = largest.children
+        if self._is_abridged and not self._unfold:
+            children[:] = [each for c in children for each in (c.children if self._is_a_sublayer(c) else [c])]
         return block
+
+    def _as_a_whole(self, block: Part) -> Family | None:
+        """In a figure of a large model, attention is one box. So is a long stretch of arithmetic, in any picture."""
+        layers = self.layers
+        if (
+            block.role not in ("", SQUEEZE_EXCITE)
+            and self._is_a_figure
+            and len(layers.entries) >= max(_LARGE, 4 * block.period)
+        ):
+            return "attention" if block.role in ATTENTIONS else "weights"
+        is_plain = not any(
+            layers.weighs(n) or layers.family(n) == "attention" for n in range(block.start, block.stop)
+        )
+        is_long = block.period >= (8 if self._is_a_figure else 16)
+        return "arithmetic" if is_plain and is_long and 2 * block.period < len(layers.entries) else None
+
+    def _is_a_sublayer(self, part: Part) -> bool:
+        """Whether it only puts a norm or a residual sum around attention, an MLP or one layer."""
+        if part.copies > 1 or part.role or part.stands_for or part.label or not 1 < len(part.children) <= 4:
+            return False
+        around = [child for child in part.children if not child.children and not child.role]
+        kinds = [
+            self.layers.family(child.start) for child in around if self.layers.kind(child.start) != "add"
+        ]
+        kinds += [child.stands_for or "other" for child in part.children if child.children and not child.role]
+        if any(child.role for child in part.children):
+            return sum(bool(child.role) for child in part.children) == 1 and set(kinds) <= {"norm"}
+        entering = {n for child in around for n, _ in self.layers.feeds(child.start) if n < part.start}
+        return kinds == ["weights", "norm"] and len(entering) == 2
 
     def _as_one(self, block: Part, only: Part) -> Part:
         """A block that holds one part is that part, under the outer name and class where those say anything."""
@@ -150,12 +205,8 @@ class Outline:
         return replace(only, name=name, kind=kind, label=label, description=description, level=block.level)
 
     def _is_chain(self, children: list[Part]) -> bool:
-        if not 1 < len(children) <= 4 or any(child.children or child.copies > 1 for child in children):
-            return False
-        first, *rest = (self.layers.entries[child.start].node.op.family for child in children)
-        follow = all(self.layers.feeds(child.start) == [(child.start - 1, 0)] for child in children[1:])
-        fed = bool(self.layers.feeds(children[0].start))
-        return first == "weights" and fed and follow and all(each in ("norm", "activation") for each in rest)
+        are_layers = not any(child.children or child.copies > 1 for child in children)
+        return are_layers and self.layers.is_chain([child.start for child in children])
 
     def _spelt_out(self, group: Group, children: list[Part]) -> Family | None:
         """The one layer that its author or an exporter has written as these few operators."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import accumulate, pairwise, takewhile
 
 from modelviz.graphlib.ir.op import Family
 from modelviz.render.text.styled import _from_to
@@ -39,6 +39,16 @@ class Part:
     """The copies are turns of a loop, and use the same weights."""
     times: str | None = None
     """The named size that counts the turns, of which `copies` is only the value that was tried."""
+    lengths: Sequence[int] = ()
+    """The number of layers in each copy, if they are only nearly equal. The first has a twin for every layer."""
+    twins: dict[int, int] = field(default_factory=dict)
+    """For each layer of a later near copy, the one in the first that is drawn for it."""
+    is_dense: bool = False
+    """Each copy takes the outputs of all the copies before it."""
+    is_called_again: bool = False
+    """The copies are calls of one module, each with inputs of its own."""
+    role: str = ""
+    """What its structure shows it to be, such as "Cross-attention"."""
     level: int = 0
     """How deep its group is nested, if it stands for one."""
     label: str | None = None
@@ -49,8 +59,26 @@ class Part:
 
     @property
     def period(self) -> int:
-        """The number of layers in one copy."""
-        return (self.stop - self.start) // self.copies
+        """The number of layers in the first copy."""
+        return self.lengths[0] if self.lengths else (self.stop - self.start) // self.copies
+
+    @property
+    def ranges(self) -> list[range]:
+        """The layers of each copy."""
+        ends = accumulate(self.lengths or [self.period] * self.copies, initial=self.start)
+        return [range(start, stop) for start, stop in pairwise(ends)]
+
+    def twin_of(self, number: int) -> int:
+        """The layer of the first copy that stands for layer `number`."""
+        if self.lengths:
+            return self.twins.get(number, number)
+        return self.start + (number - self.start) % self.period
+
+    def copies_of(self, number: int) -> Sequence[int]:
+        """Layer `number` of the first copy, and its twins in the later ones."""
+        if self.lengths:
+            return [number, *(later for later, twin in self.twins.items() if twin == number)]
+        return range(number, self.stop, self.period)
 
     def walk(self) -> Iterator[Part]:
         """Itself and all that it holds, in order."""
@@ -72,6 +100,13 @@ def joined(parts: Sequence[Part], by_ends: bool = False) -> Part:
 
 def repeated(copy: Part, copies: int, name: str) -> Part:
     stop = copy.start + (copy.stop - copy.start) * copies
+    if copy.lengths:
+        size = copy.stop - copy.start
+        twins = {
+            n: copy.twin_of(copy.start + (n - copy.start) % size) for n in range(copy.ranges[0].stop, stop)
+        }
+        lengths = [*copy.lengths] * copies
+        return replace(copy, name=name, stop=stop, copies=len(lengths), lengths=lengths, twins=twins)
     if copy.copies > 1:
         return Part(copy.id, name, copy.start, stop, children=[copy], copies=copies)
     return replace(copy, name=name, stop=stop, copies=copies)

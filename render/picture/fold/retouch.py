@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Report
+from modelviz.render.picture.fold.tidy import tidied
 from modelviz.render.picture.view import Options
 
 
@@ -17,18 +18,10 @@ def retouched(report: Report, options: Options) -> Report:
         report = report._replace(diagnostics=[])
     if options.labels:
         report = _labelled(report, dict(options.labels))
-    is_whole = options.plumbing or options.unfold or report.model.dialect.is_native
-    if options.style == "compact" and not is_whole:
-        nodes = (entry.node for entry in report.nodes.values())
-        report = _with(report, (n._replace(plumbing=True) for n in nodes if _is_idle(n) and not n.label))
-    return report
-
-
-def _is_idle(node: Node) -> bool:
-    """Whether it hands its input on unchanged once the model is trained."""
-    kind = node.op.kind.lower().replace("_", "")
-    by_one = kind in ("mul", "div") and len(node.inputs) == 1 and node.op.describe() == "1"
-    return by_one or bool(re.search("dropout|droppath|stochasticdepth|^identity$", kind))
+    if options.plumbing or options.unfold or report.model.dialect.is_native:
+        return report
+    is_a_figure = options.style == "compact"
+    return tidied(report, is_a_figure, names_outputs=is_a_figure and options.format != "html")
 
 
 def _labelled(report: Report, labels: Mapping[str, str]) -> Report:
@@ -48,9 +41,5 @@ def _labelled(report: Report, labels: Mapping[str, str]) -> Report:
         if name not in known:
             hint = did_you_mean(name, list(known)) or "a label takes an id, an attribute or a class"
             raise ModelvizError(f"{report.model.name} has no layer or block {quote(name)}; {hint}")
-    return _with(report._replace(model=report.model._replace(groups=groups)), nodes)
-
-
-def _with(report: Report, nodes: Iterable[Node]) -> Report:
-    changed = {node.id: report.nodes[node.id]._replace(node=node) for node in nodes}
-    return report._replace(nodes={**report.nodes, **changed})
+    entries = {node.id: report.nodes[node.id]._replace(node=node) for node in nodes}
+    return report._replace(model=report.model._replace(groups=groups), nodes=entries)

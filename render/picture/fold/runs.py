@@ -11,8 +11,15 @@ from operator import eq
 
 from modelviz.graphlib.shapes import sizes
 from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.near_copies import with_near_copies_folded
 from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
-from modelviz.render.picture.fold.stages import in_stages, levels_of_a_u, with_operations_bundled
+from modelviz.render.picture.fold.stages import (
+    in_stages,
+    levels_of_a_u,
+    with_operations_bundled,
+    with_rows_gathered,
+)
+from modelviz.render.picture.fold.tidy import OUTPUT
 from modelviz.render.text.styled import span
 
 LONG = 24
@@ -20,16 +27,20 @@ LONG = 24
 
 _DILATION = re.compile(r", dilation (\d+)\b(?!×)")
 
+_FEW = 8
 _PERIODS_TRIED = 24
 _PHASES_TRIED = 64
 
 
 class Runs:
-    def __init__(self, layers: Layers, apart: Sequence[int]) -> None:
-        """The layers numbered in `apart` are like no other."""
+    def __init__(
+        self, layers: Layers, apart: Sequence[int], faulty: Sequence[int], is_a_figure: bool
+    ) -> None:
+        """The layers numbered in `apart` are like no other, and the `faulty` only like those with the same faults."""
         self._layers = layers
         self._is_native = layers.report.model.dialect.is_native
-        self._apart = set(apart)
+        self._apart, self._faulty = set(apart), set(faulty)
+        self._is_a_figure = is_a_figure
         self._signatures: dict[Part, int] = {}
         self._known: dict[Hashable, int] = {}
 
@@ -39,12 +50,16 @@ class Runs:
             return levels
         parts = self._folded(parts, long=False)
         if not self._is_native:
+            parts = with_near_copies_folded(parts, self._layers, self._apart | self._faulty)
             parts = with_operations_bundled(parts, self._layers)
+        if self._is_a_figure and len(parts) > _FEW:
+            parts = with_rows_gathered(parts, self._layers)
         if len(parts) < LONG:
             return in_stages(parts, self._layers)
         blocks: list[Part] = []
         for stretch in _stretches(parts, self._layers):
-            fed = self._layers.feeds(stretch[0].start) and not any(map(self._is_input, stretch))
+            ends = any(self._is_input(part) or self._layers.kind(part.start) == OUTPUT for part in stretch)
+            fed = self._layers.feeds(stretch[0].start) and not ends
             blocks += [self._block(stretch)] if fed and 4 <= len(stretch) <= len(parts) / 2 else stretch
         return in_stages(self._folded(blocks, long=True), self._layers)
 
@@ -65,7 +80,9 @@ class Runs:
 
     @cached_property
     def _usual_stem(self) -> str:
-        return shared_stem([entry.node.id for entry in self._layers.entries if entry.edges])
+        return shared_stem(
+            [entry.node.id for entry in self._layers.entries if entry.edges and entry.node.op.kind != OUTPUT]
+        )
 
     def _folded(self, parts: list[Part], long: bool) -> list[Part]:
         """`parts`, with each run of copies made one part."""
@@ -111,15 +128,26 @@ class Runs:
         else:
             alike = (blocks and (numbered or copies > 2 or copy[0].found)) or (long and len(parts) >= 6)
         size = parts[period].start - parts[0].start
-        if not (alike or loops) or (
-            (parallel or copies < 4) and dilations(self._layers, copy[0].start, size, copies)
-        ):
+        whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
+        if not (alike or loops) or ((parallel or copies < 4) and dilations(self._layers, whole)):
             return None
         block = self._block(copy)
         name = span(block.name, self._joined(parts[-period:]).name)
         run = repeated(block, copies, "" if " … " in block.name or (loops and period > 1) else name)
         run.parallel, run.loops = parallel and not loops, loops
         run.times = self._counted_by(run) if loops else None
+        inner = [part for part in run.children if part.children]
+        if run.found and not (self._is_native or loops or parallel):
+            if self._is_a_figure and self._layers.is_chain([part.start for part in copy]) and not blocks:
+                run.is_chain, run.stands_for = True, "weights"
+            elif (
+                len(inner) == 1
+                and inner[0].copies == 1
+                and len(run.children) <= 3
+                and not inner[0].stands_for
+            ):
+                run.children = [each for part in run.children for each in part.children or [part]]
+                run.kind, run.label = inner[0].kind, inner[0].label  # one frame for the block and its sum
         return run
 
     def _loops(self, begin: int, second: int) -> bool:
@@ -165,7 +193,7 @@ class Runs:
                 key = tuple(map(self._signature, part.children))
             else:
                 node, _, result = self._layers.entries[part.start]
-                faults = self._layers.diagnostics.get(part.start, ())
+                faults = self._layers.diagnostics[part.start] if part.start in self._faulty else ()
                 key = (
                     node.op.kind,
                     _DILATION.sub("", node.op.describe()),
@@ -179,7 +207,7 @@ class Runs:
                     tuple((fault.code, fault.message) for fault in faults),
                     part.start if part.start in self._apart or self._is_input(part) else None,
                 )
-            key = key, part.copies, part.opaque, part.label
+            key = key, part.copies, tuple(part.lengths), part.opaque, part.label
             self._signatures[part] = self._known.setdefault(key, len(self._known))
         return self._signatures[part]
 
@@ -245,12 +273,12 @@ class Runs:
         return any(before >= base + size and not first == before == now for first, before, now in uses)
 
 
-def dilations(layers: Layers, start: int, size: int, copies: int) -> list[int]:
-    """In order, the dilations in which these copies of `size` layers differ."""
+def dilations(layers: Layers, part: Part) -> list[int]:
+    """In order, the dilations in which its copies differ."""
     rates: set[int] = set()
-    for number in range(start, start + size) if copies > 1 else ():
-        if "conv" in layers.entries[number].node.op.kind.lower():
-            twins = layers.entries[number : start + size * copies : size]
+    for number in range(part.start, part.start + part.period) if part.copies > 1 else ():
+        if "conv" in layers.kind(number):
+            twins = (layers.entries[twin] for twin in part.copies_of(number))
             found = (_DILATION.search(entry.node.op.describe()) for entry in twins)
             if len(own := {int(match[1]) if match else 1 for match in found}) > 1:
                 rates |= own

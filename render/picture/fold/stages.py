@@ -11,6 +11,8 @@ from typing import TypeAlias
 from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.tidy import OUTPUT
+from modelviz.render.picture.fold.words.titles import is_container
 
 _MANY_LAYERS, _MANY_BLOCKS = 24, 14
 """A list with fewer fits a page as it is."""
@@ -59,17 +61,52 @@ def in_stages(parts: list[Part], layers: Layers) -> list[Part]:
     return _gathered(parts, spans, names, list)
 
 
+def with_rows_gathered(parts: list[Part], layers: Layers) -> list[Part]:
+    """Neighbours of one class that give one shape are a stage, although they are too unequal to be copies."""
+
+    def key(part: Part) -> Hashable:
+        is_numbered = (
+            part.children
+            and re.search(r"\d$", part.name)
+            and not (part.stands_for or is_container(part.kind))
+        )
+        return (part.kind, str(layers.entries[part.stop - 1].result.outputs)) if is_numbered else part
+
+    gathered: list[Part] = []
+    for _, members in groupby(parts, key):
+        first, *rest = row = list(members)
+        is_tapped = max(layers.last_use[first.start : row[-1].start], default=0) >= row[-1].stop
+        if rest and len(row) < len(parts) and not is_tapped:
+            row = [
+                Part(
+                    f"{first.id} … {rest[-1].id}",
+                    "stage",
+                    first.start,
+                    rest[-1].stop,
+                    children=row,
+                    found=True,
+                    is_stage=True,
+                )
+            ]
+        gathered += row
+    return gathered
+
+
 def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
     """A long stretch without weights, such as a detector's arithmetic on boxes, is one part.
 
     So is a shorter one that only tidies up what a large model gives.
     """
     count = len(layers.entries)
+    while count and layers.kind(count - 1) == OUTPUT:
+        count -= 1
 
     def is_plain(part: Part) -> bool:
         family = layers.entries[part.start].node.op.family
         weighs = family in ("input", "weights", "attention", "recurrent", "norm", "loss")
-        return not (part.children or weighs or layers.entries[part.start].result.params)
+        return not (
+            part.children or weighs or part.start >= count or layers.entries[part.start].result.params
+        )
 
     bundled: list[Part] = []
     for plain, members in groupby(parts, is_plain):

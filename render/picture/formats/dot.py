@@ -53,6 +53,10 @@ def dot(view: View, options: Options, stamp: str) -> str:
             arrowhead="none" if link.target in forks else None,
             weight="20" if main.get(link.source) == link.target else None,
         )
+    for link in view.returns:
+        label = _label([Line(link.label, "detail", "tag")], theme)
+        ends = names[link.source], names[link.target]
+        graph.edge(*ends, label=label, color=theme.inks["tag"], constraint="false")
     source: str = graph.source
     return source
 

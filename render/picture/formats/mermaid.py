@@ -43,7 +43,7 @@ def mermaid(view: View, options: Options, stamp: str) -> str:
     if notes_of(view) or not view.boxes:
         lines.append(f'  about["{_label(notes_of(view)) or _text(view.title)}"]')
     forks = {box.id for box in view.boxes if box.shape == "fork"}
-    for link in view.links:
+    for link in (*view.links, *view.returns):
         arrows = ("-.->", "-.-") if not link.gradient else ("==>", "===") if link.faulty else ("-->", "---")
         label = f'|"{_text(link.label)}"|' if link.label else ""
         lines.append(f"  {names[link.source]} {arrows[link.target in forks]}{label} {names[link.target]}")

@@ -7,21 +7,23 @@ is one column, or several columns put together as a U, as towers or as wrapped r
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.assembly import column
+from modelviz.render.picture.layout.column.columns import LOOP_ROOM
 from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
 from modelviz.render.picture.layout.ladder import has_a_u, ladder, u_of
 from modelviz.render.picture.layout.margins import MARGIN, above, below
-from modelviz.render.picture.layout.packing import packed
+from modelviz.render.picture.layout.packing import with_insets
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
 from modelviz.render.picture.layout.router import Crowded, Router
 from modelviz.render.picture.layout.towers import side_by_side, towers_of
 from modelviz.render.picture.layout.wrap import TURNS, wrapped
 from modelviz.render.picture.text_metrics import ROOMS
-from modelviz.render.picture.view import Box, Frame, Link, Options, View
+from modelviz.render.picture.view import LEGIBLE_WIDTH, Box, Frame, Link, Options, View
 
 _MOST_IN_A_FIGURE = 300
 """A view of more boxes is no figure any more, and is not searched for a U or towers."""
@@ -31,9 +33,6 @@ _LEAST_SCALE = 0.8
 
 DETAILED_HEIGHT, COMPACT_HEIGHT = 2000, 1100
 _LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
-
-_LEGIBLE_WIDTH = 735
-"""Printed 6.5 inches wide, a picture of this width has no text under 7 pt."""
 
 _PADDING = 14
 
@@ -98,7 +97,7 @@ def plain_layout(view: View, upright: bool, most: float = float("inf")) -> Layou
     """One column, in which every link goes forwards."""
     plan = Plan(upright)
     piece = column(view, plan)
-    layout = _finished(view, piece if upright else piece.turned(), plan, most)
+    layout = _finished(view._replace(returns=()), piece if upright else piece.turned(), plan, most)
     assert layout, "a column leaves no link to route"
     return layout
 
@@ -124,8 +123,9 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
     figures = options.layout != "column" and len(view.boxes) <= _MOST_IN_A_FIGURE
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
     plans = [Plan(upright, room, figures) for room in rooms]
-    if upright and any(frame.is_inset for frame in view.frames):
-        plans.sort(key=lambda plan: _too_large(_arranged(view, plan, options.most_width - 2 * MARGIN)))
+    has_insets = any(frame.is_inset for frame in view.frames)
+    if upright and (view.compact or has_insets) and len(view.boxes) <= _MOST_IN_A_FIGURE:
+        plans = _fitting_first(view, plans, options.most_width - 2 * MARGIN)
     if figures and not upright and has_a_u(view):  # an upright U also reads from left to right
         plans += [Plan(True, room, True) for room in ROOMS]
     plans += [Plan(upright, room) for room in rooms] if figures else []
@@ -152,7 +152,8 @@ def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
 def _arranged(view: View, plan: Plan, most: float) -> Piece:
     """`most` is the length at which a left-right row wraps."""
     if any(frame.is_inset for frame in view.frames) and not plan.single_file:
-        return _with_insets(Members(view), plan, most)
+        page = _page(view, most) if plan.upright else (most, 0)
+        return with_insets(Members(view), plan, page, lambda part: _arranged(part, plan, most))
     if plan.upright and not plan.figures:
         return column(view, plan)
     members = Members(view)
@@ -179,22 +180,23 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
     return piece
 
 
-def _too_large(page: Piece) -> tuple[float, bool]:
-    """Narrower boxes are worth their extra lines where they bring the insets onto the page."""
-    return max(page.height, _LONGEST_COLUMN), page.width + 2 * MARGIN > _LEGIBLE_WIDTH
+def _fitting_first(view: View, plans: list[Plan], most: float) -> list[Plan]:
+    """Narrower boxes are worth their extra lines where they bring a figure onto the page."""
+    width, height = _page(view, most)
+
+    @cache
+    def excess(index: int) -> tuple[float, ...]:
+        piece = _arranged(view, plans[index], most)
+        return tuple(max(0, by) for by in (piece.width - most, piece.height - height, piece.width - width))
+
+    return plans if not any(excess(0)) else [plans[index] for index in sorted(range(len(plans)), key=excess)]
 
 
-def _with_insets(members: Members, plan: Plan, most: float) -> Piece:
-    insets = [frame.id for frame in members.view.frames if frame.is_inset]
-    overview = members.part(member for member in members.all if member not in insets)
-    parts = [overview] if overview.boxes else []
-    for inset in (members.part([id]) for id in insets):
-        parts.append(inset._replace(frames=tuple(each._replace(is_inset=False) for each in inset.frames)))
-    pieces = [_arranged(part, plan, most) for part in parts]
-    if not plan.upright:
-        return packed([piece.turned() for piece in pieces], most).turned()
-    pages = [packed(pieces, width) for width in (min(most, _LEGIBLE_WIDTH - 2 * MARGIN), most)]
-    return next((page for page in pages if page.height <= _LONGEST_COLUMN), pages[-1])
+def _page(view: View, most: float) -> tuple[float, float]:
+    """The room within its margins."""
+    if view.compact:
+        return min(most, LEGIBLE_WIDTH - 2 * MARGIN), _LONGEST_COLUMN
+    return most, DETAILED_HEIGHT - 2 * MARGIN
 
 
 def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most: float) -> bool:
@@ -232,7 +234,7 @@ def _framed(frame: Frame, inside: Piece, upright: bool) -> Piece:
     piece.add(inside, x, y)
     piece.broken *= 3  # a break inside a block is worse than one between blocks
     heading = heading if upright else heading.turned()
-    piece.width = (max(piece.width, heading.right) + _PADDING + 1) // 2 * 2
+    piece.width = (max(piece.width, heading.right) + _PADDING + LOOP_ROOM * frame.loops + 1) // 2 * 2
     piece.height = (max(piece.height, heading.bottom) + _PADDING + 1) // 2 * 2
     piece.frames[frame.id], piece.headings[frame.id] = Rect(0, 0, piece.width, piece.height), heading
     return piece
@@ -272,6 +274,8 @@ def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | Non
             Router(view, page, plan.upright).route_the_rest()
         except Crowded:
             return None
+    if view.returns:
+        Router(view, page, plan.upright).route_back()
     start = page.height if view.boxes else MARGIN + head.height
     height = start + foot.height + MARGIN if foot.height else page.height
     places = page.boxes, page.frames, page.headings, page.routes, page.labels

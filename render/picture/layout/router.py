@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ _STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1))
 _CLEAR = 12
 """Between a line and the box that it passes."""
 
+_LOOP = 20
 _APART = 8
 """Between two lines."""
 
@@ -66,6 +68,34 @@ class Router:
             self._note(link, route)
             if link.label and (link.source, link.label) not in self._page.labels:
                 self._page.labels[link.source, link.label] = self._label(link.label, route)
+
+    def route_back(self) -> None:
+        """The arrows to the start of a loop. One that has no way is left out, and so is a label with no room."""
+        for link in self._view.returns:
+            with suppress(Crowded):
+                is_to_itself = link.source == link.target
+                if (
+                    route := self._loop(link.source)
+                    if is_to_itself
+                    else self._route(link, 70) or self._route(link, 400)
+                ):
+                    self._page.routes[link] = route
+                    self._note(link, route)
+                    if (link.source, link.label) not in self._page.labels:
+                        self._page.labels[link.source, link.label] = self._label(link.label, route)
+
+    def _loop(self, id: str) -> list[Point] | None:
+        """Out of a box and straight back in, at the side that has the fewest lines."""
+        page = self._page
+        rect = page.boxes[id] if self._upright else page.boxes[id].turned()
+        middle, loops = rect.centre[1], []
+        for edge, far in (rect.right, rect.right + _LOOP), (rect.left, rect.left - _LOOP):
+            points = [(edge, middle + 6), (far, middle + 6), (far, middle - 6), (edge, middle - 6)]
+            route = points if self._upright else [(y, x) for x, y in points]
+            room = between(route[0], route[2]).inset(-3)
+            if not any(room.overlaps(each) for other, each in page.boxes.items() if other != id):
+                loops.append((sum(room.overlaps(line.inset(-1)) for line, _ in self._lines), route))
+        return min(loops, key=lambda each: each[0])[1] if loops else None
 
     def _note(self, link: Link, route: list[Point]) -> None:
         self._lines.update({(between(a, b), (link.source, link.label)): None for a, b in pairwise(route)})

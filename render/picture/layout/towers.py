@@ -53,7 +53,9 @@ def towers_of(members: Members) -> Towers | None:
 def _is_tower(members: Members, group: list[str]) -> bool:
     boxes = members.boxes(group)
     work = sum(2 if box.shape == "block" else 1 for box in boxes if work_of(box) == HEAVY)
-    return work > 1 and any(box.is_input for box in boxes)
+    ids = {box.id for box in boxes}
+    shared = {link.source for link in members.links if link.target not in ids}
+    return work > 1 and any(box.is_input and box.id not in shared for box in boxes)
 
 
 def _levelled(towers: list[View], pieces: list[Piece]) -> list[Piece]:

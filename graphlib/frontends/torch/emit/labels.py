@@ -122,7 +122,8 @@ def describe_module(module: Any) -> str:
         return f"p={module.p}"
     if type(module).__name__ == other_libraries.TRANSPOSED_LINEAR and hasattr(module, "nf"):
         return " → ".join(map(str, module.weight.shape))
-    if not hasattr(module, "kernel_size") or not type(module).__module__.startswith("torch."):
+    is_pytorchs = isinstance(module, compat.Convolution) or type(module).__module__.startswith("torch.")
+    if not (hasattr(module, "kernel_size") and is_pytorchs):
         return ""
     kernel, stride = _short(module.kernel_size), _short(getattr(module, "stride", 1))
     if not isinstance(module, compat.Convolution):

@@ -169,12 +169,16 @@ def _add_input(recorder: Recorder, name: str, given: Input, location: Location |
 def _add_unused(recorder: Recorder) -> None:
     """A node for each module whose parameters `forward` never reached. They count all the same."""
     counted = {key for call in recorder.trace.calls for key in call.weights}
+    called = {id(module) for call in recorder.trace.calls for module in call.modules}
     for path, module in recorder.root.named_modules():
         own = module.named_parameters(recurse=False)
         if spare := [
             (name, weight) for name, weight in own if id(weight) not in counted and not is_lazy(weight)
         ]:
-            node = Call(recorder.ids.for_module(path or spare[0][0]), type(module).__name__, plumbing=True)
+            name, kind = path or spare[0][0], type(module).__name__
+            if path and id(module) in called:  # only some of its own parameters are idle
+                name, kind = f"{path}.{spare[0][0]}", "parameter"
+            node = Call(recorder.ids.for_module(name), kind, plumbing=True)
             node.description = NEVER_CALLED
             node.unchecked = "the run stopped before it" if recorder.trace.crashes else None
             for name, weight in spare:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,10 +11,20 @@ from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, shared_stem
+from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.runs import dilations
 from modelviz.render.picture.fold.words import wording
+from modelviz.render.picture.fold.words.names import is_telling
+from modelviz.render.picture.fold.words.readers import Readers, with_count
 from modelviz.render.picture.fold.words.templates import Templates
-from modelviz.render.picture.fold.words.titles import contents, few_layers, is_container, letters, spoken
+from modelviz.render.picture.fold.words.titles import (
+    contents,
+    few_layers,
+    is_container,
+    kind_of,
+    letters,
+    spoken,
+)
 from modelviz.render.picture.fold.words.weights import Weights
 from modelviz.render.picture.view import Frame, Options
 from modelviz.render.text.styled import clipped
@@ -37,13 +48,34 @@ class Captions:
         self.compact = options.style == "compact"
         self.templates = Templates(outline.layers.report, options.hide)
         self.weights = Weights(outline)
+        self.readers = Readers(outline.layers, "options" not in options.hide)
+        self.is_a_figure = self.compact and not self._model.dialect.is_native
+        """It is all in a reader's words. An author's own model file has those already."""
 
     def of_box(
         self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
     ) -> Caption:
         """`parts` is one part, or a layer and those that are merged into it."""
         part = parts[0]
-        title = self._title(parts, has_message)
+        caption = self._in_full(parts, entries, frame, has_message)
+        if not self.is_a_figure:
+            return caption
+        title, notes, copies = self.readers.of(parts)
+        held = self.listed(part)
+        rows = [with_count(kind, count) for kind, count in held.items() if kind not in title]
+        rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
+        marks = self.weights.briefly(part, parts[-1])
+        marks = [mark for mark in marks if not (frame and mark in self.weights.briefly(frame, frame))]
+        if part.copies == 1 and frame and dilations(self._layers, frame):  # the frame has said how it varies
+            notes = [note for note in notes if not note.startswith("dilation")]
+        brief = [*notes, *rows, *self._of_copies(part), *marks]
+        return Caption(_with_times(title, part, copies), caption.details, list(filter(None, brief)))
+
+    def _in_full(
+        self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
+    ) -> Caption:
+        part = parts[0]
+        title, copies = self._title(parts, has_message), part.copies
         is_chain = len(parts) > 1 or part.is_chain
         shown = entries if is_chain else entries[:1]
         if part.kind == "bidirectional" and part.opaque:
@@ -58,7 +90,12 @@ class Captions:
                 else []
             )
             if self._leads_with_its_class(part):
-                title, brief = clipped(part.kind), [part.title] * (part.copies == 1)
+                title, _, copies = self.readers.block(part)
+                second = "" if part.found or not part.is_named else part.title
+                details = [
+                    second,
+                    *(each for each in self._contents(part) if not (is_container(part.kind) and copies > 1)),
+                ]
             elif self.compact and len(brief) == 1 and _is_one_of_many(title) and not part.label:
                 title, brief = (brief[0], [title]) if part.copies == 1 else (title, brief)
             elif _is_terse(title):
@@ -71,18 +108,20 @@ class Captions:
                     list(map(wording.shortened, followers)),
                     operation.replace(", no bias", ""),
                 )
+            if self._leads_with_its_class(part):
+                kind = self.readers.of(parts).title.partition(",")[0]
+                named = [title] * (part.is_named and not part.found)
+                title, operation = (
+                    kind,
+                    " · ".join(
+                        filter(None, [*named, self._operation(entries[0], spoken(entries[0].node.op.kind))])
+                    ),
+                )
             details = [operation, " ".join(f"→ {word}" for word in followers)]
             brief = [self._brief(entries[0], title)]
             if self.compact:
                 merged = [] if part.children else list(map(wording.shortened, followers))
-                is_a_code = part.is_chain and re.search(r"\d", title) and not part.label
-                if (
-                    is_a_code
-                    and not self._model.dialect.is_native
-                    and (said_as := self._brief(entries[0], ""))
-                ):
-                    title, *brief = said_as.split(", ")
-                elif part.is_named:
+                if part.is_named:
                     brief = [", ".join(filter(None, (*brief, *merged)))]
                 else:
                     title, brief = ", ".join([brief[0] or title, *merged]), []
@@ -92,9 +131,11 @@ class Captions:
         if self.compact and frame and said.marks == ["frozen"] == self.weights.of(frame, frame).marks:
             said = said._replace(marks=[])
         counts = said.marks if "params" in self._hide else said.counts
-        details += ["in parallel" * part.parallel, *self._dilations(part), *counts, *said.sharing]
+        details += ["in parallel" * part.parallel, *self._of_copies(part), *counts, *said.sharing]
         brief += [*self._dilations(part), *said.marks, *said.sharing]
-        return Caption(_with_times(title, part), list(filter(None, details)), list(filter(None, brief)))
+        return Caption(
+            _with_times(title, part, copies), list(filter(None, details)), list(filter(None, brief))
+        )
 
     def frame(self, part: Part, parent: str | None) -> Frame:
         said = self.weights.of(part, part)
@@ -104,29 +145,60 @@ class Captions:
         )
         spell = self.templates.brief if self.compact else self.templates.whole
         first, last = (", ".join(map(spell, outputs)) for outputs in ends)
-        order = "in parallel" if part.parallel else "each feeds the next" if part.loops else ""
         details = [
-            order,
-            *self._dilations(part),
+            "in parallel" * part.parallel,
+            *self._of_copies(part),
+            "the first is drawn" * bool(part.lengths),
             *details,
             *said.sharing,
             f"the last gives {clipped(last)}" if last != first else "",
         ]
         lines = [part.id, part.kind, counted(part.period, "layer"), *details, part.description]
         title, second = _full_title(part), self._kind(part)
-        if self._leads_with_its_class(part):
-            title, second = clipped(part.kind), part.title * (part.copies == 1)
+        copies = 1 if part.is_called_again else part.copies
+        if self.is_a_figure:
+            title, notes, counted_copies = self.readers.block(part)
+            title = title if counted_copies == copies else "Stage"
+            second = " · ".join(filter(None, notes))
+            details = [
+                "in parallel" * part.parallel,
+                *self._of_copies(part),
+                *self.weights.briefly(part, part),
+            ]
+        elif self._leads_with_its_class(part) and not part.is_chain:
+            title, _, counted_copies = self.readers.block(part)
+            title = title if counted_copies == copies else "Stage"
+            second = part.title * (part.is_named and not part.found)
         elif self.compact and not _is_terse(part.title):
             second = ""
         return Frame(
             part.id,
             parent,
-            _with_times(title, part),
+            _with_times(title, part, copies),
             " · ".join(filter(None, [second, *details])),
             part.copies,
             "\n".join(clipped(line, 300) for line in lines if line),
             part.parallel,
         )
+
+    def listed(self, part: Part) -> Counter[str]:
+        """The blocks that its closed box names."""
+        return Counter() if self._model.dialect.is_native else self.readers.listed(part)
+
+    def is_nameless(self, part: Part) -> bool:
+        """Whether it can only be called after what it holds, so that a frame around that would add nothing."""
+        return (
+            bool(part.children)
+            and part.copies == 1
+            and not part.opaque
+            and self.readers.block(part).copies > 1
+        )
+
+    def kind(self, block: Part) -> str:
+        """What an inset of it is called."""
+        if self._model.dialect.is_native:
+            return block.label or kind_of(block)
+        return block.label or self.readers.class_of(block)
 
     def _title(self, parts: Sequence[Part], has_message: bool) -> str:
         part = parts[0]
@@ -145,12 +217,22 @@ class Captions:
         return _full_title(part)
 
     def _leads_with_its_class(self, part: Part) -> bool:
-        """In a figure, `features.5` and `layers` say less than the class of the block does."""
-        is_one_of_many = _is_one_of_many(part.title) or (
-            part.copies > 1 and part.title.endswith(("s", "block", "layer"))
-        )
-        has_a_class = not (part.label or is_container(part.kind) or self._model.dialect.is_native)
-        return self.compact and has_a_class and is_one_of_many
+        """`features.5` and `layers` say less than the kind of thing does, and so does any name for attention."""
+        if part.label or self._model.dialect.is_native:
+            return False
+        if part.role in ATTENTIONS or (part.is_stage and part.title.startswith("stage ")):
+            return True
+        is_numbered = bool(re.search(r"\.\d+$", part.title))
+        if not part.children or part.is_chain:
+            return is_numbered or (part.is_chain and not (part.is_named and is_telling(part.title)))
+        is_a_row = part.copies > 1 and bool(re.search(r"(s|block|layer|\d)$", part.title))
+        if is_container(part.kind):
+            return is_numbered or (not part.is_named and bool(re.search(r"^[\d,]+ layers| \+ ", part.title)))
+        return is_a_row or _is_one_of_many(part.title) or not part.is_named
+
+    def _of_copies(self, part: Part) -> list[str]:
+        calls = "called twice" if part.copies == 2 else f"called {part.copies:,} times"
+        return [calls] if part.is_called_again else self._dilations(part)
 
     def _kind(self, part: Part) -> str:
         is_said = letters(part.kind) in letters(_full_title(part))
@@ -159,6 +241,8 @@ class Captions:
     def _contents(self, part: Part) -> list[str]:
         if part.stands_for in ("norm", "activation"):
             return []
+        if held := self.listed(part):
+            return [with_count(kind, count) for kind, count in held.items()]
         if is_container(part.kind) and (part.is_stage or not part.found) and (words := contents(part)):
             return words
         if part.found and part.title[0].isdigit():  # "50 layers"
@@ -175,9 +259,7 @@ class Captions:
 
     def _dilations(self, part: Part) -> list[str]:
         """What copies that differ in their dilation range over."""
-        rates = (
-            [] if "options" in self._hide else dilations(self._layers, part.start, part.period, part.copies)
-        )
+        rates = [] if "options" in self._hide else dilations(self._layers, part)
         return [f"dilation {rates[0]} to {rates[-1]}"] if rates else []
 
     def _brief(self, entry: NodeReport, title: str) -> str:
@@ -212,12 +294,12 @@ def _full_title(part: Part) -> str:
     return f"{clipped(part.kind)} {part.title}" if is_a_mark and says_more else part.title
 
 
-def _with_times(title: str, part: Part) -> str:
+def _with_times(title: str, part: Part, copies: int) -> str:
     """`Stage 3 × 3` would read as a product, so there the count is in brackets."""
-    if part.copies == 1:
+    if copies == 1 or part.is_called_again:
         return title
-    times = f"× {clipped(part.times) if part.times else f'{part.copies:,}'}"
-    return f"{title} ({times})" if re.search(r"[ .]\d+$", title) else f"{title} {times}"
+    times = f"× {clipped(part.times) if part.times else f'{copies:,}'}"
+    return f"{title} ({times})" if re.search(r"[ .=]\d+$", title) else f"{title} {times}"
 
 
 def _is_one_of_many(title: str) -> bool:

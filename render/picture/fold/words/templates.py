@@ -19,6 +19,7 @@ class Templates:
     def __init__(self, report: Report, hide: tuple[Detail, ...] = ()) -> None:
         self._multiples = report.multiples
         self._hide = hide
+        self._is_imported = not report.model.dialect.is_native
 
     def whole(self, tensor: Tensor) -> str:
         text = str(self._simplified(tensor))
@@ -35,7 +36,8 @@ class Templates:
         if "shapes" in self._hide or tensor.shape is None:
             return ""
         words = [f"({size})" if " " in size else size for size in self.sizes(tensor)]
-        if len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:] and not with_batch:
+        is_a_batch = len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:]
+        if not with_batch and (is_a_batch or (self._is_imported and len(words) > 2 and words[0] == "1")):
             del words[0]
         return clipped("×".join(words)) or "scalar"
 

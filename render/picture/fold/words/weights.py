@@ -94,6 +94,12 @@ class Weights:
         ]
         return Said(counts, [f"frozen + {adapter}" if adapter else "partly frozen"], sharing)
 
+    def briefly(self, part: Part, last: Part) -> list[str]:
+        """Only what holds for all of it."""
+        said = self.of(part, last)
+        shared = ["shared weights"] * any(not word.startswith("partly") for word in said.sharing)
+        return [*(mark for mark in said.marks if not mark.startswith("partly")), *shared]
+
     def _all_shared(self, part: Part) -> bool:
         """Whether every layer with weights in `part` has them in common with a layer outside it."""
         start, stop = part.start, part.start + part.period

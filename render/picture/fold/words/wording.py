@@ -86,9 +86,10 @@ def template_lines(named: Sequence[tuple[str, str]]) -> tuple[str, ...]:
     """A line for each output, with its name if there are several."""
     if len(named) == 1 or not any(template for _, template in named):
         return tuple(template for _, template in named if template)
+    named = list(dict.fromkeys(named))
     shown = named if len(named) <= MOST_TEMPLATES else named[: MOST_TEMPLATES - 1]
     more = [f"and {len(named) - len(shown):,} more"] * (len(shown) < len(named))
-    return (*(f"{name}: {template}" for name, template in shown), *more)
+    return (*(f"{name}: {template}" if name else template for name, template in shown), *more)
 
 
 def _with_evidence(found: Diagnostic) -> str:

@@ -77,7 +77,7 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
 
 
 def _order_branches(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain]) -> None:
-    """Branches from one place on the axis stand in the model's order, unless that puts them all on one side."""
+    """Branches from one place on the axis stand in the model's order, unless that puts a few all on one side."""
     fans: dict[Item, dict[_Chain, Item]] = {}
     for tie in ties:
         chain = chain_of[tie.below]
@@ -87,6 +87,10 @@ def _order_branches(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[It
     for fan in fans.values():
         middle = next((item.order for chain, item in fan.items() if chain.placed), None)
         away = {chain: item.order - (middle or 0) for chain, item in fan.items() if not chain.placed}
+        if len(away) > 3 and not min(away.values()) < 0 < max(away.values()):  # half go to each side
+            away = {
+                chain: 2 * n - len(away) + 1 for n, chain in enumerate(sorted(away, key=away.__getitem__))
+            }
         if away and min(away.values()) < 0 < max(away.values()):
             nearest = sorted(away, key=lambda chain: abs(away[chain]))
             for index, chain in zip(sorted(places[chain] for chain in away), nearest):

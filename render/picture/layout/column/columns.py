@@ -15,6 +15,7 @@ from modelviz.render.picture.layout.piece import Value
 from modelviz.render.picture.text_metrics import width_of
 
 FRAME_PADDING = 12
+LOOP_ROOM = 24
 PORT_SPACING = 16
 ARRIVAL_SPACING = 24
 
@@ -82,7 +83,10 @@ class Columns:
         if not self.upright and box.shape in ("layer", "block"):  # room for arrowheads above each other
             width = max(width, 14 + 20 * (min(len(self.rows.sources[id]), 4) - 1))
         if box.shape == "sign":
-            beside = max(beside, width + 2 * SIDE_ENTRY - 16)
+            is_under_a_heading = (
+                not self.upright and box.frame and self.rows.row[box.frame] == self.rows.row[id]
+            )
+            beside = max(beside, width + 2 * SIDE_ENTRY - (0 if is_under_a_heading else 16))
         return Slot(self.rows.row[id], box.frame, width, height, max(width, beside, 2))
 
     def _lane(self, value: Value, passed: range) -> list[Slot]:
@@ -105,6 +109,8 @@ class Columns:
                 if rows.row[frame] == rows.row[id] and (frame not in first or id == rows.spines[frame][0]):
                     first[frame] = id
         for each in rows.view.frames:
+            if each.is_inset:  # no line enters it
+                continue
             slot = self.slots[first[each.id]]
             spread = min(slot.width // 2, ARRIVAL_SPACING * (len(rows.sources[first[each.id]]) - 1))
             slot.heading = max(slot.heading, heading_size(each)[0] + 8 + max(spread, 0))
@@ -180,7 +186,14 @@ class Columns:
             if id is not None:
                 heading = 0 if self.upright else heading_size(frames[id])[1] - 2
                 heading += heading_size(frames[id])[0] + 8 if id in rows.plan.widened else 0
-                left, right = left + FRAME_PADDING + heading, right + FRAME_PADDING
+                room = LOOP_ROOM * frames[id].loops
+                left, right = left + FRAME_PADDING + heading + room // 2, right + FRAME_PADDING + room
+                short = (
+                    heading_size(frames[id])[0] + 24 - left - right
+                    if frames[id].is_inset and self.upright
+                    else 0
+                )
+                left, right = (side + max(0, short + 1) // 2 for side in (left, right))
                 items[id] = Item(range(rows.row[id], rows.last_row(id) + 1), left, right, 1, axis[0].order)
                 inside[frames[id].parent].append(items[id])
             self.sides[id] = -left, right

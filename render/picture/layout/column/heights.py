@@ -65,7 +65,7 @@ class Heights:
             else:
                 above[id] += 16
                 below[id] += max(0, width - sum(thickness[first : last + 1]) - below[id])
-            below[id] += _CLEAR
+            below[id] += _CLEAR + 20 * frame.loops
             if parent is not None and rows.row[parent] == first:
                 above[parent] = max(above[parent], above[id])
             if parent is not None and rows.last_row(parent) == last:

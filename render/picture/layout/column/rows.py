@@ -23,7 +23,7 @@ PADDING = (11, 5)
 RIM = 3
 """The room for an output's second outline, or for the card behind a closed block."""
 
-_EVENED = 270
+_EVENED = 280
 """Boxes on one path up to this width are made as wide as each other."""
 
 

@@ -116,7 +116,8 @@ class Wires:
             or (slot.frame not in around and (slot.x < sign.x) == (x < sign.x))
             for slot in others
         )
-        under_heading = sign.heading and x < sign.x
+        begins_a_frame = sign.frame and self._rows.row[sign.frame] == sign.row and not self._rows.upright
+        under_heading = (sign.heading or begins_a_frame) and x < sign.x
         return abs(x - sign.x) >= sign.width // 2 + 15 and not (blocked or under_heading)
 
     def _lay_tracks(self) -> None:

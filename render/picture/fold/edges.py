@@ -1,0 +1,57 @@
+"""What feeds each layer that is drawn, where a copy counts as its twin in the first."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from modelviz.render.picture.fold.layers import Feed
+from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.fold.parts import Part
+
+
+class Edges:
+    def __init__(self, outline: Outline) -> None:
+        self._layers = layers = outline.layers
+        self._shown_for = shown_for = cache(outline.shown_for)
+        parts = [part for part in outline.root.walk() if part is not outline.root]
+        self.real = {part.start: layers.feeds(part.start) for part in parts if not part.children}
+        """The values themselves, which may come from the last of several copies."""
+        self.carried: dict[Part, list[tuple[Feed, int]]] = {}
+        """For a loop or a repeat, the values that a turn hands to the next, and the layer that takes it."""
+        self.running_sums: set[int] = set()
+        """The layers that begin a sum over all the copies."""
+        for part in parts:
+            if part.is_called_again:
+                self._add_the_other_calls(part)
+            elif part.is_dense:
+                self.carried[part] = [((shown_for(part.ranges[0][-1]), 0), part.start)]
+            elif part.copies > 1 and part.children and not part.lengths:
+                self._note_what_is_carried(part)
+        self.feeds = {
+            number: [(shown_for(source), output) for source, output in feeds]
+            for number, feeds in self.real.items()
+        }
+
+    def _drawn(self, part: Part) -> list[int]:
+        return [each.start for each in part.walk() if not each.children]
+
+    def _add_the_other_calls(self, part: Part) -> None:
+        for number in self._drawn(part):
+            feeds = (feed for twin in part.copies_of(number) for feed in self._layers.feeds(twin))
+            self.real[number] = list(
+                dict.fromkeys([*self.real[number], *(f for f in feeds if f[0] < part.start)])
+            )
+
+    def _note_what_is_carried(self, part: Part) -> None:
+        first, carried = part.ranges[0], []
+        for number in self._drawn(part):
+            for source, output in self._layers.feeds(number + part.period):
+                if source == number and self._layers.kind(number) == "add" and len(self.real[number]) == 1:
+                    self.running_sums.add(number)
+                elif source in first:
+                    carried.append(((self._shown_for(source), output), number))
+        if not part.loops:  # a repeat needs an arrow only for what would otherwise lead nowhere
+            leaving = {self._shown_for(n) for n in part.ranges[-1] if self._layers.last_use[n] >= part.stop}
+            is_imported = not self._layers.report.model.dialect.is_native
+            carried = [(feed, taker) for feed, taker in carried if is_imported and feed[0] not in leaving]
+        self.carried[part] = carried

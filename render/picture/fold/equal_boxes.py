@@ -1,0 +1,65 @@
+"""In a figure, layers in a row that would have the same words are one box with a count."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from modelviz.render.picture.view import Box, View
+
+
+def with_equal_boxes_joined(view: View, kept: str | None) -> View:
+    """The frame `kept` stays, whatever is left in it."""
+    takers, givers = Counter(k.source for k in view.links), Counter(k.target for k in view.links)
+    only = {
+        k.target: k.source for k in view.links if takers[k.source] == givers[k.target] == 1 and not k.label
+    }
+    looped = {id for link in view.returns for id in link[:2]}
+    boxes: list[Box] = []
+    heads: dict[str, str] = {}
+    """For a box that is joined to those before it, the first of them."""
+    for box in view.boxes:
+        source = only.get(box.id, "")
+        follows = boxes and heads.get(source, source) == boxes[-1].id and looped.isdisjoint((source, box.id))
+        if follows and _is_another(boxes[-1], box):
+            first, (title, count), heads[box.id] = boxes[-1], _counted(boxes[-1]), boxes[-1].id
+            tooltip = f"{first.tooltip}\n{box.id}"
+            boxes[-1] = first._replace(
+                title=f"{title} × {count + _counted(box)[1]}", tooltip=tooltip, nodes=first.nodes + box.nodes
+            )
+        else:
+            boxes.append(box)
+    links = (k._replace(source=heads.get(k.source, k.source)) for k in view.links if k.target not in heads)
+    return _without_frames_around_one(
+        view._replace(boxes=tuple(boxes), links=tuple(links)), set(heads.values()), kept
+    )
+
+
+def _without_frames_around_one(view: View, joined: set[str], kept: str | None) -> View:
+    """A frame whose layers have all become one box goes."""
+    members = Counter([*(box.frame for box in view.boxes), *(frame.parent for frame in view.frames)])
+    lone = {box.frame for box in view.boxes if box.id in joined and members[box.frame] == 1}
+    gone = {f.id: f.parent for f in view.frames if f.id in lone and f.copies == 1 and f.id != kept}
+    boxes = (box._replace(frame=gone.get(box.frame or "", box.frame)) for box in view.boxes)
+    return view._replace(boxes=tuple(boxes), frames=tuple(f for f in view.frames if f.id not in gone))
+
+
+def _is_another(first: Box, box: Box) -> bool:
+    """The first may also give a shape, which the others then keep."""
+    are_plain = all(
+        (b.shape, b.family) == ("layer", "weights")
+        and not (b.messages or b.cause or b.output or b.tag or b.unchecked)
+        for b in (first, box)
+    )
+    *words, last = first.aside.split(" · ")
+    without_shape = " · ".join(words) if re.fullmatch(r"\S*[\d×]\S*", last) else first.aside
+    return are_plain and (first.frame, _counted(first)[0], without_shape) == (
+        box.frame,
+        _counted(box)[0],
+        box.aside,
+    )
+
+
+def _counted(box: Box) -> tuple[str, int]:
+    title, _, count = box.title.rpartition(" × ")
+    return (title, int(count)) if count.isdecimal() and title else (box.title, 1)

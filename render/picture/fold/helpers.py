@@ -1,0 +1,64 @@
+"""Gathers the operations that one plain Python function performs into a part with that function's name."""
+
+from __future__ import annotations
+
+import ast
+import re
+from functools import cached_property
+from itertools import groupby
+
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.source_names import SourceNames
+
+_RUNS_A_MODULE = re.compile("forward|call|wrapper|attention")
+
+
+class Helpers:
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+        self._source = SourceNames()
+
+    def gathered(self, parts: list[Part]) -> list[Part]:
+        runs = [(function, list(members)) for function, members in groupby(parts, self._helper)]
+        gathered: list[Part] = []
+        inner: list[Part] = []
+        for (function, run), (following, rest) in zip(runs, [*runs[1:], (None, [])]):
+            run, inner = [*inner, *run], []
+            if function and following and self._only_feeds(run, rest) and _calls(following, function):
+                inner = run
+            elif (
+                function
+                and (len(run) > 1 or self._layers.kind(run[0].start) in ("matmul", "einsum"))
+                and len(run) < len(parts)
+            ):
+                name = re.sub(r"^_*((compute|get|apply|make)_)?", "", function.name)
+                whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
+                whole.found, whole.stands_for = True, "arithmetic"
+                gathered.append(whole)
+            else:
+                gathered += run
+        return gathered
+
+    def _only_feeds(self, run: list[Part], rest: list[Part]) -> bool:
+        return max(self._layers.last_use[run[0].start : run[-1].stop]) < rest[-1].stop
+
+    def _helper(self, part: Part) -> ast.FunctionDef | None:
+        if part.children or self._layers.entries[part.start].node.label:
+            return None
+        function = self._source.function(self._layers.entries[part.start].node.location)
+        is_plain = function and not _RUNS_A_MODULE.search(function.name) and function not in self._with_layers
+        return function if is_plain else None
+
+    @cached_property
+    def _with_layers(self) -> set[ast.FunctionDef | None]:
+        """The functions that call a module, or use weights."""
+        layers = self._layers
+        places = {layers.entries[n].node.location for n in range(len(layers.entries)) if layers.weighs(n)}
+        places.update(group.location for group in layers.report.model.groups.values())
+        return set(map(self._source.function, places))
+
+
+def _calls(caller: ast.FunctionDef, function: ast.FunctionDef) -> bool:
+    called = (each.func for each in ast.walk(caller) if isinstance(each, ast.Call))
+    return any(function.name in (getattr(each, "id", None), getattr(each, "attr", None)) for each in called)

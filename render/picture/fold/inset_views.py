@@ -1,0 +1,155 @@
+"""Cuts one block out of a view as an inset, and puts insets beside an overview."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from modelviz.render.picture.fold.links import with_forks
+from modelviz.render.picture.fold.tags import with_positions_as_tags
+from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
+
+_MOST_INPUTS = 4
+"""More values than this enter an inset as one box."""
+
+UNNAMED = "#"
+"""Begins the label of a value that has no name."""
+
+_AGAIN = " in inset "
+
+Marks = Mapping[str, Mapping[str, set[str]]]
+"""For a closed block's id: the letters of each kind of block that it holds, and under "" its own."""
+
+
+def cut_out(view: View, block: str, title: str, detail: str, is_repeated: bool) -> View:
+    """What the frame `block` holds, with a box for each value that enters it."""
+    around, id = frames_around(view), f"{block} (inset)"
+    inside = {box for box, frames in around.items() if block in frames}
+    held = {frame for box in inside for frame in around[box][around[box].index(block) + 1 :]}
+    view = with_positions_as_tags(view, inside)
+    entering, links = _entering(view, inside, id, is_repeated)
+    boxes = [
+        box._replace(frame=id if box.frame == block else box.frame, output=False)
+        for box in view.boxes
+        if box.id in inside
+    ]
+    boxes, common = _without_what_all_say(boxes)
+    returns = tuple(link for link in view.returns if inside.issuperset(link[:2]))
+    detail = " · ".join(filter(None, [*common, detail]))
+    frames = [Frame(id, None, title, detail, 1, block, loops=bool(returns), is_inset=True)]
+    frames += (f._replace(parent=id) if f.parent == block else f for f in view.frames if f.id in held)
+    return view._replace(boxes=(*entering, *boxes), frames=tuple(frames), links=links, returns=returns)
+
+
+def _entering(
+    view: View, inside: set[str], frame: str, is_repeated: bool
+) -> tuple[list[Box], tuple[Link, ...]]:
+    """The boxes for what enters, and all the links. The main input is the one with the shape of the result."""
+    links = [link for link in view.links if link.target in inside]
+    links += (
+        k._replace(label="from last step")
+        for k in view.returns
+        if k.target in inside and k.source not in inside
+    )
+    values = {(link.source, link.label): link for link in links if link.source not in inside}
+    results = [link.shape for link in view.links if link.source in inside and link.target not in inside]
+    computed = {link.target for link in view.links}
+    ranked = sorted(values, key=lambda v: (values[v].shape not in results, v[0] not in computed))
+    names = [_name_of(values[value], view) for value in ranked]
+    if len(ranked) > _MOST_INPUTS:
+        names = ["Inputs"]
+    elif names and (len(ranked) == 1 or is_repeated):
+        names[0] = "Input"
+    boxes = [
+        Box(
+            f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
+        )._replace(aside="×".join(values[ranked[at]].shape[1:]) * (names.count(name) > 1))
+        for at, name in enumerate(names)
+    ]
+    ids = {value: boxes[min(at, len(boxes) - 1)].id for at, value in enumerate(ranked)}
+    links = [
+        link
+        if link.source in inside
+        else link._replace(source=ids[link.source, link.label], label="", shape=())
+        for link in links
+    ]
+    later = {box.id for box in boxes[1:]}
+    links.sort(key=lambda link: link.source in later)  # attention goes on from the first that it takes
+    return boxes, tuple({link[:3]: link for link in links}.values())
+
+
+def _name_of(link: Link, view: View) -> str:
+    """What a value is called: by its label, by where it comes from, or by the label of what that took."""
+    source = next(box for box in view.boxes if box.id == link.source)
+    before = [each for each in view.links if each.target == source.id]
+    title = re.sub(r" \(?× .*", "", source.title)
+    label = link.label * (not link.label.startswith(UNNAMED))
+    if label or not before or source.family in ("input", "weights") and source.shape == "layer":
+        return label or title
+    if source.shape == "block" or len(source.nodes) > 1:
+        return f"from {title}"
+    return before[0].label if len(before) == 1 and before[0].label else "Input"
+
+
+def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:
+    """The norm and activation that follow every convolution are said once, in the heading."""
+    asides = {box.id: box.aside.split(" · ") for box in boxes if re.search(r"conv( ×|$)", box.title)}
+    said = Counter(word for words in asides.values() for word in words if word[:1].isupper())
+    common = [word for word, count in said.items() if count == len(asides) > 2]
+    kept = {id: " · ".join(word for word in words if word not in common) for id, words in asides.items()}
+    shorter = [box._replace(aside=kept.get(box.id, box.aside)) for box in boxes]
+    return shorter, [f"{word} after each conv" for word in common]
+
+
+def together(overview: View, insets: Sequence[tuple[str, View]], marks: Marks) -> View:
+    """`insets` are in the order of their letters."""
+    whole = overview
+    for letter, inset in insets:
+        inset = _apart_from(whole, inset, letter)
+        frame, *others = inset.frames
+        whole = whole._replace(
+            boxes=whole.boxes + inset.boxes,
+            frames=(*whole.frames, frame._replace(title=f"({letter}) {frame.title}"), *others),
+            links=whole.links + inset.links,
+            returns=whole.returns + inset.returns,
+        )
+    boxes = (_lettered(box, marks.get(box.id.partition(_AGAIN)[0], {})) for box in whole.boxes)
+    return with_forks(whole._replace(boxes=tuple(boxes)))
+
+
+def _lettered(box: Box, marks: Mapping[str, set[str]]) -> Box:
+    """Each letter stands before the name of its kind of block, or else before the title."""
+    words, in_title = box.aside.split(" · ") if box.compact else list(box.details), set[str]()
+    for name, letters in marks.items():
+        at = next((n for n, word in enumerate(words) if word.partition(" × ")[0] == name), None)
+        if not name or (at is None and name in box.title):
+            in_title |= letters
+        elif at is None:
+            words.insert(0, f"({', '.join(sorted(letters))}) {name}")
+        else:
+            words[at] = f"({', '.join(sorted(letters))}) {words[at]}"
+    box = (
+        box._replace(aside=" · ".join(filter(None, words)))
+        if box.compact
+        else box._replace(details=tuple(words))
+    )
+    return box._replace(title=f"({', '.join(sorted(in_title))}) {box.title}") if in_title else box
+
+
+def _apart_from(page: View, inset: View, letter: str) -> View:
+    """With ids of its own for what the page has already, as when two insets show parts of one block."""
+    taken = {box.id for box in page.boxes} | {frame.id for frame in page.frames}
+
+    def own(id: str) -> str:
+        return f"{id}{_AGAIN}{letter}" if id in taken else id
+
+    def linked(links: tuple[Link, ...]) -> tuple[Link, ...]:
+        return tuple(link._replace(source=own(link.source), target=own(link.target)) for link in links)
+
+    return inset._replace(
+        boxes=tuple(box._replace(id=own(box.id), frame=box.frame and own(box.frame)) for box in inset.boxes),
+        frames=tuple(f._replace(id=own(f.id), parent=f.parent and own(f.parent)) for f in inset.frames),
+        links=linked(inset.links),
+        returns=linked(inset.returns),
+    )

@@ -1,0 +1,79 @@
+"""Which blocks a reader most wants to see the inside of."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from functools import cached_property
+
+from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+
+_BACKBONE = re.compile(r"(?<![a-z])(backbone|trunk|pretrained)(?![a-z])", re.IGNORECASE)
+_LARGE = 40
+_STOCK, _BRANCHING = 0.1, 4
+"""What a block's interest is multiplied by."""
+
+
+def is_a_backbone(part: Part) -> bool:
+    return bool(part.children and _BACKBONE.search(part.name))
+
+
+def branches(part: Part, layers: Layers) -> bool:
+    """Whether three paths or more meet in one of its own layers."""
+    starts = [child.start for child in part.children]
+    own = (
+        child.start for child in part.children if not child.children and layers.family(child.start) == "shape"
+    )
+    return any(len({bisect_right(starts, source) for source, _ in layers.feeds(n)}) > 2 for n in own)
+
+
+def joins(part: Part, layers: Layers) -> int:
+    """How many paths end in another, among its own layers."""
+    own = () if part.stands_for else (child.start for child in part.children if not child.children)
+    return sum(len(layers.feeds(number)[1:]) for number in own)
+
+
+def are_twins(one: Part, other: Part, layers: Layers) -> bool:
+    """Whether they are what an encoder and its decoder are each made of."""
+    first, second = sorted((one, other), key=lambda part: part.start)
+    places = (f"{part.kind} {layers.entries[part.start].node.id}".lower() for part in (first, second))
+    return (
+        all(word in place for word, place in zip(("encoder", "decoder"), places))
+        and first.stop <= second.start
+    )
+
+
+class Interest:
+    def __init__(self, layers: Layers) -> None:
+        self._layers = layers
+
+    def factor(self, part: Part) -> float:
+        """A block that branches counts for more than its size, and one of a stock backbone for less."""
+        if self._layers.report.model.dialect.is_native:
+            return 1
+        return (_STOCK if self.is_stock(part) else 1) * (_BRANCHING if branches(part, self._layers) else 1)
+
+    def is_stock(self, part: Part) -> bool:
+        """Whether it is in a backbone, or in a large block that the author took from a library."""
+        around = self._layers.path(self._layers.entries[part.start].node.group)
+        last = self._layers.path(self._layers.entries[part.stop - 1].node.group)
+        return any(id in self._stock for id in around if id in last)
+
+    @cached_property
+    def _stock(self) -> set[str]:
+        """All the layers of a library's block are placed at the user's one line that calls it."""
+        model = self._layers.report.model
+        places: dict[str, list[Location | None]] = {}
+        for entry in () if model.dialect.is_native else self._layers.entries:
+            for id in self._layers.path(entry.node.group):
+                places.setdefault(id, []).append(entry.node.location)
+
+        def is_a_librarys(id: str) -> bool:
+            call = model.groups[id].location
+            is_large = _LARGE <= len(places[id]) < 0.95 * len(self._layers.entries)
+            return bool(is_large and call and set(places[id]) == {call} and is_users(call.file))
+
+        return {id for id in places if _BACKBONE.search(model.groups[id].name) or is_a_librarys(id)}

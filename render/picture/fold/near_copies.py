@@ -1,0 +1,135 @@
+"""Folds an imported model's blocks that are nearly equal, and the calls of one module."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import replace
+
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.names import uncalled
+from modelviz.render.picture.fold.words.operations import window_of
+from modelviz.render.picture.fold.words.titles import is_container
+from modelviz.render.text.styled import span
+
+
+def with_near_copies_folded(parts: list[Part], layers: Layers, apart: Collection[int]) -> list[Part]:
+    """A block joins the run before it, unless it holds a layer that has to stand `apart`."""
+    folded: list[Part] = []
+    for part in parts:
+        longer = None
+        if folded and _may_join(run := folded[-1], part, apart):
+            longer = _with_another_call(run, part, layers) or _with_a_near_copy(run, part, layers)
+        if longer:
+            folded.pop()
+        folded.append(longer or part)
+    return folded
+
+
+def _may_join(run: Part, part: Part, apart: Collection[int]) -> bool:
+    are_alike = bool(run.children and part.children) and (run.kind, run.label) == (part.kind, part.label)
+    return are_alike and not any(run.start <= number < part.stop for number in apart)
+
+
+def matched(lesser: Sequence[int], fuller: Sequence[int], layers: Layers) -> dict[int, int] | None:
+    """For each of the `lesser` layers, its twin among the `fuller`, in the same order. None if one has none."""
+
+    def by_kind(number: int) -> Hashable:
+        if layers.family(number) in ("norm", "activation"):
+            return layers.family(number)
+        window = window_of(layers.entries[number])
+        return (
+            layers.kind(number),
+            layers.entries[number].node.label,
+            window.kernel == "1×1",
+            window.is_depthwise,
+        )
+
+    def by_name(number: int) -> Hashable:
+        name = uncalled(layers.entries[number].node.id).split(".")
+        return by_kind(number), name[-1] if layers.weighs(number) else None
+
+    keys: tuple[Callable[[int], Hashable], ...] = by_name, by_kind
+    for key in keys:
+        left = iter(fuller)
+        twins = {
+            n: twin for n in lesser if (twin := next((m for m in left if key(m) == key(n)), None)) is not None
+        }
+        if len(twins) == len(lesser):
+            return twins
+    return None
+
+
+def _with_another_call(run: Part, call: Part, layers: Layers) -> Part | None:
+    numbers = range(call.start, call.stop)
+    is_again = uncalled(run.id) == uncalled(call.id) != call.id and (run.copies == 1 or run.is_called_again)
+    if not is_again or call.copies > 1 or len(numbers) != run.period or not any(map(layers.weighs, numbers)):
+        return None
+    takes_from_it = any(run.start <= source < run.stop for n in numbers for source, _ in layers.feeds(n))
+    if takes_from_it or any(layers.kind(n) != layers.kind(run.start + n - call.start) for n in numbers):
+        return None
+    return replace(run, stop=call.stop, copies=run.copies + 1, is_called_again=True)
+
+
+def _with_a_near_copy(run: Part, part: Part, layers: Layers) -> Part | None:
+    """The first block may have one more layer with weights, such as a projection, and other widths and strides."""
+    are_numbered = all(re.search(r"\d", each.name) and "@" not in each.id for each in (run, part))
+    are_plain = not any(each.parallel or each.loops or each.opaque or each.stands_for for each in (run, part))
+    are_siblings = run.id.rpartition(".")[0] == part.id.rpartition(".")[0]  # unlike the rows of two stages
+    if is_container(run.kind) or not (are_numbered and are_plain and are_siblings):
+        return None
+    is_dense = (run.is_dense or run.copies == 1) and _takes_from_all(run, part, layers)
+    if not is_dense and (run.is_dense or not _follows(run, part, layers)):
+        return None
+    first = run.ranges[0]
+    twins = {n: run.twin_of(n) for n in range(first.stop, run.stop)}
+    for copy in part.ranges:
+        found = matched(copy, first, layers)
+        if found is None or _size(copy, layers) != _size(first, layers):
+            return None
+        extra = set(first).difference(found.values())
+        differ = any(
+            window_of(layers.entries[n]).kernel != window_of(layers.entries[twin]).kernel
+            for n, twin in found.items()
+        )
+        if differ or sum(layers.family(n) == "weights" for n in extra) > 1 or 3 * len(extra) > len(first):
+            return None
+        twins |= found
+    lengths = [len(copy) for copy in (*run.ranges, *part.ranges)]
+    name = span(re.sub(r"–\d+", "", run.name), re.sub(r"\d+–", "", part.name))
+    name = run.name if " … " in name else name
+    return replace(
+        run, name=name, stop=part.stop, copies=len(lengths), lengths=lengths, twins=twins, is_dense=is_dense
+    )
+
+
+def _entering(numbers: range, layers: Layers) -> set[int]:
+    return {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
+
+
+def _takes_from_all(run: Part, part: Part, layers: Layers) -> bool:
+    """Whether `part` begins by joining the run's input with the output of each of its copies."""
+    every = _entering(run.ranges[0], layers) | {copy[-1] for copy in run.ranges}
+    joins = (
+        layers.family(part.start) == "shape" and {source for source, _ in layers.feeds(part.start)} == every
+    )
+    return joins and part.copies == 1 and _entering(part.ranges[0], layers) == every
+
+
+def _follows(run: Part, part: Part, layers: Layers) -> bool:
+    """Whether `part` takes what the run gives, and nothing else that the run's first copy doesn't have."""
+    first, last = run.ranges[0], run.ranges[-1]
+    taken = _entering(part.ranges[0], layers)
+    shared = {n for n in first if not layers.feeds(n)} | _entering(first, layers)
+    is_tapped = max(layers.last_use[run.start : run.stop]) >= part.stop
+    handed_on = taken - shared
+    takes_more = len(taken) > len(_entering(first, layers)) + len(taken & shared & set(first))
+    return bool(handed_on) and handed_on <= set(last) and not (is_tapped or takes_more)
+
+
+def _size(copy: range, layers: Layers) -> Hashable:
+    """The size of the images that it gives, or else the whole shape."""
+    outputs = layers.entries[copy[-1]].result.outputs
+    shape = outputs[0].shape if outputs else None
+    return shape[2:] if shape and len(shape) > 3 else shape

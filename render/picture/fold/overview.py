@@ -1,0 +1,126 @@
+"""Decides what the overview beside the insets shows: the stages, without the insides of their blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from modelviz.render.picture.fold.block_kinds import Kinds, can_open
+from modelviz.render.picture.fold.boxes import Views
+from modelviz.render.picture.fold.interest import branches, is_a_backbone, joins
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.titles import is_container, kind_of
+from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, size_of
+from modelviz.render.picture.view import LEGIBLE_WIDTH, Options
+
+MOST_BOXES = 60
+"""In the overview, or in one inset."""
+
+_FEW_LAYERS = 8
+
+
+class Page(NamedTuple):
+    """The room for an overview and its insets, in px."""
+
+    options: Options
+    width: int
+    height: int
+    most_height: int
+    """For the overview and the most important insets."""
+
+    @staticmethod
+    def of(options: Options) -> Page:
+        if options.style == "compact":  # 6.5 by 9 inches
+            return Page(options, min(LEGIBLE_WIDTH, options.most_width), 1020, COMPACT_HEIGHT)
+        return Page(options, options.most_width, DETAILED_HEIGHT * 9 // 10, DETAILED_HEIGHT)
+
+
+class Overview:
+    def __init__(self, views: Views, kinds: Kinds) -> None:
+        self._views, self._kinds, self._layers = views, kinds, views.layers
+        self._root = views.outline.root
+        self.parent = {child: part for part in self._root.walk() for child in part.children}
+        self._repeated = {p.kind for p in self.parent if p.copies > 1 and not is_container(p.kind)}
+        """The classes of the blocks that have copies."""
+
+    def opened(self, always: set[Part], page: Page) -> set[Part]:
+        """What only arranges other blocks, as an encoder does, for as long as that leaves room."""
+        opened, tried = set(always), set[Part]()
+        while len(tried) < MOST_BOXES:
+            parts = list(in_sight(self._root, opened))
+            holders = [part for part in parts if part not in tried and self._belongs_open(part)]
+            if not holders:
+                break
+            largest = max(holders, key=lambda part: (not is_a_backbone(part), part.stop - part.start))
+            peers = [part for part in holders if self._open_together(part, largest)]
+            tried.update(peers)
+            if len(parts) + sum(len(part.children) for part in peers) <= MOST_BOXES:
+                view = self._views.view(opened.union(peers), merge=True)
+                width, height = size_of(view, page.options, in_columns=True)
+                is_minor = is_a_backbone(largest) or self.is_plain(largest)
+                if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
+                    opened.update(peers)
+        return opened
+
+    def blocks(self, block: Part, opened: set[Part]) -> list[Part]:
+        """The closed blocks that could have an inset. A stage stands for the blocks that it holds."""
+        return [
+            each
+            for part in filter(can_open, in_sight(block, opened))
+            for each in (self.blocks(part, opened) if self.arranges(part) else [part])
+        ]
+
+    def is_plain(self, block: Part) -> bool:
+        """Whether it only runs a few layers in turn, and is met once."""
+        is_once = len(self._kinds.of(block).blocks) == block.copies == 1
+        return (
+            is_once and block.period < _FEW_LAYERS and not any(joins(p, self._layers) for p in block.walk())
+        )
+
+    def arranges(self, part: Part) -> bool:
+        """Whether it is a loop, mostly a repeat or a row of blocks, and so no kind of block itself."""
+        if not can_open(part):
+            return False
+        if part.loops or (is_container(part.kind) and part.copies > 1 and all(map(can_open, part.children))):
+            return True
+        if part.copies > 1 or part.kind in self._repeated or branches(part, self._layers):
+            return False
+        blocks = list(filter(can_open, part.children))
+        mostly_blocks = 2 * sum(block.stop - block.start for block in blocks) > part.period
+        repeats = any(each.copies > 1 and can_open(each) for each in part.walk())
+        return self._lists(part) or (mostly_blocks and (repeats or not joins(part, self._layers)))
+
+    def _belongs_open(self, part: Part) -> bool:
+        if self.arranges(part):
+            return part.loops or not self._is_a_stage(part)
+        return can_open(part) and self.is_plain(part)
+
+    def _open_together(self, part: Part, other: Part) -> bool:
+        """Such as an encoder and its decoder."""
+        small, large = sorted(each.stop - each.start for each in (part, other))
+        are_alike = 2 * small >= large and is_a_backbone(part) == is_a_backbone(other)
+        return (are_alike or part.kind == other.kind) and self.parent[part] is self.parent[other]
+
+    def _lists(self, part: Part) -> bool:
+        """Whether its closed box names the blocks that it holds."""
+        return bool(self._views.captions.listed(part))
+
+    def _is_a_stage(self, part: Part) -> bool:
+        """Whether it is a row of blocks and little else, which a closed box can say in a few words."""
+        others = [child for child in part.children if not can_open(child)]
+        weighted = sum(self._layers.weighs(child.start) and not child.role for child in others)
+        most = 2 if 4 * part.period < self._root.stop else 1
+        if self._lists(part) and weighted <= most and not is_a_backbone(part):
+            return True
+        kinds = {kind_of(child) for child in part.children if can_open(child)}
+        siblings = [each for each in self.parent[part].children if each.kind == part.kind]
+        return len(kinds) == 1 and (not others or (len(siblings) > 2 and not is_container(part.kind)))
+
+
+def in_sight(block: Part, opened: set[Part]) -> Iterator[Part]:
+    """The parts inside `block` that would be boxes."""
+    for child in block.children:
+        if child in opened and not child.opaque:
+            yield from in_sight(child, opened)
+        else:
+            yield child

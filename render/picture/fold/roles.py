@@ -1,0 +1,107 @@
+"""Recognises the blocks that every reader knows by their structure: attention, an MLP, squeeze-and-excitation."""
+
+from __future__ import annotations
+
+import re
+
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+
+SELF_ATTENTION, CROSS_ATTENTION = "Self-attention", "Cross-attention"
+ATTENTIONS = (SELF_ATTENTION, CROSS_ATTENTION)
+SQUEEZE_EXCITE = "Squeeze-excite"
+
+_PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
+_MOST_LAYERS = 60
+
+
+def role_of(part: Part, layers: Layers) -> str:
+    """Of a block whose own blocks have theirs already, or of one layer. It is empty if it has none."""
+    numbers = range(part.start, part.start + part.period)
+    if len(numbers) > _MOST_LAYERS or not any(map(layers.weighs, numbers)):
+        return ""
+    inner = {each.role for child in part.children for each in child.walk()}
+    if inner.intersection(ATTENTIONS):
+        return ""
+    if attention := _attention(part, numbers, layers):
+        return attention
+    return (
+        "" if inner - {""} or not part.children else _squeeze_excite(numbers, layers) or _mlp(numbers, layers)
+    )
+
+
+def _attention(part: Part, numbers: range, layers: Layers) -> str:
+    cores = [n for n in numbers if layers.family(n) == "attention" or layers.kind(n) == "softmax"]
+    if len(cores) != 1 or not layers.feeds(core := cores[0]) or (part.children and layers.weighs(core)):
+        return ""
+    after = range(core + 1, numbers.stop)
+    sums = (n for n in after if layers.kind(n) == "add")
+    has_residual = any(source < numbers.start for n in sums for source, _ in layers.feeds(n))
+    says_so = re.search("attn|attention", part.kind.lower()) and not re.search(
+        "block|layer", part.kind.lower()
+    )
+    operands = _query_and_values(core, numbers, layers)
+    if not operands or sum(map(layers.weighs, after)) > 2 or (has_residual and not says_so):
+        return ""
+    queried, attended = (_entering(number, numbers.start, layers) for number in operands)
+    queried |= {
+        source for n in queried if layers.kind(n) == "add" for source, _ in layers.feeds(n)
+    }  # less positions
+    return CROSS_ATTENTION if attended and attended.isdisjoint(queried) else SELF_ATTENTION
+
+
+def _query_and_values(core: int, numbers: range, layers: Layers) -> tuple[int, int] | None:
+    """The layers that give them. `core` is an attention op, or the softmax of attention that is written out."""
+    feeds = layers.feeds(core)[:3]
+    if layers.family(core) != "attention":
+        products = [
+            n for n in numbers if layers.kind(n) in _PRODUCTS and layers.feeds(n) and not layers.weighs(n)
+        ]
+        if not products or not products[0] < core < products[-1]:
+            return None
+        return layers.feeds(products[0])[0][0], layers.feeds(min(n for n in products if n > core))[-1][0]
+    if len(numbers) == 1:  # one layer with all its projections, of whose inputs some may be masks
+        values = [layers.entries[n].result.outputs[index] for n, index in feeds]
+        others = [
+            n for (n, _), x in zip(feeds, values) if (x.rank, x.dtype) == (values[0].rank, values[0].dtype)
+        ]
+    else:  # of which some may be a bias
+        others = [n for n, _ in feeds if n in numbers and _entering(n, numbers.start, layers)]
+    return feeds[0][0], others[-1] if len(others) > 1 else feeds[0][0]
+
+
+def _entering(number: int, start: int, layers: Layers) -> set[int]:
+    """The layers before `start` from which layer `number` is computed."""
+    pending, seen = [number], {number}
+    while pending:
+        if (each := pending.pop()) >= start:
+            pending += (fresh := {source for source, _ in layers.feeds(each)} - seen)
+            seen |= fresh
+    return {each for each in seen if each < start}
+
+
+def _squeeze_excite(numbers: range, layers: Layers) -> str:
+    first, last = numbers[0], numbers[-1]
+    squeezes = layers.family(first) in ("pool", "reduction") and len(numbers) < 9
+    scales = layers.kind(last) in ("mul", "multiply") and set(layers.feeds(first)) < set(layers.feeds(last))
+    return SQUEEZE_EXCITE if squeezes and scales else ""
+
+
+def _mlp(numbers: range, layers: Layers) -> str:
+    weighted = [
+        n for n in numbers if layers.family(n) == "weights" or layers.weighs(n) and layers.family(n) != "norm"
+    ]
+    are_dense = all(
+        re.search("linear|dense|gemm", layers.kind(n)) or _is_transposed_linear(n, layers) for n in weighted
+    )
+    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1]
+    entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
+    activates = any(layers.family(n) == "activation" for n in numbers[:-1])
+    if not (are_dense and len(weighted) > 1 and activates and len(entering) == 1 and joins in ([], ["mul"])):
+        return ""
+    return "Gated MLP" if joins else "MLP"
+
+
+def _is_transposed_linear(number: int, layers: Layers) -> bool:
+    """Some libraries call a linear layer a convolution. It has no kernel."""
+    return bool(re.fullmatch(r"\d+ → \d+", layers.entries[number].node.op.describe()))

@@ -1,0 +1,135 @@
+"""Turns the names of classes and attributes into words, and tells which of them say anything."""
+
+from __future__ import annotations
+
+import re
+
+POSITIONS = re.compile(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]inusoid|^pe$|^wpe$")
+
+_SPELT_OUT = {
+    "attn": "attention",
+    "att": "attention",
+    "emb": "embedding",
+    "embed": "embedding",
+    "embeds": "embedding",
+    "embeddings": "embedding",
+    "proj": "projection",
+    "pos": "position",
+    "enc": "encoder",
+    "dec": "decoder",
+    "cls": "class",
+    "aux": "auxiliary",
+    "bbox": "box",
+    "img": "image",
+    "dir": "direction",
+    "corr": "correlation",
+    "ff": "feed-forward",
+    "ffn": "feed-forward",
+    **{
+        word.lower(): word
+        for word in ("MLP", "MLPs", "LM", "RGB", "IoU", "FPN", "RNN", "LSTM", "GRU", "ASPP", "MoE")
+    },
+}
+_PLAIN_WORDS = """layer layers block blocks stage stages features model module modules net network main body seq
+    sequential conv convs convolution norm norms fc linear linears lin dense act activation relu gelu pool maxpool
+    avgpool avg max global projection project out output outputs input weight final pre post ops self attention
+    attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv depthwise
+    pointwise convnormrelu node"""
+_PLAIN = frozenset(_PLAIN_WORDS.split())
+"""Words for any layer at all. A name of only these says no more than the layer's kind does."""
+
+_CLASS_WORDS = re.compile(
+    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up)(?=[A-Z])|(?<=NeXt)(?=[A-Z])"
+    r"|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})|(?<=\d)(?=[A-Z][a-z]{2})"
+)
+"""Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
+
+_ENDS_A_WORD = re.compile(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
+_BARE = ("block", "layer", "stage", "module", "model", "stack", "head", "output")
+
+
+def uncalled(id: str) -> str:
+    """An id without the number of the call, which is the same for every call of a module."""
+    return re.sub(r"@\d+", "", id)
+
+
+def name_words(name: str) -> list[str]:
+    """
+    >>> name_words("layers.3.pos_embed2"), name_words("AuxLogits")
+    (['layers', 'position', 'embedding'], ['auxiliary', 'logits'])
+    """
+    unnumbered = re.sub(r"\d+(x\d+|[a-z](?![a-z]))?", " ", name)
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unnumbered).lower())
+    return [_SPELT_OUT.get(word, word) for word in words]
+
+
+def own_name(path: str) -> str:
+    """
+    >>> own_name("blocks.0.norm1.emb@2"), own_name("encoder.layers.3"), own_name("tokens.weight")
+    ('emb', 'layers.3', 'tokens.weight')
+    """
+    match = re.search(r"[^./]*[^\d./–][^./]*([./]([\d–]+|weight))*$", uncalled(path))
+    return match[0] if match else path
+
+
+def is_telling(name: str) -> bool:
+    """
+    >>> is_telling("gate_conv"), is_telling("features.5"), is_telling("conv2_1x1")
+    (True, False, False)
+    """
+    return any(
+        word not in _PLAIN and (len(word) > 2 or word.isupper() or word == "mu") for word in name_words(name)
+    )
+
+
+def as_title(name: str) -> str:
+    """
+    >>> as_title("user_tower"), as_title("lm_head"), as_title("mask_tokens.weight")
+    ('User tower', 'LM head', 'Mask tokens')
+    """
+    return _capitalised(" ".join(name_words(name.removesuffix(".weight"))))
+
+
+def beyond(name: str, title: str) -> str:
+    """What a name says that the title doesn't.
+
+    >>> beyond("embed_tokens", "Embedding"), beyond("self_attn_layer_norm", "LayerNorm")
+    ('tokens', '')
+    """
+    said = title.lower()
+    unlettered = re.sub(r"(conv|linear|proj)[a-z]\b", "", name)
+    words = [
+        word for word in name_words(unlettered) if word not in _PLAIN and (len(word) > 3 or word.isupper())
+    ]
+    return " ".join(word for word in words if word.lower().removesuffix("s") not in said)
+
+
+def class_title(kind: str, model: str = "") -> str:
+    """A class in words, without the model's name if the rest stands alone.
+
+    >>> class_title("BigEncoderLayer", "BigForSpeech"), class_title("BigBlock", "Big"), class_title("_UpBlock2D")
+    ('Encoder layer', 'Big block', 'Up block')
+    """
+    words, own = _class_words(kind), _class_words(model)
+    shared = next((n for n, (a, b) in enumerate(zip(words, [*own, ""])) if a != b), len(words))
+    rest = words[shared:]
+    if rest and not (len(rest) == 1 and (len(rest[0]) < 3 or rest[0].lower() in _BARE)):
+        words = rest
+    words = words[:-1] if len(words) > 1 and words[-1] == "Model" else words
+    plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
+    title = " ".join(_SPELT_OUT.get(word.lower(), word) for word in plain)
+    return _capitalised(re.sub(r"\b(self|cross|feed) (?=attention|forward)", r"\1-", title)) or kind
+
+
+def _class_words(kind: str) -> list[str]:
+    words: list[str] = []
+    for word in _CLASS_WORDS.split(re.sub(r"[123][dD](?=$|[A-Z])", "", kind.strip("_"))):
+        if words and _ENDS_A_WORD.fullmatch(word):
+            words[-1] += word
+        else:
+            words += filter(None, word.split("_"))
+    return words
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,132 @@
+"""What one imported layer is, in the same words whichever framework described it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from modelviz.graphlib.ir.report import NodeReport
+from modelviz.render.picture.fold.words.names import class_title
+
+_KINDS = {
+    r"(adaptive|global)av\w*pool\w*": "Global avg pool",
+    r"(adaptive|global)maxpool\w*": "Global max pool",
+    r"av\w*pool\w*": "Avg pool",
+    r"maxpool\w*": "Max pool",
+    r"\w*batchnorm\w*": "BatchNorm",
+    r"\w*rmsnorm\w*": "RMSNorm",
+    r"\w*layernorm\w*": "LayerNorm",
+    r"\w*groupnorm\w*": "GroupNorm",
+    r"\w*instancenorm\w*": "InstanceNorm",
+    r"\w*gelu\w*": "GELU",
+    r"relu": "ReLU",
+    r"silu\w*": "SiLU",
+    r"(lazy)?linear|(einsum)?dense|gemm": "Linear",
+    r"\w*rotary\w*": "Rotary embedding",
+    r"\w*(position|sinusoid)\w*(embed|encod)\w*": "Positional encoding",
+    r"cat|concat|concatenate": "Concat",
+    r"chunk|split|tensorsplit|unbind": "Split",
+    r"matmul|bmm|mm|baddbmm": "MatMul",
+    r"interpolate|resize": "Resize",
+    r"upsampl\w*": "Upsample",
+    r"getitem": "Select",
+    r"view|reshape": "Reshape",
+    r"mul": "Multiply",
+    r"r?sub": "Subtract",
+    r"div": "Divide",
+    r"detach": "Stop gradient",
+    r"(new)?zeros(like)?": "Zeros",
+    r"randn(like)?": "Gaussian noise",
+    r"grucell": "GRU cell",
+    r"lstmcell": "LSTM cell",
+}
+_WITH_WEIGHTS = {"MatMul": "Linear", "Gather": "Embedding"}
+"""What an ONNX op is when it has weights."""
+
+_ACRONYMS = re.compile(r"\b(lstm|gru|rnn|fft|elu|selu|glu)\b")
+
+
+class Window(NamedTuple):
+    """Of a convolution or a pool. What is 1 or not known is empty."""
+
+    kernel: str = ""
+    stride: str = ""
+    dilation: str = ""
+    is_depthwise: bool = False
+
+
+def window_of(entry: NodeReport) -> Window:
+    op, outputs = entry.node.op, entry.result.outputs
+    kind, options = op.kind.lower(), op.describe()
+    if not (op.family == "pool" or (op.family == "weights" and "conv" in kind)):
+        return Window()
+    if weight := re.match(r"\d+×\d+×([\d×]+)(,|$)(?! \d+ →)", options):  # ONNX gives the weight's shape
+        kernel = weight[1]
+    elif found := re.search(r"(?:kernel |kernel_shape=|pool |^(?=[\d×]+, \d+ →))([\d×]+)", options):
+        axes = max(1, (outputs[0].rank or 3) - 2) if outputs else 1
+        kernel = found[1] if "×" in found[1] else "×".join([found[1]] * axes)
+    else:
+        kernel = ""
+    return Window(
+        kernel, _step("stride", options), _step("dilation", options), "depthwise" in f"{kind} {options}"
+    )
+
+
+def _step(name: str, options: str) -> str:
+    """
+    >>> _step("stride", "32, stride 2×2"), _step("stride", "strides=1"), _step("dilation", "dilation 1×2")
+    ('stride 2', '', 'dilation 1×2')
+    """
+    found = re.search(rf"{name}s?[ =]([\d×]+)", options)
+    steps = found[1].split("×") if found else ["1"]
+    return "" if set(steps) == {"1"} else f"{name} {steps[0] if len(set(steps)) == 1 else '×'.join(steps)}"
+
+
+def operation_of(entry: NodeReport, model: str = "", with_options: bool = True) -> tuple[str, list[str]]:
+    """A title such as `3×3 depthwise conv`, and the options that a paper would add."""
+    name, window = _name(entry, model), window_of(entry) if with_options else Window()
+    kernel = "1×1" if window.kernel == "1" and "conv" in name else window.kernel
+    options = (
+        re.findall(r"\d+ groups|\d+ layers|both ways|\d+ heads", entry.node.op.describe()) * with_options
+    )
+    notes = [
+        window.stride,
+        window.dilation,
+        *(each.replace("both ways", "bidirectional") for each in options),
+    ]
+    if "×" in kernel:
+        return f"{kernel} {name.lower()}", notes
+    return (
+        (f"1D {name.lower()}", [f"kernel {kernel}", *notes])
+        if kernel
+        else (name[:1].upper() + name[1:], notes)
+    )
+
+
+def known(kind: str) -> str | None:
+    """The usual word for a kind of layer, however a library spells it."""
+    letters = re.sub(r"^ops\.|_", "", kind.lower())
+    return next((word for pattern, word in _KINDS.items() if re.fullmatch(pattern, letters)), None)
+
+
+def _name(entry: NodeReport, model: str) -> str:
+    op, outputs = entry.node.op, entry.result.outputs
+    kind, options = op.kind.removeprefix("ops."), op.describe()
+    if op.family == "weights" and (kind in _WITH_WEIGHTS or re.fullmatch(r"\d+ → \d+", options)):
+        return _WITH_WEIGHTS.get(kind, "Linear")
+    if op.family == "weights" and "conv" in kind.lower():
+        words = (
+            word for word in ("depthwise", "separable", "transpose") if word in f"{kind} {options}".lower()
+        )
+        return " ".join([*words, "conv"]).replace("transpose", "transposed")
+    kind = options if kind == "Activation" and options else kind
+    if op.family == "reduction" and kind in ("mean", "max"):
+        return f"{kind} pool"
+    if word := known(kind):
+        is_global = "adaptive" not in kind.lower() or not outputs or (outputs[0].shape or (1,))[-1] == 1
+        return word if is_global else word.replace("Global", "Adaptive")
+    if len(kind) > 11 and kind[0].isupper():  # shorter ones, such as `Softmax`, are words already
+        return class_title(kind, model)
+    return _ACRONYMS.sub(
+        lambda match: match[0].upper(), kind.removeprefix("scaled_dot_product_").replace("_", " ")
+    )

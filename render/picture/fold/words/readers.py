@@ -1,0 +1,254 @@
+"""An imported model in a reader's words: the kind of thing comes first, and what its attribute adds second."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from modelviz.graphlib.base.wording import shared_start
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.tidy import SPLITS
+from modelviz.render.picture.fold.words.names import (
+    POSITIONS,
+    as_title,
+    beyond,
+    class_title,
+    is_telling,
+    name_words,
+    own_name,
+)
+from modelviz.render.picture.fold.words.operations import known, operation_of
+from modelviz.render.picture.fold.words.titles import is_container
+from modelviz.render.text.styled import clipped
+
+_SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
+_MOST_KINDS_LISTED = 2
+_LEAST_IN_A_BLOCK = 4
+
+
+class Words(NamedTuple):
+    title: str
+    notes: Sequence[str] = ()
+    copies: int = 1
+    """How many of what the title names a closed box stands for."""
+
+
+class Readers:
+    def __init__(self, layers: Layers, with_options: bool) -> None:
+        self._layers = layers
+        self._model = layers.report.model.name
+        self._with_options = with_options
+
+    def of(self, parts: Sequence[Part]) -> Words:
+        """`parts` is one part, or a layer and those that are merged into it."""
+        part = parts[0]
+        if part.children and not (part.is_chain or part.stands_for in ("norm", "activation")):
+            return self.block(part)
+        first, *rest = (each for top in parts for each in (top.children if top.is_chain else [top]))
+        words = self._layer(first)
+        followers = [_SHORT.get(word, word) for word in (self._layer(each).title for each in rest)]
+        if label := part.label or self._layers.entries[first.start].node.label:
+            return Words(clipped(label), copies=part.copies)
+        name = own_name(part.name)
+        has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
+            r"[.–]\d+$| … ", name
+        )
+        name = beyond(name, f"{words.title} {self._kinds_in(part)}") * (
+            has_a_name and not (self._is_a_source(first) or words.title.startswith("Position"))
+        )
+        if "conv" in words.title:  # its title is long already
+            return Words(
+                clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
+            )
+        return Words(
+            clipped(", ".join([words.title, *followers])), [clipped(name, 30), *words.notes], part.copies
+        )
+
+    def block(self, part: Part) -> Words:
+        """Of a closed block, or of its frame."""
+        name = own_name(part.name)
+        copies = 1 if part.is_called_again else part.copies
+        if part.label:
+            return Words(clipped(part.label), copies=copies)
+        if part.role in ATTENTIONS:
+            return Words(part.role, self._of_attention(part), copies)
+        is_named = is_telling(name) and " … " not in name and not (part.is_stage and name.startswith("stage"))
+        is_one_of_many = copies > 1 or re.search(r"\d[a-z]?$", name)
+        if part.role and (not is_named or name_words(name) == ["MLP"]):
+            return Words(part.role, copies=copies)
+        is_attention = "attention" in name_words(name) and not is_one_of_many
+        is_small = part.stands_for == "arithmetic" or part.period < _LEAST_IN_A_BLOCK
+        class_says_more = (
+            is_one_of_many or not is_named or is_attention or (is_small and is_telling(part.kind))
+        )
+        if not is_container(part.kind) and class_says_more and not part.role:
+            title = self.class_of(part)
+            title += " attention" * (is_attention and "attention" not in title.lower())
+            return Words(
+                title, [beyond(name, title)] * (is_named and not (is_one_of_many or part.stands_for)), copies
+            )
+        if is_named:
+            title = name.capitalize() if part.is_stage else as_title(name)
+            return Words(
+                clipped(title),
+                [part.role] * (part.role.lower() not in title.lower().replace("forward", "mlp")),
+                copies,
+            )
+        return self._by_contents(part)
+
+    def class_of(self, part: Part) -> str:
+        if part.role:
+            return part.role
+        if part.kind.lower() in ("block", "layer") and any(
+            child.role in ATTENTIONS for child in part.children
+        ):
+            return "Transformer block"
+        return (
+            clipped(class_title(part.kind, self._model))
+            if not is_container(part.kind)
+            else self.block(part).title
+        )
+
+    def held(self, part: Part) -> Counter[str]:
+        """The blocks in one copy of it, by class. A stage inside it counts as what that holds."""
+        counts: Counter[str] = Counter()
+        least = min(_LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
+        for child in part.children:
+            if child.role in ATTENTIONS:
+                counts[child.role] += child.copies
+            elif child.children and not child.stands_for and child.period >= least:
+                inner = self.held(child) if self._is_a_stage(child) else Counter([self.class_of(child)])
+                counts.update({kind: count * child.copies for kind, count in inner.items()})
+        return counts
+
+    def listed(self, part: Part) -> Counter[str]:
+        """The blocks that it holds, if they are most of it and of few enough classes to be named on its box."""
+        if part.role or part.copies > 1 or not _is_mostly_blocks(part):
+            return Counter()
+        has_joins = any(
+            len(self._layers.feeds(child.start)) > 1 for child in part.children if not child.children
+        )
+        named = (
+            child for child in part.children if child.children and child.copies == 1 and not child.stands_for
+        )
+        if has_joins and any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named):
+            return Counter()
+        held = self.held(part)
+        return held if held.total() > 1 and len(held) <= _MOST_KINDS_LISTED else Counter()
+
+    def plain_layers(self, part: Part) -> str:
+        """What a block is that only runs its layers in turn, as `7 conv layers`."""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        weighted = [layers.kind(n) for n in numbers if layers.family(n) == "weights"]
+        is_one = not (part.stands_for or part.role or re.search(r"\d$", part.name))
+        is_plain = is_one and all(len(layers.feeds(n)) == 1 for n in numbers)
+        return f"{len(weighted)} conv layers" * (
+            is_plain and len(weighted) > 2 and all("conv" in k for k in weighted)
+        )
+
+    def _is_a_stage(self, part: Part) -> bool:
+        is_a_class = not is_container(part.kind) and part.copies > 1
+        return (
+            _is_mostly_blocks(part)
+            and not is_a_class
+            and (is_container(part.kind) or len(self.listed(part)) == 1)
+        )
+
+    def _by_contents(self, part: Part) -> Words:
+        held, copies = self.held(part), part.copies
+        if part.loops:
+            return Words("Step", copies=copies)
+        if len(held) == 1:
+            ((kind, count),) = held.items()
+            return Words(kind, copies=count * copies)
+        if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
+            return Words(part.title[:1].upper() + part.title[1:], copies=copies)
+        if len(held) > _MOST_KINDS_LISTED or (held and not any(child.kind for child in part.children)):
+            stem = shared_start(held).rstrip("_ ")
+            return Words(stem if stem[-1:].isdigit() else "Block", copies=held.total() * copies)
+        if held:
+            return Words(", ".join(with_count(kind, count) for kind, count in held.items()), copies=copies)
+        numbers = range(part.start, part.start + part.period)
+        weighted = [n for n in numbers if self._layers.family(n) == "weights"]
+        if not weighted or any(len(self._layers.feeds(n)) > 1 for n in numbers):
+            return Words(part.title[:1].upper() + part.title[1:], copies=copies)
+        if len(weighted) == 1 and len(part.children) <= 3 and weighted[0] == part.start:
+            return self.of(part.children)._replace(notes=(), copies=copies)
+        kinds = list({self._operation(n): None for n in weighted})
+        general = "Conv" if all("conv" in kind.lower() for kind in kinds) else "Layer"
+        return Words(kinds[0] if len(kinds) == 1 else general, copies=len(weighted) * copies)
+
+    def _layer(self, part: Part) -> Words:
+        if part.children:  # a norm or an activation that is spelt out
+            inner = [
+                self._layers.kind(child.start) for child in part.children if not self._is_a_source(child)
+            ]
+            word = known(part.kind) or known("".join(inner[:1]))
+            if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
+                word = f"{_SHORT.get(word, word)}, {self._operation(part.stop - 1)}"
+            return Words(word or class_title(part.kind, self._model) or part.title)
+        node = self._layers.entries[part.start].node
+        if part.role in ATTENTIONS:
+            return Words(part.role, self._of_attention(part))
+        if node.op.kind == "input":
+            return Words(part.name)
+        if self._is_a_source(part):
+            is_positions = POSITIONS.search(part.name) and len(part.name) < 12
+            title = "Position embedding" if is_positions else as_title(part.name) or part.title
+            return Words(title, ["learned"] * (node.op.kind == "parameter"))
+        if node.op.kind == "Embedding" and POSITIONS.search(part.name):
+            return Words("Position embedding")
+        result = self._layers.entries[part.start].result
+        if node.op.kind in SPLITS and self._layers.last_use[part.start] > part.start:
+            is_all_used = len(result.ports) == len(self._layers.used_outputs(part.start))
+            return Words("Split", [", ".join(result.ports)] * (not is_all_used))
+        if node.op.kind == "rsub" and len(self._layers.feeds(part.start)) == 1:
+            return Words("Constant − x")
+        if node.op.kind == "getitem" and result.outputs[0].rank == 2:
+            return Words("Select token")
+        if node.op.kind == "add" and len(self._layers.feeds(part.start)) == 1:
+            return Words("Add constant")
+        return Words(*operation_of(self._layers.entries[part.start], self._model, self._with_options))
+
+    def _is_a_source(self, part: Part) -> bool:
+        return self._layers.kind(part.start) in ("input", "parameter", "buffer")
+
+    def _kinds_in(self, part: Part) -> str:
+        return " ".join(
+            entry.node.op.kind for entry in self._layers.entries[part.start : part.start + part.period]
+        )
+
+    def _operation(self, number: int) -> str:
+        return operation_of(self._layers.entries[number], self._model, self._with_options)[0]
+
+    def _of_attention(self, part: Part) -> list[str]:
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        options = " ".join(
+            layers.entries[n].node.op.describe() for n in numbers if layers.family(n) == "attention"
+        )
+        notes: list[str] = re.findall(r"\d+ heads|causal", options) * self._with_options
+        names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
+        notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
+        said = f"{part.role} encoder decoder multihead mha sdpa flash vision scaled product {' '.join(notes)}"
+        own = beyond(own_name(part.name), said) or beyond(class_title(part.kind), f"{said} {self._model}")
+        return [own, *(note for note in notes if note != "1 heads")]
+
+
+def _is_mostly_blocks(part: Part) -> bool:
+    def is_a_block(child: Part) -> bool:
+        is_a_path = is_container(child.kind) and not any(
+            each.children and not each.stands_for for each in child.children
+        )
+        return child.role in ATTENTIONS or (bool(child.children) and not (child.stands_for or is_a_path))
+
+    blocks = list(filter(is_a_block, part.children))
+    opens = any(not block.stands_for and block.children for block in blocks)
+    return opens and 4 * sum(block.stop - block.start for block in blocks) >= 3 * part.period
+
+
+def with_count(title: str, count: int) -> str:
+    return title if count == 1 else f"{title} × {count:,}"
