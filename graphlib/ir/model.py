@@ -143,6 +143,8 @@ class Model(NamedTuple):
 
     causal: str | None = None
     """The name of the inputs' axis along which no output may depend on a later position."""
+    batch_may_be_second: bool = False
+    """We guessed its inputs with the batch first, though it has a layer that takes the sequence first."""
     takes_one_sample: bool = False
     """No axis of its inputs is the batch, as where JAX's `vmap` adds that later."""
     subject: Subject | None = None

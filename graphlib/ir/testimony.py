@@ -18,3 +18,5 @@ class Testimony(NamedTuple):
     """The model is code, though it may not have been run."""
     was_heard: bool = False
     """The probes were run."""
+    observed: Sequence[Diagnostic] = ()
+    """What a probe saw, and couldn't tell to be a fault. It is evidence where an analysis finds that fault."""

@@ -315,3 +315,10 @@ def test_a_config_whose_aliases_explode_is_passed_over(write):
     write("net.py", START + module("Net", "width", "nn.Linear(width, 2)"))
     status, _, found, targets = checked()
     assert (status, found, list(targets)) == (0, [], ["net.py:Net(width=24)"])
+
+
+def test_in_a_folder_of_a_project_paths_start_from_that_folder(write, monkeypatch):
+    write("setup.py", "")
+    write("nets/net.py", START + module("Net", "width=4", "nn.Linear(width, 2)"))
+    monkeypatch.chdir("nets")
+    assert checked()[1] == {"net.py:Net": True}

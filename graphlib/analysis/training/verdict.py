@@ -23,8 +23,9 @@ def faults_from(findings: Sequence[Found], engine: Engine) -> Iterator[Fault]:
             continue
         told.add(found.node.id)
         fault = fault_for(found, engine.nodes, marks_the_path=count < PATHS_MARKED)
-        if witness := next((each for each in seen if _is_the_same_fault(fault.diagnostic, each)), None):
-            seen.remove(witness)
+        witnesses = (*seen, *engine.model.testimony.observed)
+        if witness := next((each for each in witnesses if _is_the_same_fault(fault.diagnostic, each)), None):
+            seen = [each for each in seen if each is not witness]
             fault = fault._replace(diagnostic=_with_evidence(fault.diagnostic, witness))
         if not _is_allowed(found, engine.model):
             yield fault

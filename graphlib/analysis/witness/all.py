@@ -61,7 +61,7 @@ def _testimony(inputs: Inputs, causal: list[tuple[str, int]]) -> Testimony:
     sure = [each for _, found in heard for each in found if each.code not in _HANG_ON_THE_MASKS]
     by_place = {(each.code, each.location): each for each in (*sure, *best)}
     cleared = bench.cleared - {code for code, _ in by_place}
-    return Testimony(list(by_place.values()), frozenset(cleared), was_heard=True)
+    return Testimony(list(by_place.values()), frozenset(cleared), was_heard=True, observed=bench.observed)
 
 
 def _doubts(found: list[Diagnostic]) -> tuple[int, bool]:

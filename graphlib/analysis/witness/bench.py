@@ -24,6 +24,7 @@ class Bench:
         self._setup = Setup(inputs.masks, edit=edit)
         self.cleared: set[str] = set()
         """The codes whose probes have run and seen nothing wrong."""
+        self.observed: list[Diagnostic] = []
         while True:
             self.values = inputs.filled(shapes, conventions)
             self.tape = self.run()

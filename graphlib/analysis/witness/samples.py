@@ -21,7 +21,7 @@ _ON_EACH_ELEMENT = ("elementwise", "multiply", "divide", "join")
 
 def mixed_samples(bench: Bench) -> Iterator[Diagnostic]:
     """A recurrence along the batch carries only the first sample onward, and `h[-1]` only the last."""
-    cleared = bench.cleared
+    cleared, observed = bench.cleared, bench.observed
     if (
         any(each.name == "roll" for each in bench.tape.events) and bench.batch > 1
     ):  # by 3, it would spare 3 samples
@@ -36,6 +36,10 @@ def mixed_samples(bench: Bench) -> Iterator[Diagnostic]:
             leak = next((leak for leak in comparison.leaks_to(ends) if not _is_meant(leak, bench)), None)
             if leak and bench.is_users(leak.origin) and _is_the_batch(leak, bench) and _recurs(leak, bench):
                 yield _as_far_as_known(_warning(leak, bench), leak, bench)
+            elif leak:
+                observed.append(
+                    bench.warning(CODE, leak.origin, "", _evidence(leak, bench), "", path=leak.events)
+                )
             return
         if sample and any(map(comparison.has_changed, ends)):
             cleared.add(CODE)
@@ -188,12 +192,14 @@ def _recurs(leak: Leak, bench: Bench) -> bool:
 # The warning
 
 
-def _warning(leak: Leak, bench: Bench) -> Diagnostic:
-    origin, changed = leak.origin, leak.comparison.cut.start
-    axis = _batch_axis(leak.end, bench)
-    sample, amount = leak.movement(axis)
+def _evidence(leak: Leak, bench: Bench) -> str:
+    sample, amount = leak.movement(_batch_axis(leak.end, bench))
     whose = "another sample" if sample is None else f"sample {sample}"
-    evidence = f"in eval mode, changing sample {changed} moved the output for {whose} by {amount:.2g}"
+    return f"in eval mode, changing sample {leak.comparison.cut.start} moved the output for {whose} by {amount:.2g}"
+
+
+def _warning(leak: Leak, bench: Bench) -> Diagnostic:
+    origin, evidence = leak.origin, _evidence(leak, bench)
     folds = [(event, "the samples are folded with another axis here") for event in _folds_before(leak)]
     edit = bench.proved_edit([origin], lambda edited: _again(leak, edited, bench.inputs.batch_axes) is None)
     is_a_masks_doing = any(not each.is_signal and leak.comparison.has_changed(each) for each in origin.inputs)

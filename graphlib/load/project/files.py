@@ -46,7 +46,8 @@ def files_in(
     except OSError:  # the search for model files reports it
         return
     for entry in entries:
-        path, is_a_folder = os.path.normpath(entry.path), entry.is_dir(follow_symlinks=False)
+        path = os.path.normpath(entry.path) if os.path.isabs(folder) else os.path.relpath(entry.path)
+        is_a_folder = entry.is_dir(follow_symlinks=False)
         if not (is_a_folder or (entry.name.lower().endswith(_READ) and entry.is_file())) or is_excluded(path):
             continue
         verdicts = (rule(path + os.sep * is_a_folder) for rule in rules)

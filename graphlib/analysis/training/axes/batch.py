@@ -34,6 +34,7 @@ class Batch:
             step.outputs[0] for step in steps.all if isinstance(step.op, Source) and step.outputs[0].shape
         ]
         self.is_named = any(is_named_batch(dim) for value in inputs for dim in value.tensor.dims)
+        self.is_named &= not steps.model.batch_may_be_second
         self.is_confirmed = self.is_named or any(map(_is_an_image, inputs[:1]))
         """It is named so, it counts images, or a layer that takes its batch first has got it there."""
         self.rival: Root | None = None

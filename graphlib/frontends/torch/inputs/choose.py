@@ -169,17 +169,8 @@ class _Call:
         message = f"no input was given, so {model.name} was checked with {_spelled(guess)}"
         hint = f"to choose its input, give {_flags(guess)}"
         note = Diagnostic("note", "guessed-input", message, help=hint, location=self.signature.location)
-        nodes = model.nodes
-        if any(getattr(layer, "batch_first", True) is False for layer in self.module.modules()):
-            # The batch may well come second, and the guess put it first. Rows of features have no other axis for it.
-            is_a_sequence = any((each.rank or 0) > 2 or each.dtype == "i64" for each in guess.values())
-            nodes = [
-                node._replace(allow=node.allow | {"mixes-samples"})
-                if is_a_sequence or node.op.family in ("recurrent", "attention")
-                else node
-                for node in nodes
-            ]
-        return model._replace(nodes=nodes, diagnostics=[note, *model.diagnostics])
+        is_in_doubt = any(getattr(layer, "batch_first", True) is False for layer in self.module.modules())
+        return model._replace(batch_may_be_second=is_in_doubt, diagnostics=[note, *model.diagnostics])
 
     def _what_it_takes(self) -> str:
         return f"{self.signature.label} takes {listed(self.signature.names, most=8) or 'inputs'}"
