@@ -15,6 +15,7 @@ test: install
 # Writes the generated pages and pictures. Some of their examples need these extras.
 docs: EXTRAS = test,transformers,onnx
 docs: install
+	$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check flax
 	$(VENV)/bin/modelviz ops --format markdown > docs/ops.md
 	MODELVIZ_UPDATE=1 $(VENV)/bin/python -m pytest -q tests/reports/test_codes.py tests/diff/test_diff.py::test_the_example_in_the_docs
 	$(VENV)/bin/modelviz embed README.md docs/gallery.md

@@ -131,6 +131,19 @@ GROWTH = {
     "insets": (with_insets(20), with_insets(200)),
 }
 
+FLAX = Case("Importing JAX and Flax", 'python -c "import jax, flax.nnx"')
+FLAX_MODELS = {
+    "cnn": ("the small CNN", 'peers/flax_cnn.py:Net --input "image=f32[4, 28, 28, 1]"'),
+    "gpt": ("GPT-2", 'samples/jax/gpt.py:GPT --input "tokens=i32[1, 16]"'),
+}
+FLAX_CHECKS = [
+    Case(f"modelviz, check {label}", f"modelviz check {model}") for label, model in FLAX_MODELS.values()
+]
+TABULATE = [
+    Case(f"`nnx.tabulate`, {label}", f"python peers/on_flax.py {name}")
+    for name, (label, _) in FLAX_MODELS.items()
+]
+
 TABLES = {
     "The smallest jobs": [
         FLOOR,
@@ -173,6 +186,7 @@ TABLES = {
         Case("onnxruntime's symbolic inference", "python peers/on_onnx.py minilm.onnx"),
         Case("`onnx.load` alone", "python -c \"import onnx; onnx.load('minilm.onnx')\""),
     ],
+    "Check a Flax module": [FLAX, *(case for pair in zip(FLAX_CHECKS, TABULATE) for case in pair)],
     "A loop of 256 masked updates": [LOOP, LOOP_FLOOR],
     "Named sizes against numbers": SIZES,
     "Ten times the size": [*(case for pair in GROWTH.values() for case in pair), project(300, ", again", "")],
@@ -217,6 +231,9 @@ def targets(figures: Mapping[Case, Figure]) -> Iterator[Target]:
         ),
         ("draw GPT-2's config, over torchview on meta", lambda: ratio(GPT2_COLD, TORCHVIEW_META), 0.5),
         ("draw GPT-2's config again, in T", lambda: ratio(GPT2_AGAIN), 0.2),
+        ("check the CNN in Flax, over its imports", lambda: ratio(FLAX_CHECKS[0], FLAX), 1.3),
+        ("check GPT-2 in Flax, over its imports", lambda: ratio(FLAX_CHECKS[1], FLAX), 1.3),
+        ("those two, over `nnx.tabulate`", lambda: max(map(ratio, FLAX_CHECKS, TABULATE)), 1),
         ("the loop of masked updates, in T", lambda: ratio(LOOP), 1.5),
         ("names over numbers, the command", lambda: max(map(ratio, SIZES[1::4], SIZES[::4])), 2),
         ("names over numbers, a warm `mv.check`", lambda: max(map(ratio, SIZES[3::4], SIZES[2::4])), 2),

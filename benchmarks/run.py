@@ -18,7 +18,7 @@ from measure import Case, Figure, interleaved
 
 HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs/benchmarks.md"
-PEERS = "torch transformers torchview torchinfo keras pyrefly torchshapeflow onnx onnxruntime"
+PEERS = "torch transformers torchview torchinfo keras pyrefly torchshapeflow onnx onnxruntime jax flax"
 SHARE = "Search for training bugs"
 INTERFACES = "Seconds through each interface"
 

@@ -76,7 +76,7 @@ def command(
     timeout: float | None,
     allow_write: tuple[str, ...],
 ) -> None:
-    """Check models, and the model files and PyTorch modules in folders.
+    """Check models, and the model files and PyTorch or JAX modules in folders.
 
     With no PATH, checks the models that [tool.modelviz] lists in pyproject.toml, or else the current folder.
     """
@@ -242,5 +242,5 @@ def _no_model(paths: Sequence[str], outcome: Outcome) -> Failure:
             None, f"{where} has {counted(len(modules), 'module')}, and none could be checked: {why}"
         )
     seen = f" ({counted(outcome.skipped, 'other file')} skipped)" if outcome.skipped else ""
-    hint = "it has no PyTorch module, and no model file with top-level inputs and layers"
+    hint = "it has no PyTorch or JAX module, and no model file with top-level inputs and layers"
     return Failure(None, f"no model found in {where}{seen}; {hint}")

@@ -17,10 +17,10 @@ from modelviz.graphlib.ir.tape import Elements, Event, Tape
 CODE = "not-finite"
 _ROUNDING = 1e-6
 _SINGULAR = {
-    "root": ("0", "add a small number first, as in (x + 1e-8).sqrt()"),
+    "root": ("0", "add a small number first, as in (x + 1e-8) ** 0.5"),
     "log": ("0", "add a small number first, or clamp it from below"),
     "divide": ("0", "add a small number to the divisor"),
-    "arc": ("1 or -1", "clamp it to just inside -1 and 1, as in x.clamp(-1 + 1e-6, 1 - 1e-6)"),
+    "arc": ("1 or -1", "clamp it to just inside -1 and 1, as in x.clip(-1 + 1e-6, 1 - 1e-6)"),
 }
 """For each role: where it fails, and the help."""
 
