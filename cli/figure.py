@@ -14,10 +14,10 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import joined, within
 from modelviz.graphlib.load.target import split_target
-from modelviz.render.listings import summary
 from modelviz.render.markers import fenced
 from modelviz.render.picture.draw import Picture, format_for
 from modelviz.render.picture.view import FORMATS, Options
+from modelviz.render.summary import table as summary
 from modelviz.render.text.diagnostics import plain_text
 from modelviz.render.text.outcome import status_of
 from modelviz.render.text.styled import printable

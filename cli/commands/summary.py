@@ -10,8 +10,8 @@ from modelviz.cli.options import model_options, read_request
 from modelviz.cli.reading import read_lowered_report, read_report
 from modelviz.cli.terminal.output import emit, show, shows_colour
 from modelviz.graphlib.analysis.training_memory import OPTIMIZERS
-from modelviz.render.listings import summary
-from modelviz.render.listings.summary_rows import Outline
+from modelviz.render.summary import table as summary
+from modelviz.render.summary.rows import Outline
 from modelviz.render.text.diagnostics import diagnostics_text, verdict
 from modelviz.render.text.outcome import status_of
 

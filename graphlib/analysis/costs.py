@@ -22,14 +22,17 @@ class Costs(NamedTuple):
     multiply_adds: Size = 0
 
 
-def costs_of(entries: Iterable[NodeReport]) -> Costs:
-    results: dict[int, Costs] = {}
+def costs_of(entries: Iterable[NodeReport], known: dict[int, Costs] | None = None) -> Costs:
+    """A caller that asks about the same layers again may keep their costs in `known`."""
+    results = {} if known is None else known
     uses: Counter[int] = Counter()
     for node, _, result in entries:  # the copies of a repeated layer hold one result
         if id(result) not in results:
             results[id(result)] = _of_one(result, stores=not node.plumbing and node.op.kind != "input")
         uses[id(result)] += 1
-    columns = zip(*([figure * uses[key] for figure in costs] for key, costs in results.items()))
+    columns = zip(
+        *(results[key] if n == 1 else [figure * n for figure in results[key]] for key, n in uses.items())
+    )
     return Costs(*map(sizes.total, columns))
 
 

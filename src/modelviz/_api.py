@@ -153,8 +153,8 @@ class Summary:
     """What `summary` made. `str` gives the table as text, and Jupyter shows it."""
 
     def __init__(self, report: findings.Report, depth: int | None) -> None:
-        from modelviz.render.listings import summary as table
-        from modelviz.render.listings.summary_rows import Outline
+        from modelviz.render.summary import table
+        from modelviz.render.summary.rows import Outline
         from modelviz.render.text.diagnostics import plain_text
 
         rows = Outline(report, depth).rows()

@@ -16,11 +16,11 @@ from sphinx.util.docutils import SphinxDirective
 from modelviz.cli.figure import Figure, read_figure
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.listings import summary
-from modelviz.render.listings.summary_rows import Outline
 from modelviz.render.picture.draw import Picture, draw_view
 from modelviz.render.picture.inline import data_uri, inline
 from modelviz.render.picture.layout.placing import lay_out
+from modelviz.render.summary import table as summary
+from modelviz.render.summary.rows import Outline
 from modelviz.render.text.styled import printable
 
 __all__ = ["setup"]
@@ -167,8 +167,10 @@ def _table(report: Report, depth: int | None) -> list[nodes.Node]:
     for each in Outline(report, depth).rows():
         name = "\N{NO-BREAK SPACE}" * 4 * each.depth + each.name + f" ({each.mark})" * bool(each.mark)
         body += row(name, each.op, "; ".join(each.outputs), *summary.figures(each.costs))
-    columns = [nodes.colspec(colwidth=1) for _ in summary.HEADINGS]
-    group = nodes.tgroup("", *columns, nodes.thead("", row(*summary.HEADINGS)), body, cols=len(columns))
+    columns = [nodes.colspec(colwidth=1) for _ in summary.headings(report)]
+    group = nodes.tgroup(
+        "", *columns, nodes.thead("", row(*summary.headings(report))), body, cols=len(columns)
+    )
     totals = (nodes.paragraph(text=f"{label}: {figure}") for label, figure in summary.totals(report))
     return [
         nodes.table("", group, classes=["colwidths-auto"], support_smartquotes=False),

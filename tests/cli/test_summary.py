@@ -2,8 +2,10 @@ import os
 import pty
 import subprocess
 
-from modelviz.render.listings.summary import totals
-from modelviz.render.listings.summary_rows import Outline
+import pytest
+
+from modelviz.render.summary.rows import Outline
+from modelviz.render.summary.table import totals
 from support import SAMPLES, need_module, process, report_of, report_of_text
 
 
@@ -20,7 +22,7 @@ def test_the_totals_of_a_small_model():
     """)
     figures = dict(totals(report))
     assert figures["Trainable parameters"] == str(8 * 4 + 4 + 2 * 4)
-    assert figures["Multiply-adds"] == f"{8 * 4 + 4 * 2}*batch"
+    assert figures["Multiply-adds"] == f"{8 * 4 + 4 * 2} a sample"
     assert figures["Activation memory"] == f"{4 * (4 + 4 + 2)}*batch bytes"
     assert rows(report)["dense_1"].costs[:2] == (0, 10)
 
@@ -46,6 +48,45 @@ def test_an_imported_models_identical_blocks_are_listed_once():
         (0, "3", 552),
         *[(1, "0", 288), (1, "1", 0), (1, "2", 264)],
     ]
+
+
+def test_near_copies_are_listed_once_with_their_windows():
+    nn = need_module("torch").nn
+
+    class Block(nn.Module):
+        def __init__(self, rate):
+            super().__init__()
+            self.conv = nn.Conv2d(8, 8, 3, padding=rate, dilation=rate)
+
+        def forward(self, x):
+            return x + self.conv(x).relu()
+
+    stack = nn.Sequential(nn.Conv2d(3, 8, 7, 2, 3), *(Block(2**n) for n in range(5)))
+    listed = rows(report_of(stack, {"input": "f32[batch, 3, 64, 64]"}))
+    assert (listed["0"].op, listed["1–5 × 5"].op) == (
+        "Conv2d 7×7, 3 → 8, stride 2",
+        "Block, dilation 1 to 16",
+    )
+    assert (
+        listed["1–5 × 5"].costs.multiply_adds
+        == 5 * listed["conv"].costs.multiply_adds
+        == 5 * 32 * 32 * 8 * 8 * 9
+    )
+
+
+@pytest.mark.parametrize(
+    ("template", "total"),
+    [
+        ("f32[batch, 4000]", "16.0 M a sample (16,000,000*batch in all)"),
+        ("f32[8, 4000]", "16.0 M a sample (128,000,000 in all)"),
+        ("f32[batch, seq, 4000]", "16,000,000*seq a sample"),
+        ("f32[time, 4000]", "16,000,000*time"),
+        ("f32[4000]", "16.0 M (16,000,000 in all)"),
+    ],
+)
+def test_multiply_adds_are_for_a_sample_where_there_is_a_batch(template, total):
+    model = f"framework: torch\ninputs: {{x: '{template}'}}\nlayers: [{{op: dense, units: 4000}}]"
+    assert dict(totals(report_of_text(model)))["Multiply-adds"] == total
 
 
 def test_a_wide_terminal_shows_what_a_file_gets():

@@ -19,10 +19,10 @@ from modelviz.graphlib.ir.op import fields_of
 from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.shapes.parse_size import evaluate
 from modelviz.graphlib.shapes.parse_template import read_pattern, read_template
-from modelviz.render.listings import summary
 from modelviz.render.picture.draw import draw
 from modelviz.render.picture.view import Options
 from modelviz.render.reports.json import json_report
+from modelviz.render.summary import table as summary
 from modelviz.render.text.diagnostics import plain_text
 from modelviz.render.text.outcome import Outcome
 from support import SAMPLES, report_of_text

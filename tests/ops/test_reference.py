@@ -70,14 +70,14 @@ def test_the_summary_counts_what_torchvision_publishes():
         "Non-trainable": "53,120",
         "Parameter memory": "97.7 MiB",
         "Activation memory": "143.3 MiB",
-        "Multiply-adds": "4,089,184,256",
+        "Multiply-adds": "4.09 G a sample (4,089,184,256 in all)",
     }
 
 
 def test_the_summary_is_symbolic_and_shows_a_repeat_once():
     text = cli("summary", SAMPLES / "gpt2.yaml").stdout
     assert (text.count("decoder × 12"), text.count("gelu_0")) == (1, 1)
-    assert "768*batch*seq*(24*seq + 160,849)" in text
+    assert "768*seq*(24*seq + 160,849) a sample" in text
 
 
 @pytest.mark.parametrize("form", ["text", "markdown"])

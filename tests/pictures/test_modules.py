@@ -2,9 +2,9 @@
 
 import re
 
-from modelviz.render.listings.summary_rows import Outline
 from modelviz.render.picture.fold.folding import fold
 from modelviz.render.picture.view import Options
+from modelviz.render.summary.rows import Outline
 from support import need_module, report_of
 
 torch = need_module("torch")

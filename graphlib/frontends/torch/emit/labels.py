@@ -128,7 +128,7 @@ def describe_module(module: Any) -> str:
     kernel, stride = _short(module.kernel_size), _short(getattr(module, "stride", 1))
     if not isinstance(module, compat.Convolution):
         return f"kernel {kernel}" + f", stride {stride}" * (stride != kernel)
-    kernel = "×".join(map(str, module.kernel_size))
+    kernel = "×".join(map(str, module.kernel_size)) if len(module.kernel_size) > 1 else f"kernel {kernel}"
     dilation, groups = _short(module.dilation), module.groups
     return (
         f"{kernel}, {module.in_channels} → {module.out_channels}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from decimal import Decimal
 from html import escape
 from itertools import zip_longest
 from typing import TYPE_CHECKING
@@ -13,36 +12,37 @@ from modelviz.graphlib.analysis.costs import Costs, costs_of
 from modelviz.graphlib.analysis.training_memory import training_memory
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import Report
-from modelviz.graphlib.shapes.sizes import Size, is_unknown
-from modelviz.render.listings.summary_rows import Outline, Row
+from modelviz.render.summary.figures import Work, count, memory, rounded
+from modelviz.render.summary.rows import Outline, Row
 from modelviz.render.text.styled import COLOURS, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-HEADINGS = ("Layer", "Op", "Output", "Parameters", "Memory", "Multiply-adds")
 _WORDS = 3
 """The columns that hold words. The rest hold figures."""
 
-_LONGEST_FORMULA = 60
+
+def headings(report: Report) -> tuple[str, ...]:
+    return "Layer", "Op", "Output", "Parameters", "Memory", f"Multiply-adds{Work(report).unit}"
 
 
 def totals(report: Report, optimizer: str | None = None) -> list[tuple[str, str]]:
     costs = costs_of(report.nodes.values())
     lines = [
-        ("Trainable parameters", _count(costs.trainable)),
-        ("Non-trainable", _count(costs.frozen)),
-        ("Parameter memory", _memory(costs.parameter_bytes)),
-        ("Activation memory", _memory(costs.activation_bytes)),
-        ("Multiply-adds", _count(costs.multiply_adds)),
+        ("Trainable parameters", count(costs.trainable)),
+        ("Non-trainable", count(costs.frozen)),
+        ("Parameter memory", memory(costs.parameter_bytes)),
+        ("Activation memory", memory(costs.activation_bytes)),
+        ("Multiply-adds", Work(report).total(costs.multiply_adds)),
     ]
     if optimizer:
         step = training_memory(report, optimizer)
         lines += [
-            ("Gradients", _memory(step.gradients)),
-            ("Optimiser state", f"{_memory(step.optimizer_state)} ({optimizer})"),
-            ("Saved activations", _memory(step.saved_activations)),
-            ("Training memory", _memory(step.total)),
+            ("Gradients", memory(step.gradients)),
+            ("Optimiser state", f"{memory(step.optimizer_state)} ({optimizer})"),
+            ("Saved activations", memory(step.saved_activations)),
+            ("Training memory", memory(step.total)),
         ]
     return lines + [("Not counted", counted(len(report.unchecked), "unchecked node"))] * bool(
         report.unchecked
@@ -50,10 +50,10 @@ def totals(report: Report, optimizer: str | None = None) -> list[tuple[str, str]
 
 
 def figures(costs: Costs) -> tuple[str, str, str]:
-    frozen = f"({_count(costs.frozen)})" if costs.frozen != 0 else ""
-    parameters = " ".join(filter(None, (_count(costs.trainable) if costs.trainable != 0 else "", frozen)))
-    memory = _memory(costs.parameter_bytes) if costs.parameter_bytes != 0 else ""
-    return parameters, memory, _brief(_count(costs.multiply_adds)) if costs.multiply_adds != 0 else ""
+    frozen = f"({count(costs.frozen)})" if costs.frozen != 0 else ""
+    parameters = " ".join(filter(None, (count(costs.trainable) if costs.trainable != 0 else "", frozen)))
+    stored = memory(costs.parameter_bytes) if costs.parameter_bytes != 0 else ""
+    return parameters, stored, rounded(costs.multiply_adds) if costs.multiply_adds != 0 else ""
 
 
 def _cells(row: Row) -> tuple[str, ...]:
@@ -65,7 +65,7 @@ def text(report: Report, rows: Sequence[Row], optimizer: str | None = None) -> s
     """As wide as it needs to be. rich takes a millisecond for each row, so this is for files and long tables."""
     from rich.cells import cell_len
 
-    lines: list[Sequence[str]] = [HEADINGS]
+    lines: list[Sequence[str]] = [headings(report)]
     for row in rows:
         lines += zip_longest(*(cell.split("\n") for cell in _cells(row)), fillvalue="")
     widths = [max(map(cell_len, column)) for column in zip(*lines)]
@@ -93,7 +93,7 @@ def table(report: Report, rows: Sequence[Row], optimizer: str | None = None) -> 
     layers = Table(
         title=Text(printable(report.model.name), "bold"), title_justify="left", box=box.SIMPLE_HEAD
     )
-    for index, heading in enumerate(HEADINGS):
+    for index, heading in enumerate(headings(report)):
         layers.add_column(heading, justify="right" if index >= _WORDS else "left", overflow="fold")
     for row in rows:
         name, *rest = _cells(row)
@@ -109,7 +109,7 @@ def table(report: Report, rows: Sequence[Row], optimizer: str | None = None) -> 
 
 
 def markdown(report: Report, depth: int | None = None, optimizer: str | None = None) -> str:
-    lines = [f"| {' | '.join(HEADINGS)} |", "|---|---|---|--:|--:|--:|"]
+    lines = [f"| {' | '.join(headings(report))} |", "|---|---|---|--:|--:|--:|"]
     for row in Outline(report, depth).rows():
         name = "&emsp;" * row.depth + _literal(row.name) + (f" **({row.mark})**" if row.mark else "")
         outputs = "<br>".join(
@@ -142,7 +142,7 @@ def html(report: Report, rows: Sequence[Row]) -> str:
     sums = "\n".join(line("td", pair) for pair in totals(report))
     return (
         f"<table><caption>{escape(printable(report.model.name))}</caption>\n"
-        f"<thead>{line('th', HEADINGS)}</thead><tbody>\n{body}\n</tbody></table>\n<table>\n{sums}\n</table>"
+        f"<thead>{line('th', headings(report))}</thead><tbody>\n{body}\n</tbody></table>\n<table>\n{sums}\n</table>"
     )
 
 
@@ -151,21 +151,3 @@ def _literal(text: str) -> str:
     return re.sub(
         r"[\\`*\[\]<>|&~$@:!#]|(?<!\w)_|_(?!\w)", lambda mark: f"&#{ord(mark[0])};", printable(text)
     )
-
-
-def _count(size: Size) -> str:
-    if isinstance(size, int):
-        return f"{size:,}"
-    return "unknown" if is_unknown(size) else re.sub(r"\b\d{4,}\b", lambda n: f"{int(n[0]):,}", size.text)
-
-
-def _brief(figure: str) -> str:
-    return figure if len(figure) <= _LONGEST_FORMULA else figure[: _LONGEST_FORMULA - 3] + "..."
-
-
-def _memory(size: Size) -> str:
-    if not isinstance(size, int):
-        return _count(size) + " bytes" * (not is_unknown(size))
-    units = ("bytes", "KiB", "MiB", "GiB", "TiB")
-    power = min(max(size.bit_length() - 1, 0) // 10, len(units) - 1)
-    return f"{size} bytes" if power == 0 else f"{Decimal(size) / 1024**power:,.1f} {units[power]}"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import NamedTuple, TypeAlias
 
 from modelviz.graphlib.analysis.costs import Costs, costs_of
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.render.summary.figures import Work
+from modelviz.render.summary.repeats import Repeat, Repeats
 from modelviz.render.text.styled import span
 
 Member: TypeAlias = Group | NodeReport
@@ -24,6 +24,7 @@ class Row(NamedTuple):
     op: str
     outputs: Sequence[str]
     costs: Costs
+    """Its multiply-adds are those of one sample."""
     mark: str = ""
     """One of error, warning and unchecked, or nothing."""
 
@@ -31,6 +32,9 @@ class Row(NamedTuple):
 class Outline:
     def __init__(self, report: Report, depth: int | None) -> None:
         self.report, self.depth = report, depth
+        self._known: dict[int, Costs] = {}
+        self._work = Work(report)
+        self._repeats = None if report.model.dialect.is_native else Repeats(report)
         self.members: dict[str | None, list[Member]] = {None: []}
         self.marks = dict.fromkeys(report.unchecked, "unchecked")
         for severity in "warning", "error":
@@ -51,22 +55,42 @@ class Outline:
         pending = self._runs(0, self.members[None])
         while pending:
             depth, run = pending.pop()
-            member = run[0]
-            if isinstance(member, NodeReport):
-                rows.append(self._node(depth, member))
+            first = run.members[0]
+            if isinstance(first, NodeReport) and run.copies == 1:
+                rows.append(self._node(depth, first))
                 continue
-            copies = [each for each in run if isinstance(each, Group)]
-            inside = [entry for copy in copies for entry in self._within(copy)]
+            inside = [entry for member in run.members for entry in self._within(member)]
             marked = [self.marks[entry.node.id] for entry in inside if entry.node.id in self.marks]
-            closed = not marked and (member.opaque or (self.depth is not None and depth >= self.depth))
-            shown = self._shown_in(member, bool(marked))
-            times = len(copies) if len(copies) > 1 else member.copies or member.repeat
-            name = span(member.name, copies[-1].name) + ("" if times is None else f" × {times:,}")
-            outputs = self._given_by(copies[-1])
+            block = first if isinstance(first, Group) and run.period == 1 else None
+            is_opaque = block is not None and block.opaque
+            closed = not marked and (is_opaque or (self.depth is not None and depth >= self.depth))
+            shown = self._shown_in(block, bool(marked)) if block else run.members[: run.period]
+            name, kind = self._heading(run)
+            last = run.members[-1]
+            outputs = self._given_by(last) if isinstance(last, Group) else self._node(depth, last).outputs
             mark = "" if shown else min(marked, default="")
-            rows.append(Row(depth, name, member.kind, outputs, costs_of(inside), mark))
+            rows.append(Row(depth, name, kind, outputs, self._costs(inside), mark))
             pending += [] if closed else self._runs(depth + 1, shown)
         return rows
+
+    def _heading(self, run: Repeat[Member]) -> tuple[str, str]:
+        """Copies of a block and a layer or two, such as a running sum, go by the block's name."""
+        blocks = [member for member in run.members if isinstance(member, Group)]
+        blocks = blocks if len(blocks) == run.copies and run.period <= 3 else []
+        ends = blocks or run.members[: run.period if run.period > 1 else None]
+        copies = run.copies if run.copies > 1 else blocks[0].copies or blocks[0].repeat
+        times = "" if copies is None else f" × {run.times or f'{copies:,}'}"
+        kind = ", ".join(filter(None, [blocks[0].kind if blocks else "", run.note]))
+        return span(self._name(ends[0]), self._name(ends[-1])) + times, kind
+
+    def _costs(self, entries: Sequence[NodeReport]) -> Costs:
+        costs = costs_of(entries, self._known)
+        return costs._replace(multiply_adds=self._work.of_one(costs.multiply_adds))
+
+    def _name(self, member: Member) -> str:
+        if isinstance(member, Group):
+            return member.name
+        return self.report.model.name_within(member.node.id, member.node.group or "")
 
     def _given_by(self, group: Group) -> list[str]:
         """The values that leave it. Of a repeat, those that leave its last copy."""
@@ -105,29 +129,21 @@ class Outline:
             return [first, *faulty]
         return self.members[first.id] if isinstance(first, Group) else []
 
-    def _runs(self, depth: int, members: Sequence[Member]) -> list[tuple[int, list[Member]]]:
-        """What gets a row, the last first: a layer, a block, or an imported model's identical blocks."""
-        shown = (member for member in members if isinstance(member, Group) or self._matters(member))
-        return [(depth, list(run)) for _, run in groupby(shown, self._likeness)][::-1]
+    def _runs(self, depth: int, members: Sequence[Member]) -> list[tuple[int, Repeat[Member]]]:
+        """What gets a row, the last first: a layer, a block, or an imported model's copies of either."""
+        shown = [member for member in members if isinstance(member, Group) or self._matters(member)]
+        if self._repeats is None:
+            return [(depth, Repeat([member])) for member in reversed(shown)]
+        return [(depth, run) for run in self._repeats.among(shown, self._within)][::-1]
 
     def _matters(self, entry: NodeReport) -> bool:
         return not entry.node.plumbing or bool(entry.result.params) or entry.node.id in self.marks
 
-    def _likeness(self, member: Member) -> object:
-        if isinstance(member, NodeReport) or self.report.model.dialect.is_native:
-            return id(member)
-        entries = [entry for entry in self._within(member) if self._matters(entry)]
-        if any(entry.node.id in self.marks for entry in entries):
-            return id(member)
-        layers = [(e.node.op.kind, list(map(str, e.result.outputs)), costs_of([e])) for e in entries]
-        return member.kind, re.sub(r"\d+", "", member.name), layers
-
     def _newly_marked(self, copy: Member) -> bool:
-        entries = self._within(copy) if isinstance(copy, Group) else [copy]
-        return any(self.marks.get(entry.node.id) in ("error", "warning") for entry in entries)
+        return any(self.marks.get(entry.node.id) in ("error", "warning") for entry in self._within(copy))
 
-    def _within(self, group: Group) -> list[NodeReport]:
-        entries, pending = [], self.members[group.id][::-1]
+    def _within(self, outer: Member) -> list[NodeReport]:
+        entries, pending = [], [outer]
         while pending:
             member = pending.pop()
             if isinstance(member, Group):
@@ -138,15 +154,16 @@ class Outline:
 
     def _node(self, depth: int, entry: NodeReport) -> Row:
         node, result = entry.node, entry.result
-        name = self.report.model.name_within(node.id, node.group or "")
         owner = next((param.owner for param in result.params if param.owner), None)
-        op = f"{node.op.kind} (shares {owner})" if owner else node.op.kind
+        has_a_window = node.op.family == "pool" or "conv" in node.op.kind.lower()
+        words = node.op.kind, has_a_window and node.op.describe(), owner and f"(shares {owner})"
+        op = " ".join(word for word in words if word)
         outputs = [f"{port}: {output}" for port, output in zip(result.ports, result.outputs)]
         return Row(
             depth,
-            name,
+            self._name(entry),
             op,
             outputs or [str(result.outputs[0])],
-            costs_of([entry]),
+            self._costs([entry]),
             self.marks.get(node.id, ""),
         )

@@ -1,0 +1,63 @@
+"""Finds the copies among an imported model's layers and blocks. They are those that its picture folds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.runs import dilations
+from modelviz.render.picture.view import Options
+
+_Member = TypeVar("_Member")
+
+
+@dataclass
+class Repeat(Generic[_Member]):
+    members: list[_Member]
+    copies: int = 1
+    period: int = 1
+    """How many of the members make the first copy."""
+    note: str = ""
+    """How the copies differ."""
+    times: str | None = None
+    """The named size that counts the turns of a loop, of which `copies` is only the value that was tried."""
+
+
+class Repeats:
+    def __init__(self, report: Report) -> None:
+        outline = Outline(report, Options())
+        self._layers = outline.layers
+        self._starting_at: dict[int, list[Part]] = {}
+        """The outermost first."""
+        for part in outline.root.walk():
+            if part.copies > 1:
+                self._starting_at.setdefault(part.start, []).append(part)
+
+    def among(
+        self, members: list[_Member], within: Callable[[_Member], Sequence[NodeReport]]
+    ) -> Iterator[Repeat[_Member]]:
+        """Each of `members` in order, alone or with its copies."""
+        numbers = self._layers.numbers
+        drawn = [[numbers[e.node.id] for e in within(member) if e.node.id in numbers] for member in members]
+        ending_at = {own[-1] + 1: at + 1 for at, own in enumerate(drawn) if own}
+        at = 0
+        while at < len(members):
+            repeat = Repeat(members[at : at + 1])
+            for part in self._starting_at.get(drawn[at][0], ()) if drawn[at] else ():
+                second, stop = ending_at.get(part.start + part.period), ending_at.get(part.stop)
+                if second and stop:
+                    repeat = Repeat(
+                        members[at:stop], part.copies, second - at, self._note_on(part), part.times
+                    )
+                    break
+            yield repeat
+            at += len(repeat.members)
+
+    def _note_on(self, part: Part) -> str:
+        if rates := dilations(self._layers, part):
+            return f"dilation {rates[0]} to {rates[-1]}"
+        return "near copies" if part.lengths else "a loop" if part.loops else ""
