@@ -1,6 +1,8 @@
 """Figures of PyTorch modules, in a reader's words: what folds, what is named, and what is left out."""
 
+import json
 import re
+import runpy
 from functools import cache
 from xml.etree import ElementTree
 
@@ -8,7 +10,9 @@ import pytest
 from pictures.geometry import flaws
 
 from modelviz.render.picture.draw import Picture
-from modelviz.render.picture.layout.placing import lay_out
+from modelviz.render.picture.fold.interest import Interest
+from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.layout.placing import lay_out, tears_a_block
 from modelviz.render.picture.view import DIRECTIONS, LEGIBLE_WIDTH, STYLES, Options
 from support import need_module, report_of, report_of_text
 
@@ -34,7 +38,8 @@ class Unit(nn.Module):
 class Rates(nn.Module):
     def __init__(self):
         super().__init__()
-        self.paths = nn.ModuleList(nn.Conv2d(16, 2, 3, padding=rate, dilation=rate) for rate in (1, 2, 4))
+        convolutions = (nn.Conv2d(16, 2, 3, padding=rate, dilation=rate) for rate in (1, 2, 4))
+        self.paths = nn.ModuleList(nn.Sequential(each, nn.ReLU()) for each in convolutions)
 
     def forward(self, x):
         return torch.cat([path(x) for path in self.paths], 1)
@@ -312,8 +317,11 @@ def test_one_inset_stands_for_near_copies_and_counts_those_that_differ():
 
 
 def test_the_models_own_block_opens_before_its_backbone():
-    opened = [frame.id for frame in picture(Segmenter, style="detailed", layout="column").view.frames]
-    assert "head" in opened
+    outline = Outline(checked(Segmenter), Options())
+    interest = Interest(outline.layers)
+    factors = {part.kind: interest.factor(part) for part in outline.root.walk() if part.children}
+    assert factors["Unit"] < 1 < factors["Rates"]
+    assert "head" in [frame.id for frame in picture(Segmenter, style="detailed").view.frames]
 
 
 def test_an_output_has_the_name_of_its_variable():
@@ -371,6 +379,40 @@ def test_two_values_that_feed_every_block_are_tags():
     view = picture(Conditioned, depth=0).view
     assert [each.tag for each in view.boxes[1:4]] == ["gives [t]", "gives [e]", "takes [t] [e]"]
     assert not {"time", "text"}.intersection(link.source for link in view.links)
+
+
+def test_a_block_that_is_too_long_for_a_row_becomes_an_upright_inset():
+    plain, drawn = (
+        picture(Translator, direction="left-right", width=600, layout=each) for each in ("column", "auto")
+    )
+    assert tears_a_block(plain.view, plain.options) and not tears_a_block(drawn.view, drawn.options)
+    layout = lay_out(drawn.view, drawn.options)
+    inside = [route for link, route in layout.routes.items() if link.source.endswith("(inset) 0")]
+    assert inside and all(route[0][1] < route[-1][1] for route in inside)
+
+
+def test_each_statement_of_a_line_names_its_own_output(tmp_path):
+    (path := tmp_path / "net.py").write_text(
+        "import torch\nclass Net(torch.nn.Module):\n    def forward(self, x):\n"
+        "        policy = x.softmax(1); value = x.sum(1); low, high = x.amin(1), x.amax(1)\n"
+        "        return policy, value, low, high\n"
+    )
+    net = runpy.run_path(str(path))["Net"]()
+    view = Picture(report_of(net, {"x": ROW}), Options(style="compact")).view
+    assert [each.title for each in view.boxes if each.output] == ["policy", "value", "low", "high"]
+
+
+def test_gates_inside_each_other_in_a_repeated_block_are_no_u():
+    layers = [{"op": "dense", "units": 8, "name": name} for name in "abcd"]
+    layers += (
+        {"op": "concatenate", "axis": 1, "inputs": [a, b], "name": f"{b}2"}
+        for a, b in ("dc", ("c2", "b"), ("b2", "a"))
+    )
+    block = {"inputs": ["x"], "layers": [*layers, {"op": "dense", "units": 8}]}
+    model = {"inputs": {"x": ROW}, "blocks": {"block": block}, "layers": [{"op": "block", "repeat": 3}]}
+    drawn = Picture(report_of_text(json.dumps(model)), Options())
+    layout = lay_out(drawn.view, drawn.options)
+    assert drawn.view.frames and all(route[0][1] < route[-1][1] for route in layout.routes.values())
 
 
 def test_equal_layers_in_a_row_are_counted():

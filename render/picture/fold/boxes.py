@@ -5,22 +5,20 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
 
-from modelviz.graphlib.base.diagnostics import Diagnostic
-from modelviz.graphlib.ir.op import Family, signature_of
+from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.edges import Edges
 from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
-from modelviz.render.picture.fold.inset_views import UNNAMED
+from modelviz.render.picture.fold.faults import Faults
 from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.links import with_faults_traced, with_forks
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.ports import Ports, kept_apart
 from modelviz.render.picture.fold.roles import ATTENTIONS
-from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tags import with_tags
-from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS, output_name
+from modelviz.render.picture.fold.tidy import OUTPUT
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions
 from modelviz.render.picture.fold.words.differences import among_near_copies, share_in
@@ -31,7 +29,7 @@ from modelviz.render.text.styled import clipped
 _FOLLOWS: dict[Family, tuple[Family, ...]] = {"weights": ("norm", "activation"), "norm": ("activation",)}
 """Which layers merge into the one before them."""
 
-_MOST_LABELS, _MOST_RETURNS = 6, 4
+_MOST_RETURNS = 4
 
 _TELLING: tuple[Family, ...] = ("attention", "recurrent", "weights", "norm", "pool")
 """A closed block takes the colour of the first of these that it holds."""
@@ -48,39 +46,17 @@ class Views:
         """The blocks that open without a frame, since one would cut through a pyramid."""
         self.layers = layers = outline.layers
         report = layers.report
-        shown_for = cache(outline.shown_for)
         self.edges = edges = Edges(outline)
         self._feeds = edges.feeds
         self._uses = Counter(source for feeds in self._feeds.values() for source, _ in feeds)
         self._notes: Mapping[int, str] = {}
         self._shares = among_near_copies(outline.root, layers)
-        """For a layer that only some of the blocks have for which it is drawn, which those are."""
+        """For a layer that is drawn for near copies, how they differ there."""
         self._is_native = report.model.dialect.is_native
         self._has_tags = not (
             self._is_native or options.format == "html" or options.unfold or options.plumbing
         )
-        source = SourceNames()
-        self._outputs: dict[int, dict[int, str]] = {}
-        for output in report.outputs:
-            named = self._outputs.setdefault(shown_for(layers.numbers[output.node]), {})
-            named.setdefault(
-                output.output, output.name if self._is_native else output_name(output, report, source)
-            )
-        self._found: dict[int, list[Diagnostic]] = {}
-        self._causes: dict[int, str] = {}
-        self._blame: list[tuple[int, int]] = []
-        self._warned: set[tuple[int, int]] = set()
-        for number, found in layers.diagnostics.items():
-            known = self._found.setdefault(shown_for(number), [])
-            known += [each for each in found if not any(each[:3] == other[:3] for other in known[:8])]
-            for each in found:
-                if each.severity == "error" and each.origin in layers.numbers:
-                    origin = shown_for(layers.numbers[each.origin])
-                    self._causes.setdefault(origin, wording.cause(each))
-                    self._blame.append((origin, shown_for(number)))
-                if each.path:
-                    self._warned.update(self._steps_along(each))
-        self._cut = set(self._without_gradient())
+        self._faults, self._ports = Faults(outline), Ports(outline, self.captions.compact)
         compact = self.captions.compact
         below = (
             each
@@ -103,15 +79,6 @@ class Views:
             lines = clipped(options.title, 200), " · ".join(filter(None, counts))
             self._empty = self._empty._replace(heading=tuple(filter(None, lines)))
 
-    def _steps_along(self, diagnostic: Diagnostic) -> Iterator[tuple[int, int]]:
-        """The links that join the nodes of its path, which may pass through hidden plumbing."""
-        numbers, shown_for = self.layers.numbers, self.outline.shown_for
-        path = [numbers[id] for id in (*diagnostic.path, diagnostic.node) if id in numbers]
-        on_it = set(path)
-        for number in path:
-            sources = (source for source, _ in self.layers.feeds(number) if source in on_it)
-            yield from ((shown_for(source), shown_for(number)) for source in sources)
-
     def view(
         self,
         opened: Collection[Part],
@@ -125,6 +92,7 @@ class Views:
         """
         cut, notes = inset or (None, {})
         self._notes = {**self._shares, **notes}
+        held = range(cut.start, cut.stop) if cut else range(0)
         is_a_figure = merge and self.captions.is_a_figure
         frames: list[Frame] = []
         units: list[tuple[list[Part], Part | None]] = []
@@ -154,20 +122,13 @@ class Views:
         leaving: list[dict[Feed, set[int]]] = [{} for _ in units]
         for feed, target in crossing:
             leaving[unit_of[feed[0]]].setdefault(feed, set()).add(target)
-        givens = [self._given(parts, members[i], set(leaving[i])) for i, (parts, _) in enumerate(units)]
+        givens = [self._ports.given(parts, members[i], set(leaving[i])) for i, (parts, _) in enumerate(units)]
         labels: dict[Feed, str] = {}
         for (parts, _), given, targets in zip(units, givens, leaving):
-            labels.update(self._labels(parts[0], given, targets))
-        for targets in leaving if cut else ():  # what enters an inset stays apart, although it has no name
-            entering = [
-                feed for feed, each in targets.items() if any(_within(members[t][0], cut) for t in each)
-            ]
-            apart = entering if len(entering) > 1 else ()
-            labels |= {
-                feed: f"{UNNAMED}{n}"
-                for n, feed in enumerate(apart)
-                if feed not in labels and not _within(feed[0], cut)
-            }
+            labels.update(self._ports.labels(parts[0], given, targets))
+        for targets in leaving if cut else ():
+            inside = [feed for feed, each in targets.items() if any(members[t][0] in held for t in each)]
+            labels = kept_apart([feed for feed in inside if feed[0] not in held]) | labels
         arrows: list[set[tuple[int, str]]] = [set() for _ in units]
         for feed, target in crossing:
             arrows[target].add((unit_of[feed[0]], labels.get(feed, "")))
@@ -175,23 +136,23 @@ class Views:
             self._box(parts, frame, members[index], givens[index], len(arrows[index]))
             for index, (parts, frame) in enumerate(units)
         ]
-        warned = {(unit_of[source], unit_of[target]) for source, target in self._warned}
+        warned = {(unit_of[source], unit_of[target]) for source, target in self._faults.warned}
         links: dict[tuple[str, str, str], Link] = {}
         for (feed, target), real in crossing.items():
             index = unit_of[feed[0]]
             source, part = boxes[index], units[index][0][0]
-            role = self._role(real, members[target][0]) if boxes[target].shape == "layer" else ""
+            role = self._ports.role(real, members[target][0]) if boxes[target].shape == "layer" else ""
             ends = source.id, boxes[target].id, labels.get(feed, "" if role in source.title else role)
             if ends not in links or not links[ends].gradient:
                 value = self.layers.given(real, part.level)[0]
                 links[ends] = Link(
                     *ends,
                     self._templates.whole(value),
-                    feed not in self._cut,
+                    feed not in self.edges.without_gradient,
                     shape=self._templates.sizes(value),
                     warned=(index, target) in warned,
                 )
-        blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._blame]
+        blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._faults.blame]
         view = self._empty._replace(boxes=tuple(boxes), frames=tuple(frames), links=tuple(links.values()))
         view = with_faults_traced(view, blame)
         returns = {
@@ -207,28 +168,6 @@ class Views:
         view = with_equal_boxes_joined(view, cut.id if cut else None) if is_a_figure else view
         return with_forks(view) if forks and not inset else view
 
-    def _labels(self, part: Part, given: dict[Feed, str], targets: dict[Feed, set[int]]) -> dict[Feed, str]:
-        """A number says nothing of what a block gives, so its outputs share one edge unless they have names."""
-        if self._is_native:
-            is_numbered = self.captions.compact and part.children
-            named = {feed: label for feed, label in given.items() if not (is_numbered and label.isdigit())}
-            return named if _needs_labels(given, targets) and not part.found else {}
-        named = {feed: given[feed] for feed in targets if self._port(feed) and feed in given}
-        is_obvious = set(targets) == {(part.start, 0)} and self.layers.kind(part.start) not in SPLITS
-        goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
-        return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
-
-    def _port(self, feed: Feed) -> str:
-        """The name of one of an imported layer's several outputs, if it has one."""
-        result = self.layers.entries[feed[0]].result
-        name = result.ports[feed[1]] if result.ports else ""
-        if name.strip("_").isdigit() and self.layers.family(feed[0]) == "recurrent":
-            names = (
-                ("hidden", "cell") if "cell" in self.layers.kind(feed[0]) else ("outputs", "state", "cell")
-            )
-            return names[min(feed[1], len(names) - 1)]
-        return "" if name.strip("_").isdigit() else clipped(name, 24)
-
     def _returns(self, part: Part, boxes: list[Box], unit_of: dict[int, int]) -> Iterator[Link]:
         if unit_of[part.start] == unit_of[self.outline.shown_for(part.ranges[0][-1])] and not part.loops:
             return
@@ -237,31 +176,6 @@ class Views:
         for (source, target), (number, index) in list(ends.items())[:_MOST_RETURNS]:
             value = self.layers.entries[number].result.outputs[index]
             yield Link(boxes[source].id, boxes[target].id, label, self._templates.whole(value))
-
-    def _role(self, feed: Feed, number: int) -> str:
-        """What a declared attention layer takes `feed` as, if not as its query."""
-        node, edges, _ = self.layers.entries[number]
-        if node.op.kind != "attention" or not self.layers.report.model.dialect.is_native:
-            return ""
-        slots = [e.slot for e in edges if (self.layers.numbers[e.source], e.output) == feed]
-        names = signature_of(type(node.op)).names
-        return names[slots[0]] if slots and 0 < slots[0] < len(names) else ""
-
-    def _without_gradient(self) -> Iterator[Feed]:
-        """The outputs through which no gradient gets back to a parameter that comes before them."""
-        trained: set[Feed] = set()
-        after_training: set[int] = set()
-        for number, feeds in self._feeds.items():
-            node, _, result = self.layers.entries[number]
-            owns = bool(result.params) or self.layers.parameters(number, number + 1) != 0
-            if owns or any(source in after_training for source, _ in feeds):
-                after_training.add(number)
-                flows = owns or any(feed in trained for feed in feeds)
-                for index, output in enumerate(result.outputs):
-                    if owns or (flows and output.grad_to != ()):
-                        trained.add((number, index))
-                    else:
-                        yield number, index
 
     def _merges(self, before: Part, part: Part) -> bool:
         is_a_figure = self.captions.is_a_figure
@@ -276,41 +190,17 @@ class Views:
             ("norm" in families or "conv" in self.layers.kind(before.start) or not self._is_native)
             and entering == {(last, 0)}
             and (self._uses[last] == 1 if not part.children else self.layers.last_use[last] < part.stop)
-            and last not in self._outputs
+            and last not in self._ports.outputs
             and len({share_in(self._notes.get(each.start, "")) for each in (before, part)}) == 1
             and not (is_a_figure and re.search("embed|parameter", self.layers.kind(before.start)))
             and not any(self.layers.entries[n].result.unchecked for n in numbers)
-            and not any(n in self._found or n in self._causes for n in numbers)
+            and not any(n in self._faults.found or n in self._faults.causes for n in numbers)
         )
 
     def _as_a_layer(self, part: Part, may_be_spelt_out: bool) -> Family | None:
         if part.copies > 1 or not part.children:
             return None if part.copies > 1 else self.layers.family(part.start)
         return part.stands_for if may_be_spelt_out and part.stands_for in ("norm", "activation") else None
-
-    def _given(self, parts: Sequence[Part], numbers: Sequence[int], leaving: set[Feed]) -> dict[Feed, str]:
-        """The outputs that a box lists, with their names."""
-        entries = self.layers.entries
-        if not self._is_native:
-            returned = {(n, index) for n in numbers if n in self._outputs for index in self._outputs[n]}
-            every = [(numbers[-1], index) for index in range(len(entries[numbers[-1]].result.outputs))]
-            feeds = sorted(leaving | returned) or every[:1] if parts[0].children else every
-            return {feed: self._outputs.get(feed[0], {}).get(feed[1]) or self._port(feed) for feed in feeds}
-        if not parts[0].children:
-            result = entries[numbers[-1]].result
-            names = result.ports or [""] * len(result.outputs)
-            return {(numbers[-1], index): clipped(name, 24) for index, name in enumerate(names)}
-        used = leaving | {(n, index) for n in numbers if n in self._outputs for index in self._outputs[n]}
-        given: dict[Feed, str] = {}
-        taken = set()
-        names_of = {p.start: p.title for p in parts[0].walk() if not p.children and p.is_named}
-        for number, index in sorted(used) or [(numbers[-1], 0)][: len(entries[numbers[-1]].result.outputs)]:
-            result = entries[number].result
-            name = self._outputs.get(number, {}).get(index) or names_of.get(number, str(len(given)))
-            name = clipped(result.ports[index] if result.ports else name.rpartition("/")[2], 20)
-            given[number, index] = f"{name} ({len(given) + 1})" if name in taken else name
-            taken.add(name)
-        return given
 
     def _box(
         self,
@@ -331,10 +221,12 @@ class Views:
             ):
                 families.add("attention")
             family = part.stands_for or next((each for each in _TELLING if each in families), "other")
-        found = [each for number in numbers for each in self._found.get(number, ())]
-        cause = next((self._causes[number] for number in numbers if number in self._causes), None)
+        found = [each for number in numbers for each in self._faults.found.get(number, ())]
+        cause = next(
+            (self._faults.causes[number] for number in numbers if number in self._faults.causes), None
+        )
         title, details, brief = self.captions.of_box(parts, entries, frame, bool(found or cause))
-        outputs = [name for number in numbers for name in self._outputs.get(number, {}).values()]
+        outputs = [name for number in numbers for name in self._ports.outputs.get(number, {}).values()]
         if outputs:
             own = len(outputs) > 1 or any(outputs[0].startswith(entry.node.id) for entry in entries)
             details.append(
@@ -348,7 +240,7 @@ class Views:
         values = [
             (label, value)
             for feed, label in given.items()
-            for value in self.layers.given(self._last_copy(part, feed), part.level)
+            for value in self.layers.given(self._ports.last_copy(part, feed), part.level)
         ]
         if note := self._note(numbers, part.is_chain or len(parts) > 1):
             details.append(note)
@@ -434,23 +326,3 @@ class Views:
         if not values or (self._templates.sizes(values[0][1]) in got and not box.output):
             return ""
         return self._templates.brief(values[0][1], box.is_input)
-
-    def _last_copy(self, part: Part, feed: Feed) -> Feed:
-        """What a closed part really gives for `feed`, which is a layer of its first copy."""
-        number, inside = feed[0], [part]
-        while child := next((c for c in inside[-1].children if c.start <= feed[0] < c.stop), None):
-            inside.append(child)
-        for each in reversed([each for each in inside if each.copies > 1]):
-            number = each.copies_of(number)[-1]
-        return (number, feed[1]) if feed[1] < len(self.layers.entries[number].result.outputs) else feed
-
-
-def _within(number: int, part: Part | None) -> bool:
-    return part is not None and part.start <= number < part.stop
-
-
-def _needs_labels(given: dict[Feed, str], targets: dict[Feed, set[int]]) -> bool:
-    """Outputs get a line each, unless they are too many, or are only numbered and all go the same way."""
-    together = len(targets) == len(given) and len({frozenset(each) for each in targets.values()}) == 1
-    numbered = all(name.isdigit() for name in given.values())
-    return len(given) > 1 and len(targets) <= wording.MOST_TEMPLATES and not (together and numbered)

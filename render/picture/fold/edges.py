@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cache
 
 from modelviz.render.picture.fold.layers import Feed
@@ -31,6 +32,23 @@ class Edges:
             number: [(shown_for(source), output) for source, output in feeds]
             for number, feeds in self.real.items()
         }
+        self.without_gradient = set(self._without_gradient())
+
+    def _without_gradient(self) -> Iterator[Feed]:
+        """The outputs through which no gradient gets back to a parameter that comes before them."""
+        trained: set[Feed] = set()
+        after_training: set[int] = set()
+        for number, feeds in self.feeds.items():
+            node, _, result = self._layers.entries[number]
+            owns = bool(result.params) or self._layers.parameters(number, number + 1) != 0
+            if owns or any(source in after_training for source, _ in feeds):
+                after_training.add(number)
+                flows = owns or any(feed in trained for feed in feeds)
+                for index, output in enumerate(result.outputs):
+                    if owns or (flows and output.grad_to != ()):
+                        trained.add((number, index))
+                    else:
+                        yield number, index
 
     def _drawn(self, part: Part) -> list[int]:
         return [each.start for each in part.walk() if not each.children]

@@ -22,7 +22,14 @@ from modelviz.render.picture.fold.words.titles import give_titles, kind_of
 from modelviz.render.picture.layout.column.columns import FRAME_PADDING
 from modelviz.render.picture.layout.ladder import u_of
 from modelviz.render.picture.layout.paths import Members
-from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, breaks, effort, size_of
+from modelviz.render.picture.layout.placing import (
+    COMPACT_HEIGHT,
+    DETAILED_HEIGHT,
+    breaks,
+    effort,
+    size_of,
+    tears_a_block,
+)
 from modelviz.render.picture.view import Message, Options, View, frames_around
 
 _PAGES = {"detailed": (1400, DETAILED_HEIGHT), "compact": (900, COMPACT_HEIGHT)}
@@ -116,18 +123,24 @@ class _Folding:
 
     def _with_insets(self, opened: set[Part]) -> View | None:
         """If that was asked for, or if a picture with these blocks open would be a poorer one."""
-        options, page = self.options, Page.of(self._page)
+        options, page = (
+            self.options,
+            Page.of(self._page._replace(direction=self.options.direction, width=self.options.width)),
+        )
         if options.format == "html" or options.focus or self.views.frameless:
             return None
         if options.layout == "insets":
             return Insets(self.views, options, page, self.always).view()
         is_native, is_compact = self.outline.layers.report.model.dialect.is_native, options.style == "compact"
-        may_help = (options.layout, options.direction) == ("auto", "top-down") and (
-            is_compact or not is_native
+        may_help = options.layout == "auto" and (
+            not is_native or (is_compact and options.direction == "top-down")
         )
         if not may_help or self.always or self._count(opened) > _MOST_ON_A_PAGE:
             return None
         plain = self.views.view(opened, merge=True)
+        if options.direction == "left-right":
+            is_torn = tears_a_block(self.views.view(self._for_rows(opened), merge=True), options)
+            return Insets(self.views, options, page, self.always).view() if is_torn else None
         if is_native and u_of(Members(plain)):
             return None
         insets = Insets(self.views, options, page, self.always)

@@ -11,7 +11,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.source_names import SourceNames
 
-_RUNS_A_MODULE = re.compile("forward|call|wrapper|attention")
+_RUNS_A_MODULE = re.compile("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
 
 
 class Helpers:
@@ -32,7 +32,7 @@ class Helpers:
                 and (len(run) > 1 or self._layers.kind(run[0].start) in ("matmul", "einsum"))
                 and len(run) < len(parts)
             ):
-                name = re.sub(r"^_*((compute|get|apply|make)_)?", "", function.name)
+                name = re.sub(r"^_*((compute|get|apply|make|forward)_)?", "", function.name)
                 whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
                 whole.found, whole.stands_for = True, "arithmetic"
                 gathered.append(whole)

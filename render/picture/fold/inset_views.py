@@ -34,6 +34,15 @@ def cut_out(view: View, block: str, title: str, detail: str, is_repeated: bool) 
         for box in view.boxes
         if box.id in inside
     ]
+    ends = {
+        box.id: box._replace(id=f"{id} {box.id}", frame=id)
+        for box in view.boxes
+        if box.output and box.compact
+    }
+    leaving = [link for link in view.links if link.source in inside and link.target in ends.keys() - inside]
+    if len({link.target for link in leaving}) > 1 and not is_repeated:  # which of its ends gives which output
+        boxes += dict.fromkeys(ends[link.target] for link in leaving)
+        links += tuple(link._replace(target=ends[link.target].id) for link in leaving)
     boxes, common = _without_what_all_say(boxes)
     returns = tuple(link for link in view.returns if inside.issuperset(link[:2]))
     detail = " · ".join(filter(None, [*common, detail]))

@@ -164,7 +164,9 @@ class Insets:
         results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
         detail = "example sizes" * ((len(results) > 1 or bool(block.lengths)) and views is self._views)
         is_repeated = block.copies > 1 or len(kind.blocks) > 1
-        view = cut_out(view, block.id, views.captions.kind(block), detail, is_repeated)
+        is_named = views.captions.is_a_figure and not is_repeated  # as its one box is
+        title = views.captions.readers.block(block).title if is_named else views.captions.kind(block)
+        view = cut_out(view, block.id, title, detail, is_repeated)
         if view.compact and 2 * size_of(with_forks(view), self._page.options)[0] > self._page.width:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
         return _Inset(view, opened)

@@ -12,13 +12,18 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 
 _BACKBONE = re.compile(r"(?<![a-z])(backbone|trunk|pretrained)(?![a-z])", re.IGNORECASE)
-_LARGE = 40
+_LARGE, _LEAST_HEAD = 40, 8
 _STOCK, _BRANCHING = 0.1, 4
 """What a block's interest is multiplied by."""
 
 
-def is_a_backbone(part: Part) -> bool:
-    return bool(part.children and _BACKBONE.search(part.name))
+def is_a_backbone(part: Part, layers: Layers) -> bool:
+    """By its name, unless it is all that the model has."""
+    return bool(part.children and _BACKBONE.search(part.name)) and not _is_all(part.stop - part.start, layers)
+
+
+def _is_all(count: int, layers: Layers) -> bool:
+    return len(layers.entries) - count < _LEAST_HEAD
 
 
 def branches(part: Part, layers: Layers) -> bool:
@@ -73,7 +78,9 @@ class Interest:
 
         def is_a_librarys(id: str) -> bool:
             call = model.groups[id].location
-            is_large = _LARGE <= len(places[id]) < 0.95 * len(self._layers.entries)
-            return bool(is_large and call and set(places[id]) == {call} and is_users(call.file))
+            return bool(
+                len(places[id]) >= _LARGE and call and set(places[id]) == {call} and is_users(call.file)
+            )
 
-        return {id for id in places if _BACKBONE.search(model.groups[id].name) or is_a_librarys(id)}
+        parts = (id for id in places if not _is_all(len(places[id]), self._layers))
+        return {id for id in parts if _BACKBONE.search(model.groups[id].name) or is_a_librarys(id)}

@@ -104,7 +104,7 @@ class Layers:
     def _users(self) -> dict[tuple[str, int], list[NodeReport]]:
         users: dict[tuple[str, int], list[NodeReport]] = {}
         for entry in self.report.nodes.values():
-            for edge in _flowing_into(entry):
+            for edge in flowing_into(entry):
                 users.setdefault((edge.source, edge.output), []).append(entry)
         return users
 
@@ -152,7 +152,7 @@ class Layers:
         hidden = {id for id, entry in report.nodes.items() if entry.node.plumbing and id not in needed}
         for id, entry in report.nodes.items():
             feeds: dict[tuple[str, int], None] = {}
-            for edge in _flowing_into(entry) if id in hidden else entry.edges:
+            for edge in flowing_into(entry) if id in hidden else entry.edges:
                 if edge.source not in hidden:
                     feeds[edge.source, edge.output] = None
                 elif report.carried(edge).value is None:  # sizes read off a tensor are no flow of data
@@ -213,7 +213,7 @@ class Layers:
         ]
 
 
-def _flowing_into(entry: NodeReport) -> Sequence[Edge]:
+def flowing_into(entry: NodeReport) -> Sequence[Edge]:
     """Less those from which it takes only a shape or a dtype, as `zeros_like` and `view_as` do."""
     kind = entry.node.op.kind if entry.node.plumbing else ""
     if kind.endswith("_like") or kind.startswith("new_"):

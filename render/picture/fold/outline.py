@@ -107,7 +107,7 @@ class Outline:
                 block = self._block(group, first, end, level)
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
                 wrapper = most and not level and not (self._model.dialect.is_native or block.opaque)
-                wrapper = wrapper and not (self._is_a_figure and is_a_backbone(block))
+                wrapper = wrapper and not (self._is_a_figure and is_a_backbone(block, self.layers))
                 parts += block.children if wrapper and block.children and not block.stands_for else [block]
         if self._unfold:
             return parts

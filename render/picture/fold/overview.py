@@ -10,7 +10,7 @@ from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.interest import branches, is_a_backbone, joins
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
-from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, size_of
+from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, size_of, tears_a_block
 from modelviz.render.picture.view import LEGIBLE_WIDTH, Options
 
 MOST_BOXES = 60
@@ -31,7 +31,12 @@ class Page(NamedTuple):
     @staticmethod
     def of(options: Options) -> Page:
         if options.style == "compact":  # 6.5 by 9 inches
-            return Page(options, min(LEGIBLE_WIDTH, options.most_width), 1020, COMPACT_HEIGHT)
+            width = (
+                min(LEGIBLE_WIDTH, options.most_width)
+                if options.direction == "top-down"
+                else options.most_width
+            )
+            return Page(options, width, 1020, COMPACT_HEIGHT)
         return Page(options, options.most_width, DETAILED_HEIGHT * 9 // 10, DETAILED_HEIGHT)
 
 
@@ -42,6 +47,8 @@ class Overview:
         self.parent = {child: part for part in self._root.walk() for child in part.children}
         self._repeated = {p.kind for p in self.parent if p.copies > 1 and not is_container(p.kind)}
         """The classes of the blocks that have copies."""
+        self._torn: set[Part] = set()
+        """What is too long for a row of the overview, and so has an inset instead."""
 
     def opened(self, always: set[Part], page: Page) -> set[Part]:
         """What only arranges other blocks, as an encoder does, for as long as that leaves room."""
@@ -51,15 +58,17 @@ class Overview:
             holders = [part for part in parts if part not in tried and self._belongs_open(part)]
             if not holders:
                 break
-            largest = max(holders, key=lambda part: (not is_a_backbone(part), part.stop - part.start))
+            largest = max(
+                holders, key=lambda part: (not is_a_backbone(part, self._layers), part.stop - part.start)
+            )
             peers = [part for part in holders if self._open_together(part, largest)]
             tried.update(peers)
             if len(parts) + sum(len(part.children) for part in peers) <= MOST_BOXES:
                 view = self._views.view(opened.union(peers), merge=True)
                 width, height = size_of(view, page.options, in_columns=True)
-                is_minor = is_a_backbone(largest) or self.is_plain(largest)
+                is_minor = is_a_backbone(largest, self._layers) or not self.arranges(largest)
                 if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
-                    opened.update(peers)
+                    (self._torn if tears_a_block(view, page.options) else opened).update(peers)
         return opened
 
     def blocks(self, block: Part, opened: set[Part]) -> list[Part]:
@@ -72,14 +81,14 @@ class Overview:
 
     def is_plain(self, block: Part) -> bool:
         """Whether it only runs a few layers in turn, and is met once."""
-        is_once = len(self._kinds.of(block).blocks) == block.copies == 1
+        is_once = block not in self._torn and len(self._kinds.of(block).blocks) == block.copies == 1
         return (
             is_once and block.period < _FEW_LAYERS and not any(joins(p, self._layers) for p in block.walk())
         )
 
     def arranges(self, part: Part) -> bool:
         """Whether it is a loop, mostly a repeat or a row of blocks, and so no kind of block itself."""
-        if not can_open(part):
+        if not can_open(part) or part in self._torn:
             return False
         if part.loops or (is_container(part.kind) and part.copies > 1 and all(map(can_open, part.children))):
             return True
@@ -93,12 +102,15 @@ class Overview:
     def _belongs_open(self, part: Part) -> bool:
         if self.arranges(part):
             return part.loops or not self._is_a_stage(part)
-        return can_open(part) and self.is_plain(part)
+        is_small = is_container(part.kind) and part.copies == 1 and not (part.stands_for or part.opaque)
+        return self.is_plain(part) if can_open(part) else bool(part.children) and is_small
 
     def _open_together(self, part: Part, other: Part) -> bool:
         """Such as an encoder and its decoder."""
         small, large = sorted(each.stop - each.start for each in (part, other))
-        are_alike = 2 * small >= large and is_a_backbone(part) == is_a_backbone(other)
+        are_alike = 2 * small >= large and is_a_backbone(part, self._layers) == is_a_backbone(
+            other, self._layers
+        )
         return (are_alike or part.kind == other.kind) and self.parent[part] is self.parent[other]
 
     def _lists(self, part: Part) -> bool:
@@ -110,7 +122,7 @@ class Overview:
         others = [child for child in part.children if not can_open(child)]
         weighted = sum(self._layers.weighs(child.start) and not child.role for child in others)
         most = 2 if 4 * part.period < self._root.stop else 1
-        if self._lists(part) and weighted <= most and not is_a_backbone(part):
+        if self._lists(part) and weighted <= most and not is_a_backbone(part, self._layers):
             return True
         kinds = {kind_of(child) for child in part.children if can_open(child)}
         siblings = [each for each in self.parent[part].children if each.kind == part.kind]

@@ -43,5 +43,9 @@ class SourceNames:
     def _statements_around(self, location: Location | None) -> list[ast.stmt]:
         if not (location and location.line and location.file.endswith(".py")):
             return []
-        statements = self._statements(location.file)
-        return [each for each in statements if each.lineno <= location.line <= (each.end_lineno or 0)]
+        place = location.line, (location.column or 1) - 1
+        return [
+            each
+            for each in self._statements(location.file)
+            if (each.lineno, each.col_offset) <= place <= (each.end_lineno or 0, each.end_col_offset or 0)
+        ]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Iterator
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
+from modelviz.render.picture.fold.layers import flowing_into
 from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.words.names import POSITIONS, as_title, is_telling, uncalled
 
@@ -134,6 +135,11 @@ class _Tidy:
             return True
         if kind == "add" and len(edges) == 1 and [len(param.shape) for param in result.params] == [1]:
             return self.nodes[edges[0].source].node.op.family == "weights"  # the bias of an exported layer
+        if kind == "parameter" and not POSITIONS.search(node.id):  # one of many that a function takes
+            users = [self.nodes[user.id] for user in self._shown_users(node.id)]
+            return bool(users) and all(
+                len(user.edges) > 3 and user.node.op.family != "shape" for user in users
+            )
         if result.params or not edges or not result.outputs:
             return False
         ranks = self._report.carried(edges[0]).rank, result.outputs[0].rank
@@ -230,7 +236,7 @@ class _Tidy:
     def outputs_as_boxes(self) -> Iterator[ModelOutput]:
         """Each output ends in a box with its name. Those of one line, as a loop's are, share one."""
         report = self._report
-        ends = [output for output in report.outputs if not self._goes_on(output)] or list(report.outputs)
+        ends = [output for output in report.outputs if self._is_worth_a_box(output)] or list(report.outputs)
         alike: dict[Hashable, list[ModelOutput]] = {}
         for output in ends:
             name = output_name(output, report, self._source)
@@ -249,11 +255,19 @@ class _Tidy:
             self.nodes[id] = NodeReport(Node(id, op, label=name), edges, Result((outputs[0].tensor,)))
             yield ModelOutput(name, id, 0, outputs[0].tensor)
 
-    def _goes_on(self, output: ModelOutput) -> bool:
-        """Whether it is a hidden state, which the model returns and also works on further."""
-        return bool(re.search(r"hidden_state|_output\.", output.name)) and bool(
-            self._shown_users(output.node)
-        )
+    def _is_worth_a_box(self, output: ModelOutput) -> bool:
+        """Not a hidden state that the model also works on further, nor what nothing in the picture gives."""
+        if re.search(r"hidden_state|_output\.", output.name) and self._shown_users(output.node):
+            return False
+        pending, seen = [output.node], {output.node}
+        while pending:
+            entry = self.nodes[pending.pop()]
+            if not entry.node.plumbing:
+                return True
+            sources = {e.source for e in flowing_into(entry) if self._report.carried(e).value is None}
+            pending += sources - seen
+            seen |= sources
+        return False
 
     def _set(self, id: str, plumbing: bool, label: str | None = None) -> None:
         entry = self.nodes[id]

@@ -26,11 +26,11 @@ def with_insets(
     insets = [frame.id for frame in members.view.frames if frame.is_inset]
     overview = members.part(member for member in members.all if member not in insets)
     pieces = [arrange(overview)] if overview.boxes else []
-    for inset in (members.part([id]) for id in insets):
-        plain = inset._replace(frames=tuple(each._replace(is_inset=False) for each in inset.frames))
-        pieces.append(column(inset, plan) if plan.upright else arrange(plain))
+    if not plan.upright:  # the overview is a strip, and the insets stand upright under it
+        pieces = [piece.turned() for piece in pieces]
+    pieces += (column(members.part([id]), plan._replace(upright=True)) for id in insets)
     if not plan.upright:
-        return _packed([piece.turned() for piece in pieces], *page).turned()
+        return _packed(pieces, *page).turned()
     width, height = max(page[0], *(piece.width for piece in pieces)), page[1]
     pages = [_packed(pieces, width, height)]
     is_long = overview.boxes and pieces[0].height > _LONG * height and 2 * pieces[0].width < width

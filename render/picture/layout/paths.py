@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from functools import cached_property
+from itertools import accumulate
 
 from modelviz.render.picture.view import Box, Link, View, frames_around
 
 HEAVY = 4
 """The work of a layer with weights. Any other does 1."""
+
+_LONGEST_BRANCH = 16
 
 
 class Paths:
@@ -28,7 +31,10 @@ class Paths:
         """The boxes that depend on an input of the model, unlike a weight or a constant."""
         self._work: dict[str, list[float]] = {}
         """The most work on a way to each box: in the whole view, and since entering each frame around it."""
-        before = {id: self._continued(box) for id, box in self.boxes.items()}
+        self._before: dict[str, str | None] = {}
+        before = self._before
+        for id, box in self.boxes.items():
+            before[id] = self._continued(box)
         self.next: dict[str, str] = {}
         """For a box, the one after it on its path."""
         ahead: dict[str | None, tuple[int, float]] = {}
@@ -69,11 +75,22 @@ class Paths:
             self.fed.add(id)
         if len(sources) < 2:
             return next(iter(sources), None)
+        if (
+            box.shape == "sign" and box.title == "+" and len(sources) == 2
+        ):  # a residual sum continues its branch
+            for branch, skip in sources, sources[::-1]:
+                if self._comes_from(branch, skip):
+                    return branch
         axes = {source: self._axes[source, id] for source in sources}
         if box.family in ("attention", "recurrent"):
             inner = (s for s in sources if not self.boxes[s].is_input and axes[s] >= axes[sources[0]])
             return next(inner, sources[0])
         return max(sources, key=lambda s: (level := self._shared(s, id), axes[s], self._work[s][level]))
+
+    def _comes_from(self, id: str, source: str) -> bool:
+        """Whether `source` is a few boxes back on the way that it continues."""
+        way = accumulate(range(_LONGEST_BRANCH), lambda box, _: self._before.get(box) or "", initial=id)
+        return source in way
 
     def _shared(self, a: str, b: str) -> int:
         """How many frames hold both."""

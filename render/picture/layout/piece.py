@@ -68,6 +68,9 @@ class Piece:
     broken: int = 0
     """How many values go from one of its wrapped rows to another."""
 
+    is_torn: bool = False
+    """One of its frames goes on in a second row."""
+
     def add(self, other: Piece, x: float, y: float) -> None:
         """Put `other` here with its corner at (x, y), and grow to hold it."""
         self._take(other, lambda point: (point[0] + x, point[1] + y))
@@ -105,3 +108,4 @@ class Piece:
         self.backwards |= other.backwards
         self.between_arms |= other.between_arms
         self.broken += other.broken
+        self.is_torn |= other.is_torn

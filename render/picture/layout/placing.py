@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from functools import cache
 from itertools import islice
+from math import inf
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.assembly import column
@@ -79,6 +80,11 @@ def breaks(view: View, options: Options) -> int:
     return next(_best_first(view, options))[1].broken
 
 
+def tears_a_block(view: View, options: Options) -> bool:
+    """Whether a left-right picture has to break a row inside a frame."""
+    return options.direction == "left-right" and next(_best_first(view, options))[1].is_torn
+
+
 def _best_first(view: View, options: Options) -> Iterator[tuple[Plan, Piece]]:
     attempts = _attempts(view, options, in_columns=True)
     if options.direction == "left-right" and len(view.boxes) <= _MOST_IN_A_FIGURE:
@@ -87,10 +93,13 @@ def _best_first(view: View, options: Options) -> Iterator[tuple[Plan, Piece]]:
     yield from attempts
 
 
-def _untidiness(view: View, plan: Plan, piece: Piece) -> tuple[bool, float]:
+def _untidiness(view: View, plan: Plan, piece: Piece) -> tuple[bool, bool, float]:
     """Narrower boxes are worth their extra lines where they save breaking frames and residuals across rows."""
     too_tall = view.compact and piece.height > _LONGEST_COLUMN
-    return too_tall, (piece.height + 60 * piece.broken) * (1 + 0.08 * ROOMS.index(plan.room))
+    is_torn = piece.is_torn and any(
+        frame.is_inset for frame in view.frames
+    )  # insets are there to prevent that
+    return too_tall, is_torn, (piece.height + 60 * piece.broken) * (1 + 0.08 * ROOMS.index(plan.room))
 
 
 def plain_layout(view: View, upright: bool, most: float = float("inf")) -> Layout:
@@ -152,7 +161,7 @@ def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
 def _arranged(view: View, plan: Plan, most: float) -> Piece:
     """`most` is the length at which a left-right row wraps."""
     if any(frame.is_inset for frame in view.frames) and not plan.single_file:
-        page = _page(view, most) if plan.upright else (most, 0)
+        page = _page(view, most) if plan.upright else (most, inf)
         return with_insets(Members(view), plan, page, lambda part: _arranged(part, plan, most))
     if plan.upright and not plan.figures:
         return column(view, plan)
@@ -208,7 +217,10 @@ def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most:
         outer, frame = pending.pop()
         inside = Members(outer.inside(frame.id))
         given = sum(members.paths.boxes[box.id].is_input for box in inside.view.boxes)
-        if u_of(inside) or ((given > 1 or len(inside.view.frames) > 1) and _has_framed_towers(inside)):
+        u = u_of(inside)  # in a repeated block, skips inside each other are gates, unless they join images
+        if (u and (frame.copies == 1 or len(u.rungs[0].leaving.shape) > 3)) or (
+            (given > 1 or len(inside.view.frames) > 1) and _has_framed_towers(inside)
+        ):
             return True
         pending += ((inside, each) for each in inside.view.frames if each.parent is None)
     return False
@@ -232,6 +244,7 @@ def _framed(frame: Frame, inside: Piece, upright: bool) -> Piece:
     x, y = (_PADDING, height + 30) if upright else (height + 16, _PADDING)
     piece = Piece(axis=x + inside.axis, drift=inside.drift)
     piece.add(inside, x, y)
+    piece.is_torn = piece.broken > 0
     piece.broken *= 3  # a break inside a block is worse than one between blocks
     heading = heading if upright else heading.turned()
     piece.width = (max(piece.width, heading.right) + _PADDING + LOOP_ROOM * frame.loops + 1) // 2 * 2

@@ -87,14 +87,16 @@ class Router:
     def _loop(self, id: str) -> list[Point] | None:
         """Out of a box and straight back in, at the side that has the fewest lines."""
         page = self._page
-        rect = page.boxes[id] if self._upright else page.boxes[id].turned()
-        middle, loops = rect.centre[1], []
-        for edge, far in (rect.right, rect.right + _LOOP), (rect.left, rect.left - _LOOP):
-            points = [(edge, middle + 6), (far, middle + 6), (far, middle - 6), (edge, middle - 6)]
-            route = points if self._upright else [(y, x) for x, y in points]
-            room = between(route[0], route[2]).inset(-3)
-            if not any(room.overlaps(each) for other, each in page.boxes.items() if other != id):
-                loops.append((sum(room.overlaps(line.inset(-1)) for line, _ in self._lines), route))
+        loops = []
+        for upright in self._upright, not self._upright:
+            rect = page.boxes[id] if upright else page.boxes[id].turned()
+            middle = rect.centre[1]
+            for edge, far in (rect.right, rect.right + _LOOP), (rect.left, rect.left - _LOOP):
+                points = [(edge, middle + 6), (far, middle + 6), (far, middle - 6), (edge, middle - 6)]
+                route = points if upright else [(y, x) for x, y in points]
+                room = between(route[0], route[2]).inset(-3)
+                if not any(room.overlaps(each) for other, each in page.boxes.items() if other != id):
+                    loops.append((sum(room.overlaps(line.inset(-1)) for line, _ in self._lines), route))
         return min(loops, key=lambda each: each[0])[1] if loops else None
 
     def _note(self, link: Link, route: list[Point]) -> None:

@@ -187,12 +187,10 @@ class Captions:
 
     def is_nameless(self, part: Part) -> bool:
         """Whether it can only be called after what it holds, so that a frame around that would add nothing."""
-        return (
-            bool(part.children)
-            and part.copies == 1
-            and not part.opaque
-            and self.readers.block(part).copies > 1
-        )
+        if not part.children or part.copies > 1 or part.opaque:
+            return False
+        title, _, count = self.readers.block(part)
+        return count > 1 or (is_container(part.kind) and title in self.readers.held(part))
 
     def kind(self, block: Part) -> str:
         """What an inset of it is called."""

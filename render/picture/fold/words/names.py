@@ -27,7 +27,22 @@ _SPELT_OUT = {
     "ffn": "feed-forward",
     **{
         word.lower(): word
-        for word in ("MLP", "MLPs", "LM", "RGB", "IoU", "FPN", "RNN", "LSTM", "GRU", "ASPP", "MoE")
+        for word in (
+            "MLP",
+            "CNN",
+            "ViT",
+            "GNN",
+            "MLPs",
+            "LM",
+            "RGB",
+            "IoU",
+            "FPN",
+            "RNN",
+            "LSTM",
+            "GRU",
+            "ASPP",
+            "MoE",
+        )
     },
 }
 _PLAIN_WORDS = """layer layers block blocks stage stages features model module modules net network main body seq
@@ -118,12 +133,12 @@ def class_title(kind: str, model: str = "") -> str:
     words = words[:-1] if len(words) > 1 and words[-1] == "Model" else words
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     title = " ".join(_SPELT_OUT.get(word.lower(), word) for word in plain)
-    return _capitalised(re.sub(r"\b(self|cross|feed) (?=attention|forward)", r"\1-", title)) or kind
+    return _capitalised(title) or kind
 
 
 def _class_words(kind: str) -> list[str]:
     words: list[str] = []
-    for word in _CLASS_WORDS.split(re.sub(r"[123][dD](?=$|[A-Z])", "", kind.strip("_"))):
+    for word in _CLASS_WORDS.split(re.sub(r"^(\D+)[123][dD](?=$|[A-Z])", r"\1", kind.strip("_"))):
         if words and _ENDS_A_WORD.fullmatch(word):
             words[-1] += word
         else:
@@ -132,4 +147,4 @@ def _class_words(kind: str) -> list[str]:
 
 
 def _capitalised(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    return re.sub(r"\b([Ss]elf|[Cc]ross|[Ff]eed) (?=attention|forward)", r"\1-", text[:1].upper() + text[1:])

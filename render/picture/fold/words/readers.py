@@ -199,7 +199,7 @@ class Readers:
         if self._is_a_source(part):
             is_positions = POSITIONS.search(part.name) and len(part.name) < 12
             title = "Position embedding" if is_positions else as_title(part.name) or part.title
-            return Words(title, ["learned"] * (node.op.kind == "parameter"))
+            return Words(title, ["learned"] * (self._layers.entries[part.start].result.parameters != 0))
         if node.op.kind == "Embedding" and POSITIONS.search(part.name):
             return Words("Position embedding")
         result = self._layers.entries[part.start].result

@@ -1,0 +1,109 @@
+"""The values that leave a box: which they are, and what they and their edges are called."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from modelviz.graphlib.ir.op import signature_of
+from modelviz.render.picture.fold.inset_views import UNNAMED
+from modelviz.render.picture.fold.layers import Feed
+from modelviz.render.picture.fold.outline import Outline
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.source_names import SourceNames
+from modelviz.render.picture.fold.tidy import SPLITS, output_name
+from modelviz.render.picture.fold.words import wording
+from modelviz.render.text.styled import clipped
+
+_MOST_LABELS = 6
+
+
+class Ports:
+    def __init__(self, outline: Outline, compact: bool) -> None:
+        self._layers = layers = outline.layers
+        self._compact = compact
+        report, shown_for = layers.report, outline.shown_for
+        self._is_native = report.model.dialect.is_native
+        source = SourceNames()
+        self.outputs: dict[int, dict[int, str]] = {}
+        """The names of the model's outputs, by the layer that is drawn for each."""
+        for output in report.outputs:
+            named = self.outputs.setdefault(shown_for(layers.numbers[output.node]), {})
+            named.setdefault(
+                output.output, output.name if self._is_native else output_name(output, report, source)
+            )
+
+    def given(self, parts: Sequence[Part], numbers: Sequence[int], leaving: set[Feed]) -> dict[Feed, str]:
+        """The outputs that a box lists, with their names."""
+        entries = self._layers.entries
+        if not self._is_native:
+            returned = {(n, index) for n in numbers if n in self.outputs for index in self.outputs[n]}
+            every = [(numbers[-1], index) for index in range(len(entries[numbers[-1]].result.outputs))]
+            feeds = sorted(leaving | returned) or every[:1] if parts[0].children else every
+            return {feed: self.outputs.get(feed[0], {}).get(feed[1]) or self._port(feed) for feed in feeds}
+        if not parts[0].children:
+            result = entries[numbers[-1]].result
+            names = result.ports or [""] * len(result.outputs)
+            return {(numbers[-1], index): clipped(name, 24) for index, name in enumerate(names)}
+        used = leaving | {(n, index) for n in numbers if n in self.outputs for index in self.outputs[n]}
+        given: dict[Feed, str] = {}
+        taken = set()
+        names_of = {p.start: p.title for p in parts[0].walk() if not p.children and p.is_named}
+        for number, index in sorted(used) or [(numbers[-1], 0)][: len(entries[numbers[-1]].result.outputs)]:
+            result = entries[number].result
+            name = self.outputs.get(number, {}).get(index) or names_of.get(number, str(len(given)))
+            name = clipped(result.ports[index] if result.ports else name.rpartition("/")[2], 20)
+            given[number, index] = f"{name} ({len(given) + 1})" if name in taken else name
+            taken.add(name)
+        return given
+
+    def labels(self, part: Part, given: dict[Feed, str], targets: dict[Feed, set[int]]) -> dict[Feed, str]:
+        """A number says nothing of what a block gives, so its outputs share one edge unless they have names."""
+        if self._is_native:
+            is_numbered = self._compact and part.children
+            named = {feed: label for feed, label in given.items() if not (is_numbered and label.isdigit())}
+            return named if _needs_labels(given, targets) and not part.found else {}
+        named = {feed: given[feed] for feed in targets if self._port(feed) and feed in given}
+        is_obvious = set(targets) == {(part.start, 0)} and self._layers.kind(part.start) not in SPLITS
+        goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
+        return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
+
+    def _port(self, feed: Feed) -> str:
+        """The name of one of an imported layer's several outputs, if it has one."""
+        result = self._layers.entries[feed[0]].result
+        name = result.ports[feed[1]] if result.ports else ""
+        if name.strip("_").isdigit() and self._layers.family(feed[0]) == "recurrent":
+            names = (
+                ("hidden", "cell") if "cell" in self._layers.kind(feed[0]) else ("outputs", "state", "cell")
+            )
+            return names[min(feed[1], len(names) - 1)]
+        return "" if name.strip("_").isdigit() else clipped(name, 24)
+
+    def role(self, feed: Feed, number: int) -> str:
+        """What a declared attention layer takes `feed` as, if not as its query."""
+        node, edges, _ = self._layers.entries[number]
+        if node.op.kind != "attention" or not self._layers.report.model.dialect.is_native:
+            return ""
+        slots = [e.slot for e in edges if (self._layers.numbers[e.source], e.output) == feed]
+        names = signature_of(type(node.op)).names
+        return names[slots[0]] if slots and 0 < slots[0] < len(names) else ""
+
+    def last_copy(self, part: Part, feed: Feed) -> Feed:
+        """What a closed part really gives for `feed`, which is a layer of its first copy."""
+        number, inside = feed[0], [part]
+        while child := next((c for c in inside[-1].children if c.start <= feed[0] < c.stop), None):
+            inside.append(child)
+        for each in reversed([each for each in inside if each.copies > 1]):
+            number = each.copies_of(number)[-1]
+        return (number, feed[1]) if feed[1] < len(self._layers.entries[number].result.outputs) else feed
+
+
+def kept_apart(feeds: Sequence[Feed]) -> dict[Feed, str]:
+    """Labels for what one box gives to an inset, where values with no name don't share an edge."""
+    return {feed: f"{UNNAMED}{n}" for n, feed in enumerate(feeds) if len(feeds) > 1}
+
+
+def _needs_labels(given: dict[Feed, str], targets: dict[Feed, set[int]]) -> bool:
+    """Outputs get a line each, unless they are too many, or are only numbered and all go the same way."""
+    together = len(targets) == len(given) and len({frozenset(each) for each in targets.values()}) == 1
+    numbered = all(name.isdigit() for name in given.values())
+    return len(given) > 1 and len(targets) <= wording.MOST_TEMPLATES and not (together and numbered)
