@@ -106,13 +106,14 @@ def _notes_on(traced: Traced) -> list[Diagnostic]:
     if not traced.obstacle:
         return []
     numbers = listed(f"{name}={dim}" for name, dim in traced.dims.items() if isinstance(dim, int))
-    message = f"JAX needs a number for a size here, so the model was checked only at {numbers}"
+    condition, at = traced.obstacle.condition, next(iter(traced.obstacle.lines), None)
+    message = (
+        f"{condition or 'JAX needs a number for a size'} here, so the model was checked only at {numbers}"
+    )
     help = "to check it at other sizes, give them in the input's template"
-    return [
-        Diagnostic(
-            "note", "check-skipped", message, help=help, location=next(iter(traced.obstacle.lines), None)
-        )
-    ]
+    if condition:
+        return [Diagnostic("warning", "size-condition", message, help=help, location=at)]
+    return [Diagnostic("note", "check-skipped", message, help=help, location=at)]
 
 
 def _location_of(program: Program) -> Location | None:

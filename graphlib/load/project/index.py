@@ -133,7 +133,11 @@ class Index:
         """Those that can be run: not a base that leaves `forward` to its subclasses."""
         bases = {ast.unparse(base).rpartition(".")[2] for node in self.nodes.values() for base in node.bases}
         return sorted(
-            (each for each, node in self.nodes.items() if not _is_abstract(node, each.name in bases)),
+            (
+                each
+                for each, node in self.nodes.items()
+                if not _is_abstract(node, each.name in bases, uses_jax(self.sources, each))
+            ),
             key=lambda each: (each.path, each.line),
         )
 
@@ -165,9 +169,12 @@ class Index:
 
 def uses_jax(sources: Sources, subject: ModuleClass) -> bool:
     """Whether it is a module of Flax or Equinox, judged by its source. Such a file may use PyTorch for its data."""
-    text, node = sources.text(subject.path), classes_in(sources.tree(subject.path)).get(subject.name)
+    text = sources.text(subject.path)
+    if not any(word in text for word in ("jax", "flax", "equinox")):
+        return False
     if not _IMPORTS_TORCH.search(text):
         return bool(_IMPORTS_JAX.search(text) or re.search(r"(?m)^(import|from) jax\b", text))
+    node = classes_in(sources.tree(subject.path)).get(subject.name)
     return bool(_IMPORTS_JAX.search(text) and node and not method_of(node, "forward"))
 
 
@@ -188,8 +195,8 @@ def _statements(node: ast.AST) -> Iterator[ast.AST]:
             yield from _statements(child)
 
 
-def _is_abstract(node: ast.ClassDef, has_subclasses: bool) -> bool:
-    if not (forward := method_of(node, "forward") or method_of(node, "__call__")):
+def _is_abstract(node: ast.ClassDef, has_subclasses: bool, is_jax: bool) -> bool:
+    if not (forward := method_of(node, "__call__" if is_jax else "forward")):
         is_plain = all(
             ast.unparse(base).endswith(("Module", "ABC", "PreTrainedModel")) for base in node.bases
         )

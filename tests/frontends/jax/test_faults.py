@@ -265,5 +265,29 @@ def test_a_reshape_that_holds_only_at_some_sizes():
     assert findings(report) == [("size-condition", "reshape")] and report.model.testimony.was_heard
 
 
+def test_a_skip_that_fits_only_at_even_sizes():
+    report = report_of(lambda x: x + jnp.repeat(x[:, ::2], 2, 1), {"x": "f32[batch, seq]"})
+    (found,) = report.diagnostics
+    assert found.code == "size-condition" and "only at seq=96" in found.message
+
+
+def test_a_shifted_sequence_keeps_its_name():
+    report = report_of(lambda x: x[:, 1:].max(1, keepdims=True) * x[:, :-1], {"x": "f32[batch, seq]"})
+    assert (findings(report), gives(report)) == ([], ["f32[batch, seq - 1]"])
+
+
+def test_each_call_of_a_helper_is_a_block():
+    def layer(w, x):
+        return jnp.tanh(x @ w)
+
+    def net(params, x):
+        for w in params:
+            x = layer(w, x)
+        return x
+
+    report = report_of(net, {"params.0": "f32[8, 8]", "params.1": "f32[8, 8]", **X})
+    assert [entry.node.group for id, entry in report.nodes.items() if "tanh" in id] == ["layer", "layer@2"]
+
+
 def test_an_axis_of_devices_is_provided():
     assert codes(nn.BatchNorm(False, axis_name="devices"), [X["x"]]) == []

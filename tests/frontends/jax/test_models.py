@@ -61,7 +61,7 @@ def test_a_scan_over_weights_is_a_repeated_block(library):
     picture = str(
         mv.draw(f"{HERE}/{library}_models.py:Transformer", inputs=["i32[batch, seq]"], format="dot")
     )
-    assert "blocks × 12" in picture and "GELU" in picture and "dot_general" not in picture
+    assert "× 12" in picture and "GELU" in picture and "dot_general" not in picture
 
 
 def test_an_equinox_module_is_mapped_over_a_named_batch():

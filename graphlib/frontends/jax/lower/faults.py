@@ -115,23 +115,22 @@ def explained(
     run = Run(Model("", dialect=DIALECT), {"batch": sizes.symbol("batch")})
     c = Check(run, Node("", op), operands)
     (result,) = run_rule(c, note, op, operands)
+    c.finish()
     is_explained = any(each.diagnostic.severity == "error" for each in run.ledger.faults)
+    condition = next((each.diagnostic.message for each in run.ledger.faults if each.names), None)
     is_guessed = result.rank is None or any(dim.doubtful or dim.size is UNKNOWN for dim in result.dims)
-    failure = failure._replace(op=op, operands=operands, is_explained=is_explained, is_guessed=is_guessed)
+    failure = failure._replace(
+        op=op, operands=operands, is_explained=is_explained, condition=condition, is_guessed=is_guessed
+    )
     like = max(operands, key=lambda x: len(x.dims))
-    if (
-        result.rank is None
-        or (is_guessed and result.rank != like.rank)
-        or (note.module and not _gives_one(note))
-    ):
+    if result.rank is None or (is_guessed and result.rank != like.rank) or _also_gives_state(note):
         return failure, None
     shape = [old.size if new.size is UNKNOWN else new.size for old, new in zip(like.dims * 9, result.dims)]
     return failure, tensor(result.dtype or like.dtype, shape)
 
 
-def _gives_one(note: Note) -> bool:
-    """Equinox's batch norm also gives its state."""
-    return not (library_of(type(note.module)) == "equinox" and "BatchNorm" in layers.stock_name(note.module))
+def _also_gives_state(note: Note) -> bool:
+    return library_of(type(note.module)) == "equinox" and layers.stock_name(note.module) == "BatchNorm"
 
 
 def run_rule(c: Check, note: Note, op: Op, operands: Sequence[Tensor]) -> Sequence[Tensor]:

@@ -23,6 +23,8 @@ class Failure(NamedTuple):
     operands: Sequence[Tensor] = ()
     """What the call got, without the axes that `vmap` hides from it."""
     is_explained: bool = False
+    condition: str | None = None
+    """What our rule needs of the named sizes, if the call is right at some of them."""
     is_guessed: bool = False
     """The shape of the result that the trace went on with."""
 

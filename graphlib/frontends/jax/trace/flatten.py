@@ -27,11 +27,36 @@ class _Place(NamedTuple):
     """The one that takes every equation here."""
 
 
+class _Helpers:
+    """In a model that has no modules, each call of one of the author's functions is a block."""
+
+    def __init__(self) -> None:
+        self._open: list[tuple[object, object, Note]] = []
+        """Each with its call site, and the line that it began with."""
+        self._last: object = None
+
+    def around(self, stack: frames.Frames) -> list[Note]:
+        own = [each for each in reversed(stack) if frames.is_authors(each[0].co_filename)]
+        depth = 0
+        for at, (code, _) in enumerate(own):
+            if at and code.co_name.isidentifier():
+                site, is_there = (own[:at], code), depth < len(self._open)
+                begins_again = is_there and self._open[depth][1] == own != self._last
+                if not is_there or self._open[depth][0] != site or begins_again:
+                    lines = frames.lines_in(reversed(own[:at]))
+                    self._open[depth:] = [(site, own, Note(code.co_name, is_block=True, lines=lines))]
+                depth += 1
+        self._last = own
+        del self._open[depth:]
+        return [note for _, _, note in self._open]
+
+
 class Flattener:
     def __init__(self, notes: Sequence[Note] = (), opens_all: bool = True) -> None:
         """Without `opens_all`, a loop over time and a branch stay one equation each, which can be run."""
         self.calls: list[Call] = []
         self._notes, self._opens_all = notes, opens_all
+        self._is_plain = not any(note.module for note in notes)
         self._has_author: dict[int, bool] = {}
 
     def walk(self, closed: Any, arguments: Sequence[Value], place: _Place = _Place()) -> list[Value]:  # noqa: B008
@@ -40,6 +65,7 @@ class Flattener:
         values |= {name: Value(name.aval, constant=each) for name, each in zip(jaxpr.constvars, constants)}
         blocks: list[tuple[Note, Block]] = []
         last: tuple[object, Call] | None = None
+        helpers = _Helpers()
 
         def read(atom: Any) -> Value:
             return Value(atom.aval, constant=atom.val) if isinstance(atom, Literal) else values[atom]
@@ -50,6 +76,8 @@ class Flattener:
                 notes, stack = self._notes_of(eqn), _frames_of(eqn)
                 layer = next((each for each in notes if not each.is_block), None)
                 own = [each for each in notes if each.is_block]
+                if self._is_plain:
+                    own = helpers.around(stack)
                 same = sum(note is before for note, (before, _) in zip(own, blocks))
                 blocks[same:] = [(note, Block(note.kind, note.name, note.lines)) for note in own[same:]]
                 here = _Place(

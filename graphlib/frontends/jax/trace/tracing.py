@@ -121,7 +121,7 @@ def _with_symbols(program: Program, is_mapped: bool) -> Traced:
         if not names or (found := first.failure) is None:
             return first
         failure = found
-        if not (fresh := [each for each in _bounds_in(str(failure.error), names) if each not in bounds]):
+        if not (fresh := [each for each in _bounds_for(failure, names) if each not in bounds]):
             break
         bounds += fresh
     if failure.is_explained and not _has_extremes(failure):
@@ -140,9 +140,11 @@ def _symbols(names: list[str], bounds: list[str]) -> dict[str, Any]:
     return dict(zip(names, jax.export.symbolic_shape(", ".join(names), constraints=bounds))) if names else {}
 
 
-def _bounds_in(complaint: str, names: list[str]) -> Iterator[str]:
-    """`table[:seq]` has `min(seq, 512)` rows, unless JAX is told what the model takes for granted."""
-    for match in _BOUNDS.finditer(complaint):
+def _bounds_for(failure: Failure, names: list[str]) -> Iterator[str]:
+    """What the model takes for granted. Untold, JAX gives `table[:seq]` only `min(seq, 512)` rows, and `x[1:]` none."""
+    if isinstance(failure.error, jax.errors.InconclusiveDimensionOperation):
+        yield from (f"{name} >= 2" for name in names)
+    for match in _BOUNDS.finditer(str(failure.error)):
         number, name = sorted(filter(None, match.groups()), key=str.isidentifier)
         if name in names and int(number) > _BATCHES[-1]:
             yield f"{name} <= {number}"
