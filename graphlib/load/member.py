@@ -24,6 +24,10 @@ _ALWAYS_THERE = {"torch": "torch", "nn": "torch.nn"}
 _LONGEST_VALUE = 200
 
 
+class NeedsArguments(ModelvizError):
+    pass
+
+
 class Member:
     def __init__(self, source: str, text: str | None, settings: Mapping[str, object]) -> None:
         self.source, self.text, self.is_named = source, text or "model", text is not None
@@ -145,7 +149,7 @@ class Member:
         try:
             signature.bind(**arguments)
         except TypeError as error:
-            raise ModelvizError(
+            raise NeedsArguments(
                 f"can't call {self.label}: {error}; give its arguments with --set NAME=VALUE, "
                 f'or name a call, as in "{self.source}:{self.first_name}({_needed_by(signature)})"'
             ) from None

@@ -9,6 +9,7 @@ import threading
 import traceback
 import types
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import PurePath
 from typing import Any
@@ -33,7 +34,7 @@ from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.guard.stopping import Stopper
 from modelviz.graphlib.ir.model import Model
 from modelviz.graphlib.load.front_ends import is_model, load_object
-from modelviz.graphlib.load.member import Member
+from modelviz.graphlib.load.member import Member, NeedsArguments
 from modelviz.graphlib.load.naming import Name
 
 _LACKS = (ImportError, OSError, SystemExit)
@@ -69,10 +70,13 @@ def load_python(name: Name, request: Request) -> Model:
         if is_notebook(name.source):
             raise _CannotRun(f"{name.source} has no PyTorch module that can be built by that name")
         return _load_by_running(name, request)
-    except (_CannotRun, Malformed) as error:
+    except (_CannotRun, Malformed, NeedsArguments) as error:
         lacks_something = isinstance(error, _CannotRun) or isinstance(error.__context__, _LACKS)
         if lacks_something and (model := jobs.load_lazily(name.source, member, request)):
             return model
+        if (lacks_something or isinstance(error, NeedsArguments)) and member.text.isidentifier():
+            with suppress(ModelvizError):
+                return jobs.load_found(name.source, member.text, request, must_be_the_projects=True)
         raise
 
 

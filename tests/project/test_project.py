@@ -322,3 +322,20 @@ def test_in_a_folder_of_a_project_paths_start_from_that_folder(write, monkeypatc
     write("nets/net.py", START + module("Net", "width=4", "nn.Linear(width, 2)"))
     monkeypatch.chdir("nets")
     assert checked()[1] == {"net.py:Net": True}
+
+
+def test_a_named_class_gets_the_arguments_that_its_project_gives(write):
+    write("net.py", START + module("Net", "width", "nn.Linear(width, 7)"))
+    refused = cli("check", "net.py:Net")
+    assert refused.exit_code == 2 and "give its arguments with --set" in refused.stderr
+    write("train.py", "from net import Net\nNet(24)\n")
+    said = cli("check", "net.py:Net").stdout
+    assert "net.py:Net(width=24) was checked" in said and "no errors" in said
+
+
+def test_a_class_that_no_input_fits_is_skipped_with_the_line_that_fails(write):
+    write(
+        "net.py",
+        START + module("Net", "width", "nn.Linear(width, 7)", result="self.layer(x).view(-1, 7 / 1)"),
+    )
+    assert "(net.py:11)" in cli("check", ".", "--list").stdout

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from modelviz.graphlib import ops
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.common.request import POSITION, Request
 from modelviz.graphlib.frontends.jax.building import with_built
@@ -30,6 +31,7 @@ class Trial(NamedTuple):
     reached: Sequence[type] = ()
     """The classes of the modules that were called."""
     is_hopeless: bool = False
+    location: Location | None = None
 
 
 class Found(NamedTuple):

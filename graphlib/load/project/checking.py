@@ -9,6 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import Malformed, ModelvizError, Unavailable
 from modelviz.graphlib.base.wording import listed
@@ -244,7 +245,8 @@ class _Check:
         reached = {pair for kind in (type(module), *found.trial.reached) for pair in self._owners_of(kind)}
         taken = [("inputs", name) for name in self._request.inputs if name in request.inputs]
         taken += [("vars", name) for name in self._request.vars if name.partition(".")[0] in recipe.arguments]
-        return Checked(self._subject, report, None, sorted(reached), settings, inputs, taken)
+        checked = Checked(self._subject, report, None, sorted(reached), settings, inputs, taken)
+        return checked._replace(is_made_up=recipe.is_made_up)
 
     def _owners_of(self, kind: type) -> Iterator[tuple[str, str]]:
         """The class, and its bases as far as the one whose `forward` it has."""
@@ -285,4 +287,5 @@ def _why_not(found: Found, failure: str | None = None) -> str:
     inputs = _inputs(found.request)
     tried = listed(f"{name}={each}" for name, each in inputs.items())
     hint = f'; give one, as in --input "{next(iter(inputs))}=..."' if inputs else ""
+    failure += f" ({at.file}:{at.line})" if (at := found.trial.location) and is_users(at.file) else ""
     return f"no input fits: with {tried}, {failure}{hint}" if inputs else failure

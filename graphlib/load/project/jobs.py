@@ -89,8 +89,11 @@ def needs_main_block(path: str, name: str) -> bool:
     return False
 
 
-def load_found(path: str, name: str | None, request: Request) -> Model:
-    """The class of that name, or else the file's outermost, built and called as its project does."""
+def load_found(path: str, name: str | None, request: Request, must_be_the_projects: bool = False) -> Model:
+    """The class of that name, or else the file's outermost, built and called as its project does.
+
+    With `must_be_the_projects`, it is refused if the project doesn't say how to build it.
+    """
     from modelviz.graphlib.load.project.checking import check_class
     from modelviz.graphlib.load.project.session import Session
 
@@ -108,6 +111,8 @@ def load_found(path: str, name: str | None, request: Request) -> Model:
     session = Session(index.sources, chosen)
     with session.opened():
         checked = check_class(session, chosen[0], request, seconds=0)
+    if must_be_the_projects and checked.is_made_up:
+        raise ModelvizError(f"{path}:{name} is not built anywhere in its project")
     if checked.report is None:
         if request.is_unlisted:
             return Model(chosen[0].name, path=path, parsed=False)

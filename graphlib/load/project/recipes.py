@@ -45,6 +45,7 @@ class Example(NamedTuple):
 class Recipe(NamedTuple):
     arguments: dict[str, Argument]
     examples: Callable[[], Iterator[Example]] = lambda: iter(())
+    is_made_up: bool = False
 
     @property
     def is_the_projects(self) -> bool:
@@ -72,7 +73,8 @@ class Recipes:
         recipes = [self._from(site) for site in islice(sites, _MOST_SITES)]
         yield from sorted(recipes, key=lambda recipe: not recipe.is_the_projects)
         for attempt in range(guessed_arguments.ATTEMPTS):
-            yield Recipe(self._completed({}, attempt))
+            arguments = self._completed({}, attempt)
+            yield Recipe(arguments, is_made_up=all(each.is_a_guess for each in arguments.values()))
 
     # From the project
 

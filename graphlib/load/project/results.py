@@ -26,3 +26,5 @@ class Checked(NamedTuple):
     is_our_bug: bool = False
     files: Sequence[str] = ()
     """The project's files that had been loaded when it was done."""
+    is_made_up: bool = False
+    """No call and no config of the project's gave its arguments, so we guessed them all."""

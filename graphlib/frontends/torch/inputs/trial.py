@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from torch import nn
 
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
@@ -53,6 +54,8 @@ class Trial(NamedTuple):
     is_costly: bool = False
     reached: Collection[type] = ()
     """The classes whose `forward` ran."""
+    location: Location | None = None
+    """Of the call that failed."""
 
 
 class Trials:
@@ -102,6 +105,7 @@ def _summary(run: Trace) -> Trial:
         any(each.is_layer and each.weights for each in before),
         is_hopeless=words.startswith(("it can't run", "it needs")) or "Unavailable" in words,
         reached=reached,
+        location=call.location,
     )
 
 
