@@ -312,7 +312,8 @@ def test_a_first_block_with_a_projection_folds_and_the_difference_is_said():
 
 def test_one_inset_stands_for_near_copies_and_counts_those_that_differ():
     view = picture(Segmenter, layout="insets").view
-    assert [frame.title for frame in view.frames if frame.is_inset] == ["(a) Unit", "(b) Rates"]
+    unit, head = (frame for frame in view.frames if frame.is_inset)
+    assert (unit.title, head.title) == ("(a) Unit", "(b) Head") and "Rates" in head.detail
     assert "in 1 of 11" in box(view, "1×1 conv").aside
 
 

@@ -166,6 +166,8 @@ class Insets:
         is_repeated = block.copies > 1 or len(kind.blocks) > 1
         is_named = views.captions.is_a_figure and not is_repeated  # as its one box is
         title = views.captions.readers.block(block).title if is_named else views.captions.kind(block)
+        if title.split()[:1] != (own := views.captions.kind(block)).split()[:1]:
+            detail = " · ".join(filter(None, [own, detail]))
         view = cut_out(view, block.id, title, detail, is_repeated)
         if view.compact and 2 * size_of(with_forks(view), self._page.options)[0] > self._page.width:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
