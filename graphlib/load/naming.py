@@ -29,7 +29,7 @@ def read_name(target: str, folder: str = "") -> Name:
     >>> read_name("hf:org/name@v1").kind, read_name("a:b/c.yaml").kind
     ('hub', 'path')
     """
-    if not os.path.exists(os.path.join(folder, target)):
+    if ":" in target and not os.path.exists(os.path.join(folder, target)):
         if target.startswith(HUB):
             return Name("hub", target)
         if match := re.fullmatch(r"(.*?\.(?:py|ipynb)):(\w.*)", target, re.IGNORECASE | re.DOTALL):

@@ -10,7 +10,7 @@ from modelviz.graphlib.analysis.costs import Costs, costs_of
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.render.summary.figures import Work
-from modelviz.render.summary.repeats import Repeat, Repeats
+from modelviz.render.summary.repeat import Repeat
 from modelviz.render.text.styled import span
 
 Member: TypeAlias = Group | NodeReport
@@ -34,7 +34,11 @@ class Outline:
         self.report, self.depth = report, depth
         self._known: dict[int, Costs] = {}
         self._work = Work(report)
-        self._repeats = None if report.model.dialect.is_native else Repeats(report)
+        self._repeats = None
+        if not report.model.dialect.is_native:  # a declared model says what it repeats
+            from modelviz.render.summary.folded import Repeats
+
+            self._repeats = Repeats(report)
         self.members: dict[str | None, list[Member]] = {None: []}
         self.marks = dict.fromkeys(report.unchecked, "unchecked")
         for severity in "warning", "error":

@@ -3,28 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.runs import dilations
 from modelviz.render.picture.view import Options
-
-_Member = TypeVar("_Member")
-
-
-@dataclass
-class Repeat(Generic[_Member]):
-    members: list[_Member]
-    copies: int = 1
-    period: int = 1
-    """How many of the members make the first copy."""
-    note: str = ""
-    """How the copies differ."""
-    times: str | None = None
-    """The named size that counts the turns of a loop, of which `copies` is only the value that was tried."""
+from modelviz.render.summary.repeat import Member, Repeat
 
 
 class Repeats:
@@ -38,8 +23,8 @@ class Repeats:
                 self._starting_at.setdefault(part.start, []).append(part)
 
     def among(
-        self, members: list[_Member], within: Callable[[_Member], Sequence[NodeReport]]
-    ) -> Iterator[Repeat[_Member]]:
+        self, members: list[Member], within: Callable[[Member], Sequence[NodeReport]]
+    ) -> Iterator[Repeat[Member]]:
         """Each of `members` in order, alone or with its copies."""
         numbers = self._layers.numbers
         drawn = [[numbers[e.node.id] for e in within(member) if e.node.id in numbers] for member in members]
