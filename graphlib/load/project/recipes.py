@@ -74,7 +74,10 @@ class Recipes:
         yield from sorted(recipes, key=lambda recipe: not recipe.is_the_projects)
         for attempt in range(guessed_arguments.ATTEMPTS):
             arguments = self._completed({}, attempt)
-            yield Recipe(arguments, is_made_up=all(each.is_a_guess for each in arguments.values()))
+            has_settings = any(
+                isinstance(each.value, Config) and not each.is_a_guess for each in arguments.values()
+            )
+            yield Recipe(arguments, is_made_up=not has_settings)
 
     # From the project
 

@@ -27,4 +27,4 @@ class Checked(NamedTuple):
     files: Sequence[str] = ()
     """The project's files that had been loaded when it was done."""
     is_made_up: bool = False
-    """No call and no config of the project's gave its arguments, so we guessed them all."""
+    """No call and no config of the project's gave its arguments."""
