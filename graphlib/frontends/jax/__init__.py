@@ -65,9 +65,10 @@ def made(make: Callable[..., Any]) -> Any:
 
 def library_of(cls: object) -> str | None:
     """`nnx`, `linen` or `equinox` for a class of modules."""
-    homes = (base.__module__ for base in getattr(cls, "__mro__", ()) if base.__name__ == "Module")
+    bases = cls.__mro__ if isinstance(cls, type) else ()
+    homes = (base.__module__ for base in bases if base.__name__ == "Module")
     found = (re.match(r"(?:flax\.)?(nnx|linen|equinox)\.", home) for home in homes)
-    return next((each[1] for each in found if each), None) if isinstance(cls, type) else None
+    return next((each[1] for each in found if each), None)
 
 
 def owner_of(value: Any) -> Any:
@@ -84,11 +85,11 @@ def is_a_function(value: Any) -> bool:
     function = inspect.unwrap(value)
     if function is not value and library_of(type(function)):
         return True
-    return inspect.isfunction(function) and any(
-        (each.__name__ if isinstance(each, ModuleType) else type(each).__module__).partition(".")[0]
-        in PACKAGES
-        for each in list(function.__globals__.values())
+    around = list(function.__globals__.values()) if inspect.isfunction(function) else []
+    homes = (
+        each.__name__ if isinstance(each, ModuleType) else getattr(each, "__module__", "") for each in around
     )
+    return any(str(home).partition(".")[0] in PACKAGES for home in homes)
 
 
 def with_its_signature(make: Any) -> Any:

@@ -45,6 +45,7 @@ def everything(x):
         *lax.scan(lambda carry, row: (carry * 0.5 + row, carry), x[0], x, reverse=True),
         lax.cond(x.sum() > 0, jnp.sin, jnp.cos, x),
         jnp.sort(x, 1),
+        jax.vmap(lambda row: lax.while_loop(lambda y: y.sum() < 20, lambda y: y + 0.05, row))(x),
     ]
 
 

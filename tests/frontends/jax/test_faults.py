@@ -289,5 +289,10 @@ def test_each_call_of_a_helper_is_a_block():
     assert [entry.node.group for id, entry in report.nodes.items() if "tanh" in id] == ["layer", "layer@2"]
 
 
+def test_a_loop_that_never_ends_on_made_up_values():
+    (note,) = mv.check(lambda x: lax.while_loop(lambda y: y.min() > -1, jnp.sin, x), X).diagnostics
+    assert note.code == "check-skipped" and "more than 4,096 turns" in note.message
+
+
 def test_an_axis_of_devices_is_provided():
     assert codes(nn.BatchNorm(False, axis_name="devices"), [X["x"]]) == []

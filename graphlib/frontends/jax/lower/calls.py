@@ -124,18 +124,24 @@ class Lowerer:
             if len(others) < len(given) - 1 or rank != 3:  # it has a mask, whose layout is not ours
                 raise NoRule
             return Step(op, (x, *map(self.operand, others[:1])), exact=False)
-        is_exact = isinstance(
-            op, ops.Dense | ops.Embedding | ops.Dropout | ops.Index | ops.LayerNorm | ops.RmsNorm
-        )
-        if isinstance(op, ops.Conv):
-            is_exact = str(self._call.module.padding).upper() not in ("CAUSAL", "CIRCULAR", "REFLECT")
-            if not is_exact:
-                raise NoRule
-        note, window = self._call.note, len(getattr(op, "kernel_size", ()))
-        if isinstance(op, ops.GroupNorm) and note and op.channel_index == 0 or rank == window + 1 > 1:
-            op = op.with_options({"channel_index": 1} if isinstance(op, ops.GroupNorm) else {})
+        is_exact = self._is_exact(op)
+        if isinstance(op, ops.Conv) and not is_exact:
+            raise NoRule  # its primitives say what it pads with
+        is_a_group_norm = isinstance(op, ops.GroupNorm) and op.channel_index == 0
+        if is_a_group_norm or rank == len(getattr(op, "kernel_size", ())) + 1 > 1:  # ours need a batch
+            op = op.with_options({"channel_index": 1} if is_a_group_norm else {})
             return Step(ops.Squeeze((0,)), (Step(op, (Step(ops.NewAxis(0), (x,)),), exact=is_exact),))
         return Step(op, (x,), exact=is_exact)
+
+    def _is_exact(self, op: Op) -> bool:
+        call = self._call
+        if isinstance(op, ops.LayerNorm | ops.RmsNorm):  # ours have a scale, and only the first has an offset
+            weights = [each for each in call.inputs if each.leaf and each.is_learned]
+            return len(weights) == 1 + isinstance(op, ops.LayerNorm)
+        if isinstance(op, ops.Conv):
+            padding = getattr(call.module, "padding_mode", None) or call.module.padding
+            return not isinstance(padding, str) or padding.upper() in ("SAME", "VALID", "ZEROS")
+        return isinstance(op, ops.Dense | ops.Embedding | ops.Dropout | ops.Index)
 
     def _function(self, result: Value) -> Operand:
         call, name = self._call, self._call.name
@@ -167,8 +173,11 @@ class Lowerer:
             "logsumexp": ops.Logsumexp,
         }
         if name in reductions:
+            is_exact = name in ("mean", "logsumexp") and not call.first(
+                "mul"
+            )  # we read no `ddof` and no weights
             keeps = len(result.aval.shape) == len(given[0].aval.shape)
-            return Step(reductions[name](axes, keeps), (x,), exact=name in ("mean", "logsumexp"))
+            return Step(reductions[name](axes, keeps), (x,), exact=is_exact)
         raise NoRule
 
     # Primitive by primitive

@@ -42,6 +42,8 @@ _ON_EACH_ELEMENT: dict[str, Callable[..., Any]] = {
     "erf_inv": lambda x: import_module("scipy.special").erfinv(x),
 }
 _AT_ONCE = 2**20
+_MOST_TURNS = 4096
+_TOO_LONG = f"a loop has more than {_MOST_TURNS:,} turns"
 _COMBINE: dict[str, Any] = {
     "sum": numpy.add,
     "prod": numpy.multiply,
@@ -85,6 +87,8 @@ class Evaluator:
             ]
         if name == "scan":
             return self._scan(params, given, e.outputs)
+        if name == "while":
+            return self._while(params, given)
         if name == "cond":
             return self._nested(params["branches"][int(given[0])])(given[1:])
         if not e.outputs:  # it only prints
@@ -107,7 +111,27 @@ class Evaluator:
 
         return run
 
+    def _while(self, params: Mapping[str, Any], given: list[Any]) -> list[Any]:
+        first, fixed = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]
+        test, body, carry = (
+            self._nested(params["cond_jaxpr"]),
+            self._nested(params["body_jaxpr"]),
+            given[fixed:],
+        )
+        for _ in range(_MOST_TURNS):
+            (goes_on,) = test([*given[:first], *carry])
+            if not goes_on.any():
+                return carry
+            results = body([*given[first:fixed], *carry])  # under `vmap`, each sample stops by itself
+            carry = [
+                numpy.where(_placed(goes_on, range(goes_on.ndim), x.ndim), y, x)
+                for x, y in zip(carry, results)
+            ]
+        raise ValueError(_TOO_LONG)
+
     def _scan(self, params: Mapping[str, Any], given: list[Any], outputs: Sequence[Value]) -> list[Any]:
+        if params["length"] > _MOST_TURNS:
+            raise ValueError(_TOO_LONG)
         fixed, count, body = params["num_consts"], params["num_carry"], self._nested(params["jaxpr"])
         carry, stacked = given[fixed : fixed + count], [numpy.zeros(y.aval.shape) for y in outputs[count:]]
         for at in range(params["length"])[:: -1 if params["reverse"] else 1]:
