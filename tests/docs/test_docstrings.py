@@ -19,7 +19,7 @@ MODULES = ["modelviz"] + [
 
 @pytest.mark.parametrize("name", MODULES)
 def test_the_examples_of_a_module(name):
-    for extra in "torch", "onnx":
+    for extra in "torch", "onnx", "jax":
         if f".frontends.{extra}" in name:
             need_module(extra)
     names = {"preview": preview, **{cls.__name__: cls for cls in OPS.values()}}
