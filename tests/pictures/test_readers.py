@@ -306,7 +306,7 @@ def test_a_first_block_with_a_projection_folds_and_the_difference_is_said():
     asides = {
         each.id.rpartition(".")[2]: each.aside for each in view.boxes if each.id.startswith("backbone.1")
     }
-    assert "in the first only" in asides["skip"] and "stride 2 in the first only" in asides["conv1"]
+    assert "if the shape changes" in asides["skip"] and "stride 2 in the first only" in asides["conv1"]
     assert "first" not in asides["conv2"]
 
 
@@ -314,7 +314,8 @@ def test_one_inset_stands_for_near_copies_and_counts_those_that_differ():
     view = picture(Segmenter, layout="insets").view
     unit, head = (frame for frame in view.frames if frame.is_inset)
     assert (unit.title, head.title) == ("(a) Unit", "(b) Head") and "Rates" in head.detail
-    assert "in 1 of 11" in box(view, "1×1 conv").aside
+    assert box(view, "Shortcut").aside.startswith("identity, or 1×1 conv · if the shape changes")
+    assert "in 1 of 11" in str(picture(Segmenter, layout="insets", style="detailed").view.boxes)
 
 
 def test_the_models_own_block_opens_before_its_backbone():
@@ -326,7 +327,7 @@ def test_the_models_own_block_opens_before_its_backbone():
 
 
 def test_an_output_has_the_name_of_its_variable():
-    assert [each.title for each in picture(Segmenter).view.boxes if each.output] == ["masks"]
+    assert [each.title for each in picture(Segmenter).view.boxes if each.output] == ["Masks"]
     (detailed,) = (each for each in picture(Segmenter, style="detailed").view.boxes if each.output)
     assert "output masks" in detailed.details
 
@@ -352,11 +353,15 @@ def test_blocks_that_each_take_all_earlier_outputs_fold():
     view = picture(Growing).view
     assert titles(view.frames) == ["Grower × 5"]
     assert [link.label for link in view.returns] == ["to all later layers"]
+    inset = picture(Growing, layout="insets").view
+    fans = [sum(link.target == each.id for link in inset.links) for each in inset.boxes[-3:]]
+    assert fans == [2, 3, 4] and not inset.returns
 
 
 def test_a_warning_in_the_last_copy_splits_the_repeat_only_in_the_detailed_style():
     view = picture(Summed).view
-    assert titles(view.frames) == ["Skipping × 6"] and box(view, "Sum of all 6")
+    assert titles(view.frames) == ["Skipping × 6"] and box(view, "Sum over the 6 blocks").frame is None
+    assert box(view, "To the next block").frame and not view.returns
     assert [each.id for each in view.boxes if each.severity == "warning"] == ["blocks.0.onward"]
     assert "blocks.5.onward" in view.messages[0].text
     assert "blocks.5" in [frame.id for frame in picture(Summed, style="detailed").view.frames]
@@ -367,18 +372,22 @@ def test_shifts_scales_and_gates_are_named_on_their_signs():
     view = picture(Gated).view
     signs = [(each.title, each.aside) for each in view.boxes if each.shape == "sign"]
     assert signs == [("×", "scale"), ("+", "shift"), ("×", "gate"), ("+", "")]
-    assert box(view, "Split").tag == "gives scale, shift, gate"
+    assert box(view, "Split").tag == "gives each scale, shift, gate"
 
 
 def test_a_split_and_a_shuffle_are_shown_with_their_names():
     view = picture(Coder).view
-    assert titles(view.boxes) == ["x", "1×1 conv", "Split", "Channel shuffle", "1×1 conv", "Output"]
-    assert box(view, "Split").aside.startswith("mean, logvar") and "mean" in [k.label for k in view.links]
+    assert titles(view.boxes) == ["x", "1×1 conv", "Mean and logvar", "Channel shuffle", "1×1 conv", "Output"]
+    assert box(view, "Mean").aside.startswith("only mean is used") and "mean" in [k.label for k in view.links]
 
 
 def test_two_values_that_feed_every_block_are_tags():
     view = picture(Conditioned, depth=0).view
-    assert [each.tag for each in view.boxes[1:4]] == ["gives [t]", "gives [e]", "takes [t] [e]"]
+    assert [each.tag for each in view.boxes[1:4]] == [
+        "to each block\nwith + time",
+        "to each block\nwith + text",
+        "+ time  + text",
+    ]
     assert not {"time", "text"}.intersection(link.source for link in view.links)
 
 
@@ -400,7 +409,7 @@ def test_each_statement_of_a_line_names_its_own_output(tmp_path):
     )
     net = runpy.run_path(str(path))["Net"]()
     view = Picture(report_of(net, {"x": ROW}), Options(style="compact")).view
-    assert [each.title for each in view.boxes if each.output] == ["policy", "value", "low", "high"]
+    assert [each.title for each in view.boxes if each.output] == ["Policy", "Value", "low", "High"]
 
 
 def test_gates_inside_each_other_in_a_repeated_block_are_no_u():
@@ -414,6 +423,39 @@ def test_gates_inside_each_other_in_a_repeated_block_are_no_u():
     drawn = Picture(report_of_text(json.dumps(model)), Options())
     layout = lay_out(drawn.view, drawn.options)
     assert drawn.view.frames and all(route[0][1] < route[-1][1] for route in layout.routes.values())
+
+
+class Narrowing(nn.Module):
+    def __init__(self, before, after, kernel):
+        super().__init__()
+        self.wide, self.narrow = nn.Conv2d(before, 3 * before, 1), nn.Conv2d(3 * before, after, 1)
+        self.each = nn.Conv2d(3 * before, 3 * before, kernel, padding="same", groups=3 * before)
+
+    def forward(self, x):
+        y = self.narrow(self.each(self.wide(x).relu()))
+        return x + y if x.shape == y.shape else y
+
+
+def test_kernels_that_vary_are_given_by_the_stages_and_a_shortcut_by_its_condition():
+    stages = (nn.Sequential(Narrowing(a, b, k), Narrowing(b, b, k)) for a, b, k in ((8, 4, 3), (4, 6, 5)))
+    report = report_of(nn.Sequential(*stages, nn.Flatten()), {"input": IMAGE["x"]})
+    view = Picture(report, Options(style="compact", layout="insets")).view
+    assert [each.aside for each in view.boxes[1:3]] == [
+        "k = 3 · expansion 3 · 4×16×16",
+        "k = 5 · expansion 3 · 6×16×16",
+    ]
+    assert box(view, "k×k depthwise conv") and box(view, "+").aside == "if the shapes match"
+
+
+class Twice(Conditioned):
+    def forward(self, x, time, text):
+        return self.blocks[0](x, time, text).sum(1) + self.blocks[1](F.pad(time, (0, 1)), time, text).sum(1)
+
+
+def test_two_inputs_that_would_cross_are_named_on_one_block():
+    view = Picture(report_of(Twice(), INPUTS[Conditioned]), Options(style="compact", depth=0)).view
+    assert [each.tag for each in view.boxes if each.tag] == ["+ time  + text"]
+    assert {link.target for link in view.links if link.source in ("time", "text")} == {"blocks.1"}
 
 
 def test_equal_layers_in_a_row_are_counted():

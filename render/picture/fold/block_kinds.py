@@ -66,13 +66,23 @@ class Kinds:
 
     def notes(self, kind: Kind) -> dict[int, str]:
         """For each layer of its fullest block, how the other blocks differ there."""
-        fullest, total = _own_layers(kind.blocks[0]), 0
+        fullest = _own_layers(kind.blocks[0])
         twins: dict[int, list[int]] = {number: [] for number in fullest}
+        copies = [copy for block in kind.blocks for copy in block.ranges * self.times[block]]
         for block in kind.blocks:
             for number, twin in (matched(_own_layers(block), fullest, self._layers) or {}).items():
                 twins[twin] += [*block.copies_of(number)] * self.times[block]
-            total += self.times[block] * block.copies
-        return {number: difference(number, each, total, self._layers) for number, each in twins.items()}
+
+        def lacking(numbers: list[int]) -> list[range]:
+            return (
+                []
+                if len(numbers) == len(copies)
+                else [each for each in copies if set(each).isdisjoint(numbers)]
+            )
+
+        return {
+            number: difference(number, each, lacking(each), self._layers) for number, each in twins.items()
+        }
 
 
 def can_open(part: Part) -> bool:

@@ -16,12 +16,18 @@ from modelviz.render.picture.fold.links import with_faults_traced, with_forks
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.ports import Ports, kept_apart
+from modelviz.render.picture.fold.repeats import TO_ALL_LATER, TO_THE_NEXT, with_ends_of_repeats
 from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.tags import with_tags
 from modelviz.render.picture.fold.tidy import OUTPUT
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions
-from modelviz.render.picture.fold.words.differences import among_near_copies, share_in
+from modelviz.render.picture.fold.words.differences import (
+    SAME_SHAPE,
+    among_near_copies,
+    in_a_figure,
+    share_in,
+)
 from modelviz.render.picture.fold.words.names import POSITIONS
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 from modelviz.render.text.styled import clipped
@@ -56,7 +62,7 @@ class Views:
         self._has_tags = not (
             self._is_native or options.format == "html" or options.unfold or options.plumbing
         )
-        self._faults, self._ports = Faults(outline), Ports(outline, self.captions.compact)
+        self._faults, self._ports = Faults(outline), Ports(outline, self.captions.compact, self._templates)
         compact = self.captions.compact
         below = (
             each
@@ -160,22 +166,35 @@ class Views:
             for part in self.edges.carried
             if part in opened
         }
-        frames = [frame._replace(loops=bool(returns.get(frame.id))) for frame in frames]
+        frames = [
+            frame._replace(loops=any(k.label != TO_THE_NEXT for k in returns.get(frame.id, ())))
+            for frame in frames
+        ]
         view = view._replace(
             frames=tuple(frames), returns=tuple(k for each in returns.values() for k in each)
         )
-        view = with_tags(view) if self._has_tags else view
+        if self._has_tags:
+            sums = [
+                boxes[unit_of[n]].id for n in self.edges.running_sums if not _is_a_loop(units[unit_of[n]][1])
+            ]
+            view = with_tags(with_ends_of_repeats(view, sums))
         view = with_equal_boxes_joined(view, cut.id if cut else None) if is_a_figure else view
         return with_forks(view) if forks and not inset else view
 
     def _returns(self, part: Part, boxes: list[Box], unit_of: dict[int, int]) -> Iterator[Link]:
         if unit_of[part.start] == unit_of[self.outline.shown_for(part.ranges[0][-1])] and not part.loops:
             return
-        label = "next step" if part.loops else "to all later layers" if part.is_dense else "to the next block"
+        label = "next step" if part.loops else TO_ALL_LATER if part.is_dense else TO_THE_NEXT
         ends = {(unit_of[feed[0]], unit_of[taker]): feed for feed, taker in self.edges.carried[part]}
         for (source, target), (number, index) in list(ends.items())[:_MOST_RETURNS]:
             value = self.layers.entries[number].result.outputs[index]
-            yield Link(boxes[source].id, boxes[target].id, label, self._templates.whole(value))
+            yield Link(
+                boxes[source].id,
+                boxes[target].id,
+                label,
+                self._templates.whole(value),
+                shape=self._templates.sizes(value),
+            )
 
     def _merges(self, before: Part, part: Part) -> bool:
         is_a_figure = self.captions.is_a_figure
@@ -244,7 +263,9 @@ class Views:
         ]
         if note := self._note(numbers, part.is_chain or len(parts) > 1):
             details.append(note)
-            brief = [*(each for each in brief if not (each.startswith("stride") and each in note)), note]
+            title, brief = (
+                in_a_figure(title, brief, note) if self.captions.is_a_figure else (title, [*brief, note])
+            )
         if part.is_stage:  # its skips are values on the way to its last
             values = values[-1:]
         templates = wording.template_lines([(label, self._templates.whole(value)) for label, value in values])
@@ -254,7 +275,7 @@ class Views:
         if self.captions.is_a_figure:
             is_block = bool(part.children and not part.stands_for) or part.parallel
         if not part.children and part.start in self.edges.running_sums and not self._is_native and frame:
-            title = "Running sum" if frame.loops else f"Sum of all {frame.copies:,}"
+            title = "Running sum" if frame.loops else f"Sum over the {frame.copies:,} blocks"
         box = Box(
             part.id,
             "block" if is_block else "layer",
@@ -282,7 +303,9 @@ class Views:
             and (frame or compact or len(self.layers.entries) >= SMALL)
         ):
             named = part.label or (part.is_named and self._is_worth_naming(part))
-            return box._replace(shape="sign", title=node.op.glyph, aside=part.title if named else note)
+            return box._replace(
+                shape="sign", title=node.op.glyph, aside=part.title if named else _on_a_sign(note)
+            )
         if compact:
             is_aside = self.captions.is_a_figure and family == "weights" and bool(POSITIONS.search(title))
             is_inner = self.captions.is_a_figure and (
@@ -326,3 +349,11 @@ class Views:
         if not values or (self._templates.sizes(values[0][1]) in got and not box.output):
             return ""
         return self._templates.brief(values[0][1], box.is_input)
+
+
+def _on_a_sign(note: str) -> str:
+    return SAME_SHAPE if SAME_SHAPE in note else note
+
+
+def _is_a_loop(frame: Part | None) -> bool:
+    return frame is None or frame.loops

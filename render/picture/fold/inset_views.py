@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from modelviz.render.picture.fold.links import with_forks
+from modelviz.render.picture.fold.repeats import TO_ALL_LATER, unrolled
 from modelviz.render.picture.fold.tags import with_positions_as_tags
 from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 
@@ -48,7 +49,10 @@ def cut_out(view: View, block: str, title: str, detail: str, is_repeated: bool) 
     detail = " · ".join(filter(None, [*common, detail]))
     frames = [Frame(id, None, title, detail, 1, block, loops=bool(returns), is_inset=True)]
     frames += (f._replace(parent=id) if f.parent == block else f for f in view.frames if f.id in held)
-    return view._replace(boxes=(*entering, *boxes), frames=tuple(frames), links=links, returns=returns)
+    inset = view._replace(boxes=(*entering, *boxes), frames=tuple(frames), links=links, returns=returns)
+    return (
+        unrolled(inset) if {link.label for link in returns} == {TO_ALL_LATER} and len(returns) == 1 else inset
+    )
 
 
 def _entering(
@@ -56,19 +60,18 @@ def _entering(
 ) -> tuple[list[Box], tuple[Link, ...]]:
     """The boxes for what enters, and all the links. The main input is the one with the shape of the result."""
     links = [link for link in view.links if link.target in inside]
-    links += (
-        k._replace(label="from last step")
-        for k in view.returns
-        if k.target in inside and k.source not in inside
-    )
+    given = {(link.target, link.shape) for link in links if link.source not in inside}
+    carried = (k for k in view.returns if k.target in inside and k.source not in inside)
+    links += (k._replace(label="from last step") for k in carried if (k.target, k.shape) not in given)
     values = {(link.source, link.label): link for link in links if link.source not in inside}
     results = [link.shape for link in view.links if link.source in inside and link.target not in inside]
     computed = {link.target for link in view.links}
     ranked = sorted(values, key=lambda v: (values[v].shape not in results, v[0] not in computed))
+    inputs = {box.id for box in view.boxes if box.is_input}
     names = [_name_of(values[value], view) for value in ranked]
     if len(ranked) > _MOST_INPUTS:
         names = ["Inputs"]
-    elif names and (len(ranked) == 1 or is_repeated):
+    elif names and (len(ranked) == 1 or (is_repeated and ranked[0][0] not in inputs)):
         names[0] = "Input"
     boxes = [
         Box(

@@ -70,7 +70,7 @@ class Insets:
                 break
             tried.add(kind := max(waiting, key=self._worth))
             block, worth = kind.blocks[0], self._worth(kind)
-            is_known = self._chosen and block.role not in ("", SQUEEZE_EXCITE)  # every reader knows attention
+            is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
             is_dull = is_known or worth < _NEGLIGIBLE * best or self._overview.is_plain(block)
             if is_dull or len(block.children) > MOST_BOXES:
                 continue
@@ -123,7 +123,9 @@ class Insets:
         """Ever fuller: without shapes if it is compact, with them, and then with its blocks open level by level."""
         block = kind.blocks[0]
         opened = {block}
-        while containers := {p for p in self._may_open(kind, opened) if is_container(p.kind)}:
+        while containers := {
+            p for p in self._may_open(kind, opened) if is_container(p.kind) or self._modulates(p)
+        }:
             opened |= containers
         styles = [self._without_shapes, self._views] if self._views.captions.compact else [self._views]
         insets = [self._alone(kind, opened, views) for views in styles]
@@ -137,6 +139,14 @@ class Insets:
                 break
             insets.append(fuller)
         return [each for each in insets if len(each.view.links) <= _TANGLED * len(each.view.boxes)]
+
+    def _modulates(self, part: Part) -> bool:
+        """Whether it splits a value into parts for its neighbours, which make no sense without it."""
+        own = (child.start for child in part.children if not child.children)
+        return any(
+            len(self._layers.entries[n].result.ports) > 2 and self._layers.last_use[n] >= part.stop
+            for n in own
+        )
 
     def _may_open(self, kind: Kind, opened: set[Part]) -> list[Part]:
         """Not what recurs in the block, which is better drawn once, nor what only some blocks of the kind have."""
@@ -164,9 +174,10 @@ class Insets:
         results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
         detail = "example sizes" * ((len(results) > 1 or bool(block.lengths)) and views is self._views)
         is_repeated = block.copies > 1 or len(kind.blocks) > 1
-        is_named = views.captions.is_a_figure and not is_repeated  # as its one box is
-        title = views.captions.readers.block(block).title if is_named else views.captions.kind(block)
-        if title.split()[:1] != (own := views.captions.kind(block)).split()[:1]:
+        titles = {views.captions.readers.block(each).title for each in kind.blocks}
+        is_named = views.captions.is_a_figure and len(titles) == 1  # as its boxes are
+        title = min(titles) if is_named else views.captions.kind(block)
+        if set(title.lower().split()).isdisjoint((own := views.captions.kind(block)).lower().split()):
             detail = " · ".join(filter(None, [own, detail]))
         view = cut_out(view, block.id, title, detail, is_repeated)
         if view.compact and 2 * size_of(with_forks(view), self._page.options)[0] > self._page.width:

@@ -63,21 +63,4 @@ def with_forks(view: View) -> View:
         boxes += [*(fork for frame in around[box.id] for fork in forks.pop(frame, ())), box]
     order = {box.id: index for index, box in enumerate(boxes)}
     links.sort(key=lambda link: order[link.target])
-    returns = _to_forks(view.returns, links, {box.id for box in boxes if box.shape == "fork"})
-    return view._replace(boxes=tuple(boxes), links=tuple(links), returns=returns)
-
-
-def _to_forks(returns: Sequence[Link], links: Sequence[Link], forks: set[str]) -> tuple[Link, ...]:
-    """Arrows back to all the boxes that one fork feeds are one arrow to that fork."""
-    kept = list(returns)
-    for fork in (
-        sorted(forks, key=lambda id: -max(n for n, link in enumerate(links) if link.target == id))
-        if kept
-        else ()
-    ):
-        fed = {link.target for link in links if link.source == fork}
-        for source in dict.fromkeys(link.source for link in kept):
-            arrows = [link for link in kept if link.source == source and link.target in fed]
-            if len(arrows) == len(fed):
-                kept = [link for link in kept if link not in arrows] + [arrows[0]._replace(target=fork)]
-    return tuple(kept)
+    return view._replace(boxes=tuple(boxes), links=tuple(links))

@@ -13,6 +13,9 @@ from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.titles import is_container
 from modelviz.render.text.styled import span
 
+_MOST_COPIES = 200
+"""Each is compared with all before it."""
+
 
 def with_near_copies_folded(parts: list[Part], layers: Layers, apart: Collection[int]) -> list[Part]:
     """A block joins the run before it, unless it holds a layer that has to stand `apart`."""
@@ -29,7 +32,11 @@ def with_near_copies_folded(parts: list[Part], layers: Layers, apart: Collection
 
 def _may_join(run: Part, part: Part, apart: Collection[int]) -> bool:
     are_alike = bool(run.children and part.children) and (run.kind, run.label) == (part.kind, part.label)
-    return are_alike and not any(run.start <= number < part.stop for number in apart)
+    return (
+        are_alike
+        and run.copies < _MOST_COPIES
+        and not any(run.start <= number < part.stop for number in apart)
+    )
 
 
 def matched(lesser: Sequence[int], fuller: Sequence[int], layers: Layers) -> dict[int, int] | None:

@@ -10,15 +10,17 @@ from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.source_names import SourceNames
-from modelviz.render.picture.fold.tidy import SPLITS, output_name
+from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS, output_name
 from modelviz.render.picture.fold.words import wording
+from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.text.styled import clipped
 
 _MOST_LABELS = 6
 
 
 class Ports:
-    def __init__(self, outline: Outline, compact: bool) -> None:
+    def __init__(self, outline: Outline, compact: bool, templates: Templates) -> None:
+        self._templates = templates
         self._layers = layers = outline.layers
         self._compact = compact
         report, shown_for = layers.report, outline.shown_for
@@ -64,6 +66,16 @@ class Ports:
             return named if _needs_labels(given, targets) and not part.found else {}
         named = {feed: given[feed] for feed in targets if self._port(feed) and feed in given}
         is_obvious = set(targets) == {(part.start, 0)} and self._layers.kind(part.start) not in SPLITS
+        go_on = all(self._layers.kind(self._layers.last_use[number]) != OUTPUT for number, _ in targets)
+        go_apart = len(targets) == 2 and go_on and not set.intersection(*targets.values())
+        if part.children and not named and go_apart:
+            values = {feed: self._layers.given(feed, part.level)[0] for feed in targets}
+            shapes = {feed: self._templates.brief(value) for feed, value in values.items()}
+            return (
+                shapes if len(set(shapes.values())) == 2 else {}
+            )  # or else one forked edge would carry both
+        if self._compact:
+            named = {feed: name.replace("_", " ") for feed, name in named.items()}
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
         return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
 

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from string import ascii_lowercase
-
-from modelviz.render.picture.fold.words.names import POSITIONS
+from modelviz.render.picture.fold.words.names import POSITIONS, name_words
 from modelviz.render.picture.view import Box, Link, View
 
 _MANY_TARGETS, _MANY_PARTS = 4, 3
 
 
 def with_tags(view: View) -> View:
-    return _with_tags_on_blocks(_with_names_on_signs(view))
+    return _without_a_crossing(_with_tags_on_blocks(_with_names_on_signs(view)))
 
 
 def _with_names_on_signs(view: View) -> View:
@@ -27,14 +25,17 @@ def _with_names_on_signs(view: View) -> View:
             links
         ):
             gone.update(links)
-            boxes.update((link.target, boxes[link.target]._replace(aside=link.label)) for link in links)
-            stems = dict.fromkeys(link.label.partition("_")[0] for link in links)
-            boxes[source] = boxes[source]._replace(tag=f"gives {', '.join(stems)}")
+            stems = {link: link.label.replace("_", " ").split()[0] for link in links}
+            for link, stem in stems.items():
+                boxes[link.target] = boxes[link.target]._replace(aside=stem if view.compact else link.label)
+            boxes[source] = boxes[source]._replace(
+                tag=f"gives each {', '.join(dict.fromkeys(stems.values()))}"
+            )
     return _without(view, boxes, gone)
 
 
 def _with_tags_on_blocks(view: View) -> View:
-    """One value that feeds many blocks is a line past them. Several would be a tangle, so each gets a letter."""
+    """One value that feeds many blocks is a line past them. Several would be a tangle, so the blocks name them."""
     boxes = {box.id: box for box in view.boxes}
     out_of: dict[str, list[Link]] = {}
     for link in view.links:
@@ -46,33 +47,69 @@ def _with_tags_on_blocks(view: View) -> View:
         and all(boxes[k.target].shape == "block" and _is_plain(k) for k in links)
     }
     on_the_way = {link.target for link in view.links if link.source not in buses}
-    buses = {source: links for source, links in buses.items() if all(k.target in on_the_way for k in links)}
-    buses = {source: links for source, links in buses.items() if _is_a_side_input(source, view)}
+    buses = {
+        source: links
+        for source, links in buses.items()
+        if all(link.target in on_the_way for link in links) and _is_a_side_input(source, view)
+    }
     if not 1 < len(buses) <= _MANY_TARGETS:
         return view
     taken: dict[str, list[str]] = {}
     used: list[str] = []
     for source, links in buses.items():
-        choices = (each for each in boxes[source].title.lower() + ascii_lowercase if each.isalpha())
-        used.append(letter := next(each for each in choices if each not in used))
-        boxes[source] = boxes[source]._replace(tag=f"gives [{letter}]")
+        is_context = boxes[source].is_input and all(boxes[k.target].family == "attention" for k in links)
+        word = "context" if is_context else [*name_words(boxes[source].title), "input"][0]
+        used.append(word := boxes[source].title if word in used else word)
+        boxes[source] = boxes[source]._replace(tag=f"to each block\nwith + {word}")
         for link in links:
-            taken.setdefault(link.target, []).append(f"[{letter}]")
-    boxes.update((id, boxes[id]._replace(tag=f"takes {' '.join(letters)}")) for id, letters in taken.items())
+            taken.setdefault(link.target, []).append(f"+ {word}")
+    boxes.update((id, boxes[id]._replace(tag="  ".join(words))) for id, words in taken.items())
     return _without(view, boxes, {link for links in buses.values() for link in links})
 
 
-def with_positions_as_tags(view: View, inside: set[str]) -> View:
-    """In an inset, the positional encodings that come from outside are written on the attention that takes them."""
+def _without_a_crossing(view: View) -> View:
+    """Two inputs that feed the same two blocks have to cross. One block keeps its edges, and the other names them."""
     boxes = {box.id: box for box in view.boxes}
-    gone = set()
+    out_of: dict[str, list[Link]] = {box.id: [] for box in view.boxes if box.is_input}
     for link in view.links:
-        source, target = boxes[link.source], boxes[link.target]
-        is_entering = link.target in inside and link.source not in inside
-        if is_entering and target.family == "attention" and POSITIONS.search(source.title):
-            gone.add(link)
-            boxes[target.id] = target._replace(tag=f"{target.tag}\n+ {source.title.lower()}".strip())
+        out_of.get(link.source, []).append(link)
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for source, links in out_of.items():
+        if len(links) == 2 and all(boxes[k.target].shape == "block" and _is_plain(k) for k in links):
+            alike.setdefault(tuple(sorted(link.target for link in links)), []).append(source)
+    gone: set[Link] = set()
+    for targets, sources in alike.items():
+        own = [
+            id
+            for id in targets
+            if not boxes[id].frame and {k.source for k in view.links if k.target == id} == {*sources}
+        ]
+        if len(sources) == 2 and len(own) == 1:
+            (other,) = set(targets).difference(own)
+            gone.update(link for source in sources for link in out_of[source] if link.target == other)
+            boxes[other] = boxes[other]._replace(
+                tag="  ".join(f"+ {boxes[id].title.lower()}" for id in sources)
+            )
     return _without(view, boxes, gone)
+
+
+def with_positions_as_tags(view: View, inside: set[str]) -> View:
+    """In an inset, the positional encodings that come from outside are written on the attention that takes them.
+
+    So is all else that this attention takes from outside, once it has such a tag.
+    """
+    boxes = {box.id: box for box in view.boxes}
+    entering = [k for k in view.links if k.target in inside and k.source not in inside]
+    links = [k for k in entering if boxes[k.target].family == "attention"]
+    gone = [link for link in links if POSITIONS.search(boxes[link.source].title)]
+    words = {link: f"+ {boxes[link.source].title.lower()}" for link in gone}
+    for link in links:
+        is_context = "Cross-attention" in boxes[link.target].title and boxes[link.source].shape == "block"
+        if is_context and link not in words and any(k.target == link.target for k in gone):
+            words[link] = f"attends to the {boxes[link.source].title.partition(' × ')[0].lower()}'s output"
+    for link, word in words.items():
+        boxes[link.target] = boxes[link.target]._replace(tag=f"{boxes[link.target].tag}\n{word}".strip())
+    return _without(view, boxes, set(words))
 
 
 def _is_a_side_input(id: str, view: View) -> bool:

@@ -11,7 +11,7 @@ from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
 from modelviz.render.picture.fold.layers import flowing_into
 from modelviz.render.picture.fold.source_names import SourceNames
-from modelviz.render.picture.fold.words.names import POSITIONS, as_title, is_telling, uncalled
+from modelviz.render.picture.fold.words.names import POSITIONS, as_title, as_variable, is_telling, uncalled
 
 SPLITS = ("chunk", "split", "tensor_split", "unbind")
 OUTPUT = "output"
@@ -118,6 +118,8 @@ class _Tidy:
     def does_nothing(self, entry: NodeReport) -> bool:
         """Whether it is dropout, takes a constant that has no value to show, or picks what nothing takes."""
         node, kind = entry.node, entry.node.op.kind.lower().replace("_", "")
+        if kind == "sub":  # but not `1 - gate`
+            return len(entry.edges) == 2 and self._is_constant(entry.edges[1].source)
         is_by_one = (
             kind in ("mul", "div", "add") and len(entry.edges) == 1 and node.op.describe() in ("", "1")
         )
@@ -145,8 +147,6 @@ class _Tidy:
         ranks = self._report.carried(edges[0]).rank, result.outputs[0].rank
         if kind in ("mul", "div", "add"):
             return sum(not self._is_a_number(edge) for edge in edges) < 2
-        if kind == "sub":  # but not `1 - gate`
-            return len(edges) == 2 and self._is_constant(edges[1].source)
         if kind in ("where", "maskedfill"):
             return sum(not self._is_constant(edge.source) for edge in edges) < 2
         if kind == "getitem":  # picking one token is part of the model
@@ -182,7 +182,8 @@ class _Tidy:
                 self._set(id, plumbing=False)
             elif self._is_added_positions(node) or self._is_a_first_state(entry):
                 self.nodes[id] = entry._replace(edges=())  # it takes only sizes from what feeds it
-                self._set(id, plumbing=False)
+                names = () if _encodes_positions(node) else self._source.variables(node.location)
+                self._set(id, plumbing=False, label=f"{as_variable(names[0])}, from zero" if names else None)
             elif label := self._rearrangement(node):
                 self._set(id, plumbing=False, label=node.label or label)
 
@@ -248,6 +249,11 @@ class _Tidy:
         counts: Counter[str] = Counter()
         for outputs in alike.values():
             name = re.sub(r"\.\d+$", "", output_name(outputs[0], report, self._source)) or "Output"
+            name = (
+                "Output"
+                if name in report.nodes and report.nodes[name].node.op.kind == "input"
+                else as_variable(name)
+            )
             counts[name] += 1
             id = f"{name} (output {counts[name]})"
             op = Described("", {}, {}).presented_as(OUTPUT, family="other")

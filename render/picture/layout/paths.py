@@ -85,7 +85,11 @@ class Paths:
         if box.family in ("attention", "recurrent"):
             inner = (s for s in sources if not self.boxes[s].is_input and axes[s] >= axes[sources[0]])
             return next(inner, sources[0])
-        return max(sources, key=lambda s: (level := self._shared(s, id), axes[s], self._work[s][level]))
+        ranks = {s: (level := self._shared(s, id), axes[s], self._work[s][level]) for s in sources}
+        best = [source for source in ranks if ranks[source] == max(ranks.values())] if len(ranks) < 20 else []
+        return (
+            best[len(best) // 2] if len(best) > 2 else max(ranks, key=ranks.__getitem__)
+        )  # the middle of a fan
 
     def _comes_from(self, id: str, source: str) -> bool:
         """Whether `source` is a few boxes back on the way that it continues."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from modelviz.graphlib.base.wording import counted
@@ -15,6 +16,7 @@ from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.runs import dilations
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.names import is_telling
+from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.readers import Readers, with_count
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.picture.fold.words.titles import (
@@ -63,6 +65,14 @@ class Captions:
         title, notes, copies = self.readers.of(parts)
         held = self.listed(part)
         rows = [with_count(kind, count) for kind, count in held.items() if kind not in title]
+        if len(held) == 2 and min(held.values()) == 1 and max(held.values()) > 8:  # a stem is no news
+            rows = [with_count(*held.most_common(1)[0])]
+        is_a_stage = (
+            part.children
+            and not (part.stands_for or part.role)
+            and (part.is_stage or not is_telling(part.name))
+        )
+        rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
         rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
         marks = self.weights.briefly(part, parts[-1])
         marks = [mark for mark in marks if not (frame and mark in self.weights.briefly(frame, frame))]
@@ -130,6 +140,10 @@ class Captions:
             said = said._replace(sharing=[])
         if self.compact and frame and said.marks == ["frozen"] == self.weights.of(frame, frame).marks:
             said = said._replace(marks=[])
+        if self._layers.kind(part.start) in ("sub", "rsub") and not (
+            part.children or self._model.dialect.is_native
+        ):
+            details += ["with a constant"] * (len(self._layers.feeds(part.start)) == 1)
         counts = said.marks if "params" in self._hide else said.counts
         details += ["in parallel" * part.parallel, *self._of_copies(part), *counts, *said.sharing]
         brief += [*self._dilations(part), *said.marks, *said.sharing]
@@ -180,6 +194,12 @@ class Captions:
             "\n".join(clipped(line, 300) for line in lines if line),
             part.parallel,
         )
+
+    @cached_property
+    def _kernels_vary(self) -> bool:
+        """Whether its depthwise convolutions have several kernels, so that each stage has to give its own."""
+        windows = map(window_of, self._layers.entries)
+        return len({window.kernel for window in windows if window.is_depthwise}) > 1
 
     def listed(self, part: Part) -> Counter[str]:
         """The blocks that its closed box names."""

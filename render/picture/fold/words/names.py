@@ -23,6 +23,10 @@ _SPELT_OUT = {
     "img": "image",
     "dir": "direction",
     "corr": "correlation",
+    "pred": "predicted",
+    "ids": "IDs",
+    "src": "source",
+    "tgt": "target",
     "ff": "feed-forward",
     "ffn": "feed-forward",
     **{
@@ -49,7 +53,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     sequential conv convs convolution norm norms fc linear linears lin dense act activation relu gelu pool maxpool
     avgpool avg max global projection project out output outputs input weight final pre post ops self attention
     attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv depthwise
-    pointwise convnormrelu node"""
+    pointwise convnormrelu node quant labels"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -105,6 +109,18 @@ def as_title(name: str) -> str:
     return _capitalised(" ".join(name_words(name.removesuffix(".weight"))))
 
 
+def as_variable(name: str) -> str:
+    """The name of an input or an output. A short one is a symbol, and stays as it is.
+
+    >>> as_variable("pixel_values"), as_variable("image2"), as_variable("z")
+    ('Pixel values', 'Image 2', 'z')
+    """
+    if len(name) < 4 and name not in _SPELT_OUT:
+        return name
+    words = re.sub(r"(?<=[a-z])(?=\d)", " ", name).replace("_", " ").split()
+    return _capitalised(" ".join(_SPELT_OUT.get(word, word) for word in words)) or name
+
+
 def beyond(name: str, title: str) -> str:
     """What a name says that the title doesn't.
 
@@ -130,7 +146,9 @@ def class_title(kind: str, model: str = "") -> str:
     rest = words[shared:]
     if rest and not (len(rest) == 1 and (len(rest[0]) < 3 or rest[0].lower() in _BARE)):
         words = rest
-    words = words[:-1] if len(words) > 1 and words[-1] == "Model" else words
+    is_idle = words[-1:] == ["Model"] or (len(words) > 2 and re.fullmatch("[A-Z][a-z]", words[-1]))
+    words = words[:-1] if len(words) > 1 and is_idle else words
+    words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     title = " ".join(_SPELT_OUT.get(word.lower(), word) for word in plain)
     return _capitalised(title) or kind

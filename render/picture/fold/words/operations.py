@@ -123,6 +123,8 @@ def _name(entry: NodeReport, model: str) -> str:
     if op.family == "reduction" and kind in ("mean", "max"):
         return f"{kind} pool"
     if word := known(kind):
+        if word == "Positional encoding" and op.family == "weights" and entry.result.parameters != 0:
+            return "Position embedding"
         is_global = "adaptive" not in kind.lower() or not outputs or (outputs[0].shape or (1,))[-1] == 1
         return word if is_global else word.replace("Global", "Adaptive")
     if len(kind) > 11 and kind[0].isupper():  # shorter ones, such as `Softmax`, are words already

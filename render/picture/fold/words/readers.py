@@ -15,13 +15,14 @@ from modelviz.render.picture.fold.tidy import SPLITS
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
     as_title,
+    as_variable,
     beyond,
     class_title,
     is_telling,
     name_words,
     own_name,
 )
-from modelviz.render.picture.fold.words.operations import known, operation_of
+from modelviz.render.picture.fold.words.operations import known, operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
 from modelviz.render.text.styled import clipped
 
@@ -81,6 +82,8 @@ class Readers:
         if part.role and (not is_named or name_words(name) == ["MLP"]):
             return Words(part.role, copies=copies)
         is_attention = "attention" in name_words(name) and not is_one_of_many
+        if is_attention and len(words := name_words(name)) == 2 and not part.role:
+            return Words(as_title(" ".join(sorted(words, key="attention".__eq__))), copies=copies)
         is_small = part.stands_for == "arithmetic" or part.period < _LEAST_IN_A_BLOCK
         class_says_more = (
             is_one_of_many or not is_named or is_attention or (is_small and is_telling(part.kind))
@@ -161,7 +164,7 @@ class Readers:
     def _by_contents(self, part: Part) -> Words:
         held, copies = self.held(part), part.copies
         if part.loops:
-            return Words("Step", copies=copies)
+            return Words(self._turn_of(part), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
             return Words(kind, copies=count * copies)
@@ -182,6 +185,34 @@ class Readers:
         general = "Conv" if all("conv" in kind.lower() for kind in kinds) else "Layer"
         return Words(kinds[0] if len(kinds) == 1 else general, copies=len(weighted) * copies)
 
+    def _turn_of(self, loop: Part) -> str:
+        """`Decoder step`, if a block of that name runs it."""
+        groups = self._layers.report.model.groups
+        ends = (self._layers.path(self._layers.entries[n].node.group) for n in (loop.start, loop.stop - 1))
+        names = [groups[first].name for first, last in zip(*ends) if first == last]
+        return f"{as_title(names[-1])} step" if names and is_telling(names[-1]) else "Step"
+
+    def depthwise(self, part: Part) -> list[str]:
+        """The kernel of a stage's one depthwise convolution, and how far its first block widens its input for that."""
+        layers = self._layers
+        numbers = [n for n in range(part.start, part.stop) if window_of(layers.entries[n]).is_depthwise]
+        kernels = {window_of(layers.entries[n]).kernel for n in numbers}
+        if (
+            len(kernels) != 1
+            or not self._with_options
+            or layers.report.model.dialect.policy.channels != "first"
+        ):
+            return []
+        shapes = [
+            layers.entries[n].result.outputs[i].shape
+            for n, i in (*layers.feeds(part.start)[:1], (numbers[0], 0))
+        ]
+        narrow, wide = ((shape or (0, 0))[1] for shape in (shapes[0], shapes[-1]))
+        words = [f"k = {min(kernels).partition('×')[0]}"]
+        if isinstance(narrow, int) and isinstance(wide, int) and 0 < narrow < wide and wide % narrow == 0:
+            words.append(f"expansion {wide // narrow}")
+        return words
+
     def _layer(self, part: Part) -> Words:
         if part.children:  # a norm or an activation that is spelt out
             inner = [
@@ -195,7 +226,7 @@ class Readers:
         if part.role in ATTENTIONS:
             return Words(part.role, self._of_attention(part))
         if node.op.kind == "input":
-            return Words(part.name)
+            return Words(as_variable(part.name))
         if self._is_a_source(part):
             is_positions = POSITIONS.search(part.name) and len(part.name) < 12
             title = "Position embedding" if is_positions else as_title(part.name) or part.title
@@ -204,10 +235,17 @@ class Readers:
             return Words("Position embedding")
         result = self._layers.entries[part.start].result
         if node.op.kind in SPLITS and self._layers.last_use[part.start] > part.start:
-            is_all_used = len(result.ports) == len(self._layers.used_outputs(part.start))
-            return Words("Split", [", ".join(result.ports)] * (not is_all_used))
-        if node.op.kind == "rsub" and len(self._layers.feeds(part.start)) == 1:
-            return Words("Constant − x")
+            used = self._layers.used_outputs(part.start)
+            if len(used) == 1 and len(result.ports) == 2:
+                title = f"{as_variable(result.ports[0])} and {result.ports[1]}"
+                return Words(title, [f"only {result.ports[min(used)]} is used"])
+            return Words("Split")
+        if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
+            factors = [self._layers.kind(number) for number, _ in self._layers.feeds(part.start)]
+            if factors[:1] == ["softmax"] or factors == ["normalize"] * 2:
+                return Words("Weighted sum" if factors[0] == "softmax" else "Cosine similarity")
+        if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
+            return Words("Subtract", ["with a constant"])
         if node.op.kind == "getitem" and result.outputs[0].rank == 2:
             return Words("Select token")
         if node.op.kind == "add" and len(self._layers.feeds(part.start)) == 1:

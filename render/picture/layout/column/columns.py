@@ -82,6 +82,8 @@ class Columns:
             width = max(width, 2 * PORT_SPACING * len(labels) - 16)
         if not self.upright and box.shape in ("layer", "block"):  # room for arrowheads above each other
             width = max(width, 14 + 20 * (min(len(self.rows.sources[id]), 4) - 1))
+        if self.upright and box.shape in ("layer", "block") and 3 < len(self.rows.sources[id]) < 9:
+            width = max(width, 28 + 24 * (len(self.rows.sources[id]) - 1))  # room for the arrowheads
         if box.shape == "sign":
             is_under_a_heading = (
                 not self.upright and box.frame and self.rows.row[box.frame] == self.rows.row[id]

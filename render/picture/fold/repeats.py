@@ -1,0 +1,55 @@
+"""Shows how the copies of a repeat are joined, where an arrow that leads back would pass for a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from modelviz.render.picture.view import Box, Frame, Link, View
+
+TO_THE_NEXT, TO_ALL_LATER = "to the next block", "to all later layers"
+
+
+def with_ends_of_repeats(view: View, sums: Collection[str]) -> View:
+    """What a copy hands on ends in a box that says so. `sums` run over all copies, so they stand after the frame."""
+    frames, boxes, links = {frame.id: frame for frame in view.frames}, list(view.boxes), list(view.links)
+    for source in dict.fromkeys(link.source for link in view.returns if link.label == TO_THE_NEXT):
+        at = next(at for at, box in enumerate(boxes) if box.id == source)
+        end = Box(f"{source} (next)", "layer", boxes[at].frame, "To the next block", family="input")
+        boxes.insert(at + 1, end._replace(compact=view.compact))
+        links.append(Link(source, end.id))
+    last = {box.frame: at for at, box in enumerate(boxes)}
+    for frame, at in last.items():
+        if frame and boxes[at].id in sums and sum(box.frame == frame for box in boxes) > 1:
+            boxes[at] = boxes[at]._replace(frame=frames[frame].parent)
+    returns = tuple(link for link in view.returns if link.label != TO_THE_NEXT)
+    return view._replace(boxes=tuple(boxes), links=tuple(links), returns=returns)
+
+
+def unrolled(inset: View) -> View:
+    """Three layers that each take all earlier outputs. The first is open, as it was in `inset`."""
+    frame, *others = inset.frames
+    (result,) = {link.source for link in inset.returns if link.label == TO_ALL_LATER}
+    entering = [box for box in inset.boxes if box.is_input]
+    first = Frame(f"{frame.id} first", frame.id, frame.title, "", 1, frame.tooltip)
+    inside = (
+        box._replace(frame=first.id) if box.frame == frame.id else box
+        for box in inset.boxes
+        if not box.is_input
+    )
+    later = [Box(f"{frame.id} layer {n}", "block", frame.id, frame.title, family="weights") for n in (2, 3)]
+    later.append(Box(f"{frame.id} rest", "layer", frame.id, "Later layers", family="input"))
+    sources = [*(box.id for box in entering), result]
+    links = list(inset.links)
+    for box in later:
+        links += (Link(source, box.id) for source in sources)
+        sources.append(box.id)
+    return inset._replace(
+        boxes=(*entering, *inside, *(box._replace(compact=inset.compact) for box in later)),
+        frames=(
+            frame._replace(detail="each takes all earlier outputs", loops=False),
+            first,
+            *(each._replace(parent=first.id) if each.parent == frame.id else each for each in others),
+        ),
+        links=tuple(links),
+        returns=(),
+    )
