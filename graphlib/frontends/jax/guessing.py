@@ -17,13 +17,16 @@ from modelviz.graphlib.frontends.jax.program import Program
 from modelviz.graphlib.frontends.jax.trace.data import Call, Trace
 from modelviz.graphlib.frontends.jax.trace.tracing import best_trace
 from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.tensor import Tensor, tensor
+from modelviz.graphlib.shapes.tensor import Dim, Tensor, tensor
 
 _LENGTH, _WIDTH, _SIDES = 16, 32, (32, 28, 64, 224, 84)
 _BY_NAME = {r"t|time(step)?s?|sigma": "f32", r"(\w+_)?(len|lengths?)": "i32"}
 """These have one number for each sample."""
 _A_SIDE = r"im(g|age)_size|resolution"
 _MOST_TRIED = 10
+_ABOUT_THE_BATCH = ("mixes-samples", "batch-changed", "leaks-padding")
+"""The first axis of a guess may as well be time, or the features of one sample."""
+_ABOUT_THE_RANK = ("scrambled-axes", "attention-axis")
 
 
 class Trial(NamedTuple):
@@ -39,6 +42,8 @@ class Found(NamedTuple):
     trial: Trial
     is_a_guess: bool
     is_the_models_fault: bool = False
+    doubted: tuple[str, ...] = ()
+    """The warnings that another guess might well remove."""
 
 
 def find_inputs(module: Any, given: Request, examples: Sequence[Any], numbers: Mapping[str, Any]) -> Found:
@@ -62,7 +67,20 @@ def _found(module: Any, given: Request, examples: Sequence[Any], numbers: Mappin
                 return found
             failed = failed or (found if whole.failures[0].is_explained and not is_a_guess else None)
     guess = _search(module, own, numbers)
-    return failed if failed and guess.trial.failure else guess
+    if guess.trial.failure:
+        return failed or guess
+    return guess._replace(
+        doubted=_ABOUT_THE_BATCH + _ABOUT_THE_RANK * _takes_another_rank(module, guess.request)
+    )
+
+
+def _takes_another_rank(module: Any, request: Request) -> bool:
+    """Layers take any number of leading axes, so unless the code itself unpacks the shape, a wrong guess runs too."""
+    for change in (lambda dims: dims[1:], lambda dims: (Dim(2), *dims)):
+        inputs = {name: x._replace(dims=change(x.dims)) for name, x in request.inputs.items()}
+        if not _tried(module, request._replace(inputs=inputs))[1].failures:
+            return True
+    return False
 
 
 def _as_a_request(example: Any) -> tuple[Request, bool]:

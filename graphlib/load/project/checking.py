@@ -36,8 +36,6 @@ _MOST_BUILDS = 3
 _MOST_MISSING_FIELDS = 16
 _ABOUT_THE_ARGUMENTS = ("unused", "size-condition", "squeeze-all", "no-activation")
 """Warnings that another choice of a guessed argument might well remove."""
-_ABOUT_THE_INPUTS = ("mixes-samples", "scrambled-axes", "batch-changed", "leaks-padding", "attention-axis")
-"""The same for a guessed input of a JAX module. Its layers take any number of axes, so a wrong guess often runs."""
 
 
 class _Built(NamedTuple):
@@ -222,7 +220,7 @@ class _Check:
         if report.failure and not report.our_bug:
             return Checked(self._subject, reason=report.failure)
         doubted: tuple[str, ...] = () if recipe.is_the_projects else _ABOUT_THE_ARGUMENTS
-        doubted += _ABOUT_THE_INPUTS * (self._is_jax and found.is_a_guess)
+        doubted += getattr(found, "doubted", ())
         kept = [each for each in report.diagnostics if each.severity != "note" and each.code not in doubted]
         if found.is_a_guess:
             kept = [each for each in kept if not _takes_an_input_for_a_list(each, report.model)]

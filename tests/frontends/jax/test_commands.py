@@ -57,6 +57,21 @@ class Net(eqx.Module):
 
 net = Net(6, jax.random.key(0))
 """
+GUESSED = """
+from flax import linen as nn
+
+class OfOneSample(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.softmax(nn.Dense(4)(x), axis=0)
+
+class Scrambles(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        b, t, d = x.shape
+        q = nn.Dense(d)(x).reshape(b, 4, t, d // 4)
+        return nn.softmax(q @ q.swapaxes(-1, -2))
+"""
 X = "--input", "x=f32[batch, 20]"
 
 
@@ -69,6 +84,12 @@ def test_a_project(write):
         "b.py:Outer(width=12)": ["mixes-samples"],
         "c.py:Net(features=6)": [],
     }
+
+
+def test_a_guessed_input_gets_only_the_warnings_that_any_input_would(write):
+    write("m.py", GUESSED)
+    models = json.loads(cli("check", ".", "--format", "json").stdout)["models"]
+    assert [[found["code"] for found in each["diagnostics"]] for each in models] == [[], ["scrambled-axes"]]
 
 
 def test_arguments_are_given_by_a_call_or_by_set(write):
