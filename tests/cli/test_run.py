@@ -147,6 +147,8 @@ def test_each_kind_of_script(script, code, needs, write):
     codes = {d["code"] for d in model["diagnostics"] if d["code"] != "unused" or d["severity"] != "note"}
     assert codes <= {"stopped"}
     assert result.exit_code == 0
+    if needs == "accelerate":  # its loader reads ahead
+        assert [each["steps"] for each in model["rehearsal"]["phases"]] == [8, 8]
     result, model = run(SITE.sub(r"\1", script), "--strict")
     (found,) = [d for d in model["diagnostics"] if d["severity"] != "note"]
     assert (found["code"], result.exit_code) == (code, 1)
@@ -250,6 +252,12 @@ def test_a_script_that_saves_as_it_is_stopped_loses_no_checkpoint(write):
         ("print('hello')", "without calling a PyTorch model"),
         ("1 / 0", "ZeroDivisionError"),
         ("exit(3)", "status 3"),
+        ("import threading\nthreading.Timer(60, print).start()", "left another thread running"),
+        (
+            START + "from concurrent.futures import ThreadPoolExecutor\n"
+            "ThreadPoolExecutor().submit(net(), torch.randn(5, 6, 8)).result()",
+            "calls a model in another thread",
+        ),
     ],
 )
 def test_a_script_that_calls_no_model_is_status_2(script, words, write):

@@ -189,4 +189,6 @@ def test_the_table_has_each_phase():
         ("evaluation", "eval", 1, 0),
     ] * 2
     assert (seen.phases[0].loss, seen.unseen) == ((2.0, 2.0), ())
-    assert rehearsal_of(loop(instead(Scored, lambda e: []))).unseen == ("an evaluation",)
+    unscored = instead(Scored, lambda e: [])
+    assert rehearsal_of(loop(both(where(Forward, is_training=True), unscored))).unseen == ("an evaluation",)
+    assert rehearsal_of(loop(unscored)).unseen == ()  # it samples in eval mode

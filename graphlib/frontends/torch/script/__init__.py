@@ -13,7 +13,6 @@ import linecache
 import os
 import runpy
 import sys
-import threading
 import traceback
 from contextlib import ExitStack, suppress
 from types import ModuleType
@@ -24,6 +23,7 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.notebooks import is_notebook, read_notebook
 from modelviz.graphlib.frontends.common.request import Script
 from modelviz.graphlib.frontends.common.user_code import run_file
+from modelviz.graphlib.frontends.torch.script.threads import Threads
 from modelviz.graphlib.guard.guard import Guard, guarded
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.guard.stopping import Stopper
@@ -41,16 +41,16 @@ def model_of_script(target: str, script: Script) -> Model:
 
 
 def _watched(target: str, script: Script, guard: Guard) -> Model:
-    start, thread, stopper = os.getcwd(), threading.get_ident(), Stopper()
+    start, threads, stopper = os.getcwd(), Threads(), Stopper()
     watches: list[Watch] = []
     failure: BaseException | None = None
     with ExitStack() as stack:
-        patches = stack.enter_context(Patches(lambda: threading.get_ident() == thread))
+        patches = stack.enter_context(Patches(lambda: not threads.is_another()))
 
         def watch(torch: ModuleType) -> None:
             from modelviz.graphlib.frontends.torch.script.watch import Watch
 
-            watches.append(Watch(patches, stack, stopper))
+            watches.append(Watch(patches, stack, stopper, threads))
 
         patches.on_import("torch", watch)
         try:
@@ -69,6 +69,8 @@ def _watched(target: str, script: Script, guard: Guard) -> Model:
     if watches and (model := watches[0].model(target, failure)):
         return model
     if failure is None:
+        if excuse := threads.excuse():
+            raise ModelvizError(f"{target} was not checked{excuse}")
         raise ModelvizError(f"{target} ended without calling a PyTorch model, so there is nothing to check")
     if isinstance(failure, SystemExit):
         why = f"with status {failure.code}" if isinstance(failure.code, int) else f"saying {failure.code!s}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import re
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -18,17 +18,20 @@ from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.frontends.torch.script.events import (
     At,
     Backward,
+    Differentiated,
     Forward,
     FrozenNorm,
     Log,
     Loss,
     NotFinite,
     Numbers,
+    Read,
     Scored,
 )
 from modelviz.graphlib.frontends.torch.script.loaders import Loaders
 from modelviz.graphlib.frontends.torch.script.measures import (
     aside,
+    fingerprint,
     labels_of,
     not_finite,
     padding_of,
@@ -69,6 +72,7 @@ _RISKY = {
     "multi_head_attention_forward",
 }
 _READINGS = {"argmax", "max", "topk", "sigmoid", "softmax", "numpy", "tolist", "item", "gt", "round", "sub"}
+_EXITS = {"item", "tolist", "numpy", "array", "__float__", "__int__", "__bool__", "format", "repr"}
 _SUMS = {"add", "add_", "sub", "sub_"}
 _LINEAR = {*_SUMS, "mul", "div", "neg", "mean", "sum", "to", "float", "clone", "detach"}
 _TARGET = re.compile(r"(\w*(?:target|teacher|ema_|_ema)\w*)\(")
@@ -103,6 +107,10 @@ class Calls:
         self._dropped: set[int] = set()
         self._spent: list[tuple[weakref.ref[torch.Tensor], int]] = []
         self._longest_sum: tuple[int, At] = 0, None
+        self._sites: dict[int, Hashable] = {}
+        """Of each call with a gradient that has yet to reach a backward pass, with its mode."""
+        self._training_sites: set[Hashable] = set()
+        self._has_left_training = False
 
     def forward(
         self, entry: Entry, name: str, owner: nn.Module, given: Sequence[torch.Tensor], run: Callable[[], Any]
@@ -117,8 +125,13 @@ class Calls:
             entry.has_gradient,
             module.training and owner.training,
             self._loaders.within,
+            site=hash(tuple((frame.f_code, frame.f_lineno) for frame in users_frames())),
         )
         is_model = next(owner.parameters(), None) is not None
+        if is_model:
+            self._follow_epochs(event)
+        with aside():
+            event = event._replace(data=fingerprint(given[:2], 256) if given else None)
         with aside():
             self.read(given)
             raw = [x for x in given if not self._tape.is_made_here(x)] if is_model else []
@@ -141,13 +154,15 @@ class Calls:
         if is_model:
             entry.calls |= {call.number}
             self._modules[call.number] = module
+            with aside():
+                for node in filter(None, (x.grad_fn for x in tensors_in(result)[:4])):
+                    node.register_prehook(lambda _: self._log.append(Differentiated(call.number)))
             alias = _alias_of(module, event.at) if not entry.has_gradient else None
             self._log.append(
                 event._replace(live=call.live, idle=call.idle, norms=tuple(call.norms), alias=alias)
             )
         if call.loss is not None:
-            if not entry.has_gradient or self._loaders.within is not None:
-                self._log.append(Scored(entry.calls, not entry.has_gradient))
+            self._log.append(Scored(entry.calls, has_gradient=entry.has_gradient))
             if (
                 not is_model
                 and isinstance(result, torch.Tensor)
@@ -155,6 +170,17 @@ class Calls:
             ):
                 self._is_a_loss(entry, call.loss, result)
         return result
+
+    def _follow_epochs(self, call: Forward) -> None:
+        """With no `DataLoader`, an epoch begins where the script comes back to a line that has trained."""
+        site = call.site, call.is_training
+        if call.has_gradient:
+            self._sites[call.number] = site
+        if not call.has_gradient or site not in self._training_sites:
+            self._has_left_training = True
+        elif self._has_left_training:
+            self._has_left_training = False
+            self._loaders.budget.back_in_training(self._log)
 
     def saw(self, name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
         """Any function has returned, inside a module or outside."""
@@ -269,7 +295,10 @@ class Calls:
         if name in _LOSSES and is_tensor and self._last_loss is not None:
             self._is_a_loss(entry, self._last_loss, result)
         if name in _LOSSES or name in _READINGS or name == "eq":
-            self._log.append(Scored(entry.calls, name not in _READINGS and not has_gradient))
+            is_a_test = name == "eq" and int in map(type, entry.arguments[0])  # as in `if action == 1`
+            self._log.append(Scored(entry.calls, name not in _READINGS and not is_a_test, has_gradient))
+        if name in _EXITS:
+            self._log.append(Read(entry.calls))
         makers = [held.maker for held in entry.given.values() if held.maker]
         if name == "detach" and makers and makers[0].since is not None and not makers[0].terms:
             with aside():  # a term that is written by hand
@@ -313,6 +342,7 @@ class Calls:
         if held and held.maker:
             constant = frozenset(number for number, is_live in held.maker.terms.items() if not is_live)
             event = event._replace(calls=held.maker.calls, constant=constant)
+        self._training_sites.update(self._sites.pop(number) for number in event.calls & self._sites.keys())
         value = None
         with aside():
             value = float(loss.sum()) / event.scale

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from modelviz.graphlib.base.diagnostics import Location, Related
 
 At: TypeAlias = Location | None
 Numbers: TypeAlias = frozenset[int]
+BY_HAND = "hand-written update"
+"""The kind of optimiser that stands for `p -= lr * p.grad`."""
 
 
 class Pass(NamedTuple):
@@ -68,6 +71,16 @@ class Forward(NamedTuple):
     rank: int = 0
     alias: tuple[str, str] | None = None
     """It is called as a target network by the first name, and also has the second."""
+    site: Hashable = None
+    """The same for two calls that were reached through the same lines."""
+    data: int | None = None
+    """The fingerprint of its inputs."""
+
+
+class Differentiated(NamedTuple):
+    """A gradient reaches the result of a call, by `backward` or by `autograd.grad`."""
+
+    call: int
 
 
 class Scored(NamedTuple):
@@ -75,6 +88,14 @@ class Scored(NamedTuple):
 
     calls: Numbers
     is_compared: bool = True
+    """With labels, by a loss or by `==`."""
+    has_gradient: bool = False
+
+
+class Read(NamedTuple):
+    """Something that was computed from these calls leaves PyTorch, as by `item()`."""
+
+    calls: Numbers
 
 
 class Loss(NamedTuple):
@@ -231,7 +252,9 @@ Event: TypeAlias = (
     Pass
     | Batch
     | Forward
+    | Differentiated
     | Scored
+    | Read
     | Loss
     | Backward
     | BackwardFailed
@@ -280,20 +303,92 @@ class Log(list[Event]):
 
     def evaluated(self) -> list[Forward]:
         """The calls of a trained model whose results are scored, and teach it nothing."""
-        taught = {number for event in self.of(Backward) for number in event.calls}
-        models, epochs = {each.model for each in self.trained()}, {each.number for each in self.epochs()}
+        epochs = {each.number for each in self.epochs()}
         read = {number for event in self.of(Scored) for number in event.calls}
-        compared = {number for event in self.of(Scored) if event.is_compared for number in event.calls}
+        scores = [event for event in self.of(Scored) if event.is_compared]
+        compared = {number for event in scores if not event.has_gradient for number in event.calls}
         batches = grouped(self.of(Batch), lambda batch: batch.within)
+        with_a_graph = self._outside_steps() & {number for event in scores for number in event.calls}
 
         def is_evaluation(call: Forward) -> bool:
-            if not call.has_gradient and call.number in compared:
+            if call.number in (with_a_graph if call.has_gradient else compared):
                 return True
             is_apart = call.within is not None and call.within not in epochs
             return is_apart and call.number in read and len(batches.get(call.within, ())) > call.has_gradient
 
-        calls = (each for each in self.of(Forward) if each.model in models and each.number not in taught)
-        return list(filter(is_evaluation, calls))
+        return list(filter(is_evaluation, self._untaught()))
+
+    def sampled(self) -> list[Forward]:
+        """The calls for which a model is put in eval mode, scored or not.
+
+        A line that runs before the first step, or as often as the steps of a long run, is collecting experience.
+        """
+        models = {each.model for each in self.trained() if each.is_training}
+        calls = (each for each in self._untaught() if each.model in models and not each.is_training)
+        steps = self._steps_before()
+        found = []
+        for group in grouped(calls, lambda call: call.site).values():
+            times = {steps[call.number] for call in group}
+            if 0 not in times and (len(times) < 4 or max(times) - min(times) >= len(times)):
+                found += group
+        return found
+
+    def repeats(self) -> set[int]:
+        """The calls that get the very inputs of the model's training call before or after them."""
+        trained, found = {each.number for each in self.trained()}, set()
+        for calls in self.of(Forward), self.of(Forward)[::-1]:
+            latest: dict[str, int | None] = {}
+            for call in calls:
+                if call.number in trained:
+                    latest[call.model] = call.data
+                elif call.data is not None and call.data == latest.get(call.model):
+                    found.add(call.number)
+        return found
+
+    def rounds_of_validation(self) -> int:
+        """How often several steps were followed by an evaluation. With no `DataLoader`, those are the epochs."""
+        steps, repeats = self._steps_before(), self.repeats()
+        times = sorted({0, *(steps[call.number] for call in self.evaluated() if call.number not in repeats)})
+        optimisers = len({step.optimiser for step in self.of(Step)})
+        return sum(later - earlier > optimisers for earlier, later in pairwise(times))
+
+    def _untaught(self) -> list[Forward]:
+        """The calls of a trained model that led to no backward pass."""
+        taught = {number for event in self.of(Backward) for number in event.calls}
+        models = {each.model for each in self.trained()}
+        return [each for each in self.of(Forward) if each.model in models and each.number not in taught]
+
+    def _outside_steps(self) -> set[int]:
+        """The calls whose results are read, and which are no part of a step, although they may build a graph.
+
+        That leaves out a batch that the loop skips, an attack that takes `autograd.grad`, a second look at the
+        training batch, and whatever is computed between a training call and its backward pass.
+        """
+        trained = self.trained()
+        numbers, sites = (
+            {each.number for each in trained},
+            {(each.site, each.is_training) for each in trained},
+        )
+        found, is_in_a_step, repeats = set(), False, self.repeats()
+        for event in self:
+            if isinstance(event, Backward):
+                is_in_a_step = False
+            elif isinstance(event, Forward):
+                is_in_a_step |= event.number in numbers
+                is_a_repeat = event.is_training and event.number in repeats
+                if not (is_in_a_step or is_a_repeat or (event.site, event.is_training) in sites):
+                    found.add(event.number)
+        read = {number for event in self.of(Read) for number in event.calls}
+        return (found & read) - {event.call for event in self.of(Differentiated)}
+
+    def _steps_before(self) -> dict[int, int]:
+        """For each call."""
+        found, steps = {}, 0
+        for event in self:
+            steps += isinstance(event, Step)
+            if isinstance(event, Forward):
+                found[event.number] = steps
+        return found
 
 
 def grouped(events: Iterable[E], key: Callable[[E], Hashable]) -> dict[Hashable, list[E]]:

@@ -17,13 +17,13 @@ def aside() -> Iterator[None]:
         yield
 
 
-def sample(x: torch.Tensor) -> torch.Tensor:
+def sample(x: torch.Tensor, size: int = _SAMPLE) -> torch.Tensor:
     flat = x.detach().reshape(-1)
-    return flat[:: len(flat) // _SAMPLE | 1]
+    return flat[:: len(flat) // size | 1]
 
 
-def fingerprint(tensors: Iterable[torch.Tensor]) -> int:
-    return hash(tuple(tuple(sample(x).tolist()) for x in tensors))
+def fingerprint(tensors: Iterable[torch.Tensor], size: int = _SAMPLE) -> int:
+    return hash(tuple(tuple(sample(x, size).tolist()) for x in tensors))
 
 
 def dense(gradient: torch.Tensor) -> torch.Tensor:

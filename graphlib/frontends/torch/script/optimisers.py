@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.base.diagnostics import Related
 from modelviz.graphlib.frontends.torch.script.events import (
+    BY_HAND,
     Clip,
     Log,
     Made,
@@ -30,6 +32,14 @@ from modelviz.graphlib.frontends.torch.script.loaders import Loaders
 from modelviz.graphlib.frontends.torch.script.measures import aside, dense, fingerprint, norm_of
 from modelviz.graphlib.frontends.torch.weightless import place_of
 from modelviz.graphlib.guard.patches import Patches
+
+
+class HandWritten(Optimizer):
+    """Stands for the script's own update of some weights (by_hand.py)."""
+
+    def __init__(self) -> None:
+        self.weights: list[torch.Tensor] = []
+        self.param_groups, self.state = [{"params": self.weights}], defaultdict(dict)
 
 
 @dataclass
@@ -52,7 +62,10 @@ class Optimisers:
         """What a scaler has multiplied the present gradients by."""
         self.stepping: list[Optimizer] = []
         """One step may call another, as `super().step()` does. Only the outermost counts."""
+        self.has_a_real_one = False
         self._log, self._loaders, self._before_step = log, loaders, before_step
+        self._is_watched = patches.applies
+        """PyTorch calls the hooks of a step in every thread."""
         self._states: dict[Optimizer, _State] = {}
         self._schedules: dict[Any, int] = {}
         self._is_scheduling = False
@@ -80,15 +93,17 @@ class Optimisers:
                     is_same = list(map(id, _weights_of(old))) == list(map(id, weights))
                     if is_same and any(old.state.values()) and state.left == fingerprint(weights[-1:]):
                         replaces = state.made.optimiser
-            made = Made(
-                users_line(), len(self._states), type(optimiser).__name__, _rate_of(optimiser), replaces
-            )
+            kind = BY_HAND if isinstance(optimiser, HandWritten) else type(optimiser).__name__
+            self.has_a_real_one |= kind != BY_HAND
+            made = Made(users_line(), len(self._states), kind, _rate_of(optimiser), replaces)
             self._states[optimiser] = _State(made)
             self._log.append(made)
             self._loaders.budget.steps[made.at] += 0
         return self._states[optimiser]
 
     def _begin_step(self, optimiser: Optimizer, *call: object) -> None:
+        if not self._is_watched():
+            return
         self.stepping.append(optimiser)
         if len(self.stepping) == 1:
             with aside():
@@ -109,6 +124,8 @@ class Optimisers:
         return step._replace(norm=norm, is_rescaled=is_rescaled)
 
     def _end_step(self, optimiser: Optimizer, *call: object) -> None:
+        if not self._is_watched():
+            return
         del self.stepping[-1:]
         if self.stepping:
             return
@@ -124,9 +141,15 @@ class Optimisers:
         with aside():
             for optimiser, state in self._states.items():
                 state.stamps = list(map(_stamp, _weights_of(optimiser)))
-                if state.probe is not None and _has_gradient(state.probe):
+                if state.probe is None:
+                    continue
+                has_moved = float(state.probe.square().sum()) != state.probe_sum
+                is_momentum = (  # as in `p.grad *= 0.9`
+                    state.made.kind == BY_HAND and has_moved and norm_of([state.probe]) != state.probe_norm
+                )
+                if _has_gradient(state.probe) and not is_momentum:
                     kept.add(state.made.optimiser)
-                if state.probe is not None and float(state.probe.square().sum()) != state.probe_sum:
+                if has_moved:
                     moved.add(state.made.optimiser)
         return frozenset(kept), frozenset(moved)
 
@@ -182,7 +205,12 @@ class Optimisers:
             self._log.append(
                 Clip(users_line(), float(limit), norm_of(weights[-1:]) or None, is_spent, self.scale)
             )
-        return real(weights, *args, **kwargs)
+        norm = real(weights, *args, **kwargs)
+        with aside():
+            for state in self._states.values():
+                if state.made.kind == BY_HAND and state.probe is not None:
+                    state.probe_norm = norm_of([state.probe])
+        return norm
 
     def _scale(self, real: Callable[..., Any], scaler: Any, *args: Any, **kwargs: Any) -> Any:
         scaled = real(scaler, *args, **kwargs)

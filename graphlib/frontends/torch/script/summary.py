@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from modelviz.graphlib.frontends.torch.script.events import (
     Backward,
     Forward,
@@ -19,7 +21,7 @@ _MOST_PHASES = 6
 
 def rehearsal_of(log: Log) -> Rehearsal:
     kinds = {call.number: "training" for call in log.trained()} | {
-        call.number: "evaluation" for call in log.evaluated()
+        call.number: "evaluation" for call in (*log.evaluated(), *log.sampled())
     }
     epochs = {
         each.number
@@ -28,11 +30,22 @@ def rehearsal_of(log: Log) -> Rehearsal:
     }
     parts: list[tuple[tuple[str, int | None], Log]] = []
     waiting: list[Loss] = []
+    sites: set[Hashable] = set()
+    """Of the training calls in the latest part."""
     for event in log:
         if isinstance(event, Forward) and (kind := kinds.get(event.number)):
-            key = kind, event.within if event.within in epochs else None
-            if not parts or parts[-1][0] != key:
+            key = kind, event.within if kind == "training" and event.within in epochs else None
+            # A loader that reads ahead, as accelerate's does, has ended before its last batches are used.
+            is_late = key == ("training", None) and (event.model, event.site) in sites
+            if not parts or (parts[-1][0] != key and not is_late):
+                sites = set()
+                if parts:  # a loss inside a model is logged before that model's call
+                    parts[-1][1][:] = [
+                        e for e in parts[-1][1] if not (isinstance(e, Loss) and e.number > event.number)
+                    ]
                 parts.append((key, Log()))
+            if kind == "training":
+                sites.add((event.model, event.site))
             is_inner = [loss for loss in waiting if loss.number > event.number]
             parts[-1][1].extend([event, *is_inner])
             waiting = []
@@ -59,7 +72,9 @@ def _phase(kind: str, log: Log) -> Phase:
     if passes:
         losses = [each.value for each in passes if each.site == passes[0].site]
     else:
-        losses = [each.value for each in log.of(Loss) if not each.has_gradient]
+        has_gradient = any(call.has_gradient for call in calls)
+        scores = [each for each in log.of(Loss) if has_gradient or not each.has_gradient]
+        losses = [each.value for each in scores if (each.at, each.kind) == (scores[0].at, scores[0].kind)]
     own = [step for step in steps if step.optimiser == steps[0].optimiser]
     ends = (_ends(each) for each in (losses, [step.norm for step in own], [step.rate for step in own]))
     return Phase(kind, modes.pop() if len(modes) == 1 else "both", len(calls), len(steps), *ends)

@@ -18,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 from modelviz.graphlib.base.code_owners import users_line
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.frontends.torch.script.budget import Budget
+from modelviz.graphlib.frontends.torch.script.by_hand import ByHand
 from modelviz.graphlib.frontends.torch.script.calls import Calls
 from modelviz.graphlib.frontends.torch.script.checks import findings_in
 from modelviz.graphlib.frontends.torch.script.events import (
@@ -42,6 +43,7 @@ from modelviz.graphlib.frontends.torch.script.report import (
 )
 from modelviz.graphlib.frontends.torch.script.summary import rehearsal_of
 from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, name_in, tensors_of, users_frames
+from modelviz.graphlib.frontends.torch.script.threads import Threads
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, name_of, tensors_in
 from modelviz.graphlib.frontends.torch.weightless import noting_places
 from modelviz.graphlib.frontends.torch.weights.loads import explained_loads
@@ -51,11 +53,13 @@ from modelviz.graphlib.ir.model import Model
 
 _SCALINGS = ("mul", "div", "div_", "to", "clone")
 """What a gradient scaler or a trainer does to a loss on its way to `backward`."""
+_LAYERS = {"linear", "matmul", "mm", "bmm", "einsum", "conv1d", "conv2d", "conv3d"}
+"""A long computation keeps calling one of these, if it calls no module."""
 _OPTIMISER = re.compile(r"\b(?:SGD|[NR]?Adam[W]?|Ada(?:max|grad|delta)|RMSprop)\(")
 
 
 class Watch(TorchFunctionMode):
-    def __init__(self, patches: Patches, stack: ExitStack, stopper: Stopper) -> None:
+    def __init__(self, patches: Patches, stack: ExitStack, stopper: Stopper, threads: Threads) -> None:
         super().__init__()
         self._stack, self._process = stack, os.getpid()
         self._tape, self._seen, self._log, self._budget = Tape(), Seen(), Log(), Budget(stopper)
@@ -63,6 +67,8 @@ class Watch(TorchFunctionMode):
         self._keeping = Keeping(self._log, patches, self._budget)
         self._optimisers = Optimisers(self._log, patches, self._loaders, self._keeping.before_step)
         self._calls = Calls(self._log, self._tape, self._loaders)
+        self._by_hand = ByHand(self._log, self._optimisers, self._budget, self._keeping.before_step)
+        self._threads = threads
         self._is_listening = False
         self._is_inside = False
         """A module or a backward pass is running, whose own calls are not noted."""
@@ -72,6 +78,7 @@ class Watch(TorchFunctionMode):
         stack.enter_context(noting_places())
         stack.enter_context(explained_loads(self._seen.findings, carries_on=False))
         patches.wrap(nn.Module, "__call__", self._call_module)
+        stack.enter_context(Patches(threads.is_another)).wrap(nn.Module, "__call__", threads.call_module)
         patches.wrap(Optimizer, "__init__", self._make_optimiser)
         patches.wrap(torch, "compile", self._compile)
 
@@ -92,7 +99,8 @@ class Watch(TorchFunctionMode):
         seen.findings += [*findings_in(log), *filter(None, [budget.stopped])]
         model = model_of_run(path, seen, failure)
         if model and not budget.counts.steps:
-            return model._replace(failure="no optimiser took a step, so no training was seen")
+            why = "no optimiser took a step, so no training was seen"
+            return model._replace(failure=why + self._threads.excuse())
         return model and model._replace(rehearsal=rehearsal_of(log))
 
     def _end(self, is_whole: bool) -> End:
@@ -138,7 +146,7 @@ class Watch(TorchFunctionMode):
         is_loss = isinstance(inner, nn.modules.loss._Loss)
         if not (has_weights or is_loss or any(map(self._tape.is_made_here, given))):
             return real(module, *args, **kwargs)  # such as a transform of the data
-        self._budget.called()
+        self._budget.called(trains=torch.is_grad_enabled() and inner.training)
         self._listen()
         self._is_inside = True
         try:
@@ -159,6 +167,10 @@ class Watch(TorchFunctionMode):
         if func is torch.Tensor.backward or func is torch.autograd.backward:
             return self._backward(func, args, kwargs)
         name, entry = name_of(func), None
+        if name in _LAYERS and os.getpid() == self._process:
+            self._budget.check_time()
+        if not self._is_inside:
+            self._by_hand.before_call(name, args)
         if not self._is_inside and name not in ("grad", "grad=", "data="):
             tensors, trains = tensors_in((args, kwargs)), torch.is_grad_enabled()
             self._keeping.read(tensors)
@@ -209,6 +221,7 @@ class Watch(TorchFunctionMode):
         self._log.append(
             event._replace(kept=kept, moved=moved, fed=optimisers.after_backward(self._seen.modules.values()))
         )
+        self._by_hand.after_backward(self._seen.modules.values())
         self._budget.went_backward()
 
 

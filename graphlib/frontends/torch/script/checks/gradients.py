@@ -8,6 +8,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.torch.script.checks.finding import finding
 from modelviz.graphlib.frontends.torch.script.events import (
+    BY_HAND,
     Backward,
     BackwardFailed,
     Forward,
@@ -27,15 +28,17 @@ def never_cleared(log: Log) -> Iterator[Diagnostic]:
         if 2 * len(stale) > len(rounds):
             (first, *_), step = stale[0]
             how = "never cleared" if len(stale) == len(rounds) else "seldom cleared"
+            is_by_hand = made.kind == BY_HAND
+            whose = "the model's" if is_by_hand else "its"
             yield finding(
                 "stale-gradient",
                 step.at,
                 f"the gradients of this {made.kind} are {how}, so each step follows the sum of "
                 "all the gradients so far",
                 f"{len(stale)} of its {len(rounds) + 1} steps began with the gradients of the step before",
-                "call its zero_grad() after each step, or before the next backward()",
+                f"call {whose} zero_grad() after each step, or before the next backward()",
                 (first.at, "this adds to the old gradients"),
-                (made.at, "the optimiser is made here"),
+                *[(made.at, "the optimiser is made here")] * (not is_by_hand),
             )
 
 

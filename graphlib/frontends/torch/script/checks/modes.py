@@ -18,8 +18,13 @@ def evaluated_in_train_mode(log: Log) -> Iterator[Diagnostic]:
     """A model in eval mode whose dropout is switched back on is meant to sample."""
     calls = [call for call in log.evaluated() if call.is_training and call.live]
     epochs = {epoch.number for epoch in log.epochs()}
-    for first, *rest in grouped(calls, lambda call: (call.model, call.within in epochs)).values():
-        is_a_running_score = first.within in epochs and 2 * len(rest) >= len(log.of(Step))
+    # With one batch for all, as in a graph network, the same inputs also give the held-out scores.
+    repeats = log.repeats() if len({call.data for call in log.trained()}) > 1 else set()
+    groups = grouped(calls, lambda call: (call.model, call.within in epochs, call.number in repeats))
+    for first, *rest in sorted(groups.values(), key=lambda group: group[0].number in repeats):
+        is_a_running_score = first.number in repeats or (
+            first.within in epochs and 2 * len(rest) >= len(log.of(Step))
+        )
         yield finding(
             "wrong-mode",
             first.at,
