@@ -117,6 +117,13 @@ def test_acting_in_eval_mode_before_each_step_is_no_evaluation(rehearse):
     assert model.rehearsal.unseen == ("an evaluation",)
 
 
+def test_sampling_after_epochs_of_one_batch(rehearse):
+    script = epochs(between="model.eval(); model(x)").replace(
+        "batches(5)", "torch.utils.data.DataLoader(list(batches(1)), None)"
+    )
+    assert phases(rehearse(script))[:2] == [("training", "train", 1), ("evaluation", "eval", 0)]
+
+
 ONE_STEP = """
 optimiser = torch.optim.SGD(model.parameters())
 model(torch.randn(6, 4)).sum().backward()

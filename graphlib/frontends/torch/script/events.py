@@ -321,15 +321,18 @@ class Log(list[Event]):
     def sampled(self) -> list[Forward]:
         """The calls for which a model is put in eval mode, scored or not.
 
-        A line that runs before the first step, or as often as the steps of a long run, is collecting experience.
+        A line that runs before the first step is collecting experience. So is one that follows every step, unless it
+        lies between the epochs of a `DataLoader`.
         """
         models = {each.model for each in self.trained() if each.is_training}
         calls = (each for each in self._untaught() if each.model in models and not each.is_training)
-        steps = self._steps_before()
+        steps, epochs = self._steps_before(), {each.number for each in self.epochs()}
         found = []
         for group in grouped(calls, lambda call: call.site).values():
             times = {steps[call.number] for call in group}
-            if 0 not in times and (len(times) < 4 or max(times) - min(times) >= len(times)):
+            follows_every_step = len(times) > 3 and max(times) - min(times) < len(times)
+            is_between_epochs = bool(epochs) and group[0].within not in epochs
+            if 0 not in times and (is_between_epochs or not follows_every_step):
                 found += group
         return found
 
