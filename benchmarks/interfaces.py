@@ -46,7 +46,9 @@ def median_of(work: Callable[[], object]) -> float:
 
 
 def whole(*command: str) -> float:
-    return median_of(partial(subprocess.run, command, check=True, capture_output=True))
+    """A command that takes over a second is run once."""
+    run = partial(subprocess.run, command, check=True, capture_output=True)
+    return once if (once := timeit.timeit(run, number=1)) > 1 else median_of(run)
 
 
 def watched(feature: str, subject: Subject) -> float:
