@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.near_copies import matched
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import SQUEEZE_EXCITE
+from modelviz.render.picture.fold.twins import matched
 from modelviz.render.picture.fold.words.differences import difference
 from modelviz.render.picture.fold.words.titles import is_container
 
 _LEAST_LAYERS = 4
+_MOST_COMPARED = 8
 
 
 @dataclass(eq=False)
 class Kind:
-    """Blocks of one class that hold the same kinds of block, and differ by at most one layer with weights."""
+    """Blocks of one class that are wired alike, and differ by at most one layer with weights."""
 
     blocks: list[Part] = field(default_factory=list)
-    """The one with the most layers of its own comes first, and is drawn."""
+    """The one with the most layers comes first, and is drawn."""
 
 
 class Kinds:
@@ -30,59 +31,75 @@ class Kinds:
         """How many copies the repeats around each part make of it."""
         for part in root.walk():
             self.times.update(dict.fromkeys(part.children, self.times.get(part, 1) * part.copies))
+        self.parent = {child: part for part in root.walk() for child in part.children}
         self._of: dict[Part, Kind] = {}
+        self._twins: dict[Part, dict[int, int]] = {}
+        """For each layer of a block, the one that is drawn for it."""
         known: dict[Hashable, list[Kind]] = {}
         blocks = filter(can_open, self.times)
-        for block in sorted(blocks, key=lambda each: (-len(_own_layers(each)), each.period, each.start)):
-            kinds = known.setdefault(self._outline(block), [])
-            kind = next((each for each in kinds[:8] if self._resembles(block, each.blocks[0])), None)
-            if kind is None:
+        for block in sorted(blocks, key=lambda each: (-each.period, each.start)):
+            kinds = known.setdefault((block.kind, block.label, block.role), [])
+            for kind in kinds[-_MOST_COMPARED:]:
+                if twins := self._twins_in(kind.blocks[0], block):
+                    break
+            else:
                 kinds.append(kind := Kind())
+                twins = {number: number for number in block.ranges[0]}
+            self._twins[block] = twins
             kind.blocks.append(block)
             self._of[block] = kind
 
     def of(self, block: Part) -> Kind:
         return self._of[block]
 
-    def _outline(self, block: Part) -> Hashable:
-        inner = frozenset(each.role or each.kind for each in _own_parts(block) if each.children or each.role)
-        return (
-            block.kind,
-            block.label,
-            block.role,
-            inner - {SQUEEZE_EXCITE, *(each.kind for each in _own_parts(block) if each.is_chain)},
-        )
-
-    def _resembles(self, block: Part, fuller: Part) -> bool:
-        ours, theirs = _own_layers(block), _own_layers(fuller)
-        twins = matched(ours, theirs, self._layers)
-        excites = (range(each.start, each.stop) for each in _own_parts(fuller) if each.role == SQUEEZE_EXCITE)
+    def _twins_in(self, fuller: Part, block: Part) -> dict[int, int] | None:
+        """None if the two are not of one kind."""
+        layers, theirs = self._layers, fuller.ranges[0]
+        is_exact = is_container(block.kind) or layers.report.model.dialect.is_native
+        if is_exact and block.period != fuller.period:
+            return None
+        twins = matched(block.ranges[0], theirs, layers)
+        excites = (range(each.start, each.stop) for each in fuller.walk() if each.role == SQUEEZE_EXCITE)
         extra = set(theirs).difference((twins or {}).values(), *excites)
-        allowed = 0 if is_container(block.kind) or self._layers.report.model.dialect.is_native else 1
-        is_near = sum(self._layers.family(n) == "weights" for n in extra) <= allowed and (
-            allowed or not extra
-        )
-        return twins is not None and bool(is_near)
+        repeats = (part for child in fuller.children for part in child.walk() if part.copies > 1)
+        if any(not extra.isdisjoint(range(each.start, each.stop)) for each in repeats):
+            return None  # its count would be wrong
+        return twins if sum(layers.family(n) == "weights" for n in extra) <= 1 else None
 
     def notes(self, kind: Kind) -> dict[int, str]:
         """For each layer of its fullest block, how the other blocks differ there."""
-        fullest = _own_layers(kind.blocks[0])
-        twins: dict[int, list[int]] = {number: [] for number in fullest}
-        copies = [copy for block in kind.blocks for copy in block.ranges * self.times[block]]
-        for block in kind.blocks:
-            for number, twin in (matched(_own_layers(block), fullest, self._layers) or {}).items():
-                twins[twin] += [*block.copies_of(number)] * self.times[block]
-
-        def lacking(numbers: list[int]) -> list[range]:
-            return (
-                []
-                if len(numbers) == len(copies)
-                else [each for each in copies if set(each).isdisjoint(numbers)]
+        fullest = kind.blocks[0]
+        twins: dict[int, list[int]] = {number: [] for number in fullest.ranges[0]}
+        copies = [copy for block in kind.blocks for copy in self._copies(block)]
+        for copy in copies:
+            for number, drawn in copy.items():
+                twins[drawn].append(number)
+        has = [(range(min(copy), max(copy) + 1), set(copy.values())) for copy in copies]
+        notes = {
+            number: difference(
+                number, each, [copy for copy, drawn in has if number not in drawn], self._layers
             )
-
-        return {
-            number: difference(number, each, lacking(each), self._layers) for number, each in twins.items()
+            for number, each in twins.items()
         }
+        inner = (part for child in fullest.children for part in child.walk() if part.lengths)
+        noted = {number for part in inner for number in range(part.start, part.stop)}
+        return {number: note for number, note in notes.items() if note and number not in noted}
+
+    def _copies(self, block: Part) -> list[dict[int, int]]:
+        """Each copy that it and the repeats around it make, as the layer that is drawn for each of its own."""
+        copies, part = [self._twins[block]], block
+        while part in self.parent:
+            if part.lengths:
+                later = (
+                    {n: copy[part.twin_of(n)] for n in numbers if part.twin_of(n) in copy}
+                    for numbers in part.ranges
+                    for copy in copies
+                )
+                copies = list(filter(None, later))
+            else:
+                copies *= part.copies
+            part = self.parent[part]
+        return copies
 
 
 def can_open(part: Part) -> bool:
@@ -90,21 +107,3 @@ def can_open(part: Part) -> bool:
     is_plain = is_container(part.kind) and not any(child.children for child in part.children)
     is_small = part.period < _LEAST_LAYERS + is_plain and (part.copies == 1 or is_plain)
     return bool(part.children) and not (part.opaque or part.stands_for or is_small)
-
-
-def _own_parts(block: Part) -> Iterator[Part]:
-    """What it holds, where a container counts as what that holds."""
-    for child in block.children:
-        if child.children and is_container(child.kind) and not child.role:
-            yield from _own_parts(child)
-        else:
-            yield child
-
-
-def _own_layers(block: Part) -> list[int]:
-    parts = (
-        part
-        for part in _own_parts(block)
-        if part.is_chain or part.role == SQUEEZE_EXCITE or not part.children
-    )
-    return [number for part in parts for number in range(part.start, part.stop)]

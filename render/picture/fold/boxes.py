@@ -25,10 +25,12 @@ from modelviz.render.picture.fold.words.captions import SMALL, Captions
 from modelviz.render.picture.fold.words.differences import (
     SAME_SHAPE,
     among_near_copies,
+    for_a_block,
     in_a_figure,
     share_in,
 )
 from modelviz.render.picture.fold.words.names import POSITIONS
+from modelviz.render.picture.fold.words.resampling import with_resampling
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 from modelviz.render.text.styled import clipped
 
@@ -138,6 +140,10 @@ class Views:
         arrows: list[set[tuple[int, str]]] = [set() for _ in units]
         for feed, target in crossing:
             arrows[target].add((unit_of[feed[0]], labels.get(feed, "")))
+        if self.captions.is_a_figure:  # one size would pass for that of all its edges
+            for given in givens:
+                if len(given) > 1 and all("×" in labels.get(feed, "") for feed in given):
+                    given.clear()
         boxes = [
             self._box(parts, frame, members[index], givens[index], len(arrows[index]))
             for index, (parts, frame) in enumerate(units)
@@ -245,6 +251,8 @@ class Views:
             (self._faults.causes[number] for number in numbers if number in self._faults.causes), None
         )
         title, details, brief = self.captions.of_box(parts, entries, frame, bool(found or cause))
+        if self.captions.is_a_figure and self.captions.listed(part):
+            brief = with_resampling(brief, part, self.layers)
         outputs = [name for number in numbers for name in self._ports.outputs.get(number, {}).values()]
         if outputs:
             own = len(outputs) > 1 or any(outputs[0].startswith(entry.node.id) for entry in entries)
@@ -327,7 +335,7 @@ class Views:
             return " · ".join(
                 dict.fromkeys(word for note in (first, *rest) for word in note.split(" · ") if word)
             )
-        return first if set(rest) <= {first} else ""
+        return for_a_block([first, *rest])
 
     def _is_worth_naming(self, sign: Part) -> bool:
         """An author names a residual sum only in order to refer to it, and an exporter names everything."""

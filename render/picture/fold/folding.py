@@ -12,7 +12,7 @@ from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.insets import Insets
-from modelviz.render.picture.fold.interest import Interest, are_twins
+from modelviz.render.picture.fold.interest import Interest, are_twins, scales
 from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.overview import Page
@@ -147,6 +147,8 @@ class _Folding:
         view = insets.view()
         is_shown = all if is_compact and not is_native else any
         shows_more = not all(is_shown(block in opened for block in kind.blocks) for kind in insets.important)
+        if is_compact and not is_native:  # what recurs is better drawn once than opened in some places
+            shows_more |= any(not opened.issuperset(kind.blocks) for kind in insets.recurring)
         width, height = size_of(plain, self._page, in_columns=True)
         is_a_ribbon = height > _RIBBON * (1 if is_compact else 2) * max(width, _NARROW)
         is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (
@@ -205,7 +207,7 @@ class _Folding:
         blocks = [part for level in self.levels for part in level]
         searched = self.options.layout == "auto" and not self.options.focus
         for neck in sorted(blocks, key=lambda block: block.start) if searched else ():
-            if neck.copies > 1 or neck.is_stage or len(sources := _scales(self.outline, neck)) < 3:
+            if neck.copies > 1 or neck.is_stage or len(sources := scales(neck, self.outline.layers)) < 3:
                 continue
             cut = {
                 block
@@ -331,16 +333,6 @@ class _Folding:
 
 def _holds(outer: Part, inner: Part) -> bool:
     return outer.start <= inner.start and inner.stop <= outer.stop and outer.period >= inner.period
-
-
-def _scales(outline: Outline, block: Part) -> list[int]:
-    """The layers that feed a block with images, one for each size."""
-    layers = outline.layers
-    feeds = (
-        feed for n in range(block.start, block.stop) for feed in layers.feeds(n) if feed[0] < block.start
-    )
-    shapes = ((n, value.shape) for n, i in feeds for value in layers.entries[n].result.outputs[i : i + 1])
-    return list({s[2]: n for n, s in shapes if s and len(s) > 3 and s[2] != 1}.values())
 
 
 def _kinds(outline: Outline, blocks: list[Part]) -> list[tuple[list[Part], int]]:

@@ -50,6 +50,11 @@ class Insets:
         self.important: list[Kind] = []
         """The kinds of block that have an inset, and are worth the most."""
 
+    @property
+    def recurring(self) -> list[Kind]:
+        """The kinds of block that have an inset, and are met in three places or more."""
+        return [kind for kind in self._chosen if len(kind.blocks) > 2]
+
     def view(self) -> View | None:
         """None if no block can have an inset."""
         if len(list(in_sight(self._root, self._opened))) > MOST_BOXES:
@@ -160,7 +165,8 @@ class Insets:
             part
             for part in in_sight(block, opened)
             if part.children
-            and not (part.stands_for or part.opaque or share_in(self._notes(kind).get(part.start, "")))
+            and not (part.stands_for or part.opaque)
+            and not all(share_in(self._notes(kind).get(n, "")) for n in part.ranges[0])
             if part.role in ("", SQUEEZE_EXCITE) and (is_container(part.kind) or is_met_once(part))
         ]
 

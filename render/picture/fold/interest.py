@@ -41,6 +41,24 @@ def joins(part: Part, layers: Layers) -> int:
     return sum(len(layers.feeds(number)[1:]) for number in own)
 
 
+def is_residual(part: Part, layers: Layers) -> bool:
+    """Whether it ends in a sum of two paths, and is not most of the model."""
+    last = part.ranges[0][-1]
+    last -= layers.family(last) == "activation"
+    is_a_sum = layers.kind(last) == "add" and len(layers.feeds(last)) == 2
+    is_own = any(child.start == last and not child.children for child in part.children)
+    return is_a_sum and is_own and 2 * part.period < len(layers.entries)
+
+
+def scales(block: Part, layers: Layers) -> list[int]:
+    """The layers that feed a block with images, one for each size."""
+    feeds = (
+        feed for n in range(block.start, block.stop) for feed in layers.feeds(n) if feed[0] < block.start
+    )
+    shapes = ((n, value.shape) for n, i in feeds for value in layers.entries[n].result.outputs[i : i + 1])
+    return list({s[2]: n for n, s in shapes if s and len(s) > 3 and s[2] != 1}.values())
+
+
 def are_twins(one: Part, other: Part, layers: Layers) -> bool:
     """Whether they are what an encoder and its decoder are each made of."""
     first, second = sorted((one, other), key=lambda part: part.start)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable
 from dataclasses import replace
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.twins import matched
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.titles import is_container
@@ -37,35 +38,6 @@ def _may_join(run: Part, part: Part, apart: Collection[int]) -> bool:
         and run.copies < _MOST_COPIES
         and not any(run.start <= number < part.stop for number in apart)
     )
-
-
-def matched(lesser: Sequence[int], fuller: Sequence[int], layers: Layers) -> dict[int, int] | None:
-    """For each of the `lesser` layers, its twin among the `fuller`, in the same order. None if one has none."""
-
-    def by_kind(number: int) -> Hashable:
-        if layers.family(number) in ("norm", "activation"):
-            return layers.family(number)
-        window = window_of(layers.entries[number])
-        return (
-            layers.kind(number),
-            layers.entries[number].node.label,
-            window.kernel == "1×1",
-            window.is_depthwise,
-        )
-
-    def by_name(number: int) -> Hashable:
-        name = uncalled(layers.entries[number].node.id).split(".")
-        return by_kind(number), name[-1] if layers.weighs(number) else None
-
-    keys: tuple[Callable[[int], Hashable], ...] = by_name, by_kind
-    for key in keys:
-        left = iter(fuller)
-        twins = {
-            n: twin for n in lesser if (twin := next((m for m in left if key(m) == key(n)), None)) is not None
-        }
-        if len(twins) == len(lesser):
-            return twins
-    return None
 
 
 def _with_another_call(run: Part, call: Part, layers: Layers) -> Part | None:

@@ -192,7 +192,8 @@ class Outline:
         name, kind = block.name, only.kind
         if not self._model.dialect.is_native:
             name = only.name if is_numbered(name) and not is_container(only.kind) else name
-            kind = only.kind if is_container(block.kind) or only.copies > 1 else block.kind
+            is_a_row = only.copies > 1 or (not is_container(only.kind) and re.search(r"\d$", only.name))
+            kind = only.kind if is_container(block.kind) or is_a_row else block.kind
         elif only.children and only.name.startswith(name):
             name = only.name
         elif (

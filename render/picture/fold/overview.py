@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kinds, can_open
 from modelviz.render.picture.fold.boxes import Views
-from modelviz.render.picture.fold.interest import branches, is_a_backbone, joins
+from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_residual, joins, scales
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, size_of, tears_a_block
@@ -44,7 +44,7 @@ class Overview:
     def __init__(self, views: Views, kinds: Kinds) -> None:
         self._views, self._kinds, self._layers = views, kinds, views.layers
         self._root = views.outline.root
-        self.parent = {child: part for part in self._root.walk() for child in part.children}
+        self.parent = kinds.parent
         self._repeated = {p.kind for p in self.parent if p.copies > 1 and not is_container(p.kind)}
         """The classes of the blocks that have copies."""
         self._torn: set[Part] = set()
@@ -94,6 +94,8 @@ class Overview:
             return True
         if part.copies > 1 or part.kind in self._repeated or branches(part, self._layers):
             return False
+        if is_residual(part, self._layers):
+            return False
         blocks = list(filter(can_open, part.children))
         mostly_blocks = 2 * sum(block.stop - block.start for block in blocks) > part.period
         repeats = any(each.copies > 1 and can_open(each) for each in part.walk())
@@ -101,9 +103,19 @@ class Overview:
 
     def _belongs_open(self, part: Part) -> bool:
         if self.arranges(part):
-            return part.loops or not self._is_a_stage(part)
+            return part.loops or not self._is_a_stage(part) or self._hides_too_much(part)
         is_small = is_container(part.kind) and part.copies == 1 and not (part.stands_for or part.opaque)
         return self.is_plain(part) if can_open(part) else bool(part.children) and is_small
+
+    def _hides_too_much(self, stage: Part) -> bool:
+        """Whether one box would count unlike blocks as one, or hide where values leave it or sizes enter it."""
+        layers, blocks = self._layers, list(filter(can_open, stage.children))
+        is_mixed = len({each.kind for each in blocks}) == 1 < len(set(map(self._kinds.of, blocks)))
+        taps = sum(max(layers.last_use[each.start : each.stop]) >= stage.stop for each in blocks)
+        is_tapped = taps > 2 and 4 * stage.period > self._root.stop
+        has_stages = 4 * stage.period > 3 * self._root.stop and len(blocks) > 2
+        is_fed = len(scales(stage, layers)) > 2
+        return (is_mixed and is_container(stage.kind)) or is_tapped or has_stages or is_fed
 
     def _open_together(self, part: Part, other: Part) -> bool:
         """Such as an encoder and its decoder."""

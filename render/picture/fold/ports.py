@@ -15,7 +15,7 @@ from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.text.styled import clipped
 
-_MOST_LABELS = 6
+_MOST_LABELS, _MOST_SHAPES = 6, 5
 
 
 class Ports:
@@ -67,12 +67,12 @@ class Ports:
         named = {feed: given[feed] for feed in targets if self._port(feed) and feed in given}
         is_obvious = set(targets) == {(part.start, 0)} and self._layers.kind(part.start) not in SPLITS
         go_on = all(self._layers.kind(self._layers.last_use[number]) != OUTPUT for number, _ in targets)
-        go_apart = len(targets) == 2 and go_on and not set.intersection(*targets.values())
+        go_apart = go_on and 1 < len(targets) <= _MOST_SHAPES and _are_disjoint(list(targets.values()))
         if part.children and not named and go_apart:
             values = {feed: self._layers.given(feed, part.level)[0] for feed in targets}
             shapes = {feed: self._templates.brief(value) for feed, value in values.items()}
             return (
-                shapes if len(set(shapes.values())) == 2 else {}
+                shapes if len(set(shapes.values())) == len(shapes) else {}
             )  # or else one forked edge would carry both
         if self._compact:
             named = {feed: name.replace("_", " ") for feed, name in named.items()}
@@ -112,6 +112,10 @@ class Ports:
 def kept_apart(feeds: Sequence[Feed]) -> dict[Feed, str]:
     """Labels for what one box gives to an inset, where values with no name don't share an edge."""
     return {feed: f"{UNNAMED}{n}" for n, feed in enumerate(feeds) if len(feeds) > 1}
+
+
+def _are_disjoint(sets: Sequence[set[int]]) -> bool:
+    return sum(map(len, sets)) == len(set().union(*sets))
 
 
 def _needs_labels(given: dict[Feed, str], targets: dict[Feed, set[int]]) -> bool:

@@ -12,7 +12,8 @@ from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
-_NEARLY_ALL = 0.9
+_COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups", r"(\d+) heads"
+_RANGE = re.compile(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
 
 
 def among_near_copies(root: Part, layers: Layers) -> dict[int, str]:
@@ -48,7 +49,20 @@ def difference(number: int, twins: Sequence[int], lacking: Sequence[range], laye
     strides = Counter(window.stride for window in windows)
     if len(strides) > 1:
         words += (f"{stride} in {count} of {total}" for stride, count in strides.items() if stride)
+    options = [layers.entries[twin].node.op.describe() for twin in twins]
+    for pattern, form in zip(_COUNTED, ("dilation {} to {}", "{} to {} groups", "{} to {} heads")):
+        values = {int(found[1]) if (found := re.search(pattern, each)) else 1 for each in options}
+        words += [form.format(min(values), max(values))] * (len(values) > 1)
     return " · ".join(words)
+
+
+def for_a_block(notes: Sequence[str]) -> str:
+    """Of the notes on its layers, what holds for them all, which blocks have it, or else its heads."""
+    heads = (word for note in notes for word in note.split(" · ") if word.endswith(" heads"))
+    if len(set(notes)) == 1:
+        return notes[0]
+    shares = [share_in(note) for note in notes]
+    return max(shares, key=lambda share: (len(share), share)) if all(shares) else next(heads, "")
 
 
 def share_in(note: str) -> str:
@@ -60,16 +74,39 @@ def share_in(note: str) -> str:
 
 
 def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str, list[str]]:
-    """A box's title and notes, with the difference as a paper would put it. Strides that vary are left out."""
+    """A box's title and notes, with the difference as a paper would put it.
+
+    >>> in_a_figure("1×7×7 conv", ["stride 2"], "or 1×3×3 · stride 2 in 1 of 9")
+    ('1×k×k conv', ['k = 3 or 7', 'stride 1 or 2'])
+    """
     words = difference.split(" · ")
-    kept = [note for note in notes if not (note.startswith("stride") and "stride" in difference)]
     if _NEW_SHAPE in words:
         return "Shortcut", [f"identity, or {title}", _NEW_SHAPE]
-    if any(re.match(r"or \d", word) for word in words):
-        title = re.sub(r"^\d+×\d+ ", "k×k ", title)
+    ranges = [found for word in words if (found := _RANGE.fullmatch(word))]
+    varying = [found[1] or found[2] for found in ranges] + ["stride"] * ("stride" in difference)
+    kept = [note for note in notes if not any(name in note.split() for name in varying)]
+    for kernels in (word for word in words if re.match(r"or \d", word)):
+        title, said = _with_any_kernel(title, kernels)
+        kept.append(said)
+    if strides := re.findall(r"stride (\S+) in (\d+) of (\d+)", difference):
+        share = re.match(r"in (\d+)", difference)
+        has_none = sum(int(count) for _, count, _ in strides) < int(share[1] if share else strides[0][2])
+        kept.append(f"stride {' or '.join(['1'] * has_none + sorted(step for step, _, _ in strides))}")
+    kept += (found[0] for found in ranges)
     if share := re.match(r"in (\d+) of (\d+)", difference):
-        kept += [f"in {share[1]} of the {share[2]} blocks"] * (int(share[1]) < _NEARLY_ALL * int(share[2]))
+        kept.append(f"in {share[1]} of the {share[2]} blocks")
     return title, [*kept, *(word for word in words if re.search(r"^or \D|in the first", word))]
+
+
+def _with_any_kernel(title: str, others: str) -> tuple[str, str]:
+    """The title with `k` for the sides that differ, and what `k` is. Unchanged, if one number can't say that."""
+    own, _, rest = title.partition(" ")
+    kernels = [each.split("×") for each in (own, *others.removeprefix("or ").split(", "))]
+    varying = {sides for sides in zip(*kernels) if len(set(sides)) > 1}
+    if "×" not in own or len(varying) != 1 or len(set(map(len, kernels))) > 1:
+        return title, others
+    kernel = "×".join("k" if sides in varying else sides[0] for sides in zip(*kernels))
+    return f"{kernel} {rest}", f"k = {' or '.join(sorted(set(min(varying)), key=int))}"
 
 
 def _keeps_the_shape(block: range, layers: Layers) -> bool:
@@ -79,7 +116,10 @@ def _keeps_the_shape(block: range, layers: Layers) -> bool:
 
 def _is_a_projection(number: int, layers: Layers) -> bool:
     """Whether it is a convolution that changes the shape, alone with its norm on a shortcut."""
-    if window_of(layers.entries[number]).kernel != "1×1" or len(feeds := layers.feeds(number)) != 1:
+    if (
+        set(window_of(layers.entries[number]).kernel.split("×")) != {"1"}
+        or len(feeds := layers.feeds(number)) != 1
+    ):
         return False
     user = layers.last_use[number]
     user = layers.last_use[user] if layers.family(user) == "norm" else user

@@ -1,0 +1,80 @@
+"""Pairs the layers of two blocks that are nearly equal, by what they are and how they are wired."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable
+from functools import cache
+
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.words.names import uncalled
+from modelviz.render.picture.fold.words.operations import operation_of, window_of
+
+_OUTSIDE, _NOWHERE = -1, -2
+"""Where a value comes from, if not from a layer of the block."""
+
+_TRIES_PER_LAYER = 30
+
+
+def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | None:
+    """For each of the `lesser` layers, its twin among the `fuller`.
+
+    None unless bypassing the layers that are left over turns the fuller block into the lesser.
+    """
+
+    @cache
+    def by_kind(number: int) -> Hashable:
+        if layers.family(number) in ("norm", "activation"):
+            return layers.family(number)
+        is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
+        operation = operation_of(layers.entries[number], with_options=False)[0]
+        return operation, layers.entries[number].node.label, is_pointwise
+
+    @cache
+    def by_name(number: int) -> Hashable:
+        name = re.search(r"[^.]*(\.\d+)?$", uncalled(layers.entries[number].node.id))
+        return by_kind(number), name and layers.weighs(number) and name[0]
+
+    return _search(lesser, fuller, layers, by_name) or _search(lesser, fuller, layers, by_kind)
+
+
+def _search(
+    lesser: range, fuller: range, layers: Layers, key: Callable[[int], Hashable]
+) -> dict[int, int] | None:
+    """Takes the earliest twin for each layer in turn, and goes back when a later layer finds none."""
+    twins: dict[int, int] = {}
+    taken: set[int] = set()
+    candidate = fuller.start
+    for _ in range(_TRIES_PER_LAYER * len(fuller)):
+        if (number := lesser.start + len(twins)) == lesser.stop:
+            return twins
+        if fuller.stop - candidate < lesser.stop - number:
+            if not twins:
+                break
+            taken.remove(candidate := twins.popitem()[1])
+        elif key(number) == key(candidate):
+            wanted = {twins.get(source, _OUTSIDE) for source, _ in layers.feeds(number)}
+            origins = [_origins(source, fuller, taken, layers) for source, _ in layers.feeds(candidate)]
+            if wanted <= set().union(*origins) and all(each & {*wanted, _NOWHERE} for each in origins):
+                twins[number] = candidate
+                taken.add(candidate)
+        candidate += 1
+    return None
+
+
+def _origins(source: int, block: range, taken: set[int], layers: Layers) -> set[int]:
+    """What a value could be, once the layers that are no twins are bypassed.
+
+    What such layers make from nothing, as a position bias, another block may lack or be handed.
+    """
+    found, seen, pending = set[int](), {source}, [source]
+    while pending:
+        number = pending.pop()
+        if number in taken or number not in block:
+            found.add(number if number in taken else _OUTSIDE)
+        elif sources := {each for each, _ in layers.feeds(number)}:
+            pending += sources - seen
+            seen |= sources
+        else:
+            found |= {_OUTSIDE, _NOWHERE}
+    return found
