@@ -183,9 +183,10 @@ class Outline:
         ]
         kinds += [child.stands_for or "other" for child in part.children if child.children and not child.role]
         if any(child.role for child in part.children):
-            return sum(bool(child.role) for child in part.children) == 1 and set(kinds) <= {"norm"}
+            projects = kinds[:1] == ["weights"] and part.children[0].role in ATTENTIONS
+            return sum(bool(child.role) for child in part.children) == 1 and set(kinds[projects:]) <= {"norm"}
         entering = {n for child in around for n, _ in self.layers.feeds(child.start) if n < part.start}
-        return kinds == ["weights", "norm"] and len(entering) == 2
+        return kinds in (["weights"], ["weights", "norm"]) and len(entering) == 2
 
     def _as_one(self, block: Part, only: Part) -> Part:
         """A block that holds one part is that part, under the outer name and class where those say anything."""

@@ -1,4 +1,4 @@
-"""The names that a model's Python source gives to what a trace leaves nameless."""
+"""What a model's Python source tells and its trace doesn't, such as the names of values."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from functools import cache
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_in
+
+_MEASURES = ("shape", "size", "ndim", "dim", "dtype", "device")
 
 
 class SourceNames:
@@ -30,7 +32,7 @@ class SourceNames:
                         target.elts[begun[-1]] if begun and len(target.elts) == len(value.elts) else value
                     )
                 targets = target.elts if isinstance(target, ast.Tuple) else [target]
-                names = tuple(getattr(each, "id", "") or getattr(each, "attr", "") for each in targets)
+                names = tuple(map(_name_of, targets))
                 return names if all(names) else ()
         return ()
 
@@ -38,7 +40,28 @@ class SourceNames:
         """The variables and attributes that the statement reads."""
         values = (getattr(statement, "value", None) for statement in self._around(location)[-1:])
         nodes = (node for value in values if value for node in ast.walk(value))
-        return [name for node in nodes if (name := getattr(node, "id", "") or getattr(node, "attr", ""))]
+        return list(filter(None, map(_name_of, nodes)))
+
+    def pads_only_the_start(self, location: Location | None) -> bool:
+        """Whether the statement has one `pad`, which is `pad(x, (n, 0))` with a constant fill."""
+        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
+        match [node for node in nodes if isinstance(node, ast.Call) and _name_of(node.func) == "pad"]:
+            case [ast.Call(args=[_, ast.Tuple(elts=sides) | ast.List(elts=sides)], keywords=keywords)]:
+                is_filled = all(keyword.arg == "value" for keyword in keywords)
+                return is_filled and [ast.unparse(side) for side in sides[1:]] == ["0"]
+        return False
+
+    def reads_only_sizes(self, kind: str, location: Location | None) -> bool:
+        """Whether a class in this file uses its first input only for the shape, the dtype or the device."""
+        statements = self._statements(location.file) if location and location.file.endswith(".py") else ()
+        classes = (each for each in statements if isinstance(each, ast.ClassDef) and each.name == kind)
+        for method in (each for found in classes for each in found.body):
+            if isinstance(method, ast.FunctionDef) and method.name == "forward" and method.args.args[1:]:
+                nodes = list(ast.walk(method))
+                measured = {n.value for n in nodes if isinstance(n, ast.Attribute) and n.attr in _MEASURES}
+                first = method.args.args[1].arg
+                return all(n in measured for n in nodes if isinstance(n, ast.Name) and n.id == first)
+        return False
 
     def _statements_around(self, location: Location | None) -> list[ast.stmt]:
         if not (location and location.line and location.file.endswith(".py")):
@@ -49,3 +72,7 @@ class SourceNames:
             for each in self._statements(location.file)
             if (each.lineno, each.col_offset) <= place <= (each.end_lineno or 0, each.end_col_offset or 0)
         ]
+
+
+def _name_of(node: ast.AST) -> str:
+    return getattr(node, "id", "") or getattr(node, "attr", "")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
 
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
+from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import flowing_into
 from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.words.names import POSITIONS, as_title, as_variable, is_telling, uncalled
@@ -33,9 +36,12 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     tidy.make_copies_agree()
     is_large = sum(not entry.node.plumbing for entry in report.nodes.values()) >= _LARGE
     if for_a_figure or is_large:
-        tidy.name_sums_with_positions()
+        tidy.drop_reads_of_sizes()
+        tidy.name_sums_with_constants()
         tidy.hide(tidy.is_idle if for_a_figure else tidy.does_nothing)
         tidy.show_what_defines_it()
+    if for_a_figure:
+        tidy.hide_batching()
     outputs = list(tidy.outputs_as_boxes() if names_outputs else report.outputs)
     return report._replace(nodes=tidy.nodes, outputs=outputs)
 
@@ -43,7 +49,11 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
 def output_name(output: ModelOutput, report: Report, source: SourceNames) -> str:
     """Its key, or else the variable that it was assigned to. It is empty if neither says anything."""
     if not output.name.startswith(output.node):
-        return "" if output.name.isdigit() or re.fullmatch(r"out|[a-z]+_\d+", output.name) else output.name
+        return (
+            ""
+            if output.name.isdigit() or re.fullmatch(r"out|sample|[a-z]+_\d+", output.name)
+            else output.name
+        )
     place: Node | Group = report.nodes[output.node].node
     parent = report.nodes[output.node].node.group
     while not (variables := source.variables(place.location)) and parent:  # a block returns it to its caller
@@ -88,6 +98,32 @@ class _Tidy:
         is_returned = any((output.node, output.output) == (id, 1) for output in self._report.outputs)
         return not is_returned and all(taker.node.op.family == "norm" for taker in takers)
 
+    def drop_reads_of_sizes(self) -> None:
+        """A layer for positions is often handed the tokens only to learn how many there are."""
+        reads_only_sizes = cache(self._source.reads_only_sizes)
+        for id, entry in self.nodes.items():
+            node, edges, _ = entry
+            is_for_positions = _encodes_positions(node) or "Rotary" in node.op.kind
+            if edges and is_for_positions and reads_only_sizes(node.op.kind, node.location):
+                self.nodes[id] = entry._replace(edges=edges[1:])
+
+    def hide_batching(self) -> None:
+        """Values that are joined along the batch and split again only pass through the same layers."""
+        for id, (node, edges, result) in self.nodes.items():
+            if node.op.kind not in ("cat", "concat") or node.op.describe() not in ("", "dim=0") or node.label:
+                continue
+            later = id
+            while later in self._users and self.nodes[later].node.op.kind not in SPLITS:
+                later = self._users[later][-1]
+            split = self.nodes[later]
+            if split.node.op.kind not in SPLITS or split.node.group != node.group or len(edges) < 2:
+                continue
+            joined = _batches(map(self._report.carried, edges))
+            whole = _batches([result.outputs[0], self._report.carried(split.edges[0])])
+            if joined == _batches(split.result.outputs) and whole[0] == whole[1] != joined[0]:
+                self._set(id, plumbing=True)
+                self._set(later, plumbing=True)
+
     def make_copies_agree(self) -> None:
         """What one line does is shown in every copy or turn, or in none. Otherwise they would not fold.
 
@@ -126,8 +162,13 @@ class _Tidy:
         return (
             (is_by_one and not entry.result.params)
             or bool(_DROPS.search(kind))
-            or (kind == "getitem" and node.id not in self._users)
+            or (kind == "getitem" and not self._flows_on(node.id))
         )
+
+    def _flows_on(self, id: str) -> bool:
+        """Whether anything takes its elements, and not just its shape."""
+        users = (self.nodes[user] for user in self._users.get(id, ()))
+        return any(edge.source == id for user in users for edge in flowing_into(user))
 
     def is_idle(self, entry: NodeReport) -> bool:
         """Whether a paper would leave it out: dropout, padding, a constant factor, a mask or a change of layout."""
@@ -145,16 +186,29 @@ class _Tidy:
         if result.params or not edges or not result.outputs:
             return False
         ranks = self._report.carried(edges[0]).rank, result.outputs[0].rank
+        if kind == "add" and len(edges) == 2 and self._is_a_bias(*edges):
+            return True
         if kind in ("mul", "div", "add"):
             return sum(not self._is_a_number(edge) for edge in edges) < 2
         if kind in ("where", "maskedfill"):
             return sum(not self._is_constant(edge.source) for edge in edges) < 2
         if kind == "getitem":  # picking one token is part of the model
-            return len(edges) == 1 and ranks != (3, 2)
+            is_a_table = self.nodes[edges[0].source].node.op.kind == "parameter"
+            return len(edges) == 1 and (ranks != (3, 2) or is_a_table)
         return (
             ranks[1] != 2
             if kind == "flatten"
             else kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]
+        )
+
+    def _is_a_bias(self, value: Edge, added: Edge) -> bool:
+        """Whether a constant with one number for each feature is added to what a linear layer gives."""
+        *rest, last = self._report.carried(added).shape or (0,)
+        return (
+            self.nodes[value.source].node.op.kind.lower() == "linear"
+            and all(size == 1 for size in rest)
+            and (last,) == (self._report.carried(value).shape or ())[-1:]
+            and self._is_constant(added.source)
         )
 
     def _is_a_number(self, edge: Edge) -> bool:
@@ -213,13 +267,15 @@ class _Tidy:
             return as_title(function.name)
         return ""
 
-    def name_sums_with_positions(self) -> None:
+    def name_sums_with_constants(self) -> None:
         """A table of positions is often a buffer, which is no node. Only the source tells what is added."""
         for id, (node, edges, _) in self.nodes.items():
             is_a_sum = node.op.kind == "add" and not (node.plumbing or node.label)
             adds_a_constant = is_a_sum and sum(not self._is_constant(edge.source) for edge in edges) == 1
             if adds_a_constant and any(map(POSITIONS.search, self._source.mentioned(node.location))):
                 self._set(id, plumbing=False, label="Add positional encoding")
+            elif adds_a_constant and any(self.nodes[edge.source].node.op.kind == "eye" for edge in edges):
+                self._set(id, plumbing=False, label="Add identity")
 
     def _shown_users(self, id: str) -> list[Node]:
         """The nodes that it feeds, directly or through plumbing."""
@@ -280,6 +336,10 @@ class _Tidy:
         self.nodes[id] = entry._replace(
             node=entry.node._replace(plumbing=plumbing, label=label or entry.node.label)
         )
+
+
+def _batches(values: Iterable[Tensor]) -> list[Size | None]:
+    return [value.shape[0] if value.shape else None for value in values]
 
 
 def _encodes_positions(node: Node) -> bool:

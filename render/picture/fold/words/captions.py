@@ -74,10 +74,13 @@ class Captions:
         )
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
         rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
+        rows += self.readers.windows(part)
         marks = self.weights.briefly(part, parts[-1])
         marks = [mark for mark in marks if not (frame and mark in self.weights.briefly(frame, frame))]
         if part.copies == 1 and frame and dilations(self._layers, frame):  # the frame has said how it varies
             notes = [note for note in notes if not note.startswith("dilation")]
+            if any(window_of(self._layers.entries[n]).dilation for n in frame.copies_of(part.start)):
+                title = re.sub(r"^(\d\S+ )(?=.*conv$)", r"\1dilated ", title)
         brief = [*notes, *rows, *self._of_copies(part), *marks]
         return Caption(_with_times(title, part, copies), caption.details, list(filter(None, brief)))
 
@@ -210,7 +213,8 @@ class Captions:
         if not part.children or part.copies > 1 or part.opaque:
             return False
         title, _, count = self.readers.block(part)
-        return count > 1 or (is_container(part.kind) and title in self.readers.held(part))
+        is_a_holder = is_container(part.kind) and title in self.readers.held(part)
+        return count > 1 or is_a_holder or self.readers.is_a_pooling_path(part)
 
     def kind(self, block: Part) -> str:
         """What an inset of it is called."""

@@ -24,6 +24,7 @@ _SPELT_OUT = {
     "dir": "direction",
     "corr": "correlation",
     "pred": "predicted",
+    "id": "ID",
     "ids": "IDs",
     "src": "source",
     "tgt": "target",
@@ -46,25 +47,47 @@ _SPELT_OUT = {
             "GRU",
             "ASPP",
             "MoE",
+            "RPN",
+            "RoI",
+            "VAE",
+            "MBConv",
         )
     },
 }
+_IN_A_CLASS = {
+    **_SPELT_OUT,
+    "res": "residual",
+    "sep": "separable",
+    "ada": "adaptive",
+    "act": "activation",
+    "bottleneck": "bottleneck",
+    "resnet": "ResNet",
+}
+_INPUTS = {
+    ("pixel_values", 4): "Image",
+    ("input_values", 2): "Waveform",
+    ("input_ids", 2): "Input tokens",
+    ("decoder_input_ids", 2): "Decoder input tokens",
+    ("encoder_hidden_states", 3): "Context",
+}
+"""What the names that libraries give to inputs mean, at the rank that the convention has."""
+
 _PLAIN_WORDS = """layer layers block blocks stage stages features model module modules net network main body seq
     sequential conv convs convolution norm norms fc linear linears lin dense act activation relu gelu pool maxpool
     avgpool avg max global projection project out output outputs input weight final pre post ops self attention
     attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv depthwise
-    pointwise convnormrelu node quant labels"""
+    pointwise convnormrelu node quant labels ID"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
 _CLASS_WORDS = re.compile(
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up)(?=[A-Z])|(?<=NeXt)(?=[A-Z])"
-    r"|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})|(?<=\d)(?=[A-Z][a-z]{2})"
+    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?=[A-Z][a-z]{2})"
 )
 """Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
 
 _ENDS_A_WORD = re.compile(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
-_BARE = ("block", "layer", "stage", "module", "model", "stack", "head", "output")
+_BARE = ("block", "layer", "module", "model", "stack", "head", "output")
 
 
 def uncalled(id: str) -> str:
@@ -121,18 +144,54 @@ def as_variable(name: str) -> str:
     return _capitalised(" ".join(_SPELT_OUT.get(word, word) for word in words)) or name
 
 
+def as_input(name: str, rank: int | None, has_a_timestep: bool) -> str:
+    """
+    >>> as_input("pixel_values", 4, False), as_input("sample", 4, True), as_input("sample", 4, False)
+    ('Image', 'Noisy input', 'Input')
+    """
+    if name in ("sample", "hidden_states"):
+        return "Noisy input" if has_a_timestep else "Input"
+    return _INPUTS.get((name, rank or 0)) or as_variable(name)
+
+
+def is_cryptic(name: str) -> bool:
+    """
+    >>> is_cryptic("rep"), is_cryptic("fpn"), is_cryptic("neck")
+    (True, False, False)
+    """
+    return bool(re.fullmatch("[a-z]{1,3}", name)) and name not in _SPELT_OUT
+
+
 def beyond(name: str, title: str) -> str:
     """What a name says that the title doesn't.
 
     >>> beyond("embed_tokens", "Embedding"), beyond("self_attn_layer_norm", "LayerNorm")
     ('tokens', '')
+    >>> beyond("class_labels_classifier", "Linear")
+    'classifier'
     """
     said = title.lower()
     unlettered = re.sub(r"(conv|linear|proj)[a-z]\b", "", name)
     words = [
         word for word in name_words(unlettered) if word not in _PLAIN and (len(word) > 3 or word.isupper())
     ]
-    return " ".join(word for word in words if word.lower().removesuffix("s") not in said)
+    words = [word for word in words if not any(other != word and other.startswith(word) for other in words)]
+    return " ".join(dict.fromkeys(word for word in words if word.lower().removesuffix("s") not in said))
+
+
+def without_model(kind: str, model: str) -> tuple[str, list[str]]:
+    """The start of a class that is the model's name, and the words after that.
+
+    >>> without_model("BigNeoXLayer", "BigNeoXForSpeech"), without_model("ABCViTOutput", "ABCModel")
+    (('BigNeoX', ['Layer']), ('ABC', ['ViT', 'Output']))
+    """
+    family = re.sub(r"For[A-Z].*|(LMHead)?Model$", "", model)
+    rest = kind.removeprefix(family)
+    if len(family) > 1 and rest != kind and re.match("[A-Z]", rest) and not _ENDS_A_WORD.fullmatch(rest):
+        return family, _class_words(rest)
+    words, own = _class_words(kind), _class_words(model)
+    shared = next((n for n, (a, b) in enumerate(zip(words, [*own, ""])) if a != b), len(words))
+    return "".join(words[:shared]), words[shared:]
 
 
 def class_title(kind: str, model: str = "") -> str:
@@ -141,17 +200,16 @@ def class_title(kind: str, model: str = "") -> str:
     >>> class_title("BigEncoderLayer", "BigForSpeech"), class_title("BigBlock", "Big"), class_title("_UpBlock2D")
     ('Encoder layer', 'Big block', 'Up block')
     """
-    words, own = _class_words(kind), _class_words(model)
-    shared = next((n for n, (a, b) in enumerate(zip(words, [*own, ""])) if a != b), len(words))
-    rest = words[shared:]
-    if rest and not (len(rest) == 1 and (len(rest[0]) < 3 or rest[0].lower() in _BARE)):
-        words = rest
+    family, words = without_model(kind, model)
+    if not words or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
+        is_words = all(re.fullmatch(r"[A-Z][a-z]{3,}", word) for word in _class_words(family))
+        words = _class_words(kind) if is_words else [family, *words]
     is_idle = words[-1:] == ["Model"] or (len(words) > 2 and re.fullmatch("[A-Z][a-z]", words[-1]))
     words = words[:-1] if len(words) > 1 and is_idle else words
     words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
-    title = " ".join(_SPELT_OUT.get(word.lower(), word) for word in plain)
-    return _capitalised(title) or kind
+    title = " ".join(_IN_A_CLASS.get(word.lower(), word) for word in plain)
+    return _capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind
 
 
 def _class_words(kind: str) -> list[str]:
@@ -165,4 +223,5 @@ def _class_words(kind: str) -> list[str]:
 
 
 def _capitalised(text: str) -> str:
-    return re.sub(r"\b([Ss]elf|[Cc]ross|[Ff]eed) (?=attention|forward)", r"\1-", text[:1].upper() + text[1:])
+    compound = r"(?i)\b(self|cross|feed|pre|two|multi) (?=attention|forward|activation|way|head|scale)"
+    return re.sub(compound, r"\1-", text[:1].upper() + text[1:])

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.ir.report import NodeReport, Report
+from modelviz.graphlib.shapes.sizes import UNKNOWN
+from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.words.names import class_title
 
 _KINDS = {
@@ -30,6 +32,7 @@ _KINDS = {
     r"interpolate|resize": "Resize",
     r"upsampl\w*": "Upsample",
     r"getitem": "Select",
+    r"where": "Choose by mask",
     r"view|reshape": "Reshape",
     r"mul": "Multiply",
     r"r?sub": "Subtract",
@@ -70,6 +73,20 @@ def window_of(entry: NodeReport) -> Window:
     return Window(
         kernel, _step("stride", options), _step("dilation", options), "depthwise" in f"{kind} {options}"
     )
+
+
+def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
+    """Whether it is a 1D convolution whose input is padded at the start by all that its window reaches back."""
+    window = window_of(entry)
+    if entry.node.op.family != "weights" or not window.kernel.isdigit() or window.stride or not entry.edges:
+        return False
+    pad = report.nodes[entry.edges[0].source]
+    if pad.node.op.kind != "pad" or not pad.edges or not source.pads_only_the_start(pad.node.location):
+        return False
+    values = report.carried(pad.edges[0]), pad.result.outputs[0], entry.result.outputs[0]
+    before, padded, after = ((value.shape or (0,))[-1] for value in values)
+    reach = (int(window.kernel) - 1) * int(window.dilation.removeprefix("dilation ") or 1)
+    return reach > 0 and before is not UNKNOWN and before == after and padded == before + reach
 
 
 def _step(name: str, options: str) -> str:

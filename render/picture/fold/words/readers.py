@@ -11,19 +11,23 @@ from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import SPLITS
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
+    as_input,
     as_title,
     as_variable,
     beyond,
     class_title,
+    is_cryptic,
     is_telling,
     name_words,
     own_name,
+    without_model,
 )
-from modelviz.render.picture.fold.words.operations import known, operation_of, window_of
-from modelviz.render.picture.fold.words.titles import is_container
+from modelviz.render.picture.fold.words.operations import is_causal, known, operation_of, window_of
+from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
 _SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
@@ -43,6 +47,7 @@ class Readers:
         self._layers = layers
         self._model = layers.report.model.name
         self._with_options = with_options
+        self._source = SourceNames()
 
     def of(self, parts: Sequence[Part]) -> Words:
         """`parts` is one part, or a layer and those that are merged into it."""
@@ -53,7 +58,7 @@ class Readers:
         words = self._layer(first)
         followers = [_SHORT.get(word, word) for word in (self._layer(each).title for each in rest)]
         if label := part.label or self._layers.entries[first.start].node.label:
-            return Words(clipped(label), copies=part.copies)
+            return Words(clipped(label), self._window(first.start) * ("partition" in label), part.copies)
         name = own_name(part.name)
         has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
             r"[.–]\d+$| … ", name
@@ -71,13 +76,29 @@ class Readers:
 
     def block(self, part: Part) -> Words:
         """Of a closed block, or of its frame."""
-        name = own_name(part.name)
+        name = own_name(part.name).removesuffix("_output")
         copies = 1 if part.is_called_again else part.copies
         if part.label:
             return Words(clipped(part.label), copies=copies)
         if part.role in ATTENTIONS:
             return Words(part.role, self._of_attention(part), copies)
         is_named = is_telling(name) and " … " not in name and not (part.is_stage and name.startswith("stage"))
+        if is_named and is_cryptic(name) and is_container(part.kind):
+            is_named = False
+            if (
+                copies == 1
+                and not part.role
+                and self._adds_a_shortcut(self._layers.last_use[part.stop - 1], part)
+            ):
+                return Words("Residual branch")
+        if without_model(part.kind, self._model)[1] == ["Model"] and letters(name) + "model" == letters(
+            part.kind
+        ):
+            return Words(
+                "Backbone", copies=copies
+            )  # a library keeps the model under its head by the model's name
+        if pool := self._only_a_pool(part):
+            return pool._replace(copies=copies)
         is_one_of_many = copies > 1 or re.search(r"\d[a-z]?$", name)
         if part.role and (not is_named or name_words(name) == ["MLP"]):
             return Words(part.role, copies=copies)
@@ -106,14 +127,91 @@ class Readers:
     def class_of(self, part: Part) -> str:
         if part.role:
             return part.role
-        if part.kind.lower() in ("block", "layer") and any(
-            child.role in ATTENTIONS for child in part.children
-        ):
-            return "Transformer block"
+        if title := self._by_structure(part):
+            return title
         return (
             clipped(class_title(part.kind, self._model))
             if not is_container(part.kind)
             else self.block(part).title
+        )
+
+    def _by_structure(self, part: Part) -> str:
+        """For a class that is only called a block or a layer, perhaps after the model."""
+        family, words = without_model(part.kind, self._model)
+        is_a_term = family.lower().endswith("former")
+        if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
+            return ""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        if any(each.role in ATTENTIONS for each in part.walk()):
+            convolves = any(
+                layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
+            )
+            return "Conv-attention block" if convolves else "Transformer block"
+        sums = (child.start for child in part.children if not child.children)
+        return "Residual block" * (not family and any(self._adds_a_shortcut(n, part) for n in sums))
+
+    def _adds_a_shortcut(self, number: int, around: Part) -> bool:
+        """Whether it is a sum of which one term is what enters a block, or a projection of that."""
+        layers = self._layers
+        entering = {source for source, _ in layers.feeds(around.start)}
+        terms = [source for source, _ in layers.feeds(number)] * (layers.kind(number) == "add")
+        return len(terms) == 2 and any(
+            term != around.stop - 1 and (term in entering or self._is_a_projection(term, entering))
+            for term in terms
+        )
+
+    def _is_a_projection(self, number: int, of: set[int]) -> bool:
+        """Whether it is a 1×1 convolution of one of these layers, or the norm after that."""
+        layers = self._layers
+        number -= layers.family(number) == "norm"
+        is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
+        return is_pointwise and {source for source, _ in layers.feeds(number)} == of
+
+    def _only_a_pool(self, part: Part) -> Words | None:
+        """A block that pools, and at most reshapes the result."""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        working = [n for n in numbers if layers.family(n) != "shape" or len(layers.feeds(n)) > 1]
+        if len(working) != 1 or "pool" not in layers.kind(working[0]):
+            return None
+        return Words(*operation_of(layers.entries[working[0]], self._model, self._with_options))
+
+    def windows(self, part: Part) -> list[str]:
+        """What defines a small closed block: the two halves of a separable convolution, or its one pool."""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        if (
+            not (part.children and self._with_options)
+            or part.period > 6
+            or part.lengths
+            or self._only_a_pool(part)
+        ):
+            return []
+        windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
+        is_a_path = all(len(layers.feeds(n)) == 1 for n in numbers)
+        if is_a_path and len(windows) == 2 and windows[0].is_depthwise and windows[1].kernel == "1×1":
+            return [f"{windows[0].kernel} depthwise, 1×1 pointwise"]
+        pools = [n for n in numbers if "pool" in layers.kind(n) and window_of(layers.entries[n]).kernel]
+        return [self._operation(pools[0])] if len(pools) == 1 and not (windows or part.found) else []
+
+    def _window(self, number: int) -> list[str]:
+        """The size of the windows that a permutation to (batch, rows, columns, height, width, channels) makes."""
+        entry = self._layers.entries[number]
+        if entry.node.op.kind != "permute" or not (self._with_options and entry.edges):
+            return []
+        before, after = self._layers.report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
+        is_channels_last = before and after and len(after) == 6 and before[-1] == after[-1]
+        return [f"{after[3]}×{after[4]}"] if after and is_channels_last else []
+
+    def is_a_pooling_path(self, part: Part) -> bool:
+        """Whether it is a container with no name of its own, of a pool and one more layer."""
+        is_unnamed = is_container(part.kind) and not (
+            part.label or part.is_stage or is_telling(own_name(part.name))
+        )
+        steps = [c for c in part.children if self._layers.family(c.start) not in ("norm", "activation")]
+        return (
+            is_unnamed
+            and all(step.is_chain or not step.children for step in steps)
+            and sorted(self._layers.family(step.start) for step in steps) == ["pool", "weights"]
+            and all(step.copies == 1 for step in steps)
         )
 
     def held(self, part: Part) -> Counter[str]:
@@ -165,6 +263,10 @@ class Readers:
         held, copies = self.held(part), part.copies
         if part.loops:
             return Words(self._turn_of(part), copies=copies)
+        if self.is_a_pooling_path(part):
+            layers = range(part.start, part.start + part.period)
+            steps = (self._operation(n) for n in layers if self._layers.family(n) in ("pool", "weights"))
+            return Words(", ".join(steps), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
             return Words(kind, copies=count * copies)
@@ -226,7 +328,8 @@ class Readers:
         if part.role in ATTENTIONS:
             return Words(part.role, self._of_attention(part))
         if node.op.kind == "input":
-            return Words(as_variable(part.name))
+            rank = self._layers.entries[part.start].result.outputs[0].rank
+            return Words(as_input(part.name, rank, "timestep" in self._layers.numbers))
         if self._is_a_source(part):
             is_positions = POSITIONS.search(part.name) and len(part.name) < 12
             title = "Position embedding" if is_positions else as_title(part.name) or part.title
@@ -247,10 +350,16 @@ class Readers:
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
             return Words("Subtract", ["with a constant"])
         if node.op.kind == "getitem" and result.outputs[0].rank == 2:
-            return Words("Select token")
+            taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
+            keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
+            return Words("Select token" if keeps_features else "Select")
         if node.op.kind == "add" and len(self._layers.feeds(part.start)) == 1:
             return Words("Add constant")
-        return Words(*operation_of(self._layers.entries[part.start], self._model, self._with_options))
+        entry = self._layers.entries[part.start]
+        title, notes = operation_of(entry, self._model, self._with_options)
+        if is_causal(entry, self._layers.report, self._source):
+            title = title.replace(" conv", " causal conv")
+        return Words(title, notes)
 
     def _is_a_source(self, part: Part) -> bool:
         return self._layers.kind(part.start) in ("input", "parameter", "buffer")
@@ -272,7 +381,9 @@ class Readers:
         names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
         notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
         said = f"{part.role} encoder decoder multihead mha sdpa flash vision scaled product {' '.join(notes)}"
-        own = beyond(own_name(part.name), said) or beyond(class_title(part.kind), f"{said} {self._model}")
+        own = beyond(own_name(part.name), said) or beyond(
+            class_title(part.kind, self._model), f"{said} {self._model}"
+        )
         return [own, *(note for note in notes if note != "1 heads")]
 
 

@@ -38,7 +38,7 @@ _ONLY_NUMBERS = re.compile(r"[\d.–/@]+")
 
 def is_container(kind: str) -> bool:
     """Whether a block's class says nothing of what it does."""
-    return kind in _CONTAINERS or "Sequential" in kind
+    return kind in _CONTAINERS or bool(re.search("Sequential|^(Any|Basic|Generic)Stage$", kind))
 
 
 def is_numbered(name: str) -> bool:
