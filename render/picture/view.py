@@ -125,7 +125,7 @@ class Box(NamedTuple):
     stacked: bool = False
     """It stands for copies side by side, such as experts."""
     compact: bool = False
-    """It is slim. Its messages stand under the picture, and it has only their badge."""
+    """It is slim. It has only the badge of its messages, of which errors stand under the picture."""
     narrow: bool = False
     """Its words wrap as soon as they can, because it stands beside others."""
     tag: str = ""

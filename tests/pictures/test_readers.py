@@ -363,7 +363,8 @@ def test_a_warning_in_the_last_copy_splits_the_repeat_only_in_the_detailed_style
     assert titles(view.frames) == ["Skipping × 6"] and box(view, "Sum over the 6 blocks").frame is None
     assert box(view, "To the next block").frame and not view.returns
     assert [each.id for each in view.boxes if each.severity == "warning"] == ["blocks.0.onward"]
-    assert "blocks.5.onward" in view.messages[0].text
+    assert not view.messages and not any(link.warned for link in view.links)
+    assert "blocks.5.onward" in next(each for each in view.boxes if each.messages).messages[0].text
     assert "blocks.5" in [frame.id for frame in picture(Summed, style="detailed").view.frames]
     assert not picture(Summed, style="detailed", depth=0).view.frames
 

@@ -104,6 +104,30 @@ def test_a_bare_block_is_called_by_its_structure_and_a_pooling_path_has_no_frame
     assert titles(view.frames) == ["Residual block × 3"]
 
 
+class NormAct(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.act = nn.BatchNorm2d(8), nn.SiLU()
+
+    def forward(self, x):
+        return self.act(self.norm(x))
+
+
+class ConvNormAct(nn.Module):
+    def __init__(self, kernel):
+        super().__init__()
+        self.conv, self.bn = nn.Conv2d(8, 8, kernel), NormAct()
+
+    def forward(self, x):
+        return self.bn(self.conv(x))
+
+
+def test_a_convolution_is_one_box_with_a_module_that_holds_its_norm_and_activation():
+    view = figure(nn.Sequential(ConvNormAct(3), ConvNormAct(1)), {"input": IMAGE["x"]})
+    assert not view.frames and titles(view.boxes)[1:3] == ["3×3 conv", "1×1 conv"]
+    assert view.boxes[1].aside.startswith("BN, SiLU")
+
+
 class Denoiser(nn.Module):
     def forward(self, sample, timestep, pixel_values):
         return sample * timestep[:, None, None, None] + pixel_values

@@ -69,7 +69,7 @@ class Views:
         below = (
             each
             for each in report.diagnostics
-            if (compact or each.node not in layers.numbers)
+            if (each.severity == "error" if compact else each.node not in layers.numbers)
             and each.code != "guessed-input"  # inputs are drawn
             and not (each.severity == "note" and each.code == "unused")  # it is about what is not drawn
         )
@@ -149,6 +149,7 @@ class Views:
             for index, (parts, frame) in enumerate(units)
         ]
         warned = {(unit_of[source], unit_of[target]) for source, target in self._faults.warned}
+        warned = set() if self.captions.compact else warned
         links: dict[tuple[str, str, str], Link] = {}
         for (feed, target), real in crossing.items():
             index = unit_of[feed[0]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from string import ascii_lowercase
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from modelviz.render.picture.fold.roles import SQUEEZE_EXCITE
 from modelviz.render.picture.fold.words.differences import share_in
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
-from modelviz.render.picture.view import Options, View
+from modelviz.render.picture.view import Options, View, frames_around
 
 _MOST_INSETS, _MOST_TRIED = 5, 12
 
@@ -178,7 +179,14 @@ class Insets:
             around.add(part := self._overview.parent[part])
         view = views.view(around, merge=True, inset=(block, self._notes(kind)))
         results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
-        detail = "example sizes" * ((len(results) > 1 or bool(block.lengths)) and views is self._views)
+        inside = {id for id, frames in frames_around(view).items() if block.id in frames}
+        has_sizes = any(
+            (b.templates and not view.compact) or re.search(r"(^|[ ×])\d+$", b.aside)
+            for b in view.boxes
+            if b.id in inside
+        )
+        vary = len(results) > 1 or bool(block.lengths)
+        detail = "example sizes" * (vary and has_sizes and views is self._views)
         is_repeated = block.copies > 1 or len(kind.blocks) > 1
         titles = {views.captions.readers.block(each).title for each in kind.blocks}
         is_named = views.captions.is_a_figure and len(titles) == 1  # as its boxes are

@@ -207,8 +207,12 @@ class Outline:
         return replace(only, name=name, kind=kind, label=label, description=description, level=block.level)
 
     def _is_chain(self, children: list[Part]) -> bool:
-        are_layers = not any(child.children or child.copies > 1 for child in children)
-        return are_layers and self.layers.is_chain([child.start for child in children])
+        """A library may keep the norm and the activation in a module of their own."""
+        if not children or any(child.copies > 1 for child in children):
+            return False
+        may_nest = not self._model.dialect.is_native
+        are_layers = all(not c.children or (may_nest and c.stands_for == "norm") for c in children)
+        return are_layers and self.layers.is_chain(range(children[0].start, children[-1].stop))
 
     def _spelt_out(self, group: Group, children: list[Part]) -> Family | None:
         """The one layer that its author or an exporter has written as these few operators."""

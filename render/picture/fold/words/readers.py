@@ -58,7 +58,9 @@ class Readers:
         words = self._layer(first)
         followers = [_SHORT.get(word, word) for word in (self._layer(each).title for each in rest)]
         if label := part.label or self._layers.entries[first.start].node.label:
-            return Words(clipped(label), self._window(first.start) * ("partition" in label), part.copies)
+            return Words(
+                clipped(label), self._window(first.start) * label.endswith(" partition"), part.copies
+            )
         name = own_name(part.name)
         has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
             r"[.–]\d+$| … ", name
@@ -271,7 +273,7 @@ class Readers:
             ((kind, count),) = held.items()
             return Words(kind, copies=count * copies)
         if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
-            return Words(part.title[:1].upper() + part.title[1:], copies=copies)
+            return Words(_unnumbered(part.title), copies=copies)
         if len(held) > _MOST_KINDS_LISTED or (held and not any(child.kind for child in part.children)):
             stem = shared_start(held).rstrip("_ ")
             return Words(stem if stem[-1:].isdigit() else "Block", copies=held.total() * copies)
@@ -280,7 +282,7 @@ class Readers:
         numbers = range(part.start, part.start + part.period)
         weighted = [n for n in numbers if self._layers.family(n) == "weights"]
         if not weighted or any(len(self._layers.feeds(n)) > 1 for n in numbers):
-            return Words(part.title[:1].upper() + part.title[1:], copies=copies)
+            return Words(_unnumbered(part.title), copies=copies)
         if len(weighted) == 1 and len(part.children) <= 3 and weighted[0] == part.start:
             return self.of(part.children)._replace(notes=(), copies=copies)
         kinds = list({self._operation(n): None for n in weighted})
@@ -385,6 +387,16 @@ class Readers:
             class_title(part.kind, self._model), f"{said} {self._model}"
         )
         return [own, *(note for note in notes if note != "1 heads")]
+
+
+def _unnumbered(title: str) -> str:
+    """
+    >>> _unnumbered("stages.3"), _unnumbered("features.5"), _unnumbered("residual block")
+    ('Stage', 'Block', 'Residual block')
+    """
+    if re.fullmatch(r"\w+\.\d+", title):
+        return "Stage" if title.startswith("stage") else "Block"
+    return title[:1].upper() + title[1:]
 
 
 def _is_mostly_blocks(part: Part) -> bool:
