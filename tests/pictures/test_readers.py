@@ -354,7 +354,8 @@ def test_blocks_that_each_take_all_earlier_outputs_fold():
     assert titles(view.frames) == ["Grower × 5"]
     assert [link.label for link in view.returns] == ["to all later layers"]
     inset = picture(Growing, layout="insets").view
-    fans = [sum(link.target == each.id for link in inset.links) for each in inset.boxes[-3:]]
+    joins = [each for each in inset.boxes if each.title == "Concat" and each.frame]
+    fans = [sum(link.target == each.id for link in inset.links) for each in joins]
     assert fans == [2, 3, 4] and not inset.returns
 
 
@@ -373,7 +374,8 @@ def test_shifts_scales_and_gates_are_named_on_their_signs():
     view = picture(Gated).view
     signs = [(each.title, each.aside) for each in view.boxes if each.shape == "sign"]
     assert signs == [("×", "scale"), ("+", "shift"), ("×", "gate"), ("+", "")]
-    assert box(view, "Split").tag == "gives each scale, shift, gate"
+    reached = {link.target for link in view.links if link.source == box(view, "Split").id and not link.label}
+    assert reached == {each.id for each in view.boxes if each.shape == "sign" and each.aside}
 
 
 def test_a_split_and_a_shuffle_are_shown_with_their_names():

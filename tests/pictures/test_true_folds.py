@@ -25,7 +25,7 @@ def unit(kernel, stride=1):
     return nn.Sequential(nn.Conv2d(4, 4, kernel, stride, kernel // 2), nn.BatchNorm2d(4))
 
 
-class Block(nn.Module):
+class Bottleneck(nn.Module):
     def __init__(self, plan, shortcut_first):
         super().__init__()
         self.shortcut_first = shortcut_first
@@ -49,7 +49,7 @@ def generated(seed):
         stride = rng.choice([1, 2, 2])
         plans.append(Plan(kernels, stride, stride > 1 or rng.random() < 0.5, rng.random() < 0.2))
         plans += [Plan(kernels, 1, False, False)] * rng.randint(0, 3)
-    model = nn.Sequential(*(Block(plan, seed % 2) for plan in plans), nn.Flatten())
+    model = nn.Sequential(*(Bottleneck(plan, seed % 2) for plan in plans), nn.Flatten())
     return plans, mv.check(model, "f32[batch, 4, 32, 32]", witness=False)._report
 
 
@@ -122,7 +122,7 @@ def test_folds_and_insets_hold_of_every_block(seed):
 
     view = drawn(report, layout="insets")
     lettered = {}
-    closed = [box for box in view.boxes if box.frame is None and "Block" in box.title]
+    closed = [box for box in view.boxes if box.frame is None and "Bottleneck" in box.title]
     assert sum(count_of(box.title) for box in closed) == len(plans)
     for box in closed:
         assert not re.match(r"\(\w, ", box.title)
@@ -133,7 +133,7 @@ def test_folds_and_insets_hold_of_every_block(seed):
         assert_true(view, inset, lettered[inset.title[:3]])
 
     view = drawn(report, depth=2)
-    blocks = [frame for frame in view.frames if frame.title.startswith("Block")]
+    blocks = [frame for frame in view.frames if frame.title.startswith("Bottleneck")]
     assert sum(frame.copies for frame in blocks) == len(plans)
     for frame in blocks:
         assert_true(view, frame, plans[int(frame.id) :][: frame.copies])
@@ -142,7 +142,7 @@ def test_folds_and_insets_hold_of_every_block(seed):
 class Tapped(nn.Module):
     def __init__(self):
         super().__init__()
-        self.layers = nn.ModuleList(Block(Plan((1, 3), 1, False, False), False) for _ in range(6))
+        self.layers = nn.ModuleList(Bottleneck(Plan((1, 3), 1, False, False), False) for _ in range(6))
 
     def forward(self, x):
         return [x := layer(x) for layer in self.layers][1::2]
@@ -169,8 +169,44 @@ class Dense(nn.Module):
 
 def test_taps_stay_in_sight_and_no_size_stands_for_several():
     report = mv.check(Dense(), "f32[batch, 4, 16, 16]", witness=False)._report
-    assert [box.title for box in drawn(report, layout="insets").boxes].count("(a) Block × 2") == 3
+    assert [box.title for box in drawn(report, layout="insets").boxes].count("(a) Bottleneck × 2") == 3
     view = drawn(report, depth=0)
     scales = next(box for box in view.boxes if box.id == "scales")
     assert {link.label for link in view.links if link.source == scales.id} == {"4×16×16", "4×8×8", "4×4×4"}
     assert "×" not in scales.aside
+
+
+class Stage(nn.Module):
+    def __init__(self, before=None, after=None):
+        super().__init__()
+        self.before, self.after = before or nn.Identity(), after or nn.Identity()
+        self.blocks = nn.Sequential(*(Bottleneck(Plan((1, 3), 1, False, False), False) for _ in range(2)))
+
+    def forward(self, x):
+        return self.after(self.blocks(self.before(x)))
+
+
+def test_a_closed_stage_says_where_it_resamples():
+    stages = Stage(before=unit(3, 2)), Stage(after=nn.MaxPool2d(2)), Stage(after=nn.Upsample(scale_factor=2))
+    view = drawn(mv.check(nn.Sequential(*stages), "f32[batch, 4, 16, 16]", witness=False)._report, depth=0)
+    assert [box.aside for box in view.boxes if box.title == "Stage"] == [
+        "downsample first · Bottleneck × 2 · 4×8×8",
+        "Bottleneck × 2 · then downsample · 4×4×4",
+        "Bottleneck × 2 · then upsample",
+    ]
+
+
+class Outer(nn.Module):
+    def __init__(self, pools):
+        super().__init__()
+        self.early = Bottleneck(Plan((1, 3, 1), 1, False, pools), True)
+        self.late = Bottleneck(Plan((1, 3, 1), 1, False, False), True)
+
+    def forward(self, x):
+        return self.late(self.early(x).tanh())
+
+
+def test_a_block_inside_near_copies_is_counted_as_each_copy_has_it():
+    model = nn.Sequential(Outer(True), Outer(False), Outer(False), nn.Flatten())
+    view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
+    assert [box.aside for box in view.boxes if "max pool" in box.title] == ["in 1 of the 6 blocks"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import SQUEEZE_EXCITE
-from modelviz.render.picture.fold.twins import matched
+from modelviz.render.picture.fold.twins import keeps_its_repeats, matched
 from modelviz.render.picture.fold.words.differences import difference
 from modelviz.render.picture.fold.words.titles import is_container
 
@@ -59,11 +59,10 @@ class Kinds:
         if is_exact and block.period != fuller.period:
             return None
         twins = matched(block.ranges[0], theirs, layers)
+        if twins is None or not keeps_its_repeats(fuller, twins, layers):
+            return None
         excites = (range(each.start, each.stop) for each in fuller.walk() if each.role == SQUEEZE_EXCITE)
-        extra = set(theirs).difference((twins or {}).values(), *excites)
-        repeats = (part for child in fuller.children for part in child.walk() if part.copies > 1)
-        if any(not extra.isdisjoint(range(each.start, each.stop)) for each in repeats):
-            return None  # its count would be wrong
+        extra = set(theirs).difference(twins.values(), *excites)
         return twins if sum(layers.family(n) == "weights" for n in extra) <= 1 else None
 
     def notes(self, kind: Kind) -> dict[int, str]:
@@ -81,9 +80,7 @@ class Kinds:
             )
             for number, each in twins.items()
         }
-        inner = (part for child in fullest.children for part in child.walk() if part.lengths)
-        noted = {number for part in inner for number in range(part.start, part.stop)}
-        return {number: note for number, note in notes.items() if note and number not in noted}
+        return {number: note for number, note in notes.items() if note}
 
     def _copies(self, block: Part) -> list[dict[int, int]]:
         """Each copy that it and the repeats around it make, as the layer that is drawn for each of its own."""

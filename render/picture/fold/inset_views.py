@@ -96,11 +96,11 @@ def _name_of(link: Link, view: View) -> str:
     source = next(box for box in view.boxes if box.id == link.source)
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
-    label = link.label * (not link.label.startswith(UNNAMED))
+    label = link.label * (not link.label.startswith(UNNAMED) and "×" not in link.label)  # a shape is no name
     if label or not before or source.family in ("input", "weights") and source.shape == "layer":
         return label or title
     if source.shape == "block" or len(source.nodes) > 1:
-        return f"from {title}"
+        return f"{title} output"
     return before[0].label if len(before) == 1 and before[0].label else "Input"
 
 

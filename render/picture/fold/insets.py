@@ -10,7 +10,7 @@ from typing import NamedTuple
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
 from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.inset_views import cut_out, together
-from modelviz.render.picture.fold.interest import Interest, joins
+from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bookkeeping, joins
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import Part
@@ -42,7 +42,8 @@ class Insets:
         self._root = views.outline.root
         self._kinds = Kinds(self._root, self._layers)
         self._overview = Overview(views, self._kinds)
-        self._opened = self._overview.opened(always, page)
+        self._always = always
+        self._opened = self._overview.opened(always, page, with_backbones=True)
         self._interest = Interest(self._layers)
         self._notes = cache(self._kinds.notes)
         self._ever_fuller = cache(self._insets_of)
@@ -60,16 +61,24 @@ class Insets:
         """None if no block can have an inset."""
         if len(list(in_sight(self._root, self._opened))) > MOST_BOXES:
             return None
-        overview = self._views.view(self._opened, merge=True, forks=False)
-        self._size = size_of(with_forks(overview), self._page.options, in_columns=True)
-        self._choose(overview)
+        overview, has_room = self._begin()
+        if not has_room and any(is_a_backbone(part, self._layers) for part in self._opened - self._always):
+            self._opened = self._overview.opened(self._always, self._page, with_backbones=False)
+            overview, _ = self._begin()
         for kind in list(self._chosen):
             self._fill(overview, kind)
         return self._together(overview, self._chosen) if self._chosen else None
 
-    def _choose(self, overview: View) -> None:
-        """The kinds that there is room for, each at its smallest."""
-        page, tried, best = self._page, set[Kind](), 0.0
+    def _begin(self) -> tuple[View, bool]:
+        """The overview, and whether all the important insets have room beside it."""
+        overview = self._views.view(self._opened, merge=True, forks=False)
+        self._size = size_of(with_forks(overview), self._page.options, in_columns=True)
+        self._chosen, self.important = {}, []
+        return overview, self._choose(overview)
+
+    def _choose(self, overview: View) -> bool:
+        """The kinds that there is room for, each at its smallest. False if an important one is left out."""
+        page, tried, best, has_room = self._page, set[Kind](), 0.0, True
         while len(self._chosen) < _MOST_INSETS and len(tried) < _MOST_TRIED:
             waiting = [k for k in map(self._kinds.of, self._closed(self._chosen)) if k not in tried]
             if not waiting:
@@ -78,6 +87,8 @@ class Insets:
             block, worth = kind.blocks[0], self._worth(kind)
             is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
             is_dull = is_known or worth < _NEGLIGIBLE * best or self._overview.is_plain(block)
+            is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
+            is_dull = is_dull or is_a_wrapper or is_bookkeeping(block, self._layers)
             if is_dull or len(block.children) > MOST_BOXES:
                 continue
             is_important = worth >= _IMPORTANT * best
@@ -91,6 +102,9 @@ class Insets:
                 ):
                     best = max(best, worth)
                     self.important += [kind] * is_important
+                elif is_important:
+                    has_room = False
+        return has_room
 
     def _fill(self, overview: View, kind: Kind) -> None:
         """Makes its inset as full as the room that is left allows. What opens in it needs no inset of its own."""
@@ -123,6 +137,7 @@ class Insets:
         is_new = all(kind_of(block) != kind_of(each.blocks[0]) for each in self._chosen)
         paths = sum(joins(each, self._layers) for each in block.walk())
         factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
+        factor *= 2 if block in self._overview.torn else 1  # the overview is incomplete without it
         return float(layers**0.5) * (1 + min(paths, 4)) * factor
 
     def _insets_of(self, kind: Kind) -> list[_Inset]:
@@ -177,7 +192,10 @@ class Insets:
         around = set(opened)
         while part in self._overview.parent:
             around.add(part := self._overview.parent[part])
+        modulating = sorted(filter(self._modulates, opened - {block}), key=lambda each: each.start)
+        views.frameless = modulating  # a frame would part the line to the signs
         view = views.view(around, merge=True, inset=(block, self._notes(kind)))
+        views.frameless = ()
         results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
         inside = {id for id, frames in frames_around(view).items() if block.id in frames}
         has_sizes = any(
@@ -193,8 +211,11 @@ class Insets:
         title = min(titles) if is_named else views.captions.kind(block)
         if set(title.lower().split()).isdisjoint((own := views.captions.kind(block)).lower().split()):
             detail = " · ".join(filter(None, [own, detail]))
+        names = dict.fromkeys(f"with {views.captions.kind(each)}" for each in modulating)
+        detail = " · ".join(filter(None, [*names, detail]))
         view = cut_out(view, block.id, title, detail, is_repeated)
-        if view.compact and 2 * size_of(with_forks(view), self._page.options)[0] > self._page.width:
+        width = size_of(with_forks(view), self._page.options)[0]
+        if width * (2 if view.compact else 1) > self._page.width:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
         return _Inset(view, opened)
 

@@ -50,6 +50,13 @@ def is_residual(part: Part, layers: Layers) -> bool:
     return is_a_sum and is_own and 2 * part.period < len(layers.entries)
 
 
+def is_bookkeeping(part: Part, layers: Layers) -> bool:
+    """Whether it picks among values, as by the labels of its inputs, more than it computes with weights."""
+    numbers = part.ranges[0]
+    picks = sum(layers.kind(n) in ("where", "masked_fill", "index_put", "setitem") for n in numbers)
+    return picks > max(2, sum(layers.family(n) == "weights" and bool(layers.feeds(n)) for n in numbers))
+
+
 def scales(block: Part, layers: Layers) -> list[int]:
     """The layers that feed a block with images, one for each size."""
     feeds = (

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.twins import matched
+from modelviz.render.picture.fold.twins import keeps_its_repeats, matched
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.titles import is_container
@@ -66,6 +66,8 @@ def _with_a_near_copy(run: Part, part: Part, layers: Layers) -> Part | None:
     for copy in part.ranges:
         found = matched(copy, first, layers)
         if found is None or _size(copy, layers) != _size(first, layers):
+            return None
+        if not keeps_its_repeats(run, found, layers):
             return None
         extra = set(first).difference(found.values())
         differ = any(

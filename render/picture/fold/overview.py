@@ -47,10 +47,10 @@ class Overview:
         self.parent = kinds.parent
         self._repeated = {p.kind for p in self.parent if p.copies > 1 and not is_container(p.kind)}
         """The classes of the blocks that have copies."""
-        self._torn: set[Part] = set()
-        """What is too long for a row of the overview, and so has an inset instead."""
+        self.torn: set[Part] = set()
+        """What is too large for the overview or for one of its rows, and so has an inset instead."""
 
-    def opened(self, always: set[Part], page: Page) -> set[Part]:
+    def opened(self, always: set[Part], page: Page, with_backbones: bool) -> set[Part]:
         """What only arranges other blocks, as an encoder does, for as long as that leaves room."""
         opened, tried = set(always), set[Part]()
         while len(tried) < MOST_BOXES:
@@ -63,12 +63,16 @@ class Overview:
             )
             peers = [part for part in holders if self._open_together(part, largest)]
             tried.update(peers)
+            if not with_backbones and is_a_backbone(largest, self._layers):
+                continue
             if len(parts) + sum(len(part.children) for part in peers) <= MOST_BOXES:
                 view = self._views.view(opened.union(peers), merge=True)
                 width, height = size_of(view, page.options, in_columns=True)
                 is_minor = is_a_backbone(largest, self._layers) or not self.arranges(largest)
                 if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
-                    (self._torn if tears_a_block(view, page.options) else opened).update(peers)
+                    (self.torn if tears_a_block(view, page.options) else opened).update(peers)
+                elif not is_minor and not largest.loops and joins(largest, self._layers) > 2:
+                    self.torn.add(largest)
         return opened
 
     def blocks(self, block: Part, opened: set[Part]) -> list[Part]:
@@ -81,14 +85,14 @@ class Overview:
 
     def is_plain(self, block: Part) -> bool:
         """Whether it only runs a few layers in turn, and is met once."""
-        is_once = block not in self._torn and len(self._kinds.of(block).blocks) == block.copies == 1
+        is_once = block not in self.torn and len(self._kinds.of(block).blocks) == block.copies == 1
         return (
             is_once and block.period < _FEW_LAYERS and not any(joins(p, self._layers) for p in block.walk())
         )
 
     def arranges(self, part: Part) -> bool:
         """Whether it is a loop, mostly a repeat or a row of blocks, and so no kind of block itself."""
-        if not can_open(part) or part in self._torn:
+        if not can_open(part) or part in self.torn:
             return False
         if part.loops or (is_container(part.kind) and part.copies > 1 and all(map(can_open, part.children))):
             return True

@@ -26,27 +26,38 @@ def with_ends_of_repeats(view: View, sums: Collection[str]) -> View:
 
 
 def unrolled(inset: View) -> View:
-    """Three layers that each take all earlier outputs. The first is open, as it was in `inset`."""
+    """Layers that each take all earlier outputs. The first is open, as it was in `inset`, and has nothing to join."""
     frame, *others = inset.frames
-    (result,) = {link.source for link in inset.returns if link.label == TO_ALL_LATER}
+    (back,) = inset.returns
     entering = [box for box in inset.boxes if box.is_input]
+    join = next(box for box in inset.boxes if box.id == back.target)
+    if len(entering) != 1 or join.shape != "layer" or join.family != "shape":
+        return inset
     first = Frame(f"{frame.id} first", frame.id, frame.title, "", 1, frame.tooltip)
-    inside = (
+    inside = [
         box._replace(frame=first.id) if box.frame == frame.id else box
         for box in inset.boxes
-        if not box.is_input
-    )
+        if box not in (*entering, join)
+    ]
+    sources = [entering[0].id, back.source]
+    links = [
+        k._replace(source=sources[0]) if k.source == join.id else k
+        for k in inset.links
+        if k.target != join.id
+    ]
     later = [Box(f"{frame.id} layer {n}", "block", frame.id, frame.title, family="weights") for n in (2, 3)]
-    later.append(Box(f"{frame.id} rest", "layer", frame.id, "Later layers", family="input"))
-    sources = [*(box.id for box in entering), result]
-    links = list(inset.links)
+    later.append(Box(f"{frame.id} rest", "layer", frame.id, "And so on", family="input"))
     for box in later:
-        links += (Link(source, box.id) for source in sources)
+        inside.append(
+            Box(f"{box.id} join", "layer", frame.id, join.title, family="shape", compact=inset.compact)
+        )
+        links += (*(Link(source, inside[-1].id) for source in sources), Link(inside[-1].id, box.id))
+        inside.append(box._replace(compact=inset.compact))
         sources.append(box.id)
     return inset._replace(
-        boxes=(*entering, *inside, *(box._replace(compact=inset.compact) for box in later)),
+        boxes=(*entering, *inside),
         frames=(
-            frame._replace(detail="each takes all earlier outputs", loops=False),
+            frame._replace(title=f"{frame.title} × n", detail="each takes all earlier outputs", loops=False),
             first,
             *(each._replace(parent=first.id) if each.parent == frame.id else each for each in others),
         ),

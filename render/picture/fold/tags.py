@@ -13,25 +13,24 @@ def with_tags(view: View) -> View:
 
 
 def _with_names_on_signs(view: View) -> View:
-    """A box whose named parts, such as shifts, scales and gates, each go to a sign, gives the signs those names."""
+    """A box whose named parts, such as shifts, scales and gates, each go to a sign, gives the signs those names.
+
+    Its edges then need no labels, and so run as one line.
+    """
     boxes = {box.id: box for box in view.boxes}
     named: dict[str, list[Link]] = {}
     for link in view.links:
         if link.label and boxes[link.target].shape == "sign" and _is_plain(link):
             named.setdefault(link.source, []).append(link)
-    gone: set[Link] = set()
-    for source, links in named.items():
-        if len({link.label for link in links}) >= _MANY_PARTS and len({k.target for k in links}) == len(
-            links
-        ):
-            gone.update(links)
-            stems = {link: link.label.replace("_", " ").split()[0] for link in links}
-            for link, stem in stems.items():
+    bus: set[Link] = set()
+    for links in named.values():
+        if len({k.label for k in links}) >= _MANY_PARTS and len({k.target for k in links}) == len(links):
+            bus.update(links)
+            for link in links:
+                stem = link.label.replace("_", " ").split()[0]
                 boxes[link.target] = boxes[link.target]._replace(aside=stem if view.compact else link.label)
-            boxes[source] = boxes[source]._replace(
-                tag=f"gives each {', '.join(dict.fromkeys(stems.values()))}"
-            )
-    return _without(view, boxes, gone)
+    unnamed = tuple(link._replace(label="") if link in bus else link for link in view.links)
+    return view._replace(boxes=tuple(boxes.values()), links=unnamed)
 
 
 def _with_tags_on_blocks(view: View) -> View:
@@ -94,19 +93,12 @@ def _without_a_crossing(view: View) -> View:
 
 
 def with_positions_as_tags(view: View, inside: set[str]) -> View:
-    """In an inset, the positional encodings that come from outside are written on the attention that takes them.
-
-    So is all else that this attention takes from outside, once it has such a tag.
-    """
+    """In an inset, the positional encodings from outside are written on the attention that takes them."""
     boxes = {box.id: box for box in view.boxes}
     entering = [k for k in view.links if k.target in inside and k.source not in inside]
     links = [k for k in entering if boxes[k.target].family == "attention"]
-    gone = [link for link in links if POSITIONS.search(boxes[link.source].title)]
-    words = {link: f"+ {boxes[link.source].title.lower()}" for link in gone}
-    for link in links:
-        is_context = "Cross-attention" in boxes[link.target].title and boxes[link.source].shape == "block"
-        if is_context and link not in words and any(k.target == link.target for k in gone):
-            words[link] = f"attends to the {boxes[link.source].title.partition(' × ')[0].lower()}'s output"
+    sources = {link: boxes[link.source].title for link in links}
+    words = {link: f"+ {title.lower()}" for link, title in sources.items() if POSITIONS.search(title)}
     for link, word in words.items():
         boxes[link.target] = boxes[link.target]._replace(tag=f"{boxes[link.target].tag}\n{word}".strip())
     return _without(view, boxes, set(words))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from functools import cache
 
 from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 
@@ -36,6 +37,20 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
         return by_kind(number), name and layers.weighs(number) and name[0]
 
     return _search(lesser, fuller, layers, by_name) or _search(lesser, fuller, layers, by_kind)
+
+
+def keeps_its_repeats(fuller: Part, twins: dict[int, int], layers: Layers) -> bool:
+    """Whether the other block has every copy of the repeats in `fuller`, with the same windows.
+
+    Only the first copy of those is drawn, so there is no box on which to note a difference.
+    """
+    windows = {twin: window_of(layers.entries[number]) for number, twin in twins.items()}
+    repeats = (part for child in fuller.children for part in child.walk() if part.copies > 1)
+    return all(
+        windows.get(n) == window_of(layers.entries[n])
+        for part in repeats
+        for n in range(part.start, part.stop)
+    )
 
 
 def _search(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from modelviz.graphlib.shapes.sizes import Size
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.operations import window_of
@@ -20,17 +21,18 @@ def with_resampling(words: list[str], stage: Part, layers: Layers) -> list[str]:
 
 def _resampling(part: Part, layers: Layers) -> str:
     for number in range(part.start, part.stop) if part.stop - part.start <= _MOST_LAYERS else ():
-        kind, has_stride = layers.kind(number), window_of(layers.entries[number]).stride
-        if re.search("upsampl|interpolate", kind) or (has_stride and "transpose" in kind):
-            return _by_size(number, layers)
-        if has_stride:
+        kind, window = layers.kind(number), window_of(layers.entries[number])
+        before, after = _sides(number, layers)
+        if re.search("upsampl|interpolate", kind) or (window.stride and "transpose" in kind):
+            grows = isinstance(before, int) and isinstance(after, int) and before < after
+            return "upsample" if grows else "resize"
+        if window.stride or (window.kernel and layers.family(number) == "pool" and before != after):
             return "downsample"
     return ""
 
 
-def _by_size(number: int, layers: Layers) -> str:
-    """A resize may go either way. The third axis is spatial wherever the channels are."""
-    shapes = (layers.entries[n].result.outputs[i].shape for n, i in (*layers.feeds(number)[:1], (number, 0)))
-    sides = [shape[2] for shape in shapes if shape and len(shape) > 2]
-    known = [side for side in sides if isinstance(side, int)]
-    return "upsample" if len(known) == 2 and known[0] < known[1] else "resize"
+def _sides(number: int, layers: Layers) -> list[Size | None]:
+    """Of the image that it takes and the one that it gives. The third axis is spatial wherever the channels are."""
+    ends = (*layers.feeds(number), (number, 0))[0], (number, 0)
+    shapes = (value.shape for n, i in ends for value in layers.entries[n].result.outputs[i : i + 1])
+    return [*(shape[2] for shape in shapes if shape and len(shape) > 2), None, None][:2]
