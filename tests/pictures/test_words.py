@@ -107,10 +107,10 @@ def test_a_bare_block_is_called_by_its_structure_and_a_pooling_path_has_no_frame
 class NormAct(nn.Module):
     def __init__(self):
         super().__init__()
-        self.norm, self.act = nn.BatchNorm2d(8), nn.SiLU()
+        self.weight, self.act = nn.Parameter(torch.ones(8)), nn.SiLU()
 
     def forward(self, x):
-        return self.act(self.norm(x))
+        return self.act(F.group_norm(x, 2, self.weight))
 
 
 class ConvNormAct(nn.Module):
@@ -125,7 +125,7 @@ class ConvNormAct(nn.Module):
 def test_a_convolution_is_one_box_with_a_module_that_holds_its_norm_and_activation():
     view = figure(nn.Sequential(ConvNormAct(3), ConvNormAct(1)), {"input": IMAGE["x"]})
     assert not view.frames and titles(view.boxes)[1:3] == ["3×3 conv", "1×1 conv"]
-    assert view.boxes[1].aside.startswith("BN, SiLU")
+    assert view.boxes[1].aside.startswith("GN, SiLU")
 
 
 class Denoiser(nn.Module):

@@ -178,10 +178,12 @@ class _Tidy:
             return True
         if kind == "add" and len(edges) == 1 and [len(param.shape) for param in result.params] == [1]:
             return self.nodes[edges[0].source].node.op.family == "weights"  # the bias of an exported layer
-        if kind == "parameter" and not POSITIONS.search(node.id):  # one of many that a function takes
+        if kind == "parameter" and not POSITIONS.search(node.id):  # a norm's, or one of many operands
             users = [self.nodes[user.id] for user in self._shown_users(node.id)]
             return bool(users) and all(
-                len(user.edges) > 3 and user.node.op.family != "shape" for user in users
+                (user.node.op.family == "norm" and result.outputs[0].rank == 1)
+                or (len(user.edges) > 3 and user.node.op.family != "shape")
+                for user in users
             )
         if result.params or not edges or not result.outputs:
             return False
