@@ -119,8 +119,8 @@ class _Tidy:
             if split.node.op.kind not in SPLITS or split.node.group != node.group or len(edges) < 2:
                 continue
             joined = _batches(map(self._report.carried, edges))
-            whole = _batches([result.outputs[0], self._report.carried(split.edges[0])])
-            if joined == _batches(split.result.outputs) and whole[0] == whole[1] != joined[0]:
+            whole = _batches([*result.outputs, self._report.carried(split.edges[0])])
+            if joined == _batches(split.result.outputs) and whole[0] == whole[-1] != joined[0]:
                 self._set(id, plumbing=True)
                 self._set(later, plumbing=True)
 

@@ -74,7 +74,7 @@ class Captions:
         )
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
         rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
-        rows += self.readers.windows(part)
+        rows += self.readers.structures.windows(part)
         marks = self.weights.briefly(part, parts[-1])
         marks = [mark for mark in marks if not (frame and mark in self.weights.briefly(frame, frame))]
         if part.copies == 1 and frame and dilations(self._layers, frame):  # the frame has said how it varies
@@ -214,7 +214,7 @@ class Captions:
             return False
         title, _, count = self.readers.block(part)
         is_a_holder = is_container(part.kind) and title in self.readers.held(part)
-        return count > 1 or is_a_holder or self.readers.is_a_pooling_path(part)
+        return count > 1 or is_a_holder or self.readers.structures.is_a_pooling_path(part)
 
     def kind(self, block: Part) -> str:
         """What an inset of it is called."""

@@ -27,6 +27,7 @@ from modelviz.render.picture.fold.words.names import (
     without_model,
 )
 from modelviz.render.picture.fold.words.operations import is_causal, known, operation_of, window_of
+from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
@@ -48,6 +49,7 @@ class Readers:
         self._model = layers.report.model.name
         self._with_options = with_options
         self._source = SourceNames()
+        self.structures = Structures(layers, with_options)
 
     def of(self, parts: Sequence[Part]) -> Words:
         """`parts` is one part, or a layer and those that are merged into it."""
@@ -59,7 +61,9 @@ class Readers:
         followers = [_SHORT.get(word, word) for word in (self._layer(each).title for each in rest)]
         if label := part.label or self._layers.entries[first.start].node.label:
             return Words(
-                clipped(label), self._window(first.start) * label.endswith(" partition"), part.copies
+                clipped(label),
+                self.structures.partition(first.start) * label.endswith(" partition"),
+                part.copies,
             )
         name = own_name(part.name)
         has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
@@ -90,7 +94,7 @@ class Readers:
             if (
                 copies == 1
                 and not part.role
-                and self._adds_a_shortcut(self._layers.last_use[part.stop - 1], part)
+                and self.structures.adds_a_shortcut(self._layers.last_use[part.stop - 1], part)
             ):
                 return Words("Residual branch")
         if without_model(part.kind, self._model)[1] == ["Model"] and letters(name) + "model" == letters(
@@ -99,8 +103,8 @@ class Readers:
             return Words(
                 "Backbone", copies=copies
             )  # a library keeps the model under its head by the model's name
-        if pool := self._only_a_pool(part):
-            return pool._replace(copies=copies)
+        if pool := self.structures.only_a_pool(part):
+            return Words(*pool, copies)
         is_one_of_many = copies > 1 or re.search(r"\d[a-z]?$", name)
         if part.role and (not is_named or name_words(name) == ["MLP"]):
             return Words(part.role, copies=copies)
@@ -129,91 +133,12 @@ class Readers:
     def class_of(self, part: Part) -> str:
         if part.role:
             return part.role
-        if title := self._by_structure(part):
+        if title := self.structures.title(part):
             return title
         return (
             clipped(class_title(part.kind, self._model))
             if not is_container(part.kind)
             else self.block(part).title
-        )
-
-    def _by_structure(self, part: Part) -> str:
-        """For a class that is only called a block or a layer, perhaps after the model."""
-        family, words = without_model(part.kind, self._model)
-        is_a_term = family.lower().endswith("former")
-        if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
-            return ""
-        layers, numbers = self._layers, range(part.start, part.start + part.period)
-        if any(each.role in ATTENTIONS for each in part.walk()):
-            convolves = any(
-                layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
-            )
-            return "Conv-attention block" if convolves else "Transformer block"
-        sums = (child.start for child in part.children if not child.children)
-        return "Residual block" * (not family and any(self._adds_a_shortcut(n, part) for n in sums))
-
-    def _adds_a_shortcut(self, number: int, around: Part) -> bool:
-        """Whether it is a sum of which one term is what enters a block, or a projection of that."""
-        layers = self._layers
-        entering = {source for source, _ in layers.feeds(around.start)}
-        terms = [source for source, _ in layers.feeds(number)] * (layers.kind(number) == "add")
-        return len(terms) == 2 and any(
-            term != around.stop - 1 and (term in entering or self._is_a_projection(term, entering))
-            for term in terms
-        )
-
-    def _is_a_projection(self, number: int, of: set[int]) -> bool:
-        """Whether it is a 1×1 convolution of one of these layers, or the norm after that."""
-        layers = self._layers
-        number -= layers.family(number) == "norm"
-        is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
-        return is_pointwise and {source for source, _ in layers.feeds(number)} == of
-
-    def _only_a_pool(self, part: Part) -> Words | None:
-        """A block that pools, and at most reshapes the result."""
-        layers, numbers = self._layers, range(part.start, part.start + part.period)
-        working = [n for n in numbers if layers.family(n) != "shape" or len(layers.feeds(n)) > 1]
-        if len(working) != 1 or "pool" not in layers.kind(working[0]):
-            return None
-        return Words(*operation_of(layers.entries[working[0]], self._model, self._with_options))
-
-    def windows(self, part: Part) -> list[str]:
-        """What defines a small closed block: the two halves of a separable convolution, or its one pool."""
-        layers, numbers = self._layers, range(part.start, part.start + part.period)
-        if (
-            not (part.children and self._with_options)
-            or part.period > 6
-            or part.lengths
-            or self._only_a_pool(part)
-        ):
-            return []
-        windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
-        is_a_path = all(len(layers.feeds(n)) == 1 for n in numbers)
-        if is_a_path and len(windows) == 2 and windows[0].is_depthwise and windows[1].kernel == "1×1":
-            return [f"{windows[0].kernel} depthwise, 1×1 pointwise"]
-        pools = [n for n in numbers if "pool" in layers.kind(n) and window_of(layers.entries[n]).kernel]
-        return [self._operation(pools[0])] if len(pools) == 1 and not (windows or part.found) else []
-
-    def _window(self, number: int) -> list[str]:
-        """The size of the windows that a permutation to (batch, rows, columns, height, width, channels) makes."""
-        entry = self._layers.entries[number]
-        if entry.node.op.kind != "permute" or not (self._with_options and entry.edges):
-            return []
-        before, after = self._layers.report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
-        is_channels_last = before and after and len(after) == 6 and before[-1] == after[-1]
-        return [f"{after[3]}×{after[4]}"] if after and is_channels_last else []
-
-    def is_a_pooling_path(self, part: Part) -> bool:
-        """Whether it is a container with no name of its own, of a pool and one more layer."""
-        is_unnamed = is_container(part.kind) and not (
-            part.label or part.is_stage or is_telling(own_name(part.name))
-        )
-        steps = [c for c in part.children if self._layers.family(c.start) not in ("norm", "activation")]
-        return (
-            is_unnamed
-            and all(step.is_chain or not step.children for step in steps)
-            and sorted(self._layers.family(step.start) for step in steps) == ["pool", "weights"]
-            and all(step.copies == 1 for step in steps)
         )
 
     def held(self, part: Part) -> Counter[str]:
@@ -265,7 +190,7 @@ class Readers:
         held, copies = self.held(part), part.copies
         if part.loops:
             return Words(self._turn_of(part), copies=copies)
-        if self.is_a_pooling_path(part):
+        if self.structures.is_a_pooling_path(part):
             layers = range(part.start, part.start + part.period)
             steps = (self._operation(n) for n in layers if self._layers.family(n) in ("pool", "weights"))
             return Words(", ".join(steps), copies=copies)
@@ -351,7 +276,7 @@ class Readers:
                 return Words("Weighted sum" if factors[0] == "softmax" else "Cosine similarity")
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
             return Words("Subtract", ["with a constant"])
-        if node.op.kind == "getitem" and result.outputs[0].rank == 2:
+        if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
             taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
             return Words("Select token" if keeps_features else "Select")

@@ -1,0 +1,100 @@
+"""Words for a block whose name says nothing, from the layers that it holds and how they are wired."""
+
+from __future__ import annotations
+
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.words.names import is_telling, own_name, without_model
+from modelviz.render.picture.fold.words.operations import operation_of, window_of
+from modelviz.render.picture.fold.words.titles import is_container
+
+
+class Structures:
+    def __init__(self, layers: Layers, with_options: bool) -> None:
+        self._layers = layers
+        self._model = layers.report.model.name
+        self._with_options = with_options
+
+    def title(self, part: Part) -> str:
+        """For a class that is only called a block or a layer, perhaps after the model."""
+        family, words = without_model(part.kind, self._model)
+        is_a_term = family.lower().endswith("former")
+        if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
+            return ""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        if any(each.role in ATTENTIONS for each in part.walk()):
+            convolves = any(
+                layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
+            )
+            return "Conv-attention block" if convolves else "Transformer block"
+        sums = (child.start for child in part.children if not child.children)
+        return "Residual block" * (not family and any(self.adds_a_shortcut(n, part) for n in sums))
+
+    def adds_a_shortcut(self, number: int, around: Part) -> bool:
+        """Whether it is a sum of which one term is what enters a block, or a projection of that."""
+        layers = self._layers
+        entering = {source for source, _ in layers.feeds(around.start)}
+        terms = [source for source, _ in layers.feeds(number)] * (layers.kind(number) == "add")
+        return len(terms) == 2 and any(
+            term != around.stop - 1 and (term in entering or self._is_a_projection(term, entering))
+            for term in terms
+        )
+
+    def _is_a_projection(self, number: int, of: set[int]) -> bool:
+        """Whether it is a 1×1 convolution of one of these layers, or the norm after that."""
+        layers = self._layers
+        number -= layers.family(number) == "norm"
+        is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
+        return is_pointwise and {source for source, _ in layers.feeds(number)} == of
+
+    def only_a_pool(self, part: Part) -> tuple[str, list[str]] | None:
+        """A block that pools, and at most reshapes the result."""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        working = [n for n in numbers if layers.family(n) != "shape" or len(layers.feeds(n)) > 1]
+        if len(working) != 1 or "pool" not in layers.kind(working[0]):
+            return None
+        return operation_of(layers.entries[working[0]], self._model, self._with_options)
+
+    def windows(self, part: Part) -> list[str]:
+        """What defines a small closed block: the two halves of a separable convolution, or its one pool."""
+        layers, numbers = self._layers, range(part.start, part.start + part.period)
+        if (
+            not (part.children and self._with_options)
+            or part.period > 6
+            or part.lengths
+            or self.only_a_pool(part)
+        ):
+            return []
+        windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
+        is_a_path = all(len(layers.feeds(n)) == 1 for n in numbers)
+        if is_a_path and len(windows) == 2 and windows[0].is_depthwise and windows[1].kernel == "1×1":
+            return [f"{windows[0].kernel} depthwise, 1×1 pointwise"]
+        pools = [n for n in numbers if "pool" in layers.kind(n) and window_of(layers.entries[n]).kernel]
+        return (
+            [operation_of(layers.entries[pools[0]])[0]]
+            if len(pools) == 1 and not (windows or part.found)
+            else []
+        )
+
+    def partition(self, number: int) -> list[str]:
+        """The size of the windows that a permutation to (batch, rows, columns, height, width, channels) makes."""
+        entry = self._layers.entries[number]
+        if entry.node.op.kind != "permute" or not (self._with_options and entry.edges):
+            return []
+        before, after = self._layers.report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
+        is_channels_last = before and after and len(after) == 6 and before[-1] == after[-1]
+        return [f"{after[3]}×{after[4]}"] if after and is_channels_last else []
+
+    def is_a_pooling_path(self, part: Part) -> bool:
+        """Whether it is a container with no name of its own, of a pool and one more layer."""
+        is_unnamed = is_container(part.kind) and not (
+            part.label or part.is_stage or is_telling(own_name(part.name))
+        )
+        steps = [c for c in part.children if self._layers.family(c.start) not in ("norm", "activation")]
+        return (
+            is_unnamed
+            and all(step.is_chain or not step.children for step in steps)
+            and sorted(self._layers.family(step.start) for step in steps) == ["pool", "weights"]
+            and all(step.copies == 1 for step in steps)
+        )
