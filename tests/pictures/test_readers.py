@@ -387,8 +387,8 @@ def test_a_split_and_a_shuffle_are_shown_with_their_names():
 def test_two_values_that_feed_every_block_are_tags():
     view = picture(Conditioned, depth=0).view
     assert [each.tag for each in view.boxes[1:4]] == [
-        "to each block\nwith + time",
-        "to each block\nwith + text",
+        "goes to the blocks\nmarked + time",
+        "goes to the blocks\nmarked + text",
         "+ time  + text",
     ]
     assert not {"time", "text"}.intersection(link.source for link in view.links)

@@ -210,3 +210,28 @@ def test_a_block_inside_near_copies_is_counted_as_each_copy_has_it():
     model = nn.Sequential(Outer(True), Outer(False), Outer(False), nn.Flatten())
     view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
     assert [box.aside for box in view.boxes if "max pool" in box.title] == ["in 1 of the 6 blocks"]
+
+
+class SqueezeExcite(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pool, self.fc1, self.fc2 = nn.AdaptiveAvgPool2d(1), nn.Conv2d(4, 2, 1), nn.Conv2d(2, 4, 1)
+
+    def forward(self, x):
+        return x * self.fc2(self.fc1(self.pool(x)).relu()).sigmoid()
+
+
+class Mobile(nn.Module):
+    def __init__(self, excites):
+        super().__init__()
+        self.path = nn.Sequential(unit(1), unit(3), *[SqueezeExcite()] * excites, unit(1))
+
+    def forward(self, x):
+        return x + self.path(x)
+
+
+def test_the_layer_after_an_optional_block_is_not_taken_for_one_inside_it():
+    model = nn.Sequential(Mobile(True), nn.MaxPool2d(2), Mobile(False), nn.Flatten())
+    view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
+    noted = [box.title for box in view.boxes if "in 1 of the 2 blocks" in box.aside]
+    assert len(noted) == 1 and "Squeeze-excite" in noted[0]

@@ -14,7 +14,7 @@ from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bo
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import SQUEEZE_EXCITE
+from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
 from modelviz.render.picture.fold.words.differences import share_in
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
@@ -92,13 +92,14 @@ class Insets:
             if is_dull or len(block.children) > MOST_BOXES:
                 continue
             is_important = worth >= _IMPORTANT * best
+            attends = any(part.role in ATTENTIONS for part in block.walk())
             width = page.width if self._chosen else page.options.most_width
             for inset in self._ever_fuller(kind)[:1]:
                 if self._try(
                     overview,
                     {**self._chosen, kind: inset},
                     width,
-                    page.most_height if is_important else page.height,
+                    page.most_height if is_important or attends else page.height,
                 ):
                     best = max(best, worth)
                     self.important += [kind] * is_important

@@ -112,7 +112,7 @@ class Overview:
         return self.is_plain(part) if can_open(part) else bool(part.children) and is_small
 
     def _hides_too_much(self, stage: Part) -> bool:
-        """Whether one box would count unlike blocks as one, or hide where values leave it or sizes enter it."""
+        """Whether one box would count unlike blocks as one, or hide its taps, its scales or all the stages."""
         layers, blocks = self._layers, list(filter(can_open, stage.children))
         is_mixed = len({each.kind for each in blocks}) == 1 < len(set(map(self._kinds.of, blocks)))
         taps = sum(max(layers.last_use[each.start : each.stop]) >= stage.stop for each in blocks)

@@ -59,7 +59,7 @@ def _with_tags_on_blocks(view: View) -> View:
         is_context = boxes[source].is_input and all(boxes[k.target].family == "attention" for k in links)
         word = "context" if is_context else [*name_words(boxes[source].title), "input"][0]
         used.append(word := boxes[source].title if word in used else word)
-        boxes[source] = boxes[source]._replace(tag=f"to each block\nwith + {word}")
+        boxes[source] = boxes[source]._replace(tag=f"goes to the blocks\nmarked + {word}")
         for link in links:
             taken.setdefault(link.target, []).append(f"+ {word}")
     boxes.update((id, boxes[id]._replace(tag="  ".join(words))) for id, words in taken.items())

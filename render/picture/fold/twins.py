@@ -10,6 +10,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
+from modelviz.render.picture.fold.words.titles import is_container
 
 _OUTSIDE, _NOWHERE = -1, -2
 """Where a value comes from, if not from a layer of the block."""
@@ -25,11 +26,13 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
 
     @cache
     def by_kind(number: int) -> Hashable:
-        if layers.family(number) in ("norm", "activation"):
-            return layers.family(number)
-        is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
-        operation = operation_of(layers.entries[number], with_options=False)[0]
-        return operation, layers.entries[number].node.label, is_pointwise
+        entry, family = layers.entries[number], layers.family(number)
+        if family in ("norm", "activation"):
+            return family
+        is_pointwise = set(window_of(entry).kernel.split("×")) == {"1"}
+        group = layers.report.model.groups.get(entry.node.group or "")
+        owner = group.kind if group and family == "weights" and not is_container(group.kind) else ""
+        return operation_of(entry, with_options=False)[0], entry.node.label, is_pointwise, owner
 
     @cache
     def by_name(number: int) -> Hashable:
@@ -70,11 +73,18 @@ def _search(
         elif key(number) == key(candidate):
             wanted = {twins.get(source, _OUTSIDE) for source, _ in layers.feeds(number)}
             origins = [_origins(source, fuller, taken, layers) for source, _ in layers.feeds(candidate)]
-            if wanted <= set().union(*origins) and all(each & {*wanted, _NOWHERE} for each in origins):
+            is_wired = wanted <= set().union(*origins) and all(each & {*wanted, _NOWHERE} for each in origins)
+            if is_wired and _is_pooled(number, layers) == _is_pooled(candidate, layers):
                 twins[number] = candidate
                 taken.add(candidate)
         candidate += 1
     return None
+
+
+def _is_pooled(number: int, layers: Layers) -> bool:
+    """Whether it is a convolution of images that are one pixel, as in a squeeze-excite."""
+    outputs = layers.entries[number].result.outputs if "conv" in layers.kind(number) else ()
+    return any(set((value.shape or ())[2:]) == {1} for value in outputs)
 
 
 def _origins(source: int, block: range, taken: set[int], layers: Layers) -> set[int]:

@@ -14,7 +14,10 @@ _MOST_LAYERS = 3
 
 
 def with_resampling(words: list[str], stage: Part, layers: Layers) -> list[str]:
-    """`words` are about the blocks between its first and last parts."""
+    """`words` are about the blocks between its first and last parts. A level of a U needs no more."""
+    numbers = stage.ranges[0]
+    if len({source for n in numbers for source, _ in layers.feeds(n) if source < stage.start}) > 1:
+        return words
     first, last = (_resampling(stage.children[end], layers) for end in (0, -1))
     return [*[f"{first} first"] * bool(first), *words, *[f"then {last}"] * bool(last)]
 
