@@ -134,6 +134,10 @@ class Views:
         labels: dict[Feed, str] = {}
         for (parts, _), given, targets in zip(units, givens, leaving):
             labels.update(self._ports.labels(parts[0], given, targets))
+        loops = (part for part in self.edges.carried if part.loops and part in opened)
+        for feed in {feed for loop in loops for feed in self.edges.first_states(loop)}:
+            if labels.get(feed) and not self._is_native:
+                labels[feed] += ", for step 1"
         for targets in leaving if cut else ():
             inside = [feed for feed, each in targets.items() if any(members[t][0] in held for t in each)]
             labels = kept_apart([feed for feed in inside if feed[0] not in held]) | labels

@@ -50,6 +50,16 @@ class Edges:
                     else:
                         yield number, index
 
+    def first_states(self, loop: Part) -> set[Feed]:
+        """The values from outside that only its first turn takes. Later ones take what is carried instead."""
+
+        def entering(numbers: range) -> set[Feed]:
+            return {feed for n in numbers for feed in self._layers.feeds(n) if feed[0] < loop.start}
+
+        takers = {taker for _, taker in self.carried[loop]}
+        only_first = entering(loop.ranges[0]) - entering(loop.ranges[1])
+        return {feed for taker in takers for feed in self.real[taker] if feed in only_first}
+
     def _drawn(self, part: Part) -> list[int]:
         return [each.start for each in part.walk() if not each.children]
 

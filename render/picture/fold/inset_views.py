@@ -73,6 +73,8 @@ def _entering(
         names = ["Inputs"]
     elif names and (len(ranked) == 1 or (is_repeated and ranked[0][0] not in inputs)):
         names[0] = "Input"
+        if len(ranked) == 2 and _is_a_skip(values[ranked[1]], ranked[0][0], view):
+            names[1] = "Skip connection"
     boxes = [
         Box(
             f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
@@ -89,6 +91,17 @@ def _entering(
     later = {box.id for box in boxes[1:]}
     links.sort(key=lambda link: link.source in later)  # attention goes on from the first that it takes
     return boxes, tuple({link[:3]: link for link in links}.values())
+
+
+def _is_a_skip(link: Link, main: str, view: View) -> bool:
+    """Whether a layer's output is joined as it is to a block's path, whose input `main` was computed from it."""
+    boxes = {box.id: box for box in view.boxes}
+    if link.label or boxes[link.source].is_input or boxes[link.target].family != "shape":
+        return False
+    seen = sources = {main}
+    while sources := {each.source for each in view.links if each.target in sources} - seen:
+        seen = seen | sources
+    return link.source in seen - {main}
 
 
 def _name_of(link: Link, view: View) -> str:

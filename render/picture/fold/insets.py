@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from string import ascii_lowercase
 from typing import NamedTuple
@@ -10,14 +11,15 @@ from typing import NamedTuple
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
 from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.inset_views import cut_out, together
-from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bookkeeping, joins
+from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bookkeeping, is_unusual, joins
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
 from modelviz.render.picture.fold.words.differences import share_in
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
-from modelviz.render.picture.layout.placing import size_of
+from modelviz.render.picture.layout.packing import is_in_order
+from modelviz.render.picture.layout.placing import lay_out, size_of
 from modelviz.render.picture.view import Options, View, frames_around
 
 _MOST_INSETS, _MOST_TRIED = 5, 12
@@ -67,7 +69,22 @@ class Insets:
             overview, _ = self._begin()
         for kind in list(self._chosen):
             self._fill(overview, kind)
-        return self._together(overview, self._chosen) if self._chosen else None
+        return self._lettered_by_place(overview) if self._chosen else None
+
+    def _lettered_by_place(self, overview: View) -> View:
+        """If a later inset finds room above an earlier one, the letters follow the page and not the overview."""
+        view, options = self._together(overview, self._chosen), self._page.options
+        if len(self._chosen) == 1:
+            return view
+        frames = lay_out(view, options).frames
+        places = [frames[frame.id] for frame in view.frames if frame.is_inset]
+        if is_in_order(places):
+            return view
+        place_of = dict(zip(self._as_met(self._chosen), places))
+        order = sorted(place_of, key=lambda kind: (place_of[kind].top, place_of[kind].left))
+        other = self._together(overview, self._chosen, order)
+        fits = all(new <= old for new, old in zip(size_of(other, options), size_of(view, options)))
+        return other if fits else view
 
     def _begin(self) -> tuple[View, bool]:
         """The overview, and whether all the important insets have room beside it."""
@@ -146,7 +163,9 @@ class Insets:
         block = kind.blocks[0]
         opened = {block}
         while containers := {
-            p for p in self._may_open(kind, opened) if is_container(p.kind) or self._modulates(p)
+            p
+            for p in self._may_open(kind, opened)
+            if is_container(p.kind) or self._modulates(p) or is_unusual(p, self._layers)
         }:
             opened |= containers
         styles = [self._without_shapes, self._views] if self._views.captions.compact else [self._views]
@@ -184,7 +203,8 @@ class Insets:
             if part.children
             and not (part.stands_for or part.opaque)
             and not all(share_in(self._notes(kind).get(n, "")) for n in part.ranges[0])
-            if part.role in ("", SQUEEZE_EXCITE) and (is_container(part.kind) or is_met_once(part))
+            if part.role in ("", SQUEEZE_EXCITE) or is_unusual(part, self._layers)
+            if is_container(part.kind) or is_met_once(part)
         ]
 
     def _alone(self, kind: Kind, opened: set[Part], views: Views) -> _Inset:
@@ -220,10 +240,12 @@ class Insets:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
         return _Inset(view, opened)
 
-    def _together(self, overview: View, insets: dict[Kind, _Inset]) -> View:
+    def _as_met(self, insets: dict[Kind, _Inset]) -> list[Kind]:
+        return [kind for kind in dict.fromkeys(map(self._kinds.of, self._closed(insets))) if kind in insets]
+
+    def _together(self, overview: View, insets: dict[Kind, _Inset], order: Sequence[Kind] = ()) -> View:
         closed = self._closed(insets)
-        order = (kind for kind in dict.fromkeys(map(self._kinds.of, closed)) if kind in insets)
-        letters = dict(zip(order, ascii_lowercase))
+        letters = dict(zip(order or self._as_met(insets), ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
         for part in closed:
             letter, holder, name = letters.get(self._kinds.of(part)), part, ""

@@ -10,6 +10,9 @@ from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.tidy import SPLITS
+from modelviz.render.picture.fold.words.operations import window_of
 
 _BACKBONE = re.compile(r"(?<![a-z])(backbone|trunk|pretrained)(?![a-z])", re.IGNORECASE)
 _LARGE, _LEAST_HEAD = 40, 8
@@ -48,6 +51,18 @@ def is_residual(part: Part, layers: Layers) -> bool:
     is_a_sum = layers.kind(last) == "add" and len(layers.feeds(last)) == 2
     is_own = any(child.start == last and not child.children for child in part.children)
     return is_a_sum and is_own and 2 * part.period < len(layers.entries)
+
+
+def is_unusual(part: Part, layers: Layers) -> bool:
+    """Whether attention or an MLP holds what a reader would not expect under that name.
+
+    That is a strided convolution or a pool before attention, or a gate with weights of its own after a split.
+    """
+    numbers = part.ranges[0]
+    if part.role in ATTENTIONS:
+        return any(layers.family(n) == "pool" or window_of(layers.entries[n]).stride for n in numbers)
+    split = next((n for n in numbers if layers.kind(n) in SPLITS), numbers.stop)
+    return bool(part.role) and sum(layers.family(n) == "weights" for n in range(split, numbers.stop)) > 1
 
 
 def is_bookkeeping(part: Part, layers: Layers) -> bool:

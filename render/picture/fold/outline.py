@@ -14,7 +14,7 @@ from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.helpers import Helpers
-from modelviz.render.picture.fold.interest import branches, is_a_backbone
+from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_unusual
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE, role_of
@@ -155,8 +155,31 @@ class Outline:
             at = children.index(largest)
             children[at : at + 1] = largest.children
         if self._is_abridged and not self._unfold:
+            sums = (c.start for c in children if not c.children and self.layers.kind(c.start) == "add")
+            if any(len(self.layers.feeds(n)) == 2 and self.layers.is_residual(n) for n in sums):
+                for child in children:
+                    if child.role in ATTENTIONS and child.children and child.copies == 1:
+                        self._set_the_residual_apart(child)
             children[:] = [each for c in children for each in (c.children if self._is_a_sublayer(c) else [c])]
         return block
+
+    def _set_the_residual_apart(self, block: Part) -> None:
+        """Takes the sum and its norm out of attention, which would seem to have none beside a sum that is drawn."""
+        layers, children = self.layers, block.children
+
+        def is_a_norm(part: Part) -> bool:
+            return (part.stands_for if part.children else layers.family(part.start)) == "norm"
+
+        end = len(children) - 1 - is_a_norm(children[-1])
+        total = children[end]
+        if total.children or layers.kind(total.start) != "add":
+            return
+        first = int(is_a_norm(children[0]))
+        if end - first > 1 and any(source < block.start for source, _ in layers.feeds(total.start)):
+            inner = replace(
+                block, start=children[first].start, stop=total.start, children=children[first:end]
+            )
+            children[first:end], block.role, block.stands_for = [inner], "", None
 
     def _as_a_whole(self, block: Part) -> Family | None:
         """In a figure of a large model, attention is one box. So is a long stretch of arithmetic, in any picture."""
@@ -165,6 +188,7 @@ class Outline:
             block.role not in ("", SQUEEZE_EXCITE)
             and self._is_a_figure
             and len(layers.entries) >= max(_LARGE, 4 * block.period)
+            and not is_unusual(block, layers)
         ):
             return "attention" if block.role in ATTENTIONS else "weights"
         is_plain = not any(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -24,6 +25,7 @@ _DROPS = re.compile("dropout|droppath|stochasticdepth|^identity$")
 _ARRANGES = re.compile("permute|rearrange|pad|zeropad(ding)?.d|clamp|repeatinterleave")
 _REARRANGES = re.compile("shuffle|patchify|partition|_reverse")
 _QUERIES = re.compile(r"(q|query|queries)(_.*)?")
+_PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
 _LARGE = 100
 """In a model of this many layers, even the detailed style has no room for dropout."""
 
@@ -38,8 +40,10 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     if for_a_figure or is_large:
         tidy.drop_reads_of_sizes()
         tidy.name_sums_with_constants()
+        tidy.name_means()
         tidy.hide(tidy.is_idle if for_a_figure else tidy.does_nothing)
         tidy.show_what_defines_it()
+    tidy.show_splits()
     if for_a_figure:
         tidy.hide_batching()
     outputs = list(tidy.outputs_as_boxes() if names_outputs else report.outputs)
@@ -243,6 +247,44 @@ class _Tidy:
             elif label := self._rearrangement(node):
                 self._set(id, plumbing=False, label=node.label or label)
 
+    def show_splits(self) -> None:
+        """Where the parts go different ways, each layer after a hidden split would seem to take the whole."""
+        for id, entry in list(self.nodes.items()):
+            node, edges, result = entry
+            if not (node.plumbing and edges and node.op.kind.lower() in SPLITS) or node.op.kind == "unbind":
+                continue
+            ways = [self._takers(id, part) for part in range(len(result.outputs))]
+            ways = [way for way in ways if way]
+            if (
+                len(set(ways)) > 1
+                and not all(map(self._leads_to_attention, ways))
+                and not self._is_constant(id)
+            ):
+                ports = self._names_of_parts(entry) or result.ports
+                self.nodes[id] = entry._replace(result=result._replace(ports=ports))
+                self._set(id, plumbing=False)
+
+    def _takers(self, id: str, output: int) -> frozenset[str]:
+        """The shown nodes that one of its outputs feeds."""
+        users = (self.nodes[user] for user in self._users.get(id, ()))
+        direct = (user.node for user in users if any(edge[:2] == (id, output) for edge in flowing_into(user)))
+        return frozenset(
+            each.id for node in direct for each in (self._shown_users(node.id) if node.plumbing else [node])
+        )
+
+    def _leads_to_attention(self, ids: Iterable[str]) -> bool:
+        """Whether attention or a product is a few steps on, with no projection between, as it is from a query."""
+        seen = set(pending := list(ids))
+        for id in pending:
+            op = self.nodes[id].node.op
+            if op.family == "weights" or len(seen) > 30:
+                continue
+            if op.family == "attention" or op.kind.lower() in _PRODUCTS:
+                return True
+            pending += (fresh := sorted({user.id for user in self._shown_users(id)} - seen))
+            seen.update(fresh)
+        return False
+
     def _names_of_parts(self, entry: NodeReport) -> tuple[str, ...]:
         """Of a split, unless it is that of attention into queries, keys and values."""
         names = self._source.variables(entry.node.location) if entry.node.op.kind in SPLITS else ()
@@ -278,6 +320,20 @@ class _Tidy:
                 self._set(id, plumbing=False, label="Add positional encoding")
             elif adds_a_constant and any(self.nodes[edge.source].node.op.kind == "eye" for edge in edges):
                 self._set(id, plumbing=False, label="Add identity")
+
+    def name_means(self) -> None:
+        """`(a + b) / 2` would pass for a sum once its constant is hidden. Only the source has that constant."""
+        for id, (node, edges, _) in list(self.nodes.items()):
+            if node.op.kind != "div" or len(edges) != 1 or node.label or not node.location:
+                continue
+            total = self.nodes[edges[0].source]
+            is_a_sum = total.node.op.kind == "add" and len(total.edges) == 2 and not total.node.plumbing
+            if not is_a_sum or self._users[total.node.id] != [id]:
+                continue
+            if _halves_a_sum(self._source.function(node.location), node.location.line):
+                op = Described("", {}, {}).presented_as("average", family="arithmetic")
+                self.nodes[total.node.id] = total._replace(node=total.node._replace(op=op))
+                self._set(id, plumbing=True)
 
     def _shown_users(self, id: str) -> list[Node]:
         """The nodes that it feeds, directly or through plumbing."""
@@ -342,6 +398,15 @@ class _Tidy:
 
 def _batches(values: Iterable[Tensor]) -> list[Size | None]:
     return [value.shape[0] if value.shape else None for value in values]
+
+
+def _halves_a_sum(function: ast.FunctionDef | None, line: int | None) -> bool:
+    """Whether the one division on this line is `(a + b) / 2`."""
+    steps = (each for each in (ast.walk(function) if function else ()) if isinstance(each, ast.BinOp))
+    match [each for each in steps if isinstance(each.op, ast.Div) and each.lineno == line]:
+        case [ast.BinOp(left=ast.BinOp(left=first, op=ast.Add()), right=ast.Constant(value=2))]:
+            return not isinstance(first, ast.BinOp)
+    return False
 
 
 def _encodes_positions(node: Node) -> bool:

@@ -46,7 +46,7 @@ def _packed(pieces: Sequence[Piece], most: float, tallest: float) -> Piece:
     """Within the width `most`. The insets stand in the order of their letters, if that is no taller than `tallest`."""
     tight = _places(pieces, most, _outline(pieces[0]))
     beneath = _places(pieces, most, [Rect(0, 0, most, pieces[0].height + _GAP)])
-    is_better = not _is_in_order(tight) and _is_in_order(beneath) and beneath[-1].bottom <= tallest
+    is_better = not is_in_order(tight[1:]) and is_in_order(beneath[1:]) and beneath[-1].bottom <= tallest
     places = beneath if is_better else tight
     page, right = Piece(axis=pieces[0].axis), max(place.right for place in places)
     for piece, place in zip(pieces, places):
@@ -68,8 +68,9 @@ def _places(pieces: Sequence[Piece], most: float, taken: list[Rect]) -> list[Rec
     return places
 
 
-def _is_in_order(places: list[Rect]) -> bool:
-    return all(b.top >= a.centre[1] or b.left >= a.right for a, b in pairwise(places[1:]))
+def is_in_order(insets: list[Rect]) -> bool:
+    """Whether each stands below the one before it, or to its right."""
+    return all(b.top >= a.centre[1] or b.left >= a.right for a, b in pairwise(insets))
 
 
 def _outline(overview: Piece) -> list[Rect]:
