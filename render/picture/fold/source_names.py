@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from functools import cache
 
 from modelviz.graphlib.base.diagnostics import Location
@@ -41,6 +42,25 @@ class SourceNames:
         values = (getattr(statement, "value", None) for statement in self._around(location)[-1:])
         nodes = (node for value in values if value for node in ast.walk(value))
         return list(filter(None, map(_name_of, nodes)))
+
+    def arguments(self, location: Location | None, function: str) -> list[list[str]]:
+        """The positional arguments of each call of `function` in the statement, as they are written."""
+        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
+        calls = (node for node in nodes if isinstance(node, ast.Call) and _name_of(node.func) == function)
+        return [list(map(ast.unparse, call.args)) for call in calls]
+
+    def position(self, location: Location | None) -> int | None:
+        """The `n` of an `x[:, n]` or `x[:, n, :]` at this place."""
+        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
+        for node in nodes:
+            if location and isinstance(node, ast.Subscript):
+                is_here = (node.lineno, node.end_col_offset) == (
+                    location.line,
+                    (location.end_column or 0) - 1,
+                )
+                if is_here and (found := re.fullmatch(r"\(:, (-?\d+)(, :)?\)", ast.unparse(node.slice))):
+                    return int(found[1])
+        return None
 
     def pads_only_the_start(self, location: Location | None) -> bool:
         """Whether the statement has one `pad`, which is `pad(x, (n, 0))` with a constant fill."""

@@ -18,6 +18,7 @@ from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.readers import Readers, with_count
+from modelviz.render.picture.fold.words.resampling import halves_the_grid
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.picture.fold.words.titles import (
     contents,
@@ -25,6 +26,7 @@ from modelviz.render.picture.fold.words.titles import (
     is_container,
     kind_of,
     letters,
+    size_in_words,
     spoken,
 )
 from modelviz.render.picture.fold.words.weights import Weights
@@ -75,6 +77,7 @@ class Captions:
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
         rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
         rows += self.readers.structures.windows(part)
+        rows += ["halves the grid"] * (not held and halves_the_grid(part, self._layers))
         marks = self.weights.briefly(part, parts[-1])
         marks = [mark for mark in marks if not (frame and mark in self.weights.briefly(frame, frame))]
         if part.copies == 1 and frame and dilations(self._layers, frame):  # the frame has said how it varies
@@ -270,7 +273,7 @@ class Captions:
         if part.found and part.title[0].isdigit():  # "50 layers"
             return [clipped(part.name)] if self._model.dialect.is_native else []
         few = few_layers(part, self._layers) if is_container(part.kind) and " + " not in part.title else []
-        return few or [counted(part.period, "layer")]
+        return few or [size_in_words(part, self._layers)]
 
     def _operation(self, entry: NodeReport, title: str) -> str:
         return wording.operation(entry, title, "options" not in self._hide)

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.words.operations import window_of
+from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups", r"(\d+) heads"
+_NORM = "[BGIL]N"
 _RANGE = re.compile(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
 
 
@@ -56,6 +57,20 @@ def difference(number: int, twins: Sequence[int], lacking: Sequence[range], laye
     return " · ".join(words)
 
 
+def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -> str:
+    """A stride or a layer that all of `blocks` have and none of `others`, to follow a title that they share."""
+
+    def features(block: Part) -> list[str]:
+        entries = [layers.entries[n] for n in block.ranges[0]]
+        telling = (each for each in entries if each.node.op.family in ("weights", "pool", "attention"))
+        names = (re.sub("^[A-Z](?=[a-z]+( |$))", lambda m: m[0].lower(), operation_of(e)[0]) for e in telling)
+        return [*filter(None, (window_of(each).stride for each in entries)), *names]
+
+    own, theirs = list(map(features, blocks)), {word for block in others for word in features(block)}
+    found = (word for word in own[0] if word not in theirs and all(word in each for each in own))
+    return next((f" with {word}" for word in found), "")
+
+
 def for_a_block(notes: Sequence[str]) -> str:
     """Of the notes on its layers, what holds for them all, which blocks have it, or else its heads."""
     heads = (word for note in notes for word in note.split(" · ") if word.endswith(" heads"))
@@ -78,6 +93,8 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
 
     >>> in_a_figure("1×7×7 conv", ["stride 2"], "or 1×3×3 · stride 2 in 1 of 9")
     ('1×k×k conv', ['k = 3 or 7', 'stride 1 or 2'])
+    >>> in_a_figure("3×3 conv", ["IN, ReLU"], "or BN")
+    ('3×3 conv', ['IN or BN, ReLU'])
     """
     words = difference.split(" · ")
     if _NEW_SHAPE in words:
@@ -95,6 +112,11 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     kept += (found[0] for found in ranges)
     if share := re.match(r"in (\d+) of (\d+)", difference):
         kept.append(f"in {share[1]} of the {share[2]} blocks")
+    for other in [word for word in words if re.fullmatch(f"or {_NORM}", word)]:
+        said_in_place = [re.sub(rf"\b{_NORM}\b", rf"\g<0> {other}", each, count=1) for each in (title, *kept)]
+        if said_in_place != [title, *kept]:
+            title, *kept = said_in_place
+            words.remove(other)
     return title, [*kept, *(word for word in words if re.search(r"^or \D|in the first", word))]
 
 

@@ -12,7 +12,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.source_names import SourceNames
-from modelviz.render.picture.fold.tidy import SPLITS
+from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
     as_input,
@@ -27,6 +27,7 @@ from modelviz.render.picture.fold.words.names import (
     without_model,
 )
 from modelviz.render.picture.fold.words.operations import is_causal, known, operation_of, window_of
+from modelviz.render.picture.fold.words.sequences import has_a_causal_mask, selected_token
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
@@ -123,12 +124,26 @@ class Readers:
             )
         if is_named:
             title = name.capitalize() if part.is_stage else as_title(name)
+            if title == self._output_of(part):
+                title = f"{title.removesuffix(' logits')} head"
             return Words(
                 clipped(title),
                 [part.role] * (part.role.lower() not in title.lower().replace("forward", "mlp")),
                 copies,
             )
         return self._by_contents(part)
+
+    def _output_of(self, part: Part) -> str | None:
+        """The title of the output that it gives."""
+        user = self._layers.entries[self._layers.last_use[part.stop - 1]].node
+        return user.label if user.op.kind == OUTPUT else None
+
+    def running_sum(self, number: int) -> tuple[str, list[str]]:
+        """Of a sum over the turns of a loop: its variable, if that says anything."""
+        names = self._source.variables(self._layers.entries[number].node.location)
+        if len(names) == 1 and is_telling(names[0]):
+            return clipped(as_variable(names[0])), ["running sum"]
+        return "Running sum", []
 
     def class_of(self, part: Part) -> str:
         if part.role:
@@ -279,7 +294,8 @@ class Readers:
         if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
             taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
-            return Words("Select token" if keeps_features else "Select")
+            token = selected_token(self._layers.entries[part.start], self._source)
+            return Words(f"Select {token}" if keeps_features else "Select")
         if node.op.kind == "add" and len(self._layers.feeds(part.start)) == 1:
             return Words("Add constant")
         entry = self._layers.entries[part.start]
@@ -305,6 +321,8 @@ class Readers:
             layers.entries[n].node.op.describe() for n in numbers if layers.family(n) == "attention"
         )
         notes: list[str] = re.findall(r"\d+ heads|causal", options) * self._with_options
+        is_masked = any(has_a_causal_mask(layers.entries[n], layers.report, self._source) for n in numbers)
+        notes += ["causal"] * (is_masked and self._with_options and "causal" not in notes)
         names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
         notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
         said = f"{part.role} encoder decoder multihead mha sdpa flash vision scaled product {' '.join(notes)}"

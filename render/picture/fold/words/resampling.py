@@ -22,6 +22,16 @@ def with_resampling(words: list[str], stage: Part, layers: Layers) -> list[str]:
     return [*[f"{first} first"] * bool(first), *words, *[f"then {last}"] * bool(last)]
 
 
+def halves_the_grid(block: Part, layers: Layers) -> bool:
+    """Whether it concatenates branches, whose strides have halved the sides of the image, but for a border."""
+    last = block.stop - 1
+    if not block.children or block.copies > 1 or layers.kind(last) not in ("cat", "concat", "concatenate"):
+        return False
+    before, after = _sides(block.start, layers)[0], _sides(last, layers)[1]
+    halves = isinstance(before, int) and isinstance(after, int) and -1 <= before - 2 * after <= 2
+    return halves and any(window_of(layers.entries[n]).stride == "stride 2" for n in block.ranges[0])
+
+
 def _resampling(part: Part, layers: Layers) -> str:
     for number in range(part.start, part.stop) if part.stop - part.start <= _MOST_LAYERS else ():
         kind, window = layers.kind(number), window_of(layers.entries[number])

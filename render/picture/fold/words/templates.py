@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from functools import cached_property
 from math import gcd
 
 from modelviz.graphlib.ir.report import Report
@@ -18,6 +20,7 @@ _BATCH = ("batch", "b", "B", "bs", "batch_size", "N")
 class Templates:
     def __init__(self, report: Report, hide: tuple[Detail, ...] = ()) -> None:
         self._multiples = report.multiples
+        self._report = report
         self._hide = hide
         self._is_imported = not report.model.dialect.is_native
 
@@ -35,11 +38,24 @@ class Templates:
         """As a paper writes it: `64×56×56`."""
         if "shapes" in self._hide or tensor.shape is None:
             return ""
-        words = [f"({size})" if " " in size else size for size in self.sizes(tensor)]
+        spelt = (self._uncapped.get(size, size) for size in self.sizes(tensor))
+        words = [f"({size})" if " " in re.sub(r"^\w+\([^()]*\)$", "", size) else size for size in spelt]
         is_a_batch = len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:]
         if not with_batch and (is_a_batch or (self._is_imported and len(words) > 2 and words[0] == "1")):
             del words[0]
         return clipped("×".join(words)) or "scalar"
+
+    @cached_property
+    def _uncapped(self) -> dict[str, str]:
+        """`min(seq, 512)` is `seq` if the two are added, as they are after a table of positions is sliced."""
+        found = {}
+        for node, edges, result in self._report.nodes.values():
+            for edge in edges if node.op.kind == "add" and result.outputs else ():
+                ends = self.sizes(self._report.carried(edge)), self.sizes(result.outputs[0])
+                for term, total in zip(*map(reversed, ends)):
+                    if re.fullmatch(rf"min\({re.escape(total)}, \d\d+\)", term):
+                        found[term] = total
+        return found
 
     def _simplified(self, tensor: Tensor) -> Tensor:
         if not self._multiples or "//" not in str(tensor):

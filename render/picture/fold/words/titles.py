@@ -33,6 +33,8 @@ _SPOKEN = {
 }
 _SPOKEN |= {"getitem": "index", "setitem": "assign"}
 
+_OPERATIONS = ("arithmetic", "shape", "index", "reduction", "other")
+
 _ONLY_NUMBERS = re.compile(r"[\d.–/@]+")
 
 
@@ -146,6 +148,13 @@ def few_layers(part: Part, layers: Layers) -> list[str]:
     if len(counts) > 3 or counts.total() > 6:
         return []
     return [", ".join(clipped(kind) + (f" × {count}" if count > 1 else "") for kind, count in counts.items())]
+
+
+def size_in_words(part: Part, layers: Layers) -> str:
+    """`12 layers`, or `41 operations` if most of an imported block only computes or rearranges."""
+    plain = sum(not layers.weighs(n) and layers.family(n) in _OPERATIONS for n in part.ranges[0])
+    is_imported = not layers.report.model.dialect.is_native
+    return counted(part.period, "operation" if is_imported and 2 * plain > part.period else "layer")
 
 
 def contents(part: Part) -> list[str]:
