@@ -127,8 +127,6 @@ def _margin(margin: Margin, top: float) -> Iterator[Mark]:
         match key and key.sample:
             case Box(shape="sign") as sign:
                 yield from _box(sign, Rect(x - 26, y - 9, x - 8, y + 9), 0)
-            case Box(compact=True, severity="warning"):
-                yield from _badge("warning", *place.centre)
             case Box() as box:
                 yield from _outline(box, place, 4)
             case Frame():
@@ -155,8 +153,6 @@ def _flush(lines: Iterable[Line], x: float, y: float) -> Iterator[Text]:
 
 def _box(box: Box, rect: Rect, room: int) -> Iterator[Mark]:
     severity = box.severity
-    if box.compact and severity == "warning":  # in a figure its badge is enough
-        box = box._replace(messages=())
     surface = surface_of(box)
     corner = rect.left + 2, rect.top + 2
     if box.shape == "sign":

@@ -114,3 +114,89 @@ class Waves(nn.Module):
 def test_a_block_of_arithmetic_counts_operations():
     view = view_of(nn.Sequential(Waves(), nn.Linear(24, 2)), TOKENS, style="detailed", depth=0)
     assert "5 operations" in view.boxes[1].details
+
+
+class UnitA(nn.Module):
+    def __init__(self, pools):
+        super().__init__()
+        self.a, self.b, self.c = (nn.Conv2d(8, 8, 3, padding=1) for _ in range(3))
+        self.pool = nn.AvgPool2d(2) if pools else None
+
+    def forward(self, x):
+        if self.pool:
+            return self.pool(self.a(x).relu() * self.b(x)) - self.pool(self.c(x))
+        return x + self.c(self.b(self.a(x).relu()).relu())
+
+
+def test_insets_of_one_class_say_what_differs_and_are_numbered_if_the_class_has_a_letter():
+    view = view_of(nn.Sequential(*(UnitA(n % 2) for n in range(4))), IMAGE, layout="insets")
+    assert [frame.title for frame in view.frames if frame.is_inset] == [
+        "(1) Unit A",
+        "(2) Unit A with 2×2 avg pool",
+    ]
+
+
+class Prompter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = nn.Linear(8, 8), nn.Linear(8, 8)
+
+    def forward(self, x):
+        points = self.a(x)
+        boxes = self.b(x)
+        return points, boxes
+
+
+class Painter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c = (nn.Linear(8, 8) for _ in range(3))
+
+    def forward(self, x, one, other):
+        return self.c(self.b(self.a(x) + one) * other)
+
+
+class Prompted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.prompter, self.painter, self.last = Prompter(), Painter(), Painter()
+
+    def forward(self, x):
+        prompts = self.prompter(x)
+        return self.last(self.painter(x.tanh(), *prompts).relu(), *prompts)
+
+
+def test_two_values_from_one_block_enter_an_inset_under_their_variables():
+    view = view_of(Prompted(), TOKENS, layout="insets")
+    assert {"Points", "Boxes"} < {box.title for box in view.boxes if box.is_input}
+
+
+class DecoderLayer(Painter):
+    def forward(self, x, memory):
+        return x + self.c(self.b(self.a(x) + memory.mean(1, keepdim=True)).relu())
+
+
+class EncoderLayer(Painter):
+    def forward(self, x):
+        return x + self.c(self.b(self.a(x)).relu())
+
+
+class Detector(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.ModuleList(EncoderLayer() for _ in range(3))
+        self.second = nn.ModuleList(DecoderLayer() for _ in range(3))
+
+    def forward(self, x):
+        queries = torch.zeros(x.shape[0], 5, 8)
+        for layer in self.first:
+            x = layer(x)
+        for layer in self.second:
+            queries = layer(queries, x)
+        return queries
+
+
+def test_a_state_of_zeros_and_what_a_row_of_encoder_layers_gives_are_named():
+    assert {"Queries (initially zero)", "Encoder output"} < set(
+        words(view_of(Detector(), TOKENS, layout="insets"))
+    )

@@ -345,8 +345,9 @@ def test_a_loop_folds_with_its_first_turn_and_has_an_arrow_back():
     view = picture(Refiner).view
     assert view.frames[0].title == "Step × 5"
     assert [(link.source, link.target) for link in view.returns] == [
-        (box(view, "Running sum").id, box(view, "Look up").id)
+        (box(view, "Where").id, box(view, "Look up").id)
     ]
+    assert "running sum" in box(view, "Where").aside
 
 
 def test_blocks_that_each_take_all_earlier_outputs_fold():
@@ -363,9 +364,10 @@ def test_a_warning_in_the_last_copy_splits_the_repeat_only_in_the_detailed_style
     view = picture(Summed).view
     assert titles(view.frames) == ["Skipping × 6"] and box(view, "Sum over the 6 blocks").frame is None
     assert box(view, "To the next block").frame and not view.returns
-    assert [each.id for each in view.boxes if each.severity == "warning"] == ["blocks.0.onward"]
+    assert not any(each.messages for each in view.boxes)
+    assert "warning" not in [key.meaning for key in picture(Summed, legend=True).view.legend]
     assert not view.messages and not any(link.warned for link in view.links)
-    assert "blocks.5.onward" in next(each for each in view.boxes if each.messages).messages[0].text
+    assert [each.id for each in picture(Summed, style="detailed").view.boxes if each.severity == "warning"]
     assert "blocks.5" in [frame.id for frame in picture(Summed, style="detailed").view.frames]
     assert not picture(Summed, style="detailed", depth=0).view.frames
 

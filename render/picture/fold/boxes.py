@@ -15,7 +15,7 @@ from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.links import with_faults_traced, with_forks
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.ports import Ports, kept_apart
+from modelviz.render.picture.fold.ports import Ports
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, TO_THE_NEXT, with_ends_of_repeats
 from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.tags import with_tags
@@ -64,8 +64,8 @@ class Views:
         self._has_tags = not (
             self._is_native or options.format == "html" or options.unfold or options.plumbing
         )
-        self._faults, self._ports = Faults(outline), Ports(outline, self.captions.compact, self._templates)
         compact = self.captions.compact
+        self._faults, self._ports = Faults(outline, compact), Ports(outline, compact, self._templates)
         below = (
             each
             for each in report.diagnostics
@@ -138,9 +138,11 @@ class Views:
         for feed in {feed for loop in loops for feed in self.edges.first_states(loop)}:
             if labels.get(feed) and not self._is_native:
                 labels[feed] += ", for step 1"
-        for targets in leaving if cut else ():
+        for (parts, _), targets in zip(units, leaving) if cut else ():
             inside = [feed for feed, each in targets.items() if any(members[t][0] in held for t in each)]
-            labels = kept_apart([feed for feed in inside if feed[0] not in held]) | labels
+            labels = (
+                self._ports.kept_apart(parts[0], [feed for feed in inside if feed[0] not in held]) | labels
+            )
         arrows: list[set[tuple[int, str]]] = [set() for _ in units]
         for feed, target in crossing:
             arrows[target].add((unit_of[feed[0]], labels.get(feed, "")))
@@ -288,7 +290,9 @@ class Views:
         if self.captions.is_a_figure:
             is_block = bool(part.children and not part.stands_for) or part.parallel
         if not part.children and part.start in self.edges.running_sums and not self._is_native and frame:
-            title = "Running sum" if frame.loops else f"Sum over the {frame.copies:,} blocks"
+            over_blocks: tuple[str, list[str]] = f"Sum over the {frame.copies:,} blocks", []
+            title, said = self.captions.readers.running_sum(part.start) if frame.loops else over_blocks
+            details, brief = [*said, *details], [*said, *brief]
         box = Box(
             part.id,
             "block" if is_block else "layer",

@@ -11,7 +11,7 @@ from modelviz.render.picture.fold.words import wording
 
 
 class Faults:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, only_errors: bool) -> None:
         self._outline = outline
         layers, shown_for = outline.layers, cache(outline.shown_for)
         self.found: dict[int, list[Diagnostic]] = {}
@@ -20,7 +20,10 @@ class Faults:
         """The origin of each error, and the layer that has it."""
         self.warned: set[tuple[int, int]] = set()
         """The links along which a warning's harm spreads."""
-        for number, found in layers.diagnostics.items():
+        for number, every in layers.diagnostics.items():
+            found = [each for each in every if each.severity == "error" or not only_errors]
+            if not found:
+                continue
             known = self.found.setdefault(shown_for(number), [])
             known += [each for each in found if not any(each[:3] == other[:3] for other in known[:8])]
             for each in found:

@@ -15,7 +15,7 @@ _MOST_INPUTS = 4
 """More values than this enter an inset as one box."""
 
 UNNAMED = "#"
-"""Begins the label of a value that has no name."""
+"""Begins the label of a value that has no name. A number follows, and then perhaps its variable."""
 
 _AGAIN = " in inset "
 
@@ -69,6 +69,8 @@ def _entering(
     ranked = sorted(values, key=lambda v: (values[v].shape not in results, v[0] not in computed))
     inputs = {box.id for box in view.boxes if box.is_input}
     names = [_name_of(values[value], view) for value in ranked]
+    variables = [label.partition(" ")[2] * label.startswith(UNNAMED) for _, label in ranked]
+    names = [own if own and names.count(name) > 1 else name for name, own in zip(names, variables)]
     if len(ranked) > _MOST_INPUTS:
         names = ["Inputs"]
     elif names and (len(ranked) == 1 or (is_repeated and ranked[0][0] not in inputs)):
@@ -113,7 +115,8 @@ def _name_of(link: Link, view: View) -> str:
     if label or not before or source.family in ("input", "weights") and source.shape == "layer":
         return label or title
     if source.shape == "block" or len(source.nodes) > 1:
-        return f"{title} output"
+        whole = re.sub(r"(?<=coder) (layer|block)$", "", title) if title != source.title else title
+        return f"{whole} output"
     return before[0].label if len(before) == 1 and before[0].label else "Input"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from functools import cache
-from string import ascii_lowercase
+from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
@@ -16,7 +16,7 @@ from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
-from modelviz.render.picture.fold.words.differences import share_in
+from modelviz.render.picture.fold.words.differences import apart_from, share_in
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.packing import is_in_order
 from modelviz.render.picture.layout.placing import lay_out, size_of
@@ -245,11 +245,23 @@ class Insets:
 
     def _together(self, overview: View, insets: dict[Kind, _Inset], order: Sequence[Kind] = ()) -> View:
         closed = self._closed(insets)
-        letters = dict(zip(order or self._as_met(insets), ascii_lowercase))
+        titles = {kind: inset.view.frames[0].title for kind, inset in insets.items()}
+        are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
+        letters = dict(zip(order or self._as_met(insets), digits[1:] if are_lettered else ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
         for part in closed:
             letter, holder, name = letters.get(self._kinds.of(part)), part, ""
             while letter and holder is not self._root and (holder is part or self._overview.arranges(holder)):
                 marks.setdefault(holder.id, {}).setdefault(name, set()).add(letter)
                 holder, name = self._overview.parent[holder], self._views.captions.kind(part)
-        return together(overview, [(letter, insets[kind].view) for kind, letter in letters.items()], marks)
+        panels = []
+        for kind, letter in letters.items():
+            view, alike = (
+                insets[kind].view,
+                [k for k in letters if k is not kind and titles[k] == titles[kind]],
+            )
+            if others := [block for each in alike for block in each.blocks]:
+                title = titles[kind] + apart_from(kind.blocks, others, self._layers)
+                view = view._replace(frames=(view.frames[0]._replace(title=title), *view.frames[1:]))
+            panels.append((letter, view))
+        return together(overview, panels, marks)

@@ -85,6 +85,11 @@ class Layers:
 
     def given(self, feed: Feed, level: int) -> list[Tensor]:
         """What `feed` has become, through hidden plumbing, as it leaves the group `level` deep around it."""
+        values = (self.report.nodes[id].result.outputs[output] for id, output in self.leaving(feed, level))
+        return list({str(each): each for each in values}.values())
+
+    def leaving(self, feed: Feed, level: int) -> list[tuple[str, int]]:
+        """The nodes that give those values, and which of their outputs."""
         entry = self.entries[feed[0]]
         group, found = self.path(entry.node.group)[:level], []
         pending = [(entry.node.id, feed[1])] if level and self._bridged else []
@@ -94,11 +99,11 @@ class Layers:
             for user in self._users.get((id, output), ()):
                 if self.path(user.node.group)[:level] != group:
                     value = self.report.nodes[id].result.outputs[output]
-                    found += [value] if value.value is None else []
+                    found += [(id, output)] if value.value is None else []
                 elif user.node.id not in self.numbers and user.node.id not in seen:
                     seen.add(user.node.id)
                     pending += ((user.node.id, index) for index in range(len(user.result.outputs)))
-        return list({str(each): each for each in found}.values()) or [entry.result.outputs[feed[1]]]
+        return found or [(entry.node.id, feed[1])]
 
     @cached_property
     def _users(self) -> dict[tuple[str, int], list[NodeReport]]:

@@ -42,7 +42,7 @@ class Outline:
         self._model = report.model
         self._unfold = options.unfold
         self._is_a_figure = options.style == "compact" and not self._model.dialect.is_native
-        grave = ("error",) if self._is_a_figure or options.depth is not None else ("error", "warning")
+        grave = ("error", "warning") if options.style != "compact" and options.depth is None else ("error",)
         self.faults = sorted(
             number for number, found in layers.diagnostics.items() if any(d.severity in grave for d in found)
         )

@@ -12,6 +12,7 @@ from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS, output_name
 from modelviz.render.picture.fold.words import wording
+from modelviz.render.picture.fold.words.names import as_variable, is_telling
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.text.styled import clipped
 
@@ -25,7 +26,7 @@ class Ports:
         self._compact = compact
         report, shown_for = layers.report, outline.shown_for
         self._is_native = report.model.dialect.is_native
-        source = SourceNames()
+        self._source = source = SourceNames()
         self.outputs: dict[int, dict[int, str]] = {}
         """The names of the model's outputs, by the layer that is drawn for each."""
         for output in report.outputs:
@@ -79,6 +80,21 @@ class Ports:
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
         return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
 
+    def kept_apart(self, part: Part, feeds: Sequence[Feed]) -> dict[Feed, str]:
+        """Labels for what one box gives to an inset: their variables if those differ, and else only numbers."""
+        if len(feeds) < 2:
+            return {}
+        names = [self._variable(feed, part.level) for feed in feeds]
+        are_named = all(names) and len(set(names)) == len(names)
+        return {feed: f"{UNNAMED}{n} {names[n] * are_named}" for n, feed in enumerate(feeds)}
+
+    def _variable(self, feed: Feed, level: int) -> str:
+        """The one that holds it as it leaves its block."""
+        nodes = self._layers.report.nodes
+        places = (nodes[id].node.location for id, _ in self._layers.leaving(feed, level))
+        names = {name for place in places for name in self._source.variables(place) or [""]}
+        return clipped(as_variable(min(names)), 30) if len(names) == 1 and is_telling(min(names)) else ""
+
     def _port(self, feed: Feed) -> str:
         """The name of one of an imported layer's several outputs, if it has one."""
         result = self._layers.entries[feed[0]].result
@@ -107,11 +123,6 @@ class Ports:
         for each in reversed([each for each in inside if each.copies > 1]):
             number = each.copies_of(number)[-1]
         return (number, feed[1]) if feed[1] < len(self._layers.entries[number].result.outputs) else feed
-
-
-def kept_apart(feeds: Sequence[Feed]) -> dict[Feed, str]:
-    """Labels for what one box gives to an inset, where values with no name don't share an edge."""
-    return {feed: f"{UNNAMED}{n}" for n, feed in enumerate(feeds) if len(feeds) > 1}
 
 
 def _are_disjoint(sets: Sequence[set[int]]) -> bool:

@@ -243,7 +243,8 @@ class _Tidy:
             elif self._is_added_positions(node) or self._is_a_first_state(entry):
                 self.nodes[id] = entry._replace(edges=())  # it takes only sizes from what feeds it
                 names = () if _encodes_positions(node) else self._source.variables(node.location)
-                self._set(id, plumbing=False, label=f"{as_variable(names[0])}, from zero" if names else None)
+                label = f"{as_variable(names[0])} (initially zero)" if names else None
+                self._set(id, plumbing=False, label=label)
             elif label := self._rearrangement(node):
                 self._set(id, plumbing=False, label=node.label or label)
 

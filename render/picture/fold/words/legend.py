@@ -57,7 +57,7 @@ def _faults(view: View) -> Iterator[Key]:
     if any(box.severity == "error" for box in view.boxes):
         yield Key(_BOX._replace(messages=(Message("error", ""),)), "red", "error")
     if any(box.severity == "warning" for box in view.boxes):
-        yield Key(_BOX._replace(messages=(Message("warning", ""),), compact=view.compact), "amber", "warning")
+        yield Key(_BOX._replace(messages=(Message("warning", ""),)), "amber", "warning")
     if any(box.cause for box in view.boxes):
         yield Key(_BOX._replace(cause="cause"), "a dashed red outline", "cause of an error")
     if any(surface_of(box) == "unchecked" for box in view.boxes):
