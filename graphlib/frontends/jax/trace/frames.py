@@ -39,7 +39,9 @@ _SAYS_NOTHING = re.compile(r"op|meth|prop|wrap\w*|\w*__call__|__get\w*|<\w+>|\w*
 def is_authors(file: str) -> bool:
     """The user's code, or a model's from an installed package."""
     inside = code_owners.within_library(file)
-    return inside.partition(os.sep)[0] not in _FRAMEWORKS if inside else code_owners.is_users(file)
+    if not inside:
+        return code_owners.is_users(file)
+    return inside.partition(os.sep)[0] not in _FRAMEWORKS and not code_owners.is_ours(file)
 
 
 def lines_in(frames: Iterable[tuple[CodeType, int]]) -> tuple[Location, ...]:
