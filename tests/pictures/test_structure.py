@@ -208,3 +208,21 @@ def test_insets_are_lettered_as_they_stand_on_the_page():
     places = lay_out(view, Options(style="compact")).frames
     insets = sorted((f for f in view.frames if f.is_inset), key=lambda f: places[f.id].top)
     assert [frame.title for frame in insets] == ["(a) Tall", "(b) Wide"]
+
+
+class Partial(nn.Module):
+    def __init__(self, kept):
+        super().__init__()
+        self.sizes, self.out = (kept, 8), nn.Conv2d(kept + 8, 8, 1)
+        self.wider, self.blocks = nn.Conv2d(8, kept + 8, 1), nn.Sequential(Tall(), Tall())
+
+    def forward(self, x):
+        kept, worked_on = self.wider(x).split(self.sizes, 1)
+        return self.out(torch.cat([kept, self.blocks(worked_on)], 1))
+
+
+@pytest.mark.parametrize(("kept", "size"), [(8, "8×16×16"), (4, "")])
+def test_a_stage_that_splits_is_drawn_and_the_split_has_a_size_if_its_parts_do(kept, size):
+    model = nn.Sequential(*(each for _ in range(4) for each in (Partial(kept), nn.MaxPool2d(2))))
+    view = drawn(model, IMAGE, layout="insets")
+    assert [box.aside for box in view.boxes if box.title.startswith("Split")] == [size]

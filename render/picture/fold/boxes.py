@@ -19,7 +19,7 @@ from modelviz.render.picture.fold.ports import Ports
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, TO_THE_NEXT, with_ends_of_repeats
 from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.tags import with_tags
-from modelviz.render.picture.fold.tidy import OUTPUT
+from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions
 from modelviz.render.picture.fold.words.differences import (
@@ -363,6 +363,9 @@ class Views:
         got = {self._templates.sizes(self.layers.entries[n].result.outputs[index]) for n, index in feeds}
         if self.captions.is_a_figure and box.shape == "block" and values:  # the last is the one that goes on
             values = [max(reversed(values), key=lambda each: each[1].rank or 0)]
+        is_a_split = len(numbers) == 1 and self.layers.kind(numbers[0]) in SPLITS
+        if is_a_split and len({self._templates.sizes(value) for _, value in values}) > 1:
+            return ""  # the size of one part would pass for that of each
         if not values or (self._templates.sizes(values[0][1]) in got and not box.output):
             return ""
         return self._templates.brief(values[0][1], box.is_input)

@@ -38,6 +38,13 @@ def branches(part: Part, layers: Layers) -> bool:
     return any(len({bisect_right(starts, source) for source, _ in layers.feeds(n)}) > 2 for n in own)
 
 
+def is_partial(part: Part, layers: Layers) -> bool:
+    """Whether it splits a value, and a part passes some of its layers by to be joined to what they give."""
+    own = [child.start for child in part.children if not child.children]
+    ends = (layers.last_use[n] for n in own if layers.kind(n) in SPLITS)
+    return any(end in own and layers.family(end) == "shape" and len(layers.feeds(end)) > 1 for end in ends)
+
+
 def joins(part: Part, layers: Layers) -> int:
     """How many paths end in another, among its own layers."""
     own = () if part.stands_for else (child.start for child in part.children if not child.children)

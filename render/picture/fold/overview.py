@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kinds, can_open
 from modelviz.render.picture.fold.boxes import Views
-from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_residual, joins, scales
+from modelviz.render.picture.fold.interest import (
+    branches,
+    is_a_backbone,
+    is_partial,
+    is_residual,
+    joins,
+    scales,
+)
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, size_of, tears_a_block
@@ -98,7 +105,7 @@ class Overview:
             return True
         if part.copies > 1 or part.kind in self._repeated or branches(part, self._layers):
             return False
-        if is_residual(part, self._layers):
+        if is_residual(part, self._layers) or is_partial(part, self._layers):
             return False
         blocks = list(filter(can_open, part.children))
         mostly_blocks = 2 * sum(block.stop - block.start for block in blocks) > part.period
