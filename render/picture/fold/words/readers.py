@@ -284,7 +284,8 @@ class Readers:
             if len(used) == 1 and len(result.ports) == 2:
                 title = f"{as_variable(result.ports[0])} and {result.ports[1]}"
                 return Words(title, [f"only {result.ports[min(used)]} is used"])
-            return Words("Split")
+            has_names = not all(name.isdigit() for name in result.ports)  # which its edges bear
+            return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
         if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
             factors = [self._layers.kind(number) for number, _ in self._layers.feeds(part.start)]
             if factors[:1] == ["softmax"] or factors == ["normalize"] * 2:
