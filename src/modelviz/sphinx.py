@@ -167,10 +167,9 @@ def _table(report: Report, depth: int | None) -> list[nodes.Node]:
     for each in Outline(report, depth).rows():
         name = "\N{NO-BREAK SPACE}" * 4 * each.depth + each.name + f" ({each.mark})" * bool(each.mark)
         body += row(name, each.op, "; ".join(each.outputs), *summary.figures(each.costs))
-    columns = [nodes.colspec(colwidth=1) for _ in summary.headings(report)]
-    group = nodes.tgroup(
-        "", *columns, nodes.thead("", row(*summary.headings(report))), body, cols=len(columns)
-    )
+    headings = summary.headings(report)
+    columns = [nodes.colspec(colwidth=1) for _ in headings]
+    group = nodes.tgroup("", *columns, nodes.thead("", row(*headings)), body, cols=len(columns))
     totals = (nodes.paragraph(text=f"{label}: {figure}") for label, figure in summary.totals(report))
     return [
         nodes.table("", group, classes=["colwidths-auto"], support_smartquotes=False),

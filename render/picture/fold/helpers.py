@@ -9,7 +9,6 @@ from itertools import groupby
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.source_names import SourceNames
 
 _RUNS_A_MODULE = re.compile("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
 
@@ -17,7 +16,6 @@ _RUNS_A_MODULE = re.compile("forward(?!_[a-z]{4})|forward_impl|call|wrapper|atte
 class Helpers:
     def __init__(self, layers: Layers) -> None:
         self._layers = layers
-        self._source = SourceNames()
 
     def gathered(self, parts: list[Part]) -> list[Part]:
         runs = [(function, list(members)) for function, members in groupby(parts, self._helper)]
@@ -46,7 +44,7 @@ class Helpers:
     def _helper(self, part: Part) -> ast.FunctionDef | None:
         if part.children or self._layers.entries[part.start].node.label:
             return None
-        function = self._source.function(self._layers.entries[part.start].node.location)
+        function = self._layers.source.function(self._layers.entries[part.start].node.location)
         is_plain = function and not _RUNS_A_MODULE.search(function.name) and function not in self._with_layers
         return function if is_plain else None
 
@@ -56,7 +54,7 @@ class Helpers:
         layers = self._layers
         places = {layers.entries[n].node.location for n in range(len(layers.entries)) if layers.weighs(n)}
         places.update(group.location for group in layers.report.model.groups.values())
-        return set(map(self._source.function, places))
+        return set(map(layers.source.function, places))
 
 
 def _calls(caller: ast.FunctionDef, function: ast.FunctionDef) -> bool:

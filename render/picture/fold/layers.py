@@ -15,6 +15,7 @@ from modelviz.graphlib.ir.report import Edge, NodeReport, Report
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.render.picture.fold.source_names import SourceNames
 
 Feed: TypeAlias = tuple[int, int]
 """A layer's number, and which of its outputs."""
@@ -27,6 +28,7 @@ class Layers:
 
     def __init__(self, report: Report, plumbing: bool = False) -> None:
         self.report = report
+        self.source = SourceNames()
         self._paths: dict[str | None, tuple[str, ...]] = {None: ()}
         self._bridged: _Feeds = {}
         self._parameters: dict[str, Size] = {}

@@ -9,7 +9,6 @@ from modelviz.render.picture.fold.inset_views import UNNAMED
 from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS, output_name
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.names import as_variable, is_telling
@@ -26,13 +25,12 @@ class Ports:
         self._compact = compact
         report, shown_for = layers.report, outline.shown_for
         self._is_native = report.model.dialect.is_native
-        self._source = source = SourceNames()
         self.outputs: dict[int, dict[int, str]] = {}
         """The names of the model's outputs, by the layer that is drawn for each."""
         for output in report.outputs:
             named = self.outputs.setdefault(shown_for(layers.numbers[output.node]), {})
             named.setdefault(
-                output.output, output.name if self._is_native else output_name(output, report, source)
+                output.output, output.name if self._is_native else output_name(output, report, layers.source)
             )
 
     def given(self, parts: Sequence[Part], numbers: Sequence[int], leaving: set[Feed]) -> dict[Feed, str]:
@@ -92,7 +90,7 @@ class Ports:
         """The one that holds it as it leaves its block."""
         nodes = self._layers.report.nodes
         places = (nodes[id].node.location for id, _ in self._layers.leaving(feed, level))
-        names = {name for place in places for name in self._source.variables(place) or [""]}
+        names = {name for place in places for name in self._layers.source.variables(place) or [""]}
         return clipped(as_variable(min(names)), 30) if len(names) == 1 and is_telling(min(names)) else ""
 
     def _port(self, feed: Feed) -> str:

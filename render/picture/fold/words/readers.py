@@ -11,7 +11,6 @@ from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS
-from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
@@ -49,7 +48,6 @@ class Readers:
         self._layers = layers
         self._model = layers.report.model.name
         self._with_options = with_options
-        self._source = SourceNames()
         self.structures = Structures(layers, with_options)
 
     def of(self, parts: Sequence[Part]) -> Words:
@@ -140,7 +138,7 @@ class Readers:
 
     def running_sum(self, number: int) -> tuple[str, list[str]]:
         """Of a sum over the turns of a loop: its variable, if that says anything."""
-        names = self._source.variables(self._layers.entries[number].node.location)
+        names = self._layers.source.variables(self._layers.entries[number].node.location)
         if len(names) == 1 and is_telling(names[0]):
             return clipped(as_variable(names[0])), ["running sum"]
         return "Running sum", []
@@ -295,13 +293,13 @@ class Readers:
         if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
             taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
-            token = selected_token(self._layers.entries[part.start], self._source)
+            token = selected_token(self._layers.entries[part.start], self._layers.source)
             return Words(f"Select {token}" if keeps_features else "Select")
         if node.op.kind == "add" and len(self._layers.feeds(part.start)) == 1:
             return Words("Add constant")
         entry = self._layers.entries[part.start]
         title, notes = operation_of(entry, self._model, self._with_options)
-        if is_causal(entry, self._layers.report, self._source):
+        if is_causal(entry, self._layers.report, self._layers.source):
             title = title.replace(" conv", " causal conv")
         return Words(title, notes)
 
@@ -322,7 +320,7 @@ class Readers:
             layers.entries[n].node.op.describe() for n in numbers if layers.family(n) == "attention"
         )
         notes: list[str] = re.findall(r"\d+ heads|causal", options) * self._with_options
-        is_masked = any(has_a_causal_mask(layers.entries[n], layers.report, self._source) for n in numbers)
+        is_masked = any(has_a_causal_mask(layers.entries[n], layers.report, layers.source) for n in numbers)
         notes += ["causal"] * (is_masked and self._with_options and "causal" not in notes)
         names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
         notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
