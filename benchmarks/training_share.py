@@ -24,7 +24,7 @@ def clock(module: str, name: str) -> None:
 
     def timed(*args: object) -> object:
         start = time.process_time()
-        found = list(real(*args) or ())
+        found = real(*args)
         spent.append(time.process_time() - start)
         return found
 
@@ -42,7 +42,7 @@ def once(target: str, inputs: dict[str, str], vars: dict[str, int]) -> tuple[int
 
 
 if __name__ == "__main__":
-    clock("modelviz.graphlib.infer", "faults_of_training")
+    clock("modelviz.graphlib.infer", "analyse_training")
     clock("modelviz.graphlib.frontends.torch.loading", "add_findings_of_training")
     runs = {label: [once(*model) for _ in range(6)][1:] for label, model in MODELS.items()}
     print(json.dumps({label: [*map(statistics.median, zip(*each))] for label, each in runs.items()}))

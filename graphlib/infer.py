@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.analysis.free_weights import notes_on
-from modelviz.graphlib.analysis.training.all import faults_of_training
+from modelviz.graphlib.analysis.training.all import Analysed, analyse_training
 from modelviz.graphlib.analysis.training.gradients import find_cuts
 from modelviz.graphlib.base.allow_comments import is_allowed
 from modelviz.graphlib.base.codes import OUR_BUGS
@@ -21,9 +21,10 @@ def infer(model: Model) -> Report:
         failed = {fault.node.id for fault in ledger.faults if fault.diagnostic.severity == "error"}
         for fault in find_cuts(engine.nodes, outputs, failed, model):
             ledger.add(fault)
-        if not failed and all(diagnostic.severity != "error" for diagnostic in model.diagnostics):
-            for fault in faults_of_training(engine, outputs):
-                ledger.add(fault)
+        is_sound = not failed and all(diagnostic.severity != "error" for diagnostic in model.diagnostics)
+        training = analyse_training(engine, outputs) if is_sound else Analysed(())
+        for fault in training.faults:
+            ledger.add(fault)
         faults = ledger.settled()
         if failed:
             from modelviz.graphlib.analysis.fixes.prove import advise
@@ -46,4 +47,4 @@ def infer(model: Model) -> Report:
         assumed = engine.run.facts.multiples.items()
         multiples = {**model.multiples, **{name: m.modulus for name, m in assumed if not m.remainder}}
         model = model._replace(subject=None)
-        return Report(model, engine.nodes, outputs, diagnostics, fixes, multiples=multiples)
+        return Report(model, engine.nodes, outputs, diagnostics, fixes, "", multiples, training.causal)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelviz.graphlib.base.codes import OUR_BUGS
@@ -84,6 +84,8 @@ class Report(NamedTuple):
     """In words, the inputs and vars that the project's settings gave this run."""
     multiples: Mapping[str, int] = {}
     """What the check assumes each of these size names to be a multiple of."""
+    causal: Collection[str] = ()
+    """The nodes that weigh keys under a mask that hides the future, as far as the masks were worked out."""
 
     @property
     def has_errors(self) -> bool:

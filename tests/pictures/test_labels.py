@@ -28,6 +28,14 @@ def not_future(scores, rows, columns):
     return scores.masked_fill(columns > rows, float("-inf"))
 
 
+def triangle(scores, *_):
+    return scores.masked_fill(torch.ones(scores.shape[1:]).tril() == 0, float("-inf"))
+
+
+def added(scores, rows, columns):
+    return scores + torch.where(rows >= columns, 0.0, -1e9)
+
+
 def future(scores, rows, columns):
     return torch.where(columns >= rows, scores, -torch.inf)
 
@@ -55,10 +63,12 @@ class Attention(nn.Module):
         return scores.softmax(-1) @ self.v(x)
 
 
-@pytest.mark.parametrize("mask", [past, not_future, future, not_past, only_zeroed, one_ahead])
+@pytest.mark.parametrize(
+    "mask", [past, not_future, triangle, added, future, not_past, only_zeroed, one_ahead]
+)
 def test_attention_is_causal_only_if_its_mask_hides_the_future(mask):
     view = view_of(nn.Sequential(Attention(mask), nn.Linear(8, 2)), TOKENS, depth=0, hide=("messages",))
-    assert ("causal" in words(view)["Self-attention"]) == (mask in (past, not_future))
+    assert ("causal" in words(view)["Self-attention"]) == (mask in (past, not_future, triangle, added))
 
 
 class Ends(nn.Module):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
 
 from modelviz.graphlib.analysis.training.axes.findings import faults_of_axes
 from modelviz.graphlib.analysis.training.channels import faults_of_channels
@@ -32,19 +33,26 @@ ANALYSES: dict[str, Callable[[Walk], Iterable[Found]]] = {
 }
 
 
-def faults_of_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Iterator[Fault]:
+class Analysed(NamedTuple):
+    faults: Iterable[Fault]
+    causal: Collection[str] = ()
+    """The ids of the nodes whose mask hides the future."""
+
+
+def analyse_training(engine: Engine, outputs: Sequence[ModelOutput]) -> Analysed:
     """A bug of ours in one analysis is reported as `internal`, and the others still run."""
     try:
         walk = Walk(Steps(engine, outputs))
     except Exception as bug:
-        yield Fault(our_bug("the layers", bug), engine.model.nodes[-1])
-        return
+        return Analysed([Fault(our_bug("the layers", bug), engine.model.nodes[-1])])
     findings: list[Found] = []
+    bugs = []
     for subject, analysis in ANALYSES.items():
         try:
             findings += analysis(walk)
         except Exception as bug:
-            yield Fault(our_bug(subject, bug), engine.model.nodes[-1])
+            bugs.append(Fault(our_bug(subject, bug), engine.model.nodes[-1]))
+    causal = tuple(step.node.id for step, each in walk.masks.readings.items() if each.sense == "causal")
     walk.steps.close()
     del walk  # the warnings can have its memory
-    yield from faults_from(findings, engine)
+    return Analysed([*bugs, *faults_from(findings, engine)], causal)

@@ -63,15 +63,17 @@ class Masks:
     def __init__(self, steps: Steps) -> None:
         self._steps = steps
         self._entries: dict[tuple[Value, Index, float], float] = {}
-        self._has_triangles = any(isinstance(s.op, _MAKE_TRIANGLES) or _is_a_table(s) for s in steps.all)
+        has_triangles = any(isinstance(s.op, _MAKE_TRIANGLES) or _is_a_table(s) for s in steps.all)
+        masked = steps.all if has_triangles else ()
+        self.readings = {step: found for step in masked if (found := self._reading_of(step))}
+        """For each step that weighs keys under a triangular mask."""
 
     def mask_of(self, step: Step) -> Value | None:
         """For a softmax, its scores."""
         return step.input(_MASK_SLOTS[type(step.op)]) if type(step.op) in _MASK_SLOTS else None
 
-    def reading_of(self, step: Step) -> Reading | None:
-        """None unless the step weighs keys under a triangular mask."""
-        mask = self.mask_of(step) if self._has_triangles else None
+    def _reading_of(self, step: Step) -> Reading | None:
+        mask = self.mask_of(step)
         if mask is None or (entries := self.corner(mask)) is None:
             return None
         is_a_softmax, rank = bool(step.op.normalizes), len(mask.shape or ())

@@ -13,7 +13,7 @@ _HARM = "so the model can read the tokens that it is to predict"
 
 
 def faults_of_masks(walk: Walk) -> Iterator[Found]:
-    readings = {step: found for step in walk.steps.all if (found := walk.masks.reading_of(step))}
+    readings = walk.masks.readings
     runs_both_ways = any(each.sense == "causal" for each in readings.values())
     for step, reading in readings.items():
         if reading.sense != "causal" and not (reading.sense == "reversed" and runs_both_ways):

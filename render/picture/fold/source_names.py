@@ -43,12 +43,6 @@ class SourceNames:
         nodes = (node for value in values if value for node in ast.walk(value))
         return list(filter(None, map(_name_of, nodes)))
 
-    def arguments(self, location: Location | None, function: str) -> list[list[str]]:
-        """The positional arguments of each call of `function` in the statement, as they are written."""
-        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
-        calls = (node for node in nodes if isinstance(node, ast.Call) and _name_of(node.func) == function)
-        return [list(map(ast.unparse, call.args)) for call in calls]
-
     def position(self, location: Location | None) -> int | None:
         """The `n` of an `x[:, n]` or `x[:, n, :]` at this place."""
         nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))

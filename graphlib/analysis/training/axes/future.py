@@ -46,7 +46,7 @@ class Future:
     def _through(self, step: Step, output: Value, given: list[Reach]) -> Reach:
         leak = next((each.leak for each in given if each.leak), None)
         lost_at = next((each.lost_at for each in given if each.lost_at), None)
-        routes, reading = self._flow.steps.routes_to(output), self._masks.reading_of(step)
+        routes, reading = self._flow.steps.routes_to(output), self._masks.readings.get(step)
         hides_the_future = bool(reading and reading.sense == "causal" and not reading.is_over_queries)
         has_a_strange_mask = isinstance(step.op, _ATTENTIONS) and self._masks.mask_of(step) and not reading
         if routes is None or (has_a_strange_mask and not step.op.causal):

@@ -26,7 +26,7 @@ from modelviz.render.picture.fold.words.names import (
     without_model,
 )
 from modelviz.render.picture.fold.words.operations import is_causal, known, operation_of, window_of
-from modelviz.render.picture.fold.words.sequences import has_a_causal_mask, selected_token
+from modelviz.render.picture.fold.words.sequences import selected_token
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
@@ -320,7 +320,7 @@ class Readers:
             layers.entries[n].node.op.describe() for n in numbers if layers.family(n) == "attention"
         )
         notes: list[str] = re.findall(r"\d+ heads|causal", options) * self._with_options
-        is_masked = any(has_a_causal_mask(layers.entries[n], layers.report, layers.source) for n in numbers)
+        is_masked = any(layers.entries[n].node.id in layers.report.causal for n in numbers)
         notes += ["causal"] * (is_masked and self._with_options and "causal" not in notes)
         names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
         notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
