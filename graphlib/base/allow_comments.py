@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import linecache
-import re
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.source_text import DOCUMENTS
 from modelviz.graphlib.base.statements import statements_at
 
-_COMMENT = re.compile(r"#\s*modelviz:\s*allow\s*\[([^\]]*)\]")
+_COMMENT = lazy_pattern(r"#\s*modelviz:\s*allow\s*\[([^\]]*)\]")
 
 
 def is_allowed(diagnostic: Diagnostic) -> bool:

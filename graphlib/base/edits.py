@@ -6,15 +6,16 @@ import codecs
 import io
 import json
 import os
-import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
+from modelviz.graphlib.base.patterns import lazy_pattern
+
 Texts: TypeAlias = Mapping[str, bytes]
 """Contents to read in place of those on disk, by each file's real path."""
 
-_LINE_END = re.compile(r"\r\n?|\n")
+_LINE_END = lazy_pattern(r"\r\n?|\n")
 _MARKS = (codecs.BOM_UTF32_BE, codecs.BOM_UTF16_BE)
 
 

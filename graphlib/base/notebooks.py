@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.patterns import lazy_pattern
 
-_MAGIC = re.compile(r"(\s*)(\w+\s*=\s*)?[!%?]|(\s*)[\w.]+\?+\s*$")
+_MAGIC = lazy_pattern(r"(\s*)(\w+\s*=\s*)?[!%?]|(\s*)[\w.]+\?+\s*$")
 
 
 class Notebook(NamedTuple):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
-import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
-_NAME = re.compile(r"\b_size\d+\b")
+from modelviz.graphlib.base.patterns import lazy_pattern
+
+_NAME = lazy_pattern(r"\b_size\d+\b")
 _numbers = itertools.count()
 _alive: WeakValueDictionary[str, LaterSize] = WeakValueDictionary()
 """By name, so that a size is also found in text, such as an f-string for a template."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import counted, quote
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.rules import shapes
@@ -12,7 +12,7 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import ANY, UNRANKED, Dim, Dims, Tensor
 
-_TERM = re.compile(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?")
+_TERM = lazy_pattern(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?")
 
 
 def einsum(c: Check, equation: str, inputs: Sequence[Tensor]) -> Dims | None:

@@ -13,7 +13,6 @@ from modelviz.render.files import require_output_name, write_whole
 from modelviz.render.picture.fingerprint import of_page, of_view
 from modelviz.render.picture.fold.folding import LAYOUT, Limit, fold
 from modelviz.render.picture.fold.retouch import retouched
-from modelviz.render.picture.formats.mermaid import CHARACTERS, EDGES, mermaid
 from modelviz.render.picture.formats.svg import svg
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import (
@@ -124,23 +123,31 @@ def draw_view(view: View, options: Options) -> bytes:
         from modelviz.render.picture.formats.dot import dot
 
         return dot(view, options, stamp).encode()
-    return (svg if options.format == "svg" else mermaid)(view, options, stamp).encode()
+    if options.format == "mermaid":
+        from modelviz.render.picture.formats.mermaid import mermaid
+
+        return mermaid(view, options, stamp).encode()
+    return svg(view, options, stamp).encode()
 
 
 def _limit(options: Options) -> Limit:
-    def mermaid_draws(view: View) -> bool:
-        spare = 500  # for the fingerprint, and the note that it was folded further
-        text = mermaid(view, options, "") if len(view.links) < EDGES else None
-        return text is not None and len(text.encode("utf-16-le")) // 2 <= CHARACTERS - spare
-
     def png_shows(view: View) -> bool:
         few = len(view.boxes) < 100 and len(view.links) < 300
         return LAYOUT.holds(view) and (few or max(size_of(view, options)) <= _PNG_SIDE)
 
     if options.format == "mermaid":
-        return Limit(
-            3 * EDGES, mermaid_draws, f"Mermaid's limits of {EDGES} edges and {CHARACTERS:,} characters"
-        )
+        return _mermaids_limit(options)
     if options.format == "png":
         return Limit(LAYOUT.boxes, png_shows, f"a PNG's limit of {_PNG_SIDE:,} px a side")
     return LAYOUT
+
+
+def _mermaids_limit(options: Options) -> Limit:
+    from modelviz.render.picture.formats.mermaid import CHARACTERS, EDGES, mermaid
+
+    def draws(view: View) -> bool:
+        spare = 500  # for the fingerprint, and the note that it was folded further
+        text = mermaid(view, options, "") if len(view.links) < EDGES else None
+        return text is not None and len(text.encode("utf-16-le")) // 2 <= CHARACTERS - spare
+
+    return Limit(3 * EDGES, draws, f"Mermaid's limits of {EDGES} edges and {CHARACTERS:,} characters")

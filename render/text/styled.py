@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TypeAlias
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.text.home import without_home
 
 Styled: TypeAlias = list[tuple[str, str]]
@@ -14,7 +15,7 @@ Styled: TypeAlias = list[tuple[str, str]]
 COLOURS = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 
 
-_UNPRINTABLE = re.compile(
+_UNPRINTABLE = lazy_pattern(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 

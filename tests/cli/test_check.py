@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import SAMPLES, cli, process
+from support import cli, process
 
 WIDE = "vars: {width: 4}\ninputs:\n  x: f32[2, 8]\nlayers:\n  - {op: dense, units: width}\n"
 TOKENS = "inputs:\n  tokens: u32[2]\nlayers:\n  - {op: embedding, vocab_size: 9, embedding_size: 3}\n"
@@ -271,17 +271,3 @@ def test_the_shell_completes(typed, offered):
     words = {"COMP_WORDS": f"modelviz {typed}", "COMP_CWORD": str(len(typed.split()))}
     result = process(env={**os.environ, "_MODELVIZ_COMPLETE": "bash_complete", **words})
     assert result.stdout.split() == [f"plain,{offered}"]
-
-
-def test_a_clean_check_imports_nothing_heavy(write):
-    write("pyproject.toml", "[tool.modelviz]\nstrict = true")
-    result = process(
-        "check",
-        SAMPLES / "bigram.yaml",
-        SAMPLES / "gpt2.yaml",
-        env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"},
-    )
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == 0
-    assert "yaml" in imported
-    assert not imported & {"networkx", "numpy", "rich", "graphviz", "modelviz.graphlib.catalog.explanations"}

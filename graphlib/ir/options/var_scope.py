@@ -9,11 +9,12 @@ from contextlib import suppress
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate, number_in
 
 _LIST_ITEMS = 10_000
-_ITEM = re.compile(r"(\w+(?:\[[^][]*\]){0,3})\[([^][]*)\]")
+_ITEM = lazy_pattern(r"(\w+(?:\[[^][]*\]){0,3})\[([^][]*)\]")
 
 
 class Scope:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+from modelviz.graphlib.base.patterns import lazy_pattern
 
 CODE = (".py", ".ipynb")
 _READ = (*CODE, ".md", ".yaml", ".yml", ".json", ".toml")
 _INSTALLED = ("node_modules", "site-packages", "__pycache__")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-_VENDORED = re.compile(r"(?i)(third|3rd)[-_]?party|_?vendor(ed)?|extern(als?)?")
+_VENDORED = lazy_pattern(r"(?i)(third|3rd)[-_]?party|_?vendor(ed)?|extern(als?)?")
 _ROOT_MARKS = (".git", "pyproject.toml", "setup.py")
 
 _Ignores = Callable[[str], bool | None]

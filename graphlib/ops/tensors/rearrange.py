@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Annotated
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import listed, quote
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.lowering import NoRule
@@ -22,7 +22,7 @@ from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 _Side = list[list[str]]
 """One side of a pattern: for each axis, the names that it is made of."""
 
-_AXIS = re.compile(r"\s*(?:\(([^()]*)\)|([^\s()]+))\s*")
+_AXIS = lazy_pattern(r"\s*(?:\(([^()]*)\)|([^\s()]+))\s*")
 
 
 class Rearrange(Copying):

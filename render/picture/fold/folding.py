@@ -6,16 +6,14 @@ import re
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 from itertools import groupby
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.boxes import Views
-from modelviz.render.picture.fold.insets import Insets
 from modelviz.render.picture.fold.interest import Interest, are_twins, scales
 from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
-from modelviz.render.picture.fold.overview import Page
 from modelviz.render.picture.fold.parts import Part, joined
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.fold.words.titles import give_titles, kind_of
@@ -31,6 +29,9 @@ from modelviz.render.picture.layout.placing import (
     tears_a_block,
 )
 from modelviz.render.picture.view import Message, Options, View, frames_around
+
+if TYPE_CHECKING:
+    from modelviz.render.picture.fold.insets import Insets
 
 _PAGES = {"detailed": (1400, DETAILED_HEIGHT), "compact": (900, COMPACT_HEIGHT)}
 """Heights in px. Blocks open level by level within the first, and the model's own block within the second."""
@@ -123,14 +124,11 @@ class _Folding:
 
     def _with_insets(self, opened: set[Part]) -> View | None:
         """If that was asked for, or if a picture with these blocks open would be a poorer one."""
-        options, page = (
-            self.options,
-            Page.of(self._page._replace(direction=self.options.direction, width=self.options.width)),
-        )
+        options = self.options
         if options.format == "html" or options.focus or self.views.frameless:
             return None
         if options.layout == "insets":
-            return Insets(self.views, options, page, self.always).view()
+            return self._insets().view()
         is_native, is_compact = self.outline.layers.report.model.dialect.is_native, options.style == "compact"
         may_help = options.layout == "auto" and (
             not is_native or (is_compact and options.direction == "top-down")
@@ -140,10 +138,10 @@ class _Folding:
         plain = self.views.view(opened, merge=True)
         if options.direction == "left-right":
             is_torn = tears_a_block(self.views.view(self._for_rows(opened), merge=True), options)
-            return Insets(self.views, options, page, self.always).view() if is_torn else None
+            return self._insets().view() if is_torn else None
         if is_native and u_of(Members(plain)):
             return None
-        insets = Insets(self.views, options, page, self.always)
+        insets = self._insets()
         view = insets.view()
         is_shown = all if is_compact and not is_native else any
         shows_more = not all(is_shown(block in opened for block in kind.blocks) for kind in insets.important)
@@ -154,8 +152,17 @@ class _Folding:
         is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (
             not is_compact
         )
-        is_too_large = is_compact and not is_native and (width > page.width or height > page.height)
+        is_too_large = (
+            is_compact and not is_native and (width > insets.page.width or height > insets.page.height)
+        )
         return view if is_a_ribbon or shows_more or is_deep or is_too_large else None
+
+    def _insets(self) -> Insets:
+        from modelviz.render.picture.fold.insets import Insets
+        from modelviz.render.picture.fold.overview import Page
+
+        page = Page.of(self._page._replace(direction=self.options.direction, width=self.options.width))
+        return Insets(self.views, self.options, page, self.always)
 
     def _to_depth(self, depth: int) -> set[Part]:
         return self.always.union(*self.levels[:depth])

@@ -7,10 +7,11 @@ import re
 from functools import cached_property
 from itertools import groupby
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 
-_RUNS_A_MODULE = re.compile("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
+_RUNS_A_MODULE = lazy_pattern("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
 
 
 class Helpers:

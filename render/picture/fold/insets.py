@@ -39,7 +39,7 @@ class _Inset(NamedTuple):
 class Insets:
     def __init__(self, views: Views, options: Options, page: Page, always: set[Part]) -> None:
         """The blocks in `always` are open in the overview."""
-        self._views, self._layers, self._page = views, views.layers, page
+        self._views, self._layers, self.page = views, views.layers, page
         self._without_shapes = Views(views.outline, options._replace(hide=(*options.hide, "shapes")))
         self._root = views.outline.root
         self._kinds = Kinds(self._root, self._layers)
@@ -65,7 +65,7 @@ class Insets:
             return None
         overview, has_room = self._begin()
         if not has_room and any(is_a_backbone(part, self._layers) for part in self._opened - self._always):
-            self._opened = self._overview.opened(self._always, self._page, with_backbones=False)
+            self._opened = self._overview.opened(self._always, self.page, with_backbones=False)
             overview, _ = self._begin()
         for kind in list(self._chosen):
             self._fill(overview, kind)
@@ -73,7 +73,7 @@ class Insets:
 
     def _lettered_by_place(self, overview: View) -> View:
         """If a later inset finds room above an earlier one, the letters follow the page and not the overview."""
-        view, options = self._together(overview, self._chosen), self._page.options
+        view, options = self._together(overview, self._chosen), self.page.options
         if len(self._chosen) == 1:
             return view
         frames = lay_out(view, options).frames
@@ -89,13 +89,13 @@ class Insets:
     def _begin(self) -> tuple[View, bool]:
         """The overview, and whether all the important insets have room beside it."""
         overview = self._views.view(self._opened, merge=True, forks=False)
-        self._size = size_of(with_forks(overview), self._page.options, in_columns=True)
+        self._size = size_of(with_forks(overview), self.page.options, in_columns=True)
         self._chosen, self.important = {}, []
         return overview, self._choose(overview)
 
     def _choose(self, overview: View) -> bool:
         """The kinds that there is room for, each at its smallest. False if an important one is left out."""
-        page, tried, best, has_room = self._page, set[Kind](), 0.0, True
+        page, tried, best, has_room = self.page, set[Kind](), 0.0, True
         while len(self._chosen) < _MOST_INSETS and len(tried) < _MOST_TRIED:
             waiting = [k for k in map(self._kinds.of, self._closed(self._chosen)) if k not in tried]
             if not waiting:
@@ -129,12 +129,12 @@ class Insets:
         for inset in self._ever_fuller(kind)[:0:-1] if kind in self._chosen else ():
             shown = {self._kinds.of(part) for part in inset.opened if can_open(part)} - {kind}
             others = {each: view for each, view in self._chosen.items() if each not in shown}
-            if self._try(overview, {**others, kind: inset}, self._page.width, self._page.height):
+            if self._try(overview, {**others, kind: inset}, self.page.width, self.page.height):
                 return
 
     def _try(self, overview: View, insets: dict[Kind, _Inset], *most: float) -> bool:
         """Takes these insets if they fit this width and height, or make the picture no larger than it was."""
-        size = size_of(self._together(overview, insets), self._page.options)
+        size = size_of(self._together(overview, insets), self.page.options)
         fits = all(side <= max(limits) for side, *limits in zip(size, most, self._size))
         if fits:
             self._chosen, self._size = insets, size
@@ -175,8 +175,8 @@ class Insets:
             if wider == opened or len(list(in_sight(block, wider))) > MOST_BOXES:
                 break
             fuller = self._alone(kind, opened := wider, self._views)
-            width, height = size_of(with_forks(fuller.view), self._page.options)
-            if 2 * height > self._page.height or width > self._page.width:
+            width, height = size_of(with_forks(fuller.view), self.page.options)
+            if 2 * height > self.page.height or width > self.page.width:
                 break
             insets.append(fuller)
         return [each for each in insets if len(each.view.links) <= _TANGLED * len(each.view.boxes)]
@@ -235,8 +235,8 @@ class Insets:
         names = dict.fromkeys(f"with {views.captions.kind(each)}" for each in modulating)
         detail = " · ".join(filter(None, [*names, detail]))
         view = cut_out(view, block.id, title, detail, is_repeated)
-        width = size_of(with_forks(view), self._page.options)[0]
-        if width * (2 if view.compact else 1) > self._page.width:
+        width = size_of(with_forks(view), self.page.options)[0]
+        if width * (2 if view.compact else 1) > self.page.width:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
         return _Inset(view, opened)
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from modelviz.graphlib.base.errors import ModelvizError
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.op import Family
@@ -30,8 +31,8 @@ _LARGE = 60
 """In a model of this many layers, what every reader knows needn't be spelt out."""
 
 _SPELT_OUT: tuple[tuple[Family, re.Pattern[str]], ...] = (
-    ("norm", re.compile(r"norm|\bln(?![a-z])", re.IGNORECASE)),
-    ("activation", re.compile(r"gelu|activation|(?<![a-z])act(?![a-z])", re.IGNORECASE)),
+    ("norm", lazy_pattern(r"norm|\bln(?![a-z])", re.IGNORECASE)),
+    ("activation", lazy_pattern(r"gelu|activation|(?<![a-z])act(?![a-z])", re.IGNORECASE)),
 )
 _AVERAGES, _SPREADS = {"mean", "reducemean"}, {"rsqrt", "sqrt", "std"}
 

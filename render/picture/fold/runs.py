@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import groupby
 from operator import eq
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes import sizes
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded
@@ -25,7 +26,7 @@ from modelviz.render.text.styled import span
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
 
-_DILATION = re.compile(r", dilation (\d+)\b(?!×)")
+_DILATION = lazy_pattern(r", dilation (\d+)\b(?!×)")
 
 _FEW = 8
 _PERIODS_TRIED = 24

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
@@ -21,10 +22,10 @@ SPLITS = ("chunk", "split", "tensor_split", "unbind")
 OUTPUT = "output"
 """The kind of the box that only names an output."""
 
-_DROPS = re.compile("dropout|droppath|stochasticdepth|^identity$")
-_ARRANGES = re.compile("permute|rearrange|pad|zeropad(ding)?.d|clamp|repeatinterleave")
-_REARRANGES = re.compile("shuffle|patchify|partition|_reverse")
-_QUERIES = re.compile(r"(q|query|queries)(_.*)?")
+_DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$")
+_ARRANGES = lazy_pattern("permute|rearrange|pad|zeropad(ding)?.d|clamp|repeatinterleave")
+_REARRANGES = lazy_pattern("shuffle|patchify|partition|_reverse")
+_QUERIES = lazy_pattern(r"(q|query|queries)(_.*)?")
 _PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
 _LARGE = 100
 """In a model of this many layers, even the detailed style has no room for dropout."""

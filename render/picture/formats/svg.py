@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from html import escape
-
 from modelviz.render.picture.layout.piece import Point
 from modelviz.render.picture.layout.placing import lay_out
 from modelviz.render.picture.scene import Card, Figure, Mark, Pen, Polygon, Stroke, Text, bends, scene
@@ -64,7 +62,9 @@ class Painter:
         return text
 
     def figure(self, figure: Figure) -> str:
-        about = "".join(f' data-{key}="{escape(clipped(id, 10_000))}"' for key, id in figure.about.items())
+        about = "".join(
+            f' data-{key}="{_attribute(clipped(id, 10_000))}"' for key, id in figure.about.items()
+        )
         title = f"<title>{_text(figure.tooltip)}</title>" if figure.tooltip else ""
         return "\n".join([f'<g class="{figure.kind}"{about}>{title}', *map(self._mark, figure.marks), "</g>"])
 
@@ -92,7 +92,11 @@ class Painter:
 
 def _text(text: str) -> str:
     """Also safe inside Markdown, where a line break in a tooltip could end the block of HTML."""
-    return escape(text, quote=False).replace("\n", "&#10;")
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("\n", "&#10;")
+
+
+def _attribute(text: str) -> str:
+    return _text(text).replace('"', "&quot;").replace("'", "&#x27;")
 
 
 def _n(number: float) -> str:

@@ -17,10 +17,8 @@ from modelviz.render.picture.layout.column.columns import LOOP_ROOM
 from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
 from modelviz.render.picture.layout.ladder import has_a_u, ladder, u_of
 from modelviz.render.picture.layout.margins import MARGIN, above, below
-from modelviz.render.picture.layout.packing import with_insets
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
-from modelviz.render.picture.layout.router import Crowded, Router
 from modelviz.render.picture.layout.towers import side_by_side, towers_of
 from modelviz.render.picture.layout.wrap import TURNS, wrapped
 from modelviz.render.picture.text_metrics import ROOMS
@@ -161,6 +159,8 @@ def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
 def _arranged(view: View, plan: Plan, most: float) -> Piece:
     """`most` is the length at which a left-right row wraps."""
     if any(frame.is_inset for frame in view.frames) and not plan.single_file:
+        from modelviz.render.picture.layout.packing import with_insets
+
         page = _page(view, most) if plan.upright else (most, inf)
         return with_insets(Members(view), plan, page, lambda part: _arranged(part, plan, most))
     if plan.upright and not plan.figures:
@@ -283,11 +283,15 @@ def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | Non
     page.add(piece, MARGIN + (width - piece.width) // 2, MARGIN + head.height)
     page.width, page.height = width + 2 * MARGIN, page.height + MARGIN
     if len(page.routes) < len(view.links):
+        from modelviz.render.picture.layout.router import Crowded, Router
+
         try:
             Router(view, page, plan.upright).route_the_rest()
         except Crowded:
             return None
     if view.returns:
+        from modelviz.render.picture.layout.router import Router
+
         Router(view, page, plan.upright).route_back()
     start = page.height if view.boxes else MARGIN + head.height
     height = start + foot.height + MARGIN if foot.height else page.height

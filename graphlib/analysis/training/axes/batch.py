@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from modelviz.graphlib import ops
 from modelviz.graphlib.analysis.training.axes.pieces import Axis, Root, new_axis, whole
 from modelviz.graphlib.analysis.training.steps import Steps, Value
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.tensor import Dim
 
-_BATCH = re.compile(r"b|B|bs|bsz|BS|(?i:(n|num|mini)?_?batch_?(size|sz|dim)?)")
-_TIME = re.compile(r"(?i:t|s|l|time|steps?|frames?|tokens?|(src_|tgt_|seq_?)?(len|length)|seq(uence)?)")
+_BATCH = lazy_pattern(r"b|B|bs|bsz|BS|(?i:(n|num|mini)?_?batch_?(size|sz|dim)?)")
+_TIME = lazy_pattern(r"(?i:t|s|l|time|steps?|frames?|tokens?|(src_|tgt_|seq_?)?(len|length)|seq(uence)?)")
 
 
 def _is_named(dim: Dim, pattern: re.Pattern[str]) -> bool:

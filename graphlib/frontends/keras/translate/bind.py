@@ -9,6 +9,7 @@ from typing import Any
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.common.steps import snake_case
 from modelviz.graphlib.frontends.keras.read.call_graph import Call, Entry, read_entry
@@ -38,7 +39,7 @@ _FIRST_ARGUMENTS = ("inputs", "x", "x1", "sequences", "images", "data")
 _WRAPPED = ("layer", "backward_layer", "cell", "cells", "layers")
 _MOST_WRAPPERS = 8
 _NAMESAKE = "it seems to be a custom layer with a built-in's name"
-_INITIALIZED = re.compile(
+_INITIALIZED = lazy_pattern(
     r"(Einsum)?Dense|\w*Conv\w*|Embedding|(Batch|Layer|Group)Normalization|PReLU|(LSTM|GRU|SimpleRNN)(Cell)?|MultiHeadAttention"
 )
 """The built-in layers whose configs name their initializers, in every version of Keras."""

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.native.declaration import Body, by_position
 from modelviz.graphlib.frontends.native.file.yaml_tree import Map, Quoted, Seq
@@ -16,7 +17,7 @@ from modelviz.graphlib.ir.options.option_types import kind_of
 from modelviz.graphlib.ir.options.var_scope import Scope
 from modelviz.graphlib.shapes.parse_size import Formula, Number, evaluate
 
-_NUMBER = re.compile(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|\.inf)", re.IGNORECASE)
+_NUMBER = lazy_pattern(r"[-+]?(\.?\d[\d_.]*(e[-+]?\d+)?|\.inf)", re.IGNORECASE)
 _SUGGESTIONS = 20
 """Looking for a near match scans every name, so only the first few unknown names get one."""
 

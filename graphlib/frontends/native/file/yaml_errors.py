@@ -9,9 +9,10 @@ import yaml
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.source_text import text_of
 
-_BARE_TEMPLATE = re.compile(r"""(?<!["'\w])[\w?]+\[[^\]]*\]""")
+_BARE_TEMPLATE = lazy_pattern(r"""(?<!["'\w])[\w?]+\[[^\]]*\]""")
 
 _NO_BREAK, _RETYPE = "this is a no-break space, not a space", "type it again as a plain space"
 _STRAYS = (

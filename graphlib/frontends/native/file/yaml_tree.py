@@ -17,16 +17,17 @@ import yaml
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import Malformed
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.source_text import text_of
 from modelviz.graphlib.base.wording import quote
 from modelviz.graphlib.frontends.native.file.yaml_errors import explain, too_deep
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
-_SURROGATES = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+_TAG = lazy_pattern(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|python/tuple)")
+_SURROGATES = lazy_pattern(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _NO_LINE_ENDS, _STAND_INS = "\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2"
 """The parser ends a line at these, where YAML 1.2 and editors don't. Their stand-ins are Unicode noncharacters."""
-_BARE_QUESTION_MARK = re.compile(r"([\[,] *)\?(?= *[,\]])")
+_BARE_QUESTION_MARK = lazy_pattern(r"([\[,] *)\?(?= *[,\]])")
 
 
 class Quoted(str):

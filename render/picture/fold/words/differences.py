@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
@@ -14,7 +15,7 @@ from modelviz.render.picture.fold.words.wording import shortened
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups", r"(\d+) heads"
 _NORM = "[BGIL]N"
-_RANGE = re.compile(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
+_RANGE = lazy_pattern(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
 
 
 def among_near_copies(root: Part, layers: Layers) -> dict[int, str]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-POSITIONS = re.compile(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]inusoid|^pe$|^wpe$")
+from modelviz.graphlib.base.patterns import lazy_pattern
+
+POSITIONS = lazy_pattern(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]inusoid|^pe$|^wpe$")
 
 _SPELT_OUT = {
     "attn": "attention",
@@ -80,13 +82,13 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
-_CLASS_WORDS = re.compile(
+_CLASS_WORDS = lazy_pattern(
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up)(?=[A-Z])|(?<=NeXt)(?=[A-Z])"
     r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?=[A-Z][a-z]{2})"
 )
 """Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
 
-_ENDS_A_WORD = re.compile(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
+_ENDS_A_WORD = lazy_pattern(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
 _BARE = ("block", "layer", "module", "model", "stack", "head", "output")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.render.picture.fold.source_names import SourceNames
@@ -46,7 +47,7 @@ _KINDS = {
 _WITH_WEIGHTS = {"MatMul": "Linear", "Gather": "Embedding"}
 """What an ONNX op is when it has weights."""
 
-_ACRONYMS = re.compile(r"\b(lstm|gru|rnn|fft|elu|selu|glu)\b")
+_ACRONYMS = lazy_pattern(r"\b(lstm|gru|rnn|fft|elu|selu|glu)\b")
 
 
 class Window(NamedTuple):

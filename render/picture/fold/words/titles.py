@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.layers import Layers
@@ -35,7 +36,7 @@ _SPOKEN |= {"getitem": "index", "setitem": "assign"}
 
 _OPERATIONS = ("arithmetic", "shape", "index", "reduction", "other")
 
-_ONLY_NUMBERS = re.compile(r"[\d.–/@]+")
+_ONLY_NUMBERS = lazy_pattern(r"[\d.–/@]+")
 
 
 def is_container(kind: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import Size
@@ -16,11 +17,11 @@ from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.wording import amount, parameter_count
 from modelviz.render.text.styled import clipped
 
-_STATE = re.compile(r"mean|var|count|tracked")
+_STATE = lazy_pattern(r"mean|var|count|tracked")
 _LEARNERS = ("weights", "attention", "recurrent", "norm")
 _ADAPTERS = {
-    "LoRA": re.compile(r"(?<![a-z])lora", re.IGNORECASE),
-    "adapter": re.compile("adapter", re.IGNORECASE),
+    "LoRA": lazy_pattern(r"(?<![a-z])lora", re.IGNORECASE),
+    "adapter": lazy_pattern("adapter", re.IGNORECASE),
 }
 
 
