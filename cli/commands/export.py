@@ -44,7 +44,7 @@ def command(
             f"won't write {output}: export writes a model file (.yaml) or a PyTorch module (.py)"
         )
     _require_room(output, force)
-    request = read_request(inputs, settings)._replace(no_witness=True)
+    request = read_request(inputs, settings)._replace(no_witness=True, to_export=True)
     report, text, notes = export(read_lowered_report(model, request, timeout), model, request, language)
     if report.diagnostics or report.unchecked:
         show([*diagnostics_text(report), *verdict([report])], err=True)

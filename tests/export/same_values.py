@@ -3,6 +3,13 @@
 from export.running import model_class, torch
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.export.exporting import as_code
+from modelviz.graphlib.frontends.common.request import Request, read_overrides
+from modelviz.graphlib.infer import infer
+from modelviz.graphlib.load.target import load
+
+
+def report_to_export(target, inputs=None):
+    return infer(load(target, Request(read_overrides(inputs or {}), no_witness=True, to_export=True)))
 
 
 def exported_module(report):
@@ -34,6 +41,8 @@ def weights_in_order_of_use(model, inputs):
                     [kernel] if layer.in_proj_bias is None else [kernel, layer.in_proj_bias.chunk(3)[at]]
                 )
             yield from layer.out_proj.parameters()
+        elif type(layer).__name__ == "Conv1D":  # GPT-2's dense layer
+            yield from (layer.weight.T, layer.bias)
         else:
             yield from layer.parameters(recurse=used.keys().isdisjoint([*layer.modules()][1:]))
 

@@ -7,11 +7,12 @@ import pytest
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.export.exporting import as_code
 from modelviz.graphlib.export.model_file.writing import as_model_file
-from support import need_module, report_of, report_of_text
+from support import need_module, report_of_text
 
 torch = need_module("torch")
 same_values = need_module("export.same_values")
 nn, F = torch.nn, torch.nn.functional
+report_to_export = same_values.report_to_export
 
 torch.manual_seed(0)
 X, Y = torch.randn(2, 5, 8), torch.randn(2, 5, 8)
@@ -58,20 +59,21 @@ def written_into(x, y):
         (lambda x, y: x * torch.tensor([1.5, 2, 3, 4, 5])[:, None] / x.shape[0], None, Y),
         (lambda m, x, y: m(x + y) * y, nn.ReLU(inplace=True), Y),
         (written_into, None, Y),
+        (lambda x, y: x[..., :5].baddbmm(batch1=x, batch2=y.mT, beta=0.5), None, Y),
     ],
 )
 def test_a_module_is_exported_with_its_values(function, layer, y):
     net = Net(function, layer).eval()
     for weight in net.parameters():
         nn.init.normal_(weight, std=0.4)
-    exported = same_values.exported_module(report_of(net, {"x": X, "y": y}))
+    exported = same_values.exported_module(report_to_export(net, {"x": X, "y": y}))
     same_values.copy_weights(net, exported, [X, y])
     assert same_values.difference(exported(X, y), [net(X, y)]) is None
 
 
 def test_a_size_that_is_used_as_a_number_follows_the_input():
     net = Net(lambda x, y: x / x.shape[1] + torch.arange(x.shape[1], 2 * x.shape[1])[:, None])
-    exported = same_values.exported_module(report_of(net, {"x": "f32[batch, seq, 8]", "y": "f32[1]"}))
+    exported = same_values.exported_module(report_to_export(net, {"x": "f32[batch, seq, 8]", "y": "f32[1]"}))
     assert same_values.difference(exported(X, Y), [net(X, Y)]) is None
 
 
@@ -98,13 +100,15 @@ def stale_row(x, y):
         (lambda m, x, y: m(z := x + y) * z, nn.ReLU(inplace=True), "layer .ReLU.*in place"),
         (lambda m, x, y: (m.bias.data.copy_(y[0, 0]), m(x))[1], nn.Linear(8, 8), "copy .*in place"),
         (stale_row, None, "mul .*in place"),
+        (lambda x, y: (torch.add(x, 1, out=(z := torch.zeros_like(x))), z)[1], None, "add .*in place"),
+        (lambda x, y: x + torch.vmap(torch.sin)(x), None, "add .*vmap"),
         (lambda m, x, y: m(x, x, x)[1], attention(), "layer .MultiheadAttention"),
         (lambda m, x, y: m(x, x, x)[0], attention(add_zero_attn=True), "layer .MultiheadAttention"),
         (lambda m, x, y: m(x), nn.InstanceNorm1d(5, track_running_stats=True), "layer .InstanceNorm1d"),
     ],
 )
 def test_another_function_is_refused_by_name(function, layer, words):
-    report = report_of(Net(function, layer).eval(), {"x": "f32[batch, 5, 8]", "y": "f32[1, 5, 8]"})
+    report = report_to_export(Net(function, layer).eval(), {"x": "f32[batch, 5, 8]", "y": "f32[1, 5, 8]"})
     with pytest.raises(ModelvizError, match=f"can't export .*{words}"):
         as_code(report, "net")
     assert as_model_file(report, "net")[1], "the model file must say that it falls short"
@@ -115,7 +119,7 @@ def test_a_branch_on_the_line_of_the_inputs_is_refused():
         def forward(self, x): return x if x.sum() > 0 else -x  # fmt: skip
 
     with pytest.raises(ModelvizError, match="depends on the data"):
-        as_code(report_of(OneLine(), {"x": "f32[2, 4]"}), "net")
+        as_code(report_to_export(OneLine(), {"x": "f32[2, 4]"}), "net")
 
 
 @pytest.mark.parametrize(
@@ -130,25 +134,100 @@ def test_a_branch_on_the_line_of_the_inputs_is_refused():
 )
 def test_a_module_in_training_mode_is_exported_only_if_eval_mode_will_agree(function, is_refused):
     net = Net(function, nn.Dropout())
-    exported = same_values.exported_module(report_of(net, {"x": X, "y": Y}))
+    exported = same_values.exported_module(report_to_export(net, {"x": X, "y": Y}))
     assert net.training and (exported is None) == is_refused
     assert is_refused or same_values.difference(exported(X, Y), [net.eval()(X, Y)]) is None
 
 
+def recurrence(x, y):
+    state = torch.zeros_like(x[:, 0])
+    for at in range(x.size(1)):
+        state = torch.tanh(state + x[:, at])
+    return state
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        recurrence,
+        lambda x, y: sum(x.unbind(1)),
+        lambda x, y: x * 2 if x.size(1) > 900 else -x,
+        lambda x, y: (x, y)[x.size(1) % 2].relu(),
+        lambda x, y: (-x, y)[x.size(1) > 9],
+        lambda x, y: x * torch.FloatTensor([x.size(1)]),
+    ],
+)
+def test_a_path_that_depends_on_a_named_size_is_exported_only_for_numbers(function):
+    net = Net(function)
+    named = report_to_export(net, dict.fromkeys("xy", "f32[2, seq, 8]"))
+    with pytest.raises(ModelvizError, match="with seq=.* give those sizes numbers"):
+        as_code(named, "net")
+    exported = same_values.exported_module(report_to_export(net, {"x": X, "y": Y}))
+    assert same_values.difference(exported(X, Y), [net(X, Y)]) is None
+
+
+def last_input(m, x, y):
+    m.last = x + getattr(m, "last", 0)
+    return m.last
+
+
+def counter(m, x, y):
+    m.count = getattr(m, "count", 0) + 1
+    return x * m.count
+
+
+def cached_table(m, x, y):
+    if not hasattr(m, "table"):
+        m.table = torch.arange(x.size(-1)).cos()
+    m.kept_for_a_plot = x * m.table
+    return m.kept_for_a_plot
+
+
+@pytest.mark.parametrize(
+    ("function", "is_refused"),
+    [(last_input, True), (counter, True), (lambda m, x, y: x * random.random(), True), (cached_table, False)],
+)
+def test_a_module_is_exported_only_if_a_second_call_will_agree(function, is_refused):
+    net = Net(function, nn.Identity()).eval()
+    exported = same_values.exported_module(report_to_export(net, {"x": X, "y": Y}))
+    assert (exported is None) == is_refused
+    assert is_refused or same_values.difference(exported(X, Y), [net(X, Y)]) is None
+
+
+@pytest.mark.parametrize(
+    ("table", "is_known"),
+    [
+        (torch.arange(400).view(20, 20), True),
+        (torch.full((20, 20), 0.5), True),
+        (torch.ones(20, 20).tril(), True),
+        (torch.ones(20, 20, dtype=torch.bool).triu(1), True),
+        (torch.full((1, 20, 20), -torch.inf).triu(1), True),
+        (torch.ones(20, 20).tril().triu(-5), False),  # its corner is that of a triangle
+        (torch.arange(400).view(20, 20).T, False),
+    ],
+)
+def test_a_large_buffer_that_follows_a_rule_keeps_its_values(table, is_known):
+    net = Net(lambda m, x, y: x + m.table[..., -5:, -8:] + m.table[..., :5, :8], nn.Identity())
+    net.layer.register_buffer("table", table)
+    exported = same_values.exported_module(report_to_export(net, {"x": X, "y": Y}))
+    assert (exported is not None) == is_known
+    assert not is_known or same_values.difference(exported(X, Y), [net(X, Y)]) is None
+
+
 def test_a_large_buffer_is_named_in_a_note():
     table = torch.randn(5, 8).repeat(8, 1, 1)
-    _, notes = as_code(report_of(Net(lambda x, y: x[:1] + table), {"x": X, "y": Y}), "net")
+    _, notes = as_code(report_to_export(Net(lambda x, y: x[:1] + table), {"x": X, "y": Y}), "net")
     assert notes == ("1 constant kept a shape but no values, for you to fill in: add",)
 
 
 def test_a_layer_that_is_never_called_is_left_out_with_a_note():
-    _, notes = as_code(report_of(Net(lambda m, x, y: x + y, nn.Linear(3, 2)), {"x": X, "y": Y}), "net")
+    _, notes = as_code(report_to_export(Net(lambda m, x, y: x + y, nn.Linear(3, 2)), {"x": X, "y": Y}), "net")
     assert notes == ("the file counts 0 parameters, where the model has 8",)
 
 
 def test_a_model_that_returns_nothing_is_refused():
     with pytest.raises(ModelvizError, match="returns no tensor"):
-        as_code(report_of(Net(lambda x, y: None), {"x": X, "y": Y}), "net")
+        as_code(report_to_export(Net(lambda x, y: None), {"x": X, "y": Y}), "net")
 
 
 FLOATS, WHOLE = torch.tensor([1.0, 2.5, 3.0, 4.5]), torch.tensor([-7, 7], dtype=torch.int32)

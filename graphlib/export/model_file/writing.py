@@ -76,6 +76,7 @@ def _without_idle_customs(flat: Flat) -> tuple[Flat, Size]:
 
 def _gaps(flat: Flat, report: Report) -> Iterator[tuple[Node, str]]:
     """Each layer at which the file stops being the model's function, and why."""
+    yield from _hidden_effects(report)
     for line in flat.lines:
         if line.is_lost or line.op.kind == "custom":
             is_declared = line.node.op.kind == "custom"
@@ -83,7 +84,6 @@ def _gaps(flat: Flat, report: Report) -> Iterator[tuple[Node, str]]:
                 line.node,
                 "only its templates are known" if is_declared else "no op of ours computes its values",
             )
-    yield from _hidden_effects(report)
 
 
 def _hidden_effects(report: Report) -> Iterator[tuple[Node, str]]:

@@ -45,6 +45,8 @@ class Request(NamedTuple):
     """From `--causal`: the name of the inputs' axis along which no output may depend on a later position."""
     no_witness: bool = False
     """From `--no-witness`: make no real run."""
+    to_export: bool = False
+    """The lowerings will be written out, so they are worth more work to make exact."""
     is_unlisted: bool = False
     """Nobody named this class, so it is built and called as its project does, or else passed over."""
     texts: Texts = {}

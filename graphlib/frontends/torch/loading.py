@@ -17,6 +17,7 @@ from modelviz.graphlib.frontends.torch.emit.model import assemble
 from modelviz.graphlib.frontends.torch.emit.replay import Replay
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
+from modelviz.graphlib.frontends.torch.lower.stored import Tables
 from modelviz.graphlib.frontends.torch.paths import Choices, Paths
 from modelviz.graphlib.frontends.torch.symbolic.formulas import Formulas, PlainSizes
 from modelviz.graphlib.frontends.torch.symbolic.search import Search
@@ -45,13 +46,14 @@ def model_of(
     templates: Mapping[str, Tensor],
     options: Mapping[str, object] | None = None,
     method: str = "forward",
+    to_export: bool = False,
 ) -> Model:
-    signature, runner = Signature(module, options, method), Runner()
+    signature, runner, as_jit = Signature(module, options, method), Runner(), False
     signature.check(templates)
 
     def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: input_of(name, template, binding) for name, template in templates.items()}
-        return trace(module, signature, inputs, runner, plan, choices)
+        return trace(module, signature, inputs, runner, plan._replace(as_jit=as_jit), choices)
 
     def formulas_on(choices: Choices) -> PlainSizes:
         if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
@@ -59,15 +61,18 @@ def model_of(
         return PlainSizes(run(choices, {}, Plan()))
 
     def model_on(choices: Choices, formulas: PlainSizes) -> Model:
-        rerun = partial(run, choices, formulas.binding)
-        add_findings_of_training(module, formulas.trace, rerun)
+        add_findings_of_training(module, formulas.trace, partial(run, choices, formulas.binding))
         paths.excuse_what_others_use(formulas.trace)
-        return assemble(type(module).__name__, formulas, templates, rerun)
+        tables = Tables(module) if to_export else None
+        return assemble(type(module).__name__, formulas, templates, partial(run, choices), tables)
 
     with guarded() as guard, _one_trace_at_a_time:
         try:
             with collector_paused():
                 main = formulas_on({})
+                if to_export and main.trace.decided_at:  # perhaps only to skip a mask that hides nothing
+                    as_jit = True
+                    main = formulas_on({})
                 paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
                 others = [(model_on(each, formulas_on(each)), fork) for each, fork in paths.with_findings()]
                 model = paths.merged(paths.with_either_output(model_on({}, main), main), others, findings_of)

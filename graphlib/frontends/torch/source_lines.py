@@ -55,7 +55,7 @@ def locate(places: Iterable[Place]) -> Location | None:
 
 def in_a_library(places: Iterable[Place]) -> Location | None:
     """As `locate`, where none of the places is the user's. It needn't go through them all."""
-    return locate(islice((each for each in places if _owner(each[0].f_code.co_filename) == _LIBRARY), 1))
+    return locate(islice((each for each in places if is_a_librarys(each[0].f_code.co_filename)), 1))
 
 
 def users_lines(places: Iterable[Place]) -> list[Location]:
@@ -91,6 +91,11 @@ def would_catch(error: BaseException, places: Iterable[Place]) -> bool:
                     if named & kinds:
                         return True
     return False
+
+
+def is_a_librarys(file: str) -> bool:
+    """Whether it belongs to an installed package other than PyTorch."""
+    return _owner(file) == _LIBRARY
 
 
 @cache

@@ -44,6 +44,9 @@ def constant(site: Site) -> str:
     options = {"dtype": _dtype(site, "f32"), "device": _ON_THE_DEVICE if is_free else (None, None)}
     if op.value is None:
         code = call("torch.zeros", *op.shape or [()], **options)
+    elif op.shape and not isinstance(op.value, list | tuple):
+        options["dtype"] = Code(torch_dtype(dtype)), None
+        code = call("torch.full", op.shape, _numbers(op.value, dtype in dtypes.INEXACT), **options)
     else:
         code = call("torch.tensor", _numbers(op.value, dtype in dtypes.INEXACT), **options)
         code += "" if op.shape is None else f".expand({literal(op.shape)}).clone()"

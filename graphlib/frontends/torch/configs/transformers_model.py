@@ -16,6 +16,7 @@ from transformers.models.auto.modeling_auto import MODEL_MAPPING
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.errors import BadValue, Malformed, ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
+from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.configs.keys import Built, read_settings, require_within_limits
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
@@ -81,7 +82,8 @@ def _bare_model_warning(config: Any, bare: type, path: str) -> Diagnostic:
     return Diagnostic("warning", "unknown-architecture", message, help=hint, location=Location(path))
 
 
-def model_of_pretrained(module: Any, given: Mapping[str, Tensor], values: Mapping[str, object]) -> Model:
+def model_of_pretrained(module: Any, request: Request) -> Model:
+    given, values = request.inputs, request.values
     takes = inspect.signature(module.forward).parameters
     defaults = _default_inputs(module, takes)
     main = next(iter(defaults), None)
@@ -98,7 +100,9 @@ def model_of_pretrained(module: Any, given: Mapping[str, Tensor], values: Mappin
             f"give its inputs with --input NAME=TEMPLATE: it takes {listed(takes)}"
         )
     options = {"use_cache": False} if "use_cache" in takes else {}
-    model = model_of(module, {**given, **defaults, **given}, {**options, **values})
+    model = model_of(
+        module, {**given, **defaults, **given}, {**options, **values}, to_export=request.to_export
+    )
     if defaults:
         _vouch_for_defaults(model, defaults, list(takes))
     return model

@@ -10,14 +10,16 @@ from modelviz.graphlib.analysis.fixes.prove import advise_by_running
 from modelviz.graphlib.engine.inputs import Source
 from modelviz.graphlib.frontends.torch import other_libraries
 from modelviz.graphlib.frontends.torch.dialect import DIALECT
+from modelviz.graphlib.frontends.torch.emit.effects import Effects
 from modelviz.graphlib.frontends.torch.emit.findings import Findings, places_of
 from modelviz.graphlib.frontends.torch.emit.labels import GLYPHS
 from modelviz.graphlib.frontends.torch.emit.replay import Recorded, Replay
 from modelviz.graphlib.frontends.torch.emit.reruns import Reruns
 from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.lower.calls import lower_node
-from modelviz.graphlib.frontends.torch.lower.effects import Effects
+from modelviz.graphlib.frontends.torch.lower.stored import Tables, stored
 from modelviz.graphlib.frontends.torch.paths import Result
+from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
@@ -34,17 +36,22 @@ _USED = frozenset({"unused"})
 
 
 def assemble(
-    name: str, formulas: PlainSizes, templates: Mapping[str, Tensor], rerun: Callable[[Plan], Trace] | None
+    name: str,
+    formulas: PlainSizes,
+    templates: Mapping[str, Tensor],
+    run: Callable[[Binding, Plan], Trace],
+    tables: Tables | None,
 ) -> Model:
-    """`rerun` makes the run again, to prove help."""
+    """`run` makes the run again, to prove help or to find what an export would miss."""
     trace, findings = formulas.trace, Findings(formulas)
     refs = {call: tuple(map(_ref, call.inputs)) for call in trace.calls}
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
     ends = {value.source for _, value in trace.outputs}
-    effects, nodes = Effects(trace, rerun), []
+    effects, nodes = Effects(formulas, run), []
     for call in trace.calls:
-        op = Source(next(sources)) if call.kind == "input" else _replay(call, formulas, findings, effects)
+        is_input = call.kind == "input"
+        op = Source(next(sources)) if is_input else _replay(call, formulas, findings, effects, tables)
         allow = _USED if call.is_kept and call not in ends else frozenset()
         nodes.append(
             Node(
@@ -73,8 +80,8 @@ def assemble(
         trial_sizes=formulas.binding,
         multiples=formulas.multiples,
     )
-    if rerun and trace.failed:
-        _add_help(model, Reruns(trace, rerun))
+    if trace.failed:
+        _add_help(model, Reruns(trace, partial(run, formulas.binding)))
     return model
 
 
@@ -145,13 +152,20 @@ def _takes_only_a_shape(call: Call) -> bool:
     return is_like or any(part in call.kind for part in other_libraries.TAKE_ONLY_A_SHAPE)
 
 
-def _replay(call: Call, formulas: PlainSizes, findings: Findings, effects: Effects) -> Op:
+def _replay(
+    call: Call, formulas: PlainSizes, findings: Findings, effects: Effects, tables: Tables | None
+) -> Op:
     results = [
         formulas.tensor(value)._replace(grad_to=() if _cuts(call, value) else None) for value in call.outputs
     ]
     lowering = None
     with reporting_bugs(call):
-        lowering = lower_node(call, formulas.prepared, lambda value: formulas.shape_of(value) or ())
+        lowering = lower_node(
+            call,
+            formulas.prepared,
+            lambda value: formulas.shape_of(value) or (),
+            tables.stored if tables else stored,
+        )
     replay = Replay(
         description=call.description,
         results=results or [Tensor()],

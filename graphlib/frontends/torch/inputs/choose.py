@@ -44,7 +44,7 @@ def model_for(module: nn.Module, method: str, request: Request) -> Model:
     except NoSuchName:
         names = {name.partition(".")[0] for name in (*request.inputs, *request.values)}
         if request.as_batch and names.isdisjoint(signature.names):
-            model = model_for(module, method, request.as_batch)
+            model = model_for(module, method, request.as_batch._replace(to_export=request.to_export))
             if not _refuses_its_argument(model):
                 return model
         raise
@@ -53,7 +53,7 @@ def model_for(module: nn.Module, method: str, request: Request) -> Model:
 
         is_theirs = type(module).__module__.startswith("transformers.")
         if is_theirs or getattr(module, "main_input_name", None) in signature.names:
-            return model_of_pretrained(module, named.inputs, named.values)
+            return model_of_pretrained(module, named)
     return _Call(module, method, named).model()
 
 
@@ -73,6 +73,7 @@ def _named(request: Request, signature: Signature) -> Request:
     return Request(
         {rename(name): template for name, template in request.inputs.items()},
         values={rename(name): value for name, value in request.values.items()},
+        to_export=request.to_export,
     )
 
 
@@ -85,7 +86,7 @@ def _refuses_its_argument(model: Model) -> bool:
 
 class _Call:
     def __init__(self, module: nn.Module, method: str, given: Request) -> None:
-        self.module, self.method = module, method
+        self.module, self.method, self.to_export = module, method, given.to_export
         self.templates, self.values = dict(given.inputs), dict(given.values)
         if method.endswith("_step"):  # Lightning passes the number of the batch after the batch
             for name in Signature(module, method=method).required[1:]:
@@ -126,7 +127,7 @@ class _Call:
         )
 
     def _run(self, more: Mapping[str, Tensor]) -> Model:
-        return model_of(self.module, {**self.templates, **more}, self.values, self.method)
+        return model_of(self.module, {**self.templates, **more}, self.values, self.method, self.to_export)
 
     def _guess(self, missing: Sequence[str], example: Request | None) -> Model:
         """Each guess is tried on small numbers first, since that takes one run and names take several."""

@@ -8,7 +8,6 @@ from math import prod
 from numbers import Integral, Real
 from typing import Any
 
-from modelviz.graphlib import ops
 from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.engine.lowered import infer_lowering
 from modelviz.graphlib.frontends.torch.dialect import DIALECT
@@ -31,7 +30,6 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     TrialFloat,
     apply_rule,
     listed,
-    step,
 )
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.data import Call, Value
@@ -40,9 +38,9 @@ from modelviz.graphlib.frontends.torch.trace.measured import Measured
 from modelviz.graphlib.ir.lowering import Given, Lowering, NoRule, Operand, Step
 from modelviz.graphlib.ir.model import Model, Node
 from modelviz.graphlib.ir.op import Op
-from modelviz.graphlib.ops.unnamed import AlsoReads, Shaped, Triangular
+from modelviz.graphlib.ops.unnamed import AlsoReads, Shaped
 from modelviz.graphlib.shapes import sizes
-from modelviz.graphlib.shapes.dtypes import INTEGERS, REAL
+from modelviz.graphlib.shapes.dtypes import INTEGERS
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Expr, Size
 from modelviz.graphlib.shapes.tensor import Tensor, tensor
 
@@ -54,8 +52,6 @@ __all__ = [
 _PLAIN = (Value, int, bool, float, str, type(None))
 _TAKE_SIZES = names("pad getitem view reshape narrow expand")
 """They take a tensor of one element in place of a size."""
-_MOST_ELEMENTS = 256
-"""In a constant that a lowering holds with its elements."""
 
 
 def with_sizes(call: Invocation, items: Sequence[Any]) -> Invocation:
@@ -141,6 +137,7 @@ def lower_node(
     node: Call,
     prepared: Callable[[Invocation], Invocation | None],
     shape_of: Callable[[Value], Sequence[Size]],
+    stored: Callable[[Value, Sequence[Size]], Step],
 ) -> Lowering | None:
     """What gives each output of `node`, in terms of its inputs. None if one of them can't be said."""
     made: dict[Value, Step | Given] = {value: Given(slot) for slot, value in enumerate(node.inputs)}
@@ -159,7 +156,7 @@ def lower_node(
             inputs = tuple(map(source_of, unsaid[value].values))
             return Step(Shaped(tuple(shape_of(value)), (None,) * value.rank), inputs, exact=False)
         if value.source is None or (value.source is node and value.weight is not None):
-            return _stored(value, shape_of(value))
+            return stored(value, shape_of(value))
         before = next((each for each in node.inputs if each.axes is value.axes), None)
         if before is None or value in unsaid or value is node.outputs[0]:
             raise NoRule
@@ -176,21 +173,6 @@ def lower_node(
         return list(map(source_of, node.outputs))
     except NoRule:
         return None
-
-
-def _stored(value: Value, shape: Sequence[Size]) -> Step:
-    """A weight, a buffer, or a constant that no traced call made."""
-    options = {"shape": tuple(shape), "dtype": value.dtype}
-    if value.weight is not None:
-        return step(ops.Param, **options)
-    is_small = value.known is not None and 0 < prod(value.shape) <= _MOST_ELEMENTS
-    if is_small and tuple(shape) == value.shape and value.dtype in REAL:
-        options["value"] = value.known.tolist()
-    return (
-        step(Triangular, entries=value.triangle, **options)
-        if value.triangle
-        else step(ops.Constant, **options)
-    )
 
 
 def _lower_within(

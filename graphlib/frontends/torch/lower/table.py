@@ -80,7 +80,9 @@ MULTIPLYING: set[Rule] = set()
 
 _OTHER_NAMES = {
     "x": ("input", "self", "tensor", "data", "x1", "A"),
-    "other": ("exponent", "mat2", "vec", "vec2", "x2", "tensor"),
+    "other": ("exponent", "mat2", "vec", "vec2", "x2", "tensor", "src"),
+    "a": ("mat1", "batch1", "mat"),
+    "b": ("mat2", "batch2", "vec"),
     "dim": ("axis", "dims", "dimension"),
     "keepdim": ("keepdims",),
     "p": ("ord",),

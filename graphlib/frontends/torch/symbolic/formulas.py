@@ -43,6 +43,8 @@ class PlainSizes:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.binding: Binding = {}
+        self.other_bindings: Sequence[Binding] = ()
+        """Those of the other runs that got through."""
         self.multiples: dict[str, int] = {}
         self._costs: dict[Hashable, Size] = {}
         self.in_branches: Collection[Hashable] = ()
@@ -103,8 +105,9 @@ class Formulas(PlainSizes):
         self._unsure = {id(value.axes) for event in late for value in getattr(event, "outputs", ())}
         """The values that another way of some branch, which no run took, may give other sizes."""
         self._is_after_an_escape = bool(self._derivation.escapes)
-        accepted = [trial.binding for trial in self._derivation.others if not trial.failed]
-        condition, leeway = self._needs.describe(self.binding, accepted, self._derivation.branches.values())
+        self.other_bindings = [trial.binding for trial in self._derivation.others if not trial.failed]
+        branches = self._derivation.branches.values()
+        condition, leeway = self._needs.describe(self.binding, self.other_bindings, branches)
         self._has_leeway = bool(leeway)
         """Sizes other than the multiples work too, so a formula may not be simplified as if they didn't."""
         if self._needs.for_multiples:

@@ -49,6 +49,10 @@ class Plan(NamedTuple):
     """If given, the run ends at the first error that is at none of these places."""
     change: Change | None = None
     in_eval: bool = False
+    calls: int = 1
+    """How often the model is called, each time on new inputs."""
+    as_jit: bool = False
+    """Libraries are told that `torch.jit.trace` is running. Then they take no shortcut that reads the data."""
 
 
 class Scope(NamedTuple):

@@ -17,7 +17,7 @@ from torch.nn.parameter import is_lazy
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
-from modelviz.graphlib.frontends.torch import compat
+from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.faults.recovery import take_back_what_differs
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
 from modelviz.graphlib.frontends.torch.restoring import restored
@@ -120,15 +120,16 @@ def _run(
 
 def _record(recorder: Recorder, signature: Signature, inputs: Mapping[str, Input], runner: Runner) -> None:
     recorder.top = sys._getframe()
-    args, kwargs = signature.arguments(
-        {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
-    )
-    modules = Modules(recorder, _calling_first(signature.method))
-    with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
-        recorder.sizes.is_listening = True
-        enter = nn.Module.__call__ if signature.method == "__call__" else type(recorder.root).__call__
-        recorder.result = result = enter(recorder.root, *args, **kwargs)
-        recorder.sizes.is_listening = False
+    for _ in range(recorder.plan.calls):
+        args, kwargs = signature.arguments(
+            {name: _add_input(recorder, name, given, signature.location) for name, given in inputs.items()}
+        )
+        modules = Modules(recorder, _calling_first(signature.method))
+        with _intercepted(modules), torch.enable_grad(), Functions(recorder, runner):
+            recorder.sizes.is_listening = True
+            enter = nn.Module.__call__ if signature.method == "__call__" else type(recorder.root).__call__
+            recorder.result = result = enter(recorder.root, *args, **kwargs)
+            recorder.sizes.is_listening = False
     for name, tensor in [] if modules.has_crashed else returned(result):
         value = recorder.values.of(tensor)
         if value.source is None:
@@ -196,11 +197,17 @@ def _intercepted(modules: Modules) -> Iterator[None]:
     ) -> None:
         real(self, "cpu", dtype or (None if device_type == "cpu" else torch.float16), *args, **kwargs)
 
+    def is_tracing(real: object) -> bool:
+        return source_lines.is_a_librarys(source_lines.innermost(source_lines.stack(None))[1].file)
+
     thread = threading.get_ident()
     with Patches(lambda: threading.get_ident() == thread) as patches:
         compat.without_the_compiler(patches)
         without_a_gpu(patches)
-        fork_on_chance(patches, modules.recorder.root, modules.recorder.guesses)
+        if modules.recorder.plan.calls == 1:  # calls that are compared get real draws
+            fork_on_chance(patches, modules.recorder.root, modules.recorder.guesses)
         patches.wrap(nn.Module, "__call__", traced_call)
         patches.wrap(torch.autocast, "__init__", autocast_on_cpu)
+        if modules.recorder.plan.as_jit:
+            patches.wrap(torch.jit, "is_tracing", is_tracing)
         yield

@@ -1,0 +1,197 @@
+"""Finds the calls that do more than the graph shows. No lowering can make an export of those the same function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, zip_longest
+from pathlib import PurePath
+from typing import TypeAlias
+
+from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.frontends.torch.lower.layers import DROPOUTS, drops
+from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
+from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes
+from modelviz.graphlib.frontends.torch.tensors import is_in_place, leaves
+from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS
+from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.recorder import Plan
+from modelviz.graphlib.guard.guard import guarded
+
+_FOLLOW_THE_MODE = {*DROPOUTS, "scaled_dot_product_attention", "batch_norm"}
+
+_Found: TypeAlias = Iterator[tuple[Call, str]]
+"""Calls, each with the words for its effect."""
+
+
+class Effects:
+    """They are found at the first question, since only export asks."""
+
+    def __init__(self, formulas: PlainSizes, run: Callable[[Binding, Plan], Trace]) -> None:
+        self._trace, self._run = formulas.trace, run
+        self._binding, self._other_bindings = formulas.binding, formulas.other_bindings
+
+    def of(self, call: Call) -> str | None:
+        return self._all.get(call)
+
+    @cached_property
+    def _all(self) -> dict[Call, str]:
+        trace = self._trace
+        if not _steps_of(trace.calls) or trace.failed:
+            return {}
+        if effects := dict(chain(_unseen_uses(trace), _writes(trace), _branch_on_data(trace))):
+            return effects
+        with guarded():
+            return dict(self._in_later_calls()) or dict(self._at_other_sizes())
+
+    def _in_later_calls(self) -> _Found:
+        """An exported module keeps no state, and has one path for both modes. Only its layers follow the mode."""
+        calls = self._run(self._binding, Plan(most_calls=2 * MOST_CALLS, in_eval=True, calls=2)).calls
+        inputs = [at for at, call in enumerate(calls) if call.kind == "input"]
+        middle = inputs[len(inputs) // 2] if inputs else len(calls)
+        own, first = _steps_of(self._trace.calls), _steps_of(calls[:middle])
+        if any(getattr(module, "training", False) for call in own for module in call.modules[:1]):
+            for call, other in zip_longest(own, first):
+                if not (call and other) or _differs_in_eval_mode(call, other):
+                    advice = "export it in that mode, with .eval()"
+                    yield call or own[-1], f"in eval mode the model does something else here; {advice}"
+                    return
+        if later := _first_to_remember(calls[:middle], calls[middle:]):
+            call = next((call for call in own if call.place == later.place), own[-1])
+            yield call, "it gives something else when the model is called again, because of state or chance"
+
+    def _at_other_sizes(self) -> _Found:
+        """An export holds one path, so a loop or a branch on a named size would be wrong at other numbers."""
+        own = _steps_of(self._trace.calls)
+        for binding in self._other_bindings:
+            other = self._run(binding, Plan())
+            pairs = zip_longest(own, _steps_of(other.calls))
+            differing = [a or own[-1] for a, b in pairs if not (a and b) or _work_of(a) != _work_of(b)]
+            if differing or _outputs_of(other) != _outputs_of(self._trace):
+                sizes = listed(f"{name}={number}" for name, number in binding.items())
+                advice = "give those sizes numbers with --input"
+                yield (differing or own[-1:])[0], f"with {sizes} the model does something else here; {advice}"
+                return
+
+
+def _steps_of(calls: Sequence[Call]) -> list[Call]:
+    return [call for call in calls if call.invocations or call.is_layer]
+
+
+def _unseen_uses(trace: Trace) -> _Found:
+    yield from ((call, "Python reads its elements, as with item()") for call in trace.calls if call.is_read)
+    if trace.has_hidden_uses:
+        yield (
+            trace.calls[-1],
+            "before it, autograd or a transform such as vmap makes calls that aren't traced",
+        )
+
+
+def _branch_on_data(trace: Trace) -> _Found:
+    if at := trace.decided_at:
+        made = (call for call in trace.calls if call.kind != "input")  # an input carries no effect
+        there = (call for call in made if call.location and call.location[:2] == at[:2])
+        conditions = (c for c in trace.calls if c.is_kept and [x.dtype for x in c.outputs] == ["bool"])
+        words = f"the path depends on the data or on chance, at {PurePath(at.file).name}:{at.line}"
+        yield next(chain(there, conditions), trace.calls[-1]), words
+
+
+# Comparing runs
+
+
+def _differs_in_eval_mode(call: Call, in_eval: Call) -> bool:
+    is_alike = call.place == in_eval.place and _numbers_of(call) == _numbers_of(in_eval)
+    return not is_alike or any(map(drops, in_eval.invocations))
+
+
+def _numbers_of(call: Call) -> tuple[float, ...]:
+    """Those among its arguments, apart from the options by which a layer follows the mode."""
+    own = [made for made in call.invocations if not call.is_layer and made.stem not in _FOLLOW_THE_MODE]
+    items = (item for made in own for item in leaves((made.args, made.kwargs)))
+    return tuple(item.real for item in items if isinstance(item, int | float) and item == item)
+
+
+def _first_to_remember(first: Sequence[Call], second: Sequence[Call]) -> Call | None:
+    """The call of the second pass that reads data from the first, or that has other numbers than it had there.
+
+    A table that is only cached does neither.
+    """
+    from_data: set[Call | None] = set()
+    numbers: dict[Hashable, set[tuple[float, ...]]] = {}
+    for call in first:
+        numbers.setdefault(call.place, set()).add(_numbers_of(call))
+        is_constant = all(value.known is not None for value in call.outputs)
+        if call.kind == "input" or not is_constant and any(x.source in from_data for x in call.inputs):
+            from_data.add(call)
+    for call in second:
+        has_new_numbers = call.place in numbers and _numbers_of(call) not in numbers[call.place]
+        if has_new_numbers or any(value.source in from_data for value in call.inputs):
+            return call
+    return None
+
+
+def _work_of(call: Call) -> object:
+    """All that a call does, apart from its whole numbers. Those have formulas."""
+    return call.id, [
+        (made.name, *map(_described, leaves((made.args, made.kwargs)))) for made in call.invocations
+    ]
+
+
+def _described(item: object) -> object:
+    if isinstance(item, Value):
+        if item.source:
+            return item.source.id
+        return item.shape, None if item.known is None else str(item.known.tolist())
+    return repr(item) if isinstance(item, bool | float | str | None) else None
+
+
+def _outputs_of(trace: Trace) -> list[object]:
+    return [_described(value) for _, value in trace.outputs]
+
+
+# Writes in place
+
+
+def _writes(trace: Trace) -> _Found:
+    for call in trace.calls:
+        if any(made.kwargs.get("out") is not None for made in call.invocations):
+            yield call, "it writes in place, into the tensor that is given as out"
+    if trace.has_storages:
+        for call in _writes_into_shared_memory(trace):
+            yield call, "it writes in place into memory that another tensor shares"
+        for call in _writes_that_seem_unused(trace):
+            yield call, "it writes in place into a stored tensor"
+
+
+def _writes_into_shared_memory(trace: Trace) -> set[Call]:
+    """As in `row = x[0]; x += 1; return row`, where no edge leads from the write to the row.
+
+    Nor does one lead from `ReLU(inplace=True)` to a later use of its input.
+    """
+    order: dict[Call | None, int] = {call: at for at, call in enumerate(trace.calls)}
+    last_write: dict[int, Call] = {}
+    found = set()
+    uses = [(call, call.inputs) for call in trace.calls]
+    for call, values in [*uses, (None, [value for _, value in trace.outputs])]:
+        for value in values:
+            writer = last_write.get(value.storage)
+            if writer and order.get(value.source, -1) < order[writer]:
+                found.add(writer)
+        for made in call.invocations if call else ():
+            is_a_write = is_in_place(made.name) or made.kwargs.get("inplace")
+            if call and is_a_write and made.values and made.values[0].storage:
+                last_write[made.values[0].storage] = call
+    return found
+
+
+def _writes_that_seem_unused(trace: Trace) -> list[Call]:
+    """As in `self.steps += 1`, or in `Variable(FloatTensor(1).fill_(2))`, where the trace doesn't see the wrapping."""
+    used = {value.source for call in trace.calls for value in call.inputs}
+    used |= {value.source for _, value in trace.outputs}
+    return [
+        call
+        for call in trace.calls
+        if call not in used and not call.is_layer
+        for made in call.invocations
+        if is_in_place(made.name) and made.values and made.values[0].source is None
+    ]
