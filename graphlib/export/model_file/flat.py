@@ -83,7 +83,7 @@ def flatten(report: Report) -> Flat:
         flattener.add(entry)
     for line in flattener.lines:
         if line.is_stored and isinstance(line.op, ops.Param) and line not in flattener.counted:
-            line.op, line.params = _as_constant(line), ()
+            _freeze(line)
     outputs = [(each.name, flattener.ports[each.node][each.output]) for each in report.outputs]
     return Flat(flattener.run.model, flattener.lines, outputs)
 
@@ -148,14 +148,12 @@ class _Flattener:
     def _native(self, entry: NodeReport, given: list[Argument]) -> FlatLayer:
         node = entry.node
         options = {key: with_sizes(value, self._declared) for key, value in vars(node.op).items()}
-        keys = {"trainable": node.trainable, "allow": tuple(sorted(node.allow))}
+        result = entry.result
         line = FlatLayer(
-            node.op.with_options(options), given, entry.result.outputs, node, entry.result.ports, keys=keys
+            node.op.with_options(options), given, result.outputs, node, result.ports, result.params
         )
-        line.params, line.keys = (
-            entry.result.params,
-            {**keys, "label": node.label, "description": node.description},
-        )
+        line.keys.update(trainable=node.trainable, allow=tuple(sorted(node.allow)))
+        line.keys.update(label=node.label, description=node.description)
         holder = node.shares or node.id  # the first to use the weights counts them, whichever declared them
         line.shares = self._holders.get(holder) if line.params else None
         self._holders.setdefault(holder, line)
@@ -165,16 +163,11 @@ class _Flattener:
         lowered = lowering_of(self._report, entry)
         known = as_one_op(entry, lowered)
         lowered = lowered and self._if_exact(entry, lowered)
-        operands = [*(lowered or ()), *(each for step in steps_of(lowered or ()) for each in step.inputs)]
-        slots = {each.slot for each in operands if isinstance(each, Given)}
-        sources = {edge.source for edge in entry.edges if lowered is None or edge.slot in slots}
+        sources = _sources_read(entry, lowered)
         x = entry.result.outputs[0]
-        is_random = any(step.op.kind.startswith("random") for step in steps_of(lowered or ()))
-        is_fixed = x.value is not None or (sources <= self._fixed.keys() and not is_random)
-        is_fixed = is_fixed and not entry.result.params and not entry.result.unchecked
+        is_fixed = self._is_fixed(entry, lowered, sources)
         # A mask or a table that no data reaches is one constant, unless our ops can say how it is made.
-        constant = [Step(ops.Constant.made_of({"shape": x.shape, "dtype": x.dtype}), ())]
-        fallback = constant if is_fixed and x.dtype and x.rank is not None else None
+        fallback = [Step(_constant_like(x), ())] if is_fixed and x.dtype and x.rank is not None else None
         is_blank = fallback and x.value is None and any(self._fixed[source] for source in sources)
         for lowering in known, None if is_blank else lowered, fallback:
             if lowering is None or len(lowering) != len(entry.result.outputs):
@@ -182,7 +175,7 @@ class _Flattener:
             facts = self.run.facts.copy()
             try:
                 lines, ports = self._lowered(entry, given, lowering)
-            except (_Misfit, BadValue, TypeError):
+            except (_Misfit, BadValue):
                 self.run.facts = facts
                 continue
             if is_fixed and not any(line.params for line in lines):
@@ -191,6 +184,13 @@ class _Flattener:
                 line.is_lost = lowering is fallback
             return lines, ports
         return self._custom(entry, given)
+
+    def _is_fixed(self, entry: NodeReport, lowered: Lowering | None, sources: set[str]) -> bool:
+        """Whether neither data, weights nor chance reach the node."""
+        if entry.result.params or entry.result.unchecked:
+            return False
+        is_random = any(step.op.kind.startswith("random") for step in steps_of(lowered or ()))
+        return entry.result.outputs[0].value is not None or (sources <= self._fixed.keys() and not is_random)
 
     def _if_exact(self, entry: NodeReport, lowering: Lowering) -> Lowering | None:
         """An output that nothing uses needn't be exact, as with the weights that attention gives beside its result."""
@@ -255,39 +255,35 @@ class _Flattener:
 
     def _settle_weights(self, entry: NodeReport, lines: list[FlatLayer]) -> None:
         """Freeze and tie the lines' weights as the node's are. They must then count what the node counts."""
-        left, counted = sorted(entry.result.params, key=lambda param: not param.trainable), list[Size]()
-        held: dict[Hashable, FlatLayer] = {}
-        if not left:
-            for line in lines:
-                line.is_stored = _is_of_stored(line) or isinstance(line.op, ops.Param | ops.Constant)
-            if all(line.is_stored for line in lines):
-                return
+        left = sorted(entry.result.params, key=lambda param: not param.trainable)
+        if not left and _mark_stored(lines):
+            return
         stored = self._stored_in(each for line in lines for each in line.inputs) if left else []
-        counted += [line.params[0].scalars for line in stored]
+        counted = [line.params[0].scalars for line in stored]
+        holders: dict[Hashable, FlatLayer] = {}
         for line in lines:
             learned = [param for param in line.params if param.trainable]
-            pairs = []
-            for param in learned:
-                match = next((each for each in left if each.scalars == param.scalars), None)
-                left = [each for each in left if each is not match]
-                pairs.append((param, match))
-            first = pairs[0][1] if pairs else None
-            if first and not first.trainable and isinstance(line.op, ops.Param):
-                line.op, line.params = _as_constant(line), ()
-            elif first and not first.trainable:
-                line.keys["trainable"] = False
+            matches = _take_matches(learned, left)
+            first = next(iter(matches), None)
+            if first and not first.trainable:
+                _freeze(line)
             elif first and first.owner:
-                line.shares = self._holders.get(first.key)
-                if not line.shares or not _can_share(line, line.shares):
-                    raise _Misfit
-                counted += [p.scalars for p in learned if p.name not in (q.name for q in line.shares.params)]
+                counted += self._tie(line, first, learned)
             else:
                 counted += [param.scalars for param in learned]
-                held.update({match.key: line for _, match in pairs if match and match.key is not None})
+                holders.update({match.key: line for match in matches if match and match.key is not None})
         if sizes.total(counted) != entry.result.parameters:
             raise _Misfit
-        self._holders.update(held)
+        self._holders.update(holders)
         self.counted.update(stored)
+
+    def _tie(self, line: FlatLayer, weight: Param, learned: Sequence[Param]) -> list[Size]:
+        """Make `line` share with the holder of `weight`. Gives the sizes of what stays its own, such as a bias."""
+        line.shares = self._holders.get(weight.key)
+        if not line.shares or not _can_share(line, line.shares):
+            raise _Misfit
+        shared = {param.name for param in line.shares.params}
+        return [param.scalars for param in learned if param.name not in shared]
 
     def _stored_in(self, arguments: Iterable[Argument]) -> list[FlatLayer]:
         """The stored weights behind `arguments` that no layer has counted yet."""
@@ -327,8 +323,30 @@ class _Flattener:
         return size if sizes.names_in(size) <= self.run.names.keys() else UNKNOWN
 
 
-def _as_constant(line: FlatLayer) -> Op:
-    return ops.Constant.made_of({"shape": line.outputs[0].shape, "dtype": line.outputs[0].dtype})
+def _sources_read(entry: NodeReport, lowered: Lowering | None) -> set[str]:
+    """`zeros_like(x)` has an edge from `x`, but its lowering doesn't read that."""
+    if lowered is None:
+        return {edge.source for edge in entry.edges}
+    operands = [*lowered, *(each for step in steps_of(lowered) for each in step.inputs)]
+    slots = {each.slot for each in operands if isinstance(each, Given)}
+    return {edge.source for edge in entry.edges if edge.slot in slots}
+
+
+def _constant_like(x: Tensor) -> Op:
+    return ops.Constant.made_of({"shape": x.shape, "dtype": x.dtype})
+
+
+def _freeze(line: FlatLayer) -> None:
+    if isinstance(line.op, ops.Param):
+        line.op, line.params = _constant_like(line.outputs[0]), ()
+    else:
+        line.keys["trainable"] = False
+
+
+def _take_matches(params: Iterable[Param], left: list[Param]) -> list[Param | None]:
+    """For each of `params`, removes from `left` the first with as many elements."""
+    places = (next((at for at, each in enumerate(left) if each.scalars == p.scalars), None) for p in params)
+    return [None if at is None else left.pop(at) for at in places]
 
 
 def _importance(line: FlatLayer) -> tuple[bool, ...]:
@@ -337,6 +355,13 @@ def _importance(line: FlatLayer) -> tuple[bool, ...]:
         line.op.family not in ("shape", "index", "input"),
         bool(line.params),
     )
+
+
+def _mark_stored(lines: Sequence[FlatLayer]) -> bool:
+    """For the lines of a node that has no weights of its own. True if they are all stored arrays."""
+    for line in lines:
+        line.is_stored = _is_of_stored(line) or isinstance(line.op, ops.Param | ops.Constant)
+    return all(line.is_stored for line in lines)
 
 
 def _is_of_stored(line: FlatLayer) -> bool:

@@ -22,7 +22,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 _PLAIN = re.compile(r"[A-Za-z_(/\d]([\w ()*/+.>-]*[\w)])?|-[\w(.][\w ()*/+.-]*(?<! )", re.ASCII)
 _WORDS = ("null", "true", "false", "yes", "no", "on", "off", "y", "n")
 _MOST_VALUES_KEPT = 256
-_DECLARED_WIDTHS = ("in_features", "in_channels")
+_NORMS_OF_FEATURES = ("layer_norm", "rms_norm")
 
 
 class Name(str):
@@ -97,28 +97,14 @@ def options_of(op: Op) -> dict[str, Any]:
 def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequence[Tensor | None]) -> Op:
     """An op of a lowering as the file will have it, less the options that say nothing new there."""
     options = {key: as_data(given[key]) for key in fields_of(cls) if given.get(key) is not None}
-    settled: dict[str, object] = {"channels": run.channels, "param_dtype": run.model.param_dtype}
-    if cls.kind in ("batch_norm", "layer_norm", "group_norm", "rms_norm"):
-        settled.update(affine=True)
-    if cls.kind in ("layer_norm", "rms_norm"):
-        settled.update(axes=(-1,))
-    if cls.kind == "param":
-        settled.update(dtype=run.model.param_dtype)
     if cls.kind == "constant" and "value" in options:
         options["value"] = _as_numbers(options["value"])
-        settled.update(shape=_shape_of(options["value"]))
     if options.get("strides") == options.get("kernel_size") and cls.kind.endswith("pool"):
         options.pop("strides", None)
-    x = inputs[0] if inputs else None
-    is_first = (options.get("channels") or run.channels) == "first" and cls.kind not in (
-        "layer_norm",
-        "rms_norm",
-    )
-    if x and x.rank and options.get("channel_index") in ((1,) if is_first else (-1, x.rank - 1)):
-        del options["channel_index"]
-    for key in _DECLARED_WIDTHS:
-        if key in options and x and x.rank and "channel_index" not in options:
-            settled[key] = x.dims[1 if key == "in_channels" and is_first and x.rank > 1 else -1].size
+    settled = _implied(cls.kind, options, run)
+    if inputs and inputs[0] and inputs[0].rank:
+        is_first = (options.get("channels") or run.channels) == "first" and cls.kind not in _NORMS_OF_FEATURES
+        settled.update(_implied_by(inputs[0], options.get("channel_index"), is_first))
     options = {key: _shortest(cls, key, value) for key, value in options.items() if settled.get(key) != value}
     if options.get("padding") == 0 and cls.kind != "conv_transpose":
         del options["padding"]
@@ -128,6 +114,29 @@ def read_back(cls: type[Op], given: Mapping[str, Any], run: Run, inputs: Sequenc
     if problems:
         raise BadValue(problems[0].message)
     return op
+
+
+def _implied(kind: str, options: Mapping[str, Any], run: Run) -> dict[str, object]:
+    """The values that options have in the file when they are left out."""
+    implied: dict[str, object] = {"channels": run.channels, "param_dtype": run.model.param_dtype}
+    if kind in ("batch_norm", "group_norm", *_NORMS_OF_FEATURES):
+        implied.update(affine=True)
+    if kind in _NORMS_OF_FEATURES:
+        implied.update(axes=(-1,))
+    if kind == "param":
+        implied.update(dtype=run.model.param_dtype)
+    if kind == "constant" and "value" in options:
+        implied.update(shape=_shape_of(options["value"]))
+    return implied
+
+
+def _implied_by(x: Tensor, channel_index: object, is_first: bool) -> dict[str, object]:
+    """Those that a layer reads from its input `x`, unless its channels stand in an unusual place."""
+    rank = len(x.dims)
+    if channel_index not in (None, *((1,) if is_first else (-1, rank - 1))):
+        return {}
+    channels = x.dims[1 if is_first and rank > 1 else -1].size
+    return {"channel_index": channel_index, "in_channels": channels, "in_features": x.dims[-1].size}
 
 
 def _shortest(cls: type[Op], key: str, value: Any) -> Any:
@@ -151,10 +160,6 @@ def _shape_of(value: object) -> tuple[int, ...]:
 
 
 def _as_numbers(value: object) -> object:
-    return (
-        tuple(map(_as_numbers, value))
-        if isinstance(value, tuple)
-        else int(value)
-        if isinstance(value, bool)
-        else value
-    )
+    if isinstance(value, tuple):
+        return tuple(map(_as_numbers, value))
+    return int(value) if isinstance(value, bool) else value

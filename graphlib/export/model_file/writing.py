@@ -120,6 +120,13 @@ def _word(text: str) -> str:
     return re.sub(r"[\W_]+", "_", parted).strip("_").lower()
 
 
+def _word_for(block: Block) -> str:
+    word, names = _word(block.kind) or "block", {_word(use.name or "") for use in block.uses}
+    if word in ("sequential", "module_list"):  # its name says more than its class
+        word = names.pop() if len(names) == 1 and min(names)[:1].isalpha() else "stage"
+    return f"{word}_block" if find_op(word) or word[0].isdigit() else word
+
+
 def _unique(wanted: str, taken: set[str]) -> str:
     name, count = wanted, 1
     while name in taken:
@@ -132,15 +139,8 @@ class _Writer:
     def __init__(self, flat: Flat, folded: Folded) -> None:
         self._flat, self._folded = flat, folded
         self._sources = [line for line in flat.lines if isinstance(line.op, Source)]
-        self._kinds: dict[Block, str] = {}
         taken: set[str] = set()
-        for block in folded.blocks:
-            word, names = _word(block.kind) or "block", {_word(use.name or "") for use in block.uses}
-            if word in ("sequential", "module_list"):  # its name says more than its class
-                word = names.pop() if len(names) == 1 and min(names)[:1].isalpha() else "stage"
-            self._kinds[block] = _unique(
-                f"{word}_block" if find_op(word) or word[0].isdigit() else word, taken
-            )
+        self._kinds = {block: _unique(_word_for(block), taken) for block in folded.blocks}
         dims = (dim for line in self._sources for dim in line.outputs[0].dims)
         keys = *LAYER_KEYS, *WORD_KEYS, "op", "inputs", "param_dtype", "batch"
         reserved = {*OPS, *taken, *keys, *(name for dim in dims for name in sizes.names_in(dim.size))}
@@ -270,56 +270,38 @@ class _Writer:
         def refer(arguments: Sequence[Argument]) -> Iterator[object]:
             at = 0
             while at < len(arguments):
-                member, ref = (
-                    known[arguments[at]] if isinstance(arguments[at], Port) else (None, arguments[at])
-                )
+                given = arguments[at]
+                member, ref = known[given] if isinstance(given, Port) else (None, _as_a_number(given))
                 named.add(member)
-                each = (
-                    [copy.outputs[0] for copy in member.members]
-                    if member and member.several == "copies"
-                    else []
-                )
-                is_all = member and each and arguments[at : at + len(each)] == each
-                yield (
-                    self._names[member]
-                    if member and is_all
-                    else int(ref)
-                    if isinstance(ref, bool)
-                    else as_data(ref)
-                )
-                at += len(each) if is_all else 1
+                copies = _passed_on(member) if member and member.several == "copies" else []
+                if member and copies and arguments[at : at + len(copies)] == copies:
+                    ref, at = self._names[member], at + len(copies) - 1
+                yield ref
+                at += 1
 
         above: list[Any] = [*inputs] if len(inputs) == 1 else [None]
         entries = []
         for member, written in zip(members, options):
             entry = {"op": self._kind(member), **self._said(member, written)}
-            needs_some = (
-                bool(member.one.block.uses[0].inputs)
-                if member.one.block
-                else takes_inputs(member.lines[0].op)
-            )
-            if member.inputs != (above if needs_some else []):
+            if member.inputs != (above if _takes_inputs(member) else []):
                 entry["inputs"] = _by_name(member, [*refer(member.inputs)])
             if member.shares:
-                target = self._ids[member.shares]
-                beside = next((each for each in members if self._ids[each] == target), None)
-                entry["shares"] = self._names[beside] if beside else f"/{target}" if not is_top else target
+                entry["shares"] = self._path_to(member.shares, members, is_top)
             entries.append(entry)
-            above = (
-                [copy.outputs[0] for copy in member.members]
-                if member.several == "copies"
-                else member.outputs[:1]
-            )
-        lines = ["layers:" if members else "layers: []"]
-        for member, entry in zip(members, entries):
-            is_needed = (
-                member in named
-                or _own_name(member)
-                or (self._tied and any(line.params for line in member.lines))
-            )
-            entry = {"name": Name(self._names[member]), **entry} if is_needed else entry
-            lines.append(f"  - {flow(entry if len(entry) > 1 else entry['op'])}")
-        return lines, [known[port][1] for port in outputs]
+            above = _passed_on(member)
+        lines = [self._line(member, entry, member in named) for member, entry in zip(members, entries)]
+        return ["layers:" if members else "layers: []", *lines], [known[port][1] for port in outputs]
+
+    def _path_to(self, owner: FlatLayer | Member, neighbours: Sequence[Member], is_top: bool) -> str:
+        id = self._ids[owner]
+        beside = next((each for each in neighbours if self._ids[each] == id), None)
+        return self._names[beside] if beside else id if is_top else f"/{id}"
+
+    def _line(self, member: Member, entry: Mapping[str, Any], is_referred_to: bool) -> str:
+        may_be_shared = self._tied and any(line.params for line in member.lines)
+        if is_referred_to or _own_name(member) or may_be_shared:
+            entry = {"name": Name(self._names[member]), **entry}
+        return f"  - {flow(entry if len(entry) > 1 else entry['op'])}"
 
     def _said(self, member: Member, options: Mapping[str, Any]) -> dict[str, Any]:
         """The options that aren't at their defaults."""
@@ -335,6 +317,20 @@ class _Writer:
             for key, value in options.items()
             if key not in defaults or value != as_data(defaults[key])
         }
+
+
+def _as_a_number(given: object) -> object:
+    return int(given) if isinstance(given, bool) else as_data(given)
+
+
+def _passed_on(member: Member) -> list[Port]:
+    """What the layer below takes by default."""
+    return [copy.outputs[0] for copy in member.members] if member.several == "copies" else member.outputs[:1]
+
+
+def _takes_inputs(member: Member) -> bool:
+    block = member.one.block
+    return bool(block.uses[0].inputs) if block else takes_inputs(member.lines[0].op)
 
 
 def _own_name(member: Member) -> str:

@@ -520,10 +520,10 @@ def _restored(step: Statement) -> Statement:
 
 def _note(step: Statement, names: Sequence[str]) -> str:
     shown = [x for x, name in zip(step.outputs, names) if name != "_"][:3] or step.outputs[:1]
-    held = [
+    as_in_the_code = [
         x.checked._replace(dims=(x.checked.dims[0], x.checked.dims[-1], *x.checked.dims[1:-1]))
         if x.is_moved
         else x.checked
         for x in shown
     ]
-    return ", ".join(map(str, held))
+    return ", ".join(map(str, as_in_the_code))

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.engine.arriving import with_sizes
 from modelviz.graphlib.engine.check import Check, Run
-from modelviz.graphlib.export.pytorch.ops import functions, layers, tensors
+from modelviz.graphlib.engine.lowered import infer_as
+from modelviz.graphlib.export.pytorch.ops import functions, images, layers, sequences, tensors
 from modelviz.graphlib.export.pytorch.ops.site import (
     TRANSLATIONS,
     Expression,
@@ -28,7 +28,7 @@ from modelviz.graphlib.shapes import dtypes, sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import REST, Tensor
 
-__all__ = ["functions", "layers", "tensors"]  # importing them fills the table
+__all__ = ["functions", "images", "layers", "sequences", "tensors"]  # importing them fills the table
 
 
 class Statement(NamedTuple):
@@ -65,37 +65,44 @@ def op_step(
     for x in inputs:
         if x and x.among and x.code in code:
             symbols.pin(x.among[1])
-    if site.made and ("?" in site.made or symbols.is_free(site.made)):
-        free = [each.free for each in symbols.used_in(site.made) if each.free is not None]
-        names = sorted({name for size in free for name in sizes.names_in(size)})
-        raise NoTranslation(
-            f"its weights depend on {listed(names) or 'a size'}, which the inputs leave free; "
-            "give a number with --input"
-        )
+    _require_fixed_weights(site)
     results = entry.result.outputs
     targets, *spelt = site.unpacking or (
         ", ".join(f"{{{at}}}" for at in range(len(results))),
         *["{}"] * len(results),
     )
-    if len(results) == 1 and site.dtype != site.result.dtype:
-        code = (
-            code
-            if torch_dtype(site.dtype) == torch_dtype(site.result.dtype)
-            else cast(code, site.result.dtype)
-        )
-    needed = inputs[1:] if kind == "or_else" else inputs[: signature_of(type(op)).least or len(inputs)]
-    missing = [f"{x.code} is None" for x in needed if x and x.checked.optional]
-    if kind == "or_else":
-        missing = missing if inputs[0] and inputs[0].checked.optional else []
-    elif missing:
+    is_in_another_dtype = len(results) == 1 and site.dtype != site.result.dtype
+    if is_in_another_dtype and torch_dtype(site.dtype) != torch_dtype(site.result.dtype):
+        code = cast(code, site.result.dtype)
+    missing = _may_be_missing(op, inputs)
+    if missing and kind != "or_else":
         if len(results) > 1:
             raise NoTranslation("its input may be missing; give it a default with or_else")
-        code = f"None if {' or '.join(missing)} else {code}"
+        code = f"None if {' or '.join(f'{x.code} is None' for x in missing)} else {code}"
     outputs = [
         Expression(each, y._replace(optional=bool(missing)), shape, site.is_moved)
         for each, y, shape in zip(spelt, results, shapes)
     ]
     return Statement(site.made, code, outputs, targets, entry.result.ports, site.is_buffer)
+
+
+def _require_fixed_weights(site: Site) -> None:
+    if site.made and ("?" in site.made or site.symbols.is_free(site.made)):
+        free = [each.free for each in site.symbols.used_in(site.made) if each.free is not None]
+        names = sorted({name for size in free for name in sizes.names_in(size)})
+        site.refuse(
+            f"its weights depend on {listed(names) or 'a size'}, which the inputs leave free; "
+            "give a number with --input"
+        )
+
+
+def _may_be_missing(op: Op, inputs: Sequence[Expression | None]) -> list[Expression]:
+    """The optional inputs without which `op` gives nothing."""
+    if op.kind == "or_else":
+        needed = inputs[1:] if inputs[0] and inputs[0].checked.optional else ()
+    else:
+        needed = inputs[: signature_of(type(op)).least or len(inputs)]
+    return [x for x in needed if x and x.checked.optional]
 
 
 def as_tensor(x: Expression) -> Expression:
@@ -171,10 +178,7 @@ def _shapes(
     """The shape of each output, in symbols."""
     given = [_in_symbols(x) if x else None for x in inputs]
     entry = entry._replace(node=entry.node._replace(op=op))
-    found: Sequence[Tensor] = ()
-    with suppress(ArithmeticError, LookupError, TypeError, ValueError):  # then the check's own sizes will do
-        returned = op.infer(_Following(Run(report.model, {}), entry, given, symbols), *given)
-        found = [returned] if isinstance(returned, Tensor) else returned
+    found = infer_as(_Following(Run(report.model, {}), entry, given, symbols), op, given)
     proposed = [[dim.size for dim in y.dims] for y in found] + [[]] * len(entry.result.outputs)
     copies = next((x.among[1] for x in inputs if x and x.among), None)
     if copies and all(x and x.among == (inputs[0] and inputs[0].among) for x in inputs) and found:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.export.pytorch.symbols import Symbols
 from modelviz.graphlib.ir.report import NodeReport, Report
-from modelviz.graphlib.shapes.dtypes import DType
+from modelviz.graphlib.shapes.dtypes import FLOATS, DType
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
 from modelviz.graphlib.shapes.tensor import Tensor
 
@@ -167,6 +167,18 @@ class Site:
 
     def channels(self, x: Expression) -> Size:
         return x.shape[1 if self.is_first else -1]
+
+    def spatial_axes(self, x: Expression) -> int:
+        if x.rank > 5:
+            self.refuse("PyTorch's takes at most three spatial axes")
+        return x.rank - 2
+
+    def as_float(self, x: Expression) -> Expression:
+        """For a layer that PyTorch has only for floats."""
+        if x.checked.dtype in FLOATS:
+            return x
+        self.dtype = "f32"
+        return x.as_dtype("f32")
 
     def image(self, x: Expression, is_first: bool | None = None) -> str:
         """`x` with its channels first, as PyTorch wants it. The result is taken to be laid out so too."""

@@ -109,6 +109,13 @@ def reshape(site: Site, x: Expression) -> str:
     return call(f"{x}.reshape", *[-1 if size is UNKNOWN else size for size in shape] or [()])
 
 
+@translates("transpose")
+def transpose(site: Site, x: Expression) -> str:
+    order = range(x.rank)[::-1] if site.op.axes is None else site.axes(x, site.op.axes)
+    in_the_code = [0, *range(2, x.rank), 1] if x.is_moved else range(x.rank)
+    return permuted(x.code, [in_the_code[axis] for axis in order])
+
+
 @translates("squeeze")
 def squeeze(site: Site, x: Expression) -> str:
     axes = range(x.rank) if site.op.axes is None else site.axes(x, site.op.axes)
@@ -171,8 +178,8 @@ def rearrange(site: Site, x: Expression) -> str:
             code = call(f"{code}.unflatten", axis, [given.get(name, -1) for name in names])
         elif not names:
             code += f".squeeze({axis})"
-    held = [name for names in before for name in names]
-    code = permuted(code, [held.index(name) for names in after for name in names])
+    present = [name for names in before for name in names]
+    code = permuted(code, [present.index(name) for names in after for name in names])
     for axis, names in enumerate(after):
         if len(names) != 1:
             code += f".flatten({axis}, {axis + len(names) - 1})" if names else f".unsqueeze({axis})"
