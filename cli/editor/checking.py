@@ -59,8 +59,7 @@ class Workers:
 
     def close(self) -> None:
         for worker in list(self._all):
-            worker.stays_ready = False
-            worker.close()
+            worker.close_and_wait()
 
     def _new(self) -> Worker:
         worker = Worker()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import os
+import signal
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ from modelviz.cli.editor.checking import Check
 from modelviz.cli.editor.names import Cursor
 from modelviz.cli.editor.session import Session, file_at
 from modelviz.cli.editor.spots import Spot, spots_in
+from modelviz.cli.terminal.signals import on_ending
 from modelviz.cli.worker.limits import SECONDS_WHEN_WATCHING
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.source_text import DOCUMENTS
@@ -49,6 +51,7 @@ def serve(timeout: float | None) -> None:
     session = Session(server, SECONDS_WHEN_WATCHING if timeout is None else timeout)
     _follow_the_documents(server, session)
     _answer_questions(server, session)
+    on_ending(signal.SIG_DFL)  # or pygls would wait for more input. A worker clears up after us
     gc.freeze()
     gc.set_threshold(10_000, 5, 5)  # unlike a command, it lives on
     try:

@@ -176,6 +176,13 @@ class Worker:
             _kill(process)
             process.wait()
 
+    def close_and_wait(self) -> None:
+        """From another thread than the job's, which then has cleared its room."""
+        self.stays_ready = False
+        self.close()
+        with self._lock:
+            pass
+
     def _prepare(self, job: Job) -> None:
         with suppress(OSError):
             if channel := self._start().stdin:

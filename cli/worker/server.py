@@ -28,15 +28,20 @@ from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends import jax
-from modelviz.graphlib.guard.guard import seal
+from modelviz.graphlib.guard.guard import prepare_to_seal, seal
 from modelviz.graphlib.guard.patches import Patches
 from modelviz.graphlib.infer import infer  # noqa: F401  (or each job would)
 from modelviz.graphlib.load.naming import read_name
+from modelviz.graphlib.load.project import jobs as _jobs  # noqa: F401  (or each job would)
 from modelviz.graphlib.load.python_file import likely_packages
+
+_ending: list[int] = []
+"""The copies that have answered and been killed. Freeing their memory takes a while, and the answer needn't wait."""
 
 
 def serve(can_fork: bool) -> NoReturn:
     """Take jobs from standard input and answer on standard output, until the command has gone."""
+    unanswered: Job | None = None
     try:
         gc.set_threshold(200_000, 50, 100)  # as in the command
         jobs, answers = _take_over_the_streams()
@@ -45,6 +50,7 @@ def serve(can_fork: bool) -> NoReturn:
             job = message.job if isinstance(message, Prepare) else message
             if not isinstance(job, Job):  # a request to stop that came too late
                 continue
+            unanswered = None if isinstance(message, Prepare) else job
             _enter(job)
             _warm_up(job)
             if isinstance(message, Prepare):
@@ -56,10 +62,13 @@ def serve(can_fork: bool) -> NoReturn:
                 break
             ended, answer = _in_a_copy(job, jobs, answers)
             send(answers, encode(ended), answer)
+            unanswered = None
     except (EOFError, BrokenPipeError):
-        pass
+        if unanswered:  # the command may have been killed
+            unanswered.room.clear()
     except BaseException:
         sys.excepthook(*sys.exc_info())
+    _reap()
     os._exit(0)
 
 
@@ -104,6 +113,7 @@ def _warm_up(job: Job) -> None:
 
                 warm_up(job.earlier_modules)
                 gc.freeze()
+        prepare_to_seal()
 
 
 def _done(job: Job) -> bytes:
@@ -145,7 +155,8 @@ def _refusal(error: BaseException, target: str) -> Refusal:
 
 
 def _in_a_copy(job: Job, jobs: int, answers: int) -> tuple[Ended, bytes]:
-    with tempfile.TemporaryFile(buffering=0) as answer:
+    heard, bell = os.pipe()  # the copy rings once it has written its answer
+    with tempfile.TemporaryFile(buffering=0) as answer, open(heard, "rb", 0), open(bell, "wb", 0):
         if (process := os.fork()) == 0:
             try:
                 os.setpgid(0, 0)
@@ -155,9 +166,11 @@ def _in_a_copy(job: Job, jobs: int, answers: int) -> tuple[Ended, bytes]:
                 data = _done(job)
                 if os.getpid() == own:  # and not a further copy, which the script made
                     _write_whole(answer, data)
+                    os.write(bell, b".")
             finally:
                 os._exit(0)
-        ended = _wait_for(process, jobs)
+        _reap()
+        ended = _wait_for(process, jobs, heard)
         answer.seek(0)
         return ended, b"" if ended.status else answer.read()
 
@@ -171,20 +184,28 @@ def _write_whole(answer: io.FileIO, data: bytes) -> None:
         answer.write(encode(Answer(Refusal(f"can't write the report to a temporary file: {error.strerror}"))))
 
 
-def _wait_for(process: int, jobs: int) -> Ended:
-    """Wait until the job ends or grows too large, or the command says to stop. Then end all that the job started."""
+def _wait_for(process: int, jobs: int, bell: int) -> Ended:
+    """Wait until the job rings, ends or grows too large, or the command says to stop. Then end all that it started."""
     with suppress(OSError):
         os.setpgid(process, process)
-    most, is_too_large = limits.most_memory(), False
+    most, is_too_large, ready = limits.most_memory(), False, []
     while not (is_too_large or os.waitid(os.P_PID, process, os.WEXITED | os.WNOHANG | os.WNOWAIT)):
-        if select.select([jobs], [], [], 0.005)[0]:
+        if ready := select.select([jobs, bell], [], [], 0.005)[0]:
             break
         is_too_large = limits.memory_of(process) > most
     with suppress(OSError):
         os.killpg(process, signal.SIGKILL)
     with suppress(OSError):  # in case it left its group
         os.kill(process, signal.SIGKILL)
+    if bell in ready:
+        _ending.append(process)
+        return Ended(0)
     return Ended(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]), most * is_too_large)
+
+
+def _reap() -> None:
+    while _ending:
+        os.waitpid(_ending.pop(), 0)
 
 
 def _end_when_told(jobs: int) -> None:

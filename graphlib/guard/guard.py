@@ -21,9 +21,9 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.guard import file_calls, libraries, network, programs
 from modelviz.graphlib.guard.overlay import Overlay
-from modelviz.graphlib.guard.patches import Patches
+from modelviz.graphlib.guard.patches import Patches, is_searched
 from modelviz.graphlib.guard.room import Room
-from modelviz.graphlib.guard.wall import Wall
+from modelviz.graphlib.guard.wall import Wall, load_landlock
 
 _REFUSAL = re.compile("modelviz held back|Permission denied|readonly database|unable to open database")
 _MISSING = re.compile("No such file|SafetensorError")
@@ -98,6 +98,13 @@ class Guard:
             shutil.rmtree(self._copies, ignore_errors=True)
 
 
+def prepare_to_seal() -> None:
+    """Do the slow part of `seal` in a process that is about to fork. It guards nothing."""
+    load_landlock()
+    for name in list(sys.modules):
+        is_searched(name, ())
+
+
 def seal(room: Room) -> None:
     """Guard every thread of this process, and all that it starts, until it ends."""
     global _guard
@@ -164,8 +171,10 @@ def _for_this_thread() -> Iterator[Guard]:
 @cache
 def _scratch() -> str:
     """It lasts as long as the program, since a library may remember the temporary folder that it was given."""
-    folder, owner = os.path.realpath(tempfile.mkdtemp(prefix="modelviz-")), os.getpid()
-    atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
+    from multiprocessing.util import Finalize  # unlike atexit, it also runs as a forked process ends
+
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="modelviz-"))
+    Finalize(None, shutil.rmtree, (folder, True), exitpriority=0)
     return folder
 
 

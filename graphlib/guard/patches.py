@@ -75,7 +75,7 @@ class Patches(ExitStack):
             for original, stand_in in stand_ins.items()
         ]
         before = set(sys.modules)
-        searched = [name for name in before if _is_searched(name, packages)]
+        searched = [name for name in before if is_searched(name, packages)]
         _swap(searched, wrappers)
         originals = [(wrapper, original) for original, wrapper in wrappers]
         self.callback(lambda: _swap([*searched, *(set(sys.modules) - before)], originals))
@@ -118,7 +118,7 @@ class Patches(ExitStack):
         return wrapper
 
 
-def _is_searched(name: str, packages: Collection[str]) -> bool:
+def is_searched(name: str, packages: Collection[str]) -> bool:
     top = name.partition(".")[0]
     if top in ("posix", "nt", "_io", "importlib"):  # the import system's own copies
         return False

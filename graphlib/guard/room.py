@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,11 @@ class Room(NamedTuple):
     fetches: bool = False
     """Whether it may download from any host, as under `modelviz run`."""
 
+    def clear(self) -> None:
+        """For when whoever made it has been killed."""
+        shutil.rmtree(self.scratch, ignore_errors=True)
+        _remove_if_empty(self.placeholders)
+
 
 @contextmanager
 def room_for(allow_write: Iterable[str], fetches: bool) -> Iterator[Room]:
@@ -36,6 +42,10 @@ def room_for(allow_write: Iterable[str], fetches: bool) -> Iterator[Room]:
         with tempfile.TemporaryDirectory(prefix="modelviz-", ignore_cleanup_errors=True) as scratch:
             yield Room(os.path.realpath(scratch), allowed, placeholders, fetches)
     finally:
-        for path in placeholders:
-            with suppress(OSError):  # the script has filled it
-                os.rmdir(path)
+        _remove_if_empty(placeholders)
+
+
+def _remove_if_empty(folders: Iterable[str]) -> None:
+    for path in folders:
+        with suppress(OSError):  # the script has filled it
+            os.rmdir(path)

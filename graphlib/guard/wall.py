@@ -9,12 +9,22 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from modelviz.graphlib.guard.room import Room
 
 _T = TypeVar("_T")
+
+
+def load_landlock() -> None:
+    """Its first call starts a program, to find the C library. A process that forks can do that once for all."""
+    if sys.platform == "linux":
+        from landlockpy import supported
+
+        with suppress(OSError):
+            supported()
 
 
 class Wall:

@@ -144,3 +144,21 @@ def test_a_small_module_needs_neither_sympy_nor_the_compiler_and_leaves_the_comp
     """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.splitlines() == ["f32[batch, 2] False", "set()", "f32[2, 2]", "1"], result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the worker forks only there")
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)])
+def test_a_command_that_is_ended_leaves_no_folder(write, tmp_path_factory, name, status):
+    write("slow.py", "import time; print('running'); time.sleep(600)")
+    temporary = tmp_path_factory.mktemp("temporary")
+    with subprocess.Popen(
+        [Path(sys.executable).with_name("modelviz"), "check", "slow.py", "--allow-write=out"],
+        env={**os.environ, "TMPDIR": str(temporary)},
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as run:
+        assert run.stderr.readline() == b"running\n"
+        assert os.listdir(temporary) and os.path.isdir("out")
+        run.send_signal(getattr(signal, name))
+        assert (run.stderr.read(), run.wait()) == (b"", status)  # the worker has closed it too
+    assert (os.listdir(temporary), os.path.exists("out")) == ([], False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 import weakref
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, SimpleNamespace
@@ -21,6 +21,7 @@ from modelviz.graphlib.frontends.torch.tensors import META
 _LAZY = nn.UninitializedParameter, nn.UninitializedBuffer
 _PLAIN = frozenset({int, float, str, bool, bytes, type(None), torch.Tensor, nn.Parameter})
 _HOLDERS = dict, set, list, tuple
+_TABLES = frozenset({dict, OrderedDict, set})
 _CODE = FunctionType, MethodType, type
 _LARGEST_ARRAY = 2**28
 _LONGEST_WALK = 10_000
@@ -51,6 +52,8 @@ def restored(root: nn.Module, made_up: list[weakref.ref[torch.Tensor]]) -> Itera
     finally:
         for module, kind in classes:
             object.__setattr__(module, "__class__", kind)
+        for table in filter(None, own.empty):
+            table.clear()
         for key in own.saved:
             own.put_back(key)
         _remove_leftovers(made_up, shared)
@@ -62,6 +65,8 @@ class _Snapshot:
     def __init__(self, roots: Iterable[object], outside: Collection[int] | None = None) -> None:
         self.saved: dict[int, tuple[Any, Any]] = {}
         self.seen: set[int] = set()
+        self.empty: list[Any] = []
+        """Without `outside`, the empty dicts and sets are only listed here. Each module has a dozen, for its hooks."""
         self.functions: list[object] = []
         """The functions and the user's classes that were met. Without `outside`, they are not looked into."""
         self._names: dict[int, set[str]] = {}
@@ -72,14 +77,18 @@ class _Snapshot:
         waiting = list(roots)
         while waiting:
             item = waiting.pop()
-            if type(item) not in _PLAIN and id(item) not in self.seen and id(item) not in (outside or ()):
+            if type(item) in _PLAIN:
+                continue
+            if type(item) in _TABLES and not item and outside is None:
+                self.empty.append(item)
+            elif (key := id(item)) not in self.seen and key not in (outside or ()):
                 is_code = not isinstance(item, _HOLDERS) and (
                     isinstance(item, _CODE) or _is_cached_function(item)
                 )
                 if is_code and not self._follows_code:
                     self.functions.append(item)
                 else:
-                    self.seen.add(id(item))
+                    self.seen.add(key)
                     waiting += self._save_code(item) if is_code else self._save(item)
 
     def put_back(self, key: int) -> None:
@@ -91,8 +100,8 @@ class _Snapshot:
             if holder.shape == saved.shape and holder.tobytes() != saved.tobytes():
                 holder[...] = saved
         elif isinstance(holder, dict):
-            if len(holder) != len(saved) or (
-                saved and any(dict.get(holder, k, _MISSING) is not v for k, v in saved.items())
+            if len(holder) != len(saved) or any(
+                dict.get(holder, k, _MISSING) is not v for k, v in saved.items()
             ):
                 with suppress(Exception):  # some dicts refuse all change, and so had none
                     holder.clear()

@@ -66,6 +66,18 @@ def users_lines(places: Iterable[Place]) -> list[Location]:
     ]
 
 
+def users_lines_below(top: FrameType | None) -> list[Location]:
+    """As `users_lines(stack(top))`, but quicker. Every call of a run asks."""
+    lines = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame is not top:
+        code = frame.f_code
+        if is_users(code.co_filename):
+            lines.append(location_of(code.co_filename, code, frame.f_lasti))
+        frame = frame.f_back
+    return lines
+
+
 def innermost(places: Iterable[Place]) -> tuple[FrameType, Location]:
     """The code that called us, whoever wrote it."""
     frame, offset = next(each for each in places if not is_ours(each[0].f_code.co_filename))

@@ -17,6 +17,8 @@ SMALL = 2**16
 CPU, META = torch.device("cpu"), torch.device("meta")
 _ROWS = (list, tuple)
 _NESTS = (*_ROWS, dict, slice)
+_SCALARS = frozenset({int, float, bool, str, type(None)})
+"""Most arguments are these. Ruling them out by their type is much quicker than `isinstance`."""
 
 
 def names(text: str) -> frozenset[str]:
@@ -91,38 +93,42 @@ def blank_like(x: torch.Tensor) -> torch.Tensor:
 
 def leaves(tree: Any) -> list[Any]:
     """Everything in nested lists, tuples, dicts and slices."""
-    if isinstance(tree, dict):
-        tree = list(tree.values())
+    if type(tree) is tuple:
+        pass
+    elif isinstance(tree, dict):
+        tree = tree.values()
     elif isinstance(tree, slice):
         return [tree.start, tree.stop, tree.step]
-    elif not isinstance(tree, _NESTS):
+    elif not isinstance(tree, _ROWS):
         return [tree]
     found = []
     for item in tree:
-        if isinstance(item, _NESTS):
-            found += leaves(item)
-        else:
+        if type(item) in _SCALARS or not isinstance(item, _NESTS):
             found.append(item)
+        elif item:
+            found += leaves(item)
     return found
 
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in leaves(tree) if isinstance(leaf, torch.Tensor)]
+    if type(tree) is torch.Tensor:
+        return [tree]
+    return [leaf for leaf in leaves(tree) if type(leaf) not in _SCALARS and isinstance(leaf, torch.Tensor)]
 
 
 def mapped(tree: Any, change: Callable[[Any], Any], kind: type = torch.Tensor) -> Any:
     """`tree` with `change` applied to every leaf of type `kind`."""
+    if type(tree) is tuple:
+        return tuple([mapped(item, change, kind) for item in tree])
+    if type(tree) is dict:
+        return {key: mapped(item, change, kind) for key, item in tree.items()} if tree else {}
     if isinstance(tree, kind):
         return change(tree)
-    if not isinstance(tree, _NESTS):
+    if type(tree) in _SCALARS:
         return tree
     if isinstance(tree, _ROWS) and not isinstance(tree, torch.Size):
         items = [mapped(item, change, kind) for item in tree]
-        if type(tree) is tuple:
-            return tuple(items)
         return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
-    if type(tree) is dict:
-        return {key: mapped(item, change, kind) for key, item in tree.items()}
     if isinstance(tree, slice):
         return slice(*mapped((tree.start, tree.stop, tree.step), change, kind))
     return tree

@@ -29,7 +29,7 @@ class Axis:
         self.size = size
         self.origin = origin
         self.parents = parents
-        self.doubtful: bool = doubtful or any(parent.doubtful for parent in parents)
+        self.doubtful: bool = doubtful or (bool(parents) and any(parent.doubtful for parent in parents))
         """It is a guess: after a fault, or because it depends on the data."""
         self.disputes: tuple[tuple[int, int], ...] = ()
         """Each size that a reported fault found here, with the size that it wanted."""

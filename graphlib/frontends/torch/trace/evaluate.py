@@ -91,7 +91,10 @@ class Runner:
     def run(self, call: Invocation) -> Outcome:
         is_repeatable = _picks_by_data(call) or not (call.name in VIEWS or is_in_place(call.name))
         key = _key(call) if is_repeatable else None
-        outcome = self._outcomes.get(key) or _run(call)
+        outcome = self._outcomes.get(key)
+        if outcome and not outcome.error:
+            return Outcome(mapped(outcome.result, blank_like), *outcome[1:])
+        outcome = outcome or _run(call)
         if outcome.error:  # its frames hold every tensor that was tried
             outcome.error.__traceback__ = outcome.error.__context__ = outcome.error.__cause__ = None
         is_by_constants = outcome.read_constants or (
@@ -191,7 +194,7 @@ def _run(call: Invocation) -> Outcome:
     if call.name in JOINS and (rest := _without_empty_lists(call)):
         joined, dtype = _run(rest), reduce(torch.promote_types, [value.meta.dtype for value in call.values])
         return joined._replace(result=mapped(joined.result, lambda x: x.to(dtype)))
-    if outcome := _on_short_axes(call) or _on_the_cpu_alone(call):
+    if call.stem not in VIEWS and (outcome := _on_short_axes(call) or _on_the_cpu_alone(call)):
         return outcome
     try:
         result = call.run(lambda value: value.meta)

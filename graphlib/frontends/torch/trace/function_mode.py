@@ -274,7 +274,7 @@ class Functions(TorchFunctionMode):
             with suppress(IndexError, TypeError):  # a wrong axis is reported below
                 total = call.values[0].shape[call.get(2, "dim", default=0)]
                 call.args = (call.args[0], adding_up(call.args[1], total), *call.args[2:])
-        with torch.no_grad():
+        with torch.set_grad_enabled(False):
             outcome, found = self._judge(call)
             if not (found or outcome.unchecked or is_in_place(name) or tensors_in(outcome.result)):
                 return outcome.result
@@ -285,7 +285,7 @@ class Functions(TorchFunctionMode):
             node.stops_gradient |= name in ("detach", "data") or "_like" in name or name.startswith("new")
             node.is_flat = call.stem in _FLAT
             node.ports = tuple(getattr(type(outcome.result), "__match_args__", ()))
-        with torch.no_grad():
+        with torch.set_grad_enabled(False):
             if found:
                 call.has_failed = found.severity == "error"
                 recorder.report(node, found._replace(location=recorder.here()), call.values, (args, kwargs))

@@ -53,11 +53,12 @@ class Modules:
         outer = recorder.group, recorder.scope
         recorder.scope = Scope((module, *outer[1].modules), sys._getframe(), recorder.users_lines())
         try:
-            if not outer[1].modules and not labels.is_whole(module):
+            is_whole = labels.is_whole(module)
+            if not outer[1].modules and not is_whole:
                 return self._guarded(module, args, kwargs, is_root=True)
             ids = recorder.ids
             own_id = ids.for_module(path) if path else ids.for_function(recorder.group, name.lower())
-            if labels.is_whole(module):
+            if is_whole:
                 return self._layer(module, recorder.add(own_id, name), args, kwargs)
             short = own_id.removeprefix(f"{(outer[0] or '').partition('@')[0]}.")
             recorder.trace.groups[own_id] = Group(own_id, short, name, outer[0], location=recorder.here())

@@ -116,10 +116,7 @@ class Recorder:
 
     def users_lines(self) -> tuple[Location, ...]:
         """Those that are running, from the inside out."""
-        return (
-            *source_lines.users_lines(source_lines.stack(self.scope.frame or self.top)),
-            *self.scope.lines,
-        )
+        return (*source_lines.users_lines_below(self.scope.frame or self.top), *self.scope.lines)
 
     def here(self) -> Location | None:
         return source_lines.locate(self.stack()) or place_of(self.module)

@@ -87,15 +87,14 @@ class Values:
             self._room -= known.numel()
         value = Value(meta, dtype_name(meta.dtype), tuple(axes), node, known if self._room > 0 else None)
         value.dtype_origin = value.rank_origin = node
-        is_weighted = any(each.weight is not None for each in inputs)
+        dtypes_of_weights = [each.dtype for each in inputs if each.weight is not None]
         for each in reversed(inputs):
-            if each.dtype == value.dtype and not is_weighted:
+            if each.dtype == value.dtype and not dtypes_of_weights:
                 value.dtype_origin = each.dtype_origin or value.dtype_origin
-            if each.rank == value.rank and each.weight is None:
+            if each.weight is None and len(each.axes) == len(axes):
                 value.rank_origin = each.rank_origin or value.rank_origin
-        value.rank_guessed = any(each.rank_guessed for each in inputs)
-        is_settled = any(each.weight is not None and each.dtype == value.dtype for each in inputs)
-        value.dtype_guessed = not is_settled and any(each.dtype_guessed for each in inputs)
+            value.rank_guessed |= each.rank_guessed
+            value.dtype_guessed |= each.dtype_guessed and value.dtype not in dtypes_of_weights
         self.note_made_up(meta)
         return self.bind(meta, value)
 
@@ -132,7 +131,7 @@ class Values:
         if wrapped and not is_weight:
             return wrapped
         self.elements_adopted += 0 if is_weight or tensor.is_meta else tensor.numel()
-        axes = tuple(Axis(size) for size in tensor.shape)
+        axes = tuple(map(Axis, tensor.shape))
         value = Value(blank_like(tensor), dtype_name(tensor.dtype), axes)
         value.identity, value.trains_as = id(tensor), id(tensor) if tensor.requires_grad else None
         value.triangle = None if is_weight else triangle_of(tensor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -60,6 +59,9 @@ class Recording(TorchFunctionMode):
         self.tape = Tape()
         self.setup = setup
         self.top: FrameType | None = None
+        """The frame that calls the module that is running."""
+        self.outer_lines: tuple[Location, ...] = ()
+        """The user's lines that led to it, from the inside out."""
         self.modules: tuple[nn.Module, ...] = ()
         self.made: list[weakref.ref[torch.Tensor]] = []
         self.leaves: dict[str, torch.Tensor] = {}
@@ -76,7 +78,6 @@ class Recording(TorchFunctionMode):
         """The arrays whose elements still lie in each storage."""
         self._writes: dict[int, tuple[Array, torch.Tensor]] = {}
         self._borrowed: dict[int, torch.Tensor] = {}
-        self._lines: dict[tuple[object, ...], tuple[Location, ...]] = {}
 
     def release_tensors(self) -> None:
         for holder in self._arrays, self._stand_ins, self._sharing, self._writes, self.leaves:
@@ -157,22 +158,13 @@ class Recording(TorchFunctionMode):
     def note(self, name: str, role: Role, inputs: list[Array], arguments: Any = ((), {})) -> Event:
         if len(self.tape.events) >= self._most_calls:
             raise Unfollowable(f"it makes over {self._most_calls:,} calls")
-        event = Event(len(self.tape.events), name, role, inputs, [], self._users_lines())
+        event = Event(len(self.tape.events), name, role, inputs, [], self.users_lines())
         event.place = Place(self.modules, arguments)
         self.tape.events.append(event)
         return event
 
-    def _users_lines(self) -> tuple[Location, ...]:
-        places = []
-        frame: FrameType | None = sys._getframe(2)
-        while frame is not None and frame is not self.top:
-            if source_lines.is_users(frame.f_code.co_filename):
-                places.append((frame, frame.f_lasti))
-            frame = frame.f_back
-        key = tuple([(id(frame.f_code), offset) for frame, offset in places])
-        if key not in self._lines:
-            self._lines[key] = tuple(source_lines.users_lines(places))
-        return self._lines[key]
+    def users_lines(self) -> tuple[Location, ...]:
+        return (*source_lines.users_lines_below(self.top), *self.outer_lines)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
@@ -209,7 +201,7 @@ class Recording(TorchFunctionMode):
         role = roles.role_of(stem, args, kwargs)
         takes = given[:1] if stem in roles.TAKE_ONE_ARRAY else [] if role == "blank" else given
         inputs = [self.array_of(x) for x in takes]
-        if edit and edit.event.name == stem and edit.event.lines[:1] == self._users_lines()[:1]:
+        if edit and edit.event.name == stem and edit.event.lines[:1] == self.users_lines()[:1]:
             func, args, kwargs = edit.change(func, list(args), dict(kwargs))
         writes = (
             bool(given) and (is_in_place(name) or bool(kwargs.get("inplace"))) and stem != "requires_grad"

@@ -232,8 +232,9 @@ def _has_an_idle_mask(module: nn.Module) -> bool:
 @contextmanager
 def _intercepted(recording: Recording) -> Iterator[None]:
     def call(real: object, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        outer, module = recording.modules, compat.uncompiled(module)
-        recording.modules = (module, *outer)
+        outer, module = (recording.modules, recording.outer_lines, recording.top), compat.uncompiled(module)
+        recording.modules = (module, *recording.modules)
+        recording.outer_lines, recording.top = recording.users_lines(), sys._getframe()
         if compat.is_still_lazy(module):
             with compat.DisableTorchFunction():
                 compat.materialise(module, args, kwargs)
@@ -241,7 +242,7 @@ def _intercepted(recording: Recording) -> Iterator[None]:
         try:
             return compat.call_with_hooks(module, *args, **kwargs)
         finally:
-            recording.modules = outer
+            recording.modules, recording.outer_lines, recording.top = outer
 
     def toss(real: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         recording.note("random", "coin", [])
