@@ -176,6 +176,10 @@ def counter(m, x, y):
     return x * m.count
 
 
+def running_total(m, x, y):
+    return x * m.total.add_(1)
+
+
 def cached_table(m, x, y):
     if not hasattr(m, "table"):
         m.table = torch.arange(x.size(-1)).cos()
@@ -185,10 +189,17 @@ def cached_table(m, x, y):
 
 @pytest.mark.parametrize(
     ("function", "is_refused"),
-    [(last_input, True), (counter, True), (lambda m, x, y: x * random.random(), True), (cached_table, False)],
+    [
+        (last_input, True),
+        (running_total, True),
+        (counter, True),
+        (lambda m, x, y: x * random.random(), True),
+        (cached_table, False),
+    ],
 )
 def test_a_module_is_exported_only_if_a_second_call_will_agree(function, is_refused):
     net = Net(function, nn.Identity()).eval()
+    net.layer.total = torch.zeros(8)
     exported = same_values.exported_module(report_to_export(net, {"x": X, "y": Y}))
     assert (exported is None) == is_refused
     assert is_refused or same_values.difference(exported(X, Y), [net(X, Y)]) is None

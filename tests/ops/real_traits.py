@@ -1,4 +1,4 @@
-"""Holds what an op declares of its axes and its range against the values that PyTorch computes for it."""
+"""Holds what an op declares of its axes, range and linearity against the values that PyTorch computes for it."""
 
 import itertools
 
@@ -83,4 +83,17 @@ def route_fault(op, use, run, inputs, dice, tries=3):
         )
         if (moved.numpy() & ~reach(routes, use, slot, place)).any():
             return f"{op!r} on {use.inputs}: element {place} of input {slot} moved more than {routes} allows"
+    return None
+
+
+def linearity_fault(op, use, run, inputs):
+    """Where an op is linear, give or take a bias, the result at a blend of two inputs is that blend of the results."""
+    floats = [slot for slot, x in enumerate(inputs) if x.is_floating_point()]
+    groups = {"all": [floats], "each": [[slot] for slot in floats], "first": [floats[:1]], None: []}
+    for slots in groups[op.linear_in]:
+        others = [torch.randn_like(x) if slot in slots else x for slot, x in enumerate(inputs)]
+        blend = [a.lerp(b, 0.3) if slot in slots else a for slot, (a, b) in enumerate(zip(inputs, others))]
+        one, other, between = (seeded(run, *each)[use.output] for each in (inputs, others, blend))
+        if not torch.allclose(between + 0.0, 0.7 * one + 0.3 * other, 1e-3, 1e-3, equal_nan=True):
+            return f"{op!r} on {use.inputs} is not linear in its inputs {slots}"
     return None

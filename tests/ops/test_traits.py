@@ -97,7 +97,7 @@ def uses_of(name, torch, twins):
 
 
 @pytest.mark.slow
-def test_declared_axes_and_ranges_hold_for_every_twin():
+def test_declared_traits_hold_for_every_twin():
     torch, twins, real = map(need_module, ("torch", "ops.twins", "ops.real_traits"))
     torch.manual_seed(0)
     faults, routed = [], set()
@@ -113,5 +113,6 @@ def test_declared_axes_and_ranges_hold_for_every_twin():
                     routed |= {name} if routes_of(op, use) else set()
                     faults.append(real.route_fault(op, use, run, inputs, twins.Dice(name)))
                     faults.append(real.range_fault(op, use, inputs, output))
+                    faults.append(real.linearity_fault(op, use, run, inputs))
     assert not any(faults), "\n".join(filter(None, faults))
     assert len(routed) > 140

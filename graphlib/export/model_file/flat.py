@@ -345,8 +345,11 @@ def _freeze(line: FlatLayer) -> None:
 
 def _take_matches(params: Iterable[Param], left: list[Param]) -> list[Param | None]:
     """For each of `params`, removes from `left` the first with as many elements."""
-    places = (next((at for at, each in enumerate(left) if each.scalars == p.scalars), None) for p in params)
-    return [None if at is None else left.pop(at) for at in places]
+    matches = []
+    for param in params:
+        at = next((at for at, each in enumerate(left) if each.scalars == param.scalars), None)
+        matches.append(None if at is None else left.pop(at))
+    return matches
 
 
 def _importance(line: FlatLayer) -> tuple[bool, ...]:

@@ -369,7 +369,6 @@ class AsType(Pointwise):
     """
 
     family = "shape"
-    linear_in = "all"
     saves = "nothing"
 
     dtype: Annotated[DTypeName, "The dtype to convert to."]

@@ -112,20 +112,21 @@ def _numbers_of(call: Call) -> tuple[float, ...]:
 
 
 def _first_to_remember(first: Sequence[Call], second: Sequence[Call]) -> Call | None:
-    """The call of the second pass that reads data from the first, or that has other numbers than it had there.
+    """The call of the second pass that reads state from the first, or that has other numbers than it had there.
 
-    A table that is only cached does neither.
+    State comes of the inputs, or of a write into a stored tensor. A table that is only cached is none.
     """
-    from_data: set[Call | None] = set()
+    state: set[Call | None] = set()
     numbers: dict[Hashable, set[tuple[float, ...]]] = {}
     for call in first:
         numbers.setdefault(call.place, set()).add(_numbers_of(call))
         is_constant = all(value.known is not None for value in call.outputs)
-        if call.kind == "input" or not is_constant and any(x.source in from_data for x in call.inputs):
-            from_data.add(call)
+        takes_state = not is_constant and any(value.source in state for value in call.inputs)
+        if call.kind == "input" or takes_state or _writes_into_a_stored_tensor(call):
+            state.add(call)
     for call in second:
         has_new_numbers = call.place in numbers and _numbers_of(call) not in numbers[call.place]
-        if has_new_numbers or any(value.source in from_data for value in call.inputs):
+        if has_new_numbers or any(value.source in state for value in call.inputs):
             return call
     return None
 
@@ -188,10 +189,9 @@ def _writes_that_seem_unused(trace: Trace) -> list[Call]:
     """As in `self.steps += 1`, or in `Variable(FloatTensor(1).fill_(2))`, where the trace doesn't see the wrapping."""
     used = {value.source for call in trace.calls for value in call.inputs}
     used |= {value.source for _, value in trace.outputs}
-    return [
-        call
-        for call in trace.calls
-        if call not in used and not call.is_layer
-        for made in call.invocations
-        if is_in_place(made.name) and made.values and made.values[0].source is None
-    ]
+    return [call for call in trace.calls if call not in used and _writes_into_a_stored_tensor(call)]
+
+
+def _writes_into_a_stored_tensor(call: Call) -> bool:
+    targets = (made.values[0] for made in call.invocations if is_in_place(made.name) and made.values)
+    return not call.is_layer and any(value.source is None for value in targets)
