@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from math import inf, log
+from math import inf, log, tanh
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from modelviz.graphlib import ops
@@ -30,6 +30,7 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ops.Negate: operator.neg,
     ops.Abs: abs,
     ops.Log: lambda a: log(a) if a else -inf,
+    ops.Tanh: tanh,
     ops.Max: max,
     ops.Min: min,
     ops.LogicalNot: operator.not_,
@@ -132,6 +133,10 @@ class Masks:
             return _element(op.value, index)
         if isinstance(op, ops.Iota) and len(axes := value.positions(op.axis)) == 1:
             return index[axes[0]]
+        if (
+            isinstance(op, ops.Embedding) and not step.is_data
+        ):  # a learned bias for each distance hides nothing
+            return 0
         is_followed = type(op) in _ARITHMETIC or isinstance(op, Copying | ops.AsType | ops.Tril | ops.Triu)
         if not (is_followed and step.is_exact):
             if isinstance(op, ops.Matmul | ops.Einsum) and step.is_data:

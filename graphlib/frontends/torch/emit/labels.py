@@ -103,9 +103,19 @@ def describe_call(call: Invocation) -> str:
         return call.args[0]
     if call.stem in GLYPHS and len(call.args) == 2 and not isinstance(call.args[1], Value | int):
         return f"{call.args[1]:.4g}" if isinstance(call.args[1], float) else ""
+    if re.fullmatch(r"(avg|max)_pool[123]d", call.name):
+        return _describe_pool(call)
     takes_axis = call.name in REDUCTIONS or call.name in JOINS or call.name in ("softmax", "log_softmax")
     dim = call.get(1, "dim") if takes_axis else None
+    if isinstance(dim, list | tuple) and all(isinstance(each, int) for each in dim):
+        return f"dim={tuple(dim)}"
     return f"dim={dim}" if isinstance(dim, int) else ""
+
+
+def _describe_pool(call: Invocation) -> str:
+    kernel, stride = call.get(1, "kernel_size"), call.get(2, "stride")
+    is_plain = isinstance(kernel, int) and isinstance(stride or kernel, int)
+    return f"kernel {kernel}" + f", stride {stride}" * bool(stride and stride != kernel) if is_plain else ""
 
 
 def describe_module(module: Any) -> str:
