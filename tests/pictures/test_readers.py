@@ -382,12 +382,28 @@ def test_shifts_scales_and_gates_are_named_on_their_signs():
 
 def test_a_split_and_a_shuffle_are_shown_with_their_names():
     view = picture(Coder).view
-    assert titles(view.boxes) == ["x", "1×1 conv", "Mean and logvar", "Channel shuffle", "1×1 conv", "Output"]
-    assert box(view, "Mean").aside.startswith("only mean is used") and "mean" in [k.label for k in view.links]
+    assert titles(view.boxes) == [
+        "Input",
+        "1×1 conv",
+        "Latent distribution",
+        "Channel shuffle",
+        "1×1 conv",
+        "Output",
+    ]
+    assert box(view, "Latent").aside.startswith("mean and log-variance") and "mean" in [
+        k.label for k in view.links
+    ]
 
 
-def test_two_values_that_feed_every_block_are_tags():
+def test_two_values_that_feed_every_block_are_one_line_in_a_figure():
     view = picture(Conditioned, depth=0).view
+    assert titles(view.boxes)[:2] == ["Input", "Time, text"]
+    assert sum(link.source == "time" for link in view.links) == 4
+    assert view.boxes[1].nodes == ("time", "text")
+
+
+def test_two_values_that_feed_every_block_are_tags_in_detail():
+    view = picture(Conditioned, depth=0, style="detailed").view
     assert [each.tag for each in view.boxes[1:4]] == [
         "goes to the blocks\nmarked + time",
         "goes to the blocks\nmarked + text",
@@ -457,10 +473,10 @@ class Twice(Conditioned):
         return self.blocks[0](x, time, text).sum(1) + self.blocks[1](F.pad(time, (0, 1)), time, text).sum(1)
 
 
-def test_two_inputs_that_would_cross_are_named_on_one_block():
+def test_two_inputs_that_would_cross_share_a_box():
     view = Picture(report_of(Twice(), INPUTS[Conditioned]), Options(style="compact", depth=0)).view
-    assert [each.tag for each in view.boxes if each.tag] == ["+ time  + text"]
-    assert {link.target for link in view.links if link.source in ("time", "text")} == {"blocks.1"}
+    assert "Time, text" in titles(view.boxes)
+    assert len({link.target for link in view.links if link.source == "time"}) == 2
 
 
 def test_equal_layers_in_a_row_are_counted():

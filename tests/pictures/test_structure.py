@@ -206,8 +206,10 @@ def test_insets_are_lettered_as_they_stand_on_the_page():
     model = nn.Sequential(*stem, Wide(), Wide(), Tall(), Tall(), nn.Flatten())
     view = drawn(model, IMAGE, layout="insets")
     places = lay_out(view, Options(style="compact")).frames
-    insets = sorted((f for f in view.frames if f.is_inset), key=lambda f: places[f.id].top)
-    assert [frame.title for frame in insets] == ["(a) Tall", "(b) Wide"]
+    insets = sorted(
+        (f for f in view.frames if f.is_inset), key=lambda f: (places[f.id].top, places[f.id].left)
+    )
+    assert [frame.title for frame in insets] == ["(a) Wide", "(b) Tall"]
 
 
 class Partial(nn.Module):

@@ -75,6 +75,10 @@ def assert_true(view, frame, plans):
         said = f"{box.title} {box.aside}"
         if "if the shape changes" in said:
             return [plan.stride > 1 for plan in plans]
+        if "if the shapes match" in said:
+            return [plan.stride == 1 for plan in plans]
+        if "not in the first block" in said:
+            return [False] + [True] * (len(plans) - 1)
         if "in the first only" in box.aside.split(" · "):
             return [True] + [False] * (len(plans) - 1)
         found = re.search(r"in (\d+) of (?:the )?(\d+)", said)
@@ -191,9 +195,37 @@ def test_a_closed_stage_says_where_it_resamples():
     view = drawn(mv.check(nn.Sequential(*stages), "f32[batch, 4, 16, 16]", witness=False)._report, depth=0)
     assert [box.aside for box in view.boxes if box.title == "Stage"] == [
         "downsample first · Bottleneck × 2 · 4×8×8",
-        "Bottleneck × 2 · then downsample · 4×4×4",
-        "Bottleneck × 2 · then upsample",
+        "Bottleneck × 2 · 4×8×8 · then downsample",
+        "Bottleneck × 2 · 4×4×4 · then upsample",
     ]
+
+
+def test_an_overview_shows_the_step_that_resamples_beside_its_blocks():
+    model = nn.Sequential(Stage(before=unit(3, 2)), Stage(after=nn.Upsample(scale_factor=2)))
+    view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
+    assert [box.title for box in view.boxes if box.frame is None][1:-1] == [
+        "3×3 conv",
+        "(a) Bottleneck × 2",
+        "(a) Bottleneck × 2",
+        "2× upsample",
+    ]
+
+
+class Fused(nn.Module):
+    def __init__(self, count):
+        super().__init__()
+        self.first, self.last = unit(1), nn.Conv2d(8, 4, 1)
+        self.blocks = nn.Sequential(*(Bottleneck(Plan((1, 3), 1, False, False), False) for _ in range(count)))
+
+    def forward(self, x):
+        return self.last(torch.cat([x, self.blocks(self.first(x))], 1))
+
+
+def test_blocks_that_differ_in_the_length_of_a_repeat_share_an_inset_that_gives_the_range():
+    model = nn.Sequential(Fused(2), nn.MaxPool2d(2), Fused(4), nn.MaxPool2d(2), Fused(3), nn.Flatten())
+    view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
+    assert [box.title for box in view.boxes].count("(a) Fused") == 3
+    assert any(each.title.endswith("Bottleneck × 2 to 4") for each in (*view.boxes, *view.frames))
 
 
 class Outer(nn.Module):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -14,11 +15,12 @@ from modelviz.render.picture.fold.words.titles import is_container
 
 _LEAST_LAYERS = 4
 _MOST_COMPARED = 8
+_SHORTCUT = re.compile(r"\.(shortcut|downsample)\.")
 
 
 @dataclass(eq=False)
 class Kind:
-    """Blocks of one class that are wired alike, and differ by at most one layer with weights."""
+    """Blocks of one class that are wired alike, and differ by a shortcut, a repeat's length or one more layer."""
 
     blocks: list[Part] = field(default_factory=list)
     """The one with the most layers comes first, and is drawn."""
@@ -59,11 +61,14 @@ class Kinds:
         if is_exact and block.period != fuller.period:
             return None
         twins = matched(block.ranges[0], theirs, layers)
-        if twins is None or not keeps_its_repeats(fuller, twins, layers):
+        spare = _spare_copies(fuller, set(twins.values())) if twins and not is_exact else set()
+        if twins is None or not keeps_its_repeats(fuller, twins, layers, spare):
             return None
         excites = (range(each.start, each.stop) for each in fuller.walk() if each.role == SQUEEZE_EXCITE)
-        extra = set(theirs).difference(twins.values(), *excites)
-        return twins if sum(layers.family(n) == "weights" for n in extra) <= 1 else None
+        extra = set(theirs).difference(twins.values(), spare, *excites)
+        weighted = (layers.entries[n].node.id for n in extra if layers.family(n) == "weights")
+        on_a_shortcut = [bool(_SHORTCUT.search(id)) for id in weighted]
+        return twins if on_a_shortcut.count(False) <= 1 else None
 
     def notes(self, kind: Kind) -> dict[int, str]:
         """For each layer of its fullest block, how the other blocks differ there."""
@@ -76,11 +81,24 @@ class Kinds:
         has = [(range(min(copy), max(copy) + 1), set(copy.values())) for copy in copies]
         notes = {
             number: difference(
-                number, each, [copy for copy, drawn in has if number not in drawn], self._layers
+                number,
+                each,
+                [copy for copy, drawn in has if number in drawn],
+                [copy for copy, drawn in has if number not in drawn],
+                self._layers,
             )
             for number, each in twins.items()
         }
         return {number: note for number, note in notes.items() if note}
+
+    def counts(self, kind: Kind) -> dict[Part, str]:
+        """For each repeat in its fullest block of which other blocks have fewer copies, words such as `2 to 4`."""
+        drawn = [set(self._twins[block].values()) for block in kind.blocks]
+        fewest = {
+            part: min(sum(not has.isdisjoint(copy) for copy in part.ranges) for has in drawn)
+            for part in _repeats_in(kind.blocks[0])
+        }
+        return {part: f"{least} to {part.copies}" for part, least in fewest.items() if least < part.copies}
 
     def _copies(self, block: Part) -> list[dict[int, int]]:
         """Each copy that it and the repeats around it make, as the layer that is drawn for each of its own."""
@@ -97,6 +115,16 @@ class Kinds:
                 copies *= part.copies
             part = self.parent[part]
         return copies
+
+
+def _repeats_in(block: Part) -> list[Part]:
+    return [part for child in block.children for part in child.walk() if part.copies > 1]
+
+
+def _spare_copies(block: Part, matched: set[int]) -> set[int]:
+    """The layers of the later copies in its repeats that have no twins at all."""
+    later = (copy for part in _repeats_in(block) for copy in part.ranges[1:])
+    return {number for copy in later if matched.isdisjoint(copy) for number in copy}
 
 
 def can_open(part: Part) -> bool:

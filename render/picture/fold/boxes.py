@@ -5,32 +5,34 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.edges import Edges
 from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
 from modelviz.render.picture.fold.faults import Faults
-from modelviz.render.picture.fold.layers import Feed
+from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Feed
 from modelviz.render.picture.fold.links import with_faults_traced, with_forks
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.ports import Ports
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, TO_THE_NEXT, with_ends_of_repeats
 from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.simplify import simplified, without_passed_on
 from modelviz.render.picture.fold.tags import with_tags
-from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions
 from modelviz.render.picture.fold.words.differences import (
-    SAME_SHAPE,
+    RULES,
     among_near_copies,
     for_a_block,
     in_a_figure,
     share_in,
 )
 from modelviz.render.picture.fold.words.names import POSITIONS
-from modelviz.render.picture.fold.words.resampling import with_resampling
+from modelviz.render.picture.fold.words.resampling import resampling_in
+from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 from modelviz.render.text.styled import clipped
 
@@ -41,6 +43,18 @@ _MOST_RETURNS = 4
 
 _TELLING: tuple[Family, ...] = ("attention", "recurrent", "weights", "norm", "pool")
 """A closed block takes the colour of the first of these that it holds."""
+
+
+class Cut(NamedTuple):
+    """A block that will be cut out of a view, as an inset."""
+
+    block: Part
+    notes: Mapping[int, str]
+    """How the others of its kind differ in each layer."""
+    counts: Mapping[Part, str]
+    """How many copies they have of each repeat, if that differs."""
+    frameless: Collection[Part]
+    """The blocks in it whose frame would part the line from a split to its signs."""
 
 
 class Views:
@@ -92,13 +106,11 @@ class Views:
         opened: Collection[Part],
         merge: bool = False,
         forks: bool = True,
-        inset: tuple[Part, Mapping[int, str]] | None = None,
+        inset: Cut | None = None,
     ) -> View:
-        """The picture with these blocks open. With `merge`, a conv, its norm and its activation are one box.
-
-        `inset` is a block that will be cut out of it, and how the others of its kind differ in each layer.
-        """
-        cut, notes = inset or (None, {})
+        """The picture with these blocks open. With `merge`, a conv, its norm and its activation are one box."""
+        cut, notes, counts, frameless = inset or (None, {}, {}, self.frameless)
+        self.captions.counts = counts
         self._notes = {**self._shares, **notes}
         held = range(cut.start, cut.stop) if cut else range(0)
         is_a_figure = merge and self.captions.is_a_figure
@@ -107,7 +119,7 @@ class Views:
         pending: list[tuple[Part, Part | None]] = [(part, None) for part in self.outline.root.children[::-1]]
         while pending:
             part, frame = pending.pop()
-            is_frameless = part in self.frameless or (
+            is_frameless = part in frameless or (
                 is_a_figure and part is not cut and self.captions.is_nameless(part)
             )
             if is_frameless and part in opened:
@@ -115,7 +127,7 @@ class Views:
             elif part.children and part in opened and not part.opaque:
                 frames.append(self.captions.frame(part, frame.id if frame else None))
                 pending += ((child, part) for child in reversed(part.children))
-            elif merge and units and units[-1][1] == frame and self._merges(units[-1][0][-1], part):
+            elif merge and units and units[-1][1] == frame and self._merges(units[-1][0], part):
                 units[-1][0].append(part)
             else:
                 units.append(([part], frame))
@@ -127,6 +139,8 @@ class Views:
             for feed, real in zip(feeds, self.edges.real[number])
             if unit_of[feed[0]] != unit_of[number]
         }
+        if is_a_figure:
+            crossing = {key: crossing[key] for key in without_passed_on(crossing, members)}
         leaving: list[dict[Feed, set[int]]] = [{} for _ in units]
         for feed, target in crossing:
             leaving[unit_of[feed[0]]].setdefault(feed, set()).add(target)
@@ -147,8 +161,8 @@ class Views:
         for feed, target in crossing:
             arrows[target].add((unit_of[feed[0]], labels.get(feed, "")))
         if self.captions.is_a_figure:  # one size would pass for that of all its edges
-            for given in givens:
-                if len(given) > 1 and all("×" in labels.get(feed, "") for feed in given):
+            for given, (parts, _) in zip(givens, units):
+                if len(given) > 1 and parts[0].children and all(labels.get(feed) for feed in given):
                     given.clear()
         boxes = [
             self._box(parts, frame, members[index], givens[index], len(arrows[index]))
@@ -186,6 +200,7 @@ class Views:
         view = view._replace(
             frames=tuple(frames), returns=tuple(k for each in returns.values() for k in each)
         )
+        view = simplified(view, is_whole=not inset) if is_a_figure else view
         if self._has_tags:
             sums = [
                 boxes[unit_of[n]].id for n in self.edges.running_sums if not _is_a_loop(units[unit_of[n]][1])
@@ -209,10 +224,18 @@ class Views:
                 shape=self._templates.sizes(value),
             )
 
-    def _merges(self, before: Part, part: Part) -> bool:
-        is_a_figure = self.captions.is_a_figure
+    def _merges(self, unit: list[Part], part: Part) -> bool:
+        before, is_a_figure = unit[-1], self.captions.is_a_figure
+        if is_a_figure and len(unit) == 1 and self._projects_attention(before, part):
+            return True
         families = [self._as_a_layer(each, is_a_figure) for each in (before, part)]
-        if families[0] is None or families[1] not in _FOLLOWS.get(families[0], ()):
+        is_norm_last = (
+            is_a_figure
+            and families == ["activation", "norm"]
+            and len(unit) == 2
+            and "conv" in self.layers.kind(unit[0].start)
+        )
+        if families[0] is None or not (is_norm_last or families[1] in _FOLLOWS.get(families[0], ())):
             return False
         numbers, last = range(before.start, part.stop), before.stop - 1
         entering = {
@@ -225,9 +248,19 @@ class Views:
             and last not in self._ports.outputs
             and len({share_in(self._notes.get(each.start, "")) for each in (before, part)}) == 1
             and not (is_a_figure and re.search("embed|parameter", self.layers.kind(before.start)))
+            and not (is_a_figure and self.layers.entries[part.start].node.label)
             and not any(self.layers.entries[n].result.unchecked for n in numbers)
             and not any(n in self._faults.found or n in self._faults.causes for n in numbers)
         )
+
+    def _projects_attention(self, attention: Part, part: Part) -> bool:
+        """Whether it is the output projection, which some libraries keep outside their module for attention."""
+        last = attention.stop - 1
+        is_whole = attention.role not in ATTENTIONS or attention.copies > 1 or self.layers.weighs(last)
+        if is_whole or part.children or part.start in self._faults.found or part.start in self._faults.causes:
+            return False
+        is_its_only_taker = self._feeds[part.start] == [(last, 0)] and self._uses[last] == 1
+        return is_its_only_taker and self.layers.kind(part.start) == "linear"
 
     def _as_a_layer(self, part: Part, may_be_spelt_out: bool) -> Family | None:
         if part.copies > 1 or not part.children:
@@ -258,8 +291,12 @@ class Views:
             (self._faults.causes[number] for number in numbers if number in self._faults.causes), None
         )
         title, details, brief = self.captions.of_box(parts, entries, frame, bool(found or cause))
-        if self.captions.is_a_figure and self.captions.listed(part):
-            brief = with_resampling(brief, part, self.layers)
+        first, last = (
+            resampling_in(part, self.layers)
+            if self.captions.is_a_figure and self.captions.listed(part)
+            else ("", "")
+        )
+        brief = [*[f"{first} first"] * bool(first), *brief]
         outputs = [name for number in numbers for name in self._ports.outputs.get(number, {}).values()]
         if outputs:
             own = len(outputs) > 1 or any(outputs[0].startswith(entry.node.id) for entry in entries)
@@ -312,7 +349,11 @@ class Views:
         )
         compact = self.captions.compact
         plain = not (is_block or part.children or found or cause or outputs or reasons)
-        every_input = 1 < arriving == len(self._feeds[part.start]) <= 3 and not wording.numbers_of(entries[0])
+        feeds = self._feeds.get(part.start, ())
+        sources = len(feeds) if self._is_native else len({number for number, _ in feeds})
+        every_input = (
+            1 < arriving <= 3 and arriving in (sources, len(feeds)) and not wording.numbers_of(entries[0])
+        )
         if (
             node.op.glyph
             and plain
@@ -333,7 +374,11 @@ class Views:
                 if is_inner or self._is_named_by_an_output(numbers[-1])
                 else self._changed_shape(box, numbers, values)
             )
-            aside = " · ".join(filter(None, (*brief, shape)))
+            if last:  # the size at which it works, which is that of its skips
+                shape = self._templates.brief(
+                    self.layers.entries[part.children[-1].start - 1].result.outputs[0]
+                )
+            aside = " · ".join(filter(None, (*brief, shape, last and f"then {last}")))
             return box._replace(details=(), templates=(), aside=aside, compact=True, narrow=is_aside)
         return box
 
@@ -341,6 +386,12 @@ class Views:
         """That of a block holds for all its layers. A convolution also has those of its norm and activation."""
         first, *rest = (self._notes.get(number, "") for number in numbers)
         if is_a_chain:
+            rest = [
+                note
+                if share_in(note) in ("", share_in(first))
+                else f"{shortened(self.layers.entries[n].node.op.kind)} {share_in(note)}"
+                for n, note in zip(numbers[1:], rest)
+            ]
             return " · ".join(
                 dict.fromkeys(word for note in (first, *rest) for word in note.split(" · ") if word)
             )
@@ -361,6 +412,13 @@ class Views:
             feed for number in numbers[:50] for feed in self.layers.feeds(number) if feed[0] < numbers[0]
         )
         got = {self._templates.sizes(self.layers.entries[n].result.outputs[index]) for n, index in feeds}
+        if self.captions.is_a_figure:  # a hidden change of layout is not this box's doing
+            first = self.layers.entries[numbers[0]]
+            if box.shape == "layer" and not (box.family == "shape" and first.node.label):
+                got |= {self._templates.sizes(self.layers.report.carried(edge)) for edge in first.edges}
+            last = self.layers.entries[numbers[-1]].result.outputs[:1]
+            if not box.output and any(self._templates.sizes(value) in got for value in last):
+                return ""
         if self.captions.is_a_figure and box.shape == "block" and values:  # the last is the one that goes on
             values = [max(reversed(values), key=lambda each: each[1].rank or 0)]
         is_a_split = len(numbers) == 1 and self.layers.kind(numbers[0]) in SPLITS
@@ -368,11 +426,15 @@ class Views:
             return ""  # the size of one part would pass for that of each
         if not values or (self._templates.sizes(values[0][1]) in got and not box.output):
             return ""
+        if self.captions.is_a_figure and not (
+            box.is_input or box.output or self._templates.is_plain(values[0][1])
+        ):
+            return ""
         return self._templates.brief(values[0][1], box.is_input)
 
 
 def _on_a_sign(note: str) -> str:
-    return SAME_SHAPE if SAME_SHAPE in note else note
+    return next((rule for rule in RULES if rule in note), note)
 
 
 def _is_a_loop(frame: Part | None) -> bool:

@@ -152,9 +152,7 @@ class _Folding:
         is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (
             not is_compact
         )
-        is_too_large = (
-            is_compact and not is_native and (width > insets.page.width or height > insets.page.height)
-        )
+        is_too_large = is_compact and not is_native and (width > insets.page.width or height > self._short)
         return view if is_a_ribbon or shows_more or is_deep or is_too_large else None
 
     def _insets(self) -> Insets:

@@ -8,8 +8,9 @@ from functools import cached_property
 from itertools import groupby
 
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.operations import known
 
 _RUNS_A_MODULE = lazy_pattern("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
 
@@ -56,6 +57,43 @@ class Helpers:
         places = {layers.entries[n].node.location for n in range(len(layers.entries)) if layers.weighs(n)}
         places.update(group.location for group in layers.report.model.groups.values())
         return set(map(layers.source.function, places))
+
+
+def with_modulated_norms(parts: list[Part], layers: Layers) -> list[Part]:
+    """A norm whose scale and shift a linear layer gives, with that layer and an activation before it, is one part."""
+    for at, part in enumerate(parts):
+        if not part.children and (numbers := _modulated_norm(part.start, layers)):
+            first = at - (part.start - min(numbers))
+            run = parts[max(first, 0) : at + 1]
+            if [each.start for each in run] == numbers and len(run) < len(parts):
+                norm = next(n for n in numbers if layers.family(n) == "norm")
+                whole = Part(
+                    f"{run[0].id} … {part.id}", "", run[0].start, part.stop, children=run, found=True
+                )
+                whole.stands_for, whole.label = "norm", f"Adaptive {known(layers.kind(norm)) or 'norm'}"
+                return [*parts[:first], whole, *with_modulated_norms(parts[at + 1 :], layers)]
+    return parts
+
+
+def _modulated_norm(total: int, layers: Layers) -> list[int]:
+    """The layers of `norm(x) * scale + shift`, which ends in this one."""
+
+    def feeding(number: int) -> dict[str, int]:
+        sources = (source for source, _ in layers.feeds(number))
+        return {
+            "split" if layers.kind(n) in SPLITS else "mul" if layers.kind(n) == "mul" else layers.family(n): n
+            for n in sources
+        }
+
+    terms = feeding(total) if layers.kind(total) == "add" else {}
+    factors = feeding(terms["mul"]) if terms.keys() == {"mul", "split"} else {}
+    if factors.keys() != {"norm", "split"} or factors["split"] != terms["split"]:
+        return []
+    linear = feeding(terms["split"]).get("weights")
+    if linear is None or layers.last_use[terms["split"]] != total:
+        return []
+    activation = [n for family, n in feeding(linear).items() if family == "activation" and n == linear - 1]
+    return sorted({*activation, linear, *terms.values(), *factors.values(), total})
 
 
 def _calls(caller: ast.FunctionDef, function: ast.FunctionDef) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, unrolled
 from modelviz.render.picture.fold.tags import with_positions_as_tags
+from modelviz.render.picture.fold.words.names import as_variable
 from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 
 _MOST_INPUTS = 4
@@ -62,7 +63,12 @@ def _entering(
     links = [link for link in view.links if link.target in inside]
     given = {(link.target, link.shape) for link in links if link.source not in inside}
     carried = (k for k in view.returns if k.target in inside and k.source not in inside)
-    links += (k._replace(label="from last step") for k in carried if (k.target, k.shape) not in given)
+    titles = {box.id: box.title for box in view.boxes}
+    links += (
+        k._replace(label=f"{titles[k.source]}, last step")
+        for k in carried
+        if (k.target, k.shape) not in given
+    )
     values = {(link.source, link.label): link for link in links if link.source not in inside}
     results = [link.shape for link in view.links if link.source in inside and link.target not in inside]
     computed = {link.target for link in view.links}
@@ -112,12 +118,14 @@ def _name_of(link: Link, view: View) -> str:
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
     label = link.label * (not link.label.startswith(UNNAMED) and "×" not in link.label)  # a shape is no name
+    if not label and before and " conv" in title:  # it would pass for one more layer
+        return "Input"
     if label or not before or source.family in ("input", "weights") and source.shape == "layer":
-        return label or title
+        return as_variable(label) or title
     if source.shape == "block" or len(source.nodes) > 1:
         whole = re.sub(r"(?<=coder) (layer|block)$", "", title) if title != source.title else title
         return f"{whole} output"
-    return before[0].label if len(before) == 1 and before[0].label else "Input"
+    return as_variable(before[0].label) if len(before) == 1 and before[0].label else "Input"
 
 
 def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from functools import cache
 from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
-from modelviz.render.picture.fold.boxes import Views
+from modelviz.render.picture.fold.boxes import Cut, Views
 from modelviz.render.picture.fold.inset_views import cut_out, together
 from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bookkeeping, is_unusual, joins
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
+from modelviz.render.picture.fold.simplify import with_leading_norms_merged
 from modelviz.render.picture.fold.words.differences import apart_from, share_in
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
-from modelviz.render.picture.layout.packing import is_in_order
-from modelviz.render.picture.layout.placing import lay_out, size_of
+from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
 
 _MOST_INSETS, _MOST_TRIED = 5, 12
@@ -49,6 +48,7 @@ class Insets:
         self._interest = Interest(self._layers)
         self._notes = cache(self._kinds.notes)
         self._ever_fuller = cache(self._insets_of)
+        self._has_repeats = any(part.copies > 2 and can_open(part) for part in self._kinds.times)
         self._chosen: dict[Kind, _Inset] = {}
         self._size = 0.0, 0.0
         self.important: list[Kind] = []
@@ -56,8 +56,8 @@ class Insets:
 
     @property
     def recurring(self) -> list[Kind]:
-        """The kinds of block that have an inset, and are met in three places or more."""
-        return [kind for kind in self._chosen if len(kind.blocks) > 2]
+        """The kinds of block that have an inset, and of which there are three or more."""
+        return [kind for kind in self._chosen if sum(block.copies for block in kind.blocks) > 2]
 
     def view(self) -> View | None:
         """None if no block can have an inset."""
@@ -69,22 +69,7 @@ class Insets:
             overview, _ = self._begin()
         for kind in list(self._chosen):
             self._fill(overview, kind)
-        return self._lettered_by_place(overview) if self._chosen else None
-
-    def _lettered_by_place(self, overview: View) -> View:
-        """If a later inset finds room above an earlier one, the letters follow the page and not the overview."""
-        view, options = self._together(overview, self._chosen), self.page.options
-        if len(self._chosen) == 1:
-            return view
-        frames = lay_out(view, options).frames
-        places = [frames[frame.id] for frame in view.frames if frame.is_inset]
-        if is_in_order(places):
-            return view
-        place_of = dict(zip(self._as_met(self._chosen), places))
-        order = sorted(place_of, key=lambda kind: (place_of[kind].top, place_of[kind].left))
-        other = self._together(overview, self._chosen, order)
-        fits = all(new <= old for new, old in zip(size_of(other, options), size_of(view, options)))
-        return other if fits else view
+        return self._together(overview, self._chosen) if self._chosen else None
 
     def _begin(self) -> tuple[View, bool]:
         """The overview, and whether all the important insets have room beside it."""
@@ -111,17 +96,16 @@ class Insets:
             is_important = worth >= _IMPORTANT * best
             attends = any(part.role in ATTENTIONS for part in block.walk())
             width = page.width if self._chosen else page.options.most_width
-            for inset in self._ever_fuller(kind)[:1]:
-                if self._try(
-                    overview,
-                    {**self._chosen, kind: inset},
-                    width,
-                    page.most_height if is_important or attends else page.height,
-                ):
-                    best = max(best, worth)
-                    self.important += [kind] * is_important
-                elif is_important:
-                    has_room = False
+            is_needed = is_important or (len(kind.blocks) > 2 and self._views.captions.is_a_figure)
+            height = page.most_height if is_needed or attends else page.height
+            tries = self._ever_fuller(kind)[:1]
+            if is_needed and self._views.captions.is_a_figure:
+                tries += [each._replace(view=with_leading_norms_merged(each.view)) for each in tries]
+            if any(self._try(overview, {**self._chosen, kind: inset}, width, height) for inset in tries):
+                best = max(best, worth)
+                self.important += [kind] * is_important
+            elif tries and is_important:
+                has_room = False
         return has_room
 
     def _fill(self, overview: View, kind: Kind) -> None:
@@ -156,6 +140,11 @@ class Insets:
         paths = sum(joins(each, self._layers) for each in block.walk())
         factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
         factor *= 2 if block in self._overview.torn else 1  # the overview is incomplete without it
+        factor *= (
+            0.5
+            if self._kinds.times[block] == block.copies == len(kind.blocks) == 1 and self._has_repeats
+            else 1
+        )
         return float(layers**0.5) * (1 + min(paths, 4)) * factor
 
     def _insets_of(self, kind: Kind) -> list[_Inset]:
@@ -214,9 +203,9 @@ class Insets:
         while part in self._overview.parent:
             around.add(part := self._overview.parent[part])
         modulating = sorted(filter(self._modulates, opened - {block}), key=lambda each: each.start)
-        views.frameless = modulating  # a frame would part the line to the signs
-        view = views.view(around, merge=True, inset=(block, self._notes(kind)))
-        views.frameless = ()
+        view = views.view(
+            around, merge=True, inset=Cut(block, self._notes(kind), self._kinds.counts(kind), modulating)
+        )
         results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
         inside = {id for id, frames in frames_around(view).items() if block.id in frames}
         has_sizes = any(
@@ -243,11 +232,11 @@ class Insets:
     def _as_met(self, insets: dict[Kind, _Inset]) -> list[Kind]:
         return [kind for kind in dict.fromkeys(map(self._kinds.of, self._closed(insets))) if kind in insets]
 
-    def _together(self, overview: View, insets: dict[Kind, _Inset], order: Sequence[Kind] = ()) -> View:
+    def _together(self, overview: View, insets: dict[Kind, _Inset]) -> View:
         closed = self._closed(insets)
         titles = {kind: inset.view.frames[0].title for kind, inset in insets.items()}
         are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
-        letters = dict(zip(order or self._as_met(insets), digits[1:] if are_lettered else ascii_lowercase))
+        letters = dict(zip(self._as_met(insets), digits[1:] if are_lettered else ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
         for part in closed:
             letter, holder, name = letters.get(self._kinds.of(part)), part, ""

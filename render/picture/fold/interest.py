@@ -9,10 +9,9 @@ from functools import cached_property
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS
-from modelviz.render.picture.fold.tidy import SPLITS
 from modelviz.render.picture.fold.words.operations import window_of
 
 _BACKBONE = lazy_pattern(r"(?<![a-z])(backbone|trunk|pretrained)(?![a-z])", re.IGNORECASE)

@@ -17,6 +17,10 @@ from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.source_names import SourceNames
 
+SPLITS = ("chunk", "split", "tensor_split", "unbind")
+OUTPUT = "output"
+"""The kind of the box that only names an output."""
+
 Feed: TypeAlias = tuple[int, int]
 """A layer's number, and which of its outputs."""
 
@@ -58,6 +62,11 @@ class Layers:
     def weighs(self, number: int) -> bool:
         """Whether it uses weights: its own, another layer's, or hidden ones."""
         return bool(self.entries[number].result.params) or self.entries[number].node.id in self._parameters
+
+    def takes_a_constant(self, number: int) -> bool:
+        """Whether one of its inputs is hidden, and made from nothing that is shown."""
+        hidden = (edge.source for edge in self.entries[number].edges if edge.source not in self.numbers)
+        return any(not self._bridged[id] for id in hidden)
 
     def used_outputs(self, number: int) -> set[int]:
         users = range(number + 1, self.last_use[number] + 1)
@@ -133,6 +142,20 @@ class Layers:
             for source, _ in self.feeds(number):
                 last[source] = number
         return last
+
+    @cached_property
+    def with_features_last(self) -> set[tuple[Size, ...] | None]:
+        """The shapes that a layer norm takes, or a linear layer straight from another layer."""
+        nodes = self.report.nodes
+        return {
+            self.report.carried(edges[0]).shape
+            for node, edges, _ in self.entries
+            if edges
+            and (
+                node.op.kind == "LayerNorm"
+                or (node.op.kind == "Linear" and not nodes[edges[0].source].node.plumbing)
+            )
+        }
 
     @cached_property
     def _all_paths(self) -> dict[str | None, tuple[str, ...]]:

@@ -14,8 +14,8 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.helpers import Helpers
-from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_unusual
+from modelviz.render.picture.fold.helpers import Helpers, with_modulated_norms
+from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_unusual, joins
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE, role_of
@@ -112,6 +112,7 @@ class Outline:
                 parts += block.children if wrapper and block.children and not block.stands_for else [block]
         if self._unfold:
             return parts
+        parts = with_modulated_norms(parts, self.layers) if self._is_a_figure and not level else parts
         return self._runs.arranged(self._helpers.gathered(parts) if self._helpers else parts)
 
     def _layer(self, number: int, prefix: str) -> Part:
@@ -152,17 +153,28 @@ class Outline:
             and largest.children
             and not (self._model.dialect.is_native or largest.opaque or largest.found or largest.stands_for)
             and not (largest.role or branches(largest, self.layers))
+            and not (self._is_a_figure and is_container(group.kind) and joins(largest, self.layers))
         ):
             at = children.index(largest)
             children[at : at + 1] = largest.children
         if self._is_abridged and not self._unfold:
             sums = (c.start for c in children if not c.children and self.layers.kind(c.start) == "add")
-            if any(len(self.layers.feeds(n)) == 2 and self.layers.is_residual(n) for n in sums):
+            takes_its_own = any(self._adds_its_input(c) for c in children if c.role in ATTENTIONS)
+            if takes_its_own or any(
+                len(self.layers.feeds(n)) == 2 and self.layers.is_residual(n) for n in sums
+            ):
                 for child in children:
                     if child.role in ATTENTIONS and child.children and child.copies == 1:
                         self._set_the_residual_apart(child)
             children[:] = [each for c in children for each in (c.children if self._is_a_sublayer(c) else [c])]
         return block
+
+    def _adds_its_input(self, block: Part) -> bool:
+        """Whether it ends in a sum with a value from outside, which nothing else in it takes."""
+        *before, last = (
+            {n for n, _ in self.layers.feeds(each) if n < block.start} for each in block.ranges[0]
+        )
+        return self.layers.kind(block.stop - 1) == "add" and bool(last.difference(*before))
 
     def _set_the_residual_apart(self, block: Part) -> None:
         """Takes the sum and its norm out of attention, which would seem to have none beside a sum that is drawn."""
@@ -247,6 +259,8 @@ class Outline:
         ops = [entries[child.start].node.op for child in children if self.layers.feeds(child.start)]
         families, kinds = [op.family for op in ops], {op.kind.lower() for op in ops}
         if families == ["weights", "arithmetic"] and len(self.layers.feeds(children[-1].start)) == 1:
+            if children[-1].label:
+                return None
             return None if self._model.dialect.is_native else "weights"
         if {"weights", "attention", "recurrent"}.intersection(families):
             return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,8 +17,15 @@ from modelviz.render.picture.fold.interest import (
     scales,
 )
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
-from modelviz.render.picture.layout.placing import COMPACT_HEIGHT, DETAILED_HEIGHT, size_of, tears_a_block
+from modelviz.render.picture.layout.placing import (
+    COMPACT_HEIGHT,
+    DETAILED_HEIGHT,
+    PAPER_HEIGHT,
+    size_of,
+    tears_a_block,
+)
 from modelviz.render.picture.view import LEGIBLE_WIDTH, Options
 
 MOST_BOXES = 60
@@ -43,7 +51,7 @@ class Page(NamedTuple):
                 if options.direction == "top-down"
                 else options.most_width
             )
-            return Page(options, width, 1020, COMPACT_HEIGHT)
+            return Page(options, width, PAPER_HEIGHT, COMPACT_HEIGHT)
         return Page(options, options.most_width, DETAILED_HEIGHT * 9 // 10, DETAILED_HEIGHT)
 
 
@@ -54,6 +62,7 @@ class Overview:
         self.parent = kinds.parent
         self._repeated = {p.kind for p in self.parent if p.copies > 1 and not is_container(p.kind)}
         """The classes of the blocks that have copies."""
+        self._met = Counter(map(_called, self.parent))
         self.torn: set[Part] = set()
         """What is too large for the overview or for one of its rows, and so has an inset instead."""
 
@@ -107,15 +116,28 @@ class Overview:
             return False
         if is_residual(part, self._layers) or is_partial(part, self._layers):
             return False
+        if self._is_a_design(part):
+            return False
         blocks = list(filter(can_open, part.children))
         mostly_blocks = 2 * sum(block.stop - block.start for block in blocks) > part.period
         repeats = any(each.copies > 1 and can_open(each) for each in part.walk())
         return self._lists(part) or (mostly_blocks and (repeats or not joins(part, self._layers)))
 
+    def _is_a_design(self, part: Part) -> bool:
+        """Whether it recurs, and does enough between its blocks that opening each would draw that many times."""
+        own = (child for child in part.children if not can_open(child) and not child.role)
+        is_more_than_a_row = sum(self._layers.family(child.start) == "weights" for child in own) > 1
+        return is_more_than_a_row and not is_container(part.kind) and self._met[part.kind] > 2
+
     def _belongs_open(self, part: Part) -> bool:
         if self.arranges(part):
-            return part.loops or not self._is_a_stage(part) or self._hides_too_much(part)
-        is_small = is_container(part.kind) and part.copies == 1 and not (part.stands_for or part.opaque)
+            is_a_stage = self._is_a_stage(part) and not self._views.captions.is_clearer_open(part)
+            return part.loops or not is_a_stage or self._hides_too_much(part)
+        is_plain = is_container(part.kind)
+        if self._views.captions.is_a_figure:  # a few layers that recur are listed on their box
+            is_plain = is_plain or self._views.captions.readers.structures.is_a_pooling_head(part)
+            is_plain = is_plain and self._met[_called(part)] == self._kinds.times[part] == 1
+        is_small = is_plain and part.copies == 1 and not (part.stands_for or part.opaque)
         return self.is_plain(part) if can_open(part) else bool(part.children) and is_small
 
     def _hides_too_much(self, stage: Part) -> bool:
@@ -150,6 +172,11 @@ class Overview:
         kinds = {kind_of(child) for child in part.children if can_open(child)}
         siblings = [each for each in self.parent[part].children if each.kind == part.kind]
         return len(kinds) == 1 and (not others or (len(siblings) > 2 and not is_container(part.kind)))
+
+
+def _called(part: Part) -> str:
+    """By its class, or else by a name that is more than a number."""
+    return part.kind if not is_container(part.kind) else part.name if is_telling(part.name) else part.id
 
 
 def in_sight(block: Part, opened: set[Part]) -> Iterator[Part]:

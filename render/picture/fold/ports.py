@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from modelviz.graphlib.ir.op import signature_of
 from modelviz.render.picture.fold.inset_views import UNNAMED
-from modelviz.render.picture.fold.layers import Feed
+from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Feed
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS, output_name
+from modelviz.render.picture.fold.tidy.outputs import output_name
 from modelviz.render.picture.fold.words import wording
-from modelviz.render.picture.fold.words.names import as_variable, is_telling
+from modelviz.render.picture.fold.words.names import are_telling, as_variable, is_telling
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.text.styled import clipped
 
@@ -70,6 +70,9 @@ class Ports:
         if part.children and not named and go_apart:
             values = {feed: self._layers.given(feed, part.level)[0] for feed in targets}
             shapes = {feed: self._templates.brief(value) for feed, value in values.items()}
+            variables = {feed: self._variable(feed, part.level).lower() for feed in targets}
+            if self._compact and len(set(variables.values()) - {""}) == len(targets):
+                return variables
             return (
                 shapes if len(set(shapes.values())) == len(shapes) else {}
             )  # or else one forked edge would carry both
@@ -91,6 +94,10 @@ class Ports:
         nodes = self._layers.report.nodes
         places = (nodes[id].node.location for id, _ in self._layers.leaving(feed, level))
         names = {name for place in places for name in self._layers.source.variables(place) or [""]}
+        for group in self._layers.path(self._layers.entries[feed[0]].node.group)[level:][:1] if level else ():
+            names = (
+                set(self._layers.source.variables(self._layers.report.model.groups[group].location)) or names
+            )
         return clipped(as_variable(min(names)), 30) if len(names) == 1 and is_telling(min(names)) else ""
 
     def _port(self, feed: Feed) -> str:
@@ -102,7 +109,8 @@ class Ports:
                 ("hidden", "cell") if "cell" in self._layers.kind(feed[0]) else ("outputs", "state", "cell")
             )
             return names[min(feed[1], len(names) - 1)]
-        return "" if name.strip("_").isdigit() else clipped(name, 24)
+        is_cryptic = self._compact and self._layers.kind(feed[0]) in SPLITS and not are_telling(result.ports)
+        return "" if name.strip("_").isdigit() or is_cryptic else clipped(name, 24)
 
     def role(self, feed: Feed, number: int) -> str:
         """What a declared attention layer takes `feed` as, if not as its query."""

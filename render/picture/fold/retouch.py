@@ -9,7 +9,6 @@ from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean, quote
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.tidy import tidied
 from modelviz.render.picture.view import Options
 
 
@@ -20,6 +19,8 @@ def retouched(report: Report, options: Options) -> Report:
         report = _labelled(report, dict(options.labels))
     if options.plumbing or options.unfold or report.model.dialect.is_native:
         return report
+    from modelviz.render.picture.fold.tidy.all import tidied
+
     is_a_figure = options.style == "compact"
     return tidied(report, is_a_figure, names_outputs=is_a_figure and options.format != "html")
 

@@ -97,7 +97,10 @@ def _mlp(numbers: range, layers: Layers) -> str:
     joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1]
     entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
     activates = any(layers.family(n) == "activation" for n in numbers[:-1])
-    if not (are_dense and len(weighted) > 1 and activates and len(entering) == 1 and joins in ([], ["mul"])):
+    pools = any(layers.family(n) == "pool" for n in numbers)
+    if pools or not (
+        are_dense and len(weighted) > 1 and activates and len(entering) == 1 and joins in ([], ["mul"])
+    ):
         return ""
     return "Gated MLP" if joins else "MLP"
 

@@ -11,16 +11,16 @@ from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes import sizes
-from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded
 from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
     in_stages,
     levels_of_a_u,
+    with_a_stem,
     with_operations_bundled,
     with_rows_gathered,
 )
-from modelviz.render.picture.fold.tidy import OUTPUT
 from modelviz.render.text.styled import span
 
 LONG = 24
@@ -53,7 +53,8 @@ class Runs:
         if not self._is_native:
             parts = with_near_copies_folded(parts, self._layers, self._apart | self._faulty)
             parts = with_operations_bundled(parts, self._layers)
-        if self._is_a_figure and len(parts) > _FEW:
+        if self._is_a_figure and (len(parts) > _FEW or any(part.name == "downsample" for part in parts)):
+            parts = with_a_stem(parts, self._layers) if parts[0].start == 0 else parts
             parts = with_rows_gathered(parts, self._layers)
         if len(parts) < LONG:
             return in_stages(parts, self._layers)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Hashable
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import TypeAlias
 
 from modelviz.graphlib.base.wording import shared_start
-from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.tidy import OUTPUT
 from modelviz.render.picture.fold.words.titles import is_container
 
 _MANY_LAYERS, _MANY_BLOCKS = 24, 14
@@ -19,6 +18,7 @@ _MANY_LAYERS, _MANY_BLOCKS = 24, 14
 
 _MANY_OPERATIONS, _FEW_OPERATIONS = 16, 5
 _LARGE = 100
+_LONG_STEM = 6
 
 _Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
 
@@ -90,6 +90,26 @@ def with_rows_gathered(parts: list[Part], layers: Layers) -> list[Part]:
             ]
         gathered += row
     return gathered
+
+
+def with_a_stem(parts: list[Part], layers: Layers) -> list[Part]:
+    """Many convolutions and pools between a large model's input and its first block are one part."""
+
+    def is_plain(part: Part) -> bool:
+        is_a_layer = part.is_chain or not part.children
+        family = layers.family(part.start)
+        return is_a_layer and family != "input" and layers.feeds(part.start) == [(part.start - 1, 0)]
+
+    run = list(takewhile(is_plain, parts[1:]))
+    steps = [part for part in run if not _follows(part, layers)]
+    if (
+        len(steps) < _LONG_STEM
+        or 4 * run[-1].stop > len(layers.entries)
+        or "conv" not in layers.kind(run[0].start)
+    ):
+        return parts
+    stem = Part(f"{run[0].id} … {run[-1].id}", "stem", run[0].start, run[-1].stop, children=run, found=True)
+    return [parts[0], stem, *parts[len(run) + 1 :]]
 
 
 def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:

@@ -9,32 +9,38 @@ _MANY_TARGETS, _MANY_PARTS = 4, 3
 
 
 def with_tags(view: View) -> View:
-    return _without_a_crossing(_with_tags_on_blocks(_with_names_on_signs(view)))
+    return _with_tags_on_blocks(_with_names_on_signs(view))
 
 
 def _with_names_on_signs(view: View) -> View:
-    """A box whose named parts, such as shifts, scales and gates, each go to a sign, gives the signs those names.
+    """A box whose named parts, such as shifts, scales and gates, go to signs or formulas, gives those the names.
 
     Its edges then need no labels, and so run as one line.
     """
     boxes = {box.id: box for box in view.boxes}
     named: dict[str, list[Link]] = {}
     for link in view.links:
-        if link.label and boxes[link.target].shape == "sign" and _is_plain(link):
+        if link.label and boxes[link.target].family == "arithmetic" and _is_plain(link):
             named.setdefault(link.source, []).append(link)
     bus: set[Link] = set()
     for links in named.values():
-        if len({k.label for k in links}) >= _MANY_PARTS and len({k.target for k in links}) == len(links):
+        names: dict[str, list[str]] = {}
+        for link in links:
+            stem = link.label.replace("_", " ").split()[0]
+            names.setdefault(link.target, []).append(stem if view.compact else link.label)
+        takers = [boxes[id] for id in names]
+        can_say = (len(names[box.id]) == 1 if box.shape == "sign" else box.compact for box in takers)
+        if len({link.label for link in links}) >= _MANY_PARTS and len(takers) > 1 and all(can_say):
             bus.update(links)
-            for link in links:
-                stem = link.label.replace("_", " ").split()[0]
-                boxes[link.target] = boxes[link.target]._replace(aside=stem if view.compact else link.label)
-    unnamed = tuple(link._replace(label="") if link in bus else link for link in view.links)
-    return view._replace(boxes=tuple(boxes.values()), links=unnamed)
+            boxes.update((box.id, box._replace(aside=", ".join(names[box.id]))) for box in takers)
+    unnamed = (link._replace(label="") if link in bus else link for link in view.links)
+    return view._replace(
+        boxes=tuple(boxes.values()), links=tuple({link[:3]: link for link in unnamed}.values())
+    )
 
 
-def _with_tags_on_blocks(view: View) -> View:
-    """One value that feeds many blocks is a line past them. Several would be a tangle, so the blocks name them."""
+def buses_of(view: View) -> dict[str, list[Link]]:
+    """The links of each side input that feeds many blocks."""
     boxes = {box.id: box for box in view.boxes}
     out_of: dict[str, list[Link]] = {}
     for link in view.links:
@@ -46,11 +52,16 @@ def _with_tags_on_blocks(view: View) -> View:
         and all(boxes[k.target].shape == "block" and _is_plain(k) for k in links)
     }
     on_the_way = {link.target for link in view.links if link.source not in buses}
-    buses = {
+    return {
         source: links
         for source, links in buses.items()
         if all(link.target in on_the_way for link in links) and _is_a_side_input(source, view)
     }
+
+
+def _with_tags_on_blocks(view: View) -> View:
+    """One value that feeds many blocks is a line past them. Several would be a tangle, so the blocks name them."""
+    boxes, buses = {box.id: box for box in view.boxes}, buses_of(view)
     if not 1 < len(buses) <= _MANY_TARGETS:
         return view
     taken: dict[str, list[str]] = {}
@@ -64,32 +75,6 @@ def _with_tags_on_blocks(view: View) -> View:
             taken.setdefault(link.target, []).append(f"+ {word}")
     boxes.update((id, boxes[id]._replace(tag="  ".join(words))) for id, words in taken.items())
     return _without(view, boxes, {link for links in buses.values() for link in links})
-
-
-def _without_a_crossing(view: View) -> View:
-    """Two inputs that feed the same two blocks have to cross. One block keeps its edges, and the other names them."""
-    boxes = {box.id: box for box in view.boxes}
-    out_of: dict[str, list[Link]] = {box.id: [] for box in view.boxes if box.is_input}
-    for link in view.links:
-        out_of.get(link.source, []).append(link)
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for source, links in out_of.items():
-        if len(links) == 2 and all(boxes[k.target].shape == "block" and _is_plain(k) for k in links):
-            alike.setdefault(tuple(sorted(link.target for link in links)), []).append(source)
-    gone: set[Link] = set()
-    for targets, sources in alike.items():
-        own = [
-            id
-            for id in targets
-            if not boxes[id].frame and {k.source for k in view.links if k.target == id} == {*sources}
-        ]
-        if len(sources) == 2 and len(own) == 1:
-            (other,) = set(targets).difference(own)
-            gone.update(link for source in sources for link in out_of[source] if link.target == other)
-            boxes[other] = boxes[other]._replace(
-                tag="  ".join(f"+ {boxes[id].title.lower()}" for id in sources)
-            )
-    return _without(view, boxes, gone)
 
 
 def with_positions_as_tags(view: View, inside: set[str]) -> View:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from functools import cache
 
 from modelviz.render.picture.fold.layers import Layers
@@ -42,8 +42,10 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
     return _search(lesser, fuller, layers, by_name) or _search(lesser, fuller, layers, by_kind)
 
 
-def keeps_its_repeats(fuller: Part, twins: dict[int, int], layers: Layers) -> bool:
-    """Whether the other block has every copy of the repeats in `fuller`, with the same windows.
+def keeps_its_repeats(
+    fuller: Part, twins: dict[int, int], layers: Layers, spare: Container[int] = ()
+) -> bool:
+    """Whether the other block has every copy of the repeats in `fuller` but the `spare`, with the same windows.
 
     Only the first copy of those is drawn, so there is no box on which to note a difference.
     """
@@ -53,6 +55,7 @@ def keeps_its_repeats(fuller: Part, twins: dict[int, int], layers: Layers) -> bo
         windows.get(n) == window_of(layers.entries[n])
         for part in repeats
         for n in range(part.start, part.stop)
+        if n not in spare
     )
 
 

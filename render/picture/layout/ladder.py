@@ -162,14 +162,15 @@ class _Ladder:
         left, middle, right = self._levels()
         whole = Piece()
         whole.add(left, 0, 0)
-        whole.add(middle, _beside(whole, middle, _GAP), 0)
+        whole.add(middle, between := _beside(whole, middle, _GAP), 0)
         bottom = self._laid(self.bottom)
         x = max(_beside(whole, right, _GAP), _beside(left, right, _BETWEEN_ARMS + 50 * bool(self.shared)))
         if not bottom.frames:  # the arms turn into its sides
             x = max(x, left.axis + bottom.width + 2 * _GAP - right.axis)
         whole.add(right, x, 0)
         if self.bottom:
-            whole.add(bottom, max(0, (left.axis + x + right.axis) // 2 - bottom.axis), whole.height + _GAP)
+            axis = between + middle.axis if self.shared else (left.axis + x + right.axis) // 2
+            whole.add(bottom, max(0, axis - bottom.axis), whole.height + _GAP)
         outputs = Piece()
         for feeder, group in sorted(self.outputs, key=lambda output: whole.boxes[output[0]].top):
             piece = self._laid(group)

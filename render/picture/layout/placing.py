@@ -31,6 +31,8 @@ _LEAST_SCALE = 0.8
 """A picture that would have to shrink further to fit its width puts its boxes in single file."""
 
 DETAILED_HEIGHT, COMPACT_HEIGHT = 2000, 1100
+PAPER_HEIGHT = 1020
+"""9 inches, at the scale of `LEGIBLE_WIDTH`."""
 _LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
 
 _PADDING = 14
@@ -196,7 +198,8 @@ def _fitting_first(view: View, plans: list[Plan], most: float) -> list[Plan]:
     @cache
     def excess(index: int) -> tuple[float, ...]:
         piece = _arranged(view, plans[index], most)
-        return tuple(max(0, by) for by in (piece.width - most, piece.height - height, piece.width - width))
+        overs = piece.width - most, piece.height - height, piece.width - width
+        return (*(max(0, by) for by in overs), view.compact and piece.height + 2 * MARGIN > PAPER_HEIGHT)
 
     return plans if not any(excess(0)) else [plans[index] for index in sorted(range(len(plans)), key=excess)]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,11 @@ from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.readers import Readers, with_count
-from modelviz.render.picture.fold.words.resampling import halves_the_grid
+from modelviz.render.picture.fold.words.resampling import (
+    halves_the_grid,
+    is_a_level,
+    is_a_row_with_resampling,
+)
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.picture.fold.words.titles import (
     contents,
@@ -53,6 +57,8 @@ class Captions:
         self.templates = Templates(outline.layers.report, options.hide)
         self.weights = Weights(outline)
         self.readers = Readers(outline.layers, "options" not in options.hide)
+        self.counts: Mapping[Part, str] = {}
+        """In the view that is being made, what stands for a repeat's number of copies."""
         self.is_a_figure = self.compact and not self._model.dialect.is_native
         """It is all in a reader's words. An author's own model file has those already."""
 
@@ -76,7 +82,9 @@ class Captions:
         )
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
         rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
-        rows += self.readers.structures.windows(part)
+        rows += self.readers.structures.windows(part) or self.readers.inside(part, title)
+        if rows[-1:] and title == "Upsample" and "× upsample, " in rows[-1]:
+            title = rows.pop()
         rows += ["halves the grid"] * (not held and halves_the_grid(part, self._layers))
         marks = self.weights.briefly(part, parts[-1])
         marks = [mark for mark in marks if not (frame and mark in self.weights.briefly(frame, frame))]
@@ -84,8 +92,8 @@ class Captions:
             notes = [note for note in notes if not note.startswith("dilation")]
             if any(window_of(self._layers.entries[n]).dilation for n in frame.copies_of(part.start)):
                 title = re.sub(r"^(\d\S+ )(?=.*conv$)", r"\1dilated ", title)
-        brief = [*notes, *rows, *self._of_copies(part), *marks]
-        return Caption(_with_times(title, part, copies), caption.details, list(filter(None, brief)))
+        brief = [*self.readers.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
+        return Caption(self._with_times(title, part, copies), caption.details, list(filter(None, brief)))
 
     def _in_full(
         self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
@@ -154,7 +162,7 @@ class Captions:
         details += ["in parallel" * part.parallel, *self._of_copies(part), *counts, *said.sharing]
         brief += [*self._dilations(part), *said.marks, *said.sharing]
         return Caption(
-            _with_times(title, part, copies), list(filter(None, details)), list(filter(None, brief))
+            self._with_times(title, part, copies), list(filter(None, details)), list(filter(None, brief))
         )
 
     def frame(self, part: Part, parent: str | None) -> Frame:
@@ -194,7 +202,7 @@ class Captions:
         return Frame(
             part.id,
             parent,
-            _with_times(title, part, copies),
+            self._with_times(title, part, copies),
             " · ".join(filter(None, [second, *details])),
             part.copies,
             "\n".join(clipped(line, 300) for line in lines if line),
@@ -217,7 +225,17 @@ class Captions:
             return False
         title, _, count = self.readers.block(part)
         is_a_holder = is_container(part.kind) and title in self.readers.held(part)
-        return count > 1 or is_a_holder or self.readers.structures.is_a_pooling_path(part)
+        is_a_wrapper = title in ("Residual", "Pre-norm", "Pre norm") or self.is_clearer_open(part)
+        is_a_wrapper = is_a_wrapper or self.readers.structures.is_a_pooling_head(part)
+        return count > 1 or is_a_holder or is_a_wrapper or self.readers.structures.is_a_pooling_path(part)
+
+    def is_clearer_open(self, part: Part) -> bool:
+        """Whether it is only blocks of two classes, or a row of blocks with a step that resamples."""
+        if not self.is_a_figure or part.copies > 1:
+            return False
+        is_a_pair = len(part.children) == len(self.listed(part)) == 2 and is_container(part.kind)
+        is_unnamed = not (part.label or is_telling(part.name) or is_a_level(part, self._layers))
+        return (is_a_pair and is_unnamed) or is_a_row_with_resampling(part, self._layers)
 
     def kind(self, block: Part) -> str:
         """What an inset of it is called."""
@@ -254,6 +272,13 @@ class Captions:
         if is_container(part.kind):
             return is_numbered or (not part.is_named and bool(re.search(r"^[\d,]+ layers| \+ ", part.title)))
         return is_a_row or _is_one_of_many(part.title) or not part.is_named
+
+    def _with_times(self, title: str, part: Part, copies: int) -> str:
+        """`Stage 3 × 3` would read as a product, so there the count is in brackets."""
+        if copies == 1 or part.is_called_again:
+            return title
+        times = f"× {clipped(self.counts.get(part) or part.times or f'{copies:,}')}"
+        return f"{title} ({times})" if re.search(r"[ .=]\d+$", title) else f"{title} {times}"
 
     def _of_copies(self, part: Part) -> list[str]:
         calls = "called twice" if part.copies == 2 else f"called {part.copies:,} times"
@@ -317,14 +342,6 @@ def _full_title(part: Part) -> str:
     )
     says_more = not is_container(part.kind) and part.kind != part.title
     return f"{clipped(part.kind)} {part.title}" if is_a_mark and says_more else part.title
-
-
-def _with_times(title: str, part: Part, copies: int) -> str:
-    """`Stage 3 × 3` would read as a product, so there the count is in brackets."""
-    if copies == 1 or part.is_called_again:
-        return title
-    times = f"× {clipped(part.times) if part.times else f'{copies:,}'}"
-    return f"{title} ({times})" if re.search(r"[ .=]\d+$", title) else f"{title} {times}"
 
 
 def _is_one_of_many(title: str) -> bool:

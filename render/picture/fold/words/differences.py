@@ -9,12 +9,16 @@ from collections.abc import Sequence
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
+_SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
+RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST
+"""Each says which blocks have a layer, better than a count does."""
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups", r"(\d+) heads"
-_NORM = "[BGIL]N"
+_NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
 _RANGE = lazy_pattern(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
 
 
@@ -24,19 +28,26 @@ def among_near_copies(root: Part, layers: Layers) -> dict[int, str]:
         for number in part.ranges[0] if part.lengths else ():
             twins = part.copies_of(number)
             lacking = [copy for copy in part.ranges if not any(twin in copy for twin in twins)]
-            note = difference(number, twins, lacking, layers)
+            note = difference(number, twins, [c for c in part.ranges if c not in lacking], lacking, layers)
             notes[number] = note.replace(f"in 1 of {part.copies}", "in the first only")
     return {number: note for number, note in notes.items() if note}
 
 
-def difference(number: int, twins: Sequence[int], lacking: Sequence[range], layers: Layers) -> str:
-    """Layer `number` is drawn for `twins`. The `lacking` blocks have no such layer."""
+def difference(
+    number: int, twins: Sequence[int], having: Sequence[range], lacking: Sequence[range], layers: Layers
+) -> str:
+    """Layer `number` is drawn for `twins`, of the blocks in `having`. The `lacking` blocks have no such layer."""
     total, keep = len(twins) + len(lacking), {_keeps_the_shape(block, layers) for block in lacking}
     words = [f"in {len(twins)} of {total}"] * bool(lacking)
-    if keep == {False} and layers.kind(number) == "add" and layers.is_residual(number):
+    kept = {_keeps_the_shape(block, layers) for block in having} if lacking else set()
+    if keep == {False} and (kept == {True} or (layers.kind(number) == "add" and layers.is_residual(number))):
         words.append(SAME_SHAPE)
-    elif keep == {True} and all(_is_a_projection(twin, layers) for twin in twins):
+    elif keep == {True} and all(_is_a_shortcut(twin, layers) for twin in twins):
+        words.append(_SHORTCUT)
+    elif keep == {True} and kept == {False}:
         words.append(_NEW_SHAPE)
+    elif len(lacking) == 1 < len(twins) and lacking[0].start < min(twins):
+        words.append(_NOT_IN_THE_FIRST)
     windows = [window_of(layers.entries[twin]) for twin in twins]
     kernels = sorted({window.kernel for window in windows} - {window_of(layers.entries[number]).kernel})
     words += [f"or {', '.join(kernels)}"] * bool(kernels)
@@ -65,7 +76,11 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         entries = [layers.entries[n] for n in block.ranges[0]]
         telling = (each for each in entries if each.node.op.family in ("weights", "pool", "attention"))
         names = (re.sub("^[A-Z](?=[a-z]+( |$))", lambda m: m[0].lower(), operation_of(e)[0]) for e in telling)
-        return [*filter(None, (window_of(each).stride for each in entries)), *names]
+        sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
+        projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
+        shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers))
+        attention = ["attention"] * any(part.role in ATTENTIONS for part in block.walk())
+        return [*attention, *filter(None, (window_of(each).stride for each in entries)), *shortcut, *names]
 
     own, theirs = list(map(features, blocks)), {word for block in others for word in features(block)}
     found = (word for word in own[0] if word not in theirs and all(word in each for each in own))
@@ -78,7 +93,11 @@ def for_a_block(notes: Sequence[str]) -> str:
     if len(set(notes)) == 1:
         return notes[0]
     shares = [share_in(note) for note in notes]
-    return max(shares, key=lambda share: (len(share), share)) if all(shares) else next(heads, "")
+    if not all(shares):
+        return next(heads, "")
+    share = max(shares, key=lambda share: (len(share), share))
+    words = notes[shares.index(share)].replace(_SHORTCUT, _NEW_SHAPE).split(" · ")
+    return " · ".join([share, *(word for word in words if word in RULES)])
 
 
 def share_in(note: str) -> str:
@@ -98,8 +117,10 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     ('3×3 conv', ['IN or BN, ReLU'])
     """
     words = difference.split(" · ")
-    if _NEW_SHAPE in words:
+    if _SHORTCUT in words:
         return "Shortcut", [f"identity, or {title}", _NEW_SHAPE]
+    if _NEW_SHAPE in words and "shortcut" in notes[:1] and notes[1:]:
+        return "Shortcut", ["identity, or", *notes[1:], _NEW_SHAPE]
     ranges = [found for word in words if (found := _RANGE.fullmatch(word))]
     varying = [found[1] or found[2] for found in ranges] + ["stride"] * ("stride" in difference)
     kept = [note for note in notes if not any(name in note.split() for name in varying)]
@@ -109,16 +130,24 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     if strides := re.findall(r"stride (\S+) in (\d+) of (\d+)", difference):
         share = re.match(r"in (\d+)", difference)
         has_none = sum(int(count) for _, count, _ in strides) < int(share[1] if share else strides[0][2])
-        kept.append(f"stride {' or '.join(['1'] * has_none + sorted(step for step, _, _ in strides))}")
+        kept.append(f"stride {_any_of(['1'] * has_none + sorted(step for step, _, _ in strides))}")
     kept += (found[0] for found in ranges)
     if share := re.match(r"in (\d+) of (\d+)", difference):
-        kept.append(f"in {share[1]} of the {share[2]} blocks")
-    for other in [word for word in words if re.fullmatch(f"or {_NORM}", word)]:
-        said_in_place = [re.sub(rf"\b{_NORM}\b", rf"\g<0> {other}", each, count=1) for each in (title, *kept)]
+        kept.append(
+            next((word for word in words if word in RULES), f"in {share[1]} of the {share[2]} blocks")
+        )
+        kept += ["else identity"] * (_NEW_SHAPE in words)
+    for optional in filter(None, (re.fullmatch(r"(\w+) in \d+ of \d+", word) for word in words)):
+        title, *kept = (re.sub(rf"\b{optional[1]}\b", r"optional \g<0>", each) for each in (title, *kept))
+    for other in [word for word in words if re.fullmatch(r"or [A-Za-z]\w+", word)]:
+        like = _NORM if re.fullmatch(f"or {_NORM}", other) else _ACTIVATION
+        said_in_place = [
+            re.sub(rf"\b({like})\b", rf"\g<0> {other}", each, count=1) for each in (title, *kept)
+        ]
         if said_in_place != [title, *kept]:
             title, *kept = said_in_place
             words.remove(other)
-    return title, [*kept, *(word for word in words if re.search(r"^or \D|in the first", word))]
+    return title, [*kept, *(word for word in words if re.search(r"^or \D|in the first only", word))]
 
 
 def _with_any_kernel(title: str, others: str) -> tuple[str, str]:
@@ -129,20 +158,24 @@ def _with_any_kernel(title: str, others: str) -> tuple[str, str]:
     if "×" not in own or len(varying) != 1 or len(set(map(len, kernels))) > 1:
         return title, others
     kernel = "×".join("k" if sides in varying else sides[0] for sides in zip(*kernels))
-    return f"{kernel} {rest}", f"k = {' or '.join(sorted(set(min(varying)), key=int))}"
+    return f"{kernel} {rest}", f"k = {_any_of(sorted(set(min(varying)), key=int))}"
+
+
+def _any_of(choices: Sequence[str]) -> str:
+    return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
 
 
 def _keeps_the_shape(block: range, layers: Layers) -> bool:
+    """Whatever the order of the axes."""
     ends = (*layers.feeds(block[0])[:1], (block[-1], 0))
-    return len({str(layers.entries[number].result.outputs[index:][:1]) for number, index in ends}) == 1
+    values = (value for number, index in ends for value in layers.entries[number].result.outputs[index:][:1])
+    return len({tuple(sorted(map(str, value.shape or ()))) for value in values}) == 1
 
 
-def _is_a_projection(number: int, layers: Layers) -> bool:
-    """Whether it is a convolution that changes the shape, alone with its norm on a shortcut."""
-    if (
-        set(window_of(layers.entries[number]).kernel.split("×")) != {"1"}
-        or len(feeds := layers.feeds(number)) != 1
-    ):
+def _is_a_shortcut(number: int, layers: Layers) -> bool:
+    """Whether it is a 1×1 convolution or a pool that changes the shape, alone with its norm on a shortcut."""
+    is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
+    if not (is_pointwise or layers.family(number) == "pool") or len(feeds := layers.feeds(number)) != 1:
         return False
     user = layers.last_use[number]
     user = layers.last_use[user] if layers.family(user) == "norm" else user

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container, Sequence
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 
@@ -23,6 +24,7 @@ _SPELT_OUT = {
     "aux": "auxiliary",
     "bbox": "box",
     "img": "image",
+    "imgs": "images",
     "dir": "direction",
     "corr": "correlation",
     "pred": "predicted",
@@ -30,6 +32,8 @@ _SPELT_OUT = {
     "ids": "IDs",
     "src": "source",
     "tgt": "target",
+    "logvar": "log-variance",
+    "coords": "coordinates",
     "ff": "feed-forward",
     "ffn": "feed-forward",
     **{
@@ -49,6 +53,7 @@ _SPELT_OUT = {
             "GRU",
             "ASPP",
             "MoE",
+            "adaLN",
             "RPN",
             "RoI",
             "VAE",
@@ -67,7 +72,10 @@ _IN_A_CLASS = {
 }
 _INPUTS = {
     ("pixel_values", 4): "Image",
+    ("pixel_values", 5): "Video",
+    ("input_features", 3): "Audio features",
     ("input_values", 2): "Waveform",
+    ("idx", 2): "Input tokens",
     ("input_ids", 2): "Input tokens",
     ("decoder_input_ids", 2): "Decoder input tokens",
     ("encoder_hidden_states", 3): "Context",
@@ -78,12 +86,12 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     sequential conv convs convolution norm norms fc linear linears lin dense act activation relu gelu pool maxpool
     avgpool avg max global projection project out output outputs input weight final pre post ops self attention
     attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv depthwise
-    pointwise convnormrelu node quant labels ID"""
+    pointwise convnormrelu convrelu intermediate outc embedder node quant labels ID"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
 _CLASS_WORDS = lazy_pattern(
-    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up)(?=[A-Z])|(?<=NeXt)(?=[A-Z])"
+    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up)(?=[A-Z])|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
     r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?=[A-Z][a-z]{2})"
 )
 """Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
@@ -102,7 +110,7 @@ def name_words(name: str) -> list[str]:
     >>> name_words("layers.3.pos_embed2"), name_words("AuxLogits")
     (['layers', 'position', 'embedding'], ['auxiliary', 'logits'])
     """
-    unnumbered = re.sub(r"\d+(x\d+|[a-z](?![a-z]))?", " ", name)
+    unnumbered = re.sub(r"\d+(x\d+|[a-z](?![a-z]))?", " ", name.replace("adaLN", "adaln"))
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unnumbered).lower())
     return [_SPELT_OUT.get(word, word) for word in words]
 
@@ -146,14 +154,37 @@ def as_variable(name: str) -> str:
     return _capitalised(" ".join(_SPELT_OUT.get(word, word) for word in words)) or name
 
 
-def as_input(name: str, rank: int | None, has_a_timestep: bool) -> str:
+def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     """
-    >>> as_input("pixel_values", 4, False), as_input("sample", 4, True), as_input("sample", 4, False)
+    >>> as_input("x", ("batch", 3, 32, 32), ()), as_input("sample", (4,), ["timestep"]), as_input("x", (4,), ())
     ('Image', 'Noisy input', 'Input')
     """
-    if name in ("sample", "hidden_states"):
-        return "Noisy input" if has_a_timestep else "Input"
-    return _INPUTS.get((name, rank or 0)) or as_variable(name)
+    if name in ("sample", "hidden_states") and "timestep" in others:
+        return "Noisy input"
+    if name in ("sample", "hidden_states", "input", "inputs") or (name == "x" and "y" not in others):
+        return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
+    return _INPUTS.get((name, len(shape))) or as_variable(name)
+
+
+def as_embedding(name: str) -> str:
+    """
+    >>> as_embedding("wte"), as_embedding("token_type_embeddings"), as_embedding("wpe"), as_embedding("table")
+    ('Token embedding', 'Token type embedding', 'Position embedding', 'Embedding')
+    """
+    if POSITIONS.search(name) and "query" not in name:
+        return "Position embedding"
+    own = beyond(name, "embedding shared") or "ID" * ("ID" in name_words(name))
+    is_for_tokens = own in ("word", "words", "token", "tokens") or re.match("wte$|tok_", name)
+    return "Token embedding" if is_for_tokens else _capitalised(f"{own} embedding".strip())
+
+
+def are_telling(names: Sequence[str]) -> bool:
+    """Whether the names of a split's parts are worth writing on its edges.
+
+    >>> are_telling(["mean", "logvar"]), are_telling(["k", "v"]), are_telling(["x1", "x2"])
+    (True, True, False)
+    """
+    return any(map(is_telling, names)) or {"k", "v"} <= set(names)
 
 
 def is_cryptic(name: str) -> bool:
@@ -173,7 +204,7 @@ def beyond(name: str, title: str) -> str:
     'classifier'
     """
     said = title.lower()
-    unlettered = re.sub(r"(conv|linear|proj)[a-z]\b", "", name)
+    unlettered = re.sub(r"(conv|linear|proj)[a-z]\b|^conv(?=[a-z]{4})(?!olution|ert)", "", name)
     words = [
         word for word in name_words(unlettered) if word not in _PLAIN and (len(word) > 3 or word.isupper())
     ]
@@ -193,6 +224,8 @@ def without_model(kind: str, model: str) -> tuple[str, list[str]]:
         return family, _class_words(rest)
     words, own = _class_words(kind), _class_words(model)
     shared = next((n for n, (a, b) in enumerate(zip(words, [*own, ""])) if a != b), len(words))
+    if 0 < shared < min(len(words) - 1, len(own)) and own[shared].startswith(words[shared]):
+        shared += 1  # the model's last word has an ending, as `Free` has in `NormFreeNet`
     return "".join(words[:shared]), words[shared:]
 
 
@@ -211,6 +244,8 @@ def class_title(kind: str, model: str = "") -> str:
     words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     title = " ".join(_IN_A_CLASS.get(word.lower(), word) for word in plain)
+    title = re.sub(r"(?i)\b[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
+    title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
     return _capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind
 
 

@@ -32,6 +32,8 @@ _KINDS = {
     r"matmul|bmm|mm|baddbmm": "MatMul",
     r"interpolate|resize": "Resize",
     r"upsampl\w*": "Upsample",
+    r"\w*layerscale(\dd)?": "LayerScale",
+    r"roll": "Cyclic shift",
     r"getitem": "Select",
     r"where": "Choose by mask",
     r"view|reshape": "Reshape",
@@ -112,6 +114,8 @@ def operation_of(entry: NodeReport, model: str = "", with_options: bool = True) 
         window.dilation,
         *(each.replace("both ways", "bidirectional") for each in options),
     ]
+    if kernel and name.endswith(" pool") and set((entry.result.outputs[0].shape or ())[2:]) == {1}:
+        return f"Global {name.lower()}", []
     if "×" in kernel:
         return f"{kernel} {name.lower()}", notes
     return (
@@ -139,7 +143,10 @@ def _name(entry: NodeReport, model: str) -> str:
         return " ".join([*words, "conv"]).replace("transpose", "transposed")
     kind = options if kind == "Activation" and options else kind
     if op.family == "reduction" and kind in ("mean", "max"):
-        return f"{kind} pool"
+        if outputs and outputs[0].rank == 0:
+            return kind
+        is_over_an_image = re.search(r"dim=[(\[]?(2, 3|-2, -1|-1, -2|1, 2)\b", options.replace("×", ", "))
+        return f"Global {kind.replace('mean', 'avg')} pool" if is_over_an_image else f"{kind} pool"
     if word := known(kind):
         if word == "Positional encoding" and op.family == "weights" and entry.result.parameters != 0:
             return "Position embedding"

@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from modelviz.graphlib.base.wording import shared_start
-from modelviz.render.picture.fold.layers import Layers
+from modelviz.graphlib.base.wording import counted, shared_start
+from modelviz.render.picture.fold.interest import is_residual, joins
+from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS
-from modelviz.render.picture.fold.tidy import OUTPUT, SPLITS
+from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
+from modelviz.render.picture.fold.words.attention import notes_on_attention
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
+    are_telling,
+    as_embedding,
     as_input,
     as_title,
     as_variable,
@@ -26,12 +29,21 @@ from modelviz.render.picture.fold.words.names import (
     without_model,
 )
 from modelviz.render.picture.fold.words.operations import is_causal, known, operation_of, window_of
-from modelviz.render.picture.fold.words.sequences import selected_token
+from modelviz.render.picture.fold.words.resampling import growth
+from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
 _SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
+_GAUSSIANS = [{mean, spread} for mean in ("mean", "mu") for spread in ("log-variance", "std", "sigma")]
+_PROJECTIONS = {
+    **dict.fromkeys(("q", "query"), "queries"),
+    **dict.fromkeys(("k", "key"), "keys"),
+    **dict.fromkeys(("v", "value"), "values"),
+    "kv": "keys, values",
+    "qkv": "queries, keys, values",
+}
 _MOST_KINDS_LISTED = 2
 _LEAST_IN_A_BLOCK = 4
 
@@ -68,9 +80,12 @@ class Readers:
         has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
             r"[.–]\d+$| … ", name
         )
-        name = beyond(name, f"{words.title} {self._kinds_in(part)}") * (
-            has_a_name and not (self._is_a_source(first) or words.title.startswith("Position"))
+        said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
+        name = beyond(name, f"{said} {self._kinds_in(part)}") * (
+            has_a_name and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding")))
         )
+        if words.title == "Linear" and "att" in part.id.lower():
+            name = _PROJECTIONS.get(own_name(part.name).removesuffix("_proj").removeprefix("to_"), name)
         if "conv" in words.title:  # its title is long already
             return Words(
                 clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
@@ -82,6 +97,7 @@ class Readers:
     def block(self, part: Part) -> Words:
         """Of a closed block, or of its frame."""
         name = own_name(part.name).removesuffix("_output")
+        name = "head" if name == "cls" else name
         copies = 1 if part.is_called_again else part.copies
         if part.label:
             return Words(clipped(part.label), copies=copies)
@@ -104,8 +120,20 @@ class Readers:
             )  # a library keeps the model under its head by the model's name
         if pool := self.structures.only_a_pool(part):
             return Words(*pool, copies)
+        is_named = is_named and not (re.match("[a-z]_", name) and not is_container(part.kind))  # t_embedder
         is_one_of_many = copies > 1 or re.search(r"\d[a-z]?$", name)
-        if part.role and (not is_named or name_words(name) == ["MLP"]):
+        if part.role and mixes_tokens(part.start, self._layers):
+            return Words(f"Token-mixing {part.role.replace('Gated', 'gated')}", copies=copies)
+        if part.role and sorted(name_words(name.removesuffix("s"))) == ["MLP", "channel"]:
+            return Words(f"Channel-mixing {part.role.replace('Gated', 'gated')}", copies=copies)
+        if (
+            part.role
+            and not is_named
+            and is_telling(own := class_title(part.kind, self._model))
+            and "embed" in own
+        ):
+            return Words(own, [part.role], copies)
+        if part.role and (not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE):
             return Words(part.role, copies=copies)
         is_attention = "attention" in name_words(name) and not is_one_of_many
         if is_attention and len(words := name_words(name)) == 2 and not part.role:
@@ -118,10 +146,12 @@ class Readers:
             title = self.class_of(part)
             title += " attention" * (is_attention and "attention" not in title.lower())
             return Words(
-                title, [beyond(name, title)] * (is_named and not (is_one_of_many or part.stands_for)), copies
+                title,
+                [beyond(name, f"{title} position")] * (is_named and not (is_one_of_many or part.stands_for)),
+                copies,
             )
         if is_named:
-            title = name.capitalize() if part.is_stage else as_title(name)
+            title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
             if title == self._output_of(part):
                 title = f"{title.removesuffix(' logits')} head"
             return Words(
@@ -140,7 +170,7 @@ class Readers:
         """Of a sum over the turns of a loop: its variable, if that says anything."""
         names = self._layers.source.variables(self._layers.entries[number].node.location)
         if len(names) == 1 and is_telling(names[0]):
-            return clipped(as_variable(names[0])), ["running sum"]
+            return clipped(as_title(names[0])), ["running sum"]
         return "Running sum", []
 
     def class_of(self, part: Part) -> str:
@@ -176,10 +206,41 @@ class Readers:
         named = (
             child for child in part.children if child.children and child.copies == 1 and not child.stands_for
         )
+        if is_residual(part, self._layers):
+            return Counter()
         if has_joins and any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named):
             return Counter()
         held = self.held(part)
         return held if held.total() > 1 and len(held) <= _MOST_KINDS_LISTED else Counter()
+
+    def inside(self, part: Part, title: str) -> list[str]:
+        """The few layers of a block that is too small for an inset."""
+        if (
+            not part.children
+            or part.stands_for
+            or part.role
+            or part.found
+            or part.period > _LEAST_IN_A_BLOCK - 1
+        ):
+            return []
+        *terms, last = part.children
+        titles = [_SHORT.get(word, word) for word in (self.of([step]).title for step in part.children)]
+        if self._layers.kind(last.start) == "add" and len(terms) == 2 == len(self._layers.feeds(last.start)):
+            return [" + ".join(titles[:2])] * (
+                {n for n, _ in self._layers.feeds(last.start)} == {t.start for t in terms}
+            )
+        is_a_path = all(self._layers.feeds(n) == [(n - 1, 0)] for n in part.ranges[0][1:])
+        strides = [window_of(self._layers.entries[n]).stride for n in part.ranges[0]] * self._with_options
+        return [", ".join(titles), *filter(None, strides)] * (is_a_path and title not in titles)
+
+    def leading_norm(self, part: Part) -> list[str]:
+        """That of attention or an MLP, which would seem to have none."""
+        first = part.children[0] if part.role and part.children else None
+        is_a_norm = (
+            first and (first.stands_for if first.children else self._layers.family(first.start)) == "norm"
+        )
+        word = self._layer(first).title if first and is_a_norm else ""
+        return [f"{_SHORT.get(word, word)} first"] * bool(word)
 
     def plain_layers(self, part: Part) -> str:
         """What a block is that only runs its layers in turn, as `7 conv layers`."""
@@ -187,12 +248,12 @@ class Readers:
         weighted = [layers.kind(n) for n in numbers if layers.family(n) == "weights"]
         is_one = not (part.stands_for or part.role or re.search(r"\d$", part.name))
         is_plain = is_one and all(len(layers.feeds(n)) == 1 for n in numbers)
-        return f"{len(weighted)} conv layers" * (
-            is_plain and len(weighted) > 2 and all("conv" in k for k in weighted)
-        )
+        pools = sum(layers.family(n) == "pool" for n in numbers)
+        said = ", ".join([f"{len(weighted)} conv layers", *[counted(pools, "pool")] * bool(pools)])
+        return said * (is_plain and len(weighted) > 2 and all("conv" in k for k in weighted))
 
     def _is_a_stage(self, part: Part) -> bool:
-        is_a_class = not is_container(part.kind) and part.copies > 1
+        is_a_class = not is_container(part.kind) and (part.copies > 1 or joins(part, self._layers) > 0)
         return (
             _is_mostly_blocks(part)
             and not is_a_class
@@ -207,8 +268,14 @@ class Readers:
             layers = range(part.start, part.start + part.period)
             steps = (self._operation(n) for n in layers if self._layers.family(n) in ("pool", "weights"))
             return Words(", ".join(steps), copies=copies)
+        roles = {each.role for child in part.children for each in child.walk()}
+        if set(held) <= {*ATTENTIONS} and held and any("MLP" in role for role in roles):
+            return Words("Transformer block", copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
+            own = (c for c in part.children if c.is_chain or not c.children)
+            if copies > 1 and any(self._layers.family(c.start) == "weights" for c in own):
+                return Words("Block", copies=copies)
             return Words(kind, copies=count * copies)
         if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
             return Words(_unnumbered(part.title), copies=copies)
@@ -225,7 +292,10 @@ class Readers:
             return self.of(part.children)._replace(notes=(), copies=copies)
         kinds = list({self._operation(n): None for n in weighted})
         general = "Conv" if all("conv" in kind.lower() for kind in kinds) else "Layer"
-        return Words(kinds[0] if len(kinds) == 1 else general, copies=len(weighted) * copies)
+        notes = [window_of(self._layers.entries[weighted[0]]).stride] * (
+            len(weighted) == 1 and self._with_options
+        )
+        return Words(kinds[0] if len(kinds) == 1 else general, notes, len(weighted) * copies)
 
     def _turn_of(self, loop: Part) -> str:
         """`Decoder step`, if a block of that name runs it."""
@@ -268,24 +338,27 @@ class Readers:
         if part.role in ATTENTIONS:
             return Words(part.role, self._of_attention(part))
         if node.op.kind == "input":
-            rank = self._layers.entries[part.start].result.outputs[0].rank
-            return Words(as_input(part.name, rank, "timestep" in self._layers.numbers))
+            shape = self._layers.entries[part.start].result.outputs[0].shape or ()
+            return Words(as_input(part.name, shape, self._layers.numbers))
         if self._is_a_source(part):
             is_positions = POSITIONS.search(part.name) and len(part.name) < 12
             title = "Position embedding" if is_positions else as_title(part.name) or part.title
             return Words(title, ["learned"] * (self._layers.entries[part.start].result.parameters != 0))
-        if node.op.kind == "Embedding" and POSITIONS.search(part.name):
-            return Words("Position embedding")
+        if node.op.kind == "Embedding" or node.op.kind.endswith("WordEmbedding"):
+            return Words(as_embedding(own_name(part.name)))
         result = self._layers.entries[part.start].result
         if node.op.kind in SPLITS and self._layers.last_use[part.start] > part.start:
             used = self._layers.used_outputs(part.start)
             if len(used) == 1 and len(result.ports) == 2:
-                title = f"{as_variable(result.ports[0])} and {result.ports[1]}"
-                return Words(title, [f"only {result.ports[min(used)]} is used"])
-            has_names = not all(name.isdigit() for name in result.ports)  # which its edges bear
+                first, second = (as_variable(name) for name in result.ports)
+                if {first.lower(), second.lower()} in _GAUSSIANS:
+                    return Words("Latent distribution", [f"{first.lower()} and {second.lower()}"])
+                return Words(f"{first} and {result.ports[1]}", [f"only {result.ports[min(used)]} is used"])
+            has_names = are_telling(result.ports)  # which its edges bear
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
         if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
-            factors = [self._layers.kind(number) for number, _ in self._layers.feeds(part.start)]
+            nodes = (self._layers.entries[number].node for number, _ in self._layers.feeds(part.start))
+            factors = [(each.label or each.op.kind).lower() for each in nodes]
             if factors[:1] == ["softmax"] or factors == ["normalize"] * 2:
                 return Words("Weighted sum" if factors[0] == "softmax" else "Cosine similarity")
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
@@ -295,13 +368,19 @@ class Readers:
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
             token = selected_token(self._layers.entries[part.start], self._layers.source)
             return Words(f"Select {token}" if keeps_features else "Select")
-        if node.op.kind == "add" and len(self._layers.feeds(part.start)) == 1:
+        if (
+            node.op.kind == "add"
+            and len(self._layers.feeds(part.start)) == 1
+            and self._layers.takes_a_constant(part.start)
+        ):
             return Words("Add constant")
         entry = self._layers.entries[part.start]
         title, notes = operation_of(entry, self._model, self._with_options)
+        if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
+            title = f"{factor}× upsample"
         if is_causal(entry, self._layers.report, self._layers.source):
             title = title.replace(" conv", " causal conv")
-        return Words(title, notes)
+        return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
 
     def _is_a_source(self, part: Part) -> bool:
         return self._layers.kind(part.start) in ("input", "parameter", "buffer")
@@ -315,20 +394,7 @@ class Readers:
         return operation_of(self._layers.entries[number], self._model, self._with_options)[0]
 
     def _of_attention(self, part: Part) -> list[str]:
-        layers, numbers = self._layers, range(part.start, part.start + part.period)
-        options = " ".join(
-            layers.entries[n].node.op.describe() for n in numbers if layers.family(n) == "attention"
-        )
-        notes: list[str] = re.findall(r"\d+ heads|causal", options) * self._with_options
-        is_masked = any(layers.entries[n].node.id in layers.report.causal for n in numbers)
-        notes += ["causal"] * (is_masked and self._with_options and "causal" not in notes)
-        names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
-        notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
-        said = f"{part.role} encoder decoder multihead mha sdpa flash vision scaled product {' '.join(notes)}"
-        own = beyond(own_name(part.name), said) or beyond(
-            class_title(part.kind, self._model), f"{said} {self._model}"
-        )
-        return [own, *(note for note in notes if note != "1 heads")]
+        return notes_on_attention(part, self._layers, self._with_options)
 
 
 def _unnumbered(title: str) -> str:

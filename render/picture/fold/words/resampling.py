@@ -13,13 +13,42 @@ _MOST_LAYERS = 3
 """In a block that does no more than resample."""
 
 
-def with_resampling(words: list[str], stage: Part, layers: Layers) -> list[str]:
-    """`words` are about the blocks between its first and last parts. A level of a U needs no more."""
+def resampling_in(stage: Part, layers: Layers) -> tuple[str, str]:
+    """What its first part and its last do to the size of the images."""
+    first, last = stage.children[0], stage.children[-1]
+    follows = any(source == last.start - 1 for source, _ in layers.feeds(last.start))
+    return _resampling(first, layers), _resampling(last, layers) * follows
+
+
+def growth(number: int, layers: Layers) -> int | None:
+    """The whole factor by which it enlarges an image."""
+    _, edges, result = layers.entries[number]
+    values = *map(layers.report.carried, edges[:1]), *result.outputs[:1]
+    match [(value.shape or ())[2:3] for value in values]:
+        case [(int(before),), (int(after),)] if 1 < before < after and not after % before:
+            return after // before
+    return None
+
+
+def is_a_row_with_resampling(stage: Part, layers: Layers) -> bool:
+    """Whether it has a step that resamples, blocks of one class, and at most a norm, and is no level of a U."""
+    steps = [child for child in stage.children if layers.family(child.start) != "norm" or child.period > 1]
+    if len(steps) < 2 or is_a_level(stage, layers):
+        return False
+    for step, blocks in (steps[0], steps[1:]), (steps[-1], steps[:-1]):
+        are_blocks = all(
+            block.children and not block.stands_for and block.period > _MOST_LAYERS for block in blocks
+        )
+        if are_blocks and len({block.kind for block in blocks}) == 1 and _resampling(step, layers):
+            return True
+    return False
+
+
+def is_a_level(stage: Part, layers: Layers) -> bool:
+    """Whether several values enter it, or leave it."""
     numbers = stage.ranges[0]
-    if len({source for n in numbers for source, _ in layers.feeds(n) if source < stage.start}) > 1:
-        return words
-    first, last = (_resampling(stage.children[end], layers) for end in (0, -1))
-    return [*[f"{first} first"] * bool(first), *words, *[f"then {last}"] * bool(last)]
+    entering = {source for n in numbers for source, _ in layers.feeds(n) if source < stage.start}
+    return len(entering) > 1 or sum(layers.last_use[n] >= stage.stop for n in numbers) > 1
 
 
 def halves_the_grid(block: Part, layers: Layers) -> bool:
@@ -33,6 +62,8 @@ def halves_the_grid(block: Part, layers: Layers) -> bool:
 
 
 def _resampling(part: Part, layers: Layers) -> str:
+    if part.name == "downsample" and part.copies == 1 and part.period <= 2 * _MOST_LAYERS:
+        return "downsample"
     for number in range(part.start, part.stop) if part.stop - part.start <= _MOST_LAYERS else ():
         kind, window = layers.kind(number), window_of(layers.entries[number])
         before, after = _sides(number, layers)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.ir.report import NodeReport
+from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.source_names import SourceNames
 
 
@@ -12,3 +13,18 @@ def selected_token(entry: NodeReport, source: SourceNames) -> str:
     if position is None:
         return "token"
     return {0: "first token", 1: "second token", -1: "last token"}.get(position, f"token {position}")
+
+
+def mixes_tokens(number: int, layers: Layers) -> bool:
+    """Whether it is a linear layer that takes a sequence with its tokens on the last axis."""
+    nodes, (node, edges, _) = layers.report.nodes, layers.entries[number]
+    if node.op.kind != "Linear" or not edges:
+        return False
+    turn = nodes[edges[0].source]
+    while turn.node.plumbing and turn.edges and turn.node.op.kind in ("contiguous", "Dropout"):
+        turn = nodes[turn.edges[0].source]
+    if not (turn.node.plumbing and turn.edges):
+        return False
+    before, after = layers.report.carried(turn.edges[0]).shape or (), turn.result.outputs[0].shape or ()
+    is_turned = len(before) == 3 and before != after == (before[0], before[2], before[1])
+    return is_turned and before in layers.with_features_last

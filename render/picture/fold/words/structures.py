@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.words.names import is_telling, own_name, without_model
@@ -28,6 +28,8 @@ class Structures:
                 layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
             )
             return "Conv-attention block" if convolves else "Transformer block"
+        if self._separable(part):
+            return "Separable conv block"
         sums = (child.start for child in part.children if not child.children)
         return "Residual block" * (not family and any(self.adds_a_shortcut(n, part) for n in sums))
 
@@ -64,11 +66,11 @@ class Structures:
             or part.period > 6
             or part.lengths
             or self.only_a_pool(part)
+            or self.title(part)
         ):
             return []
         windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
-        is_a_path = all(len(layers.feeds(n)) == 1 for n in numbers)
-        if is_a_path and len(windows) == 2 and windows[0].is_depthwise and windows[1].kernel == "1×1":
+        if self._separable(part):
             return [f"{windows[0].kernel} depthwise, 1×1 pointwise"]
         pools = [n for n in numbers if "pool" in layers.kind(n) and window_of(layers.entries[n]).kernel]
         return (
@@ -76,6 +78,13 @@ class Structures:
             if len(pools) == 1 and not (windows or part.found)
             else []
         )
+
+    def _separable(self, part: Part) -> bool:
+        """Whether its only layers with weights are a depthwise convolution and then a pointwise one."""
+        layers, numbers = self._layers, part.ranges[0]
+        windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
+        is_a_path = all(len(layers.feeds(n)) == 1 for n in numbers)
+        return is_a_path and len(windows) == 2 and windows[0].is_depthwise and windows[1].kernel == "1×1"
 
     def partition(self, number: int) -> list[str]:
         """The size of the windows that a permutation to (batch, rows, columns, height, width, channels) makes."""
@@ -85,6 +94,13 @@ class Structures:
         before, after = self._layers.report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
         is_channels_last = before and after and len(after) == 6 and before[-1] == after[-1]
         return [f"{after[3]}×{after[4]}"] if after and is_channels_last else []
+
+    def is_a_pooling_head(self, part: Part) -> bool:
+        """Whether it ends the model with a pool and a few layers in turn."""
+        layers = self._layers
+        is_a_path = all(len(layers.feeds(n)) == 1 for n in part.ranges[0]) and part.period <= 5
+        pools = any(layers.family(n) == "pool" for n in part.ranges[0])
+        return is_a_path and pools and layers.kind(layers.last_use[part.stop - 1]) == OUTPUT
 
     def is_a_pooling_path(self, part: Part) -> bool:
         """Whether it is a container with no name of its own, of a pool and one more layer."""

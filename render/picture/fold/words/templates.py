@@ -40,10 +40,32 @@ class Templates:
             return ""
         spelt = (self._uncapped.get(size, size) for size in self.sizes(tensor))
         words = [f"({size})" if " " in re.sub(r"^\w+\([^()]*\)$", "", size) else size for size in spelt]
+        if self._is_imported and not with_batch and len(words) > 1:
+            words[:1] = self._for_one_sample(words[0])
         is_a_batch = len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:]
         if not with_batch and (is_a_batch or (self._is_imported and len(words) > 2 and words[0] == "1")):
             del words[0]
         return clipped("×".join(words)) or "scalar"
+
+    def is_plain(self, tensor: Tensor) -> bool:
+        """Whether a reader can tell its axes. Past three, they begin with the batch and are no more than usual."""
+        shape, inputs = self.sizes(tensor), self._inputs
+        if len(shape) < 4:
+            return True
+        has_a_batch = self._for_one_sample(shape[0])[0] in {"1", *(each[0] for each in inputs if each)}
+        return has_a_batch and len(shape) <= max([4, *map(len, inputs)])
+
+    @staticmethod
+    def _for_one_sample(first: str) -> list[str]:
+        """An axis that merges the batch with another is those two."""
+        factors = first.split("*")
+        batch = [factor for factor in factors if factor in _BATCH]
+        return [*batch, *(f for f in factors if f not in _BATCH)] if len(batch) == 1 else [first]
+
+    @cached_property
+    def _inputs(self) -> list[tuple[str, ...]]:
+        inputs = (entry for entry in self._report.nodes.values() if entry.node.op.kind == "input")
+        return [self.sizes(entry.result.outputs[0]) for entry in inputs]
 
     @cached_property
     def _uncapped(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -53,6 +54,7 @@ class Weights:
         self._frozen: dict[int, Size] = {}
         self._owners: dict[int, int] = {}
         """For a layer that is drawn, the other one whose weights it uses."""
+        lent: dict[int, set[int]] = {}
         for number, entry in enumerate(layers.entries):
             for param in entry.result.params:
                 if not param.trainable and number not in self._frozen:
@@ -61,11 +63,21 @@ class Weights:
                     user, owner = map(outline.shown_for, (number, layers.numbers[param.owner]))
                     if user != owner:
                         self._owners[user] = owner
+                        lent.setdefault(owner, set()).add(layers.numbers[param.owner])
         self._frozen = {number: count for number, count in self._frozen.items() if count != 0}
         self._in_order = list(self._frozen)
         self.all_shared = cache(self._all_shared)
         self._users = sorted(self._owners)
-        self._lenders = sorted((owner, user) for user, owner in self._owners.items())
+        twins = (
+            Counter(map(outline.shown_for, filter(self._owns, range(len(layers.entries))))) if lent else {}
+        )
+        self._lent_by_some = {owner for owner, copies in lent.items() if len(copies) < twins.get(owner, 0)}
+        """Each is drawn for several copies, of which not all share their weights."""
+        lenders = ((owner, user) for user, owner in self._owners.items())
+        self._lenders = sorted(pair for pair in lenders if pair[0] not in self._lent_by_some)
+
+    def _owns(self, number: int) -> bool:
+        return any(not param.owner for param in self._layers.entries[number].result.params)
 
     def frozen(self, start: int, stop: int) -> Size:
         return sizes.total(self._frozen[number] for number in _within(self._in_order, start, stop))
@@ -99,6 +111,10 @@ class Weights:
         """Only what holds for all of it."""
         said = self.of(part, last)
         shared = ["shared weights"] * any(not word.startswith("partly") for word in said.sharing)
+        if any(
+            self._owners[user] in self._lent_by_some for user in _within(self._users, part.start, last.stop)
+        ):
+            shared = ["shared with one block"] * len(shared)
         return [*(mark for mark in said.marks if not mark.startswith("partly")), *shared]
 
     def _all_shared(self, part: Part) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-SPACING = 18
+SPACING = 14
 """Between neighbours in a row."""
 
 _LANE_SPACING = 12
@@ -29,6 +29,8 @@ class Item:
     order: int = 0
     """Its place in the model."""
     x: int = 0
+    is_a_sign: bool = False
+    """It has room for one arrow on each side."""
 
 
 class Tie(NamedTuple):
@@ -61,11 +63,13 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
         if chain_of[above] is not chain_of[below]:
             chain_of[above].ties.append((row, below, -offset))
             chain_of[below].ties.append((row, above, offset))
-    sides = _Sides(chain_of)
+    sides = _Sides(chain_of, ties)
     for item in axis:
         if not chain_of[item].placed:
             sides.put(chain_of[item], -item.x)
-    chains.sort(key=lambda chain: chain.items[-1].rows.stop - chain.items[0].rows.start)
+    chains.sort(
+        key=lambda chain: (chain.items[-1].rows.stop - chain.items[0].rows.start, _is_a_source(chain))
+    )
     _order_branches(chains, ties, chain_of)
     near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item, _ in c.ties))
     for first in (*near_axis, *chains):
@@ -74,6 +78,11 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
             if not (chain := pending.pop()).placed:
                 sides.put(chain, sides.best_for(chain))
                 pending += (chain_of[item] for _, item, _ in chain.ties if chain_of[item] not in near_axis)
+
+
+def _is_a_source(chain: _Chain) -> bool:
+    """Whether nothing leads to it, so that it is free to take the side that the lines leave clear."""
+    return all(row >= chain.items[0].rows.start for row, _, _ in chain.ties)
 
 
 def _order_branches(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain]) -> None:
@@ -117,8 +126,12 @@ def _strung(items: Sequence[Item], ties: Sequence[Tie]) -> list[_Chain]:
 class _Sides:
     """What stands in each row so far."""
 
-    def __init__(self, chain_of: dict[Item, _Chain]) -> None:
+    def __init__(self, chain_of: dict[Item, _Chain], ties: Sequence[Tie]) -> None:
         self._chain_of = chain_of
+        self._ties: dict[int, list[Tie]] = {}
+        for tie in ties:
+            if chain_of[tie.above] is not chain_of[tie.below]:
+                self._ties.setdefault(tie.row, []).append(tie)
         self._rows: dict[int, list[Item]] = {}
         self._outermost: dict[tuple[int, int], Item] = {}
 
@@ -158,4 +171,12 @@ class _Sides:
                 below = {self._chain_of[item] for item in self._rows.get(row + 1, ())[-40:]}
                 passing = (item for item in self._rows.get(row, ())[-40:] if self._chain_of[item] in below)
                 count += sum(low < item.x < high for item in passing)
+                is_below = end.rows.start > row
+                for tie in self._ties.get(row, ())[-40:]:  # those that change their x between these rows too
+                    if self._chain_of[tie.above].placed and self._chain_of[tie.below].placed:
+                        near, far = (tie.above, tie.below) if is_below else (tie.below, tie.above)
+                        count += (near.x - x) * (far.x - end.x) < 0
+                        count += (
+                            is_below and far is end and end.is_a_sign and (near.x - end.x) * (x - end.x) > 0
+                        )
         return count

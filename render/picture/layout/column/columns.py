@@ -157,9 +157,11 @@ class Columns:
         works = {slot: work_of(rows.boxes[id]) for id, slot in self.slots.items()}
         items: dict[Slot | str | None, Item] = {}
         inside: dict[str | None, list[Item]] = {id: [] for id in paths}
+        signs = {self.slots[id] for id, box in rows.boxes.items() if box.shape == "sign"}
         for order, slot in enumerate(self.all):
             reach = max(slot.room // 2 - slot.shift, slot.heading), slot.room // 2 + slot.shift
             items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0), order)
+            items[slot].is_a_sign = slot in signs
             inside[slot.frame].append(items[slot])
         edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}
         for edge in self._edges():

@@ -1,0 +1,167 @@
+"""Takes out of a figure the boxes and edges that a paper would merge with their neighbours."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from modelviz.render.picture.fold.layers import Feed
+from modelviz.render.picture.fold.tags import buses_of
+from modelviz.render.picture.fold.words.wording import shortened
+from modelviz.render.picture.view import Box, Link, View
+
+_MOST_TERMS = 3
+"""A sign has room for an arrow from above and one from each side."""
+
+
+def simplified(view: View, is_whole: bool) -> View:
+    """Unless it `is_whole`, an inset will be cut out of it, which names each value that it takes."""
+    view = _with_inputs_paired(_without_rotary_tables(_with_joins_merged(_without_empty_sums(view))))
+    return _with_conditioning_bundled(view) if is_whole else view
+
+
+def without_passed_on(
+    edges: Collection[tuple[Feed, int]], members: Sequence[Sequence[int]]
+) -> list[tuple[Feed, int]]:
+    """A block that collects its results for a later one, as a level of a U does, hands on its input with them.
+
+    Each edge leads to a box, given by its place in `members`, which lists the layers of each box.
+    """
+    box_of = {number: box for box, numbers in enumerate(members) for number in numbers}
+    collecting = {(box_of[n], taker) for (n, _), taker in edges if n != members[box_of[n]][-1]}
+    takers: dict[Feed, list[int]] = {}
+    for feed, taker in edges:
+        takers.setdefault(feed, []).append(taker)
+    return [
+        (feed, taker)
+        for feed, taker in edges
+        if len(takers[feed]) != 2 or len(members[taker]) == 1 or (min(takers[feed]), taker) not in collecting
+    ]
+
+
+def with_leading_norms_merged(view: View) -> View:
+    """For an inset that is short of room. A norm or an activation is a note on the one layer that it feeds."""
+    boxes, links = {box.id: box for box in view.boxes}, list(view.links)
+    looped = {id for link in view.returns for id in link[:2]}
+    for box in view.boxes:
+        into, out_of = ([link for link in links if link[end] == box.id] for end in (1, 0))
+        if box.family not in ("norm", "activation") or box.id in looped or (len(into), len(out_of)) != (1, 1):
+            continue
+        taker = boxes[out_of[0].target]
+        if (
+            taker.family in ("weights", "attention")
+            and taker.frame == box.frame
+            and not (box.aside or box.messages)
+        ):
+            said = ", ".join(map(shortened, box.title.split(", ")))
+            aside = " · ".join(filter(None, [f"{said} first", taker.aside]))
+            boxes[taker.id] = taker._replace(aside=aside, nodes=box.nodes + taker.nodes)
+            links = [
+                into[0]._replace(target=taker.id) if k is out_of[0] else k for k in links if k is not into[0]
+            ]
+            del boxes[box.id]
+    return view._replace(boxes=tuple(boxes.values()), links=tuple(links))
+
+
+def _with_conditioning_bundled(view: View) -> View:
+    """Two values that each feed most blocks would be a tangle, so they meet in a box and run on as one line."""
+    buses = buses_of(view)
+    targets = dict.fromkeys(link.target for links in buses.values() for link in links)
+    if len(buses) < 2 or any(2 * len(links) < len(targets) for links in buses.values()):
+        return view
+    bundle = Box(" and ".join(buses), "layer", None, "Conditioning", family="input", compact=True)
+    last = max(at for at, box in enumerate(view.boxes) if box.id in buses)
+    if any(box.id in targets for box in view.boxes[:last]):
+        return view
+    boxes = [box._replace(narrow=True) if box.id in buses else box for box in view.boxes]
+    links = [link for link in view.links if link.source not in buses]
+    links += (each[0]._replace(target=bundle.id) for each in buses.values())
+    links += (Link(bundle.id, target) for target in targets)
+    return view._replace(boxes=(*boxes[: last + 1], bundle, *boxes[last + 1 :]), links=tuple(links))
+
+
+def _without_empty_sums(view: View) -> View:
+    """`total = 0` and then `total += x` in a loop is drawn from the first turn that has something to add to."""
+    boxes, links = list(view.boxes), list(view.links)
+    looped = {id for link in view.returns for id in link[:2]}
+    for box in view.boxes:
+        if box.title == "Add" and not (box.aside or box.messages or box.cause or box.output):
+            into = [link for link in links if link.target == box.id]
+            if len(into) == 1 and box.id not in looped:
+                links = [
+                    into[0]._replace(target=k.target) if k.source == box.id else k
+                    for k in links
+                    if k is not into[0]
+                ]
+                boxes.remove(box)
+    return view._replace(boxes=tuple(boxes), links=tuple(links))
+
+
+def _with_joins_merged(view: View) -> View:
+    """`(a + b) + c` is one sum, and a concatenation of a concatenation is one."""
+    boxes, links = {box.id: box for box in view.boxes}, list(view.links)
+    takers = Counter(link.source for link in (*links, *view.returns))
+    looped = {link.target for link in view.returns}
+    for link in view.links:
+        first, second = boxes.get(link.source), boxes.get(link.target)
+        if not (first and second and takers[first.id] == 1 and first.id not in looped):
+            continue
+        terms = [each for each in links if each.target in link[:2] and each[:2] != link[:2]]
+        is_a_sum = first.title == "+" and len(terms) == len({each[0] for each in terms}) <= _MOST_TERMS
+        if (is_a_sum or first.title == "Concat") and _are_one_step(first, second):
+            links = [
+                k._replace(target=second.id) if k.target == first.id else k
+                for k in links
+                if k[:2] != link[:2]
+            ]
+            aside = "" if is_a_sum else second.aside
+            boxes[second.id] = second._replace(nodes=first.nodes + second.nodes, aside=aside)
+            del boxes[first.id]
+    return view._replace(boxes=tuple(boxes.values()), links=tuple(links))
+
+
+def _are_one_step(first: Box, second: Box) -> bool:
+    """Of a sum that only some blocks have, the box that it takes says so too."""
+    is_plain = not any(box.messages or box.cause or box.output for box in (first, second))
+    is_unnamed = first.shape != "sign" or all(
+        box.aside[:3] in ("", "in ", "if ", "not") for box in (first, second)
+    )
+    return is_plain and is_unnamed and first[1:4] == second[1:4]
+
+
+def _without_rotary_tables(view: View) -> View:
+    """The attention that takes them says so."""
+    boxes = {box.id: box for box in view.boxes}
+    fed = {link.target for link in view.links}
+    tables = {box.id for box in view.boxes if box.title == "Rotary embedding" and box.id not in fed}
+    links = [link for link in view.links if link.source in tables]
+    if not links or any(boxes[link.target].family != "attention" or link.faulty for link in links):
+        return view
+    for box in (boxes[link.target] for link in links):
+        if "RoPE" not in box.aside:
+            boxes[box.id] = box._replace(aside=" · ".join(filter(None, [box.aside, "RoPE"])))
+    return view._replace(
+        boxes=tuple(box for box in boxes.values() if box.id not in tables),
+        links=tuple(link for link in view.links if link.source not in tables),
+    )
+
+
+def _with_inputs_paired(view: View) -> View:
+    """Two inputs that feed the same blocks would have to cross, so they share a box."""
+    boxes = {box.id: box for box in view.boxes}
+    out_of: dict[str, list[Link]] = {box.id: [] for box in view.boxes if box.is_input and not box.cause}
+    for link in view.links:
+        out_of.get(link.source, []).append(link)
+    alike: dict[frozenset[str], list[Box]] = {}
+    for source, links in out_of.items():
+        if len(links) > 1 and all(boxes[link.target].shape == "block" for link in links):
+            alike.setdefault(frozenset(link.target for link in links), []).append(boxes[source])
+    for first, second in (pair for pair in alike.values() if len(pair) == 2):
+        boxes[first.id] = first._replace(
+            title=f"{first.title}, {second.title[:1].lower()}{second.title[1:]}",
+            aside=", ".join(dict.fromkeys([first.aside, second.aside])),
+            nodes=first.nodes + second.nodes,
+            tooltip=f"{first.tooltip}\n{second.tooltip}",
+        )
+        del boxes[second.id]
+    return view._replace(boxes=tuple(boxes.values()), links=tuple(k for k in view.links if k.source in boxes))

@@ -1,0 +1,32 @@
+"""The steps of tidying, in order."""
+
+from __future__ import annotations
+
+from modelviz.graphlib.ir.report import Report
+from modelviz.render.picture.fold.tidy import hiding, idioms, showing
+from modelviz.render.picture.fold.tidy.draft import Draft
+from modelviz.render.picture.fold.tidy.outputs import outputs_as_boxes
+
+_LARGE = 100
+"""In a model of this many layers, even the detailed style has no room for dropout."""
+
+
+def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
+    draft = Draft(report)
+    hiding.drop_counters(draft)
+    hiding.make_copies_agree(draft)
+    is_large = sum(not entry.node.plumbing for entry in report.nodes.values()) >= _LARGE
+    if for_a_figure or is_large:
+        hiding.drop_reads_of_sizes(draft)
+        idioms.name_sums_with_constants(draft)
+        idioms.name_means(draft)
+        hiding.hide(draft, hiding.is_idle if for_a_figure else hiding.does_nothing)
+        showing.show_what_defines_it(draft)
+    showing.show_splits(draft)
+    if for_a_figure:
+        hiding.hide_batching(draft)
+        hiding.hide_dead_joins(draft)
+        idioms.name_steps(draft)
+        showing.show_changes_of_shape(draft)
+    outputs = list(outputs_as_boxes(draft) if names_outputs else report.outputs)
+    return report._replace(nodes=draft.nodes, outputs=outputs)

@@ -1,0 +1,81 @@
+"""A report's nodes, while they are being hidden, shown and named."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable
+
+from modelviz.graphlib.ir.model import Node
+from modelviz.graphlib.ir.report import Edge, NodeReport, Report
+from modelviz.render.picture.fold.layers import flowing_into
+from modelviz.render.picture.fold.source_names import SourceNames
+from modelviz.render.picture.fold.words.names import POSITIONS, uncalled
+
+
+class Draft:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        """As its front end gave it."""
+        self.source = SourceNames()
+        self.nodes = dict(report.nodes)
+        self.returned = {output.node for output in report.outputs}
+        self.users: dict[str, list[str]] = {}
+        for id, entry in self.nodes.items():
+            for edge in entry.edges:
+                self.users.setdefault(edge.source, []).append(id)
+
+    def set(self, id: str, plumbing: bool, label: str | None = None) -> None:
+        entry = self.nodes[id]
+        self.nodes[id] = entry._replace(
+            node=entry.node._replace(plumbing=plumbing, label=label or entry.node.label)
+        )
+
+    def is_constant(self, id: str) -> bool:
+        """Whether it is plumbing, as is all that feeds it. A module that only encodes positions counts as data."""
+        pending, seen = [id], {id}
+        while pending:
+            node, edges, result = self.report.nodes[pending.pop()]
+            if not node.plumbing or result.parameters != 0 or len(seen) > 50 or encodes_positions(node):
+                return False
+            pending += (fresh := {edge.source for edge in edges} - seen)
+            seen |= fresh
+        return True
+
+    def origin(self, edge: Edge) -> Edge:
+        """The value as it was before any hidden steps that take only it."""
+        return self.way_back(edge)[-1]
+
+    def way_back(self, edge: Edge) -> list[Edge]:
+        way = [edge]
+        while (entry := self.nodes[way[-1].source]).node.plumbing and len(data := self.data_into(entry)) == 1:
+            way += data
+        return way
+
+    def data_into(self, entry: NodeReport) -> list[Edge]:
+        """Less the sizes and the constants that it takes."""
+        edges = (edge for edge in flowing_into(entry) if self.report.carried(edge).value is None)
+        return [edge for edge in edges if not self.is_constant(edge.source)]
+
+    def shown_users(self, id: str) -> list[Node]:
+        """The nodes that it feeds, directly or through plumbing."""
+        pending, seen, shown = [id], {id}, []
+        while pending:
+            for user in self.users.get(pending.pop(), ()):
+                if user not in seen:
+                    seen.add(user)
+                    if self.nodes[user].node.plumbing:
+                        pending.append(user)
+                    else:
+                        shown.append(self.nodes[user].node)
+        return shown
+
+
+def encodes_positions(node: Node) -> bool:
+    return node.op.kind[:1].isupper() and bool(POSITIONS.search(node.op.kind))
+
+
+def line_of(node: Node) -> Hashable:
+    """The same for the calls that one expression makes, in the copies of a block and the turns of a loop."""
+    if not (node.location and node.location.line):
+        return node.id
+    return node.location, node.op.kind, re.sub(r"\d+", "", uncalled(node.group or ""))

@@ -1,0 +1,76 @@
+"""Names a model's outputs, and gives each a box."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+
+from modelviz.graphlib.ir.described import Described
+from modelviz.graphlib.ir.model import Group, Node
+from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
+from modelviz.render.picture.fold.layers import OUTPUT, flowing_into
+from modelviz.render.picture.fold.source_names import SourceNames
+from modelviz.render.picture.fold.tidy.draft import Draft, line_of
+from modelviz.render.picture.fold.words.names import as_variable, is_telling
+
+_MOST_NAMED_OUTPUTS = 8
+
+
+def output_name(output: ModelOutput, report: Report, source: SourceNames) -> str:
+    """Its key, or else the variable that it was assigned to. It is empty if neither says anything."""
+    if not output.name.startswith(output.node):
+        return (
+            ""
+            if output.name.isdigit() or re.fullmatch(r"out|sample|[a-z]+_\d+", output.name)
+            else output.name
+        )
+    place: Node | Group = report.nodes[output.node].node
+    parent = report.nodes[output.node].node.group
+    while not (variables := source.variables(place.location)) and parent:  # a block returns it to its caller
+        place = report.model.groups[parent]
+        parent = place.parent
+    return variables[0] if len(variables) == 1 and is_telling(variables[0]) else ""
+
+
+def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
+    """Each output ends in a box with its name. Those of one line, as a loop's are, share one."""
+    report = draft.report
+    ends = [output for output in report.outputs if _is_worth_a_box(draft, output)] or list(report.outputs)
+    alike: dict[Hashable, list[ModelOutput]] = {}
+    for output in ends:
+        name = output_name(output, report, draft.source)
+        key = re.sub(r"\.\d+$", "", name) or line_of(report.nodes[output.node].node)
+        alike.setdefault((key, str(output.tensor)), []).append(output)
+    if len(alike) > _MOST_NAMED_OUTPUTS:
+        yield from report.outputs
+        return
+    counts: Counter[str] = Counter()
+    for outputs in alike.values():
+        name = re.sub(r"\.\d+$", "", output_name(outputs[0], report, draft.source)) or "Output"
+        name = (
+            "Output"
+            if name in report.nodes and report.nodes[name].node.op.kind == "input"
+            else as_variable(name)
+        )
+        counts[name] += 1
+        id = f"{name} (output {counts[name]})"
+        op = Described("", {}, {}).presented_as(OUTPUT, family="other")
+        edges = tuple(Edge(each.node, each.output, slot) for slot, each in enumerate(outputs))
+        draft.nodes[id] = NodeReport(Node(id, op, label=name), edges, Result((outputs[0].tensor,)))
+        yield ModelOutput(name, id, 0, outputs[0].tensor)
+
+
+def _is_worth_a_box(draft: Draft, output: ModelOutput) -> bool:
+    """Not a hidden state that the model also works on further, nor what nothing in the picture gives."""
+    if re.search(r"hidden_state|_output\.", output.name) and draft.shown_users(output.node):
+        return False
+    pending, seen = [output.node], {output.node}
+    while pending:
+        entry = draft.nodes[pending.pop()]
+        if not entry.node.plumbing:
+            return True
+        sources = {e.source for e in flowing_into(entry) if draft.report.carried(e).value is None}
+        pending += sources - seen
+        seen |= sources
+    return False
