@@ -257,7 +257,12 @@ def _fit(routes: Routes, use: Use) -> bool:
         for route in its_routes:
             if route.to is not None and not 0 <= route.to < rank:
                 return False
-    return not routes.made or (min(routes.made) >= 0 and max(routes.made) < rank)
+    return routes.made.keys() <= _axes_of(rank)
+
+
+@cache
+def _axes_of(rank: int) -> frozenset[int]:
+    return frozenset(range(rank))
 
 
 def range_of(op: Op, use: Use, inputs: Sequence[Range]) -> Range:

@@ -171,7 +171,8 @@ class Use(NamedTuple):
 
     def kept(self, changed: Mapping[int, Route] = MappingProxyType({}), slot: int = 0) -> list[Route]:
         """Routes for an input whose axes stay in their places, but for those that are `changed`."""
-        return [changed.get(at) or _route(at) for at in range(len(self.input(slot)))]
+        axes = range(len(self.input(slot)))
+        return list(map(changed.get, axes, map(_route, axes)))
 
     def mixing(self, axes: Iterable[int]) -> list[Route]:
         """Routes for a first input that keeps its shape, and is read across `axes`."""

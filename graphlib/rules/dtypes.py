@@ -34,8 +34,8 @@ def result_dtype(c: Check, *inputs: Tensor, weights: bool = False, rule: str | N
     chosen = rules.get(rule or "") or rules.get(op.kind) or rules[op.dtype_rule]
     dtype = _combine(c, chosen, inputs, weights)
     judged = [x.dtype for x in inputs] if chosen.each or chosen.mixing != "promote" else [dtype]
-    refused = next((each for each in judged if each and each not in chosen.accepts), None)
-    if refused:
+    if not chosen.accepts.issuperset(filter(None, judged)):
+        refused = next(each for each in judged if each and each not in chosen.accepts)
         culprit = next((x for x in inputs if x.dtype == refused), inputs[0])
         usual = (*(x.dtype for x in inputs), c.param_dtype, "f32", c.policy.index_dtype, "bool")
         wanted = [each for each in usual if each in chosen.accepts]
@@ -77,9 +77,8 @@ def _combine(c: Check, rule: Rule, inputs: Sequence[Tensor], weights: bool) -> D
     if rule.mixing == "weights":
         return c.param_dtype
     first = inputs[0].dtype
-    if rule.mixing == "input" or (
-        all(x.dtype == first for x in inputs) and (not weights or first == c.param_dtype)
-    ):
+    are_alike = len(inputs) == 1 or all(x.dtype == first for x in inputs)
+    if rule.mixing == "input" or (are_alike and (not weights or first == c.param_dtype)):
         return first
     if rule.mixing == "promote":
         return c.policy.promote([*inputs, Tensor(c.param_dtype, (ANY,))] if weights else inputs)

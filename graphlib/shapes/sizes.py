@@ -75,6 +75,8 @@ class Expr:
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
         if isinstance(other, int):
+            if 0 < other <= limits.SIZE and self.key.isidentifier():  # most often, a number times the batch
+                return Expr(dict.fromkeys(self.terms, other), f"{other}*{self.key}")
             return from_terms({factors: n * other for factors, n in self.terms.items()})
         return from_terms(_times(self.terms, other.terms))
 

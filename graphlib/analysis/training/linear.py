@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from modelviz.graphlib import ops
 from modelviz.graphlib.analysis.training.steps import Step, Steps, Value
@@ -11,6 +12,7 @@ from modelviz.graphlib.analysis.training.warning import Found
 
 _BETWEEN = ops.Dropout, ops.Linear, ops.AsType
 _WIDE = 32
+_TRAINS = attrgetter("trainable")
 
 
 def collapsing_layers(walk: Walk) -> Iterator[Found]:
@@ -31,8 +33,10 @@ def collapsing_layers(walk: Walk) -> Iterator[Found]:
         yield Found("no-activation", second.node, message, help, None, first.node, "the first is here", path)
 
 
-def _widths(first: Step, second: Step) -> list[int]:
-    return [each.shape[-1] for each in (first.values[0], first.outputs[0], second.outputs[0]) if each.shape]
+def _widths(first: Step, second: Step) -> tuple[int, int, int]:
+    before, middle, after = first.values[0].shape, first.outputs[0].shape, second.outputs[0].shape
+    assert before and middle and after
+    return before[-1], middle[-1], after[-1]
 
 
 def _collapsing_pairs(steps: Steps) -> Iterator[tuple[Step, Step]]:
@@ -41,9 +45,12 @@ def _collapsing_pairs(steps: Steps) -> Iterator[tuple[Step, Step]]:
     A middle that is narrower than the input counts only with a further sign of a hidden layer: dropout, or a third.
     """
     layer_before: dict[Step, Step] = {}
-    for second in steps.all:
-        first = _layer_before(second, steps) if type(second.op) is ops.Dense and second.values else None
-        if first is None or not _is_a_trained_layer(second, steps):
+    trained = {step: None for step in steps.all if type(step.op) is ops.Dense and _is_trained(step, steps)}
+    for second in trained:
+        value = second.values[0]
+        while isinstance(value.step.op, _BETWEEN) and _has_one_use(value, steps):
+            value = value.step.values[0]
+        if (first := value.step) not in trained or not _has_one_use(value, steps):
             continue
         layer_before[second] = first
         if first.node is second.node or first.node.group != second.node.group:
@@ -56,21 +63,10 @@ def _collapsing_pairs(steps: Steps) -> Iterator[tuple[Step, Step]]:
             yield first, second
 
 
-def _is_a_trained_layer(step: Step, steps: Steps) -> bool:
-    return (
-        type(step.op) is ops.Dense
-        and step.is_data
-        and bool(step.values[0].shape and step.outputs[0].shape)
-        and any(param.trainable for param in steps.nodes[step.node.id].result.params)
-    )
-
-
-def _layer_before(step: Step, steps: Steps) -> Step | None:
-    """If nothing else takes its result."""
-    value = step.values[0]
-    while isinstance(value.step.op, _BETWEEN) and _has_one_use(value, steps):
-        value = value.step.values[0]
-    return value.step if _is_a_trained_layer(value.step, steps) and _has_one_use(value, steps) else None
+def _is_trained(step: Step, steps: Steps) -> bool:
+    if not (step.is_data and step.values[0].shape and step.outputs[0].shape):
+        return False
+    return any(map(_TRAINS, steps.nodes[step.node.id].result.params))
 
 
 def _has_one_use(value: Value, steps: Steps) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import count
 from math import isqrt
 from typing import Any, TypeAlias
@@ -18,9 +18,10 @@ from modelviz.graphlib.ir.registry import OPS
 from modelviz.graphlib.ir.report import ModelOutput, NodeReport, Result
 from modelviz.graphlib.ir.routes import Routes, Shape, Use
 from modelviz.graphlib.ops import Activation
+from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.solver import Multiple
-from modelviz.graphlib.shapes.tensor import Tensor, rank_of
+from modelviz.graphlib.shapes.tensor import REST, Tensor
 
 
 class Value:
@@ -78,6 +79,11 @@ class Step:
                 self.values.append(each)
                 self.is_data |= each.is_data
 
+    @property
+    def keeps_the_axes(self) -> bool:
+        """It works on each element of its one tensor, as most steps do. Then nobody need ask for its routes."""
+        return type(self.op).routes is Pointwise.routes and len(self.values) == len(self.outputs) == 1
+
     def input(self, slot: int) -> Value | None:
         given = self.inputs[slot] if slot < len(self.inputs) else None
         return given if isinstance(given, Value) else None
@@ -105,10 +111,6 @@ class _Numbers(dict[str, int]):
         self[name] = modulus * next(self._primes) + remainder
         return self[name]
 
-    def __hash__(self) -> int:  # type: ignore[override]
-        """A name never changes its number, so a `Use` that holds these can be a key."""
-        return 0
-
 
 def _gives_the_whole(step: lowering.Step, lowered: lowering.Lowering) -> bool:
     for at, each in enumerate(lowered):
@@ -134,7 +136,8 @@ class Steps:
         self._run = Run(self.model, engine.run.names)
         self._lowerings = engine.run.lowerings
         self._values: dict[str, Sequence[Value]] = {}
-        self._routes_of = lru_cache(maxsize=256)(routes_of)
+        self._routes: dict[Op, tuple[Use, Routes | None]] = {}
+        """For each op's latest use."""
         self._latest: tuple[Value | None, Routes | None] = None, None
         copies: dict[str | None, tuple[Result, Sequence[Value]]] = {}
         for id, entry in engine.nodes.items():
@@ -182,8 +185,11 @@ class Steps:
     def routes_to(self, output: Value) -> Routes | None:
         """The domains ask in turn about one value, and equal layers mostly get equal shapes."""
         if output is not self._latest[0]:
-            use = self.use_of(output)
-            self._latest = output, use and self._routes_of(output.step.op, use)
+            op, use = output.step.op, self.use_of(output)
+            known = self._routes.get(op)
+            if use and (known is None or known[0] != use):
+                known = self._routes[op] = use, routes_of(op, use)
+            self._latest = output, known[1] if use and known else None
         return self._latest[1]
 
     def close(self) -> None:
@@ -193,7 +199,9 @@ class Steps:
 
     def _add_node(self, entry: NodeReport) -> Sequence[Value]:
         node, results = entry.node, entry.result.outputs
-        inputs: list[Operand] = [each if isinstance(each, _SCALARS) else None for each in node.inputs]
+        inputs: list[Operand] = [None] * len(node.inputs)
+        if len(entry.edges) < len(inputs):
+            inputs = [each if isinstance(each, _SCALARS) else None for each in node.inputs]
         for source, output, slot in entry.edges:
             inputs[slot] = self._values[source][output]
         lowered = None
@@ -252,11 +260,14 @@ class Steps:
         return [returned] if isinstance(returned, Tensor) else list(returned)
 
     def _shape(self, x: Tensor) -> tuple[int, ...] | None:
-        if rank_of(x.dims) is None:
-            return None
-        return tuple([size if isinstance(size := dim.size, int) else self._number(size) for dim in x.dims])
-
-    def _number(self, size: sizes.Expr) -> int:
-        if (number := self._known.get(size.key)) is None:
-            number = self._known[size.key] = max(sizes.value_at(size, self.numbers) or 0, 0)
-        return number
+        shape = []
+        for dim in x.dims:
+            if isinstance(size := dim.size, int):
+                shape.append(size)
+            elif dim is REST:
+                return None
+            else:
+                if size.key not in self._known:
+                    self._known[size.key] = max(sizes.value_at(size, self.numbers) or 0, 0)
+                shape.append(self._known[size.key])
+        return tuple(shape)

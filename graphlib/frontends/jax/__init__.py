@@ -41,7 +41,8 @@ class Unbuilt:
 
 
 def claims(target: Target) -> bool:
-    value = target.value
+    if (value := target.value) is None:
+        return False
     if isinstance(value, Unbuilt) or library_of(type(owner_of(value))):
         return True
     return is_a_function(value) and not all(map(KEY_NAMES.fullmatch, required_by(value)))

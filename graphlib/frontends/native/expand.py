@@ -179,7 +179,11 @@ class _Expansion:
         self, known: dict[str, _Produced], argument: Argument, at: Location | None
     ) -> list[Argument]:
         """What `argument` stands for: one value, or one for each copy of a layer with `copies`."""
-        if not isinstance(argument, Ref) or not isinstance(copies := known.get(argument.node), _Copies):
+        if not isinstance(argument, Ref):
+            return [argument]
+        if type(copies := known.get(argument.node)) is Ref and not argument.output:
+            return [copies]
+        if not isinstance(copies, _Copies):
             return [self._find(known, argument, at)]
         picked, output = copy_and_output(argument)
         count = len(copies.each)

@@ -31,7 +31,9 @@ _CONFIGS = (
 
 
 def claims(target: Target) -> bool:
-    return Target(value=_split(target.value)[0]).is_instance_of("torch", "Module") or bool(_config_of(target))
+    if target.path:
+        return target.suffix == ".json" and bool(_config_of(target))
+    return Target(value=_split(target.value)[0]).is_instance_of("torch", "Module")
 
 
 def load(target: Target, request: Request) -> Model:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
+from functools import cache
 from typing import Annotated, ClassVar
 
 from modelviz.graphlib.engine.check import LOST, Check
 from modelviz.graphlib.ir.op import Op, Saves
 from modelviz.graphlib.ir.options.option_types import ActivationName, Count
-from modelviz.graphlib.ir.routes import ACROSS, Routes, Use
+from modelviz.graphlib.ir.routes import ACROSS, Route, Routes, Use
 from modelviz.graphlib.ops.families import Pointwise
 from modelviz.graphlib.rules import shapes
 from modelviz.graphlib.rules.dtypes import require_indices, require_within, result_dtype
@@ -53,11 +54,16 @@ class Dense(_Affine):
         width = check_declared(c, x, width, self.in_features, "in_features")
         units = c.dim(self.units, "units")
         weigh(c, (width.size, units.size), units.size if self.use_bias else None)
-        c.multiply_adds = sizes.product(dim.size for dim in (*leading, width, units))
+        c.multiply_adds = sizes.product([dim.size for dim in (*leading, width, units)])
         return c.output((*leading, units), result_dtype(c, x, weights=True))
 
     def routes(self, use: Use) -> Routes:
-        return Routes([use.kept({use.axis(-1): ACROSS})], {use.rank - 1: "features"})
+        return _onto_features(len(use.input(least_rank=1)), len(use.shape))
+
+
+@cache
+def _onto_features(rank: int, result_rank: int) -> Routes:
+    return Routes(((*map(Route, range(rank - 1)), ACROSS),), {result_rank - 1: "features"})
 
 
 class Bilinear(_Affine):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated
 
 from modelviz.graphlib.base import limits
@@ -19,7 +20,7 @@ from modelviz.graphlib.rules import reshaping
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
-_Side = list[list[str]]
+_Side = Sequence[list[str]]
 """One side of a pattern: for each axis, the names that it is made of."""
 
 _AXIS = lazy_pattern(r"\s*(?:\(([^()]*)\)|([^\s()]+))\s*")
@@ -129,6 +130,7 @@ def parse_pattern(pattern: str, given: Collection[str]) -> tuple[_Side, _Side]:
     return before, after
 
 
+@lru_cache(maxsize=256)
 def _side(text: str) -> _Side:
     text = text.strip()
     if len(text) > limits.EXPRESSION_CHARACTERS or _AXIS.sub("", text):

@@ -13,6 +13,7 @@ from modelviz.graphlib.analysis.training.axes.pieces import has_batch, is_batch,
 from modelviz.graphlib.analysis.training.steps import Step, Value
 from modelviz.graphlib.shapes import dtypes
 
+_MIXING = "across", "window"
 _SHUFFLES = ops.Reverse, ops.Roll
 
 
@@ -52,11 +53,11 @@ class Crossings:
         return sum(map(has_batch, self._flow.axes[value]))
 
     def _crossing(self, step: Step, output: Value) -> Crossing | None:
-        routes = self._flow.steps.routes_to(output)
-        mixing = ("across", "window", "moved") if isinstance(step.op, _SHUFFLES) else ("across", "window")
-        for value, its_routes in zip(step.inputs, routes.inputs if routes else ()):
+        routes = None if step.keeps_the_axes else self._flow.steps.routes_to(output)
+        for value, its_routes in zip(step.inputs, routes.inputs) if routes else ():
             for axis, route in zip(self._flow.axes[value] if isinstance(value, Value) else (), its_routes):
-                if route.how in mixing and is_batch(axis) and size_of(axis) > 1:
+                mixes = route.how in _MIXING or (route.how == "moved" and isinstance(step.op, _SHUFFLES))
+                if mixes and is_batch(axis) and size_of(axis) > 1:
                     return Crossing(step, route.to is None)
         return None
 

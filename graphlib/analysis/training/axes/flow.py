@@ -94,7 +94,9 @@ class Flow:
 
     def _follow(self, step: Step) -> None:
         for output in step.outputs:
-            if output not in self.axes:
+            if step.keeps_the_axes and output.shape == step.values[0].shape and output.tensor.dtype != "bool":
+                self.axes[output] = self.axes[step.values[0]]
+            elif output not in self.axes:
                 self.axes[output] = maps.axes_of(output, self.steps.routes_to(output), self.axes)
         if self._suspects:
             for value in step.values:

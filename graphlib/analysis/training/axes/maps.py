@@ -31,18 +31,18 @@ def axes_of(output: Value, routes: Routes | None, known: Known) -> Sequence[Axis
         return [new_axis(size, "unknown") for size in shape]
     if routes.regrouping:
         return _regrouped(known[step.values[0]], routes.regrouping, shape)
-    arriving: list[list[tuple[Value, Axis]]] = [[] for _ in shape]
+    arriving: dict[int, list[tuple[Value, Axis]]] = {}
     for value, its_routes in zip(step.inputs, routes.inputs):
         if isinstance(value, Value):
             for axis, route in zip(known[value], its_routes):
                 if route.to is not None:
-                    arriving[route.to].append((value, axis))
+                    arriving.setdefault(route.to, []).append((value, axis))
     made, axes = routes.made, []
-    for at, parts in enumerate(arriving):
-        if at in made or not parts:
-            axes.append(new_axis(shape[at], made.get(at, "plain"), made_by=step))
+    for at, size in enumerate(shape):
+        if at in made or at not in arriving:
+            axes.append(new_axis(size, made.get(at, "plain"), False, step))
         else:
-            axes.append(_met(parts, shape[at], step))
+            axes.append(_met(arriving[at], size, step))
     return axes
 
 
@@ -54,7 +54,7 @@ def _regrouped(axes: Sequence[Axis], regrouping: Regrouping, shape: Sequence[int
 def _met(parts: Sequence[tuple[Value, Axis]], size: int, step: Step) -> Axis:
     """Of the axes that meet in one place, that which says most."""
     (value, first), op = parts[0], step.op
-    if isinstance(op, ops.Matmul) and not value.is_data and value is step.values[1] and len(parts) == 1:
+    if not value.is_data and isinstance(op, ops.Matmul) and value is step.values[1] and len(parts) == 1:
         return new_axis(size, "features", made_by=step)
     if isinstance(op, _Convolution) and not has_batch(first):
         return new_axis(size, "plain")

@@ -101,7 +101,7 @@ class BodyReader:
                 )
             else:
                 arguments = previous if takes_inputs(layer.what) else ()
-                problems += _implicit_inputs(layer, previous)
+                problems += _implicit_inputs(layer, previous) if len(previous) > 1 else ()
             name = layer.name
             if name in seen:
                 problems.append(_duplicate_name(name, entry.near("name"), seen[name]))
@@ -346,7 +346,7 @@ def unknown_key(owner: str, key: str, choices: Sequence[str], at: Location) -> D
 
 def _implicit_inputs(layer: Layer, given: Sequence[Ref]) -> list[Diagnostic]:
     """A first layer with no `inputs` gets all those of its block, even where it needs only one."""
-    if len(given) < 2 or not isinstance(layer.what, Op) or not takes_inputs(layer.what):
+    if not isinstance(layer.what, Op) or not takes_inputs(layer.what):
         return []
     names, least, variadic = signature_of(type(layer.what))
     if variadic or not least < len(given) <= len(names):
@@ -362,10 +362,10 @@ def _key_of(cls: type[Op], scope: Scope, options: Mapping[str, object]) -> tuple
     """The same for layers that are written alike, if each option is plain text or a list of that."""
     key: list[object] = [cls, scope]
     for name, value in options.items():
-        if isinstance(value, list) and all(type(item) is str for item in value):
-            key += name, tuple(value)
-        elif type(value) is str:
+        if type(value) is str:
             key += name, value
+        elif isinstance(value, list) and all(type(item) is str for item in value):
+            key += name, tuple(value)
         else:
             return None
     return tuple(key)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 import yaml
+from yaml import MappingEndEvent, ScalarEvent
 
 from modelviz.graphlib.base import limits
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
@@ -116,7 +117,7 @@ def _events_of(data: bytes) -> Callable[[], Any]:
     back = str.maketrans(_STAND_INS, _NO_LINE_ENDS)
 
     def next_event() -> Any:
-        if type(event := parser.get_event()) is yaml.ScalarEvent:
+        if type(event := parser.get_event()) is ScalarEvent:
             event.value = event.value.translate(back)
         return event
 
@@ -155,12 +156,14 @@ class Tree:
         """The value that starts with `event`, and where it ends."""
         kind, before = type(event), self._values
         self._values += 1
+        if kind is ScalarEvent and not (event.tag or event.style or event.anchor) and event.value.isalnum():
+            return None if event.value in _NULLS else event.value, event.end_mark  # as most are
         if kind is yaml.AliasEvent:
             return self._alias(event), event.end_mark
         if event.tag and not _TAG.fullmatch(event.tag):
             raise self._refusal(f"model files have no tag {quote(event.tag)}", event, "write the value out")
         value: Any
-        if kind is yaml.ScalarEvent:
+        if kind is ScalarEvent:
             value, end = event.value, event.end_mark
             if event.style:
                 value = Quoted(value) if value[:1] in "+-.0123456789" else value
@@ -192,8 +195,8 @@ class Tree:
         entries.file, entries.start, entries.marks, entries.faulty = self.file, opening.start_mark, {}, False
         next_event, flow, end = self._next_event, opening.flow_style, opening.end_mark
         merged = []
-        while type(event := next_event()) is not yaml.MappingEndEvent:
-            if type(event) is not yaml.ScalarEvent or not event.value:
+        while type(event := next_event()) is not MappingEndEvent:
+            if type(event) is not ScalarEvent or not event.value:
                 raise self._refusal("a key must be a name or a number", event)
             key, anchors, first = sys.intern(event.value), len(self._anchors), next_event()
             value, end = self._value(first, depth, flow)
