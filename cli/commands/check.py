@@ -89,7 +89,7 @@ def command(
     given = read_request(inputs, settings)._replace(weights=weights, causal=causal)
     also_ignored = read_ignored(ignore)
 
-    def once(timeout: float | None) -> int:
+    def once(timeout: float | None) -> Outcome:
         project = find_settings()
         request = given._replace(
             allow_write=(*project.allow_write, *allow_write), no_witness=no_witness or not project.witness
@@ -128,13 +128,14 @@ def command(
         )
         with redirect_stdout(sys.stderr if diff else sys.stdout):
             present(outcome, form)
-        return outcome.status
+        return outcome
 
     if watch:
         from modelviz.cli import watch as watching
 
         watching.watch(paths, timeout, once, also=[weights] if weights else [])
-    raise SystemExit(once(timeout))
+    outcome = once(timeout)  # it is held to the end, which spares freeing it
+    raise SystemExit(outcome.status)
 
 
 def _check(

@@ -159,6 +159,8 @@ class Use(NamedTuple):
 
     def per_axis(self, option: object, count: int) -> list[int]:
         """An option that is one size, or one for each of `count` axes."""
+        if isinstance(option, int):
+            return [option] * count
         if not isinstance(option, (list, tuple)):
             return [self.number(option)] * count if count else []
         if len(option) != count:

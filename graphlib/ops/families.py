@@ -44,14 +44,15 @@ def window_routes(
     x = use.input()
     if len(x) != use.rank:
         raise NoRule
-    columns = (use.per_axis(option, len(axes)) for option in (size, strides, dilation))
+    columns = [use.per_axis(option, len(axes)) for option in (size, strides, dilation)]
+    lows = [] if padding in ("same", "causal") or not axes else low_paddings(use, padding, len(axes))
     routes = {}
     for place, (axis, length, step, spacing) in enumerate(zip(axes, *columns)):
         extent = (length - 1) * spacing + 1
         if padding == "same":
             low = max((use.shape[axis] - 1) * step + extent - x[axis], 0) // 2
         else:
-            low = extent - 1 if padding == "causal" else low_paddings(use, padding, len(axes))[place]
+            low = extent - 1 if padding == "causal" else lows[place]
         if (low, step, length) != (0, 1, 1) or x[axis] != use.shape[axis]:
             routes[axis] = Route(axis, "window" if length > 1 else "moved", -low, step, length, spacing)
     return routes

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from modelviz.graphlib.base import limits
@@ -91,12 +92,17 @@ def split_items(text: str) -> list[str]:
     return [*items, last] if last else items
 
 
-def _parts(value: object) -> tuple[object, list[Any]]:
+@lru_cache(maxsize=256)
+def _parts_of_text(text: str) -> tuple[str, Sequence[str]]:
+    match = _TEMPLATE.fullmatch(text.strip())
+    if not match:
+        raise BadValue(f"{quote(text)} is not a template", _EXAMPLE)
+    return match[1].strip(), split_items(match[2] or match[3] or "")
+
+
+def _parts(value: object) -> tuple[object, Sequence[Any]]:
     if isinstance(value, str):
-        match = _TEMPLATE.fullmatch(value.strip())
-        if not match:
-            raise BadValue(f"{quote(value)} is not a template", _EXAMPLE)
-        return match[1].strip(), split_items(match[2] or match[3] or "")
+        return _parts_of_text(value)
     if isinstance(value, list | tuple):
         return None, list(value)
     if isinstance(value, Mapping):
@@ -125,7 +131,7 @@ def _dim(item: object, lookup: Lookup) -> Dim:
     if isinstance(item, bool) or not (isinstance(item, str | float) or hasattr(item, "__index__")):
         raise BadValue(f"{quote(item)} is not a size", _EXAMPLE)
     text = str(item if isinstance(item, str | float) else operator.index(item))
-    name, _, text = (part.strip() for part in text.rpartition("="))
+    name, _, text = map(str.strip, text.rpartition("="))
     if name and not name.isidentifier():
         raise BadValue(f"{quote(name)} can't name an axis", "use letters, digits and _, as in f32[rows=4]")
     if text in ("...", "…"):

@@ -242,6 +242,8 @@ def atoms(size: Size) -> Iterator[Atom]:
 
 
 def names_in(size: Size) -> set[str]:
+    if isinstance(size, int):
+        return set()
     return {atom.text for atom in atoms(size) if atom.kind == "name"}
 
 

@@ -26,7 +26,7 @@ def find_cuts(
     model: Model,
 ) -> Iterator[Fault]:
     """One `no-gradient` for each layer that keeps the gradient from parameters with no other way to it."""
-    if not any(_may_cut(entry, nodes) for entry in nodes.values()):
+    if not _may_starve(nodes):
         return
     arriving: dict[str, dict[int, int | str]] = {}
     for output in outputs:
@@ -70,10 +70,17 @@ def _takes_only_a_shape(node: Node) -> bool:
     return node.op.cuts_on_purpose and (node.op.kind.endswith("_like") or node.op.kind.startswith("new"))
 
 
-def _may_cut(entry: NodeReport, nodes: Mapping[str, NodeReport]) -> bool:
-    for output in entry.result.outputs:
-        if output.grad_to is not None:
-            return any(nodes[e.source].edges or nodes[e.source].result.params for e in entry.edges)
+def _may_starve(nodes: Mapping[str, NodeReport]) -> bool:
+    """Whether any parameters come before a node that cuts the gradient. Mostly only ids and positions do."""
+    waiting = [each for each in nodes.values() for y in each.result.outputs if y.grad_to is not None]
+    seen = set()
+    for entry in waiting:
+        for edge in entry.edges:
+            if edge.source not in seen:
+                seen.add(edge.source)
+                waiting.append(source := nodes[edge.source])
+                if source.result.params:
+                    return True
     return False
 
 

@@ -21,7 +21,7 @@ class NotAModel(Exception):
     """A YAML or JSON file that was found in a folder, and is something else."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Target:
     """A file, or else a live object."""
 

@@ -51,7 +51,10 @@ class Layers:
                 self.diagnostics.setdefault(self.numbers[diagnostic.node], []).append(diagnostic)
 
     def feeds(self, number: int) -> list[Feed]:
-        return [(self.numbers[id], output) for id, output in self._named_feeds(self.entries[number])]
+        entry = self.entries[number]
+        if not self._bridged:
+            return [(self.numbers[id], output) for id, output, _ in entry.edges]
+        return [(self.numbers[id], output) for id, output in self._bridged[entry.node.id]]
 
     def kind(self, number: int) -> str:
         return self.entries[number].node.op.kind.lower()

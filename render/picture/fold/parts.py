@@ -11,7 +11,7 @@ from modelviz.graphlib.ir.op import Family
 from modelviz.render.text.styled import _from_to
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Part:
     """The layers numbered from `start` up to `stop`: one layer, a block, or copies of either.
 

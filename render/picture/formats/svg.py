@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cache
+
 from modelviz.render.picture.layout.piece import Point
 from modelviz.render.picture.layout.placing import lay_out
 from modelviz.render.picture.scene import Card, Figure, Mark, Pen, Polygon, Stroke, Text, bends, scene
@@ -43,6 +45,7 @@ class Painter:
         self._theme = theme_named(options.theme)
         self._auto = options.theme == "auto"
         self._used: set[tuple[str, Colour]] = set()
+        self.colours = cache(self._colours)
 
     def dark_style(self, within: str | None) -> list[str]:
         scope = f":is({within}) .modelviz-site" if within else ".modelviz-auto"
@@ -50,7 +53,7 @@ class Painter:
         rules = rules if within else f"@media (prefers-color-scheme:dark){{{rules}}}"
         return [f"<style>{rules}</style>"] if self._auto else []
 
-    def colours(self, fill: Colour | None, pen: Pen | None = None) -> str:
+    def _colours(self, fill: Colour | None, pen: Pen | None = None) -> str:
         uses = [(use, colour) for use, colour in (("fill", fill), ("stroke", pen and pen.colour)) if colour]
         text = "".join(f' {use}="{self._theme.colour(colour)}"' for use, colour in uses)
         text += "" if fill else ' fill="none"'
@@ -81,13 +84,18 @@ class Painter:
             case Polygon(points, fill):
                 return f'<polygon points="{" ".join(map(_at, points))}"{self.colours(fill)}/>'
             case Text(line, x, y, flush):
-                font = FONTS[line.font]
-                style = f' font-size="{font.size}"' + ' font-weight="bold"' * font.bold
-                style += f' font-family="{MONO}"' * font.mono + ' text-anchor="middle"' * (not flush)
+                font, style = FONTS[line.font], _style(line.font, flush)
                 # textLength holds the text to the width that it was given, whichever font the reader has
                 fit = f' textLength="{_n(line.width)}" lengthAdjust="spacingAndGlyphs"' * (len(line.text) > 1)
                 place = f'x="{_n(x)}" y="{_n(y + font.size * 0.34)}"'
                 return f"<text {place}{style}{fit}{self.colours(line.ink)}>{_text(line.text)}</text>"
+
+
+@cache
+def _style(name: str, flush: bool) -> str:
+    font = FONTS[name]
+    style = f' font-size="{font.size}"' + ' font-weight="bold"' * font.bold
+    return style + f' font-family="{MONO}"' * font.mono + ' text-anchor="middle"' * (not flush)
 
 
 def _text(text: str) -> str:

@@ -46,7 +46,7 @@ def between(a: Point, b: Point) -> Rect:
     return Rect(min(a[0], b[0]), min(a[1], b[1]), max(a[0], b[0]), max(a[1], b[1]))
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Piece:
     width: float = 0
     height: float = 0

@@ -18,7 +18,7 @@ _TIME = lazy_pattern(r"(?i:t|s|l|time|steps?|frames?|tokens?|(src_|tgt_|seq_?)?(
 
 
 def _is_named(dim: Dim, pattern: re.Pattern[str]) -> bool:
-    return any(name and pattern.fullmatch(name) for name in (dim.name, sizes.name_of(dim.size)))
+    return bool(pattern.fullmatch(dim.name or "") or pattern.fullmatch(sizes.name_of(dim.size) or ""))
 
 
 def is_named_batch(dim: Dim) -> bool:

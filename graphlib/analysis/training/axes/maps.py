@@ -47,7 +47,10 @@ def axes_of(output: Value, routes: Routes | None, known: Known) -> Sequence[Axis
 
 
 def _regrouped(axes: Sequence[Axis], regrouping: Regrouping, shape: Sequence[int]) -> Sequence[Axis]:
-    parts = reshaped(axes, regrouping.shape, ()).axes
+    is_cut = tuple(map(size_of, axes)) != regrouping.shape or list(regrouping.order) != sorted(
+        regrouping.order
+    )
+    parts = reshaped(axes, regrouping.shape, ()).axes if is_cut else axes
     return reshaped([parts[at] for at in regrouping.order], shape, ()).axes
 
 

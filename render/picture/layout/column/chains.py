@@ -16,7 +16,7 @@ SPACING = 14
 _LANE_SPACING = 12
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Item:
     """A slot or a whole frame, as the frame around it sees it."""
 
@@ -45,7 +45,7 @@ class Tie(NamedTuple):
     """The strongest ties are made straight first, and those of strength 0 never."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class _Chain:
     items: list[Item]
     ties: list[tuple[int, Item, int]] = field(default_factory=list)

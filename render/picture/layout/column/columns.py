@@ -23,7 +23,7 @@ SIDE_ENTRY = 18
 """The room beside a sign for an arrow that comes down and turns into it."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Slot:
     """The place of a box or a lane in a row."""
 
