@@ -35,6 +35,8 @@ RANDOM_FILLS = names(
 )
 CASTS = names("float double half bfloat16 long int short bool byte char type_as")
 MOVES = names("to cuda cpu xpu pin_memory type")
+READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
+"""They take elements out of a tensor."""
 JOINS = names("cat concat concatenate")
 REDUCTIONS = names("sum mean amax amin max min argmax argmin logsumexp prod any all median std var")
 

@@ -28,13 +28,13 @@ from modelviz.graphlib.frontends.torch.tensors import (
     MOVES,
     RANDOM_FACTORIES,
     RANDOM_FILLS,
+    READS,
     SMALL,
     blank_like,
     is_in_place,
     mapped,
     moved_dtype,
     name_of,
-    names,
     tensors_in,
 )
 from modelviz.graphlib.frontends.torch.trace.data_guesses import answer_that_passes
@@ -46,7 +46,6 @@ _MOST_DATA = 2**22
 """Outside a constructor a tensor is data, which the script may read. It stays real up to this many elements."""
 _LONG_RANGE = 2**24
 """A shorter range is always real, since ranges are slow to start on meta."""
-_READS = names("item tolist numpy array __bool__ __int__ __float__ __index__")
 
 _made_at: WeakKeyDictionary[nn.Module, Location] = WeakKeyDictionary()
 """Where each module was made. It locates the layers of a bare `Sequential`, which has no `forward` to point at."""
@@ -196,21 +195,27 @@ class Weightless(TorchFunctionMode):
             return tensors[0]
         if not any_meta:
             return func(*args, **kwargs)
-        if name in _READS:
+        return self._on_meta(func, name, args, kwargs, tensors[0])
+
+    def _on_meta(
+        self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any], first: torch.Tensor
+    ) -> Any:
+        """A call in which some tensor has no elements."""
+        if name in READS:
             return self._read(func, name, args, kwargs)
         if name in ("allclose", "equal"):
             return True
         if name == "data=":
             return func(args[0], _on_device_of(*args))
-        if is_in_place(name) and not tensors[0].is_meta:
-            return tensors[0]
+        if is_in_place(name) and not first.is_meta:
+            return first
         if name not in ("getitem", "setitem", "has_compatible_shallow_copy_type"):
             args, kwargs = mapped((args, kwargs), lambda x: x if x.is_meta else blank_like(x))
         try:
             return func(*args, **kwargs)
         except RuntimeError as error:
             if is_in_place(name):  # only an initialiser's values are lost
-                return tensors[0]
+                return first
             if not isinstance(error, NotImplementedError):
                 raise
         args, kwargs = mapped((args, kwargs), lambda x: torch.ones(x.shape, dtype=x.dtype))

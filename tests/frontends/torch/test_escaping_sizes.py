@@ -27,6 +27,11 @@ ESCAPES = {
     "if (n := len(x)) > LIMIT:;    x = x[:LIMIT];return x": "f32[min(batch, 3000), 8]",
     "if math.sqrt(x.size(1)) > 2:;    x = x[:, :4];return x": "f32[batch, 4]",
     "for _ in range(2):;    most = sum([LIMIT]);    x = x[: min(len(x), most)];return x": "f32[min(batch, 3000), 8]",
+    "if x.size(0) & 511 == 0:;    x = x[:, :4];return x": "f32[batch, ?]",
+    "if x.size(0) >> 9 == 3:;    x = x[:, :4];return x": "f32[batch, ?]",
+    "n = x.size(0);if n & (n - 1) == 0:;    x = x[:, :4];return x": "f32[?, ?]",
+    "if abs(x.size(0) - 512) < 1:;    x = x[:, :4];return x": "f32[?, ?]",
+    "return x[: x.size(0) >> 1 << 1]": "f32[2*(batch//2), 8]",
     "return x.view(len(x), -1) / len(x)": "f32[batch, 8]",
     "assert len(x) == len(x + 1);return x": "f32[batch, 8]",
 }
@@ -68,6 +73,11 @@ def test_a_size_that_escapes_gives_no_wrong_formula(tmp_path, case):
     for batch, shape in sizes_at_the_guards(real(case)).items():
         for ours, theirs in zip(output.shape, shape, strict=True):
             assert ours is None or size_at(ours, {"batch": batch}) == theirs, batch
+
+
+def test_a_size_that_is_compared_as_a_tensor_is_tried_on_both_sides(tmp_path):
+    case = "if torch.tensor(x.size(0)) == 512:;    x = x[:, :4];return x"
+    assert list(check(tmp_path, case, "f32[batch, 8]").outputs.values()) == ["f32[batch, ?]"]
 
 
 def test_a_loop_over_a_length_keeps_its_formula(tmp_path):

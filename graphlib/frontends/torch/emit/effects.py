@@ -187,8 +187,7 @@ def _writes_into_shared_memory(trace: Trace) -> set[Call]:
 
 def _writes_that_seem_unused(trace: Trace) -> list[Call]:
     """As in `self.steps += 1`, or in `Variable(FloatTensor(1).fill_(2))`, where the trace doesn't see the wrapping."""
-    used = {value.source for call in trace.calls for value in call.inputs}
-    used |= {value.source for _, value in trace.outputs}
+    used = trace.read | trace.ends
     return [call for call in trace.calls if call not in used and _writes_into_a_stored_tensor(call)]
 
 

@@ -21,7 +21,7 @@ from modelviz.graphlib.frontends.torch.lower.stored import Tables, stored
 from modelviz.graphlib.frontends.torch.paths import Result
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
-from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value, calls_behind
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.weightless import place_of
 from modelviz.graphlib.ir.model import Model, Node, Output, Ref
@@ -33,6 +33,7 @@ _KEEPS_GRADIENT = {
     "tensor": "torch.tensor copies only the numbers: use the value itself, or torch.stack for a list"
 }
 _USED = frozenset({"unused"})
+_INDICES = ("bool", "i64", "i32")
 
 
 def assemble(
@@ -47,8 +48,7 @@ def assemble(
     refs = {call: tuple(map(_ref, call.inputs)) for call in trace.calls}
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
     shown, sources = _shown(trace), iter(templates.values())
-    ends = {value.source for _, value in trace.outputs}
-    effects, nodes = Effects(formulas, run), []
+    ends, effects, nodes = trace.ends, Effects(formulas, run), []
     for call in trace.calls:
         is_input = call.kind == "input"
         op = Source(next(sources)) if is_input else _replay(call, formulas, findings, effects, tables)
@@ -115,32 +115,27 @@ def _ref(value: Value) -> Ref:
 
 def _shown(trace: Trace) -> set[Call]:
     """The calls that are not plumbing: those with a finding, and the live ones that compute on real data."""
-    ends = {value.source for _, value in trace.outputs}
-    noted = {
-        call
-        for call in trace.calls
-        if any(found.severity != "note" or found.code == "internal" for found in call.findings)
-    }
-    alive = ends | noted
-    for call in reversed(trace.calls):
-        if call in alive or call.is_read or (trace.crashes and call.outputs):
-            alive.update([call, *(value.source for value in call.inputs)])
+    always = {call for call in trace.calls if call.kind == "input" or _has_a_finding(call)}
+    read = (call for call in trace.calls if call.is_read or (trace.crashes and call.outputs))
+    ends = trace.ends
+    alive = calls_behind([*ends, *always, *read])
+    computing = _fed_with_data(trace) | ends
+    return always | {call for call in alive if call in computing and not call.plumbing}
+
+
+def _has_a_finding(call: Call) -> bool:
+    return any(found.severity != "note" or found.code == "internal" for found in call.findings)
+
+
+def _fed_with_data(trace: Trace) -> set[Call | None]:
+    """The calls that weights or an input reach. Ids and masks don't count as data."""
     fed: set[Call | None] = set()
     for call in trace.calls:
         is_data = call.kind == "input" and not (_is_a_mask(call) or call.outputs[0].dtype in _INDICES)
-        carried = (value for value in call.inputs if value.source in fed)
-        if is_data or call.weights or (any(carried) and not _takes_only_a_shape(call)):
+        is_reached = any(value.source in fed for value in call.inputs)
+        if is_data or call.weights or (is_reached and not _takes_only_a_shape(call)):
             fed.add(call)
-    return {
-        call
-        for call in trace.calls
-        if call.kind == "input"
-        or call in noted
-        or (call in alive and (call in fed or call in ends) and not call.plumbing)
-    }
-
-
-_INDICES = ("bool", "i64", "i32")
+    return fed
 
 
 def _is_a_mask(input: Call) -> bool:

@@ -1,9 +1,14 @@
-"""Tells a fault of its own from the echo of an earlier one, and finds a shape to go on with."""
+"""Tells a fault of its own from the echo of an earlier one, and finds a shape to go on with.
+
+The engine's ledger merges faults that have been reported. Here a failure is not reported at all: where a rule would go
+on with `?`, a run must go on with a number, and PyTorch may refuse that number later.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import torch
@@ -78,30 +83,45 @@ def _faults_of(call: Call) -> list[object]:
 def stand_in(call: Invocation, found: Finding | None, result: Any) -> tuple[Any, Sequence[Axis] | None, bool]:
     """What the failed call gives: meta tensors, the axes of the first if known, and whether shapes are guesses."""
     if found and found.stand_in is not None and call.name != "getitem":
-        weights = [value for value in call.values if value.weight is not None]
-        floats = [value for value in (*weights, *call.values) if value.meta.is_floating_point()]
-        dtype = torch.bool if call.stem in ("eq", "ne", "lt", "le", "gt", "ge") else None
-        tensor = blank([axis.size for axis in found.stand_in], dtype or (floats or call.values)[0].meta.dtype)
-        if call.name == "multi_head_attention_forward":
-            return (tensor, blank((1, 1, 1), tensor.dtype)), found.stand_in, found.rank_guessed
-        if call.name.endswith("_with_indices"):
-            return (tensor, tensor.long()), found.stand_in, found.rank_guessed
-        return tensor, found.stand_in, found.rank_guessed
-    is_dtype = bool(found and found.dtype_of)
+        return _of_shape(call, [axis.size for axis in found.stand_in]), found.stand_in, found.rank_guessed
+    is_about_a_dtype = bool(found and found.dtype_of)
     if tensors_in(result):
-        return result, None, not is_dtype
-    if found and (odd := found.dtype_of):
-        for other in torch.float32, torch.int64, torch.bool:
-            with suppress(Exception):
-                return call.run(lambda v, other=other: v.meta.to(other) if v is odd else v.meta), None, False  # type: ignore[misc]
-    if found and found.code == "axis":
+        return result, None, not is_about_a_dtype
+    for attempt in _repairs(call, found) if found else ():
+        with suppress(Exception):  # PyTorch refuses this too
+            return attempt(), None, not is_about_a_dtype
+    return _like_its_input(call), None, True
+
+
+def _of_shape(call: Invocation, shape: Sequence[int]) -> Any:
+    weights = [value for value in call.values if value.weight is not None]
+    floats = [value for value in (*weights, *call.values) if value.meta.is_floating_point()]
+    is_a_comparison = call.stem in ("eq", "ne", "lt", "le", "gt", "ge")
+    x = blank(shape, torch.bool if is_a_comparison else (floats or call.values)[0].meta.dtype)
+    if call.name == "multi_head_attention_forward":
+        return x, blank((1, 1, 1), x.dtype)
+    return (x, x.long()) if call.name.endswith("_with_indices") else x
+
+
+def _repairs(call: Invocation, found: Finding) -> Iterator[Callable[[], Any]]:
+    """The call with another dtype for the tensor at fault, or with the last axis in place of a wrong one."""
+
+    def converted(dtype: torch.dtype, value: Value) -> Any:
+        return value.meta.to(dtype) if value is found.dtype_of else value.meta
+
+    if found.dtype_of:
+        for dtype in torch.float32, torch.int64, torch.bool:
+            yield partial(call.run, partial(converted, dtype))
+    elif found.code == "axis":
         for number in leaves((call.args, call.kwargs)):
             if isinstance(number, int):
-                with suppress(Exception):
-                    return call.swapped(number, -1).run(lambda value: value.meta), None, True
+                yield partial(call.swapped(number, -1).run, lambda value: value.meta)
+
+
+def _like_its_input(call: Invocation) -> Any:
     first = next((value for value in call.values if value.weight is None), None)
     guess = blank(first.shape, first.meta.dtype) if first else blank((1,), torch.float32)
     if call.name in _WITH_INDICES:
-        return getattr(torch.return_types, call.name)((guess, guess.long())), None, True
+        return getattr(torch.return_types, call.name)((guess, guess.long()))
     parts = call.get(1, "split_size_or_sections") if call.name == "split" else None
-    return (guess,) * len(parts) if isinstance(parts, list | tuple) else guess, None, True
+    return (guess,) * len(parts) if isinstance(parts, list | tuple) else guess

@@ -14,7 +14,14 @@ from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.loading import input_of
-from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Axis, Call, Finding, Trace
+from modelviz.graphlib.frontends.torch.trace.data import (
+    NEVER_CALLED,
+    Axis,
+    Call,
+    Finding,
+    Trace,
+    calls_behind,
+)
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.frontends.torch.trace.run import trace
@@ -76,37 +83,50 @@ class Trials:
 
 def _summary(run: Trace) -> Trial:
     calls = [call for call in run.calls if call.description != NEVER_CALLED]
-    faults = ((call, found) for call in calls for found in call.findings)
-    call, found = next(
-        (each for each in faults if each[1].severity == "error" or each[1].code in _FAULTS_OF_A_GUESS),
-        (None, None),
-    )
-    if call is None and run.crashes:
-        call = next(
-            (each for each in calls if each.unchecked and each.location == run.crashes[0].location), None
-        )
-        call = call or next((each for each in calls if each.unchecked), calls[-1])
-    before = calls[: calls.index(call)] if call else calls
-    reached = {type(module) for each in (*before, *filter(None, [call])) for module in each.modules}
+    call, found = _first_failure(run, calls)
     if call is None:
         is_idle = not run.outputs and not any(each.invocations for each in calls)
-        return Trial("it gives no tensor" if is_idle else None, is_costly=run.work > _COSTLY, reached=reached)
+        failure = "it gives no tensor" if is_idle else None
+        return Trial(failure, is_costly=run.work > _COSTLY, reached=_classes_in(calls))
+    before = calls[: calls.index(call)]
     words = found.quoted if found else call.unchecked or "it raised an exception"
+    code = found.code if found else ""
     is_pytorchs = bool(found and call.invocations and call.invocations[-1].has_failed)
     return Trial(
         words if words.startswith(call.id) else f"{call.id}: {words}",
-        len({each.place for each in before if each.kind != "input"}) + max(len(call.invocations) - 1, 0),
-        words,
-        list(_clashing(found, run)) if found else (),
-        _inputs_behind(call) if is_pytorchs else [each.id for each in calls if each.kind == "input"],
-        bool(_ABOUT_AXES.search(f"{found.code if found else ''} {words}")),
-        bool(found and call.weights and found.code == "size-mismatch"),
-        is_pytorchs,
-        any(each.is_layer and each.weights for each in before),
+        progress=len({each.place for each in before if each.kind != "input"}) + len(call.invocations[1:]),
+        complaint=words,
+        sizes=list(_clashing(found, run)) if found else (),
+        suspects=_inputs_among(calls_behind([call]) if is_pytorchs else calls),
+        is_about_axes=bool(_ABOUT_AXES.search(f"{code} {words}")),
+        is_a_layers=bool(call.weights) and code == "size-mismatch",
+        is_pytorchs=is_pytorchs,
+        has_passed_a_layer=any(each.is_layer and each.weights for each in before),
         is_hopeless=words.startswith(("it can't run", "it needs")) or "Unavailable" in words,
-        reached=reached,
+        reached=_classes_in([*before, call]),
         location=call.location,
     )
+
+
+def _first_failure(run: Trace, calls: Sequence[Call]) -> tuple[Call | None, Finding | None]:
+    """A crash that may be no fault of the model's has no finding."""
+    for call in calls:
+        for found in call.findings:
+            if found.severity == "error" or found.code in _FAULTS_OF_A_GUESS:
+                return call, found
+    if not run.crashes:
+        return None, None
+    unchecked = [call for call in calls if call.unchecked]
+    there = [call for call in unchecked if call.location == run.crashes[0].location]
+    return (there or unchecked or calls[-1:])[0], None
+
+
+def _classes_in(calls: Sequence[Call]) -> set[type]:
+    return {type(module) for call in calls for module in call.modules}
+
+
+def _inputs_among(calls: Sequence[Call]) -> list[str]:
+    return [call.id for call in calls if call.kind == "input"]
 
 
 def _clashing(found: Finding, run: Trace) -> Iterator[tuple[int, int, list[Position]]]:
@@ -119,12 +139,3 @@ def _clashing(found: Finding, run: Trace) -> Iterator[tuple[int, int, list[Posit
     for one, other in zip(found.clash, reversed(found.clash)):
         if one.size and not one.option:
             yield one.size, other.size, sorted(places[each] for each in one.ancestry() if each in places)
-
-
-def _inputs_behind(call: Call) -> list[str]:
-    seen, waiting = {call}, [call]
-    while waiting:
-        sources = {value.source for value in waiting.pop().inputs if value.source} - seen
-        seen |= sources
-        waiting += sources
-    return [each.id for each in seen if each.kind == "input"]

@@ -110,6 +110,12 @@ def lower_call(call: Invocation) -> Lowering | None:
         return None
 
 
+def templates_of(call: Invocation, items: Sequence[Any]) -> list[Tensor]:
+    """One for each of the call's tensors, with the sizes that it has among `items`, the leaves of the arguments."""
+    shapes = {x.value: x.shape for x in items if isinstance(x, Array)}
+    return [tensor(value.dtype, shapes.get(value) or value.shape) for value in call.values]
+
+
 def multiplies(call: Invocation) -> bool:
     return LOWERINGS.get(call.stem) in MULTIPLYING and not call.has_failed
 
@@ -120,14 +126,13 @@ def multiply_adds(call: Invocation) -> Size:
     if lowering is None:
         return UNKNOWN
     items = leaves((call.args, call.kwargs))
-    inputs: list[Tensor | None] = [None] * len(call.values)
-    for x in (item for item in items if isinstance(item, Array)):
-        inputs[x.given.slot] = tensor(x.dtype, x.shape)
     given = [size for item in items for size in (item.shape if isinstance(item, Array) else [item])]
     symbols = {
         name: sizes.symbol(name) for size in given if isinstance(size, Expr) for name in sizes.names_in(size)
     }
-    c = Check(Run(Model("", dialect=DIALECT), symbols), Node("", Op(), has_error=True), inputs)
+    c = Check(
+        Run(Model("", dialect=DIALECT), symbols), Node("", Op(), has_error=True), templates_of(call, items)
+    )
     c.size_guessed = False
     infer_lowering(c, lowering)
     return c.multiply_adds

@@ -39,38 +39,15 @@ from modelviz.graphlib.frontends.torch.script.measures import (
     shift_of,
 )
 from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, users_frames
-from modelviz.graphlib.frontends.torch.tensors import name_of, tensors_in
+from modelviz.graphlib.frontends.torch.tensors import name_of, names, tensors_in
 
 _LOSSES = {name for name in dir(nn.functional) if name.endswith("_loss") or "cross_entropy" in name} | {
     "kl_div"
 }
-_STEEP = {
-    "sqrt",
-    "rsqrt",
-    "pow",
-    "acos",
-    "asin",
-    "atanh",
-    "atan2",
-    "std",
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "div",
-    "exp",
-}
-_RISKY = {
-    *_STEEP,
-    *_LOSSES,
-    "softmax",
-    "log_softmax",
-    "var",
-    "mean",
-    "reciprocal",
-    "logit",
-    "multi_head_attention_forward",
-}
+_STEEP = names("sqrt rsqrt pow acos asin atanh atan2 std log log2 log10 log1p div exp")
+_RISKY = (
+    _STEEP | _LOSSES | names("softmax log_softmax var mean reciprocal logit multi_head_attention_forward")
+)
 _READINGS = {"argmax", "max", "topk", "sigmoid", "softmax", "numpy", "tolist", "item", "gt", "round", "sub"}
 _EXITS = {"item", "tolist", "numpy", "array", "__float__", "__int__", "__bool__", "format", "repr"}
 _SUMS = {"add", "add_", "sub", "sub_"}
@@ -88,6 +65,18 @@ class _Call:
     idle: int = 0
     norms: list[FrozenNorm] = field(default_factory=list)
     loss: int | None = None
+
+    def saw_a_mode(self, name: str, args: Any, kwargs: dict[str, Any]) -> None:
+        """For a function that is told whether the model is training."""
+        is_norm = name == "batch_norm" and len(args) > 1 and args[1] is not None
+        if is_norm or ("dropout" in name and kwargs.get("p")):
+            self.live += bool(kwargs["training"])
+            self.idle += not kwargs["training"]
+        weight = kwargs.get("weight") if is_norm and kwargs["training"] else None
+        if weight is not None and not any(each.is_frozen for each in self.norms):
+            with aside():
+                numbers = (0.0, 0.0) if weight.requires_grad else (float(weight.sum()), float(args[1].norm()))
+                self.norms.append(FrozenNorm(id(weight), not weight.requires_grad, *numbers))
 
 
 class Calls:
@@ -134,14 +123,8 @@ class Calls:
             event = event._replace(data=fingerprint(given[:2], 256) if given else None)
         with aside():
             self.read(given)
-            raw = [x for x in given if not self._tape.is_made_here(x)] if is_model else []
-            if tokens := [x for x in raw if x.dim() == 2 and x.dtype in (torch.int64, torch.int32)]:
-                self._tokens, self._mixers = tokens, []
-            for x in [x for x in raw if x.is_floating_point()][:1]:
-                if entry.has_gradient and (bad := not_finite(x)):
-                    self._log.append(NotFinite(event.at, f"the input of {name}", bad, x.numel()))
-                elif x.numel() >= 64:
-                    event = event._replace(spread=float(sample(x).float().std()), rank=x.dim())
+            if is_model:
+                event = self._with_inputs(event, [x for x in given if not self._tape.is_made_here(x)])
             if not event.is_training and entry.has_gradient:
                 event = event._replace(
                     is_trainable=all(weight.requires_grad for weight in owner.parameters())
@@ -171,6 +154,17 @@ class Calls:
                 self._is_a_loss(entry, call.loss, result)
         return result
 
+    def _with_inputs(self, event: Forward, raw: Sequence[torch.Tensor]) -> Forward:
+        """`raw` are the model's inputs that no model made."""
+        if tokens := [x for x in raw if x.dim() == 2 and x.dtype in (torch.int64, torch.int32)]:
+            self._tokens, self._mixers = tokens, []
+        for x in [x for x in raw if x.is_floating_point()][:1]:
+            if event.has_gradient and (bad := not_finite(x)):
+                self._log.append(NotFinite(event.at, f"the input of {event.model}", bad, x.numel()))
+            elif x.numel() >= 64:
+                return event._replace(spread=float(sample(x).float().std()), rank=x.dim())
+        return event
+
     def _follow_epochs(self, call: Forward) -> None:
         """With no `DataLoader`, an epoch begins where the script comes back to a line that has trained."""
         site = call.site, call.is_training
@@ -195,23 +189,8 @@ class Calls:
             self._mixers.append("causal" if kwargs.get("is_causal") else "open")
         elif name in ("lstm", "gru", "rnn_tanh", "rnn_relu") and self._tokens:
             self._mixers.append("recurrent" if len(args) > 7 and args[7] is False else "open")
-        elif (call := self._call) and "training" in kwargs:
-            is_norm = name == "batch_norm" and len(args) > 1 and args[1] is not None
-            if is_norm or ("dropout" in name and kwargs.get("p")):
-                call.live += bool(kwargs["training"])
-                call.idle += not kwargs["training"]
-            weight = kwargs.get("weight")
-            if (
-                is_norm
-                and kwargs["training"]
-                and weight is not None
-                and not any(each.is_frozen for each in call.norms)
-            ):
-                with aside():
-                    numbers = (
-                        (0.0, 0.0) if weight.requires_grad else (float(weight.sum()), float(args[1].norm()))
-                    )
-                    call.norms.append(FrozenNorm(id(weight), not weight.requires_grad, *numbers))
+        elif self._call and "training" in kwargs:
+            self._call.saw_a_mode(name, args, kwargs)
 
     def _watch_numbers(self, name: str, args: Any, result: torch.Tensor) -> None:
         if bad := not_finite(result):
@@ -306,22 +285,23 @@ class Calls:
                 self._log.append(term)
                 entry.terms = {term.number: False}
         if name in _LINEAR and (name in _SUMS or len(makers) == 1):
-            for maker in makers:
-                for number, is_live in list(maker.terms.items())[-16:]:
-                    if is_live or not name.startswith("sub"):  # a constant that is subtracted is a baseline
-                        entry.terms[number] = entry.terms.get(number, False) or (is_live and has_gradient)
+            _carry_terms(entry, name, makers, has_gradient)
         if has_gradient and not result.dim():
-            for operand in entry.arguments[0] if name.startswith("add") else ():
-                with aside():
-                    if operand is not None and (read := self._values.get(float(operand))) is not None:
-                        entry.terms.setdefault(read, False)
-            steps = self._loaders.budget.counts.steps
-            entry.since = min([steps, *(maker.since for maker in makers if maker.since is not None)])
-            entry.summed = max((maker.summed for maker in makers if maker.since is not None), default=0)
-            if name in _SUMS and entry.since < steps:
-                entry.summed += 1
-                if min(entry.summed, steps - entry.since) > self._longest_sum[0]:
-                    self._longest_sum = min(entry.summed, steps - entry.since), users_line()
+            self._follow_a_total(entry, name, makers)
+
+    def _follow_a_total(self, entry: Entry, name: str, makers: Sequence[Entry]) -> None:
+        """A scalar with a gradient may add a loss that was read with `item()`, or sum the losses of many steps."""
+        for operand in entry.arguments[0] if name.startswith("add") else ():
+            with aside():
+                if operand is not None and (read := self._values.get(float(operand))) is not None:
+                    entry.terms.setdefault(read, False)
+        steps = self._loaders.budget.counts.steps
+        entry.since = min([steps, *(maker.since for maker in makers if maker.since is not None)])
+        entry.summed = max((maker.summed for maker in makers if maker.since is not None), default=0)
+        if name in _SUMS and entry.since < steps:
+            entry.summed += 1
+            if min(entry.summed, steps - entry.since) > self._longest_sum[0]:
+                self._longest_sum = min(entry.summed, steps - entry.since), users_line()
 
     def backward(self, event: Backward, loss: torch.Tensor, held: Held | None) -> Backward:
         """The event, with what is known of its loss."""
@@ -349,6 +329,13 @@ class Calls:
         return event._replace(value=value)
 
 
+def _carry_terms(entry: Entry, name: str, makers: Sequence[Entry], has_gradient: bool) -> None:
+    for maker in makers:
+        for number, is_live in list(maker.terms.items())[-16:]:
+            if is_live or not name.startswith("sub"):  # a constant that is subtracted is a baseline
+                entry.terms[number] = entry.terms.get(number, False) or (is_live and has_gradient)
+
+
 def _calls_behind(entry: Entry) -> Numbers:
     calls = frozenset[int]().union(*(held.maker.calls for held in entry.given.values() if held.maker))
     return calls if len(calls) <= _MOST_CALLS else frozenset(sorted(calls)[-_MOST_CALLS // 2 :])
@@ -361,7 +348,7 @@ def _alias_of(module: nn.Module, at: At) -> tuple[str, str] | None:
         return None
     own = frame.f_locals.get("self")
     for scope in frame.f_locals, getattr(own, "__dict__", {}), getattr(own, "_modules", {}):
-        names = [name for name, each in scope.items() if each is module]
-        if match[1] in names and (others := [name for name in names if not _TARGET.match(f"{name}(")]):
+        aliases = [name for name, each in scope.items() if each is module]
+        if match[1] in aliases and (others := [name for name in aliases if not _TARGET.match(f"{name}(")]):
             return match[1], others[0]
     return None

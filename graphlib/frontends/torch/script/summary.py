@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from modelviz.graphlib.frontends.torch.script.events import (
     Backward,
@@ -23,6 +23,20 @@ def rehearsal_of(log: Log) -> Rehearsal:
     kinds = {call.number: "training" for call in log.trained()} | {
         call.number: "evaluation" for call in (*log.evaluated(), *log.sampled())
     }
+    phases = [_phase(kind, events) for (kind, _), events in _parts_of(log, kinds)]
+    stepped = {step.optimiser for step in log.of(Step)}
+    unseen = ["an evaluation"] * ("evaluation" not in kinds.values())
+    unseen += ["a scheduler's step"] * bool(log.of(Schedule) and not log.of(Tick))
+    unseen += [
+        f"a step of the {made.kind} of line {made.at.line}"
+        for made in log.of(Made)
+        if made.at and made.optimiser not in stepped
+    ]
+    return Rehearsal(tuple(phases[:_MOST_PHASES]), len(phases[_MOST_PHASES:]), tuple(dict.fromkeys(unseen)))
+
+
+def _parts_of(log: Log, kinds: Mapping[int, str]) -> list[tuple[tuple[str, int | None], Log]]:
+    """The log, cut wherever the kind of call or the epoch changes. `kinds` is by the number of each call."""
     epochs = {
         each.number
         for each in log.epochs()
@@ -53,16 +67,7 @@ def rehearsal_of(log: Log) -> Rehearsal:
             waiting += [event] if isinstance(event, Loss) else []
             if parts:
                 parts[-1][1].append(event)
-    phases = [_phase(kind, events) for (kind, _), events in parts]
-    stepped = {step.optimiser for step in log.of(Step)}
-    unseen = ["an evaluation"] * ("evaluation" not in kinds.values())
-    unseen += ["a scheduler's step"] * bool(log.of(Schedule) and not log.of(Tick))
-    unseen += [
-        f"a step of the {made.kind} of line {made.at.line}"
-        for made in log.of(Made)
-        if made.at and made.optimiser not in stepped
-    ]
-    return Rehearsal(tuple(phases[:_MOST_PHASES]), len(phases[_MOST_PHASES:]), tuple(dict.fromkeys(unseen)))
+    return parts
 
 
 def _phase(kind: str, log: Log) -> Phase:

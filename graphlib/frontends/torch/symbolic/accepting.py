@@ -69,9 +69,21 @@ class Accepting(Runs):
             self._try(self._near(main.binding, self.state.needs), stops=False)
             if len(self.trials) > runs and self._best() is not main:
                 return True
-        state = self.state
         reached = set(list(main.events)[: error.failed_at])
-        before = [need for need in state.all_needs if need.key in reached and need.key != key]
+        before = [need for need in self.state.all_needs if need.key in reached and need.key != key]
+        if (is_cured := self._cure_by_conditions(main, error, before, is_cured_at)) is not None:
+            return is_cured
+        if any(map(is_cured_at, self._sizes_for_one_way(main))):
+            return True
+        return self._cure_blindly(
+            Needs(before), key or next(reversed(list(main.events)[: error.failed_at]), None), is_cured_at
+        )
+
+    def _cure_by_conditions(
+        self, main: Trial, error: Call, before: Sequence[Need], is_cured_at: Callable[[Binding | None], bool]
+    ) -> bool | None:
+        """Meet what the failed call needs, or turn a comparison before it. None if those don't explain the error."""
+        state, key = self.state, key_of_failure(main, error)
         broken = [
             need for need in state.all_needs if need.key == key and not need.condition.holds(main.binding)
         ]
@@ -94,11 +106,7 @@ class Accepting(Runs):
             # A formula may hold only for small inputs, as where a window shrinks to fit them.
             large = self._apart(self.trial_sizes.at("large"), Needs(before), is_fresh=False)
             return large is not None and is_cured_at(large)
-        if any(map(is_cured_at, self._sizes_for_one_way(main))):
-            return True
-        return self._cure_blindly(
-            Needs(before), key or next(reversed(list(main.events)[: error.failed_at]), None), is_cured_at
-        )
+        return None
 
     def _sizes_for_one_way(self, main: Trial) -> Iterator[Binding | None]:
         """Where the ways of a branch give different sizes, no formula fits all runs. One may fit those of one way."""

@@ -13,7 +13,7 @@ from modelviz.graphlib.frontends.torch.faults.torch_errors import SIZE_FREE
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, solve
 from modelviz.graphlib.frontends.torch.symbolic.derive import Trial
 from modelviz.graphlib.frontends.torch.symbolic.runs import Runs
-from modelviz.graphlib.frontends.torch.trace.data import Call, Key
+from modelviz.graphlib.frontends.torch.trace.data import Call, Key, calls_behind
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.shapes import sizes
 
@@ -82,14 +82,7 @@ def _comes_of(error: Call, usual: set[Hashable]) -> bool:
     """Whether PyTorch refused a call that only this way makes, or one that takes what such a call gave."""
     if error.failure is None or (error.failure.name == "batch_norm" and len(error.errors[0].axes) == 1):
         return False  # the user's own `raise`, or a batch of 1 in training
-    calls, seen = [error], {error}
-    for call in calls:  # it grows on the way
-        if call.place not in usual:
-            return True
-        fresh = {value.source for value in call.inputs if value.source} - seen
-        seen |= fresh
-        calls += fresh
-    return False
+    return any(call.place not in usual for call in calls_behind([error]))
 
 
 def _evidence(error: Call) -> object:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
-from modelviz.graphlib.frontends.torch.lower.calls import arguments_of, lower_call, with_sizes
+from modelviz.graphlib.frontends.torch.lower.calls import arguments_of, lower_call, templates_of, with_sizes
 from modelviz.graphlib.frontends.torch.lower.table import Array, TrialFloat
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, compared
 from modelviz.graphlib.frontends.torch.symbolic.evidence import Evidence, Numbers
@@ -32,7 +32,6 @@ from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured, exact_fraction
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.sizes import UNKNOWN, Size
-from modelviz.graphlib.shapes.tensor import tensor
 
 Shape: TypeAlias = tuple[Size, ...]
 
@@ -247,11 +246,8 @@ class Derivation:
             key = call
         if key in self._derived:
             return self._derived[key]
-        inputs = [tensor(value.dtype, value.shape) for value in call.values]
-        for array in (each for each in items if isinstance(each, Array)):
-            inputs[array.given.slot] = tensor(array.dtype, array.shape)
         lowering = lower_call(call)
-        self._derived[key] = self._rules.apply(lowering, inputs) if lowering else Derived()
+        self._derived[key] = self._rules.apply(lowering, templates_of(call, items)) if lowering else Derived()
         return self._derived[key]
 
     def _note_needs(self, key: Key, twins: Sequence[Invocation | None], derived: Derived) -> None:

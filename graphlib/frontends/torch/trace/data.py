@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from types import CodeType
@@ -220,6 +220,20 @@ class Call:
                 self.inputs.append(value)
 
 
+def calls_behind(
+    ends: Iterable[Call | None], passes: Callable[[Call], bool] = lambda call: True
+) -> list[Call]:
+    """`ends`, and the calls that they take results from, the nearest first, as far as each `passes`."""
+    found = [call for call in dict.fromkeys(ends) if call]
+    seen = set(found)
+    for call in found:  # it grows on the way
+        for value in call.inputs if passes(call) else ():
+            if value.source and value.source not in seen:
+                seen.add(value.source)
+                found.append(value.source)
+    return found
+
+
 class Place(NamedTuple):
     """An instruction of the traced code, and the module that runs it. It is the same in each run."""
 
@@ -330,6 +344,16 @@ class Trace:
 
     def keyed_events(self) -> dict[Key, Event]:
         return _keyed(self.events)
+
+    @property
+    def ends(self) -> set[Call | None]:
+        """The calls that give the outputs."""
+        return {value.source for _, value in self.outputs}
+
+    @property
+    def read(self) -> set[Call | None]:
+        """The calls whose results another call takes."""
+        return {value.source for call in self.calls for value in call.inputs}
 
     @property
     def failed(self) -> list[Call]:

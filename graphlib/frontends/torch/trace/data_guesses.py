@@ -22,9 +22,6 @@ from modelviz.graphlib.frontends.torch.tensors import call_pytorch, leaves, mapp
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Value
 from modelviz.graphlib.frontends.torch.trace.measured import Measured, SizeLog
 
-READS = names(
-    "item tolist numpy array __bool__ __int__ __float__ __complex__ __index__ is_nonzero equal allclose contains"
-)
 USUALLY_TRUE = names("all is_all_true equal allclose isfinite")
 _TURNS_OF_A_LOOP = 2
 _HALTS = names(

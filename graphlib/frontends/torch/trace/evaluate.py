@@ -320,22 +320,33 @@ def _on_a_small_copy(call: Invocation, needs_data: bool) -> Outcome:
     try:
         call.run(lambda value: _filled(shape_of(value), value.meta.dtype), real=True)
     except Exception as error:
-        is_fault = _holds_for_any_data(call, error) if needs_data else torch_errors.is_about_templates(error)
-        is_unharmed = max(given, default=0) <= _SHORT_AXIS and all(
-            x.meta.is_floating_point() for x in call.values
+        if not _holds_at_full_size(call, error, given, large, needs_data) or elements() > _AFFORDABLE:
+            return Outcome()
+        quoted = set(re.findall(r"\b\d+\b", str(error)))
+        meant = ", ".join(f"{n} for {size}" for size, n in small.items() if str(n) in quoted)
+        return Outcome(
+            error=RuntimeError(f"{torch_errors.gist(error)} (tried with {meant})") if meant else error
         )
-        is_fault |= is_unharmed and not needs_data and torch_errors.is_about_options(call, error)
-        may_be_the_shrinking = given & set(large) or re.search("divisible|multiple|groups", str(error))
-        if torch_errors.code_of(error) in torch_errors.SIZE_FREE:
-            may_be_the_shrinking = None
-        if is_fault and not may_be_the_shrinking and elements() <= _AFFORDABLE:
-            quoted = set(re.findall(r"\b\d+\b", str(error)))
-            meant = ", ".join(f"{n} for {size}" for size, n in small.items() if str(n) in quoted)
-            return Outcome(
-                error=RuntimeError(f"{torch_errors.gist(error)} (tried with {meant})") if meant else error
-            )
-        return Outcome()
     return Outcome(is_certain=True)
+
+
+def _holds_at_full_size(
+    call: Invocation, error: Exception, options: set[int], shrunk: Collection[int], needs_data: bool
+) -> bool:
+    """Of an exception from a small copy. `options` are the call's numbers, and `shrunk` the sizes that were cut."""
+    may_be_the_shrinking = not options.isdisjoint(shrunk) or re.search(
+        "divisible|multiple|groups", str(error)
+    )
+    if may_be_the_shrinking and torch_errors.code_of(error) not in torch_errors.SIZE_FREE:
+        return False
+    if needs_data:
+        return _holds_for_any_data(call, error)
+    is_unharmed = max(options, default=0) <= _SHORT_AXIS and all(
+        x.meta.is_floating_point() for x in call.values
+    )
+    return torch_errors.is_about_templates(error) or (
+        is_unharmed and torch_errors.is_about_options(call, error)
+    )
 
 
 def _holds_for_any_data(call: Invocation, error: Exception) -> bool:

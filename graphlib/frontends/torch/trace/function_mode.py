@@ -23,6 +23,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
     FACTORIES,
     META,
     MOVES,
+    READS,
     blank,
     call_pytorch,
     is_in_place,
@@ -37,7 +38,6 @@ from modelviz.graphlib.frontends.torch.trace import recurrent
 from modelviz.graphlib.frontends.torch.trace.counting import NeedsRecording, QuickCalls
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
 from modelviz.graphlib.frontends.torch.trace.data_guesses import (
-    READS,
     USUALLY_TRUE,
     adding_up,
     computation_of,
@@ -62,6 +62,7 @@ _DEPARTURES = {
         "a sparse tensor, which is traced as a dense one",
     ),
 }
+_TESTS = names("__bool__ is_nonzero equal allclose contains")
 _NO_OPS = names("requires_grad_ share_memory_ detach_")
 _SAME_AS: dict[str, tuple[Callable[..., Any], str, int]] = {
     "deepcopy": (torch.clone, "clone", 0),
@@ -105,7 +106,7 @@ class Functions(TorchFunctionMode):
         self._quick_calls = QuickCalls(self.values)
         self._handlers: dict[str, Handler] = {
             **dict.fromkeys(_QUESTIONS, self._answer),
-            **dict.fromkeys(READS, self._read),
+            **dict.fromkeys(READS | _TESTS | {"__complex__"}, self._read),
             **dict.fromkeys(MOVES, self._move),
             **dict.fromkeys(_NO_OPS, lambda func, name, args, kwargs: args[0]),
             **dict.fromkeys(_SAME_AS, self._renamed),
@@ -236,7 +237,7 @@ class Functions(TorchFunctionMode):
         if all(value.known is not None for value in call.values):
             answer = call.run(lambda value: value.known.clone(), real=True)
             return number_in(x, answer, recorder.sizes) if name == "item" else answer
-        is_branch = name in ("__bool__", "is_nonzero", "equal", "allclose", "contains")
+        is_branch = name in _TESTS
         if name not in ("tolist", "numpy", "array", "equal", "allclose", "contains") and not x.shape_guessed:
             hollow = torch.zeros((), dtype=x.meta.dtype).expand(x.shape)
             call_pytorch(func, hollow)  # raises unless it has one element
@@ -261,15 +262,7 @@ class Functions(TorchFunctionMode):
         args, kwargs = self.recorder.adapted(name, (args, kwargs))
         recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
         if name in ("pack_padded_sequence", "pad_packed_sequence"):
-            node = recorder.node_for(name, call.values)
-            recorder.has_guesses = True
-            parts = [
-                (blank([a.size for a in axes], t), axes, known) for t, axes, known in recurrent.packing(call)
-            ]
-            recorder.note_call(node, call)
-            for x, axes, known in parts:
-                self._give(call, self.values.add(x, axes, node, call.values, known))
-            return tuple(x for x, _, _ in parts)
+            return self._pack(call)
         if name == "split" and len(args) > 1:
             with suppress(IndexError, TypeError):  # a wrong axis is reported below
                 total = call.values[0].shape[call.get(2, "dim", default=0)]
@@ -298,6 +291,17 @@ class Functions(TorchFunctionMode):
                     node.findings.append(warning._replace(location=at))
             return self._keep(call, node, outcome, args)
 
+    def _pack(self, call: Invocation) -> tuple[torch.Tensor, ...]:
+        node = self.recorder.node_for(call.name, call.values)
+        self.recorder.has_guesses = True
+        parts = [
+            (blank([a.size for a in axes], t), axes, known) for t, axes, known in recurrent.packing(call)
+        ]
+        self.recorder.note_call(node, call)
+        for x, axes, known in parts:
+            self._give(call, self.values.add(x, axes, node, call.values, known))
+        return tuple(x for x, _, _ in parts)
+
     def _judge(self, call: Invocation) -> tuple[Outcome, Finding | None]:
         outcome = self.runner.run(call)
         error = outcome.error
@@ -316,13 +320,7 @@ class Functions(TorchFunctionMode):
         is_from_numpy = self.recorder.guesses.escaped and any(isinstance(a, numpy.ndarray) for a in args)
         real = None if is_from_numpy else constant_result(call, outcome.result)
         if is_in_place(call.name) and call.values[0].shape == call.values[0].meta.shape:
-            target = tensors_in(args)[0] if args else call.values[0].meta
-            is_known = all(value.known is not None for value in call.values)
-            self.values.overwrite(
-                target, node, is_known and (real is not None or call.name == "setitem"), node.take
-            )
-            self._give(call, self.values.of(target))
-            return None if call.name == "setitem" else target
+            return self._keep_write(call, node, args, real is not None)
         constants = iter(tensors_in(real))
 
         def keep(meta: torch.Tensor) -> torch.Tensor:
@@ -345,6 +343,15 @@ class Functions(TorchFunctionMode):
             self._link_axes(call, outcome.guessed_axes if outcome.is_guess else None)
         self.recorder.trace.work += len(call.outputs) - 1
         return result
+
+    def _keep_write(self, call: Invocation, node: Call, args: Sequence[Any], has_elements: bool) -> Any:
+        """For a call in place. `has_elements` says whether it was also made on the elements of constants."""
+        target = tensors_in(args)[0] if args else call.values[0].meta
+        is_an_assignment = call.name == "setitem"  # which gives nothing
+        is_known = all(value.known is not None for value in call.values)
+        self.values.overwrite(target, node, is_known and (has_elements or is_an_assignment), node.take)
+        self._give(call, self.values.of(target))
+        return None if is_an_assignment else target
 
     def _link_axes(self, call: Invocation, by_data: Collection[tuple[int, int]] | None) -> None:
         with reporting_bugs(call.node):

@@ -46,13 +46,6 @@ class Invocation:
             return self.args[position]
         return next((self.kwargs[key] for key in keywords if key in self.kwargs), default)
 
-    def per_axis(self, position: int, keyword: str, count: int, default: Any) -> list[Any]:
-        """An option such as `stride`, which is one number or one for each axis."""
-        option = self.get(position, keyword)
-        option = default if option in (None, [], ()) else option
-        items = list(option) if isinstance(option, list | tuple) else [option]
-        return items * count if len(items) == 1 else items
-
     def run(self, tensor_for: Callable[[Value], Any], real: bool = False) -> Any:
         args, kwargs = mapped((self.args, self.kwargs), tensor_for, Value)
         if "device" in kwargs or (self.name in FACTORIES and not (self.name == "normal" and self.values)):

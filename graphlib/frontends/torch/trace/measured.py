@@ -30,6 +30,7 @@ from modelviz.graphlib.shapes import dtypes
 _DEEPEST = 100
 """The most steps in a recipe. A total that a long loop keeps adding to goes past it, and becomes a plain number."""
 _MOST_AXES = 16
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
 class SizeLog:
@@ -94,9 +95,9 @@ class _Remembering:
         self.log, self.axes, self.recipe, self.is_product = log, axes, recipe, is_product
         return self
 
-    def _escape(self, is_a_key: bool = False) -> None:
+    def _escape(self, is_a_key: bool = False, depth: int = 2) -> None:
         if self.log.is_listening and self.log.follow_escape and self.recipe:
-            self.log.follow_escape(self, sys._getframe(2), is_a_key)
+            self.log.follow_escape(self, sys._getframe(depth), is_a_key)
 
     def __int__(self) -> int:
         self._escape()
@@ -128,6 +129,26 @@ class Measured(_Remembering, int):
 
     def __neg__(self) -> int:
         return 0 - self
+
+    def __abs__(self) -> int:
+        self._escape()
+        return int.__abs__(self)
+
+    def __rshift__(self, bits: int) -> int:
+        return self // (1 << bits) if type(bits) is int else self._in_bits("rshift", bits)
+
+    def __lshift__(self, bits: int) -> int:
+        return self * (1 << bits) if type(bits) is int else self._in_bits("lshift", bits)
+
+    def __and__(self, mask: int) -> int:
+        takes_the_last_bits = type(mask) is int and mask >= 0 and not mask & (mask + 1)
+        return self % (mask + 1) if takes_the_last_bits else self._in_bits("and", mask)
+
+    def _in_bits(self, name: str, other: int) -> int:
+        """No formula says this, as in `n & (n - 1)`."""
+        self._escape(depth=3)
+        result: int = getattr(int, f"__{name}__")(self, other)
+        return result
 
     def __ceil__(self) -> int:
         return self
@@ -206,6 +227,10 @@ def recipe_of_scalar(call: Invocation, result: Value, log: SizeLog) -> Recipe | 
     ]
     if not any(isinstance(each, Recipe) for each in operands) or call.kwargs.get("rounding_mode"):
         return None
+    if call.name in _COMPARISONS and len(operands) == 2 and log.events is not None:
+        left, right = operands
+        if left is not None and right is not None:
+            log.events.append(Comparison(log.place("compare"), call.name, left, right, bool(result.known)))
     if call.name in _ON_SCALARS and len(operands) == 2:
         is_reflected = call.function.__name__.startswith("__r")
         return combined(_ON_SCALARS[call.name], *(operands[::-1] if is_reflected else operands))
@@ -286,6 +311,6 @@ for _name in ("add", "sub", "mul", "floordiv", "truediv", "mod", "pow"):
     for _kind in Measured, Ratio:
         setattr(_kind, f"__{_name}__", _arithmetic(_name, is_reflected=False))
         setattr(_kind, f"__r{_name}__", _arithmetic(_name, is_reflected=True))
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+for _name in _COMPARISONS:
     for _kind in Measured, Ratio:
         setattr(_kind, f"__{_name}__", _comparison(_name))

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean
 from modelviz.graphlib.frontends.torch import compat, source_lines
@@ -168,34 +169,40 @@ class Modules:
         was_offered = any(each in recorder.offered for each in (error, error.__context__))
         recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered))
         recorder.has_guesses = True
-        text = torch_errors.with_its_type(error).removesuffix(": ")
-        is_typo = isinstance(error, NameError) or isinstance(getattr(error, "obj", None), nn.Module)
-        is_doubtful = (
-            recorder.has_faults or recorder.guesses.made_up_numbers or any(v.shape_guessed for v in latest)
-        )
-        raiser = causes.raiser_of(error)
-        is_certain = is_typo or (
-            raiser == "user"
-            and not recorder.has_faults
-            and causes.is_raised_whatever_the_data(error, self._is_known)
-        )
-        if lack := causes.lack_behind(error):
-            node.unchecked = f"{lack}: {text}"
-        elif recorder.note_if_our_bug(error):
-            node.unchecked = WE_FAILED
-        elif recorder.departure and not is_certain:
-            node.unchecked = f"after {recorder.departure}, it stopped with {text}"
-        elif is_doubtful and not is_certain:
-            node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
-        else:
-            code = torch_errors.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
-            recorder.add_error(node, Finding(code, text, _help(error), location=at, quotes_numbers=True))
+        self._judge_crash(error, node, at, latest)
         meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
         value = self.values.add(meta, [Axis(size, doubtful=True) for size in meta.shape], node, given)
         value.rank_guessed = value.dtype_guessed = True
         if not recorder.whole:
             node.outputs.append(value)
         return (meta, None) if gives_two else meta
+
+    def _judge_crash(
+        self, error: BaseException, node: Call, at: Location | None, latest: list[Value]
+    ) -> None:
+        """It is the model's error only if a real run would raise it too. `latest` is what the last call gave."""
+        recorder, raiser = self.recorder, causes.raiser_of(error)
+        text = torch_errors.with_its_type(error).removesuffix(": ")
+        is_after_a_guess = recorder.guesses.made_up_numbers or any(value.shape_guessed for value in latest)
+        is_certain = self._is_certain(error, raiser)
+        if lack := causes.lack_behind(error):
+            node.unchecked = f"{lack}: {text}"
+        elif recorder.note_if_our_bug(error):
+            node.unchecked = WE_FAILED
+        elif recorder.departure and not is_certain:
+            node.unchecked = f"after {recorder.departure}, it stopped with {text}"
+        elif (recorder.has_faults or is_after_a_guess) and not is_certain:
+            node.unchecked = node.unchecked or f"after a fault or a guess at the data, it stopped with {text}"
+        else:
+            code = torch_errors.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
+            recorder.add_error(node, Finding(code, text, _help(error), location=at, quotes_numbers=True))
+
+    def _is_certain(self, error: BaseException, raiser: causes.Raiser) -> bool:
+        """A misspelt name, or the user's own check of a shape, raises whatever was guessed before it."""
+        if isinstance(error, NameError) or isinstance(getattr(error, "obj", None), nn.Module):
+            return True
+        is_own_check = raiser == "user" and not self.recorder.has_faults
+        return is_own_check and causes.is_raised_whatever_the_data(error, self._is_known)
 
     def _is_known(self, tensor: torch.Tensor) -> bool:
         value = self.values.of(tensor)

@@ -6,10 +6,8 @@ from collections.abc import Callable
 
 from torch import nn
 
-from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Trace
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
-from modelviz.graphlib.frontends.torch.training.authors import assignment_of
 from modelviz.graphlib.frontends.torch.training.detached import starved_by_detach
 from modelviz.graphlib.frontends.torch.training.devices import wrong_devices
 from modelviz.graphlib.frontends.torch.training.dropout import dropout_in_eval
@@ -54,11 +52,7 @@ def add_findings_of_training(root: nn.Module, trace: Trace, rerun: Callable[[Pla
 
 def _locate_masks(traced: Traced) -> None:
     masks = {value.identity: value for call in traced.invocations for value in call.values if value.triangle}
-    places: dict[tuple[type, str], Location | None] = {}
     for module in traced.modules.values() if masks else ():
         for name, item in (*module._buffers.items(), *vars(module).items()):
             if id(item) in masks:
-                key = type(module), name
-                if key not in places:
-                    places[key], _ = assignment_of(module, name) or (None, None)
-                masks[id(item)].set_at = places[key]
+                masks[id(item)].set_at = traced.authors.set_at(module, name)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+from torch import nn
 
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_in
 from modelviz.graphlib.frontends.torch.trace.data import Call
 
-EMPTY_BASES = ("torch.nn.modules.module", "lightning.", "pytorch_lightning.")
+_EMPTY_BASES = ("torch.nn.modules.module", "lightning.", "pytorch_lightning.")
 """The modules of base classes that neither use nor fill a subclass's weights."""
 
 
@@ -40,6 +42,15 @@ def is_pytorchs(module: object) -> bool:
 class Authors:
     def __init__(self) -> None:
         self._is_users: dict[type, bool] = {}
+        self._set_at: dict[tuple[type, str], Location | None] = {}
+
+    def set_at(self, module: object, name: str) -> Location | None:
+        """Where the user's code sets this attribute of `module`."""
+        key = type(module), name
+        if key not in self._set_at:
+            found = assignment_of(module, name)
+            self._set_at[key] = found[0] if found else None
+        return self._set_at[key]
 
     def wrote_class_of(self, module: object) -> bool:
         kind = type(module)
@@ -68,6 +79,17 @@ def methods_in(kind: type) -> list[Method]:
         if isinstance(tree, ast.FunctionDef)
         and min([tree.lineno, *(each.lineno for each in tree.decorator_list)]) == line
     ]
+
+
+def library_bases(module: object) -> list[type]:
+    """Those whose code may use or fill a subclass's weights."""
+    bases = (base for base in type(module).__mro__ if issubclass(base, nn.Module))
+    return [base for base in bases if not (is_users_class(base) or base.__module__.startswith(_EMPTY_BASES))]
+
+
+def nodes_in(files: Iterable[str]) -> Iterator[ast.AST]:
+    statements = (each for file in files for each in statements_in(file) if not hasattr(each, "body"))
+    return (node for statement in statements for node in ast.walk(statement))
 
 
 def is_own_attribute(node: ast.AST, name: str) -> bool:

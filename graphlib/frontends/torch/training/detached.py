@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.base.wording import listed
-from modelviz.graphlib.frontends.torch.trace.data import Call
+from modelviz.graphlib.frontends.torch.trace.data import Call, calls_behind
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, warning
 from modelviz.graphlib.shapes import dtypes
 
@@ -22,14 +22,13 @@ def starved_by_detach(traced: Traced) -> Iterator[Placed]:
     ]
     if not cuts or traced.trace.has_hidden_uses or not traced.root.training:
         return
-    ends = [value.source for _, value in traced.trace.outputs if value.source]
     kept = [call for call in calls if (call.is_kept or call.is_read) and call not in traced.alive]
-    trained = _weights(_behind([*ends, *kept], _passes_gradient))
+    trained = _weights(calls_behind([*traced.trace.ends, *kept], _passes_gradient))
     told: set[int] = set()
     for cut in cuts:
         layers = [
             call
-            for call in _behind([each.source for each in cut.inputs if each.source], _passes_gradient)
+            for call in calls_behind([each.source for each in cut.inputs], _passes_gradient)
             if _passes_gradient(call) and call.inputs and _weights([call]) - trained - told
         ]
         if layers and _feeds(cut, trained, calls) and not _is_an_option(cut):
@@ -44,16 +43,6 @@ def _passes_gradient(call: Call) -> bool:
     return not (call.stops_gradient or call.is_flat) and any(
         each.dtype in dtypes.INEXACT for each in call.outputs
     )
-
-
-def _behind(ends: list[Call], passes: Callable[[Call], bool]) -> list[Call]:
-    found, seen = list(ends), set(ends)
-    for call in found:
-        fresh = {each.source: None for each in call.inputs if each.source and each.source not in seen}
-        if passes(call):
-            found += fresh
-            seen.update(fresh)
-    return found
 
 
 def _weights(calls: list[Call]) -> set[int]:

@@ -14,25 +14,11 @@ from modelviz.graphlib.shapes import dtypes
 def ignored_inputs(traced: Traced) -> Iterator[Placed]:
     """The code never names it, and takes another input of its kind twice: as `encode(a), encode(a)` does."""
     inputs = [call for call in traced.trace.calls if call.kind == "input"]
-    idle = [
-        call
-        for call in inputs
-        if call not in traced.read and call not in traced.alive and "mask" not in call.id
-    ]
-    forward = (
-        next((each.tree for each in methods_of(traced.root) if each.tree.name == "forward"), None)
-        if idle
-        else None
-    )
-    if forward is None or not any(call.weights for call in traced.alive if call):
+    idle = [call for call in inputs if call not in traced.read and call not in traced.alive]
+    if not idle or not any(call.weights for call in traced.alive):
         return
-    named = [
-        node for node in ast.walk(forward) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
-    ]
-    required = [each.arg for each in forward.args.args[: len(forward.args.args) - len(forward.args.defaults)]]
-    for call in idle:
-        if call.id not in required or call.id.startswith("_") or any(node.id == call.id for node in named):
-            continue
+    never_named = _arguments_never_named(traced.root)
+    for call in (call for call in idle if call.id in never_named and "mask" not in call.id):
         twins = [each for each in inputs if each in traced.alive and _are_alike(each, call)]
         uses = next((uses for twin in twins if (uses := _repeated_uses(twin, traced))), None)
         if uses:
@@ -46,6 +32,16 @@ def ignored_inputs(traced: Traced) -> Iterator[Placed]:
                 (uses[-1].location, "another input is used again here"),
                 at=call.location,
             )
+
+
+def _arguments_never_named(module: object) -> set[str]:
+    """Those that its `forward` requires. A leading underscore says that this is meant."""
+    forward = next((each.tree for each in methods_of(module) if each.tree.name == "forward"), None)
+    if forward is None:
+        return set()
+    named = {n.id for n in ast.walk(forward) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+    required = forward.args.args[: len(forward.args.args) - len(forward.args.defaults)]
+    return {each.arg for each in required if not each.arg.startswith("_")} - named
 
 
 def _are_alike(one: Call, other: Call) -> bool:

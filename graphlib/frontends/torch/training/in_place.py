@@ -8,7 +8,14 @@ from contextlib import suppress
 import torch
 
 from modelviz.graphlib.frontends.torch.compat import storage_of
-from modelviz.graphlib.frontends.torch.tensors import META, is_in_place, leaves, tensors_in, torch_dtype
+from modelviz.graphlib.frontends.torch.tensors import (
+    JOINS,
+    META,
+    is_in_place,
+    leaves,
+    tensors_in,
+    torch_dtype,
+)
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.evaluate import SHAPE_ONLY, VIEWS
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -17,7 +24,6 @@ from modelviz.graphlib.shapes import dtypes
 
 _NEVER_SAVE = VIEWS | {"add", "sub", "cat", "stack", "setitem", "clone", "to"}
 _KEEP_THE_POSITIVE = ("relu", "leaky_relu", "elu", "celu")
-_JOINS = ("cat", "concat", "concatenate")
 
 
 def changes_in_place(traced: Traced) -> Iterator[Placed]:
@@ -52,16 +58,16 @@ def _is_done_again(call: Invocation) -> bool:
 
 def _is_hidden_by_a_relu(writer: Invocation, reader: Invocation, traced: Traced) -> bool:
     """As in pix2pix: a leaky ReLU changes only the negative values, and a ReLU after the join drops those anyway."""
-    if writer.stem not in _KEEP_THE_POSITIVE or (reader.name not in _JOINS and reader.stem != "relu"):
+    if writer.stem not in _KEEP_THE_POSITIVE or (reader.name not in JOINS and reader.stem != "relu"):
         return False
-    joined = [reader] if reader.name in _JOINS else []
+    joined = [reader] if reader.name in JOINS else []
     for call in joined:
         if any(value.source is call.node for _, value in traced.trace.outputs):
             return False
         later = [each for each in traced.invocations if any(original(x) in call.outputs for x in each.values)]
-        if any(each.stem != "relu" and each.name not in _JOINS for each in later):
+        if any(each.stem != "relu" and each.name not in JOINS for each in later):
             return False
-        joined += [each for each in later if each.name in _JOINS]
+        joined += [each for each in later if each.name in JOINS]
     return True
 
 

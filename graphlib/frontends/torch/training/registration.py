@@ -15,7 +15,7 @@ from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.frontends.torch.tensors import leaves
 from modelviz.graphlib.frontends.torch.trace.data import Call, Value
-from modelviz.graphlib.frontends.torch.training.authors import assignment_of, is_pytorchs
+from modelviz.graphlib.frontends.torch.training.authors import assignment_of
 from modelviz.graphlib.frontends.torch.training.traced import Holder, Placed, Traced, warning
 from modelviz.graphlib.frontends.torch.weightless import place_of
 
@@ -59,19 +59,15 @@ def unregistered(traced: Traced) -> Iterator[Placed]:
                     )
             elif (holder := traced.holders.get(value.trains_as)) and holder not in seen:
                 seen.add(holder)
-                yield _in_a_plain_attribute(node, holder)
+                yield _in_a_plain_attribute(node, holder, traced.authors.set_at(holder.module, holder.name))
 
 
 def _moved_parameters(traced: Traced) -> Iterator[tuple[int, Location]]:
     """Each `self.w = nn.Parameter(...).to(device)`. On the CPU that is the same parameter, so only the source tells."""
-    places: dict[tuple[type, str], Location | None] = {}
     for module in filter(traced.authors.wrote_class_of, traced.modules.values()):
         for name, weight in module.named_parameters(recurse=False):
-            if (type(module), name) not in places:
-                at, _ = assignment_of(module, name) or (None, None)
-                is_moved = at and any(map(_moves_a_parameter, statements_at(at.file, at.line)[-1:]))
-                places[type(module), name] = at if is_moved else None
-            if at := places[type(module), name]:
+            at = traced.authors.set_at(module, name)
+            if at and any(map(_moves_a_parameter, statements_at(at.file, at.line)[-1:])):
                 yield id(weight), at
 
 
@@ -98,8 +94,7 @@ def _written_weight(value: Value) -> object:
     )
 
 
-def _in_a_plain_attribute(node: Call, holder: Holder) -> Placed:
-    at, _ = assignment_of(holder.module, holder.name) or (None, None)
+def _in_a_plain_attribute(node: Call, holder: Holder, at: Location | None) -> Placed:
     if holder.container is None:
         message = (
             f"self.{holder.name} wants a gradient but is no nn.Parameter, so it never trains: {_UNSEEN} it"
@@ -131,9 +126,7 @@ def repeated(traced: Traced) -> Iterator[Placed]:
             for child in module.children()
         }
         counts = Counter(map(id, container._modules.values()))
-        parent, _, name = path.rpartition(".")
-        while parent and is_pytorchs(traced.modules[parent]):  # up to the attribute that holds the containers
-            parent, _, name = parent.rpartition(".")
+        parent, name = traced.attribute_holding(path)
         at = place_of(container) or _place_in_the_source(traced.modules.get(parent), name)
         for child in container.children():
             trains = any(weight.requires_grad for weight in child.parameters())

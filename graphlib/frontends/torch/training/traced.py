@@ -11,10 +11,10 @@ from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Location, Related, Severity
 from modelviz.graphlib.frontends.torch.emit.findings import places_of
-from modelviz.graphlib.frontends.torch.trace.data import Call, Finding, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.data import Call, Finding, Trace, Value, calls_behind
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
-from modelviz.graphlib.frontends.torch.training.authors import Authors
+from modelviz.graphlib.frontends.torch.training.authors import Authors, is_pytorchs
 
 Placed: TypeAlias = tuple[Call, Finding]
 _LONGEST_LIST = 10_000
@@ -37,18 +37,20 @@ class Traced:
         self.invocations: list[Invocation] = [each for call in trace.calls for each in call.invocations]
 
     @cached_property
-    def alive(self) -> set[Call | None]:
+    def alive(self) -> set[Call]:
         """The calls whose results reach an output."""
-        alive = {value.source for _, value in self.trace.outputs}
-        for call in reversed(self.trace.calls):
-            if call in alive:
-                alive.update([value.source for value in call.inputs])
-        return alive
+        return set(calls_behind(self.trace.ends))
 
     @cached_property
     def read(self) -> set[Call | None]:
-        """The calls whose results another call takes."""
-        return {value.source for call in self.trace.calls for value in call.inputs}
+        return self.trace.read
+
+    def attribute_holding(self, path: str) -> tuple[str, str]:
+        """The nearest module around `path` that is not PyTorch's, and its attribute that leads there."""
+        owner, _, name = path.rpartition(".")
+        while owner and is_pytorchs(self.modules[owner]):
+            owner, _, name = owner.rpartition(".")
+        return owner, name
 
     @cached_property
     def holders(self) -> dict[int, Holder]:

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 
 from torch import nn
 
-from modelviz.graphlib.base.statements import statements_at, statements_in
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.frontends.torch.training.authors import (
-    EMPTY_BASES,
-    assignment_of,
     is_own_attribute,
     is_pytorchs,
-    is_users_class,
+    library_bases,
     methods_of,
+    nodes_in,
 )
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, warning
 
@@ -28,6 +28,7 @@ _REACH_EVERY_WEIGHT = ("parameters", "named_parameters", "_parameters", "state_d
 
 
 def never_initialized(traced: Traced) -> Iterator[Placed]:
+    set_at = traced.authors.set_at
     users = [module for module in traced.modules.values() if traced.authors.wrote_class_of(module)]
     used = {id(value.weight): call.node for call in traced.invocations for value in call.values}
     own = {
@@ -35,7 +36,7 @@ def never_initialized(traced: Traced) -> Iterator[Placed]:
         for module in users
         for name, weight in module.named_parameters(recurse=False)
     }
-    empty = {key: each for key, each in own.items() if _is_made_empty(each[0], key[1])}
+    empty = {key: each for key, each in own.items() if _is_made_empty(each[1], set_at(each[0], key[1]))}
     if not empty or any(map(_may_fill_any_weight, {type(module): module for module in users}.values())):
         return
     files = {method.file for module in users for method in methods_of(module)}
@@ -46,11 +47,16 @@ def never_initialized(traced: Traced) -> Iterator[Placed]:
     if len(left) == len(own) > 1 and not has_layers:  # it is only ever loaded from a checkpoint
         return
     for (_, name), (module, weight) in left.items():
-        if (node := used.get(id(weight))) and (assigned := assignment_of(module, name)) and weight.numel():
+        if (node := used.get(id(weight))) and weight.numel():
             message = f"self.{name} is never filled, so it starts as whatever was in memory, which may be NaN"
             help = f"initialise it, as in nn.init.normal_(self.{name}, std=0.02)"
             yield warning(
-                node, "uninitialized", message, help, (node.location, "it is used here"), at=assigned[0]
+                node,
+                "uninitialized",
+                message,
+                help,
+                (node.location, "it is used here"),
+                at=set_at(module, name),
             )
 
 
@@ -58,8 +64,7 @@ def _called(node: ast.AST) -> str | None:
     return getattr(node.func, "attr", getattr(node.func, "id", None)) if isinstance(node, ast.Call) else None
 
 
-def _is_made_empty(module: nn.Module, name: str) -> bool:
-    at, _ = assignment_of(module, name) or (None, None)
+def _is_made_empty(weight: nn.Parameter, at: Location | None) -> bool:
     for statement in statements_at(at.file, at.line)[-1:] if at else ():
         made = getattr(statement, "value", None)
         if (
@@ -68,7 +73,7 @@ def _is_made_empty(module: nn.Module, name: str) -> bool:
             and made.args
             and len(getattr(statement, "targets", "x")) == 1
         ):
-            inner, rank = made.args[0], getattr(module, name).dim()
+            inner, rank = made.args[0], weight.dim()
             if isinstance(inner, ast.Call) and _called(inner) in _TAKE_SIZES:
                 is_a_size = len(inner.args) == 1 and isinstance(getattr(inner.args[0], "value", None), int)
                 return is_a_size or len(inner.args) == rank > 1  # one argument may as well be the elements
@@ -78,10 +83,7 @@ def _is_made_empty(module: nn.Module, name: str) -> bool:
 
 def _may_fill_any_weight(module: nn.Module) -> bool:
     """By a loop over its weights, or by a library's base class."""
-    bases = (
-        base for base in type(module).__mro__[1:] if issubclass(base, nn.Module) and not is_users_class(base)
-    )
-    if any(not base.__module__.startswith(EMPTY_BASES) for base in bases):
+    if any(base is not type(module) for base in library_bases(module)):
         return True
     nodes = (
         node
@@ -103,12 +105,7 @@ def _may_be_filled(name: str, module: nn.Module, files: set[str]) -> bool:
             parts = [node] if is_a_statement or sets_up else getattr(node, "targets", ())
             if any(_names(each, name) for part in parts for each in ast.walk(part)):
                 return True
-    statements = (each for file in files for each in statements_in(file) if not hasattr(each, "body"))
-    return any(
-        _names(node, name) and not is_own_attribute(node, name)
-        for each in statements
-        for node in ast.walk(each)
-    )
+    return any(_names(node, name) and not is_own_attribute(node, name) for node in nodes_in(files))
 
 
 def _names(node: ast.AST, name: str) -> bool:

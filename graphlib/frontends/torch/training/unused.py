@@ -13,13 +13,12 @@ from modelviz.graphlib.base.statements import statements_at, statements_in
 from modelviz.graphlib.frontends.torch.tensors import is_in_place
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Call
 from modelviz.graphlib.frontends.torch.training.authors import (
-    EMPTY_BASES,
-    assignment_of,
     is_own_attribute,
     is_pytorchs,
-    is_users_class,
+    library_bases,
     methods_in,
     methods_of,
+    nodes_in,
 )
 from modelviz.graphlib.frontends.torch.training.traced import Placed, Traced, warning
 from modelviz.graphlib.frontends.torch.weightless import place_of
@@ -59,10 +58,8 @@ def never_called(traced: Traced) -> Iterator[Placed]:
 
 def _never_called(traced: Traced, node: Call, path: str, name: str, part: object, is_frozen: bool) -> Placed:
     subject = f"{path}.{name}".lstrip(".")
-    while path and is_pytorchs(traced.modules[path]):  # up to the attribute that holds the container
-        path, _, name = path.rpartition(".")
-    owner = traced.modules[path]
-    assigned, _ = assignment_of(owner, name) or (None, None)
+    path, name = traced.attribute_holding(subject)
+    assigned = traced.authors.set_at(traced.modules[path], name)
     at = (place_of(part) if isinstance(part, nn.Module) else None) or assigned
     is_a_stub = not any(call.weights for call in traced.trace.calls if call.description != NEVER_CALLED)
     is_sure = assigned and not (is_frozen or is_a_stub) and not _may_be_used(traced, path, name)
@@ -80,31 +77,26 @@ def _never_called(traced: Traced, node: Call, path: str, name: str, part: object
 def _may_be_used(traced: Traced, path: str, name: str) -> bool:
     """Whether any code but the constructor names it, or could find it without its name."""
     owner = traced.modules[path]
-    heirs = [method for kind in type(owner).__subclasses__() for method in methods_in(kind)]
-    methods = [*methods_of(owner), *heirs]
-    bases = (base for base in type(owner).__mro__ if "forward" in vars(base) and not is_users_class(base))
-    if any(not base.__module__.startswith(EMPTY_BASES) for base in bases):  # a library's forward may use it
+    if any("forward" in vars(base) for base in library_bases(owner)):
         return True
-    for method in methods:
-        for node in ast.walk(method.tree) if method.tree.name != "__init__" else ():
-            word = getattr(node, "attr", None) or getattr(node, "id", None)
-            is_load = isinstance(getattr(node, "ctx", None), ast.Load)
-            if (is_own_attribute(node, name) and is_load) or (
-                word in _LOOK_UPS and method.tree.name == "forward"
-            ):
-                return True
+    heirs = [method for kind in type(owner).__subclasses__() for method in methods_in(kind)]
+    if any(_may_read(method.tree, name) for method in (*methods_of(owner), *heirs)):
+        return True
     around = [
         module for each, module in traced.modules.items() if f"{path}.".startswith(f"{each}.") or not each
     ]
     files = {method.file for module in around for method in methods_of(module)}
-    return any(
-        isinstance(node, ast.Attribute) and node.attr == name and not is_own_attribute(node, name)
-        and getattr(node.value, "id", "") not in ("nn", "F", "torch")
-        for file in files
-        for statement in statements_in(file)
-        if not hasattr(statement, "body")
-        for node in ast.walk(statement)
-    )  # fmt: skip
+    named = (node for node in nodes_in(files) if isinstance(node, ast.Attribute) and node.attr == name)
+    return any(getattr(node.value, "id", "") not in ("self", "nn", "F", "torch") for node in named)
+
+
+def _may_read(method: ast.FunctionDef, name: str) -> bool:
+    for node in ast.walk(method) if method.name != "__init__" else ():
+        if is_own_attribute(node, name) and isinstance(getattr(node, "ctx", None), ast.Load):
+            return True
+        if method.name == "forward" and getattr(node, "attr", getattr(node, "id", None)) in _LOOK_UPS:
+            return True
+    return False
 
 
 def dropped_results(traced: Traced) -> Iterator[Placed]:

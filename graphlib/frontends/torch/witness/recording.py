@@ -67,7 +67,7 @@ class Recording(TorchFunctionMode):
         self.leaves: dict[str, torch.Tensor] = {}
         """What gets each weight's gradient."""
         self.watched: list[tuple[Event, list[torch.Tensor], list[torch.Tensor]]] = []
-        self.held: list[tuple[Array, torch.Tensor]] = []
+        self.stored: list[tuple[Array, torch.Tensor]] = []
         """The module's own tensors that the run has used."""
         self.weights, self._pools, self._most_calls = weights, Pools(), most_calls
         self._elements = 0
@@ -138,7 +138,7 @@ class Recording(TorchFunctionMode):
             is_invented=is_invented,
             starts_at_zero=is_zero,
         )
-        self.held.append((array, x))
+        self.stored.append((array, x))
         self.add(tensor, array)
         array.elements = None if period else array.elements
         return tensor

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from modelviz.graphlib.frontends.torch.tensors import CASTS, MOVES, names, tensors_in
+from modelviz.graphlib.frontends.torch.tensors import CASTS, MOVES, READS, names, tensors_in
 from modelviz.graphlib.ir.tape import Event, Role
 
 _NAMES: dict[Role, frozenset[str]] = {
@@ -51,7 +51,7 @@ _NAMES: dict[Role, frozenset[str]] = {
     "loss": names("cross_entropy binary_cross_entropy binary_cross_entropy_with_logits kl_div"),
     "coin": names("rand rand_like uniform bernoulli"),
     "noise": names("randn randn_like normal randint randint_like randperm multinomial exponential random"),
-    "read": names("item tolist numpy array __bool__ __int__ __float__ __index__"),
+    "read": READS,
 }
 _ROLES = {name: role for role, its_names in _NAMES.items() for name in its_names}
 TAKE_ONE_ARRAY = MOVES | names("type_as view_as reshape_as expand_as")

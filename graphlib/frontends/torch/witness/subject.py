@@ -26,7 +26,6 @@ from modelviz.graphlib.frontends.torch.tensors import torch_dtype
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace
 from modelviz.graphlib.frontends.torch.training.authors import (
     Authors,
-    assignment_of,
     is_own_attribute,
     is_pytorchs,
     methods_of,
@@ -69,7 +68,6 @@ class ModuleSubject:
         owners = (each for each in module.modules() if not is_pytorchs(each))
         self.has_users_code = is_pytorchs(module) or any(map(self._authors.wrote_class_of, owners))
         self._is_causal: dict[int, bool] = {}
-        self._assigned: dict[tuple[type, str], Any] = {}
 
     @cached_property
     def _weights(self) -> Weights:
@@ -133,7 +131,8 @@ class ModuleSubject:
         if must_run_again and sum(w.numel() for w in self._module.parameters()) <= _MOST_REAL_WEIGHTS:
             self._weights.stop_overlapping()
             return self.run(inputs, setup)
-        self._annotate(recording)
+        self._locate_stored_tensors(recording)
+        self._mark_what_means_causal(recording)
         return recording.tape
 
     def _record(self, recording: Recording, inputs: Mapping[str, Elements]) -> None:
@@ -156,15 +155,15 @@ class ModuleSubject:
             if recording.setup.watched:
                 recording.go_back_from(outputs)
 
-    def _annotate(self, recording: Recording) -> None:
-        for array, x in recording.held:
+    def _locate_stored_tensors(self, recording: Recording) -> None:
+        for array, x in recording.stored:
             module, name, _ = self._weights.owners.get(id(x), (None, "", None))
             if module is not None and is_pytorchs(module):
                 array.made_at = place_of(module)
             elif module is not None and (array.starts_at_zero or not array.is_signal):
-                if (type(module), name) not in self._assigned:
-                    self._assigned[type(module), name] = (assignment_of(module, name) or [None])[0]
-                array.made_at = self._assigned[type(module), name]
+                array.made_at = self._authors.set_at(module, name)
+
+    def _mark_what_means_causal(self, recording: Recording) -> None:
         left_out = [name for name in self._signature.names if name not in self.templates]
         takes_tokens = any(
             event.role == "lookup" and event.inputs[0].inputs for event in recording.tape.events
