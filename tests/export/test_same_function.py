@@ -231,6 +231,16 @@ def test_a_large_buffer_is_named_in_a_note():
     assert notes == ("1 constant kept a shape but no values, for you to fill in: add",)
 
 
+def test_a_large_buffer_keeps_its_name_for_the_user_to_fill_it():
+    net = Net(lambda m, x, y: x + m.positions[:5], nn.Identity())
+    net.layer.register_buffer("positions", torch.randn(50, 8))
+    code, notes = as_code(report_to_export(net, {"x": X, "y": Y}), "net")
+    assert notes == ("1 constant kept a shape but no values, for you to fill in: positions",)
+    exported = same_values.model_class(code)()
+    exported.load_state_dict(net.layer.state_dict())
+    assert same_values.difference(exported(X, Y), [net(X, Y)]) is None
+
+
 def test_a_layer_that_is_never_called_is_left_out_with_a_note():
     _, notes = as_code(report_to_export(Net(lambda m, x, y: x + y, nn.Linear(3, 2)), {"x": X, "y": Y}), "net")
     assert notes == ("the file counts 0 parameters, where the model has 8",)

@@ -45,6 +45,8 @@ class FlatLayer:
     params: Sequence[Param] = ()
     is_main: bool = True
     """Of the lines that come from one node, it is the one that gets the node's name."""
+    name: str | None = None
+    """That of the model's attribute, for a constant whose values the file lacks."""
     is_stored: bool = False
     """It is an array of the imported file, or made of nothing else. The layer that uses it counts it."""
     is_lost: bool = False
@@ -211,6 +213,7 @@ class _Flattener:
 
         for step in steps_of(lowering):
             made[id(step.op)] = self._line(step.op, [*map(argument, step.inputs)], entry.node)
+            made[id(step.op)].name = step.op.name
         lines, ports = [*made.values()], []
         for at, (operand, wanted) in enumerate(zip(lowering, entry.result.outputs)):
             port = argument(operand)

@@ -106,7 +106,9 @@ class _Folder:
         outputs = [Port(line, output) for output in range(len(line.outputs))]
         options = {**options_of(line.op), **line.keys}
         shares = None if is_shared else line.shares
-        member = Member(name if is_named else None, line.inputs, outputs, [line], options, shares=shares)
+        member = Member(
+            line.name or (name if is_named else None), line.inputs, outputs, [line], options, shares=shares
+        )
         member.made_up_name = name if self._model.dialect.is_native and not name.isdecimal() else None
         return member
 

@@ -100,9 +100,9 @@ def _notes(flat: Flat, report: Report, again: Report) -> Iterator[str]:
         yield f"{counted(kinds.total(), 'layer')} had no op, and became custom: {listed(kinds)}"
     for node, reason in islice(_hidden_effects(report), 1):
         yield f"the file leaves out an effect of {node.id}: {reason}"
-    blank = [line.node.id for line in flat.lines if isinstance(line.op, Constant) and line.op.value is None]
+    blank = [line for line in flat.lines if isinstance(line.op, Constant) and line.op.value is None]
     if blank and not report.model.dialect.is_native:
-        names = listed(dict.fromkeys(blank))
+        names = listed(dict.fromkeys(line.name or line.node.id for line in blank))
         yield f"{counted(len(blank), 'constant')} kept a shape but no values, for you to fill in: {names}"
     if str(again.parameters) != str(report.parameters):
         yield f"the file counts {again.parameters} parameters, where the model has {report.parameters}"

@@ -14,6 +14,8 @@ return x[:, x.mean((0, 2)).topk(3).indices.numpy()]
 return x[:, np.array([1, 2]), np.int64(2)]
 return x[..., np.arange(8) < 3]
 return x[np.arange(4), np.zeros(4, int)]
+return x if x.data_ptr() == (x + 1).data_ptr() else x[0]
+return x if x.data_ptr() == x.view(-1).data_ptr() != x[1].data_ptr() else x[0]
 return torch.cat([torch.tensor([]), x], -2)
 return torch.cat([torch.tensor([]).double(), x], 2)
 return (x + torch.randn_like(x.transpose(0, 1)).transpose(0, 1)).view(-1, 8)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from modelviz.graphlib.export.pytorch.ops.site import (
@@ -164,7 +165,7 @@ def rearrange(site: Site, x: Expression) -> str:
     before, after = parse_pattern(site.op.pattern, given)
     rest = [f"...{at}" for at in range(x.rank - len(before) + 1)]
 
-    def spelt_out(side: list[list[str]]) -> list[list[str]]:
+    def spelt_out(side: Sequence[list[str]]) -> list[list[str]]:
         """The names on each axis, with none for an axis of 1."""
         groups = [group for names in side for group in ([[n] for n in rest] if names == ["..."] else [names])]
         return [

@@ -9,9 +9,8 @@ import torch
 from torch import nn
 
 from modelviz.graphlib import ops
-from modelviz.graphlib.frontends.torch.histories import elements_of
+from modelviz.graphlib.frontends.torch.histories import elements_of, is_lost
 from modelviz.graphlib.frontends.torch.lower.table import step
-from modelviz.graphlib.frontends.torch.tensors import tensors_in
 from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.ops.unnamed import Triangular
@@ -41,19 +40,23 @@ class Tables:
     """Reads a module's large constants whole, which only an export needs."""
 
     def __init__(self, root: nn.Module) -> None:
-        attributes = (x for module in root.modules() for x in tensors_in(vars(module)))
-        self._tensors = {id(x): x for x in attributes}
-        self._made: dict[int, Step | None] = {}
+        self._tensors = {
+            id(x): (name, x)
+            for module in root.modules()
+            for name, x in (*module.named_buffers(recurse=False), *vars(module).items())
+            if isinstance(x, torch.Tensor) and x.layout == torch.strided and x.numel() > _MOST_ELEMENTS
+        }
+        self._rules: dict[int, Step | None] = {}
 
     def stored(self, value: Value, shape: Sequence[Size]) -> Step:
-        """As the function `stored`, but a table that follows a rule is written as that rule."""
-        x = self._tensors.get(value.identity)
-        if x is None or value.weight is not None or not _is_plain(value, shape):
+        """A table that follows a rule is written as that rule. Any other gets its attribute's name."""
+        if value.identity not in self._tensors or value.weight is not None or not _is_plain(value, shape):
             return stored(value, shape)
-        if id(x) not in self._made:
-            elements = elements_of(x) if x.numel() > _MOST_ELEMENTS and x.layout == torch.strided else None
-            self._made[id(x)] = None if elements is None else _by_rule(elements, value)
-        return self._made[id(x)] or stored(value, shape)
+        name, x = self._tensors[value.identity]
+        if id(x) not in self._rules:
+            elements = None if is_lost(x) else elements_of(x)
+            self._rules[id(x)] = None if elements is None else _by_rule(elements, value)
+        return self._rules[id(x)] or step(ops.Constant, shape=value.shape, dtype=value.dtype, name=name)
 
 
 def _by_rule(x: torch.Tensor, value: Value) -> Step | None:

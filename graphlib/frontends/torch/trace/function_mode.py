@@ -51,7 +51,7 @@ _ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "
 _IGNORED = names("backward retain_grad register_hook data= grad= requires_grad= assert_async record_stream")
 _QUESTIONS = names(
     "shape size dim ndim ndimension dtype numel nelement len stride is_contiguous is_floating_point is_complex "
-    "layout is_nested is_sparse element_size data_ptr storage_offset untyped_storage grad_fn is_leaf "
+    "layout is_nested is_sparse element_size storage_offset untyped_storage grad_fn is_leaf "
     "base version result_type has_compatible_shallow_copy_type"
 )
 _DEPARTURES = {
@@ -111,6 +111,7 @@ class Functions(TorchFunctionMode):
             **dict.fromkeys(_NO_OPS, lambda func, name, args, kwargs: args[0]),
             **dict.fromkeys(_SAME_AS, self._renamed),
             "repr": lambda func, name, args, kwargs: f"tensor(..., size={tuple(args[0].shape)})",
+            "data_ptr": self._address,
             "format": self._format,
             "grad": self._grad,
             "requires_grad": self._requires_grad,
@@ -167,6 +168,11 @@ class Functions(TorchFunctionMode):
         source = None if isinstance(args[0], torch.nn.Parameter) else self.values.of(args[0]).source
         is_computed = bool(source and source.inputs and not source.stops_gradient)
         return func(*args) or (is_computed and args[0].is_floating_point())
+
+    def _address(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Every meta tensor is at 0, but attention may ask whether `query.data_ptr() == key.data_ptr()`."""
+        x = self._meta(args[0])
+        return compat.storage_of(x) * 2**40 + x.storage_offset() * x.element_size()
 
     def _format(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         return call_pytorch(format, 1 if args[0].numel() == 1 else "tensor(...)", args[1])
