@@ -55,6 +55,7 @@ class Value:
 
 Operand: TypeAlias = Value | int | float | None
 _SCALARS = int, float
+_ROUTES_KEPT = 256
 
 
 class Step:
@@ -188,6 +189,8 @@ class Steps:
             op, use = output.step.op, self.use_of(output)
             known = self._routes.get(op)
             if use and (known is None or known[0] != use):
+                if len(self._routes) > _ROUTES_KEPT:
+                    self._routes.clear()
                 known = self._routes[op] = use, routes_of(op, use)
             self._latest = output, known[1] if use and known else None
         return self._latest[1]

@@ -20,7 +20,7 @@ from modelviz.graphlib.rules import reshaping
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Dim, Dims, Tensor
 
-_Side = Sequence[list[str]]
+_Side = list[list[str]]
 """One side of a pattern: for each axis, the names that it is made of."""
 
 _AXIS = lazy_pattern(r"\s*(?:\(([^()]*)\)|([^\s()]+))\s*")
