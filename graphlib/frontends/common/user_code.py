@@ -34,7 +34,9 @@ def user_code(path: str) -> Iterator[None]:
     sys.dont_write_bytecode, sys.argv = True, [path]
     try:
         try:
-            yield
+            with Patches(lambda: True) as patches:
+                give_whole_paths(patches)
+                yield
         finally:
             with suppress(OSError):
                 os.chdir(start)
@@ -53,6 +55,19 @@ def user_code(path: str) -> Iterator[None]:
         for name in own:  # the next file may have other neighbours of the same names
             del sys.modules[name]
         sys.path[:] = search
+
+
+def give_whole_paths(patches: Patches) -> None:
+    """A file is compiled under the path that was typed, for messages. Libraries expect what `import` would give."""
+    import inspect  # a check of a model file never needs it
+
+    start = os.getcwd()
+
+    def whole_path(getfile: Callable[[object], str], item: object) -> str:
+        file = getfile(item)
+        return file if file.startswith("<") else os.path.join(start, file)
+
+    patches.wrap(inspect, "getfile", whole_path)
 
 
 def _package_of(path: str) -> tuple[Path, str]:

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from modelviz.graphlib.base.errors import Unavailable
 from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.frontends.common.front_end import Target
+from modelviz.graphlib.frontends.common.user_code import give_whole_paths
 from modelviz.graphlib.frontends.torch import require_torch
 from modelviz.graphlib.guard.guard import guarded
 from modelviz.graphlib.guard.patches import Patches
@@ -43,6 +44,7 @@ class Session:
             patches.replace(sys, "argv", sys.argv[:1])
             patches.wrap(argparse.ArgumentParser, "parse_known_args", with_no_command_line)
             patches.wrap(importlib, "import_module", self._import_module)
+            give_whole_paths(patches)
             _download_nothing(patches)
             yield
 

@@ -99,3 +99,18 @@ def test_llava_runs_with_its_cache_and_without(options):
         model = transformers.LlavaForConditionalGeneration(config)
     report = mv.check(model, {"input_ids": "i64[1, 600]", "pixel_values": "f32[1, 3, 224, 224]", **options})
     assert report.ok and next(iter(report.outputs.values())) == "f32[1, 600, 32000]"
+
+
+@pytest.mark.parametrize("first", ["pass", "import not_installed"], ids=["run whole", "run in parts"])
+def test_a_file_that_is_named_by_a_relative_path_sees_its_whole_path(tmp_path, monkeypatch, first):
+    """As `auto_docstring` of transformers does, in a copy of one of its model files."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "net.py").write_text(
+        f"{first}\nimport inspect, torch\n"
+        "class Net(torch.nn.Module):\n"
+        "    width = {__file__: 3}[inspect.getsourcefile(lambda: 0)]\n"
+        "    def forward(self, x):\n"
+        "        return x + torch.ones(self.width)\n"
+    )
+    (error,) = errors(mv.check("net.py:Net", "f32[4, 8]"))
+    assert (error.code, error.file) == ("broadcast", "net.py")

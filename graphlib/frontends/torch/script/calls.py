@@ -38,7 +38,7 @@ from modelviz.graphlib.frontends.torch.script.measures import (
     sample,
     shift_of,
 )
-from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, users_frames
+from modelviz.graphlib.frontends.torch.script.tape import Entry, Tape, Taped, users_frames
 from modelviz.graphlib.frontends.torch.tensors import name_of, names, tensors_in
 
 _LOSSES = {name for name in dir(nn.functional) if name.endswith("_loss") or "cross_entropy" in name} | {
@@ -240,13 +240,13 @@ class Calls:
         return loss._replace(shift=shift, padding=padding, is_causal=is_causal and len(self._tokens) == 1)
 
     def _bootstraps(self, prediction: torch.Tensor, target: torch.Tensor) -> bool:
-        own, other = (held.maker if (held := self._tape.held(x)) else None for x in (prediction, target))
+        own, other = (taped.maker if (taped := self._tape.taped(x)) else None for x in (prediction, target))
         if (
             not (own and other and prediction.requires_grad and target.requires_grad)
             or own.calls & other.calls
         ):
             return False
-        has_reward = any(not held.maker for held in other.given.values())
+        has_reward = any(not taped.maker for taped in other.given.values())
         models = [{id(self._modules[number]) for number in each.calls} for each in (own, other)]
         return (
             has_reward
@@ -278,7 +278,7 @@ class Calls:
             self._log.append(Scored(entry.calls, name not in _READINGS and not is_a_test, has_gradient))
         if name in _EXITS:
             self._log.append(Read(entry.calls))
-        makers = [held.maker for held in entry.given.values() if held.maker]
+        makers = [taped.maker for taped in entry.given.values() if taped.maker]
         if name == "detach" and makers and makers[0].since is not None and not makers[0].terms:
             with aside():  # a term that is written by hand
                 term = Loss(users_line(), next(self._numbers), "term", float(result), False)
@@ -303,7 +303,7 @@ class Calls:
             if min(entry.summed, steps - entry.since) > self._longest_sum[0]:
                 self._longest_sum = min(entry.summed, steps - entry.since), users_line()
 
-    def backward(self, event: Backward, loss: torch.Tensor, held: Held | None) -> Backward:
+    def backward(self, event: Backward, loss: torch.Tensor, taped: Taped | None) -> Backward:
         """The event, with what is known of its loss."""
         self.read([loss])
         steps = self._loaders.budget.counts.steps
@@ -319,9 +319,9 @@ class Calls:
             self._spent.append((weakref.ref(loss), steps))
         graphs, kept_at = max(self._longest_sum, listed, key=lambda pair: pair[0])
         event = event._replace(dropped=frozenset(dropped), graphs=graphs, kept_at=kept_at)
-        if held and held.maker:
-            constant = frozenset(number for number, is_live in held.maker.terms.items() if not is_live)
-            event = event._replace(calls=held.maker.calls, constant=constant)
+        if taped and taped.maker:
+            constant = frozenset(number for number, is_live in taped.maker.terms.items() if not is_live)
+            event = event._replace(calls=taped.maker.calls, constant=constant)
         self._training_sites.update(self._sites.pop(number) for number in event.calls & self._sites.keys())
         value = None
         with aside():
@@ -337,7 +337,7 @@ def _carry_terms(entry: Entry, name: str, makers: Sequence[Entry], has_gradient:
 
 
 def _calls_behind(entry: Entry) -> Numbers:
-    calls = frozenset[int]().union(*(held.maker.calls for held in entry.given.values() if held.maker))
+    calls = frozenset[int]().union(*(taped.maker.calls for taped in entry.given.values() if taped.maker))
     return calls if len(calls) <= _MOST_CALLS else frozenset(sorted(calls)[-_MOST_CALLS // 2 :])
 
 

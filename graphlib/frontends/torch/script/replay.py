@@ -13,21 +13,21 @@ from torch import nn
 
 from modelviz.graphlib.frontends.common.ids import Ids
 from modelviz.graphlib.frontends.common.nests import with_parts
-from modelviz.graphlib.frontends.torch.script.tape import ARGUMENTS, RESULT, Entry, Held, Line, tensors_of
+from modelviz.graphlib.frontends.torch.script.tape import ARGUMENTS, RESULT, Entry, Line, Taped, tensors_of
 from modelviz.graphlib.frontends.torch.tensors import dtype_name
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
 
 
 class Replayed(nn.Module):
     def __init__(
-        self, modules: Mapping[str, nn.Module], entries: Sequence[Entry], ends: Mapping[str, Held]
+        self, modules: Mapping[str, nn.Module], entries: Sequence[Entry], ends: Mapping[str, Taped]
     ) -> None:
         """`ends` are its outputs. With none, it gives the results that no entry takes."""
         super().__init__()
         self._modules.update(modules)
-        made = {held for entry in entries for held in entry.results.values()}
+        made = {taped for entry in entries for taped in entry.results.values()}
         inputs = list(
-            dict.fromkeys(held for entry in entries for held in entry.given.values() if held not in made)
+            dict.fromkeys(taped for entry in entries for taped in entry.given.values() if taped not in made)
         )
         self.steps = partial(_replay, entries, inputs, ends)
         self.inputs = tuple(inputs)
@@ -37,27 +37,27 @@ class Replayed(nn.Module):
 
     def templates(self, batch_sizes: Collection[int]) -> dict[str, Tensor]:
         """An axis is named `batch` if it has a data loader's batch size, and no axis beside it does."""
-        counts = {size: [held.shape.count(size) for held in self.inputs] for size in batch_sizes}
+        counts = {size: [taped.shape.count(size) for taped in self.inputs] for size in batch_sizes}
         clear = [size for size, each in counts.items() if size > 1 and max(each, default=0) == 1]
         ids, templates = Ids(), {}
-        for held in self.inputs:
-            dims = tuple(Dim(size, "batch" if [size] == clear else None) for size in held.shape)
-            name = ids.fresh(held.name or "input", lambda clashes: f"_{clashes + 1}", avoid=self._modules)
-            templates[name] = Tensor(dtype_name(held.dtype), dims)
+        for taped in self.inputs:
+            dims = tuple(Dim(size, "batch" if [size] == clear else None) for size in taped.shape)
+            name = ids.fresh(taped.name or "input", lambda clashes: f"_{clashes + 1}", avoid=self._modules)
+            templates[name] = Tensor(dtype_name(taped.dtype), dims)
         return templates
 
 
 def _replay(
-    entries: Sequence[Entry], inputs: Sequence[Held], ends: Mapping[str, Held], given: Sequence[Any]
+    entries: Sequence[Entry], inputs: Sequence[Taped], ends: Mapping[str, Taped], given: Sequence[Any]
 ) -> Any:
     tensors = dict(zip(inputs, given))
-    taken = {held for entry in entries for held in entry.given.values()}
+    taken = {taped for entry in entries for taped in entry.given.values()}
     loose = []
     for entry in entries:
-        if not all(held in tensors for held in entry.given.values()):  # after a fault
+        if not all(taped in tensors for taped in entry.given.values()):  # after a fault
             continue
         args, kwargs = with_parts(
-            entry.arguments, ARGUMENTS, {path: tensors[held] for path, held in entry.given.items()}
+            entry.arguments, ARGUMENTS, {path: tensors[taped] for path, taped in entry.given.items()}
         )
         call = partial(entry.callee, *args, **kwargs)
         for line in entry.lines:
@@ -68,10 +68,10 @@ def _replay(
         ):
             result = call()
         results = tensors_of(args[0] if result is None and args else result, RESULT)
-        tensors.update({held: results[path] for path, held in entry.results.items() if path in results})
+        tensors.update({taped: results[path] for path, taped in entry.results.items() if path in results})
         if taken.isdisjoint(entry.results.values()):
             loose.append(result)
-    return {name: tensors[held] for name, held in ends.items() if held in tensors} or loose
+    return {name: tensors[taped] for name, taped in ends.items() if taped in tensors} or loose
 
 
 @cache

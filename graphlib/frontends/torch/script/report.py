@@ -18,7 +18,7 @@ from modelviz.graphlib.frontends.common.user_code import as_malformed
 from modelviz.graphlib.frontends.torch import compat
 from modelviz.graphlib.frontends.torch.loading import findings_of, model_of
 from modelviz.graphlib.frontends.torch.script.replay import Replayed
-from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, entries_behind, name_in, users_frames
+from modelviz.graphlib.frontends.torch.script.tape import Entry, Taped, entries_behind, name_in, users_frames
 from modelviz.graphlib.ir.model import Model
 
 
@@ -29,7 +29,7 @@ class Seen:
     first_calls: dict[nn.Module, Entry] = field(default_factory=dict)
     entered: dict[Entry, nn.Module] = field(default_factory=dict)
     """The functions that ran in a `forward` which the script called itself."""
-    losses: list[tuple[str, Held]] = field(default_factory=list)
+    losses: list[tuple[str, Taped]] = field(default_factory=list)
     """The first from each line that calls `backward`."""
     failed: tuple[Exception, Entry] | None = None
     batch_sizes: set[int] = field(default_factory=set)
@@ -109,7 +109,7 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
             else None
         )
     crashed = [seen.failed[1]] if seen.failed and is_behind(seen.failed[0], failure) else []
-    ends = [*(held.maker for _, held in seen.losses if held.maker), *crashed]
+    ends = [*(taped.maker for _, taped in seen.losses if taped.maker), *crashed]
     entries = entries_behind(ends or seen.first_calls.values(), only_with_gradient=bool(seen.losses))
     called = [entry.callee for entry in entries if isinstance(entry.callee, nn.Module)]
     called += [seen.entered[entry] for entry in entries if entry in seen.entered]
@@ -117,7 +117,9 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
         name: owner for name, owner in seen.modules.items() if any(_holds(owner, each) for each in called)
     }
     names = Ids()
-    replayed = Replayed(modules, entries, {names.fresh(name, _numbered): held for name, held in seen.losses})
+    replayed = Replayed(
+        modules, entries, {names.fresh(name, _numbered): taped for name, taped in seen.losses}
+    )
     model = model_of(replayed, replayed.templates(seen.batch_sizes))
     ids = {node.id for node in model.nodes}
     findings = [found._replace(node=_node_within(found.node, ids, model)) for found in seen.findings]

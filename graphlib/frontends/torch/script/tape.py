@@ -23,7 +23,7 @@ ARGUMENTS, RESULT = "arguments", "result"
 
 
 @dataclass(eq=False, slots=True)
-class Held:
+class Taped:
     """A tensor of the script's."""
 
     dtype: torch.dtype
@@ -45,12 +45,12 @@ class Entry:
     callee: Callable[..., Any]
     arguments: Any
     """The positional and the named ones, with None in place of each tensor that is in `given`."""
-    given: Mapping[str, Held]
+    given: Mapping[str, Taped]
     lines: tuple[Line, ...]
     """The user's, from the inside out."""
     has_gradient: bool
     autocast: torch.dtype | None
-    results: dict[str, Held] = field(default_factory=dict)
+    results: dict[str, Taped] = field(default_factory=dict)
     calls: frozenset[int] = frozenset()
     """The log's numbers for the calls of models that lie behind it."""
     terms: dict[int, bool] = field(default_factory=dict)
@@ -79,21 +79,21 @@ def tensors_of(nest: object, path: str) -> dict[str, Any]:
 
 class Tape:
     def __init__(self) -> None:
-        self._held: Any = WeakIdKeyDictionary()
+        self._taped: Any = WeakIdKeyDictionary()
         self._numbers = count()
 
-    def held(self, tensor: torch.Tensor) -> Held | None:
-        found: Held | None = self._held.get(tensor)
+    def taped(self, tensor: torch.Tensor) -> Taped | None:
+        found: Taped | None = self._taped.get(tensor)
         return found
 
     def is_made_here(self, tensor: torch.Tensor) -> bool:
-        held = self.held(tensor)
-        return bool(held and held.maker)
+        taped = self.taped(tensor)
+        return bool(taped and taped.maker)
 
     def begin(self, callee: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Entry:
         frames = list(users_frames())
         tensors = tensors_of((args, kwargs), ARGUMENTS)
-        given = {path: held for path, x in tensors.items() if (held := self._given(x, path, frames))}
+        given = {path: taped for path, x in tensors.items() if (taped := self._given(x, path, frames))}
         arguments = with_parts((args, kwargs), ARGUMENTS, dict.fromkeys(given))
         lines = tuple(Line(frame.f_code, frame.f_lasti) for frame in frames)
         casts = (
@@ -103,23 +103,23 @@ class Tape:
             next(self._numbers), callee, arguments, given, lines, torch.is_grad_enabled(), next(casts, None)
         )
 
-    def _given(self, x: torch.Tensor, path: str, frames: list[FrameType]) -> Held | None:
+    def _given(self, x: torch.Tensor, path: str, frames: list[FrameType]) -> Taped | None:
         """None for what is no data, and so is kept as it is: a weight, a single number or a causal mask."""
-        if held := self.held(x):
-            return held
+        if taped := self.taped(x):
+            return taped
         if isinstance(x, nn.Parameter) or not x.dim() or triangle_of(x):
             return None
         key = path.rpartition(".")[2]
-        held = self._held[x] = Held(
+        taped = self._taped[x] = Taped(
             x.dtype, tuple(x.shape), name_in(frames, x) or (key if key.isidentifier() else None)
         )
-        return held
+        return taped
 
     def finish(self, entry: Entry, args: Any, result: object) -> None:
         writes = not isinstance(entry.callee, nn.Module) and is_in_place(name_of(entry.callee))
         for path, x in tensors_of(args[0] if writes and args else result, RESULT).items():
             if not isinstance(x, nn.Parameter):
-                entry.results[path] = self._held[x] = Held(x.dtype, tuple(x.shape), maker=entry)
+                entry.results[path] = self._taped[x] = Taped(x.dtype, tuple(x.shape), maker=entry)
 
 
 def name_in(frames: Iterable[FrameType], item: object) -> str | None:
@@ -133,8 +133,12 @@ def entries_behind(ends: Iterable[Entry], only_with_gradient: bool) -> list[Entr
     found = set(ends)
     waiting = list(found)
     while waiting:
-        for held in waiting.pop().given.values():
-            if held.maker and held.maker not in found and (held.maker.has_gradient or not only_with_gradient):
-                found.add(held.maker)
-                waiting.append(held.maker)
+        for taped in waiting.pop().given.values():
+            if (
+                taped.maker
+                and taped.maker not in found
+                and (taped.maker.has_gradient or not only_with_gradient)
+            ):
+                found.add(taped.maker)
+                waiting.append(taped.maker)
     return sorted(found, key=lambda entry: entry.number)

@@ -42,7 +42,14 @@ from modelviz.graphlib.frontends.torch.script.report import (
     unwrapped,
 )
 from modelviz.graphlib.frontends.torch.script.summary import rehearsal_of
-from modelviz.graphlib.frontends.torch.script.tape import Entry, Held, Tape, name_in, tensors_of, users_frames
+from modelviz.graphlib.frontends.torch.script.tape import (
+    Entry,
+    Tape,
+    Taped,
+    name_in,
+    tensors_of,
+    users_frames,
+)
 from modelviz.graphlib.frontends.torch.script.threads import Threads
 from modelviz.graphlib.frontends.torch.tensors import call_pytorch, name_of, tensors_in
 from modelviz.graphlib.frontends.torch.weightless import noting_places
@@ -203,12 +210,12 @@ class Watch(TorchFunctionMode):
         self._files.update(frame.f_code.co_filename for frame in frames)
         event = Backward(users_line(), hash(lines), in_step=bool(optimisers.stepping), scale=optimisers.scale)
         for loss in tensors_in(args[:1]):
-            held = _before_scaling(self._tape.held(loss))
-            site = lines, held and held.maker and held.maker.lines
-            if held and held.maker and site not in self._sites:
+            taped = _before_scaling(self._tape.taped(loss))
+            site = lines, taped and taped.maker and taped.maker.lines
+            if taped and taped.maker and site not in self._sites:
                 self._sites.add(site)
-                self._seen.losses.append((name_in(frames[:1], loss) or "loss", held))
-            event = self._calls.backward(event._replace(site=hash(site)), loss, held)
+                self._seen.losses.append((name_in(frames[:1], loss) or "loss", taped))
+            event = self._calls.backward(event._replace(site=hash(site)), loss, taped)
         kept, moved = optimisers.before_backward()
         was_inside, self._is_inside = self._is_inside, True
         try:
@@ -234,9 +241,9 @@ def _has_a_successor(at: At) -> bool:
     )
 
 
-def _before_scaling(held: Held | None) -> Held | None:
-    while held and (entry := held.maker) and len(entry.given) == 1:
+def _before_scaling(taped: Taped | None) -> Taped | None:
+    while taped and (entry := taped.maker) and len(entry.given) == 1:
         if isinstance(entry.callee, nn.Module) or name_of(entry.callee) not in _SCALINGS:
             break
-        (held,) = entry.given.values()
-    return held
+        (taped,) = entry.given.values()
+    return taped
