@@ -12,7 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePath
 from typing import Any, TextIO
 
@@ -21,7 +21,7 @@ from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.guard import file_calls, libraries, network, programs
 from modelviz.graphlib.guard.overlay import Overlay
-from modelviz.graphlib.guard.patches import Patches, is_searched
+from modelviz.graphlib.guard.patches import Patches, Survey, survey_modules
 from modelviz.graphlib.guard.room import Room
 from modelviz.graphlib.guard.wall import Wall, load_landlock
 
@@ -44,10 +44,10 @@ class Guard:
         self._network = network.Network(room.fetches, wall, self._temporary)
         self._programs = programs.Programs(are_bound=wall.is_up)
 
-    def install(self) -> None:
+    def install(self, survey: Survey | None = None) -> None:
         patches = self.patches
         _add_audit_hook()
-        with patches.in_one_search():
+        with patches.in_one_search(survey):
             for part in self.files, self._network, self._programs:
                 part.install(patches)
             libraries.install(patches, self.files)
@@ -101,8 +101,13 @@ class Guard:
 def prepare_to_seal() -> None:
     """Do the slow part of `seal` in a process that is about to fork. It guards nothing."""
     load_landlock()
-    for name in list(sys.modules):
-        is_searched(name, ())
+    _survey(len(sys.modules))
+
+
+@lru_cache(maxsize=1)
+def _survey(modules_loaded: int) -> Survey:
+    """Until it is sealed, a worker changes its modules only by importing more."""
+    return survey_modules()
 
 
 def seal(room: Room) -> None:
@@ -111,7 +116,7 @@ def seal(room: Room) -> None:
     wall = Wall()
     wall.put_up(room)
     _guard = guard = Guard(room, wall, lambda: threading.current_thread() is not wall.doorkeeper)
-    guard.install()
+    guard.install(_survey(len(sys.modules)))
     sys.dont_write_bytecode = True
     os.environ.update(network.TRACKERS_OFF, TMPDIR=tempfile.gettempdir())
     if wall.is_up:  # that downloader is written in Rust, and would meet the wall

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import importlib.util
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -16,6 +16,9 @@ from modelviz.graphlib.base.code_owners import within_library
 StandIn = Callable[..., Any]
 """Takes the function that it stands in for, and then that function's arguments."""
 
+Survey = Mapping[str, frozenset[int]]
+"""The identities of the members of each module that `wrap_everywhere` searches."""
+
 
 class Patches(ExitStack):
     """Every patch is undone on exit. A stand-in is used only by the threads for which `applies()` is true."""
@@ -24,7 +27,7 @@ class Patches(ExitStack):
         super().__init__()
         self._applies = applies
         self._waiting: dict[str, list[Callable[[Any], None]]] = {}
-        self._gathered: list[tuple[dict[Any, StandIn], str]] | None = None
+        self._gathered: dict[Any, StandIn] | None = None
         self._is_over = False
         self.callback(setattr, self, "_is_over", True)
 
@@ -43,29 +46,28 @@ class Patches(ExitStack):
         if hasattr(holder, name):
             self.replace(holder, name, self.wrapper(getattr(holder, name), stand_in))
 
-    def wrap_everywhere(self, stand_ins: dict[Any, StandIn], package: str = "") -> None:
+    def wrap_everywhere(self, stand_ins: dict[Any, StandIn]) -> None:
         """Wrap functions under each name that they have, such as the one that `from os import remove` made.
 
-        Of the installed packages, only `package` is searched: there are thousands of modules in the rest.
+        The installed packages are not searched: they have thousands of modules.
         """
         if self._gathered is not None:
-            self._gathered.append((stand_ins, package))
+            self._gathered.update(stand_ins)
         else:
-            self._wrap_everywhere(stand_ins, {package})
+            self._wrap_everywhere(stand_ins, None)
 
     @contextmanager
-    def in_one_search(self) -> Iterator[None]:
+    def in_one_search(self, survey: Survey | None = None) -> Iterator[None]:
         """The calls of `wrap_everywhere` wait until this ends, since each search of the modules takes a while."""
-        gathered: list[tuple[dict[Any, StandIn], str]] = []
+        gathered: dict[Any, StandIn] = {}
         self._gathered = gathered
         try:
             yield
         finally:
             self._gathered = None
-        stand_ins = {original: stand_in for each, _ in gathered for original, stand_in in each.items()}
-        self._wrap_everywhere(stand_ins, {package for _, package in gathered})
+        self._wrap_everywhere(gathered, survey)
 
-    def _wrap_everywhere(self, stand_ins: dict[Any, StandIn], packages: Collection[str]) -> None:
+    def _wrap_everywhere(self, stand_ins: dict[Any, StandIn], survey: Survey | None) -> None:
         # Unlike a plain function, a partial doesn't become a method when a class holds it. Nor does a builtin.
         wrappers = [
             (
@@ -75,7 +77,11 @@ class Patches(ExitStack):
             for original, stand_in in stand_ins.items()
         ]
         before = set(sys.modules)
-        searched = [name for name in before if is_searched(name, packages)]
+        if survey is None:
+            searched = list(filter(_is_searched, before))
+        else:
+            wanted = set(map(id, stand_ins))
+            searched = [name for name, members in survey.items() if not members.isdisjoint(wanted)]
         _swap(searched, wrappers)
         originals = [(wrapper, original) for original, wrapper in wrappers]
         self.callback(lambda: _swap([*searched, *(set(sys.modules) - before)], originals))
@@ -118,11 +124,17 @@ class Patches(ExitStack):
         return wrapper
 
 
-def is_searched(name: str, packages: Collection[str]) -> bool:
+def survey_modules() -> Survey:
+    """For a process that is about to fork. A copy that read the modules itself would have to copy their memory."""
+    searched = filter(_is_searched, list(sys.modules))
+    return {name: frozenset(map(id, list(_members(name).values()))) for name in searched}
+
+
+def _is_searched(name: str) -> bool:
     top = name.partition(".")[0]
     if top in ("posix", "nt", "_io", "importlib"):  # the import system's own copies
         return False
-    return top in packages or not within_library(_members(name).get("__file__") or "")
+    return not within_library(_members(name).get("__file__") or "")
 
 
 def _members(name: str) -> dict[str, Any]:

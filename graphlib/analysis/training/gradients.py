@@ -71,16 +71,21 @@ def _takes_only_a_shape(node: Node) -> bool:
 
 
 def _may_starve(nodes: Mapping[str, NodeReport]) -> bool:
-    """Whether any parameters come before a node that cuts the gradient. Mostly only ids and positions do."""
-    waiting = [each for each in nodes.values() for y in each.result.outputs if y.grad_to is not None]
-    seen = set()
-    for entry in waiting:
-        for edge in entry.edges:
-            if edge.source not in seen:
-                seen.add(edge.source)
-                waiting.append(source := nodes[edge.source])
-                if source.result.params:
-                    return True
+    """Whether any parameters come before an input that gets no gradient, though nobody meant that."""
+    waiting = [
+        edge.source
+        for node, edges, result in nodes.values()
+        for output in result.outputs
+        if output.grad_to is not None and not node.op.cuts_on_purpose
+        for edge in edges
+        if edge.slot not in output.grad_to
+    ]
+    seen = set(waiting)
+    for id in waiting:
+        if nodes[id].result.params:
+            return True
+        waiting += (fresh := {edge.source for edge in nodes[id].edges} - seen)
+        seen |= fresh
     return False
 
 

@@ -110,6 +110,8 @@ class _Expansion:
         self.expectations: list[Expectation] = []
         self.problems: dict[object, Diagnostic] = {}
         self._positions: dict[str, int] = {}
+        self._output_names: dict[int, list[str | None]] = {}
+        """By the identity of a block, which the root keeps alive."""
         self._sharing: dict[int, tuple[tuple[str, ...], Layer]] = {}
 
     def body(self, body: Body, arguments: Sequence[Argument], place: _Place) -> dict[str, _Produced]:
@@ -167,8 +169,10 @@ class _Expansion:
         )
 
     def _outputs(self, block: Body, known: dict[str, _Produced]) -> _Produced:
+        if id(block) not in self._output_names:
+            self._output_names[id(block)] = output_names(block)
         outputs: list[tuple[str | None, Argument]] = []
-        for name, (ref, _, at) in zip(output_names(block), block.outputs):
+        for name, (ref, _, at) in zip(self._output_names[id(block)], block.outputs):
             found = self.find_all(known, ref, at)
             if len(found) > 1 and len(block.outputs) == 1:
                 return _Copies([[(None, argument)] for argument in found])

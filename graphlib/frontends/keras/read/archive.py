@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
 import sys
 import zipfile
 import zlib
@@ -74,6 +73,8 @@ def _from_hdf5(path: str) -> bytes:
 
 
 def _run_reader(path: str) -> tuple[int, bytes]:
+    import subprocess
+
     command = [sys.executable, "-P", hdf5.__file__, path]
     packages = os.pathsep.join(map(str, filter(None, sys.path)))
     environment = {**os.environ, "PYTHONPATH": packages, "OPENBLAS_NUM_THREADS": "1"}
