@@ -229,8 +229,10 @@ def test_a_repeat_is_not_said_to_share_what_only_one_copy_shares():
     model = Net(
         lambda m, x: m.blocks(x) * m.blocks[0].embed(x), blocks=nn.Sequential(Block(), Block(), Block())
     )
-    marks = [(box.frame, box.aside) for box in figure(model, depth=2).boxes if "shared" in box.aside]
-    assert marks == [(None, "embedding · shared with one block")]
+    assert not any("shared" in box.aside for box in figure(model, depth=2).boxes)
+    boxes = Picture(report_of(model, TOKENS), Options(depth=2)).view.boxes
+    marks = [(box.frame, word) for box in boxes for word in box.details if word.startswith("share")]
+    assert marks == [(None, "shares blocks.0.embed")]
 
 
 def test_stacked_insets_have_the_same_edges():
@@ -252,3 +254,57 @@ def test_stacked_insets_have_the_same_edges():
     places = lay_out(view, Options(style="compact")).frames
     upper, lower = (places[frame.id] for frame in view.frames if frame.is_inset)
     assert (upper.left, upper.right) == (lower.left, lower.right) and upper.bottom < lower.top
+
+
+def test_layers_of_other_widths_are_not_counted_as_equal():
+    assert [box.title for box in figure(nn.Sequential(nn.Linear(8, 4), nn.Linear(4, 2))).boxes].count(
+        "Linear"
+    ) == 2
+
+
+class ConvNet(nn.Sequential):
+    pass
+
+
+class ConvNetGain(nn.Module):
+    """A library's layer with no kernel, whose class begins with its model's name."""
+
+    forward = nn.Identity.forward
+
+
+def test_a_layer_is_no_convolution_because_its_model_is_called_so():
+    assert list(said(figure(ConvNet(nn.Linear(8, 8), ConvNetGain()), {"input": TOKENS["x"]})))[1:-1] == [
+        "Linear",
+        "Gain",
+    ]
+
+
+class Unit(nn.Module):
+    def __init__(self, kernel):
+        super().__init__()
+        self.a, self.b = (nn.Conv2d(3, 3, kernel, padding="same") for _ in range(2))
+
+    def forward(self, x):
+        return x + self.b(self.a(x).relu())
+
+
+@pytest.mark.parametrize("style", ["compact", "detailed"])
+def test_a_stage_says_what_its_blocks_have_where_stages_differ(style):
+    model = nn.Sequential(Unit(3), Unit(3), nn.MaxPool2d(2), Unit((1, 3)), Unit((1, 3)))
+    boxes = Picture(report_of(model, IMAGE), Options(style=style, depth=0)).view.boxes
+    stages = [f"{box.aside} {' '.join(box.details)}" for box in boxes if box.shape == "block"]
+    assert ["3×3 convs" in each for each in stages] == [True, False] and "1×3 convs" in stages[1]
+
+
+def test_an_input_that_is_returned_gets_no_box_and_a_slice_of_channels_does():
+    def body(m, x):
+        y = m.a(x)
+        return torch.cat([y[:, :3] + x, y[:, 3:]], 1), x
+
+    titles = [box.title for box in figure(Net(body, a=nn.Conv2d(3, 5, 1)), IMAGE).boxes]
+    assert (titles.count("Select channels"), titles.count("Output")) == (2, 1)
+
+
+def test_queries_that_are_made_from_the_values_alone_are_self_attention():
+    model = Net(lambda m, x: m.attend(m.a(x), x, x)[0], a=nn.Linear(8, 8), attend=nn.MultiheadAttention(8, 2))
+    assert "Self-attention" in said(figure(model))

@@ -229,6 +229,8 @@ class Views:
         if is_a_figure and len(unit) == 1 and self._projects_attention(before, part):
             return True
         families = [self._as_a_layer(each, is_a_figure) for each in (before, part)]
+        if is_a_figure and before.is_chain and before.copies == 1:
+            families[0] = self.layers.family(before.stop - 1)
         is_norm_last = (
             is_a_figure
             and families == ["activation", "norm"]
@@ -325,7 +327,8 @@ class Views:
         lines = [*heading, *details, *templates, *reasons[:1], *(each.description for each in parts)]
         is_block = part.copies > 1 or (part.children and part.stands_for not in ("norm", "activation"))
         if self.captions.is_a_figure:
-            is_block = bool(part.children and not part.stands_for) or part.parallel
+            is_a_layer = part.stands_for or self.captions.readers.structures.one_layer(part)
+            is_block = bool(part.children and not is_a_layer) or part.parallel
         if not part.children and part.start in self.edges.running_sums and not self._is_native and frame:
             over_blocks: tuple[str, list[str]] = f"Sum over the {frame.copies:,} blocks", []
             title, said = self.captions.readers.running_sum(part.start) if frame.loops else over_blocks
@@ -365,7 +368,11 @@ class Views:
                 shape="sign", title=node.op.glyph, aside=part.title if named else _on_a_sign(note)
             )
         if compact:
-            is_aside = self.captions.is_a_figure and family == "weights" and bool(POSITIONS.search(title))
+            is_aside = (
+                self.captions.is_a_figure
+                and family == "weights"
+                and bool(POSITIONS.search(title) or (not feeds and title.endswith("embedding")))
+            )
             is_inner = self.captions.is_a_figure and (
                 part.role in ATTENTIONS or (node.label and family == "shape")
             )

@@ -14,6 +14,7 @@ def with_equal_boxes_joined(view: View, kept: str | None) -> View:
     only = {
         k.target: k.source for k in view.links if takers[k.source] == givers[k.target] == 1 and not k.label
     }
+    gives = {link.source: link.shape for link in view.links}
     looped = {id for link in view.returns for id in link[:2]}
     boxes: list[Box] = []
     heads: dict[str, str] = {}
@@ -21,7 +22,11 @@ def with_equal_boxes_joined(view: View, kept: str | None) -> View:
     for box in view.boxes:
         source = only.get(box.id, "")
         follows = boxes and heads.get(source, source) == boxes[-1].id and looped.isdisjoint((source, box.id))
-        if follows and _is_another(boxes[-1], box):
+        if (
+            follows
+            and gives.get(source) == gives.get(box.id, gives.get(source))
+            and _is_another(boxes[-1], box)
+        ):
             first, (title, count), heads[box.id] = boxes[-1], _counted(boxes[-1]), boxes[-1].id
             tooltip = f"{first.tooltip}\n{box.id}"
             boxes[-1] = first._replace(

@@ -135,7 +135,7 @@ def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:
     common = [word for word, count in said.items() if count == len(asides) > 2]
     kept = {id: " · ".join(word for word in words if word not in common) for id, words in asides.items()}
     shorter = [box._replace(aside=kept.get(box.id, box.aside)) for box in boxes]
-    return shorter, [f"{word} after each conv" for word in common]
+    return shorter, [f"{word} after each conv".replace("first after", "before") for word in common]
 
 
 def together(overview: View, insets: Sequence[tuple[str, View]], marks: Marks) -> View:

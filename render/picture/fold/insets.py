@@ -17,6 +17,7 @@ from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
 from modelviz.render.picture.fold.simplify import with_leading_norms_merged
 from modelviz.render.picture.fold.words.differences import apart_from, share_in
+from modelviz.render.picture.fold.words.names import name_words
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
@@ -95,13 +96,18 @@ class Insets:
                 continue
             is_important = worth >= _IMPORTANT * best
             attends = any(part.role in ATTENTIONS for part in block.walk())
-            width = page.width if self._chosen else page.options.most_width
+            is_the_model = not self._chosen and 4 * self._layers_in(kind) > self._root.stop
+            widths = dict.fromkeys([page.width, page.options.most_width if is_the_model else page.width])
             is_needed = is_important or (len(kind.blocks) > 2 and self._views.captions.is_a_figure)
             height = page.most_height if is_needed or attends else page.height
             tries = self._ever_fuller(kind)[:1]
             if is_needed and self._views.captions.is_a_figure:
                 tries += [each._replace(view=with_leading_norms_merged(each.view)) for each in tries]
-            if any(self._try(overview, {**self._chosen, kind: inset}, width, height) for inset in tries):
+            if any(
+                self._try(overview, {**self._chosen, kind: inset}, width, height)
+                for width in widths
+                for inset in tries
+            ):
                 best = max(best, worth)
                 self.important += [kind] * is_important
             elif tries and is_important:
@@ -132,10 +138,13 @@ class Insets:
                 closed += self._overview.blocks(kind.blocks[0], inset.opened)
         return closed
 
+    def _layers_in(self, kind: Kind) -> int:
+        return sum((each.stop - each.start) * self._kinds.times[each] for each in kind.blocks)
+
     def _worth(self, kind: Kind) -> float:
         """Most for what branches and makes much of the model, and less for a class that is drawn already."""
         block = kind.blocks[0]
-        layers = sum((each.stop - each.start) * self._kinds.times[each] for each in kind.blocks)
+        layers = self._layers_in(kind)
         is_new = all(kind_of(block) != kind_of(each.blocks[0]) for each in self._chosen)
         paths = sum(joins(each, self._layers) for each in block.walk())
         factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
@@ -219,7 +228,7 @@ class Insets:
         titles = {views.captions.readers.block(each).title for each in kind.blocks}
         is_named = views.captions.is_a_figure and len(titles) == 1  # as its boxes are
         title = min(titles) if is_named else views.captions.kind(block)
-        if set(title.lower().split()).isdisjoint((own := views.captions.kind(block)).lower().split()):
+        if set(name_words(title)).isdisjoint(name_words(own := views.captions.kind(block))) and own != title:
             detail = " · ".join(filter(None, [own, detail]))
         names = dict.fromkeys(f"with {views.captions.kind(each)}" for each in modulating)
         detail = " · ".join(filter(None, [*names, detail]))

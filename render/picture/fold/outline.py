@@ -119,7 +119,8 @@ class Outline:
         node = self.layers.entries[number].node
         name = self._model.name_within(node.id, prefix if node.id.startswith(prefix) else uncalled(prefix))
         layer = Part(node.id, name, number, number + 1, label=node.label, description=node.description)
-        if node.op.family == "attention" and not self._model.dialect.is_native:
+        has_weights = bool(self.layers.entries[number].result.params)
+        if node.op.family == "attention" and has_weights and not self._model.dialect.is_native:
             layer.role = role_of(layer, self.layers)
         return layer
 
@@ -223,6 +224,8 @@ class Outline:
             projects = kinds[:1] == ["weights"] and part.children[0].role in ATTENTIONS
             return sum(bool(child.role) for child in part.children) == 1 and set(kinds[projects:]) <= {"norm"}
         entering = {n for child in around for n, _ in self.layers.feeds(child.start) if n < part.start}
+        if kinds == ["other", "norm"] and len(entering) == 1 < len(around) - 1:
+            return True
         return kinds in (["weights"], ["weights", "norm"]) and len(entering) == 2
 
     def _as_one(self, block: Part, only: Part) -> Part:

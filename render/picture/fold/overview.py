@@ -100,11 +100,11 @@ class Overview:
         ]
 
     def is_plain(self, block: Part) -> bool:
-        """Whether it only runs a few layers in turn, and is met once."""
+        """Whether it only runs a few layers in turn, or sums a few embeddings, and is met once."""
         is_once = block not in self.torn and len(self._kinds.of(block).blocks) == block.copies == 1
-        return (
-            is_once and block.period < _FEW_LAYERS and not any(joins(p, self._layers) for p in block.walk())
-        )
+        embeds = self._views.captions.is_a_figure and block.name == "embeddings"
+        has_joins = any(joins(p, self._layers) for p in block.walk())
+        return is_once and block.period < _FEW_LAYERS and (embeds or not has_joins)
 
     def arranges(self, part: Part) -> bool:
         """Whether it is a loop, mostly a repeat or a row of blocks, and so no kind of block itself."""
@@ -116,6 +116,8 @@ class Overview:
             return False
         if is_residual(part, self._layers) or is_partial(part, self._layers):
             return False
+        if self._views.captions.is_clearer_open(part):
+            return True
         if self._is_a_design(part):
             return False
         blocks = list(filter(can_open, part.children))

@@ -12,7 +12,7 @@ ATTENTIONS = (SELF_ATTENTION, CROSS_ATTENTION)
 SQUEEZE_EXCITE = "Squeeze-excite"
 
 _PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
-_MOST_LAYERS = 60
+_MOST_LAYERS, _FEW_STEPS = 60, 6
 
 
 def role_of(part: Part, layers: Layers) -> str:
@@ -32,7 +32,11 @@ def role_of(part: Part, layers: Layers) -> str:
 
 def _attention(part: Part, numbers: range, layers: Layers) -> str:
     cores = [n for n in numbers if layers.family(n) == "attention" or layers.kind(n) == "softmax"]
-    if len(cores) != 1 or not layers.feeds(core := cores[0]) or (part.children and layers.weighs(core)):
+    if len(cores) != 1 or not layers.feeds(core := cores[0]):
+        return ""
+    if (
+        part.children and layers.entries[core].result.params
+    ):  # a whole layer of attention is only a part of it
         return ""
     after = range(core + 1, numbers.stop)
     sums = (n for n in after if layers.kind(n) == "add")
@@ -47,7 +51,19 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
     queried |= {
         source for n in queried if layers.kind(n) == "add" for source, _ in layers.feeds(n)
     }  # less positions
-    return CROSS_ATTENTION if attended and attended.isdisjoint(queried) else SELF_ATTENTION
+    is_apart = attended and attended.isdisjoint(queried) and not _come_only_from(queried, attended, layers)
+    return CROSS_ATTENTION if is_apart else SELF_ATTENTION
+
+
+def _come_only_from(numbers: set[int], sources: set[int], layers: Layers) -> bool:
+    """Whether they are a few steps on from these layers, with nothing else mixed in."""
+    pending = list(numbers)
+    for number in pending:
+        feeding = {source for source, _ in layers.feeds(number)}
+        if not feeding or len(pending) > _FEW_STEPS:
+            return False
+        pending += feeding - sources
+    return bool(pending)
 
 
 def _query_and_values(core: int, numbers: range, layers: Layers) -> tuple[int, int] | None:

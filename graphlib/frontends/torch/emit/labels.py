@@ -23,7 +23,7 @@ _FAMILIES = {
     "other": r"rotary",
     "loss": r"loss|entropy|kl_?div",
     "norm": r"norm",
-    "attention": r"attention",
+    "attention": r"attention(?!\w*(projection|output))",
     "recurrent": r"^(rnn|lstm|gru)",
     "pool": r"pool|upsampl|interpolate",
     "weights": r"linear|conv|embedding|experts|router",
@@ -99,6 +99,10 @@ def does_nothing(module: nn.Module) -> bool:
 def describe_call(call: Invocation) -> str:
     if call.name == "scaled_dot_product_attention" and call.values[0].rank == 4:
         return f"{call.values[0].shape[1]} heads" + ", causal" * bool(call.get(5, "is_causal"))
+    if call.name == "multi_head_attention_forward":
+        return f"{call.get(4, 'num_heads')} heads"
+    if call.name == "pow" and isinstance(exponent := call.get(1, "exponent"), int | float):
+        return f"{exponent:g}"
     if call.name == "einsum" and isinstance(call.args[0], str):
         return call.args[0]
     if call.stem in GLYPHS and len(call.args) == 2 and not isinstance(call.args[1], Value | int):

@@ -62,8 +62,10 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
 
 
 def _is_worth_a_box(draft: Draft, output: ModelOutput) -> bool:
-    """Not a hidden state that the model also works on further, nor what nothing in the picture gives."""
+    """Not an input, a hidden state that the model also works on further, or what nothing in the picture gives."""
     if re.search(r"hidden_state|_output\.", output.name) and draft.shown_users(output.node):
+        return False
+    if draft.nodes[output.node].node.op.kind == "input":
         return False
     pending, seen = [output.node], {output.node}
     while pending:

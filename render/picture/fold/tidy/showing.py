@@ -128,6 +128,13 @@ def show_changes_of_shape(draft: Draft) -> None:
             draft.set(id, plumbing=False, label="Patchify" if len(before) == 4 else "Unpatchify")
         elif (
             entry.node.op.kind == "getitem"
+            and _are_some_channels(before, after)
+            and users
+            and all(user.op.kind in ("add", "cat") for user in users)
+        ):
+            draft.set(id, plumbing=False, label="Select channels")
+        elif (
+            entry.node.op.kind == "getitem"
             and (count := _tokens_picked(before, after))
             and users
             and all(user.op.kind == "Linear" for user in users)
@@ -148,6 +155,10 @@ def _are_patches(image: Sequence[Size], tokens: Sequence[Size]) -> bool:
     side = isqrt(features // channels)
     is_square = side > 1 and features == channels * side * side and height % side == width % side == 0
     return is_square and count * side * side == height * width
+
+
+def _are_some_channels(before: Sequence[Size], after: Sequence[Size]) -> bool:
+    return len(before) == len(after) > 3 and before[1] != after[1] and before[2:] == after[2:]
 
 
 def _tokens_picked(before: Sequence[Size], after: Sequence[Size]) -> int:

@@ -8,6 +8,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import SELF_ATTENTION
 from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, without_model
+from modelviz.render.picture.fold.words.operations import heads_of
 
 _USUAL = "self cross attention encoder decoder multi multihead mha sdpa flash vision scaled dot product layer"
 """Words of a class or an attribute that say nothing of how it attends."""
@@ -24,6 +25,8 @@ def notes_on_attention(part: Part, layers: Layers, with_options: bool) -> list[s
     notes += ["causal"] * (is_causal and with_options)
     names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
     notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
+    notes += ["position bias"] * ("attention_biases" in names)
+    notes += ["QK norm"] * ("q_norm" in names and "k_norm" in names)
     notes += ["RoPE"] * bool(re.search(r"rotary|\brope", names))
     model = layers.report.model.name
     said = f"{_USUAL} {' '.join(notes)}"
@@ -37,19 +40,9 @@ def _of_its_class(part: Part, model: str, said: str) -> str:
     return " ".join(own) if beyond("_".join(own), said) else ""
 
 
-def heads_of(number: int, layers: Layers) -> int | None:
-    """Of an attention op, or of the softmax of attention that is written out."""
-    node, _, result = layers.entries[number]
-    if node.op.family == "attention":
-        found = re.search(r"(\d+) heads", node.op.describe())
-        return int(found[1]) if found else None
-    shape = result.outputs[0].shape or () if layers.kind(number) == "softmax" else ()
-    return shape[1] if len(shape) == 4 and isinstance(shape[1], int) else None
-
-
 def _heads(part: Part, layers: Layers) -> list[str]:
     """Keys and values have fewer, if they are projected to a fraction of the queries' width."""
-    core, heads = next(((n, h) for n in part.ranges[0] if (h := heads_of(n, layers))), (0, 1))
+    core, heads = next(((n, h) for n in part.ranges[0] if (h := heads_of(layers.entries[n]))), (0, 1))
     if heads == 1:
         return []
     widths = [

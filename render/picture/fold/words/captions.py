@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,6 +59,7 @@ class Captions:
         self.readers = Readers(outline.layers, "options" not in options.hide)
         self.counts: Mapping[Part, str] = {}
         """In the view that is being made, what stands for a repeat's number of copies."""
+        self._root = outline.root
         self.is_a_figure = self.compact and not self._model.dialect.is_native
         """It is all in a reader's words. An author's own model file has those already."""
 
@@ -81,6 +82,7 @@ class Captions:
             and (part.is_stage or not is_telling(part.name))
         )
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
+        rows += self._variant(part)
         rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
         rows += self.readers.structures.windows(part) or self.readers.inside(part, title)
         if rows[-1:] and title == "Upsample" and "× upsample, " in rows[-1]:
@@ -118,6 +120,7 @@ class Captions:
                 second = "" if part.found or not part.is_named else part.title
                 details = [
                     second,
+                    *self._variant(part),
                     *(each for each in self._contents(part) if not (is_container(part.kind) and copies > 1)),
                 ]
             elif self.compact and len(brief) == 1 and _is_one_of_many(title) and not part.label:
@@ -209,6 +212,15 @@ class Captions:
             part.parallel,
         )
 
+    def _variant(self, part: Part) -> list[str]:
+        return self._variants(part) if part.children and "options" not in self._hide else []
+
+    @cached_property
+    def _variants(self) -> Callable[[Part], list[str]]:
+        from modelviz.render.picture.fold.words.variants import Variants
+
+        return Variants(self._root, self._layers).of
+
     @cached_property
     def _kernels_vary(self) -> bool:
         """Whether its depthwise convolutions have several kernels, so that each stage has to give its own."""
@@ -233,7 +245,8 @@ class Captions:
         """Whether it is only blocks of two classes, or a row of blocks with a step that resamples."""
         if not self.is_a_figure or part.copies > 1:
             return False
-        is_a_pair = len(part.children) == len(self.listed(part)) == 2 and is_container(part.kind)
+        is_a_pair = len(part.children) == len(self.listed(part)) == 2
+        is_a_pair = is_a_pair and self.readers.block(part).title in ("Stage", "Block")
         is_unnamed = not (part.label or is_telling(part.name) or is_a_level(part, self._layers))
         return (is_a_pair and is_unnamed) or is_a_row_with_resampling(part, self._layers)
 

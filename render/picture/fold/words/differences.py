@@ -10,14 +10,14 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS
-from modelviz.render.picture.fold.words.operations import operation_of, window_of
+from modelviz.render.picture.fold.words.operations import heads_of, operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
 RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST
 """Each says which blocks have a layer, better than a count does."""
-_COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups", r"(\d+) heads"
+_COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
 _RANGE = lazy_pattern(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
 
@@ -63,10 +63,11 @@ def difference(
     if len(strides) > 1:
         words += (f"{stride} in {count} of {total}" for stride, count in strides.items() if stride)
     options = [layers.entries[twin].node.op.describe() for twin in twins]
-    for pattern, form in zip(_COUNTED, ("dilation {} to {}", "{} to {} groups", "{} to {} heads")):
+    for pattern, form in zip(_COUNTED, ("dilation {} to {}", "{} to {} groups")):
         values = {int(found[1]) if (found := re.search(pattern, each)) else 1 for each in options}
         words += [form.format(min(values), max(values))] * (len(values) > 1)
-    return " · ".join(words)
+    heads = {heads_of(layers.entries[twin]) or 1 for twin in twins}
+    return " · ".join([*words, *[f"{min(heads)} to {max(heads)} heads"] * (len(heads) > 1)])
 
 
 def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -> str:
@@ -125,6 +126,9 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     varying = [found[1] or found[2] for found in ranges] + ["stride"] * ("stride" in difference)
     kept = [note for note in notes if not any(name in note.split() for name in varying)]
     for kernels in (word for word in words if re.match(r"or \d", word)):
+        if lengths := [note for note in kept if note.startswith("kernel ")]:
+            kept[kept.index(lengths[0])] += f" {kernels}"
+            continue
         title, said = _with_any_kernel(title, kernels)
         kept.append(said)
     if strides := re.findall(r"stride (\S+) in (\d+) of (\d+)", difference):

@@ -33,6 +33,7 @@ _SPELT_OUT = {
     "src": "source",
     "tgt": "target",
     "logvar": "log-variance",
+    "prelogits": "pre-logits",
     "coords": "coordinates",
     "ff": "feed-forward",
     "ffn": "feed-forward",
@@ -86,7 +87,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     sequential conv convs convolution norm norms fc linear linears lin dense act activation relu gelu pool maxpool
     avgpool avg max global projection project out output outputs input weight final pre post ops self attention
     attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv depthwise
-    pointwise convnormrelu convrelu intermediate outc embedder node quant labels ID"""
+    pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -110,9 +111,15 @@ def name_words(name: str) -> list[str]:
     >>> name_words("layers.3.pos_embed2"), name_words("AuxLogits")
     (['layers', 'position', 'embedding'], ['auxiliary', 'logits'])
     """
-    unnumbered = re.sub(r"\d+(x\d+|[a-z](?![a-z]))?", " ", name.replace("adaLN", "adaln"))
+    unnumbered = re.sub(r"\d+(x\d+|[a-z](?![a-z]))?", " ", _in_full(name))
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unnumbered).lower())
     return [_SPELT_OUT.get(word, word) for word in words]
+
+
+def _in_full(name: str) -> str:
+    """Abbreviations that are only clear beside another word."""
+    name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
+    return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")
 
 
 def own_name(path: str) -> str:
@@ -150,7 +157,7 @@ def as_variable(name: str) -> str:
     """
     if len(name) < 4 and name not in _SPELT_OUT:
         return name
-    words = re.sub(r"(?<=[a-z])(?=\d)", " ", name).replace("_", " ").split()
+    words = re.sub(r"(?<=[a-z])(?=\d)", " ", _in_full(name)).replace("_", " ").split()
     return _capitalised(" ".join(_SPELT_OUT.get(word, word) for word in words)) or name
 
 
@@ -243,7 +250,8 @@ def class_title(kind: str, model: str = "") -> str:
     words = words[:-1] if len(words) > 1 and is_idle else words
     words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
-    title = " ".join(_IN_A_CLASS.get(word.lower(), word) for word in plain)
+    spelt = {**_IN_A_CLASS, model.lower(): model} if model.isupper() else _IN_A_CLASS
+    title = " ".join(spelt.get(word.lower(), word) for word in plain)
     title = re.sub(r"(?i)\b[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
     title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
     return _capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind

@@ -9,7 +9,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.render.picture.fold.source_names import SourceNames
-from modelviz.render.picture.fold.words.names import class_title
+from modelviz.render.picture.fold.words.names import class_title, without_model
 
 _KINDS = {
     r"(adaptive|global)av\w*pool\w*": "Global avg pool",
@@ -33,6 +33,8 @@ _KINDS = {
     r"interpolate|resize": "Resize",
     r"upsampl\w*": "Upsample",
     r"\w*layerscale(\dd)?": "LayerScale",
+    r"sqrt": "Square root",
+    r"cdist": "Distances",
     r"roll": "Cyclic shift",
     r"getitem": "Select",
     r"where": "Choose by mask",
@@ -76,6 +78,17 @@ def window_of(entry: NodeReport) -> Window:
     return Window(
         kernel, _step("stride", options), _step("dilation", options), "depthwise" in f"{kind} {options}"
     )
+
+
+def heads_of(entry: NodeReport) -> int | None:
+    """Of an attention op, or of the softmax of attention that is written out."""
+    node, _, result = entry
+    if node.op.family == "attention":
+        found = re.search(r"(\d+) heads", node.op.describe())
+        return int(found[1]) if found else None
+    is_a_softmax = node.op.kind.lower() == "softmax" and node.op.describe() in ("dim=-1", "dim=3")
+    shape = result.outputs[0].shape or () if is_a_softmax else ()
+    return shape[1] if len(shape) == 4 and isinstance(shape[1], int) else None
 
 
 def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
@@ -125,6 +138,19 @@ def operation_of(entry: NodeReport, model: str = "", with_options: bool = True) 
     )
 
 
+def of_experts(entry: NodeReport) -> tuple[str, list[str]] | None:
+    """A router, or experts that a library keeps as one layer, with their numbers."""
+    kind, (_, _, result) = entry.node.op.kind, entry
+    counts = {param.shape[0] for param in result.params if param.shape}
+    if len(counts) != 1 or not kind.endswith(("Router", "Experts")):
+        return None
+    (count,) = counts
+    if kind.endswith("Experts"):
+        return (f"{count} experts", []) if all(len(param.shape) > 1 for param in result.params) else None
+    picked = (value.shape[-1] for value in result.outputs if value.shape and value.dtype == "i64")
+    return "Router", [f"top {each} of {count}" for each in picked][:1]
+
+
 def known(kind: str) -> str | None:
     """The usual word for a kind of layer, however a library spells it."""
     letters = re.sub(r"^ops\.|_", "", kind.lower())
@@ -136,6 +162,16 @@ def _name(entry: NodeReport, model: str) -> str:
     kind, options = op.kind.removeprefix("ops."), op.describe()
     if op.family == "weights" and (kind in _WITH_WEIGHTS or re.fullmatch(r"\d+ → \d+", options)):
         return _WITH_WEIGHTS.get(kind, "Linear")
+    family, own = without_model(kind, model)
+    if (
+        "conv" in family.lower()
+        and own
+        and "conv" not in "".join(own).lower()
+        and not window_of(entry).kernel
+    ):
+        return known("".join(own)) or class_title("".join(own))  # only its model is called so
+    if kind == "pow" and options:
+        return {"2": "square", "0.5": "square root"}.get(options, f"power {options}")
     if op.family == "weights" and "conv" in kind.lower():
         words = (
             word for word in ("depthwise", "separable", "transpose") if word in f"{kind} {options}".lower()

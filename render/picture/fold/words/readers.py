@@ -28,7 +28,13 @@ from modelviz.render.picture.fold.words.names import (
     own_name,
     without_model,
 )
-from modelviz.render.picture.fold.words.operations import is_causal, known, operation_of, window_of
+from modelviz.render.picture.fold.words.operations import (
+    is_causal,
+    known,
+    of_experts,
+    operation_of,
+    window_of,
+)
 from modelviz.render.picture.fold.words.resampling import growth
 from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
 from modelviz.render.picture.fold.words.structures import Structures
@@ -82,7 +88,8 @@ class Readers:
         )
         said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
         name = beyond(name, f"{said} {self._kinds_in(part)}") * (
-            has_a_name and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding")))
+            has_a_name
+            and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding", "Router")))
         )
         if words.title == "Linear" and "att" in part.id.lower():
             name = _PROJECTIONS.get(own_name(part.name).removesuffix("_proj").removeprefix("to_"), name)
@@ -118,6 +125,18 @@ class Readers:
             return Words(
                 "Backbone", copies=copies
             )  # a library keeps the model under its head by the model's name
+        if layer := self.structures.one_layer(part):
+            before = [self._layer(each).title for each in part.children[: part.children.index(layer)]]
+            title, notes, _ = self.of(part.children[len(before) :])
+            return Words(
+                title,
+                [
+                    f"{', '.join(_SHORT.get(word, word) for word in before)} first",
+                    beyond(name, title),
+                    *notes,
+                ],
+                copies,
+            )
         if pool := self.structures.only_a_pool(part):
             return Words(*pool, copies)
         is_named = is_named and not (re.match("[a-z]_", name) and not is_container(part.kind))  # t_embedder
@@ -134,7 +153,7 @@ class Readers:
         ):
             return Words(own, [part.role], copies)
         if part.role and (not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE):
-            return Words(part.role, copies=copies)
+            return Words(self.structures.role(part), copies=copies)
         is_attention = "attention" in name_words(name) and not is_one_of_many
         if is_attention and len(words := name_words(name)) == 2 and not part.role:
             return Words(as_title(" ".join(sorted(words, key="attention".__eq__))), copies=copies)
@@ -147,7 +166,8 @@ class Readers:
             title += " attention" * (is_attention and "attention" not in title.lower())
             return Words(
                 title,
-                [beyond(name, f"{title} position")] * (is_named and not (is_one_of_many or part.stands_for)),
+                [beyond(name, f"{title} position {'mlp' * ('MoE' in title)}")]
+                * (is_named and not (is_one_of_many or part.stands_for)),
                 copies,
             )
         if is_named:
@@ -175,7 +195,7 @@ class Readers:
 
     def class_of(self, part: Part) -> str:
         if part.role:
-            return part.role
+            return self.structures.role(part)
         if title := self.structures.title(part):
             return title
         return (
@@ -215,6 +235,8 @@ class Readers:
 
     def inside(self, part: Part, title: str) -> list[str]:
         """The few layers of a block that is too small for an inset."""
+        if self.structures.one_layer(part):
+            return []
         if (
             not part.children
             or part.stands_for
@@ -248,7 +270,7 @@ class Readers:
         weighted = [layers.kind(n) for n in numbers if layers.family(n) == "weights"]
         is_one = not (part.stands_for or part.role or re.search(r"\d$", part.name))
         is_plain = is_one and all(len(layers.feeds(n)) == 1 for n in numbers)
-        pools = sum(layers.family(n) == "pool" for n in numbers)
+        pools = sum("pool" in layers.kind(n) for n in numbers)
         said = ", ".join([f"{len(weighted)} conv layers", *[counted(pools, "pool")] * bool(pools)])
         return said * (is_plain and len(weighted) > 2 and all("conv" in k for k in weighted))
 
@@ -353,7 +375,7 @@ class Readers:
                 first, second = (as_variable(name) for name in result.ports)
                 if {first.lower(), second.lower()} in _GAUSSIANS:
                     return Words("Latent distribution", [f"{first.lower()} and {second.lower()}"])
-                return Words(f"{first} and {result.ports[1]}", [f"only {result.ports[min(used)]} is used"])
+                return Words(f"Select {(first, second)[min(used)].lower()}")
             has_names = are_telling(result.ports)  # which its edges bear
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
         if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
@@ -375,6 +397,8 @@ class Readers:
         ):
             return Words("Add constant")
         entry = self._layers.entries[part.start]
+        if routing := of_experts(entry):
+            return Words(*routing)
         title, notes = operation_of(entry, self._model, self._with_options)
         if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
             title = f"{factor}× upsample"

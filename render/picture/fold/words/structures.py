@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
 from modelviz.render.picture.fold.words.names import is_telling, own_name, without_model
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
+
+_ONLY_LAYERS = lazy_pattern("(?i)(bn|ln|norm|act|relu|conv|linear|[123]d|_)+")
 
 
 class Structures:
@@ -15,6 +18,11 @@ class Structures:
         self._layers = layers
         self._model = layers.report.model.name
         self._with_options = with_options
+
+    def role(self, part: Part) -> str:
+        """Without a bottleneck, a squeeze-excite is only one of its kind."""
+        weighted = sum(self._layers.family(n) == "weights" for n in part.ranges[0])
+        return "Channel attention" if part.role == SQUEEZE_EXCITE and weighted < 2 else part.role
 
     def title(self, part: Part) -> str:
         """For a class that is only called a block or a layer, perhaps after the model."""
@@ -49,6 +57,15 @@ class Structures:
         number -= layers.family(number) == "norm"
         is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
         return is_pointwise and {source for source, _ in layers.feeds(number)} == of
+
+    def one_layer(self, part: Part) -> Part | None:
+        """The layer with weights that ends a block, after a norm or an activation, if its class only lists them."""
+        if not (1 < len(part.children) <= 3 and part.copies == 1 and _ONLY_LAYERS.fullmatch(part.kind)):
+            return None
+        *before, last = part.children
+        families = {each.stands_for if each.children else self._layers.family(each.start) for each in before}
+        is_a_layer = not last.children and self._layers.family(last.start) == "weights"
+        return last if is_a_layer and families <= {"norm", "activation"} else None
 
     def only_a_pool(self, part: Part) -> tuple[str, list[str]] | None:
         """A block that pools, and at most reshapes the result."""

@@ -71,10 +71,9 @@ class Weights:
         twins = (
             Counter(map(outline.shown_for, filter(self._owns, range(len(layers.entries))))) if lent else {}
         )
-        self._lent_by_some = {owner for owner, copies in lent.items() if len(copies) < twins.get(owner, 0)}
-        """Each is drawn for several copies, of which not all share their weights."""
-        lenders = ((owner, user) for user, owner in self._owners.items())
-        self._lenders = sorted(pair for pair in lenders if pair[0] not in self._lent_by_some)
+        by_all = {owner for owner, copies in lent.items() if len(copies) >= twins.get(owner, 0)}
+        self._lenders = sorted((owner, user) for user, owner in self._owners.items() if owner in by_all)
+        """One layer may be drawn for copies of which only some share their weights. It doesn't count."""
 
     def _owns(self, number: int) -> bool:
         return any(not param.owner for param in self._layers.entries[number].result.params)
@@ -111,10 +110,9 @@ class Weights:
         """Only what holds for all of it."""
         said = self.of(part, last)
         shared = ["shared weights"] * any(not word.startswith("partly") for word in said.sharing)
-        if any(
-            self._owners[user] in self._lent_by_some for user in _within(self._users, part.start, last.stop)
-        ):
-            shared = ["shared with one block"] * len(shared)
+        lenders = {owner for owner, _ in self._lenders}
+        if any(self._owners[user] not in lenders for user in _within(self._users, part.start, last.stop)):
+            shared = []  # the other layer has no such mark, so this one would be a riddle
         return [*(mark for mark in said.marks if not mark.startswith("partly")), *shared]
 
     def _all_shared(self, part: Part) -> bool:

@@ -1,0 +1,49 @@
+"""Where blocks of one class differ from stage to stage, what the box of each stage says that its own have."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from modelviz.graphlib.ir.report import NodeReport
+from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.operations import heads_of, window_of
+from modelviz.render.picture.fold.words.titles import is_container
+
+
+def _kernel(entry: NodeReport) -> str:
+    window = window_of(entry)
+    is_spatial = set(window.kernel.split("×")) - {"1", ""} and entry.node.op.family == "weights"
+    return f"{window.kernel} convs" if is_spatial and not window.is_depthwise and "×" in window.kernel else ""
+
+
+def _heads(entry: NodeReport) -> str:
+    heads = heads_of(entry)
+    return f"{heads} head{'s' * (heads > 1)}" if heads else ""
+
+
+_TRAITS: tuple[Callable[[NodeReport], str], ...] = _kernel, _heads
+
+
+class Variants:
+    def __init__(self, root: Part, layers: Layers) -> None:
+        self._layers = layers
+        self._values = cache(self._values_in)
+        self._of_class: dict[str, list[Part]] = {}
+        for part in root.walk():
+            if part.children and not (is_container(part.kind) or part.stands_for or part.role):
+                self._of_class.setdefault(part.kind, []).append(part)
+
+    def of(self, part: Part) -> list[str]:
+        """What has one value in all its copies, and one other value in another block of its class."""
+        blocks = self._of_class.get(part.kind, [])
+        said: list[str] = []
+        for trait in _TRAITS if 1 < len(blocks) <= 50 else ():
+            own = self._values(part, trait)
+            others = (self._values(block, trait) for block in blocks)
+            said += own if len(own) == 1 and any(len(each) == 1 and each != own for each in others) else ()
+        return said
+
+    def _values_in(self, part: Part, trait: Callable[[NodeReport], str]) -> set[str]:
+        return set(map(trait, self._layers.entries[part.start : part.stop])) - {""}
