@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -171,8 +172,9 @@ class Worker:
             process.stdin.close()
             process.stdout.close()
             if self._can_fork:  # it ends its job first, unless it is still importing
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.5)
+                deadline = time.monotonic() + 0.5
+                while process.poll() is None and time.monotonic() < deadline:
+                    time.sleep(0.001)  # `wait` with a timeout naps for ever longer
             _kill(process)
             process.wait()
 

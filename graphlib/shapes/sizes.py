@@ -17,6 +17,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from math import gcd
 from typing import NamedTuple, TypeAlias
 
@@ -75,7 +76,7 @@ class Expr:
         if self is UNKNOWN or other is UNKNOWN:
             return UNKNOWN
         if isinstance(other, int):
-            if 0 < other <= limits.SIZE and self.key.isidentifier():  # most often, a number times the batch
+            if 0 < other <= limits.SIZE and _is_only_names(self.key):  # as in 64*batch*seq
                 return Expr(dict.fromkeys(self.terms, other), f"{other}*{self.key}")
             return from_terms({factors: n * other for factors, n in self.terms.items()})
         return from_terms(_times(self.terms, other.terms))
@@ -355,6 +356,12 @@ def _as_written(term: tuple[Product, int]) -> tuple[bool, int, Product]:
 
 def _plus(a: Terms, b: Terms) -> Terms:
     return {**a, **{factors: a.get(factors, 0) + n for factors, n in b.items()}}
+
+
+@lru_cache(maxsize=256)
+def _is_only_names(key: str) -> bool:
+    """Whether it is a short product of names."""
+    return len(key) < 100 and all(map(str.isidentifier, key.split("*")))
 
 
 def _times(a: Terms, b: Terms) -> Terms:

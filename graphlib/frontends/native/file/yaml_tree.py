@@ -80,7 +80,8 @@ class Seq(list[Any]):
 
 def refuse_too_many_layers(data: bytes, file: str) -> None:
     """Counts the layers that the file writes out, which is far quicker than reading them."""
-    if len(data) < 2 * limits.NODES:
+    at_most = max(data.count(b",") + data.count(b"\n"), data.count(b"p"))  # the p of op, in any encoding
+    if at_most <= limits.NODES:
         return
     text = re.sub(r"(?m)#.*", "", text_of(data))
     listed = sum(match[1].count(",") for match in re.finditer(r"""\blayers"?:\s*\[([^][{}]*)""", text))
