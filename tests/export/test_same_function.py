@@ -1,6 +1,7 @@
 """An export computes what its source computes, or is refused with the name of the layer."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +28,13 @@ class Net(nn.Module):
 
     def forward(self, x, y):
         return self.function(*[self.layer] * (self.layer is not None), x, y)
+
+
+def sum_in_place(identity, x, y):
+    total = identity(x * 2)
+    for _ in range(3):
+        total += y
+    return total
 
 
 def attention(**options):
@@ -59,6 +67,7 @@ def written_into(x, y):
         (lambda x, y: x * torch.tensor([1.5, 2, 3, 4, 5])[:, None] / x.shape[0], None, Y),
         (lambda m, x, y: m(x + y) * y, nn.ReLU(inplace=True), Y),
         (written_into, None, Y),
+        (sum_in_place, nn.Identity(), Y),
         (lambda x, y: x[..., :5].baddbmm(batch1=x, batch2=y.mT, beta=0.5), None, Y),
     ],
 )
@@ -112,6 +121,14 @@ def test_another_function_is_refused_by_name(function, layer, words):
     with pytest.raises(ModelvizError, match=f"can't export .*{words}"):
         as_code(report, "net")
     assert as_model_file(report, "net")[1], "the model file must say that it falls short"
+
+
+def test_a_write_in_place_is_found_in_an_installed_package_too():
+    source = "class Block(nn.Module):\n def forward(self, x, y): return F.relu(z := x + y, inplace=True) * z"
+    names = {"nn": nn, "F": F}
+    exec(compile(source, str(Path(torch.__file__).parents[1] / "blocks.py"), "exec"), names)
+    with pytest.raises(ModelvizError, match="Block.*in place"):
+        as_code(report_to_export(names["Block"](), {"x": X, "y": Y}), "net")
 
 
 def test_a_branch_on_the_line_of_the_inputs_is_refused():

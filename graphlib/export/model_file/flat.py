@@ -23,7 +23,7 @@ from modelviz.graphlib.ir.lowering import Given, Lowering, Operand, Step, is_exa
 from modelviz.graphlib.ir.model import Model, Node, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ir.registry import OPS
-from modelviz.graphlib.ir.report import NodeReport, Param, Report
+from modelviz.graphlib.ir.report import Edge, NodeReport, Param, Report
 from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.parse_size import Formula
 from modelviz.graphlib.shapes.parse_template import Pattern
@@ -128,8 +128,14 @@ class _Flattener:
         self.counted: set[FlatLayer] = set()
         self._holders: dict[Hashable, FlatLayer] = {}
         """For each of the imported model's arrays, the line that counts it."""
-        self._used = {(edge.source, edge.output) for entry in report.nodes.values() for edge in entry.edges}
-        self._used |= {(each.node, each.output) for each in report.outputs}
+        self._lowerings = {id: lowering_of(report, entry) for id, entry in report.nodes.items()}
+        self._used = {(each.node, each.output) for each in report.outputs}
+        for id, entry in reversed([*report.nodes.items()]):
+            lowered = self._lowerings[id]
+            needed = lowered and [
+                each for at, each in enumerate(lowered) if at == 0 or (id, at) in self._used
+            ]
+            self._used.update((edge.source, edge.output) for edge in _edges_read(entry, needed))
 
     def add(self, entry: NodeReport) -> None:
         node, results = entry.node, entry.result.outputs
@@ -162,10 +168,10 @@ class _Flattener:
         return line
 
     def _imported(self, entry: NodeReport, given: list[Argument]) -> tuple[list[FlatLayer], list[Port]]:
-        lowered = lowering_of(self._report, entry)
+        lowered = self._lowerings[entry.node.id]
         known = as_one_op(entry, lowered)
         lowered = lowered and self._if_exact(entry, lowered)
-        sources = _sources_read(entry, lowered)
+        sources = {edge.source for edge in _edges_read(entry, lowered)}
         x = entry.result.outputs[0]
         is_fixed = self._is_fixed(entry, lowered, sources)
         # A mask or a table that no data reaches is one constant, unless our ops can say how it is made.
@@ -326,13 +332,13 @@ class _Flattener:
         return size if sizes.names_in(size) <= self.run.names.keys() else UNKNOWN
 
 
-def _sources_read(entry: NodeReport, lowered: Lowering | None) -> set[str]:
+def _edges_read(entry: NodeReport, lowered: Lowering | None) -> Sequence[Edge]:
     """`zeros_like(x)` has an edge from `x`, but its lowering doesn't read that."""
     if lowered is None:
-        return {edge.source for edge in entry.edges}
+        return entry.edges
     operands = [*lowered, *(each for step in steps_of(lowered) for each in step.inputs)]
     slots = {each.slot for each in operands if isinstance(each, Given)}
-    return {edge.source for edge in entry.edges if edge.slot in slots}
+    return [edge for edge in entry.edges if edge.slot in slots]
 
 
 def _constant_like(x: Tensor) -> Op:

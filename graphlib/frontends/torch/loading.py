@@ -53,7 +53,8 @@ def model_of(
 
     def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: input_of(name, template, binding) for name, template in templates.items()}
-        return trace(module, signature, inputs, runner, plan._replace(as_jit=as_jit), choices)
+        plan = plan._replace(as_jit=as_jit, notes_every_write=True) if to_export else plan
+        return trace(module, signature, inputs, runner, plan, choices)
 
     def formulas_on(choices: Choices) -> PlainSizes:
         if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import PurePath
@@ -169,19 +169,30 @@ def _writes_into_shared_memory(trace: Trace) -> set[Call]:
 
     Nor does one lead from `ReLU(inplace=True)` to a later use of its input.
     """
-    order: dict[Call | None, int] = {call: at for at, call in enumerate(trace.calls)}
-    last_write: dict[int, Call] = {}
-    found = set()
-    uses = [(call, call.inputs) for call in trace.calls]
-    for call, values in [*uses, (None, [value for _, value in trace.outputs])]:
-        for value in values:
-            writer = last_write.get(value.storage)
-            if writer and order.get(value.source, -1) < order[writer]:
+    made_at: dict[Value | Call | None, int] = {}
+    last_write: dict[int, tuple[int, Call]] = {}
+    found, now = set(), 0
+
+    def note_uses(values: Iterable[Value]) -> None:
+        for value in (value for value in values if value.storage in last_write):
+            written_at, writer = last_write[value.storage]
+            if made_at.get(value, made_at.get(value.source, -1)) < written_at:
                 found.add(writer)
-        for made in call.invocations if call else ():
-            is_a_write = is_in_place(made.name) or made.kwargs.get("inplace")
-            if call and is_a_write and made.values and made.values[0].storage:
-                last_write[made.values[0].storage] = call
+
+    for call in trace.calls:
+        note_uses(call.inputs)
+        for made in call.invocations:  # a layer that is one node makes several
+            note_uses(made.values)
+            now = made_at[call] = now + 1
+            made_at.update(dict.fromkeys(made.outputs, now))
+            if (
+                (is_in_place(made.name) or made.kwargs.get("inplace"))
+                and made.values
+                and made.values[0].storage
+            ):
+                last_write[made.values[0].storage] = now, call
+        made_at[call] = now
+    note_uses(value for _, value in trace.outputs)
     return found
 
 

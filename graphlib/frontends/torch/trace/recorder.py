@@ -51,6 +51,8 @@ class Plan(NamedTuple):
     in_eval: bool = False
     calls: int = 1
     """How often the model is called, each time on new inputs."""
+    notes_every_write: bool = False
+    """Storages are noted even if the user's own code writes into none, since a library's may."""
     as_jit: bool = False
     """Libraries are told that `torch.jit.trace` is running. Then they take no shortcut that reads the data."""
 
@@ -71,7 +73,7 @@ class Recorder:
     ) -> None:
         self.root = root
         self.plan = plan
-        self.trace = Trace()
+        self.trace = Trace(has_storages=plan.notes_every_write)
         self.sizes = SizeLog(self.trace.events if plan.follows_sizes else None, self.place)
         self.guesses = guesses
         self.paths = {id(module): path for path, module in root.named_modules()}
