@@ -131,6 +131,14 @@ def test_a_write_in_place_is_found_in_an_installed_package_too():
         as_code(report_to_export(names["Block"](), {"x": X, "y": Y}), "net")
 
 
+def test_a_forward_may_import_the_file_beside_it(tmp_path):
+    (tmp_path / "doubling.py").write_text("def double(x): return 2 * x")
+    source = "import torch\nclass Net(torch.nn.Module):\n def forward(self, x):\n  import doubling\n"
+    (tmp_path / "net.py").write_text(source + "  return doubling.double(x)")
+    report = report_to_export(f"{tmp_path / 'net.py'}:Net", {"x": "f32[batch, 5, 8]"})
+    assert torch.equal(same_values.exported_module(report)(X), 2 * X)
+
+
 def test_a_branch_on_the_line_of_the_inputs_is_refused():
     class OneLine(nn.Module):
         def forward(self, x): return x if x.sum() > 0 else -x  # fmt: skip

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import chain, zip_longest
 from pathlib import PurePath
 from typing import TypeAlias
@@ -30,15 +29,18 @@ class Effects:
     def __init__(self, formulas: PlainSizes, run: Callable[[Binding, Plan], Trace]) -> None:
         self._trace, self._run = formulas.trace, run
         self._binding, self._other_bindings = formulas.binding, formulas.other_bindings
+        self._found: dict[Call, str] | None = None
 
     def of(self, call: Call) -> str | None:
-        return self._all.get(call)
+        return self.find().get(call)
 
-    @cached_property
-    def _all(self) -> dict[Call, str]:
+    def find(self) -> dict[Call, str]:
+        if self._found is None:
+            self._found = self._search() if _steps_of(self._trace.calls) and not self._trace.failed else {}
+        return self._found
+
+    def _search(self) -> dict[Call, str]:
         trace = self._trace
-        if not _steps_of(trace.calls) or trace.failed:
-            return {}
         if effects := dict(chain(_unseen_uses(trace), _writes(trace), _branch_on_data(trace))):
             return effects
         with guarded():

@@ -41,9 +41,12 @@ def assemble(
     formulas: PlainSizes,
     templates: Mapping[str, Tensor],
     run: Callable[[Binding, Plan], Trace],
-    tables: Tables | None,
+    to_export: Tables | None,
 ) -> Model:
-    """`run` makes the run again, to prove help or to find what an export would miss."""
+    """`run` makes the run again, to prove help or to find what an export would miss.
+
+    `to_export` has the module's tables, if the model is loaded for that.
+    """
     trace, findings = formulas.trace, Findings(formulas)
     refs = {call: tuple(map(_ref, call.inputs)) for call in trace.calls}
     outputs = [Output(_ref(value), key) for key, value in trace.outputs]
@@ -51,7 +54,7 @@ def assemble(
     ends, effects, nodes = trace.ends, Effects(formulas, run), []
     for call in trace.calls:
         is_input = call.kind == "input"
-        op = Source(next(sources)) if is_input else _replay(call, formulas, findings, effects, tables)
+        op = Source(next(sources)) if is_input else _replay(call, formulas, findings, effects, to_export)
         allow = _USED if call.is_kept and call not in ends else frozenset()
         nodes.append(
             Node(
@@ -80,6 +83,8 @@ def assemble(
         trial_sizes=formulas.binding,
         multiples=formulas.multiples,
     )
+    if to_export:  # now, while `forward` can still import the files beside it
+        effects.find()
     if trace.failed:
         _add_help(model, Reruns(trace, partial(run, formulas.binding)))
     return model
