@@ -308,3 +308,73 @@ def test_an_input_that_is_returned_gets_no_box_and_a_slice_of_channels_does():
 def test_queries_that_are_made_from_the_values_alone_are_self_attention():
     model = Net(lambda m, x: m.attend(m.a(x), x, x)[0], a=nn.Linear(8, 8), attend=nn.MultiheadAttention(8, 2))
     assert "Self-attention" in said(figure(model))
+
+
+class SelfAttention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.q, self.k, self.v, self.out = (nn.Linear(8, 8) for _ in range(4))
+        self.norm = nn.LayerNorm(8)
+
+    def attend(self, x, mask):
+        scores = (self.q(x) @ self.k(x).transpose(1, 2)).masked_fill(mask == 0, -1e9)
+        return self.out(scores.softmax(-1) @ self.v(x))
+
+    def forward(self, x, mask):
+        return self.norm(x + self.attend(x, mask))
+
+
+class FeedForward(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down, self.norm = nn.Linear(8, 16), nn.Linear(16, 8), nn.LayerNorm(8)
+
+    def forward(self, x):
+        return self.norm(x + self.down(self.up(x).relu()))
+
+
+class Layer(nn.Module):
+    def __init__(self, is_direct):
+        super().__init__()
+        self.attention, self.feed, self.is_direct = SelfAttention(), FeedForward(), is_direct
+
+    def forward(self, x, mask):
+        return self.feed(
+            self.attention.norm(x + self.attention.attend(x, mask))
+            if self.is_direct
+            else self.attention(x, mask)
+        )
+
+
+class Decoder(nn.Module):
+    def __init__(self, is_direct=False, triangle=torch.tril):
+        super().__init__()
+        self.embed, self.spare, self.triangle = nn.Embedding(9, 8), nn.Linear(8, 8), triangle
+        self.layers = nn.ModuleList(Layer(is_direct) for _ in range(6))
+
+    def forward(self, tokens):
+        mask = (tokens != 0)[:, None] & self.triangle(torch.ones(1, 6, 6)).bool()
+        x = self.embed(tokens)
+        for layer in self.layers:
+            x = layer(x, mask)
+        return x
+
+
+def test_a_transformer_that_keeps_its_sums_and_masks_inside_is_drawn_as_the_usual_one():
+    view = Picture(report_of(Decoder(), {"tokens": "i64[batch, 6]"}), Options(style="compact")).view
+    assert [box.title for box in view.boxes if box.shape != "fork"] == [
+        *("Tokens", "Embedding", "Self-attention", "+", "LayerNorm"),
+        *("Linear, ReLU", "Linear", "+", "LayerNorm", "Output"),
+    ]
+    assert said(view)["Self-attention"] == "causal"
+    assert [link.target for link in view.links if link.source == "tokens"] == ["embed"]
+
+
+def test_attention_that_is_not_called_as_a_module_is_still_one_box():
+    assert "Self-attention" in said(figure(Decoder(is_direct=True), {"tokens": "i64[batch, 6]"}))
+
+
+@pytest.mark.parametrize(("triangle", "leaks"), [(torch.tril, False), (torch.triu, True)])
+def test_a_triangle_is_read_through_a_padding_mask(triangle, leaks):
+    report = report_of(Decoder(triangle=triangle), {"tokens": "i64[batch, 6]"})
+    assert (not report.causal, "leaks-future" in [each.code for each in report.diagnostics]) == (leaks, leaks)

@@ -45,6 +45,8 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ops.LessEqual: operator.le,
     ops.StopGrad: float,
 }
+_NEUTRAL: dict[type, float] = {ops.LogicalAnd: True, ops.LogicalOr: False}
+"""What a padding mask holds at a real token, going by how it is joined to another mask."""
 
 
 class _Unknown(Exception):
@@ -142,7 +144,12 @@ class Masks:
             if isinstance(op, ops.Matmul | ops.Einsum) and step.is_data:
                 return score
             raise _Unknown
-        given = [self._entry(each, at, score, depth) for each, at in self._read_by(value, index)]
+        given = [
+            _NEUTRAL[type(op)]
+            if type(op) in _NEUTRAL and _marks_padding(each)
+            else self._entry(each, at, score, depth)
+            for each, at in self._read_by(value, index)
+        ]
         if isinstance(op, ops.Tril | ops.Triu):
             ahead, k = index[-1] - index[-2], op.k if isinstance(op.k, int) else _unknown()
             return given[0] if (ahead <= k if isinstance(op, ops.Tril) else ahead >= k) else 0
@@ -187,6 +194,11 @@ class Masks:
 
 def _unknown() -> Any:
     raise _Unknown
+
+
+def _marks_padding(operand: Operand) -> bool:
+    """Whether the data gives it, with one row or one column for all, so that it can't be a triangle."""
+    return isinstance(operand, Value) and operand.is_data and 1 in (operand.shape or ())[-2:]
 
 
 def _is_a_table(step: Step) -> bool:

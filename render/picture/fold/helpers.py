@@ -8,8 +8,10 @@ from functools import cached_property
 from itertools import groupby
 
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.layers import SPLITS, Layers
+from modelviz.render.picture.fold.layers import SCALES, SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.roles import role_of
+from modelviz.render.picture.fold.words.names import own_name
 from modelviz.render.picture.fold.words.operations import known
 
 _RUNS_A_MODULE = lazy_pattern("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
@@ -44,7 +46,7 @@ class Helpers:
         return max(self._layers.last_use[run[0].start : run[-1].stop]) < rest[-1].stop
 
     def _helper(self, part: Part) -> ast.FunctionDef | None:
-        if part.children or self._layers.entries[part.start].node.label:
+        if part.children or self._layers.entries[part.start].node.label not in (None, *SCALES):
             return None
         function = self._layers.source.function(self._layers.entries[part.start].node.location)
         is_plain = function and not _RUNS_A_MODULE.search(function.name) and function not in self._with_layers
@@ -54,9 +56,28 @@ class Helpers:
     def _with_layers(self) -> set[ast.FunctionDef | None]:
         """The functions that call a module, or use weights."""
         layers = self._layers
-        places = {layers.entries[n].node.location for n in range(len(layers.entries)) if layers.weighs(n)}
+        numbers = (n for n, entry in enumerate(layers.entries) if entry.node.label not in SCALES)
+        places = {layers.entries[n].node.location for n in numbers if layers.weighs(n)}
         places.update(group.location for group in layers.report.model.groups.values())
         return set(map(layers.source.function, places))
+
+
+def with_bypassed_modules(parts: list[Part], prefix: str, layers: Layers) -> list[Part]:
+    """Attention or an MLP whose `forward` is called directly has no group. The ids of its layers still show it."""
+    modules: dict[str, list[int]] = {}
+    for at, part in enumerate(parts):
+        owner = re.sub(r"\.[^.]*[^\d.][^.]*(\.\d+)*$", "", part.id)
+        if owner not in (prefix, part.id) and not part.children and layers.family(part.start) == "weights":
+            modules.setdefault(owner, []).append(at)
+    for owner, (first, *_, last) in reversed([each for each in modules.items() if len(each[1]) > 1]):
+        run = parts[first : last + 1]
+        if len(run) == last + 1 - first < len(parts) and all(part.copies == 1 for part in run):
+            whole = Part(
+                f"{run[0].id} … {run[-1].id}", own_name(owner), run[0].start, run[-1].stop, children=run
+            )
+            whole.role = role_of(whole, layers)
+            parts = [*parts[:first], whole, *parts[last + 1 :]] if whole.role else parts
+    return parts
 
 
 def with_modulated_norms(parts: list[Part], layers: Layers) -> list[Part]:

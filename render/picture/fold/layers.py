@@ -18,6 +18,8 @@ from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.source_names import SourceNames
 
 SPLITS = ("chunk", "split", "tensor_split", "unbind")
+SCALES = "Learned scale", "LayerScale"
+"""The labels of a product with a weight: anywhere, and before a residual sum."""
 OUTPUT = "output"
 """The kind of the box that only names an output."""
 

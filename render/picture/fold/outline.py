@@ -14,7 +14,7 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.helpers import Helpers, with_modulated_norms
+from modelviz.render.picture.fold.helpers import Helpers, with_bypassed_modules, with_modulated_norms
 from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_unusual, joins
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated
@@ -113,7 +113,12 @@ class Outline:
         if self._unfold:
             return parts
         parts = with_modulated_norms(parts, self.layers) if self._is_a_figure and not level else parts
-        return self._runs.arranged(self._helpers.gathered(parts) if self._helpers else parts)
+        parts = self._helpers.gathered(parts) if self._helpers else parts
+        if self._is_a_figure and level:
+            before, parts = set(parts), with_bypassed_modules(parts, prefix, self.layers)
+            for module in set(parts) - before:
+                module.stands_for = self._as_a_whole(module)
+        return self._runs.arranged(parts)
 
     def _layer(self, number: int, prefix: str) -> Part:
         node = self.layers.entries[number].node
@@ -159,26 +164,36 @@ class Outline:
             at = children.index(largest)
             children[at : at + 1] = largest.children
         if self._is_abridged and not self._unfold:
-            sums = (c.start for c in children if not c.children and self.layers.kind(c.start) == "add")
-            takes_its_own = any(self._adds_its_input(c) for c in children if c.role in ATTENTIONS)
-            if takes_its_own or any(
-                len(self.layers.feeds(n)) == 2 and self.layers.is_residual(n) for n in sums
-            ):
-                for child in children:
-                    if child.role in ATTENTIONS and child.children and child.copies == 1:
-                        self._set_the_residual_apart(child)
+            attentions = [c for c in children if c.role in ATTENTIONS and c.children and c.copies == 1]
+            for child in attentions:
+                self._set_the_residual_apart(child)
+            if any(child.role in ATTENTIONS for each in children for child in each.walk()):
+                children[:] = [
+                    each
+                    for c in children
+                    for each in (c.children if self._is_an_mlp_with_its_sum(c) else [c])
+                ]
             children[:] = [each for c in children for each in (c.children if self._is_a_sublayer(c) else [c])]
         return block
 
-    def _adds_its_input(self, block: Part) -> bool:
-        """Whether it ends in a sum with a value from outside, which nothing else in it takes."""
-        *before, last = (
-            {n for n, _ in self.layers.feeds(each) if n < block.start} for each in block.ranges[0]
-        )
-        return self.layers.kind(block.stop - 1) == "add" and bool(last.difference(*before))
+    def _is_an_mlp_with_its_sum(self, part: Part) -> bool:
+        """Closed, it would seem to have no residual."""
+        layers = self.layers
+        if (
+            part.copies > 1
+            or part.label
+            or part.stands_for
+            or any(c.children and not c.stands_for for c in part.children)
+        ):
+            return False
+        steps = [
+            c.stands_for or ("add" if layers.kind(c.start) == "add" else layers.family(c.start))
+            for c in part.children
+        ]
+        return [step for step in steps if step != "norm"] == ["weights", "activation", "weights", "add"]
 
     def _set_the_residual_apart(self, block: Part) -> None:
-        """Takes the sum and its norm out of attention, which would seem to have none beside a sum that is drawn."""
+        """Takes the sum and its norm out of attention, which would seem to have none."""
         layers, children = self.layers, block.children
 
         def is_a_norm(part: Part) -> bool:
@@ -256,6 +271,7 @@ class Outline:
 
     def _spelt_out(self, group: Group, children: list[Part]) -> Family | None:
         """The one layer that its author or an exporter has written as these few operators."""
+        children = [each for c in children for each in (c.children if c.found and c.stands_for else [c])]
         if len(children) > 16 or any(child.children for child in children):
             return None
         entries = self.layers.entries

@@ -85,6 +85,7 @@ class Overview:
                 view = self._views.view(opened.union(peers), merge=True)
                 width, height = size_of(view, page.options, in_columns=True)
                 is_minor = is_a_backbone(largest, self._layers) or not self.arranges(largest)
+                is_minor = is_minor and not self._views.captions.readers.structures.is_a_pooling_head(largest)
                 if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
                     (self.torn if tears_a_block(view, page.options) else opened).update(peers)
                 elif not is_minor and not largest.loops and joins(largest, self._layers) > 2:
@@ -102,7 +103,7 @@ class Overview:
     def is_plain(self, block: Part) -> bool:
         """Whether it only runs a few layers in turn, or sums a few embeddings, and is met once."""
         is_once = block not in self.torn and len(self._kinds.of(block).blocks) == block.copies == 1
-        embeds = self._views.captions.is_a_figure and block.name == "embeddings"
+        embeds = self._views.captions.is_a_figure and block.name in ("embedding", "embeddings")
         has_joins = any(joins(p, self._layers) for p in block.walk())
         return is_once and block.period < _FEW_LAYERS and (embeds or not has_joins)
 

@@ -22,7 +22,12 @@ def retouched(report: Report, options: Options) -> Report:
     from modelviz.render.picture.fold.tidy.all import tidied
 
     is_a_figure = options.style == "compact"
-    return tidied(report, is_a_figure, names_outputs=is_a_figure and options.format != "html")
+    is_for_print = is_a_figure and options.format != "html"
+    report = tidied(report, is_a_figure, names_outputs=is_for_print)
+    errors = [each for each in report.diagnostics if each.severity == "error"]
+    return (
+        report._replace(diagnostics=errors) if is_for_print else report
+    )  # a warning would keep its plumbing
 
 
 def _labelled(report: Report, labels: Mapping[str, str]) -> Report:

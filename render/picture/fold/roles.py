@@ -25,9 +25,7 @@ def role_of(part: Part, layers: Layers) -> str:
         return ""
     if attention := _attention(part, numbers, layers):
         return attention
-    return (
-        "" if inner - {""} or not part.children else _squeeze_excite(numbers, layers) or _mlp(numbers, layers)
-    )
+    return "" if inner - {""} or not part.children else _squeeze_excite(numbers, layers) or _mlp(part, layers)
 
 
 def _attention(part: Part, numbers: range, layers: Layers) -> str:
@@ -45,7 +43,11 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
         "block|layer", part.kind.lower()
     )
     operands = _query_and_values(core, numbers, layers)
-    if not operands or sum(map(layers.weighs, after)) > 2 or (has_residual and not says_so):
+    if (
+        not operands
+        or sum(layers.weighs(n) and layers.family(n) != "norm" for n in after) > 2
+        or (has_residual and not says_so)
+    ):
         return ""
     queried, attended = (_entering(number, numbers.start, layers) for number in operands)
     queried |= {
@@ -103,16 +105,18 @@ def _squeeze_excite(numbers: range, layers: Layers) -> str:
     return SQUEEZE_EXCITE if squeezes and scales else ""
 
 
-def _mlp(numbers: range, layers: Layers) -> str:
+def _mlp(part: Part, layers: Layers) -> str:
+    numbers = part.ranges[0]
+    spelt_out = {n for child in part.children if child.stands_for == "activation" for n in child.ranges[0]}
     weighted = [
         n for n in numbers if layers.family(n) == "weights" or layers.weighs(n) and layers.family(n) != "norm"
     ]
     are_dense = all(
         re.search("linear|dense|gemm", layers.kind(n)) or _is_transposed_linear(n, layers) for n in weighted
     )
-    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1]
+    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1 and n not in spelt_out]
     entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
-    activates = any(layers.family(n) == "activation" for n in numbers[:-1])
+    activates = any(layers.family(n) == "activation" or n in spelt_out for n in numbers[:-1])
     pools = any(layers.family(n) == "pool" for n in numbers)
     if pools or not (
         are_dense and len(weighted) > 1 and activates and len(entering) == 1 and joins in ([], ["mul"])

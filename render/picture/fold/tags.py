@@ -81,7 +81,8 @@ def with_positions_as_tags(view: View, inside: set[str]) -> View:
     """In an inset, the positional encodings from outside are written on the attention that takes them."""
     boxes = {box.id: box for box in view.boxes}
     entering = [k for k in view.links if k.target in inside and k.source not in inside]
-    links = [k for k in entering if boxes[k.target].family == "attention"]
+    computed = {link.target for link in view.links}
+    links = [k for k in entering if boxes[k.target].family == "attention" and k.source not in computed]
     sources = {link: boxes[link.source].title for link in links}
     words = {link: f"+ {title.lower()}" for link, title in sources.items() if POSITIONS.search(title)}
     for link, word in words.items():

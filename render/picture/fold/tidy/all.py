@@ -18,6 +18,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     is_large = sum(not entry.node.plumbing for entry in report.nodes.values()) >= _LARGE
     if for_a_figure or is_large:
         hiding.drop_reads_of_sizes(draft)
+        hiding.drop_masks_made_from_tokens(draft)
         idioms.name_sums_with_constants(draft)
         idioms.name_means(draft)
         hiding.hide(draft, hiding.is_idle if for_a_figure else hiding.does_nothing)
@@ -26,6 +27,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     if for_a_figure:
         hiding.hide_batching(draft)
         hiding.hide_dead_joins(draft)
+        hiding.drop_what_is_never_called(draft)
         idioms.name_steps(draft)
         showing.show_changes_of_shape(draft)
     outputs = list(outputs_as_boxes(draft) if names_outputs else report.outputs)

@@ -15,6 +15,7 @@ from modelviz.render.picture.fold.words.names import POSITIONS
 
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
 _ARRANGES = lazy_pattern("permute|rearrange|pad|\\w+padlayer|zeropad(ding)?.d|clamp|repeatinterleave")
+_MOST_STEPS_TO_A_MASK = 50
 
 
 def drop_counters(draft: Draft) -> None:
@@ -79,16 +80,52 @@ def make_copies_agree(draft: Draft) -> None:
     """
     lines: dict[Hashable, list[NodeReport]] = {}
     for entry in draft.nodes.values():
-        if entry.node.location and entry.node.location.line and not entry.result.params:
+        if entry.node.location and entry.node.location.line:
             lines.setdefault(line_of(entry.node), []).append(entry)
     looped = {draft.report.model.groups[id].parent for id in draft.report.model.groups if id.endswith("@3")}
     for first, *later in lines.values():
-        if not first.node.plumbing and len(later) > 1 and later[-1].node.id not in draft.users:
+        if not first.node.plumbing and len(later) > 1 and not draft.shown_users(later[-1].node.id):
             draft.set(later[-1].node.id, plumbing=later[-2].node.plumbing)
-        elif first.node.plumbing and len(later) > 1 and first.node.group in looped:
+        elif (
+            first.node.plumbing and len(later) > 1 and first.node.group in looped and not first.result.params
+        ):
             for entry in later:
                 if entry.node.group == first.node.group:
                     draft.set(entry.node.id, plumbing=True)
+
+
+def drop_masks_made_from_tokens(draft: Draft) -> None:
+    """Their edges would pass for a way around the embedding. A mask that is an input of its own keeps its edges."""
+    for id, entry in draft.nodes.items():
+        if entry.node.op.kind == "masked_fill" or entry.node.op.family == "attention":
+            masks = {edge: _steps_to_a_mask(draft, edge) for edge in entry.edges}
+            draft.nodes[id] = entry._replace(edges=tuple(edge for edge in entry.edges if not masks[edge]))
+            for step in {step for steps in masks.values() for step in steps} - draft.returned:
+                draft.set(step, plumbing=True)
+
+
+def _steps_to_a_mask(draft: Draft, mask: Edge) -> set[str]:
+    """The nodes that make it, if it is booleans that come from inputs which also feed a layer with weights."""
+    pending, inputs = [mask.source] * (draft.report.carried(mask).dtype == "bool"), set[str]()
+    for id in pending:
+        node, edges, result = draft.nodes[id]
+        if node.op.kind == "input":
+            inputs.add(id)
+        elif len(pending) > _MOST_STEPS_TO_A_MASK or not (node.plumbing or result.outputs[0].dtype == "bool"):
+            return set()
+        pending += (edge.source for edge in edges)
+    are_tokens = inputs and all(any(u.op.family == "weights" for u in draft.shown_users(id)) for id in inputs)
+    return set(pending) - inputs if are_tokens else set()
+
+
+def drop_what_is_never_called(draft: Draft) -> None:
+    """Such a layer is there only to bear a warning, which a figure doesn't draw."""
+    warned = {each.node for each in draft.report.diagnostics if each.code == "unused"}
+    faulty = {each.node for each in draft.report.diagnostics if each.severity == "error"}
+    for id, (node, edges, _) in list(draft.nodes.items()):
+        is_alone = not (edges or id in draft.users or id in draft.returned or node.op.kind == "input")
+        if is_alone and id in warned - faulty:
+            del draft.nodes[id]
 
 
 def hide_dead_joins(draft: Draft) -> None:

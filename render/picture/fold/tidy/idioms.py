@@ -8,6 +8,7 @@ from typing import TypeAlias
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import NodeReport
+from modelviz.render.picture.fold.layers import SCALES
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.words.names import POSITIONS
 
@@ -78,7 +79,7 @@ def _as_a_scale(draft: Draft, product: NodeReport) -> _Step | None:
         if (axes := sum(size != 1 for size in weight.result.outputs[0].shape or ())) <= 1:
             takers = (draft.nodes[user.id] for user in draft.shown_users(product.node.id))
             ends_a_branch = axes and any(_is_a_sum_of_paths(draft, each) for each in takers)
-            return "LayerScale" if ends_a_branch else "Learned scale", [each.node.id for each in inside]
+            return SCALES[bool(ends_a_branch)], [each.node.id for each in inside]
     return None
 
 

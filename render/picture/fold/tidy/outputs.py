@@ -30,7 +30,8 @@ def output_name(output: ModelOutput, report: Report, source: SourceNames) -> str
     while not (variables := source.variables(place.location)) and parent:  # a block returns it to its caller
         place = report.model.groups[parent]
         parent = place.parent
-    return variables[0] if len(variables) == 1 and is_telling(variables[0]) else ""
+    is_a_name = len(variables) == 1 and (is_telling(variables[0]) or re.fullmatch(r"[a-w]\d", variables[0]))
+    return variables[0] if is_a_name else ""
 
 
 def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:

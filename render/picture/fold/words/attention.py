@@ -24,6 +24,7 @@ def notes_on_attention(part: Part, layers: Layers, with_options: bool) -> list[s
     )
     notes += ["causal"] * (is_causal and with_options)
     names = " ".join(layers.entries[n].node.id.rpartition(part.id)[2] for n in numbers).lower()
+    names += " ".join(["", *(each.name for each in part.children if each.found)])
     notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
     notes += ["position bias"] * ("attention_biases" in names)
     notes += ["QK norm"] * ("q_norm" in names and "k_norm" in names)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.outline import Outline
@@ -39,6 +40,9 @@ from modelviz.render.text.styled import clipped
 
 SMALL = 12
 """A model of fewer layers has room to spell out its sums, and the names that were generated for its layers."""
+
+_WRAPPER = lazy_pattern("Residual|Pre norm|.*[Ss]ublayer.*")
+"""The title of a block that only puts a norm or a residual sum around another."""
 
 
 class Caption(NamedTuple):
@@ -237,7 +241,7 @@ class Captions:
             return False
         title, _, count = self.readers.block(part)
         is_a_holder = is_container(part.kind) and title in self.readers.held(part)
-        is_a_wrapper = title in ("Residual", "Pre-norm", "Pre norm") or self.is_clearer_open(part)
+        is_a_wrapper = bool(_WRAPPER.fullmatch(title)) or self.is_clearer_open(part)
         is_a_wrapper = is_a_wrapper or self.readers.structures.is_a_pooling_head(part)
         return count > 1 or is_a_holder or is_a_wrapper or self.readers.structures.is_a_pooling_path(part)
 

@@ -44,7 +44,7 @@ def difference(
         words.append(SAME_SHAPE)
     elif keep == {True} and all(_is_a_shortcut(twin, layers) for twin in twins):
         words.append(_SHORTCUT)
-    elif keep == {True} and kept == {False}:
+    elif keep == {True} and kept == {False} and layers.kind(number) != "add":
         words.append(_NEW_SHAPE)
     elif len(lacking) == 1 < len(twins) and lacking[0].start < min(twins):
         words.append(_NOT_IN_THE_FIRST)

@@ -32,6 +32,9 @@ _SPELT_OUT = {
     "ids": "IDs",
     "src": "source",
     "tgt": "target",
+    "trg": "target",
+    "slf": "self",
+    "prj": "projection",
     "logvar": "log-variance",
     "prelogits": "pre-logits",
     "coords": "coordinates",
@@ -170,7 +173,7 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
         return "Noisy input"
     if name in ("sample", "hidden_states", "input", "inputs") or (name == "x" and "y" not in others):
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
-    return _INPUTS.get((name, len(shape))) or as_variable(name)
+    return _INPUTS.get((name, len(shape))) or as_variable(re.sub("_seq$", "_sequence", name))
 
 
 def as_embedding(name: str) -> str:
@@ -211,7 +214,9 @@ def beyond(name: str, title: str) -> str:
     'classifier'
     """
     said = title.lower()
-    unlettered = re.sub(r"(conv|linear|proj)[a-z]\b|^conv(?=[a-z]{4})(?!olution|ert)", "", name)
+    unlettered = re.sub(
+        r"(conv|linear|proj)[a-z]\b|^(conv|GRU|LSTM|gru|lstm)(?=[a-z]{4})(?!olution|ert)", "", name
+    )
     words = [
         word for word in name_words(unlettered) if word not in _PLAIN and (len(word) > 3 or word.isupper())
     ]

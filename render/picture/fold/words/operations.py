@@ -86,7 +86,9 @@ def heads_of(entry: NodeReport) -> int | None:
     if node.op.family == "attention":
         found = re.search(r"(\d+) heads", node.op.describe())
         return int(found[1]) if found else None
-    is_a_softmax = node.op.kind.lower() == "softmax" and node.op.describe() in ("dim=-1", "dim=3")
+    is_a_softmax = node.op.kind == "Softmax" or (
+        node.op.kind == "softmax" and node.op.describe() in ("dim=-1", "dim=3")
+    )
     shape = result.outputs[0].shape or () if is_a_softmax else ()
     return shape[1] if len(shape) == 4 and isinstance(shape[1], int) else None
 
@@ -122,7 +124,11 @@ def operation_of(entry: NodeReport, model: str = "", with_options: bool = True) 
     options = (
         re.findall(r"\d+ groups|\d+ layers|both ways|\d+ heads", entry.node.op.describe()) * with_options
     )
+    units = (
+        re.match(r"\d+ → (\d+)", entry.node.op.describe()) if entry.node.op.family == "recurrent" else None
+    )
     notes = [
+        f"{units[1]} units" if units and with_options else "",
         window.stride,
         window.dilation,
         *(each.replace("both ways", "bidirectional") for each in options),

@@ -252,6 +252,8 @@ class Readers:
                 {n for n, _ in self._layers.feeds(last.start)} == {t.start for t in terms}
             )
         is_a_path = all(self._layers.feeds(n) == [(n - 1, 0)] for n in part.ranges[0][1:])
+        if self._layers.kind(last.start) == "add" and self._layers.is_residual(last.start):
+            return [", ".join(titles[:-1]), "residual"]
         strides = [window_of(self._layers.entries[n]).stride for n in part.ranges[0]] * self._with_options
         return [", ".join(titles), *filter(None, strides)] * (is_a_path and title not in titles)
 

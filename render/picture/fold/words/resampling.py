@@ -31,7 +31,7 @@ def growth(number: int, layers: Layers) -> int | None:
 
 
 def is_a_row_with_resampling(stage: Part, layers: Layers) -> bool:
-    """Whether it has a step that resamples, blocks of one class, and at most a norm, and is no level of a U."""
+    """Whether it is a step that resamples, blocks of one or two classes and at most a norm, and no level of a U."""
     steps = [child for child in stage.children if layers.family(child.start) != "norm" or child.period > 1]
     if len(steps) < 2 or is_a_level(stage, layers):
         return False
@@ -39,7 +39,7 @@ def is_a_row_with_resampling(stage: Part, layers: Layers) -> bool:
         are_blocks = all(
             block.children and not block.stands_for and block.period > _MOST_LAYERS for block in blocks
         )
-        if are_blocks and len({block.kind for block in blocks}) == 1 and _resampling(step, layers):
+        if are_blocks and len({block.kind for block in blocks}) <= 2 and _resampling(step, layers):
             return True
     return False
 

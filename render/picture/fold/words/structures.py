@@ -39,7 +39,14 @@ class Structures:
         if self._separable(part):
             return "Separable conv block"
         sums = (child.start for child in part.children if not child.children)
-        return "Residual block" * (not family and any(self.adds_a_shortcut(n, part) for n in sums))
+        is_plain = all(
+            window_of(layers.entries[n]).kernel and not window_of(layers.entries[n]).is_depthwise
+            for n in numbers
+            if layers.family(n) == "weights"
+        )
+        return "Residual block" * (
+            (is_plain or not family) and any(self.adds_a_shortcut(n, part) for n in sums)
+        )
 
     def adds_a_shortcut(self, number: int, around: Part) -> bool:
         """Whether it is a sum of which one term is what enters a block, or a projection of that."""

@@ -50,6 +50,8 @@ class Templates:
     def is_plain(self, tensor: Tensor) -> bool:
         """Whether a reader can tell its axes. Past three, they begin with the batch and are no more than usual."""
         shape, inputs = self.sizes(tensor), self._inputs
+        if any(len(self._for_one_sample(size)) > 1 for size in shape[1:]):
+            return False
         if len(shape) < 4:
             return True
         has_a_batch = self._for_one_sample(shape[0])[0] in {"1", *(each[0] for each in inputs if each)}

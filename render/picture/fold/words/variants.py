@@ -23,6 +23,12 @@ def _heads(entry: NodeReport) -> str:
     return f"{heads} head{'s' * (heads > 1)}" if heads else ""
 
 
+def _class_of(part: Part) -> str:
+    """A container counts as the one class that it holds."""
+    kinds = {child.kind for child in part.children}
+    return min(kinds) if is_container(part.kind) and len(kinds) == 1 else part.kind
+
+
 _TRAITS: tuple[Callable[[NodeReport], str], ...] = _kernel, _heads
 
 
@@ -32,12 +38,12 @@ class Variants:
         self._values = cache(self._values_in)
         self._of_class: dict[str, list[Part]] = {}
         for part in root.walk():
-            if part.children and not (is_container(part.kind) or part.stands_for or part.role):
-                self._of_class.setdefault(part.kind, []).append(part)
+            if part.children and not (is_container(_class_of(part)) or part.stands_for or part.role):
+                self._of_class.setdefault(_class_of(part), []).append(part)
 
     def of(self, part: Part) -> list[str]:
         """What has one value in all its copies, and one other value in another block of its class."""
-        blocks = self._of_class.get(part.kind, [])
+        blocks = self._of_class.get(_class_of(part), [])
         said: list[str] = []
         for trait in _TRAITS if 1 < len(blocks) <= 50 else ():
             own = self._values(part, trait)
