@@ -378,3 +378,16 @@ def test_attention_that_is_not_called_as_a_module_is_still_one_box():
 def test_a_triangle_is_read_through_a_padding_mask(triangle, leaks):
     report = report_of(Decoder(triangle=triangle), {"tokens": "i64[batch, 6]"})
     assert (not report.causal, "leaks-future" in [each.code for each in report.diagnostics]) == (leaks, leaks)
+
+
+def less_a_half(m, x):
+    return m.a(x) - 0.5
+
+
+def from_one(m, x):
+    return 1 - m.a(x)
+
+
+@pytest.mark.parametrize(("body", "is_shown"), [(less_a_half, False), (from_one, True)])
+def test_a_constant_offset_is_left_out_but_not_a_change_of_sign(body, is_shown):
+    assert ("Subtract" in said(figure(Net(body, a=nn.Linear(8, 8))))) == is_shown

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,6 +12,7 @@ from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
 from modelviz.render.picture.fold.faults import Faults
 from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Feed
 from modelviz.render.picture.fold.links import with_faults_traced, with_forks
+from modelviz.render.picture.fold.merges import Merges
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.ports import Ports
@@ -27,6 +26,7 @@ from modelviz.render.picture.fold.words.differences import (
     RULES,
     among_near_copies,
     for_a_block,
+    for_a_chain,
     in_a_figure,
     share_in,
 )
@@ -35,9 +35,6 @@ from modelviz.render.picture.fold.words.resampling import resampling_in
 from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 from modelviz.render.text.styled import clipped
-
-_FOLLOWS: dict[Family, tuple[Family, ...]] = {"weights": ("norm", "activation"), "norm": ("activation",)}
-"""Which layers merge into the one before them."""
 
 _MOST_RETURNS = 4
 
@@ -70,7 +67,6 @@ class Views:
         report = layers.report
         self.edges = edges = Edges(outline)
         self._feeds = edges.feeds
-        self._uses = Counter(source for feeds in self._feeds.values() for source, _ in feeds)
         self._notes: Mapping[int, str] = {}
         self._shares = among_near_copies(outline.root, layers)
         """For a layer that is drawn for near copies, how they differ there."""
@@ -80,6 +76,8 @@ class Views:
         )
         compact = self.captions.compact
         self._faults, self._ports = Faults(outline, compact), Ports(outline, compact, self._templates)
+        faulty = {*self._faults.found, *self._faults.causes}
+        self._merges = Merges(layers, self._feeds, self.captions.is_a_figure, self._ports.outputs, faulty)
         below = (
             each
             for each in report.diagnostics
@@ -127,7 +125,7 @@ class Views:
             elif part.children and part in opened and not part.opaque:
                 frames.append(self.captions.frame(part, frame.id if frame else None))
                 pending += ((child, part) for child in reversed(part.children))
-            elif merge and units and units[-1][1] == frame and self._merges(units[-1][0], part):
+            elif merge and units and units[-1][1] == frame and self._joins(units[-1][0], part):
                 units[-1][0].append(part)
             else:
                 units.append(([part], frame))
@@ -224,50 +222,10 @@ class Views:
                 shape=self._templates.sizes(value),
             )
 
-    def _merges(self, unit: list[Part], part: Part) -> bool:
-        before, is_a_figure = unit[-1], self.captions.is_a_figure
-        if is_a_figure and len(unit) == 1 and self._projects_attention(before, part):
-            return True
-        families = [self._as_a_layer(each, is_a_figure) for each in (before, part)]
-        if is_a_figure and before.is_chain and before.copies == 1:
-            families[0] = self.layers.family(before.stop - 1)
-        is_norm_last = (
-            is_a_figure
-            and families == ["activation", "norm"]
-            and len(unit) == 2
-            and "conv" in self.layers.kind(unit[0].start)
-        )
-        if families[0] is None or not (is_norm_last or families[1] in _FOLLOWS.get(families[0], ())):
-            return False
-        numbers, last = range(before.start, part.stop), before.stop - 1
-        entering = {
-            feed for n in range(part.start, part.stop) for feed in self._feeds.get(n, ()) if feed[0] <= last
-        }
-        return (
-            ("norm" in families or "conv" in self.layers.kind(before.start) or not self._is_native)
-            and entering == {(last, 0)}
-            and (self._uses[last] == 1 if not part.children else self.layers.last_use[last] < part.stop)
-            and last not in self._ports.outputs
-            and len({share_in(self._notes.get(each.start, "")) for each in (before, part)}) == 1
-            and not (is_a_figure and re.search("embed|parameter", self.layers.kind(before.start)))
-            and not (is_a_figure and self.layers.entries[part.start].node.label)
-            and not any(self.layers.entries[n].result.unchecked for n in numbers)
-            and not any(n in self._faults.found or n in self._faults.causes for n in numbers)
-        )
-
-    def _projects_attention(self, attention: Part, part: Part) -> bool:
-        """Whether it is the output projection, which some libraries keep outside their module for attention."""
-        last = attention.stop - 1
-        is_whole = attention.role not in ATTENTIONS or attention.copies > 1 or self.layers.weighs(last)
-        if is_whole or part.children or part.start in self._faults.found or part.start in self._faults.causes:
-            return False
-        is_its_only_taker = self._feeds[part.start] == [(last, 0)] and self._uses[last] == 1
-        return is_its_only_taker and self.layers.kind(part.start) == "linear"
-
-    def _as_a_layer(self, part: Part, may_be_spelt_out: bool) -> Family | None:
-        if part.copies > 1 or not part.children:
-            return None if part.copies > 1 else self.layers.family(part.start)
-        return part.stands_for if may_be_spelt_out and part.stands_for in ("norm", "activation") else None
+    def _joins(self, unit: list[Part], part: Part) -> bool:
+        """One box can't say that only some blocks have its later layer."""
+        shares = {share_in(self._notes.get(each.start, "")) for each in (unit[-1], part)}
+        return len(shares) == 1 and self._merges.takes_in(unit, part)
 
     def _box(
         self,
@@ -399,9 +357,7 @@ class Views:
                 else f"{shortened(self.layers.entries[n].node.op.kind)} {share_in(note)}"
                 for n, note in zip(numbers[1:], rest)
             ]
-            return " · ".join(
-                dict.fromkeys(word for note in (first, *rest) for word in note.split(" · ") if word)
-            )
+            return for_a_chain([first, *rest])
         return for_a_block([first, *rest])
 
     def _is_worth_naming(self, sign: Part) -> bool:
@@ -411,7 +367,7 @@ class Views:
     def _is_named_by_an_output(self, number: int) -> bool:
         """Whether the one box that it feeds is that of an output, which has its shape."""
         user = self.layers.last_use[number]
-        return user != number and self._uses[number] == 1 and self.layers.kind(user) == OUTPUT
+        return user != number and self._merges.uses[number] == 1 and self.layers.kind(user) == OUTPUT
 
     def _changed_shape(self, box: Box, numbers: list[int], values: list[tuple[str, Tensor]]) -> str:
         """The shape that a compact box gives, unless it got the same."""

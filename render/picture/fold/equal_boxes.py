@@ -52,7 +52,8 @@ def _without_frames_around_one(view: View, joined: set[str], kept: str | None) -
 def _is_another(first: Box, box: Box) -> bool:
     """The first may also give a shape, which the others then keep."""
     are_plain = all(
-        (b.shape, b.family) == ("layer", "weights")
+        b.shape == "layer"
+        and b.family in ("weights", "attention")
         and not (b.messages or b.cause or b.output or b.tag or b.unchecked)
         for b in (first, box)
     )

@@ -118,8 +118,9 @@ def _name_of(link: Link, view: View) -> str:
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
     label = link.label * (not link.label.startswith(UNNAMED) and "×" not in link.label)  # a shape is no name
-    if not label and before and " conv" in title:  # it would pass for one more layer
-        return "Input"
+    if not label and before and re.search(" conv|^Linear", title):  # it would pass for one more layer
+        taken = next(box for box in view.boxes if box.id == before[0].source)
+        return taken.title if taken.is_input else "Input"
     if label or not before or source.family in ("input", "weights") and source.shape == "layer":
         return as_variable(label) or title
     if source.shape == "block" or len(source.nodes) > 1:

@@ -91,7 +91,9 @@ class Insets:
             is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
             is_dull = is_known or worth < _NEGLIGIBLE * best or self._overview.is_plain(block)
             is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
-            is_dull = is_dull or is_a_wrapper or is_bookkeeping(block, self._layers)
+            is_dull = (
+                is_dull or is_a_wrapper or is_bookkeeping(block, self._layers) or self._looks_drawn(kind)
+            )
             if is_dull or len(block.children) > MOST_BOXES:
                 continue
             is_important = worth >= _IMPORTANT * best
@@ -113,6 +115,13 @@ class Insets:
             elif tries and is_important:
                 has_room = False
         return has_room
+
+    def _looks_drawn(self, kind: Kind) -> bool:
+        """Whether two insets have its class already, and its title could not say how it differs from them."""
+        alike = [each for each in self._chosen if each.blocks[0].kind == kind.blocks[0].kind]
+        others = [block for each in alike for block in each.blocks]
+        is_a_class = len(alike) > 1 and not is_container(kind.blocks[0].kind)
+        return is_a_class and not apart_from(kind.blocks, others, self._layers)
 
     def _fill(self, overview: View, kind: Kind) -> None:
         """Makes its inset as full as the room that is left allows. What opens in it needs no inset of its own."""

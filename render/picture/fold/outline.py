@@ -20,7 +20,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part, joined, repeated
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE, role_of
 from modelviz.render.picture.fold.runs import Runs
-from modelviz.render.picture.fold.words.names import uncalled
+from modelviz.render.picture.fold.words.names import is_telling, uncalled
 from modelviz.render.picture.fold.words.titles import give_titles, is_container, is_numbered
 from modelviz.render.picture.view import Options
 
@@ -35,6 +35,14 @@ _SPELT_OUT: tuple[tuple[Family, re.Pattern[str]], ...] = (
     ("activation", lazy_pattern(r"gelu|activation|(?<![a-z])act(?![a-z])", re.IGNORECASE)),
 )
 _AVERAGES, _SPREADS = {"mean", "reducemean"}, {"rsqrt", "sqrt", "std"}
+
+
+def _unwrapped(sublayer: Part) -> list[Part]:
+    """Its attention takes over a name such as `temporal_attention`."""
+    for child in sublayer.children:
+        if child.role in ATTENTIONS and is_telling(sublayer.name) and not is_telling(child.name):
+            child.name = sublayer.name
+    return sublayer.children
 
 
 class Outline:
@@ -173,7 +181,9 @@ class Outline:
                     for c in children
                     for each in (c.children if self._is_an_mlp_with_its_sum(c) else [c])
                 ]
-            children[:] = [each for c in children for each in (c.children if self._is_a_sublayer(c) else [c])]
+            children[:] = [
+                each for c in children for each in (_unwrapped(c) if self._is_a_sublayer(c) else [c])
+            ]
         return block
 
     def _is_an_mlp_with_its_sum(self, part: Part) -> bool:

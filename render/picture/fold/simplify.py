@@ -51,7 +51,8 @@ def with_leading_norms_merged(view: View) -> View:
         if (
             taker.family in ("weights", "attention")
             and taker.frame == box.frame
-            and not (box.aside or box.messages)
+            and not box.aside
+            and _is_plain(box)
         ):
             said = ", ".join(map(shortened, box.title.split(", ")))
             aside = " · ".join(filter(None, [f"{said} first", taker.aside]))
@@ -85,7 +86,7 @@ def _without_empty_sums(view: View) -> View:
     boxes, links = list(view.boxes), list(view.links)
     looped = {id for link in view.returns for id in link[:2]}
     for box in view.boxes:
-        if box.title == "Add" and not (box.aside or box.messages or box.cause or box.output):
+        if box.title == "Add" and not box.aside and _is_plain(box):
             into = [link for link in links if link.target == box.id]
             if len(into) == 1 and box.id not in looped:
                 links = [
@@ -122,18 +123,26 @@ def _with_joins_merged(view: View) -> View:
 
 def _are_one_step(first: Box, second: Box) -> bool:
     """Of a sum that only some blocks have, the box that it takes says so too."""
-    is_plain = not any(box.messages or box.cause or box.output for box in (first, second))
+    are_alike = (first.shape, first.frame, first.title) == (second.shape, second.frame, second.title)
     is_unnamed = first.shape != "sign" or all(
         box.aside[:3] in ("", "in ", "if ", "not") for box in (first, second)
     )
-    return is_plain and is_unnamed and first[1:4] == second[1:4]
+    return are_alike and is_unnamed and _is_plain(first) and _is_plain(second)
+
+
+def _is_plain(box: Box) -> bool:
+    return not (box.messages or box.cause or box.output or box.unchecked)
 
 
 def _without_rotary_tables(view: View) -> View:
     """The attention that takes them says so."""
     boxes = {box.id: box for box in view.boxes}
     fed = {link.target for link in view.links}
-    tables = {box.id for box in view.boxes if box.title == "Rotary embedding" and box.id not in fed}
+    tables = {
+        box.id
+        for box in view.boxes
+        if box.title == "Rotary embedding" and box.id not in fed and _is_plain(box)
+    }
     links = [link for link in view.links if link.source in tables]
     if not links or any(boxes[link.target].family != "attention" or link.faulty for link in links):
         return view
@@ -149,7 +158,7 @@ def _without_rotary_tables(view: View) -> View:
 def _with_inputs_paired(view: View) -> View:
     """Two inputs that feed the same blocks would have to cross, so they share a box."""
     boxes = {box.id: box for box in view.boxes}
-    out_of: dict[str, list[Link]] = {box.id: [] for box in view.boxes if box.is_input and not box.cause}
+    out_of: dict[str, list[Link]] = {box.id: [] for box in view.boxes if box.is_input and _is_plain(box)}
     for link in view.links:
         out_of.get(link.source, []).append(link)
     alike: dict[frozenset[str], list[Box]] = {}

@@ -56,6 +56,12 @@ class SourceNames:
                     return int(found[1])
         return None
 
+    def only_subtracts_from_variables(self, location: Location | None) -> bool:
+        """Whether the statement has a subtraction, and none such as `1 - gate`."""
+        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
+        lefts = [node.left for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)]
+        return bool(lefts) and not any(isinstance(left, ast.Constant) for left in lefts)
+
     def pads_only_the_start(self, location: Location | None) -> bool:
         """Whether the statement has one `pad`, which is `pad(x, (n, 0))` with a constant fill."""
         nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))

@@ -49,6 +49,10 @@ def drop_reads_of_sizes(draft: Draft) -> None:
         is_for_positions = encodes_positions(node) or "Rotary" in node.op.kind
         if edges and is_for_positions and reads_only_sizes(node.op.kind, node.location):
             draft.nodes[id] = entry._replace(edges=edges[1:])
+        elif "Sinusoid" in node.op.kind and is_for_positions:  # it is added to what it takes
+            sums = (draft.nodes[user.id] for user in draft.shown_users(id) if user.op.kind == "add")
+            terms = {edge.source for each in sums for edge in each.edges}
+            draft.nodes[id] = entry._replace(edges=tuple(edge for edge in edges if edge.source not in terms))
 
 
 def hide_batching(draft: Draft) -> None:
@@ -96,7 +100,7 @@ def make_copies_agree(draft: Draft) -> None:
 
 def drop_masks_made_from_tokens(draft: Draft) -> None:
     """Their edges would pass for a way around the embedding. A mask that is an input of its own keeps its edges."""
-    for id, entry in draft.nodes.items():
+    for id, entry in () if draft.report.has_errors else draft.nodes.items():  # the mask may be the cause
         if entry.node.op.kind == "masked_fill" or entry.node.op.family == "attention":
             masks = {edge: _steps_to_a_mask(draft, edge) for edge in entry.edges}
             draft.nodes[id] = entry._replace(edges=tuple(edge for edge in entry.edges if not masks[edge]))
@@ -147,6 +151,8 @@ def does_nothing(draft: Draft, entry: NodeReport) -> bool:
     """Whether it is dropout, takes a constant that has no value to show, or picks what nothing takes."""
     node, kind = entry.node, entry.node.op.kind.lower().replace("_", "")
     if kind == "sub":  # but not `1 - gate`
+        if len(entry.edges) == 1:
+            return draft.source.only_subtracts_from_variables(node.location)
         return len(entry.edges) == 2 and draft.is_constant(entry.edges[1].source)
     is_by_one = kind in ("mul", "div", "add") and len(entry.edges) == 1 and node.op.describe() in ("", "1")
     return (

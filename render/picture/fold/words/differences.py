@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
@@ -101,6 +101,12 @@ def for_a_block(notes: Sequence[str]) -> str:
     return " · ".join([share, *(word for word in words if word in RULES)])
 
 
+def for_a_chain(notes: Iterable[str]) -> str:
+    """Each word of the notes on a layer, its norm and its activation, once."""
+    words = dict.fromkeys(word for note in notes for word in note.split(" · ") if word)
+    return " · ".join(word for word in words if not (word == _NEW_SHAPE and _SHORTCUT in words))
+
+
 def share_in(note: str) -> str:
     """
     >>> share_in("in 2 of 3 · or 5×5"), share_in("stride 2 in 1 of 3")
@@ -127,7 +133,8 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     kept = [note for note in notes if not any(name in note.split() for name in varying)]
     for kernels in (word for word in words if re.match(r"or \d", word)):
         if lengths := [note for note in kept if note.startswith("kernel ")]:
-            kept[kept.index(lengths[0])] += f" {kernels}"
+            each = sorted(re.findall(r"\d+", f"{lengths[0]} {kernels}"), key=int)
+            kept[kept.index(lengths[0])] = f"kernel {_any_of(each)}"
             continue
         title, said = _with_any_kernel(title, kernels)
         kept.append(said)

@@ -12,6 +12,8 @@ POSITIONS = lazy_pattern(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]i
 _SPELT_OUT = {
     "attn": "attention",
     "att": "attention",
+    "atten": "attention",
+    "attns": "attention",
     "emb": "embedding",
     "embed": "embedding",
     "embeds": "embedding",

@@ -23,6 +23,7 @@ _KINDS = {
     r"\w*instancenorm\w*": "InstanceNorm",
     r"\w*gelu\w*": "GELU",
     r"relu": "ReLU",
+    r"leakyrelu": "LeakyReLU",
     r"silu\w*": "SiLU",
     r"(lazy)?linear|(einsum)?dense|gemm": "Linear",
     r"\w*rotary\w*": "Rotary embedding",

@@ -1,25 +1,20 @@
-"""An imported model in a reader's words: the kind of thing comes first, and what its attribute adds second."""
+"""An imported model's blocks in a reader's words: the kind of thing comes first, and what its attribute adds second."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from modelviz.graphlib.base.wording import counted, shared_start
 from modelviz.render.picture.fold.interest import is_residual, joins
-from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Layers
+from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
 from modelviz.render.picture.fold.words.attention import notes_on_attention
+from modelviz.render.picture.fold.words.layer_words import SHORT, LayerWords, Words
 from modelviz.render.picture.fold.words.names import (
-    POSITIONS,
-    are_telling,
-    as_embedding,
-    as_input,
     as_title,
-    as_variable,
     beyond,
     class_title,
     is_cryptic,
@@ -29,36 +24,15 @@ from modelviz.render.picture.fold.words.names import (
     without_model,
 )
 from modelviz.render.picture.fold.words.operations import (
-    is_causal,
-    known,
-    of_experts,
-    operation_of,
     window_of,
 )
-from modelviz.render.picture.fold.words.resampling import growth
-from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
+from modelviz.render.picture.fold.words.sequences import mixes_tokens
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
-_SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
-_GAUSSIANS = [{mean, spread} for mean in ("mean", "mu") for spread in ("log-variance", "std", "sigma")]
-_PROJECTIONS = {
-    **dict.fromkeys(("q", "query"), "queries"),
-    **dict.fromkeys(("k", "key"), "keys"),
-    **dict.fromkeys(("v", "value"), "values"),
-    "kv": "keys, values",
-    "qkv": "queries, keys, values",
-}
 _MOST_KINDS_LISTED = 2
 _LEAST_IN_A_BLOCK = 4
-
-
-class Words(NamedTuple):
-    title: str
-    notes: Sequence[str] = ()
-    copies: int = 1
-    """How many of what the title names a closed box stands for."""
 
 
 class Readers:
@@ -67,39 +41,14 @@ class Readers:
         self._model = layers.report.model.name
         self._with_options = with_options
         self.structures = Structures(layers, with_options)
+        self._layer_words = LayerWords(layers, self.structures, with_options)
 
     def of(self, parts: Sequence[Part]) -> Words:
         """`parts` is one part, or a layer and those that are merged into it."""
         part = parts[0]
         if part.children and not (part.is_chain or part.stands_for in ("norm", "activation")):
             return self.block(part)
-        first, *rest = (each for top in parts for each in (top.children if top.is_chain else [top]))
-        words = self._layer(first)
-        followers = [_SHORT.get(word, word) for word in (self._layer(each).title for each in rest)]
-        if label := part.label or self._layers.entries[first.start].node.label:
-            return Words(
-                clipped(label),
-                self.structures.partition(first.start) * label.endswith(" partition"),
-                part.copies,
-            )
-        name = own_name(part.name)
-        has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
-            r"[.–]\d+$| … ", name
-        )
-        said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
-        name = beyond(name, f"{said} {self._kinds_in(part)}") * (
-            has_a_name
-            and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding", "Router")))
-        )
-        if words.title == "Linear" and "att" in part.id.lower():
-            name = _PROJECTIONS.get(own_name(part.name).removesuffix("_proj").removeprefix("to_"), name)
-        if "conv" in words.title:  # its title is long already
-            return Words(
-                clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
-            )
-        return Words(
-            clipped(", ".join([words.title, *followers])), [clipped(name, 30), *words.notes], part.copies
-        )
+        return self._layer_words.of(parts)
 
     def block(self, part: Part) -> Words:
         """Of a closed block, or of its frame."""
@@ -109,7 +58,7 @@ class Readers:
         if part.label:
             return Words(clipped(part.label), copies=copies)
         if part.role in ATTENTIONS:
-            return Words(part.role, self._of_attention(part), copies)
+            return Words(part.role, notes_on_attention(part, self._layers, self._with_options), copies)
         is_named = is_telling(name) and " … " not in name and not (part.is_stage and name.startswith("stage"))
         if is_named and is_cryptic(name) and is_container(part.kind):
             is_named = False
@@ -126,12 +75,14 @@ class Readers:
                 "Backbone", copies=copies
             )  # a library keeps the model under its head by the model's name
         if layer := self.structures.one_layer(part):
-            before = [self._layer(each).title for each in part.children[: part.children.index(layer)]]
+            before = [
+                self._layer_words.alone(each).title for each in part.children[: part.children.index(layer)]
+            ]
             title, notes, _ = self.of(part.children[len(before) :])
             return Words(
                 title,
                 [
-                    f"{', '.join(_SHORT.get(word, word) for word in before)} first",
+                    f"{', '.join(SHORT.get(word, word) for word in before)} first",
                     beyond(name, title),
                     *notes,
                 ],
@@ -246,7 +197,7 @@ class Readers:
         ):
             return []
         *terms, last = part.children
-        titles = [_SHORT.get(word, word) for word in (self.of([step]).title for step in part.children)]
+        titles = [SHORT.get(word, word) for word in (self.of([step]).title for step in part.children)]
         if self._layers.kind(last.start) == "add" and len(terms) == 2 == len(self._layers.feeds(last.start)):
             return [" + ".join(titles[:2])] * (
                 {n for n, _ in self._layers.feeds(last.start)} == {t.start for t in terms}
@@ -263,8 +214,8 @@ class Readers:
         is_a_norm = (
             first and (first.stands_for if first.children else self._layers.family(first.start)) == "norm"
         )
-        word = self._layer(first).title if first and is_a_norm else ""
-        return [f"{_SHORT.get(word, word)} first"] * bool(word)
+        word = self._layer_words.alone(first).title if first and is_a_norm else ""
+        return [f"{SHORT.get(word, word)} first"] * bool(word)
 
     def plain_layers(self, part: Part) -> str:
         """What a block is that only runs its layers in turn, as `7 conv layers`."""
@@ -290,7 +241,11 @@ class Readers:
             return Words(self._turn_of(part), copies=copies)
         if self.structures.is_a_pooling_path(part):
             layers = range(part.start, part.start + part.period)
-            steps = (self._operation(n) for n in layers if self._layers.family(n) in ("pool", "weights"))
+            steps = (
+                self._layer_words.operation(n)
+                for n in layers
+                if self._layers.family(n) in ("pool", "weights")
+            )
             return Words(", ".join(steps), copies=copies)
         roles = {each.role for child in part.children for each in child.walk()}
         if set(held) <= {*ATTENTIONS} and held and any("MLP" in role for role in roles):
@@ -300,6 +255,8 @@ class Readers:
             own = (c for c in part.children if c.is_chain or not c.children)
             if copies > 1 and any(self._layers.family(c.start) == "weights" for c in own):
                 return Words("Block", copies=copies)
+            if count > 1 and not part.is_stage and self.structures.has_branches(part):
+                return Words(f"{count:,} branches", [kind], copies)
             return Words(kind, copies=count * copies)
         if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
             return Words(_unnumbered(part.title), copies=copies)
@@ -314,7 +271,7 @@ class Readers:
             return Words(_unnumbered(part.title), copies=copies)
         if len(weighted) == 1 and len(part.children) <= 3 and weighted[0] == part.start:
             return self.of(part.children)._replace(notes=(), copies=copies)
-        kinds = list({self._operation(n): None for n in weighted})
+        kinds = list({self._layer_words.operation(n): None for n in weighted})
         general = "Conv" if all("conv" in kind.lower() for kind in kinds) else "Layer"
         notes = [window_of(self._layers.entries[weighted[0]]).stride] * (
             len(weighted) == 1 and self._with_options
@@ -348,79 +305,6 @@ class Readers:
         if isinstance(narrow, int) and isinstance(wide, int) and 0 < narrow < wide and wide % narrow == 0:
             words.append(f"expansion {wide // narrow}")
         return words
-
-    def _layer(self, part: Part) -> Words:
-        if part.children:  # a norm or an activation that is spelt out
-            inner = [
-                self._layers.kind(child.start) for child in part.children if not self._is_a_source(child)
-            ]
-            word = known(part.kind) or known("".join(inner[:1]))
-            if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
-                word = f"{_SHORT.get(word, word)}, {self._operation(part.stop - 1)}"
-            return Words(word or class_title(part.kind, self._model) or part.title)
-        node = self._layers.entries[part.start].node
-        if part.role in ATTENTIONS:
-            return Words(part.role, self._of_attention(part))
-        if node.op.kind == "input":
-            shape = self._layers.entries[part.start].result.outputs[0].shape or ()
-            return Words(as_input(part.name, shape, self._layers.numbers))
-        if self._is_a_source(part):
-            is_positions = POSITIONS.search(part.name) and len(part.name) < 12
-            title = "Position embedding" if is_positions else as_title(part.name) or part.title
-            return Words(title, ["learned"] * (self._layers.entries[part.start].result.parameters != 0))
-        if node.op.kind == "Embedding" or node.op.kind.endswith("WordEmbedding"):
-            return Words(as_embedding(own_name(part.name)))
-        result = self._layers.entries[part.start].result
-        if node.op.kind in SPLITS and self._layers.last_use[part.start] > part.start:
-            used = self._layers.used_outputs(part.start)
-            if len(used) == 1 and len(result.ports) == 2:
-                first, second = (as_variable(name) for name in result.ports)
-                if {first.lower(), second.lower()} in _GAUSSIANS:
-                    return Words("Latent distribution", [f"{first.lower()} and {second.lower()}"])
-                return Words(f"Select {(first, second)[min(used)].lower()}")
-            has_names = are_telling(result.ports)  # which its edges bear
-            return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
-        if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
-            nodes = (self._layers.entries[number].node for number, _ in self._layers.feeds(part.start))
-            factors = [(each.label or each.op.kind).lower() for each in nodes]
-            if factors[:1] == ["softmax"] or factors == ["normalize"] * 2:
-                return Words("Weighted sum" if factors[0] == "softmax" else "Cosine similarity")
-        if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
-            return Words("Subtract", ["with a constant"])
-        if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
-            taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
-            keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
-            token = selected_token(self._layers.entries[part.start], self._layers.source)
-            return Words(f"Select {token}" if keeps_features else "Select")
-        if (
-            node.op.kind == "add"
-            and len(self._layers.feeds(part.start)) == 1
-            and self._layers.takes_a_constant(part.start)
-        ):
-            return Words("Add constant")
-        entry = self._layers.entries[part.start]
-        if routing := of_experts(entry):
-            return Words(*routing)
-        title, notes = operation_of(entry, self._model, self._with_options)
-        if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
-            title = f"{factor}× upsample"
-        if is_causal(entry, self._layers.report, self._layers.source):
-            title = title.replace(" conv", " causal conv")
-        return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
-
-    def _is_a_source(self, part: Part) -> bool:
-        return self._layers.kind(part.start) in ("input", "parameter", "buffer")
-
-    def _kinds_in(self, part: Part) -> str:
-        return " ".join(
-            entry.node.op.kind for entry in self._layers.entries[part.start : part.start + part.period]
-        )
-
-    def _operation(self, number: int) -> str:
-        return operation_of(self._layers.entries[number], self._model, self._with_options)[0]
-
-    def _of_attention(self, part: Part) -> list[str]:
-        return notes_on_attention(part, self._layers, self._with_options)
 
 
 def _unnumbered(title: str) -> str:

@@ -119,6 +119,11 @@ class Structures:
         is_channels_last = before and after and len(after) == 6 and before[-1] == after[-1]
         return [f"{after[3]}×{after[4]}"] if after and is_channels_last else []
 
+    def has_branches(self, part: Part) -> bool:
+        """Whether it holds blocks that all take the same value."""
+        blocks = [child for child in part.children if child.children and not child.stands_for]
+        return len(blocks) > 1 and len({tuple(self._layers.feeds(block.start)) for block in blocks}) == 1
+
     def is_a_pooling_head(self, part: Part) -> bool:
         """Whether it ends the model with a pool and a few layers in turn."""
         layers = self._layers

@@ -1,0 +1,159 @@
+"""One imported layer in a reader's words, with the norm and the activation that share its box."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from modelviz.render.picture.fold.layers import SPLITS, Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.words.attention import notes_on_attention
+from modelviz.render.picture.fold.words.names import (
+    POSITIONS,
+    are_telling,
+    as_embedding,
+    as_input,
+    as_title,
+    as_variable,
+    beyond,
+    class_title,
+    own_name,
+)
+from modelviz.render.picture.fold.words.operations import (
+    is_causal,
+    known,
+    of_experts,
+    operation_of,
+)
+from modelviz.render.picture.fold.words.resampling import growth
+from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
+from modelviz.render.picture.fold.words.structures import Structures
+from modelviz.render.text.styled import clipped
+
+SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
+_GAUSSIANS = [{mean, spread} for mean in ("mean", "mu") for spread in ("log-variance", "std", "sigma")]
+_PROJECTIONS = {
+    **dict.fromkeys(("q", "query"), "queries"),
+    **dict.fromkeys(("k", "key"), "keys"),
+    **dict.fromkeys(("v", "value"), "values"),
+    "kv": "keys, values",
+    "qkv": "queries, keys, values",
+}
+
+
+class Words(NamedTuple):
+    title: str
+    notes: Sequence[str] = ()
+    copies: int = 1
+    """How many of what the title names a closed box stands for."""
+
+
+class LayerWords:
+    def __init__(self, layers: Layers, structures: Structures, with_options: bool) -> None:
+        self._layers, self._structures, self._with_options = layers, structures, with_options
+        self._model = layers.report.model.name
+
+    def of(self, parts: Sequence[Part]) -> Words:
+        part = parts[0]
+        first, *rest = (each for top in parts for each in (top.children if top.is_chain else [top]))
+        words = self.alone(first)
+        followers = [SHORT.get(word, word) for word in (self.alone(each).title for each in rest)]
+        if label := part.label or self._layers.entries[first.start].node.label:
+            return Words(
+                clipped(label),
+                self._structures.partition(first.start) * label.endswith(" partition"),
+                part.copies,
+            )
+        name = own_name(part.name)
+        has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
+            r"[.–]\d+$| … ", name
+        )
+        said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
+        name = beyond(name, f"{said} {self._kinds_in(part)}") * (
+            has_a_name
+            and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding", "Router")))
+        )
+        if words.title == "Linear" and "att" in part.id.lower():
+            name = _PROJECTIONS.get(own_name(part.name).removesuffix("_proj").removeprefix("to_"), name)
+        if "conv" in words.title:  # its title is long already
+            return Words(
+                clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
+            )
+        return Words(
+            clipped(", ".join([words.title, *followers])), [clipped(name, 30), *words.notes], part.copies
+        )
+
+    def alone(self, part: Part) -> Words:
+        if part.children:  # a norm or an activation that is spelt out
+            inner = [
+                self._layers.kind(child.start) for child in part.children if not self._is_a_source(child)
+            ]
+            word = known(part.kind) or known("".join(inner[:1]))
+            if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
+                word = f"{SHORT.get(word, word)}, {self.operation(part.stop - 1)}"
+            return Words(word or class_title(part.kind, self._model) or part.title)
+        node = self._layers.entries[part.start].node
+        if part.role in ATTENTIONS:
+            return Words(part.role, self._of_attention(part))
+        if node.op.kind == "input":
+            shape = self._layers.entries[part.start].result.outputs[0].shape or ()
+            return Words(as_input(part.name, shape, self._layers.numbers))
+        if self._is_a_source(part):
+            is_positions = POSITIONS.search(part.name) and len(part.name) < 12
+            title = "Position embedding" if is_positions else as_title(part.name) or part.title
+            return Words(title, ["learned"] * (self._layers.entries[part.start].result.parameters != 0))
+        if node.op.kind == "Embedding" or node.op.kind.endswith("WordEmbedding"):
+            return Words(as_embedding(own_name(part.name)))
+        result = self._layers.entries[part.start].result
+        if node.op.kind in SPLITS and self._layers.last_use[part.start] > part.start:
+            used = self._layers.used_outputs(part.start)
+            if len(used) == 1 and len(result.ports) == 2:
+                first, second = (as_variable(name) for name in result.ports)
+                if {first.lower(), second.lower()} in _GAUSSIANS:
+                    return Words("Latent distribution", [f"{first.lower()} and {second.lower()}"])
+                return Words(f"Select {(first, second)[min(used)].lower()}")
+            has_names = are_telling(result.ports)  # which its edges bear
+            return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
+        if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
+            nodes = (self._layers.entries[number].node for number, _ in self._layers.feeds(part.start))
+            factors = [(each.label or each.op.kind).lower() for each in nodes]
+            if factors[:1] == ["softmax"] or factors == ["normalize"] * 2:
+                return Words("Weighted sum" if factors[0] == "softmax" else "Cosine similarity")
+        if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
+            return Words("Subtract", ["with a constant"])
+        if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
+            taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
+            keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
+            token = selected_token(self._layers.entries[part.start], self._layers.source)
+            return Words(f"Select {token}" if keeps_features else "Select")
+        if (
+            node.op.kind == "add"
+            and len(self._layers.feeds(part.start)) == 1
+            and self._layers.takes_a_constant(part.start)
+        ):
+            return Words("Add constant")
+        entry = self._layers.entries[part.start]
+        if routing := of_experts(entry):
+            return Words(*routing)
+        title, notes = operation_of(entry, self._model, self._with_options)
+        if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
+            title = f"{factor}× upsample"
+        if is_causal(entry, self._layers.report, self._layers.source):
+            title = title.replace(" conv", " causal conv")
+        return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
+
+    def _is_a_source(self, part: Part) -> bool:
+        return self._layers.kind(part.start) in ("input", "parameter", "buffer")
+
+    def _kinds_in(self, part: Part) -> str:
+        return " ".join(
+            entry.node.op.kind for entry in self._layers.entries[part.start : part.start + part.period]
+        )
+
+    def operation(self, number: int) -> str:
+        return operation_of(self._layers.entries[number], self._model, self._with_options)[0]
+
+    def _of_attention(self, part: Part) -> list[str]:
+        return notes_on_attention(part, self._layers, self._with_options)
