@@ -110,7 +110,7 @@ def stale_row(x, y):
         (lambda m, x, y: (m.bias.data.copy_(y[0, 0]), m(x))[1], nn.Linear(8, 8), "copy .*in place"),
         (stale_row, None, "mul .*in place"),
         (lambda x, y: (torch.add(x, 1, out=(z := torch.zeros_like(x))), z)[1], None, "add .*in place"),
-        (lambda x, y: x + torch.vmap(torch.sin)(x), None, "add .*vmap"),
+        (lambda x, y: x + torch.vmap(torch.sin)(x), None, r"\(add\).*vmap"),
         (lambda m, x, y: m(x, x, x)[1], attention(), "layer .MultiheadAttention"),
         (lambda m, x, y: m(x, x, x)[0], attention(add_zero_attn=True), "layer .MultiheadAttention"),
         (lambda m, x, y: m(x), nn.InstanceNorm1d(5, track_running_stats=True), "layer .InstanceNorm1d"),
