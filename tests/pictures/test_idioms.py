@@ -391,3 +391,20 @@ def from_one(m, x):
 @pytest.mark.parametrize(("body", "is_shown"), [(less_a_half, False), (from_one, True)])
 def test_a_constant_offset_is_left_out_but_not_a_change_of_sign(body, is_shown):
     assert ("Subtract" in said(figure(Net(body, a=nn.Linear(8, 8))))) == is_shown
+
+
+class Prompt(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.norm = nn.Linear(8, 4), nn.Linear(8, 2), nn.LayerNorm(8)
+
+    def forward(self, x):
+        x = self.norm(x).relu()
+        points = torch.sin(self.a(x))
+        grid = torch.cos(self.b(x))
+        return points, grid
+
+
+def test_a_block_that_hands_on_two_shapes_along_one_edge_names_them():
+    model = Net(lambda m, x: m.head(torch.cat(m.prompt(x), -1)), prompt=Prompt(), head=nn.Linear(6, 1))
+    assert said(figure(model, depth=0))["Prompt"] == "gives points · and grid"

@@ -339,6 +339,13 @@ class Views:
                 if is_inner or self._is_named_by_an_output(numbers[-1])
                 else self._changed_shape(box, numbers, values)
             )
+            if (
+                shape
+                and box.shape == "block"
+                and self.captions.is_a_figure
+                and (names := self._ports.bundled(part, given))
+            ):
+                shape = "gives " + " · and ".join(names)  # one size would pass for all
             if last:  # the size at which it works, which is that of its skips
                 shape = self._templates.brief(
                     self.layers.entries[part.children[-1].start - 1].result.outputs[0]

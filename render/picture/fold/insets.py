@@ -158,11 +158,9 @@ class Insets:
         paths = sum(joins(each, self._layers) for each in block.walk())
         factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
         factor *= 2 if block in self._overview.torn else 1  # the overview is incomplete without it
-        factor *= (
-            0.5
-            if self._kinds.times[block] == block.copies == len(kind.blocks) == 1 and self._has_repeats
-            else 1
-        )
+        is_once = self._kinds.times[block] == block.copies == len(kind.blocks) == 1
+        attends = any(part.role in ATTENTIONS for part in block.walk())
+        factor *= 0.5 if is_once and self._has_repeats and not attends else 1  # it only joins two stages
         return float(layers**0.5) * (1 + min(paths, 4)) * factor
 
     def _insets_of(self, kind: Kind) -> list[_Inset]:

@@ -67,7 +67,7 @@ def is_unusual(part: Part, layers: Layers) -> bool:
     """
     numbers = part.ranges[0]
     if part.role in ATTENTIONS:
-        return any(layers.family(n) == "pool" or window_of(layers.entries[n]).stride for n in numbers)
+        return any("pool" in layers.kind(n) or window_of(layers.entries[n]).stride for n in numbers)
     split = next((n for n in numbers if layers.kind(n) in SPLITS), numbers.stop)
     return bool(part.role) and sum(layers.family(n) == "weights" for n in range(split, numbers.stop)) > 1
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
 from modelviz.render.picture.fold.inset_views import UNNAMED
@@ -80,6 +80,16 @@ class Ports:
             named = {feed: name.replace("_", " ") for feed, name in named.items()}
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
         return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
+
+    def bundled(self, part: Part, feeds: Collection[Feed]) -> list[str]:
+        """The variables of a few values of unequal shape that leave a closed block on one edge."""
+        values = [self._layers.given(feed, part.level)[0] for feed in feeds] if 1 < len(feeds) <= 3 else []
+        names = (
+            [self._variable(feed, part.level).lower() for feed in feeds]
+            if len({v.shape for v in values}) > 1
+            else []
+        )
+        return names if len(set(names) - {""}) == len(feeds) else []
 
     def kept_apart(self, part: Part, feeds: Sequence[Feed]) -> dict[Feed, str]:
         """Labels for what one box gives to an inset: their variables if those differ, and else only numbers."""

@@ -118,8 +118,13 @@ def _mlp(part: Part, layers: Layers) -> str:
     entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
     activates = any(layers.family(n) == "activation" or n in spelt_out for n in numbers[:-1])
     pools = any(layers.family(n) == "pool" for n in numbers)
-    if pools or not (
-        are_dense and len(weighted) > 1 and activates and len(entering) == 1 and joins in ([], ["mul"])
+    forks = any(not numbers.start < layers.last_use[n] < numbers.stop for n in numbers[:-1])
+    if (
+        pools
+        or forks
+        or not (
+            are_dense and len(weighted) > 1 and activates and len(entering) == 1 and joins in ([], ["mul"])
+        )
     ):
         return ""
     return "Gated MLP" if joins else "MLP"

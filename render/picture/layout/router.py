@@ -150,7 +150,10 @@ class Router:
             offsets += [-2 * step, 2 * step] if half > 60 else []
             offsets += [offsets[1] - 20, offsets[1] + 20] if half > 40 and len(offsets) > 1 else []
             for offset in dict.fromkeys(offsets):
-                if abs(offset) <= max(0, half - 5):
+                behind = 4 * (
+                    shape == "block" and across == 1 and offset > 0
+                )  # the card behind it is no target
+                if abs(offset) <= max(0, half - 5 - behind):
                     edge = rect[(2, 3, 0, 1)[direction]]
                     at = (edge, middle + offset) if across else (middle + offset, edge)
                     stub = 0 if shape == "fork" and leaving else 10 if leaving else 15

@@ -120,11 +120,12 @@ class Captions:
                 else []
             )
             if self._leads_with_its_class(part):
-                title, _, copies = self.readers.block(part)
-                second = "" if part.found or not part.is_named else part.title
+                title, notes, copies = self.readers.block(part)
+                second = "" if part.found or not part.is_named or part.title == "layers" else part.title
                 details = [
                     second,
                     *self._variant(part),
+                    *(notes[1:] if part.role in ATTENTIONS else ()),
                     *(each for each in self._contents(part) if not (is_container(part.kind) and copies > 1)),
                 ]
             elif self.compact and len(brief) == 1 and _is_one_of_many(title) and not part.label:
@@ -306,7 +307,7 @@ class Captions:
         return "" if is_said or is_container(part.kind) else clipped(part.kind)
 
     def _contents(self, part: Part) -> list[str]:
-        if part.stands_for in ("norm", "activation"):
+        if part.stands_for in ("norm", "activation") or part.role in ATTENTIONS:
             return []
         if held := self.listed(part):
             return [with_count(kind, count) for kind, count in held.items()]
@@ -315,7 +316,8 @@ class Captions:
         if part.found and part.title[0].isdigit():  # "50 layers"
             return [clipped(part.name)] if self._model.dialect.is_native else []
         few = few_layers(part, self._layers) if is_container(part.kind) and " + " not in part.title else []
-        return few or [size_in_words(part, self._layers)]
+        each = " each" * (part.copies > 1 and not part.is_called_again and not self._model.dialect.is_native)
+        return few or [size_in_words(part, self._layers) + each]
 
     def _operation(self, entry: NodeReport, title: str) -> str:
         return wording.operation(entry, title, "options" not in self._hide)
