@@ -137,6 +137,11 @@ class Setup(NamedTuple):
     """In the input of this name, this token has another embedding."""
     watched: frozenset[int] = frozenset()
     """If any are given, a backward pass follows, which looks at the events with these numbers."""
+    only_ends: bool = False
+    """Only the elements of the outputs and of what losses take are read, so the tape may lack all else.
+
+    It can't be combined with the options that name or change events.
+    """
 
 
 class Work(NamedTuple):

@@ -234,3 +234,31 @@ def test_the_options_and_their_settings(tmp_path, monkeypatch):
 def test_a_bug_in_a_probe_is_seen(probe, tmp_path, monkeypatch):
     monkeypatch.setattr(f"modelviz.graphlib.analysis.witness.all.{probe}", lambda bench: [][0])
     assert [d.code for d in check(tmp_path, A, CENTRED)] == ["internal"]
+
+
+@pytest.mark.parametrize(
+    "forward",
+    [
+        "return self.a(x).relu()",
+        "h = self.a(x); v = h[:, :2]; v.mul_(2); return h, v",
+        "h = self.a(x); loss = F.mse_loss(h, x); h.zero_(); return loss, h",
+        "h = self.a(x); return h, F.mse_loss(h, x)",
+        "h = self.a(x); return h, F.mse_loss(h.contiguous(), x)",
+        "h = self.a(x); torch.add(x, x, out=h); return F.relu(h, inplace=True)",
+        "return self.a(x) * nn.Parameter(torch.arange(8.0))",
+    ],
+)
+def test_a_run_for_its_ends_alone_has_those_of_a_whole_run(forward, tmp_path, monkeypatch):
+    from modelviz.graphlib.analysis.witness.bench import ends_of
+
+    ends = []
+
+    def run_both_ways(bench):
+        for tape in bench.tape, bench.run(only_ends=True):
+            ends.append([each.elements.tolist() for each in ends_of(tape)])
+        return True
+
+    monkeypatch.setattr("modelviz.graphlib.analysis.witness.all.is_cleared_at_once", run_both_ways)
+    check(tmp_path, A, forward)
+    whole, short = ends
+    assert whole and short == whole

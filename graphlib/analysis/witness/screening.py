@@ -27,7 +27,7 @@ def is_cleared_at_once(bench: Bench) -> bool:
     for name, array in changed.items():
         part = (_SPARED, slice(length // 2)) if name == timed and length else _SPARED
         array[part] = bench.values[name][part]
-    ends, others = ends_of(bench.tape), ends_of(bench.run(changed))
+    ends, others = ends_of(bench.tape), ends_of(bench.run(changed, only_ends=True))
     if not ends or [each.shape for each in ends] != [each.shape for each in others]:
         return False
     pairs = [[_spared(each, bench.batch, length) for each in pair] for pair in zip(ends, others)]

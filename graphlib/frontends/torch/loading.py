@@ -19,6 +19,7 @@ from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.lower.stored import Tables
 from modelviz.graphlib.frontends.torch.paths import Choices, Paths
+from modelviz.graphlib.frontends.torch.restoring import Original
 from modelviz.graphlib.frontends.torch.symbolic.formulas import Formulas, PlainSizes
 from modelviz.graphlib.frontends.torch.symbolic.search import Search
 from modelviz.graphlib.frontends.torch.tensors import torch_dtype
@@ -50,43 +51,51 @@ def model_of(
 ) -> Model:
     signature, runner, as_jit = Signature(module, options, method), Runner(), False
     signature.check(templates)
+    original: Original | None = Original(module)
 
     def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: input_of(name, template, binding) for name, template in templates.items()}
         plan = plan._replace(as_jit=as_jit, notes_every_write=True) if to_export else plan
-        return trace(module, signature, inputs, runner, plan, choices)
+        return trace(original or Original(module), signature, inputs, runner, plan, choices)
 
     def formulas_on(choices: Choices) -> PlainSizes:
         if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
             return Formulas(Search(templates, partial(run, choices)).explore())
         return PlainSizes(run(choices, {}, Plan()))
 
-    def model_on(choices: Choices, formulas: PlainSizes) -> Model:
+    def model_on(choices: Choices, formulas: PlainSizes, paths: Paths) -> Model:
         add_findings_of_training(module, formulas.trace, partial(run, choices, formulas.binding))
         paths.excuse_what_others_use(formulas.trace)
         tables = Tables(module) if to_export else None
         return assemble(type(module).__name__, formulas, templates, partial(run, choices), tables)
 
+    def explore() -> tuple[Model, Trace]:
+        """The model and its main run. The other runs are let go before the collector next looks."""
+        nonlocal as_jit
+        main = formulas_on({})
+        if to_export and main.trace.decided_at:  # perhaps only to skip a mask that hides nothing
+            as_jit = True
+            main = formulas_on({})
+        paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
+        others = [(model_on(each, formulas_on(each), paths), fork) for each, fork in paths.with_findings()]
+        model = paths.with_either_output(model_on({}, main, paths), main)
+        return paths.merged(model, others, findings_of), main.trace
+
     with guarded() as guard, _one_trace_at_a_time:
         try:
             with collector_paused():
-                main = formulas_on({})
-                if to_export and main.trace.decided_at:  # perhaps only to skip a mask that hides nothing
-                    as_jit = True
-                    main = formulas_on({})
-                paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
-                others = [(model_on(each, formulas_on(each)), fork) for each, fork in paths.with_findings()]
-                model = paths.merged(paths.with_either_output(model_on({}, main), main), others, findings_of)
+                model, main = explore()
             may_fail = any(
                 each.severity == "error" or each.code == "not-contiguous" for each in findings_of(model)
             )
-            if model.outputs and not (may_fail or main.trace.crashes):
-                subject = ModuleSubject(module, signature, templates, main.trace, _one_trace_at_a_time)
+            if model.outputs and not (may_fail or main.crashes):
+                subject = ModuleSubject(module, signature, templates, main, _one_trace_at_a_time)
                 model = model._replace(subject=subject)
         except (Malformed, ModelvizError, MemoryError):
             raise
         except Exception as error:
             model = _unchecked(type(module).__name__, error)
+    original = None  # the model keeps `run`, and the program may change the module before it next calls that
     return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
 
 

@@ -8,6 +8,9 @@ import weakref
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from itertools import repeat
+from operator import is_not
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
@@ -30,33 +33,47 @@ _LEVELS = 4
 _MISSING = object()
 
 
-@contextmanager
-def restored(root: nn.Module, made_up: list[weakref.ref[torch.Tensor]]) -> Iterator[None]:
-    """On exit, the modules are as they were, and none of the `made_up` tensors is left in any cache.
+class Original:
+    """A module as it was before its first run. Each run leaves it so, and so one snapshot serves them all."""
 
-    What the modules own is always put back. What they share with the program, such as a global variable, is put
-    back only if a made-up tensor has got into it, since another thread may have changed it too.
-    """
-    own = _Snapshot([root])
-    shared = _Snapshot(own.functions, own.seen)
-    classes = [(module, type(module)) for module in root.modules()]
-    for module, _ in classes:
-        holders: Any = module._parameters, module._buffers
-        for holder in holders:
-            for name, array in holder.items():
-                if isinstance(array, _LAZY):
-                    fresh: Any = type(array)
-                    holder[name] = fresh(array.requires_grad, META, array.dtype)
-    try:
-        yield
-    finally:
-        for module, kind in classes:
-            object.__setattr__(module, "__class__", kind)
-        for table in filter(None, own.empty):
-            table.clear()
-        for key in own.saved:
-            own.put_back(key)
-        _remove_leftovers(made_up, shared)
+    def __init__(self, root: nn.Module) -> None:
+        self.root = root
+
+    @cached_property
+    def _own(self) -> _Snapshot:
+        return _Snapshot([self.root])
+
+    @cached_property
+    def _classes(self) -> list[tuple[nn.Module, type]]:
+        return [(module, type(module)) for module in self.root.modules()]
+
+    @cached_property
+    def _lazy(self) -> list[tuple[Any, str, Any]]:
+        holders = (holder for module, _ in self._classes for holder in (module._parameters, module._buffers))
+        return [(holder, name, x) for holder in holders for name, x in holder.items() if isinstance(x, _LAZY)]
+
+    @contextmanager
+    def restored(self, made_up: list[weakref.ref[torch.Tensor]]) -> Iterator[None]:
+        """On exit, the modules are as they were, and none of the `made_up` tensors is left in any cache.
+
+        What the modules own is always put back. What they share with the program, such as a global variable, is put
+        back only if a made-up tensor has got into it, since another thread may have changed it too.
+        """
+        own = self._own
+        shared = _Snapshot(own.functions, own.seen)
+        for holder, name, array in self._lazy:
+            holder[name] = type(array)(array.requires_grad, META, array.dtype)
+        try:
+            yield
+        finally:
+            for module, kind in self._classes:
+                if type(module) is not kind:
+                    object.__setattr__(module, "__class__", kind)
+            for table in filter(None, own.empty):
+                table.clear()
+            for key in own.saved:
+                own.put_back(key)
+            _remove_leftovers(made_up, shared)
 
 
 class _Snapshot:
@@ -100,13 +117,12 @@ class _Snapshot:
             if holder.shape == saved.shape and holder.tobytes() != saved.tobytes():
                 holder[...] = saved
         elif isinstance(holder, dict):
-            if len(holder) != len(saved) or any(
-                dict.get(holder, k, _MISSING) is not v for k, v in saved.items()
-            ):
+            now = map(dict.get, repeat(holder), saved, repeat(_MISSING))
+            if len(holder) != len(saved) or any(map(is_not, now, saved.values())):
                 with suppress(Exception):  # some dicts refuse all change, and so had none
                     holder.clear()
                     holder.update(saved)
-        elif len(holder) != len(saved) or any(a is not b for a, b in zip(holder, saved)):
+        elif len(holder) != len(saved) or any(map(is_not, holder, saved)):
             holder.clear()
             (holder.update if isinstance(holder, set) else holder.extend)(saved)
 

@@ -66,10 +66,10 @@ def users_lines(places: Iterable[Place]) -> list[Location]:
     ]
 
 
-def users_lines_below(top: FrameType | None) -> list[Location]:
-    """As `users_lines(stack(top))`, but quicker. Every call of a run asks."""
+def users_lines_below(top: FrameType | None, start: FrameType | None = None) -> list[Location]:
+    """As `users_lines(stack(top))`, but quicker. Every call of a run asks. `start` skips frames that are ours."""
     lines = []
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = start or sys._getframe(1)
     while frame is not None and frame is not top:
         code = frame.f_code
         if is_users(code.co_filename):

@@ -9,6 +9,8 @@ import numpy
 import pytest
 
 import modelviz as mv
+from modelviz.graphlib.frontends.common.given_inputs import read_inputs
+from modelviz.graphlib.load.target import load
 from support import need_module
 
 torch = need_module("torch")
@@ -122,3 +124,12 @@ def test_threads_get_the_same_result_and_leave_no_patch():
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(job, range(18))) == ["cpu", alone, alone] * 6
     assert (nn.Module.__call__, torch.autocast.__init__, sys.stdout, torch.get_num_threads()) == before
+
+
+def test_a_run_after_the_check_keeps_what_the_program_has_changed_since():
+
+    module = nn.Sequential(nn.Linear(4, 4))
+    model = load(module, read_inputs(["f32[batch, 4]"]))
+    module.step = 7
+    assert model.nodes[-1].op.effect() is None  # this runs the module again
+    assert module.step == 7

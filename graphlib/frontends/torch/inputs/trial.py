@@ -14,6 +14,7 @@ from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.loading import input_of
+from modelviz.graphlib.frontends.torch.restoring import Original
 from modelviz.graphlib.frontends.torch.trace.data import (
     NEVER_CALLED,
     Axis,
@@ -67,15 +68,15 @@ class Trial(NamedTuple):
 
 class Trials:
     def __init__(self, module: nn.Module, method: str) -> None:
-        self._module, self._method, self._runner = module, method, Runner()
+        self._original, self._method, self._runner = Original(module), method, Runner()
 
     def make(self, request: Request) -> Trial:
         inputs = {name: input_of(name, template, {}) for name, template in request.inputs.items()}
-        signature = Signature(self._module, request.values, self._method)
+        signature = Signature(self._original.root, request.values, self._method)
         try:
             with guarded(), collector_paused():
                 return _summary(
-                    trace(self._module, signature, inputs, self._runner, Plan(known_errors=()), {})
+                    trace(self._original, signature, inputs, self._runner, Plan(known_errors=()), {})
                 )
         except Malformed as limit:
             return Trial(limit.diagnostic.message, is_hopeless=True)

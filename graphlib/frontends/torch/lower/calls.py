@@ -145,39 +145,51 @@ def lower_node(
     stored: Callable[[Value, Sequence[Size]], Step],
 ) -> Lowering | None:
     """What gives each output of `node`, in terms of its inputs. None if one of them can't be said."""
-    made: dict[Value, Step | Given] = {value: Given(slot) for slot, value in enumerate(node.inputs)}
-    unsaid: dict[Value, Invocation] = {}
-    """The results of calls that have no lowering, such as the kernel that `weight_norm` computes in a layer."""
+    sources = _Sources(node, shape_of, stored)
+    for call in node.invocations:
+        try:
+            sources.made.update(zip(call.outputs, _lower_within(call, prepared, sources.of)))
+        except NoRule:
+            sources.unsaid.update(dict.fromkeys(call.outputs, call))
+    try:
+        return list(map(sources.of, node.outputs))
+    except NoRule:
+        return None
 
-    def source_of(value: Value) -> Step | Given:
-        if value.same_as and value not in made:
-            return source_of(value.same_as)
-        if value not in made:
-            made[value] = step_for(value)
-        return made[value]
 
-    def step_for(value: Value) -> Step:
+class _Sources:
+    """What gives each value within a node."""
+
+    def __init__(
+        self,
+        node: Call,
+        shape_of: Callable[[Value], Sequence[Size]],
+        stored: Callable[[Value, Sequence[Size]], Step],
+    ) -> None:
+        self._node, self._shape_of, self._stored = node, shape_of, stored
+        self.made: dict[Value, Step | Given] = {value: Given(slot) for slot, value in enumerate(node.inputs)}
+        self.unsaid: dict[Value, Invocation] = {}
+        """The results of calls that have no lowering, such as the kernel that `weight_norm` computes in a layer."""
+
+    def of(self, value: Value) -> Step | Given:
+        if value.same_as and value not in self.made:
+            return self.of(value.same_as)
+        if value not in self.made:
+            self.made[value] = self._step_for(value)
+        return self.made[value]
+
+    def _step_for(self, value: Value) -> Step:
+        node, unsaid = self._node, self.unsaid
         if value in unsaid and unsaid[value].values and value not in node.outputs:
-            inputs = tuple(map(source_of, unsaid[value].values))
-            return Step(Shaped(tuple(shape_of(value)), (None,) * value.rank), inputs, exact=False)
+            inputs = tuple(map(self.of, unsaid[value].values))
+            return Step(Shaped(tuple(self._shape_of(value)), (None,) * value.rank), inputs, exact=False)
         if value.source is None or (value.source is node and value.weight is not None):
-            return stored(value, shape_of(value))
+            return self._stored(value, self._shape_of(value))
         before = next((each for each in node.inputs if each.axes is value.axes), None)
         if before is None or value in unsaid or value is node.outputs[0]:
             raise NoRule
-        return Step(
-            AlsoReads(), (made[before], source_of(node.outputs[0])), exact=False
-        )  # written through a view
-
-    for call in node.invocations:
-        try:
-            made.update(zip(call.outputs, _lower_within(call, prepared, source_of)))
-        except NoRule:
-            unsaid.update(dict.fromkeys(call.outputs, call))
-    try:
-        return list(map(source_of, node.outputs))
-    except NoRule:
-        return None
+        # It was written through a view.
+        return Step(AlsoReads(), (self.made[before], self.of(node.outputs[0])), exact=False)
 
 
 def _lower_within(

@@ -70,8 +70,6 @@ class Derivation:
         self.shapes: dict[int, Shape | None] = {}
         """By the identity of a value's axes, which a copy of the value shares. None is an unknown rank."""
         self.axes: dict[Axis, Size] = {}
-        self.calls: dict[Invocation, Invocation] = {}
-        """Each call with formulas in place of its sizes, ready to be lowered."""
         self.readings: dict[Reading, Shape] = {}
         self.needs: list[Need] = []
         """What the calls need in order to run."""
@@ -80,6 +78,10 @@ class Derivation:
         self.escapes: list[Key] = []
         """Where a size that is no constant met a comparison that couldn't be read."""
         self._recipes, self._rules = Recipes(self.readings), SharedRules(main.binding)
+        self._items: dict[Invocation, list[Any]] = {}
+        """The leaves of each call's arguments, with formulas in place of sizes."""
+        self._confirmed: dict[int, Sequence[Value | None]] = {}
+        """For each of `shapes` with no unknown size, the values in all the runs that have it."""
         self._derived: dict[Hashable, Derived] = {}
         self._settled: dict[Hashable, Shape] = {}
         self._compared: set[Hashable] = set()
@@ -102,14 +104,24 @@ class Derivation:
                 top, bottom = self._recipes.quotient(event.recipe)
                 self.evidence.remember([sizes.floor_divide(top, bottom), sizes.ceil_divide(top, bottom)])
 
+    @cached_property
+    def calls(self) -> dict[Invocation, Invocation]:
+        """Each call with formulas in place of its sizes, ready to be lowered."""
+        return {call: with_sizes(call, items) for call, items in self._items.items()}
+
+    def _ready(self, call: Invocation | None) -> Invocation | None:
+        return with_sizes(call, self._items[call]) if call and call in self._items else None
+
     def _events_of(self, trial: Trial) -> Mapping[Key, Event]:
         """What a run did, up to an error that the main run doesn't have. After that, its sizes are made up."""
         shared = {call.place for call in self.main.failed}
         end = next((call.failed_at for call in trial.failed if call.place not in shared), None)
         return trial.events if end is None else dict(list(trial.events.items())[:end])
 
-    def _store(self, value: Value, shape: Shape | None) -> None:
-        self.shapes[id(value.axes)] = shape
+    def _store(self, value: Value, shape: Shape | None, twins: Sequence[Value | None] = ()) -> None:
+        key = id(value.axes)
+        self.shapes[key] = shape
+        self._confirmed[key] = () if shape is None or any(size is UNKNOWN for size in shape) else twins
         for axis, size in zip(value.axes, shape or ()):
             self.axes.setdefault(axis, size)
         self.evidence.remember(shape or ())
@@ -146,9 +158,12 @@ class Derivation:
         """The shape of a value where it is used. In another run it may have come by another branch."""
         value = twins[0]
         assert value
-        if value.weight is not None and value.base is None and id(value.axes) not in self.shapes:
+        key = id(value.axes)
+        if value.weight is not None and value.base is None and key not in self.shapes:
             return value.shape
-        return self._settle(self.shapes.get(id(value.axes), value.shape) or [UNKNOWN] * value.rank, twins)
+        if self._confirmed.get(key) == twins and not self._rounded:
+            return self.shapes[key]
+        return self._settle(self.shapes.get(key, value.shape) or [UNKNOWN] * value.rank, twins)
 
     def _reading(self, twins: Sequence[Reading | None]) -> None:
         reading = twins[0]
@@ -180,9 +195,9 @@ class Derivation:
         items, near = self._arguments(twins)
         derived = Derived()
         if items is not None:
-            self.calls[call] = with_sizes(call, items)
+            self._items[call] = items
             with reporting_bugs(call.node):
-                derived = self._derive(self.calls[call], items)
+                derived = self._derive(call, items)
         passed = [twin if twin and twin.has_failed == call.has_failed else None for twin in twins]
         outputs = []
         for index, value in enumerate(call.outputs):
@@ -193,10 +208,10 @@ class Derivation:
             if _scales_inexactly(call):
                 self._rounded.update(value.axes[2:])
             outputs.append(self._settle(guess, same, near))
-            self._store(value, outputs[-1])
+            self._store(value, outputs[-1], same)
         self._note_needs(key, twins, derived)
         if call.name == "split" and not call.has_failed and outputs and outputs[0]:
-            self.evidence.remember(_counts_of_parts(self.calls.get(call)))
+            self.evidence.remember(_counts_of_parts(self._ready(call)))
 
     def _arguments(self, twins: Sequence[Invocation | None]) -> tuple[list[Any] | None, Shape]:
         """The call's arguments with formulas, or None if they differ in kind between runs; and all their sizes."""
@@ -242,13 +257,15 @@ class Derivation:
             (each.shape, each.dtype, each.is_own) if isinstance(each, Array) else each for each in items
         ]
         key: Hashable = call.function, call.name, len(call.args), len(call.outputs), *call.kwargs, *described
-        if not all(isinstance(each, Hashable) for each in described):  # such as a NumPy array
-            key = call
-        if key in self._derived:
-            return self._derived[key]
-        lowering = lower_call(call)
-        self._derived[key] = self._rules.apply(lowering, templates_of(call, items)) if lowering else Derived()
-        return self._derived[key]
+        try:
+            derived = self._derived.get(key)
+        except TypeError:  # such as for a NumPy array
+            key, derived = call, None
+        if derived is None:
+            lowering = lower_call(with_sizes(call, items))
+            derived = self._rules.apply(lowering, templates_of(call, items)) if lowering else Derived()
+            self._derived[key] = derived
+        return derived
 
     def _note_needs(self, key: Key, twins: Sequence[Invocation | None], derived: Derived) -> None:
         """A condition is believed only if it holds in every run that got through the call."""
@@ -264,7 +281,7 @@ class Derivation:
         """No axis of the result is empty, and positions that count along an axis stay within their table."""
         results = [size for shape in derived.shapes[:1] for size in shape or ()]
         gaps = [size - 1 for size in results]
-        call = self.calls.get(twins[0])  # type: ignore[arg-type]
+        call = self._ready(twins[0])
         if call and call.name == "embedding" and not call.is_malformed:
             ids, table = call.get(0, "input"), call.get(1, "weight")
             gaps += [table.shape[0] - size for size in ids.shape[-1:]]

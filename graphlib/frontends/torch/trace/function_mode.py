@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from copy import copy
@@ -120,16 +121,17 @@ class Functions(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        log = self.recorder.sizes
-        was_listening, log.is_listening = log.is_listening, False
+        recorder, log = self.recorder, self.recorder.sizes
+        outer = log.is_listening, recorder.caller
+        log.is_listening, recorder.caller = False, sys._getframe(1)
         try:
             return self._stand_in_for(func, args, kwargs or {})
         except Exception as error:
-            if not self.recorder.note_if_our_bug(error):
+            if not recorder.note_if_our_bug(error):
                 raise
             raise RuntimeError("modelviz failed") from error  # an operator would swallow a TypeError
         finally:
-            log.is_listening = was_listening
+            log.is_listening, recorder.caller = outer
 
     def _stand_in_for(self, func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         name = name_of(func)

@@ -51,8 +51,10 @@ class Modules:
         name = labels.class_name(module)
         path = recorder.paths.get(id(module))
         module = self._rebuilt.get(id(module), module)
-        outer = recorder.group, recorder.scope
-        recorder.scope = Scope((module, *outer[1].modules), sys._getframe(), recorder.users_lines())
+        outer = recorder.group, recorder.scope, recorder.caller
+        recorder.caller = sys._getframe(1)
+        lines = recorder.users_lines()
+        recorder.scope, recorder.caller = Scope((module, *outer[1].modules), sys._getframe(), lines), None
         try:
             is_whole = labels.is_whole(module)
             if not outer[1].modules and not is_whole:
@@ -60,13 +62,14 @@ class Modules:
             ids = recorder.ids
             own_id = ids.for_module(path) if path else ids.for_function(recorder.group, name.lower())
             if is_whole:
-                return self._layer(module, recorder.add(own_id, name), args, kwargs)
+                return self._layer(module, recorder.add(own_id, name, lines), args, kwargs)
             short = own_id.removeprefix(f"{(outer[0] or '').partition('@')[0]}.")
-            recorder.trace.groups[own_id] = Group(own_id, short, name, outer[0], location=recorder.here())
+            at = lines[0] if lines else recorder.here()
+            recorder.trace.groups[own_id] = Group(own_id, short, name, outer[0], location=at)
             recorder.group = own_id
             return self._guarded(module, args, kwargs)
         finally:
-            recorder.group, recorder.scope = outer
+            recorder.group, recorder.scope, recorder.caller = outer
             recorder.whole = None
 
     def _materialise(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:

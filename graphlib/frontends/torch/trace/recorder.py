@@ -87,6 +87,8 @@ class Recorder:
         self.ids = labels.Ids(self.paths.values())
         self.top: FrameType | None = None
         """The frame that calls the model."""
+        self.caller: FrameType | None = None
+        """While we stand in for a function, the frame that called it. A search of the stack starts there."""
         self.group: str | None = None
         self.scope = Scope()
         self.whole: Call | None = None
@@ -118,7 +120,7 @@ class Recorder:
 
     def users_lines(self) -> tuple[Location, ...]:
         """Those that are running, from the inside out."""
-        return (*source_lines.users_lines_below(self.scope.frame or self.top), *self.scope.lines)
+        return (*source_lines.users_lines_below(self.scope.frame or self.top, self.caller), *self.scope.lines)
 
     def here(self) -> Location | None:
         return source_lines.locate(self.stack()) or place_of(self.module)
@@ -154,7 +156,7 @@ class Recorder:
         return mapped(arguments, adapt)
 
     def place(self, action: str) -> Place:
-        frame = sys._getframe(1)
+        frame = self.caller or sys._getframe(1)
         while frame.f_back and is_ours(frame.f_code.co_filename):
             frame = frame.f_back
         module = self.whole.id if self.whole else self.group or ""
@@ -205,12 +207,11 @@ class Recorder:
             for value in inputs:
                 if value.weight is not None and value.source is None:
                     self._add_parameter(value)
-            node = self.add(self.ids.for_function(self.group, name), name)
+            node = self.add(self.ids.for_function(self.group, name), name, self.users_lines())
         node.take(inputs)
         return node
 
-    def add(self, id: str, kind: str) -> Call:
-        lines = self.users_lines()
+    def add(self, id: str, kind: str, lines: tuple[Location, ...]) -> Call:
         node = Call(
             id, kind, self.group, lines[0] if lines else self._outside_users_code(), labels.family_of(kind)
         )
@@ -228,7 +229,8 @@ class Recorder:
 
     def _add_parameter(self, value: Value) -> None:
         path = self.names.get(id(value.weight))
-        node = self.add(self.ids.for_module(path or f"{self.group or 'forward'}.parameter"), "parameter")
+        own_id = self.ids.for_module(path or f"{self.group or 'forward'}.parameter")
+        node = self.add(own_id, "parameter", self.users_lines())
         node.family, node.outputs = "weights", [value]
         self.own(node, node.id.rpartition(".")[2], value.weight)
         value.source = value.dtype_origin = value.rank_origin = node

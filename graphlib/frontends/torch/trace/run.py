@@ -20,7 +20,7 @@ from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.faults.recovery import take_back_what_differs
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
-from modelviz.graphlib.frontends.torch.restoring import restored
+from modelviz.graphlib.frontends.torch.restoring import Original
 from modelviz.graphlib.frontends.torch.tensors import blank
 from modelviz.graphlib.frontends.torch.trace.chance import fork_on_chance
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, TooLong
@@ -46,7 +46,7 @@ class Input(NamedTuple):
 
 
 def trace(
-    module: nn.Module,
+    original: Original,
     signature: Signature,
     inputs: Mapping[str, Input],
     runner: Runner,
@@ -59,7 +59,7 @@ def trace(
 
     def run(number: int = 1) -> Trace:
         while not (
-            done := _run(module, signature, inputs, runner, plan, Guesses(chosen, number), offers_faults)
+            done := _run(original, signature, inputs, runner, plan, Guesses(chosen, number), offers_faults)
         ):
             runner.has_seen_a_long_run_end = True
         done.choices = dict(chosen)
@@ -84,7 +84,7 @@ def trace(
 
 
 def _run(
-    module: nn.Module,
+    original: Original,
     signature: Signature,
     inputs: Mapping[str, Input],
     runner: Runner,
@@ -96,10 +96,10 @@ def _run(
     if runner.has_seen_a_long_run_end:
         gc.collect()  # the collector is paused, and the traces that were dropped are large
     made_up: list[weakref.ref[torch.Tensor]] = []
-    with unnoticed(), restored(module, made_up):
+    with unnoticed(), original.restored(made_up):
         if plan.in_eval:
-            module.eval()
-        recorder = Recorder(module, plan, guesses, offers_faults, runner.has_seen_a_long_run_end)
+            original.root.eval()
+        recorder = Recorder(original.root, plan, guesses, offers_faults, runner.has_seen_a_long_run_end)
         recorder.values.made_up = made_up
         stopped_at = None
         try:
@@ -170,12 +170,13 @@ def _add_input(recorder: Recorder, name: str, given: Input, location: Location |
 def _add_unused(recorder: Recorder) -> None:
     """A node for each module whose parameters `forward` never reached. They count all the same."""
     counted = {key for call in recorder.trace.calls for key in call.weights}
-    called = {id(module) for call in recorder.trace.calls for module in call.modules}
+    called: set[int] = set()
     for path, module in recorder.root.named_modules():
-        own = module.named_parameters(recurse=False)
+        own = ((name, weight) for name, weight in module._parameters.items() if weight is not None)
         if spare := [
             (name, weight) for name, weight in own if id(weight) not in counted and not is_lazy(weight)
         ]:
+            called = called or {id(each) for call in recorder.trace.calls for each in call.modules}
             name, kind = path or spare[0][0], type(module).__name__
             if path and id(module) in called:  # only some of its own parameters are idle
                 name, kind = f"{path}.{spare[0][0]}", "parameter"

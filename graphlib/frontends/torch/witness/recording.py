@@ -70,7 +70,7 @@ class Recording(TorchFunctionMode):
         self.stored: list[tuple[Array, torch.Tensor]] = []
         """The module's own tensors that the run has used."""
         self.weights, self._pools, self._most_calls = weights, Pools(), most_calls
-        self._elements = 0
+        self._calls = self._elements = 0
         self._arrays: dict[int, tuple[weakref.ref[torch.Tensor], Array, int]] = {}
         """For each tensor of the run: itself, what it holds, and how many events had passed when it came to."""
         self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -109,8 +109,9 @@ class Recording(TorchFunctionMode):
     def _adopt(self, x: torch.Tensor) -> torch.Tensor:
         if compat.is_wrapped(x):
             raise Unfollowable("it uses a transform of torch.func")
-        is_unregistered = isinstance(x, nn.Parameter) and storage_of(x) not in self._sharing
-        is_held = id(x) in self.weights.owners or is_unregistered
+        is_held = id(x) in self.weights.owners or (
+            isinstance(x, nn.Parameter) and storage_of(x) not in self._sharing  # it isn't registered
+        )
         if not (is_held or x.is_meta):  # as from NumPy, or a parameter that forward has made
             copy = x.to(CPU, copy=True) if x.grad_fn else x.detach().to(CPU, copy=True)
             earlier = self._sharing.get(storage_of(x))
@@ -156,12 +157,21 @@ class Recording(TorchFunctionMode):
     # Calls
 
     def note(self, name: str, role: Role, inputs: list[Array], arguments: Any = ((), {})) -> Event:
-        if len(self.tape.events) >= self._most_calls:
-            raise Unfollowable(f"it makes over {self._most_calls:,} calls")
+        self._count_call()
         event = Event(len(self.tape.events), name, role, inputs, [], self.users_lines())
         event.place = Place(self.modules, arguments)
         self.tape.events.append(event)
         return event
+
+    def _count_call(self) -> None:
+        self._calls += 1
+        if self._calls > self._most_calls:
+            raise Unfollowable(f"it makes over {self._most_calls:,} calls")
+
+    def _count_elements(self, role: Role, x: torch.Tensor) -> None:
+        self._elements += x.numel() * (role != "move" and not self._pools.hold(x))
+        if self._elements > _MOST_ELEMENTS:
+            raise Unfollowable(f"it makes over {_MOST_ELEMENTS:,} numbers")
 
     def users_lines(self) -> tuple[Location, ...]:
         return (*source_lines.users_lines_below(self.top), *self.outer_lines)
@@ -254,9 +264,7 @@ class Recording(TorchFunctionMode):
         return result.detach().zero_() if name in _UNFILLED else result
 
     def _give(self, event: Event, x: torch.Tensor) -> Array:
-        self._elements += x.numel() * (event.role != "move" and not self._pools.hold(x))
-        if self._elements > _MOST_ELEMENTS:
-            raise Unfollowable(f"it makes over {_MOST_ELEMENTS:,} numbers")
+        self._count_elements(event.role, x)
         array = Array(
             () if x.is_nested else tuple(x.shape), x.is_floating_point() or x.is_complex(), None, event
         )

@@ -21,7 +21,7 @@ from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.torch import compat, histories
 from modelviz.graphlib.frontends.torch.faults.torch_errors import with_its_type
 from modelviz.graphlib.frontends.torch.forward_signature import Signature, returned
-from modelviz.graphlib.frontends.torch.restoring import restored
+from modelviz.graphlib.frontends.torch.restoring import Original
 from modelviz.graphlib.frontends.torch.tensors import torch_dtype
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace
 from modelviz.graphlib.frontends.torch.training.authors import (
@@ -34,6 +34,7 @@ from modelviz.graphlib.frontends.torch.triangles import triangle_of
 from modelviz.graphlib.frontends.torch.weightless import place_of, unnoticed, without_a_gpu
 from modelviz.graphlib.frontends.torch.witness import roles
 from modelviz.graphlib.frontends.torch.witness.edits import edits_of
+from modelviz.graphlib.frontends.torch.witness.ends import EndsRecording
 from modelviz.graphlib.frontends.torch.witness.recording import Recording, Unfollowable, WritesIntoAWeight
 from modelviz.graphlib.frontends.torch.witness.weights import LARGE, PERIODS, Weights
 from modelviz.graphlib.guard.guard import guarded
@@ -64,7 +65,7 @@ class ModuleSubject:
         self.shapes: Mapping[str, Shape] = dict(zip(templates, inputs))
         self.output_shapes: Sequence[Shape] = [value.shape for _, value in trace.outputs]
         self._module, self._signature, self._trace, self._lock = module, signature, trace, lock
-        self._authors = Authors()
+        self._original, self._authors = Original(module), Authors()
         owners = (each for each in module.modules() if not is_pytorchs(each))
         self.has_users_code = is_pytorchs(module) or any(map(self._authors.wrote_class_of, owners))
         self._is_causal: dict[int, bool] = {}
@@ -114,12 +115,13 @@ class ModuleSubject:
     def run(self, inputs: Mapping[str, Elements], setup: Setup) -> Tape:
         if any(isinstance(each, torch.jit.ScriptModule) for each in self._module.modules()):
             return Tape(failure="it holds TorchScript")
-        recording = Recording(self._weights, setup, int(4 * self.work.calls) + 1000)
+        kind = EndsRecording if setup.only_ends else Recording
+        recording = kind(self._weights, setup, int(4 * self.work.calls) + 1000)
         random.seed(setup.seed)
         numpy.random.seed(setup.seed)
         torch.default_generator.manual_seed(setup.seed)
         must_run_again = False
-        with restored(self._module, recording.made):
+        with self._original.restored(recording.made):
             try:
                 self._record(recording, inputs)
             except Unfollowable as stop:
@@ -131,8 +133,9 @@ class ModuleSubject:
         if must_run_again and sum(w.numel() for w in self._module.parameters()) <= _MOST_REAL_WEIGHTS:
             self._weights.stop_overlapping()
             return self.run(inputs, setup)
-        self._locate_stored_tensors(recording)
-        self._mark_what_means_causal(recording)
+        if not setup.only_ends:
+            self._locate_stored_tensors(recording)
+            self._mark_what_means_causal(recording)
         return recording.tape
 
     def _record(self, recording: Recording, inputs: Mapping[str, Elements]) -> None:
