@@ -52,6 +52,7 @@ def model_of(
     signature, runner, as_jit = Signature(module, options, method), Runner(), False
     signature.check(templates)
     original: Original | None = Original(module)
+    trials: list[Trace] = []
 
     def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: input_of(name, template, binding) for name, template in templates.items()}
@@ -60,7 +61,9 @@ def model_of(
 
     def formulas_on(choices: Choices) -> PlainSizes:
         if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
-            return Formulas(Search(templates, partial(run, choices)).explore())
+            found = Search(templates, partial(run, choices)).explore()
+            trials.extend(each.trace for each in found.derivation.others)
+            return Formulas(found)
         return PlainSizes(run(choices, {}, Plan()))
 
     def model_on(choices: Choices, formulas: PlainSizes, paths: Paths) -> Model:
@@ -70,7 +73,7 @@ def model_of(
         return assemble(type(module).__name__, formulas, templates, partial(run, choices), tables)
 
     def explore() -> tuple[Model, Trace]:
-        """The model and its main run. The other runs are let go before the collector next looks."""
+        """The model and its main run. The runs at other sizes are freed before the collector next looks."""
         nonlocal as_jit
         main = formulas_on({})
         if to_export and main.trace.decided_at:  # perhaps only to skip a mask that hides nothing
@@ -78,8 +81,10 @@ def model_of(
             main = formulas_on({})
         paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
         others = [(model_on(each, formulas_on(each), paths), fork) for each, fork in paths.with_findings()]
-        model = paths.with_either_output(model_on({}, main, paths), main)
-        return paths.merged(model, others, findings_of), main.trace
+        model = paths.merged(paths.with_either_output(model_on({}, main, paths), main), others, findings_of)
+        while trials:
+            _take_apart(trials.pop())
+        return model, main.trace
 
     with guarded() as guard, _one_trace_at_a_time:
         try:
@@ -97,6 +102,12 @@ def model_of(
             model = _unchecked(type(module).__name__, error)
     original = None  # the model keeps `run`, and the program may change the module before it next calls that
     return model._replace(diagnostics=[*model.diagnostics, *guard.notes])
+
+
+def _take_apart(trial: Trace) -> None:
+    """A call and its values hold each other. Parted, they go without the cycle collector."""
+    for call in trial.calls:
+        call.inputs, call.outputs, call.invocations = [], [], []
 
 
 def findings_of(model: Model) -> list[Diagnostic]:

@@ -118,6 +118,10 @@ class Functions(TorchFunctionMode):
             "requires_grad": self._requires_grad,
         }
 
+    def __exit__(self, *error: Any) -> None:
+        super().__exit__(*error)  # type: ignore[no-untyped-call]
+        self._handlers.clear()  # they make a cycle that holds the trace
+
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:

@@ -80,7 +80,11 @@ class Recorder:
         self.names = {id(weight): name for name, weight in root.named_parameters()}
         buffers = {id(array): name for name, array in root.named_buffers()}
         self.values = Values(self.guesses.escaped, ChainMap(self.names, buffers))  # lazy layers add names
-        self.escapes = Escapes(self.sizes, lambda x: self.sizes.read(self.values.of(x)))
+        sizes, values = (
+            self.sizes,
+            self.values,
+        )  # `self` in the lambda would make a cycle that holds the trace
+        self.escapes = Escapes(sizes, lambda x: sizes.read(values.of(x)))
         self.sizes.follow_escape = self._follow_escape if plan.follows_sizes else None
         self.result: object = None
         """What `forward` returned. It may hold tensors in objects that we don't look into."""
