@@ -191,6 +191,28 @@ def test_a_path_that_depends_on_a_named_size_is_exported_only_for_numbers(functi
     assert same_values.difference(exported(X, Y), [net(X, Y)]) is None
 
 
+@pytest.mark.parametrize(
+    ("function", "is_refused"),
+    [
+        (lambda x, y: -x if x.size(1) == 1 else x + y, True),
+        (lambda x, y: -x if len(x) == 1 and x.size(1) == 1 else x + y, True),
+        (lambda x, y: x / max(x.size(1) - 1, 1), True),
+        (lambda x, y: -x if torch.arange(x.size(1)).max() == 511 else x + y, True),
+        (lambda x, y: -x if torch.ones(x.size(1)).all() else x + y, False),
+        (lambda x, y: x[:, 1:] / max(x.size(1), 1), False),
+    ],
+)
+def test_a_special_case_for_some_size_is_refused(function, is_refused):
+    report = report_to_export(net := Net(function), dict.fromkeys("xy", "f32[batch, seq, 8]"))
+    if is_refused:
+        with pytest.raises(ModelvizError, match=r"can't export (add|div).* give those sizes numbers"):
+            as_code(report, "net")
+    else:
+        exported = same_values.exported_module(report)
+        for x in X, X[:1, :1]:
+            torch.testing.assert_close(exported(x, x), net(x, x))
+
+
 def last_input(m, x, y):
     m.last = x + getattr(m, "last", 0)
     return m.last

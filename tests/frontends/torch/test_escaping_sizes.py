@@ -80,6 +80,46 @@ def test_a_size_that_is_compared_as_a_tensor_is_tried_on_both_sides(tmp_path):
     assert list(check(tmp_path, case, "f32[batch, 8]").outputs.values()) == ["f32[batch, ?]"]
 
 
+CUT = ":;    x = x[:, :4];return x"
+THROUGH_PYTHON = {
+    "return torch.cat([x[i : i + 4096] for i in range(0, n, 4096)])": "f32[batch, 8]",
+    "return torch.stack([p.sum(0) for p in x.split(4096)])": "f32[(batch + 4095)//4096, 8]",
+    "return torch.stack([x[i] for i in range(n) if i < 700])": "f32[?, 8]",
+    "for i in range(2000, n)" + CUT: "f32[batch, ?]",
+    "return x[: len(x) // 100 + 1]": "f32[batch//100 + 1, 8]",
+    "if math.log2(n) > 11" + CUT: "f32[?, ?]",
+    "return x[: n // math.gcd(n, 509)]": "f32[?, ?]",
+    "return x[: int(math.sqrt(n * n))] / np.sqrt(n) * math.log(n)": "f32[batch, 8]",
+    "return x[: np.minimum(n, 2000)]": "f32[min(batch, 2000), 8]",
+    "return x.reshape(np.prod(x.shape))": "f32[8*batch]",
+    "if max(x.shape) > 2000" + CUT: "f32[batch, ?]",
+    "if f'{n}' == '512'" + CUT: "f32[?, ?]",
+    "name = f'{n} rows';return x": "f32[batch, 8]",
+    "if len(x.split(100)) > 20" + CUT: "f32[batch, ?]",
+    "if len(x.unbind(1)) > 2000" + CUT: "f32[batch, 8]",
+    "if torch.arange(n).max() == 511" + CUT: "f32[?, ?]",
+    "if torch.ones(n).all()" + CUT: "f32[batch, 4]",
+    "return x[torch.arange(n) < 2000]": "f32[?, ?]",
+    "assert torch.arange(n).max() < 5000;return x": "f32[batch, 8]",
+}
+
+
+@pytest.mark.parametrize("body", THROUGH_PYTHON)
+def test_a_size_that_goes_through_python_gives_a_true_formula_or_none(tmp_path, body):
+    report = check(tmp_path, case := f"n = x.size(0);{body}", "f32[batch, 8]")
+    (output,) = report.outputs.values()
+    assert (output, errors(report)) == (THROUGH_PYTHON[body], [])
+    for batch in 2, 100, 509, 512, 701, 2049, 4097:
+        for ours, theirs in zip(output.shape, real(case)(torch.zeros(batch, 8)).shape, strict=True):
+            assert ours is None or size_at(ours, {"batch": batch}) == theirs, batch
+
+
+@pytest.mark.parametrize(("count", "output"), [(35, "f32[?, b]"), (6083, "f32[?, b]"), (0, "f32[a, b]")])
+def test_an_equation_in_two_names_is_tried_where_it_holds(tmp_path, count, output):
+    case = f"if x.numel() == {count}:;    x = x[:1];return x"
+    assert list(check(tmp_path, case, "f32[a, b]").outputs.values()) == [output]
+
+
 def test_a_loop_over_a_length_keeps_its_formula(tmp_path):
     case = "return torch.stack([x[i] if i < len(x) - 1 else x[0] for i in range(len(x))])"
     assert list(check(tmp_path, case, "f32[batch, 8]").outputs.values()) == ["f32[batch, 8]"]

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain, combinations, zip_longest
 from pathlib import PurePath
 from typing import TypeAlias
 
+from modelviz.graphlib.base.code_owners import within_library
 from modelviz.graphlib.base.wording import listed
+from modelviz.graphlib.frontends.torch.lower.calls import arguments_of
 from modelviz.graphlib.frontends.torch.lower.layers import DROPOUTS, drops
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes
 from modelviz.graphlib.frontends.torch.tensors import is_in_place, leaves
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS
 from modelviz.graphlib.frontends.torch.trace.data import Call, Trace, Value
+from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.guard.guard import guarded
+from modelviz.graphlib.shapes.sizes import Expr, value_at
 
 _FOLLOW_THE_MODE = {*DROPOUTS, "scaled_dot_product_attention", "batch_norm"}
+_GIVE_NUMBERS = "give those sizes numbers with --input"
+_NAMES_COMBINED = 3
+"""With up to this many names, each set of them is tried at 1."""
 
 _Found: TypeAlias = Iterator[tuple[Call, str]]
 """Calls, each with the words for its effect."""
@@ -27,7 +34,7 @@ class Effects:
     """They are found at the first question, since only export asks."""
 
     def __init__(self, formulas: PlainSizes, run: Callable[[Binding, Plan], Trace]) -> None:
-        self._trace, self._run = formulas.trace, run
+        self._formulas, self._trace, self._run = formulas, formulas.trace, run
         self._binding, self._other_bindings = formulas.binding, formulas.other_bindings
         self._found: dict[Call, str] | None = None
 
@@ -44,7 +51,11 @@ class Effects:
         if effects := dict(chain(_unseen_uses(trace), _writes(trace), _branch_on_data(trace))):
             return effects
         with guarded():
-            return dict(self._in_later_calls()) or dict(self._at_other_sizes())
+            return (
+                dict(self._in_later_calls())
+                or dict(self._at_other_sizes())
+                or dict(self._at_sizes_not_tried())
+            )
 
     def _in_later_calls(self) -> _Found:
         """An exported module keeps no state, and has one path for both modes. Only its layers follow the mode."""
@@ -65,15 +76,58 @@ class Effects:
     def _at_other_sizes(self) -> _Found:
         """An export holds one path, so a loop or a branch on a named size would be wrong at other numbers."""
         own = _steps_of(self._trace.calls)
-        for binding in self._other_bindings:
+        for binding in (*self._other_bindings, *self._special_cases()):
             other = self._run(binding, Plan())
+            if other.failed and 1 in binding.values():  # the model itself refuses that size
+                continue
             pairs = zip_longest(own, _steps_of(other.calls))
-            differing = [a or own[-1] for a, b in pairs if not (a and b) or _work_of(a) != _work_of(b)]
+            differing = [a or own[-1] for a, b in pairs if not (a and b and self._agree(a, b, binding))]
+            if differing and 1 in binding.values() and _only_picks_a_kernel(differing[0]):
+                continue
             if differing or _outputs_of(other) != _outputs_of(self._trace):
                 sizes = listed(f"{name}={number}" for name, number in binding.items())
-                advice = "give those sizes numbers with --input"
-                yield (differing or own[-1:])[0], f"with {sizes} the model does something else here; {advice}"
+                yield (
+                    (differing or own[-1:])[0],
+                    f"with {sizes} the model does something else here; {_GIVE_NUMBERS}",
+                )
                 return
+
+    def _special_cases(self) -> Iterator[Binding]:
+        """No formula speaks for a size of 1, but an export will be called with it."""
+        names = list(self._binding)
+        counts = range(1, len(names) + 1) if len(names) <= _NAMES_COMBINED else (1, len(names))
+        for ones in chain.from_iterable(combinations(names, count) for count in counts):
+            yield {**self._binding, **dict.fromkeys(ones, 1)}
+
+    def _agree(self, call: Call, other: Call, binding: Binding) -> bool:
+        """Whether `other` is what `call` and its formulas say for `binding`."""
+        if 1 not in binding.values():
+            return _work_of(call) == _work_of(other)
+        if call.id == other.id and call.is_layer:
+            return list(map(_described, call.inputs)) == list(map(_described, other.inputs))
+        if _work_of(call) != _work_of(other):
+            return False
+        for made, twin in zip(call.invocations, other.invocations):
+            ready = self._formulas.prepared(made)
+            for size, number in zip(leaves((ready.args, ready.kwargs)) if ready else (), arguments_of(twin)):
+                if type(number) is int and isinstance(size, int | Expr) and value_at(size, binding) != number:
+                    return False
+        return True
+
+    def _at_sizes_not_tried(self) -> _Found:
+        if events := self._formulas.after_a_loss:
+            calls = (event.node for event in events if isinstance(event, Invocation))
+            call = next(calls, _steps_of(self._trace.calls)[-1])
+            yield (
+                call,
+                f"a named size decides what the model does here; {_GIVE_NUMBERS}",
+            )
+
+
+def _only_picks_a_kernel(call: Call) -> bool:
+    """At a length of 1, transformers calls attention in another way that gives the same values."""
+    file = call.location and within_library(call.location.file)
+    return bool(file and PurePath(file).parts[0] == "transformers")
 
 
 def _steps_of(calls: Sequence[Call]) -> list[Call]:

@@ -18,6 +18,7 @@ SMALLEST = 2
 _LARGEST = 2**22
 _LONGEST_SCAN = 1024
 _MOST_REPAIRS = 8
+_SIDES_SCANNED = 130
 
 
 class Condition(NamedTuple):
@@ -76,6 +77,32 @@ def solve(
     return None
 
 
+def solve_by_scanning(
+    wanted: Condition, others: Sequence[Condition], start: Binding
+) -> dict[str, int] | None:
+    """For an equation such as `h*w == 196`, which holds only if several names change, each in its own way."""
+    if not changes_sign(wanted, start):
+        return None
+    *scanned, last = sorted(sizes.names_in(wanted.gap))
+    for number in range(SMALLEST, _SIDES_SCANNED):
+        line = _Line({**start, **dict.fromkeys(scanned, SMALLEST), scanned[-1]: number}, [last], {})
+        for point in map(line.at, line.around_the_turns(wanted)):
+            if all(each.holds(point) for each in (wanted, *others)):
+                return point
+    return None
+
+
+def changes_sign(wanted: Condition, start: Binding) -> bool:
+    """Whether it is an equation in several names that may hold at some sizes."""
+    names = sizes.names_in(wanted.gap)
+    if wanted.sign != "==" or len(names) < 2:
+        return False
+    smallest = dict.fromkeys(names, SMALLEST)
+    corners = smallest, dict.fromkeys(names, _LARGEST), *({**smallest, name: _LARGEST} for name in names)
+    gaps = [gap for point in (start, *corners) if (gap := sizes.value_at(wanted.gap, point)) is not None]
+    return min(gaps, default=1) <= 0 <= max(gaps)
+
+
 def _moves(wanted: Condition, point: Binding, multiples: Mapping[str, Multiple]) -> Iterator[dict[str, int]]:
     """Points where `wanted` holds, reached by changing all its names in step, or one alone."""
     names = sorted(sizes.names_in(wanted.gap))
@@ -109,6 +136,10 @@ class _Line:
         for direction in 1, -1:
             near = range(direction, direction * (scan + 1), direction)
             yield next((steps for steps in near if wanted.holds(self.at(steps))), 0)
+        yield from self.around_the_turns(wanted)
+
+    def around_the_turns(self, wanted: Condition) -> Iterator[int]:
+        yield 0
         for direction, end in (-1, self.lowest), (1, self.highest):
             before, steps = 0, direction
             while abs(before) < abs(end):

@@ -6,12 +6,18 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
 
-from modelviz.graphlib.frontends.torch.symbolic.conditions import Condition, solve
+from modelviz.graphlib.frontends.torch.symbolic.conditions import (
+    Condition,
+    changes_sign,
+    solve,
+    solve_by_scanning,
+)
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Trial
 from modelviz.graphlib.frontends.torch.symbolic.needs import Needs, key_of_failure
 from modelviz.graphlib.frontends.torch.symbolic.runs import Runs, State
 from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import Scale
-from modelviz.graphlib.frontends.torch.trace.data import Comparison, Key
+from modelviz.graphlib.frontends.torch.trace.data import CHECK, Comparison, Key, Recipe
+from modelviz.graphlib.frontends.torch.trace.data_guesses import answer_that_passes
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.shapes.solver import Multiple
 
@@ -71,15 +77,25 @@ class Covering(Runs):
         for view in self._views(state):
             while self._can_afford() and (targets := list(self._targets(view))):
                 self._aim(view, targets, needs)
+        self._pass_the_edges(state)
+
+    def _pass_the_edges(self, state: State) -> None:
+        needs = state.needs
+        for key, edge in state.escaped.edges():
+            if edge not in self._aimed_at and not any(edge.holds(trial.binding) for trial in self.trials):
+                self._aimed_at.add(edge)
+                point = solve([*needs.conditions, edge], state.main.binding, needs.multiples)
+                if point and (self._is_too_long(point) or not self._try(point)):
+                    self._out_of_reach[edge] = key
 
     def _views(self, state: State) -> Iterator[State]:
         """The best run, and any other that met a comparison which no earlier one of them did."""
         yield state
-        places = {place for place, _ in state.derivation.branches} | _places_of(state.main, Comparison)
+        asked = _questions_of(state.main)
         for trial in self._accepted():
-            if trial.trace.is_whole and (fresh := _places_of(trial, Comparison) - places):
-                places |= fresh
-                if not fresh <= self._places_seen_both_ways():
+            if trial.trace.is_whole and (fresh := _questions_of(trial) - asked):
+                asked |= fresh
+                if not {place for place, _ in fresh} <= self._places_seen_both_ways():
                     yield State(self, trial)
 
     def _places_seen_both_ways(self) -> set[Hashable]:
@@ -113,9 +129,9 @@ class Covering(Runs):
         """Run large inputs down both ways of a branch. Small ones often give the same sizes by chance."""
         state = self.state
         main, needs = state.main, state.needs
-        path = _places_of(main, Invocation)
+        path = _places_of(main)
         for trial in self._accepted():
-            if not trial.trace.is_whole or _places_of(trial, Invocation) == path:
+            if not trial.trace.is_whole or _places_of(trial) == path:
                 continue
             others = [
                 each.negated()
@@ -167,16 +183,38 @@ class Covering(Runs):
             if point := solve(wanted, start, multiples):
                 break
         else:
-            return
+            if not (point := solve_by_scanning(first, so_far, start)):
+                if changes_sign(first, start) and _is_a_branch(key):
+                    self._out_of_reach[first] = key
+                return
         earlier = list(state.derivation.branches)[: list(state.derivation.branches).index(key)]
         same_way = [state.derivation.branches[at] for at in earlier[-4:] if getattr(at[0], "code", 0) is code]
         for extra in (*same_way[::-1], *(condition for _, condition in targets[1:16])):
             if closer := solve([*wanted, extra], point, multiples):
                 point, wanted = closer, [*wanted, extra]
-        if not self._is_too_long(point):
-            self._try(point)
+        if (self._is_too_long(point) or not self._try(point)) and _is_a_branch(key):
+            self._out_of_reach[first] = key
 
 
-def _places_of(trial: Trial, kind: type[Comparison | Invocation]) -> set[Hashable]:
-    """Where a run compared sizes, or where it called functions. Those within a layer count too."""
-    return {event.place for event in trial.trace.events if isinstance(event, kind)}
+def _is_a_branch(key: Key) -> bool:
+    """Whether it is a comparison of the user's that does more than raise an exception."""
+    at = getattr(key[0], "users_location", None)
+    return bool(at and CHECK not in getattr(key[0], "action", "") and answer_that_passes(at) is None)
+
+
+def _places_of(trial: Trial) -> set[Hashable]:
+    """Where a run called functions. Those within a layer count too."""
+    return {event.place for event in trial.trace.events if isinstance(event, Invocation)}
+
+
+def _questions_of(trial: Trial) -> set[tuple[Hashable, int | None]]:
+    """Where a run compared sizes, and which axis. In `max(h, w) > 512` that differs between runs."""
+    return {
+        (event.place, _axis_in(event.left)) for event in trial.trace.events if isinstance(event, Comparison)
+    }
+
+
+def _axis_in(recipe: object) -> int | None:
+    while isinstance(recipe, Recipe) and recipe.name != "read":
+        recipe = recipe.left
+    return recipe.right if isinstance(recipe, Recipe) else None

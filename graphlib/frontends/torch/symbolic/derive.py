@@ -20,7 +20,6 @@ from modelviz.graphlib.frontends.torch.tensors import leaves
 from modelviz.graphlib.frontends.torch.trace.data import (
     Axis,
     Comparison,
-    Escape,
     Event,
     Key,
     Quotient,
@@ -75,8 +74,6 @@ class Derivation:
         """What the calls need in order to run."""
         self.branches: dict[Key, Condition] = {}
         """What each comparison found to be so."""
-        self.escapes: list[Key] = []
-        """Where a size that is no constant met a comparison that couldn't be read."""
         self._recipes, self._rules = Recipes(self.readings), SharedRules(main.binding)
         self._items: dict[Invocation, list[Any]] = {}
         """The leaves of each call's arguments, with formulas in place of sizes."""
@@ -98,8 +95,6 @@ class Derivation:
                 self._reading(twins)
             elif isinstance(event, Comparison):
                 self._comparison(key, event)
-            elif isinstance(event, Escape) and not isinstance(self._recipes.whole(event.recipe), int):
-                self.escapes.append(key)
             elif isinstance(event, Quotient):
                 top, bottom = self._recipes.quotient(event.recipe)
                 self.evidence.remember([sizes.floor_divide(top, bottom), sizes.ceil_divide(top, bottom)])

@@ -9,13 +9,16 @@ from modelviz.graphlib.analysis.training.axes.batch import is_named_time
 from modelviz.graphlib.frontends.torch.lower.calls import multiplies, multiply_adds, with_numbers
 from modelviz.graphlib.frontends.torch.lower.table import Array
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding
+from modelviz.graphlib.frontends.torch.symbolic.derive import Trial
 from modelviz.graphlib.frontends.torch.symbolic.search import Found
 from modelviz.graphlib.frontends.torch.tensors import leaves
 from modelviz.graphlib.frontends.torch.trace.data import (
     OUTPUT,
     Axis,
     Call,
+    Event,
     Finding,
+    Key,
     Reading,
     Trace,
     Value,
@@ -37,6 +40,12 @@ def _id(call: Call | None) -> str | None:
     return call.id if call else None
 
 
+def _events_from(trial: Trial, keys: Sequence[Key | None]) -> Sequence[Event]:
+    """From the earliest of `keys` on."""
+    positions = [trial.positions[key] for key in keys if key]
+    return trial.trace.events[min(positions) :] if positions else ()
+
+
 class PlainSizes:
     """For inputs whose sizes are all numbers."""
 
@@ -45,6 +54,8 @@ class PlainSizes:
         self.binding: Binding = {}
         self.other_bindings: Sequence[Binding] = ()
         """Those of the other runs that got through."""
+        self.after_a_loss: Sequence[Event] = ()
+        """What follows the first place, in anyone's code, where a named size may lead another way than in any run."""
         self.multiples: dict[str, int] = {}
         self._costs: dict[Hashable, Size] = {}
         self.in_branches: Collection[Hashable] = ()
@@ -101,10 +112,12 @@ class Formulas(PlainSizes):
         }
         self._shown: dict[Size, Size] = {}
         main = self._derivation.main
-        late = self.trace.events[main.positions[found.untried] :] if found.untried else []
+        lost = [key for key in found.losses if getattr(key[0], "users_location", None)][:1]
+        late = _events_from(main, [*lost, found.untried])
+        self.after_a_loss = _events_from(main, [*found.losses[:1], found.untried])
         self._unsure = {id(value.axes) for event in late for value in getattr(event, "outputs", ())}
         """The values that another way of some branch, which no run took, may give other sizes."""
-        self._is_after_an_escape = bool(self._derivation.escapes)
+        self._is_after_an_escape = bool(lost)
         self.other_bindings = [trial.binding for trial in self._derivation.others if not trial.failed]
         branches = self._derivation.branches.values()
         condition, leeway = self._needs.describe(self.binding, self.other_bindings, branches)

@@ -9,13 +9,14 @@ from math import inf
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.frontends.torch.symbolic.conditions import Binding, Condition, rounded, solve
 from modelviz.graphlib.frontends.torch.symbolic.derive import Derivation, Need, Trial
+from modelviz.graphlib.frontends.torch.symbolic.escaped import Escaped
 from modelviz.graphlib.frontends.torch.symbolic.needs import (
     Needs,
     key_of_failure,
     needs_of_branches,
 )
 from modelviz.graphlib.frontends.torch.symbolic.trial_sizes import TrialSizes
-from modelviz.graphlib.frontends.torch.trace.data import Call, Comparison, Trace
+from modelviz.graphlib.frontends.torch.trace.data import Call, Comparison, Key, Trace
 from modelviz.graphlib.frontends.torch.trace.recorder import Plan
 from modelviz.graphlib.shapes.solver import Multiple
 from modelviz.graphlib.shapes.tensor import Tensor
@@ -35,6 +36,7 @@ class State:
         self._guessed = [*search.guessed_needs]
         others = [trial for trial in search.trials if trial is not main]
         self.derivation = Derivation(main, others, search.shapes)
+        self.escaped = Escaped(self.derivation)
 
     @cached_property
     def all_needs(self) -> list[Need]:
@@ -62,6 +64,8 @@ class Runs:
         self._tried: list[Binding] = []
         self._aimed_at: set[Condition] = set()
         self._followed: set[Condition] = set()
+        self._out_of_reach: dict[Condition, Key] = {}
+        """Ways that the user's code takes at sizes which weren't found, or at which a run is too long."""
         self._state: State | None = None
 
     def _can_afford(self) -> bool:

@@ -6,8 +6,8 @@ each formula against all the runs.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable
-from itertools import islice, product
+from collections.abc import Collection, Hashable, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from modelviz.graphlib.frontends.torch.symbolic.accepting import Accepting
@@ -30,6 +30,8 @@ class Found(NamedTuple):
     """The first comparison that could have come out the other way, and never did."""
     in_branches: Collection[Hashable]
     """The places of the errors that only some sizes lead to."""
+    losses: Sequence[Key]
+    """Where a named size decides something that couldn't be read or tried, the earliest first."""
 
 
 class Search(Accepting, Covering, Branches):
@@ -62,10 +64,12 @@ class Search(Accepting, Covering, Branches):
                 self._try({**main, name: main[name] + step})
         if branches := self._find_faults_in_branches():
             self._get_through()
-        return Found(self.state.derivation, self.state.needs, self._first_untried(), branches)
-
-    def _first_untried(self) -> Key | None:
         state = self.state
-        lost = state.derivation.escapes[:1]
-        untried = [] if self._can_afford() else [key for key, _ in islice(self._targets(state), 1)]
-        return min([*lost, *untried], key=state.main.positions.__getitem__, default=None)
+        untried = None if self._can_afford() else next((key for key, _ in self._targets(state)), None)
+        return Found(state.derivation, state.needs, untried, branches, self._losses())
+
+    def _losses(self) -> list[Key]:
+        main, ways = self.state.main, self._out_of_reach.items()
+        missed = (key for way, key in ways if not any(way.holds(trial.binding) for trial in self.trials))
+        losses = [*self.state.escaped.losses(), *(key for key in missed if key in main.events)]
+        return sorted(losses, key=lambda key: main.positions[key])

@@ -287,18 +287,33 @@ class Quotient:
 
 @dataclass(eq=False, slots=True)
 class Escape:
-    """A size became a plain number, and met a comparison that we couldn't read."""
+    """A size, or a constant that may be made from one, decided something in a way that we couldn't read."""
 
     place: Hashable
-    recipe: Recipe
+    source: Recipe | Value
+    number: float | None = None
+    """The whole number that it gave, as by `int(log2(n))`. If that differs between runs, they are left to judge it."""
+    is_a_size: bool = False
+    """So far the constant only gave a number, which may be used as a size."""
 
 
+class Edge(NamedTuple):
+    """A comparison that should hold in some run, since the code may do more there. So `items[:512]` wants `n > 512`."""
+
+    place: Hashable
+    name: str
+    left: Recipe
+    right: Recipe | int | Fraction
+
+
+CHECK = " check"
+"""In the action of a place, it marks a comparison that can only raise an exception."""
 NEVER_CALLED = "never called"
 """The description of a node that only counts weights."""
 OUTPUT = "output"
 """The place of the readings that stand for the model's outputs."""
 
-Event: TypeAlias = "Invocation | Reading | Comparison | Quotient | Escape"
+Event: TypeAlias = "Invocation | Reading | Comparison | Quotient | Escape | Edge"
 
 Key: TypeAlias = tuple[Hashable, int]
 """A place, and how often the run has come by it. A call has the same key in runs at other sizes."""

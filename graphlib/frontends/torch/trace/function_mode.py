@@ -116,6 +116,7 @@ class Functions(TorchFunctionMode):
             "format": self._format,
             "grad": self._grad,
             "requires_grad": self._requires_grad,
+            **dict.fromkeys(("split", "unbind") if recorder.plan.follows_sizes else (), self._split),
         }
 
     def __exit__(self, *error: Any) -> None:
@@ -228,8 +229,17 @@ class Functions(TorchFunctionMode):
             return answer
         shape = self.recorder.sizes.read(self.values.of(args[0]))
         if name in ("numel", "nelement"):
-            return product_of(shape, self.recorder.sizes)
-        return shape[(*args[1:], *kwargs.values())[0]] if isinstance(answer, int) else torch.Size(shape)
+            answer = product_of(shape, self.recorder.sizes)
+        else:
+            answer = shape[(*args[1:], *kwargs.values())[0]] if isinstance(answer, int) else torch.Size(shape)
+        if self.recorder.plan.follows_sizes:
+            self.recorder.escapes.follow_sizes(answer)
+        return answer
+
+    def _split(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        parts = self._compute(func, name, args, kwargs)
+        self.recorder.escapes.follow_parts(self._invocation(func, name, args, kwargs))
+        return parts
 
     def _invocation(self, func: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Invocation:
         values: list[Value] = []
@@ -246,8 +256,11 @@ class Functions(TorchFunctionMode):
         """`item`, `bool` and the like: the truth for a constant, and otherwise a guess."""
         recorder, call = self.recorder, self._invocation(func, name, args, kwargs)
         x = call.values[0]
+        if name == "tolist":
+            recorder.escapes.follow_parts(call)
         if all(value.known is not None for value in call.values):
             answer = call.run(lambda value: value.known.clone(), real=True)
+            recorder.escapes.follow_constant(call.values, answer)
             return number_in(x, answer, recorder.sizes) if name == "item" else answer
         is_branch = name in _TESTS
         if name not in ("tolist", "numpy", "array", "equal", "allclose", "contains") and not x.shape_guessed:

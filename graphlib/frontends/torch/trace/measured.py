@@ -231,6 +231,7 @@ def recipe_of_scalar(call: Invocation, result: Value, log: SizeLog) -> Recipe | 
         left, right = operands
         if left is not None and right is not None:
             log.events.append(Comparison(log.place("compare"), call.name, left, right, bool(result.known)))
+            return combined(call.name, left, right)
     if call.name in _ON_SCALARS and len(operands) == 2:
         is_reflected = call.function.__name__.startswith("__r")
         return combined(_ON_SCALARS[call.name], *(operands[::-1] if is_reflected else operands))

@@ -18,7 +18,6 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.statements import is_in_an_endless_loop
 from modelviz.graphlib.frontends.torch import source_lines
-from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, recovery, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED, our_bug
@@ -80,12 +79,8 @@ class Recorder:
         self.names = {id(weight): name for name, weight in root.named_parameters()}
         buffers = {id(array): name for name, array in root.named_buffers()}
         self.values = Values(self.guesses.escaped, ChainMap(self.names, buffers))  # lazy layers add names
-        sizes, values = (
-            self.sizes,
-            self.values,
-        )  # `self` in the lambda would make a cycle that holds the trace
-        self.escapes = Escapes(sizes, lambda x: sizes.read(values.of(x)))
-        self.sizes.follow_escape = self._follow_escape if plan.follows_sizes else None
+        self.escapes = Escapes(self.sizes, self.values.of)
+        self.sizes.follow_escape = self.escapes.follow if plan.follows_sizes else None
         self.result: object = None
         """What `forward` returned. It may hold tensors in objects that we don't look into."""
         self.ids = labels.Ids(self.paths.values())
@@ -109,11 +104,6 @@ class Recorder:
         self.only_counts = False
         """The run is so long that it is no longer recorded. See counting.py."""
         self._records_all = records_all
-
-    def _follow_escape(self, size: Any, frame: FrameType, is_a_key: bool = False) -> None:
-        if is_users(frame.f_code.co_filename):
-            with DisableTorchFunction():
-                self.escapes.follow(size, frame, is_a_key)
 
     def stack(self) -> Iterator[source_lines.Place]:
         return source_lines.stack(self.top)

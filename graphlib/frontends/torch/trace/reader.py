@@ -1,0 +1,351 @@
+"""Reads the rest of a function of the user's, to see what it will do with sizes. None of that code is run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, TypeAlias
+
+import numpy
+import torch
+from torch import nn
+
+from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.statements import statements_in
+from modelviz.graphlib.frontends.torch.trace.plain_numbers import (
+    CHOICES,
+    COUNTER,
+    ITEMS,
+    TEXT,
+    UNREAD,
+    Numbers,
+    Seen,
+    made_of,
+    sources_of,
+)
+
+_DEEPEST_CALL = 2
+_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_OF_NUMBERS = (int, float, abs, round, pow, divmod)
+_OF_ITEMS = (list, tuple, set, sorted, reversed, enumerate, zip)
+_ADDING = ("append", "extend", "insert", "add")
+
+Running: TypeAlias = Callable[["Reader", ast.expr], Seen]
+"""Says what the expression that a frame is in the middle of will give."""
+
+
+def body_of(code: CodeType) -> list[ast.stmt]:
+    """That of the innermost function around `code`, which may be a comprehension or a lambda."""
+    line, statements = code.co_firstlineno, statements_in(code.co_filename)
+    functions = [each for each in statements if isinstance(each, ast.FunctionDef)]
+    starts = (min([each.lineno, *(node.lineno for node in each.decorator_list)]) for each in functions)
+    around = [each for each, start in zip(functions, starts) if start <= line <= (each.end_lineno or 0)]
+    if around:
+        return max(around, key=lambda each: each.lineno).body
+    return [each for each in statements if each.lineno <= line <= (each.end_lineno or 0)][-1:]
+
+
+class Reader:
+    """Goes through statements in the order of the source, into both ways of each branch."""
+
+    def __init__(self, numbers: Numbers, names: Mapping[str, Any], depth: int = 0) -> None:
+        self.numbers, self._outer, self._depth = numbers, names, depth
+        self._names: dict[str, Seen] = {}
+        self.running: dict[object, Running] = {}
+        """By its span in the source."""
+        self.first_line = 0
+        self.returned = Seen()
+        self._turns = Seen(COUNTER)
+        """Those of the loops that are being read."""
+
+    def read(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in (each for each in statements if (each.end_lineno or 0) >= self.first_line):
+            match statement:
+                case ast.Assign(targets=targets, value=value):
+                    seen = self.see(value)
+                    for target in targets:
+                        self._assign(target, seen)
+                case ast.AnnAssign(target=target, value=ast.expr() as value):
+                    self._assign(target, self.see(value))
+                case ast.AugAssign(target=target, op=op, value=value):
+                    seen = self.see(ast.copy_location(ast.BinOp(target, op, value), target))
+                    self._assign(target, self._turns if self._turns.sources and seen.is_number else seen)
+                case ast.If(test=test) | ast.While(test=test) | ast.Assert(test=test):
+                    body = getattr(statement, "body", [])
+                    was_a_check = self.numbers.only_checks
+                    self.numbers.only_checks |= not body or isinstance(body[-1], ast.Raise)
+                    self._test(test)
+                    self.numbers.only_checks = was_a_check
+                    self.read([*body, *getattr(statement, "orelse", ())])
+                case ast.For(target=target, iter=over, body=body):
+                    outer, turns = self._turns, self._loop(target, over)
+                    self._turns = made_of(COUNTER, outer, turns)
+                    self.read(body)
+                    self._turns = outer
+                case ast.With(body=body) | ast.Try(body=body):
+                    self.read(body)
+                case ast.Return(value=ast.expr() as value):
+                    seen, earlier = self.see(value), self.returned
+                    self.returned = made_of(UNREAD, seen, earlier) if earlier.sources else seen
+                case ast.Expr(value=value):
+                    self.see(value)
+
+    def _assign(self, target: ast.expr, seen: Seen) -> None:
+        if isinstance(target, ast.Tuple | ast.List):
+            fits = isinstance(seen.value, tuple) and len(seen.value) == len(target.elts)
+            unread = Seen() if seen.value is ITEMS else seen._replace(value=UNREAD)
+            for at, each in enumerate(target.elts):
+                part = seen._replace(value=seen.value[at]) if fits else unread
+                self._assign(each, seen if seen.value is COUNTER else part)
+        elif isinstance(target, ast.Starred):
+            self._assign(target.value, Seen())
+        elif name := _name_of(target):
+            self._names[name] = seen
+
+    def _loop(self, target: ast.expr, over: ast.expr) -> Seen:
+        items = self._items(over, self.see(over))
+        self._assign(target, Seen(COUNTER, items.sources))
+        return items
+
+    def _items(self, node: ast.expr, seen: Seen) -> Seen:
+        """What a loop over `seen` goes through."""
+        if isinstance(seen.value, torch.Tensor):
+            return self.numbers.range_of(node, [self._item(node, self._shape(node, seen), Seen(0))])
+        return seen if seen.value is ITEMS else Seen()
+
+    def _shape(self, node: ast.expr, x: Seen) -> Seen:
+        return Seen(self.numbers.shape_of(x.value, node)) if isinstance(x.value, torch.Tensor) else Seen()
+
+    def _test(self, node: ast.expr) -> None:
+        """For an expression whose truth is asked, as in `if n % 2`."""
+        if isinstance(node, ast.BoolOp):
+            for each in node.values:
+                self._test(each)
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            self._test(node.operand)
+        else:
+            self.numbers.compare(node, "ne", self.see(node), Seen(0))
+
+    def made_plain(self, node: ast.expr, size: Any) -> Seen:
+        """`len(x)`, `int(n)`, or another function of the size, such as `n & (n - 1)`."""
+        name, whole = getattr(getattr(node, "func", None), "id", None), Seen(size).escaped()
+        if isinstance(node, ast.Call) and name in ("len", "int"):
+            return self.numbers.called(node, "int", int, [whole])
+        seen = self.see(node)
+        return seen if seen.sources else Seen(UNREAD, whole.sources)
+
+    def looked_up(self, node: ast.expr, size: Any) -> Seen:
+        """`n in sizes`, `table[n]` or `table.get(n)`. A cache that hashes a size decides nothing."""
+        match node:
+            case (
+                ast.Compare(comparators=[table])
+                | ast.Subscript(value=table)
+                | ast.Call(func=ast.Attribute(table, "get"))
+            ):
+                self.numbers.compare_with_members(node, Seen(size).escaped(), self.see(table))
+        return Seen()
+
+    def see(self, node: ast.expr) -> Seen:
+        span = node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
+        if running := self.running.pop(span, None):
+            return running(self, node)
+        match node:
+            case ast.Constant(value=value):
+                return Seen(value)
+            case ast.Name(id=name):
+                return self._names.get(name) or Seen(self._outer.get(name, UNREAD))
+            case ast.Attribute(value=owner, attr=name):
+                return self._names.get(_name_of(node)) or self._attribute(node, self.see(owner), name)
+            case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
+                parts = list(map(self.see, items))
+                is_whole = not any(isinstance(each, ast.Starred) for each in items)
+                numbers = [each for each in parts if each.value is not ITEMS]
+                return made_of(tuple(each.value for each in parts), *numbers) if is_whole else Seen()
+            case ast.Dict(keys=keys):
+                known = [key.value for key in keys if isinstance(key, ast.Constant)]
+                return Seen(dict.fromkeys(known, UNREAD) if len(known) == len(keys) else UNREAD)
+            case ast.BinOp(left=left, op=sign, right=right):
+                return self.numbers.worked_out(node, type(sign), self.see(left), self.see(right))
+            case ast.UnaryOp(op=sign, operand=operand):
+                kind = ast.Sub if isinstance(sign, ast.USub) else type(sign)
+                return self.numbers.worked_out(node, kind, Seen(0), self.see(operand))
+            case ast.Subscript(value=owner, slice=index):
+                return self._indexed(node, self.see(owner), index)
+            case ast.Compare(left=left, ops=signs, comparators=others):
+                sides = list(map(self.see, (left, *others)))
+                for test, a, b in zip(signs, sides, sides[1:]):
+                    if isinstance(test, ast.In | ast.NotIn):
+                        self.numbers.compare_with_members(node, a, b)
+                    elif type(test) in _COMPARISONS:
+                        self.numbers.compare(node, _COMPARISONS[type(test)], a, b)
+                return Seen()
+            case ast.IfExp(test=test, body=body, orelse=other):
+                self._test(test)
+                ways = [each for each in (self.see(body), self.see(other)) if each.sources]
+                counts = (each for each in ways if each.value is COUNTER or each.value is ITEMS)
+                return next(counts, made_of(UNREAD, *ways))
+            case ast.NamedExpr(target=target, value=value):
+                self._assign(target, seen := self.see(value))
+                return seen
+            case ast.JoinedStr(values=values):
+                fields = (each.value for each in values if isinstance(each, ast.FormattedValue))
+                return self.numbers.text(*map(self.see, fields))
+            case ast.Call():
+                return self._called(node)
+        loops = []
+        for loop in getattr(node, "generators", ()):
+            loops.append(self._loop(loop.target, loop.iter))
+            for test in loop.ifs:
+                self._test(test)
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                self.see(child)
+        return made_of(ITEMS, *loops) if sources_of(loops) else Seen()
+
+    def _attribute(self, node: ast.expr, owner: Seen, name: str) -> Seen:
+        if isinstance(owner.value, torch.Tensor):
+            return self._shape(node, owner) if name == "shape" else Seen()
+        return Seen(_attribute(owner.value, name))
+
+    def _indexed(self, node: ast.expr, owner: Seen, index: ast.expr) -> Seen:
+        parts = index.elts if isinstance(index, ast.Tuple) else [index]
+        slices = [each for each in parts if isinstance(each, ast.Slice)]
+        if slices and (owner.value is ITEMS or isinstance(owner.value, tuple | list) and slices == [index]):
+            ends = [
+                self.see(end) if end else Seen(None)
+                for each in slices
+                for end in (each.lower, each.upper, each.step)
+            ]
+            if owner.value is ITEMS:
+                return self.numbers.sliced(node, owner, ends)
+            with suppress(TypeError, ValueError):
+                return owner._replace(value=owner.value[slice(*(end.value for end in ends))])
+            return Seen()
+        return self._item(node, owner, self.see(index))
+
+    def _item(self, node: ast.expr, owner: Seen, index: Seen) -> Seen:
+        if isinstance(owner.value, dict | nn.ModuleDict):
+            table = owner.value if isinstance(owner.value, dict) else owner.value._modules
+            self.numbers.compare_with_members(node, index, Seen(table))
+            return Seen(dict.get(table, index.value, UNREAD) if isinstance(index.value, str) else UNREAD)
+        if isinstance(owner.value, tuple | list) and isinstance(index.value, int):
+            with suppress(IndexError):
+                return owner._replace(value=owner.value[index.value])
+        return owner if owner.value is TEXT else Seen()
+
+    def _called(self, node: ast.Call) -> Seen:
+        given = list(map(self.see, node.args))
+        named = {each.arg: self.see(each.value) for each in node.keywords}
+        func = node.func
+        if isinstance(func, ast.Attribute):
+            owner = self.see(func.value)
+            if (seen := self._method_called(node, func, owner, given)) is not None:
+                return seen
+            callee = self._attribute(func, owner, func.attr).value
+            root = _name_of(func).partition(".")[0]
+            if self._outer.get(root) is numpy and root not in self._names:
+                return self.numbers.called(node, func.attr, callee, given)
+        else:
+            callee = self.see(func).value
+        if isinstance(callee, type | BuiltinFunctionType | numpy.ufunc):
+            return self._builtin_called(node, callee, given)
+        if sources_of(each.escaped() for each in (*given, *named.values())):
+            return self._passed_on(node, callee, given, named)
+        return Seen()
+
+    def _method_called(
+        self, node: ast.Call, func: ast.Attribute, owner: Seen, given: list[Seen]
+    ) -> Seen | None:
+        """None if it is no method of a tensor, a size, a shape, a sequence or a string."""
+        name, value = func.attr, owner.value
+        if name == "size" and isinstance(value, torch.Tensor):
+            shape = self._shape(node, owner)
+            return self._item(node, shape, given[0]) if given else shape
+        if value is TEXT or isinstance(value, str):
+            return self.numbers.text(owner, *given)
+        if name in _ADDING and self._turns.sources and isinstance(value, tuple | list | set):
+            self._assign(func.value, self._turns._replace(value=ITEMS))
+        elif name == "get" and isinstance(value, dict) and given:
+            self.numbers.compare_with_members(node, given[0], owner)
+        elif value is ITEMS:
+            return owner._replace(value=COUNTER) if name in (*CHOICES, "sum") else owner
+        elif isinstance(value, tuple) and (name in ("numel", "prod") or name in CHOICES):
+            return self.numbers.called(node, name.replace("numel", "prod"), None, [owner])
+        elif isinstance(value, tuple) and name in ("tolist", "astype"):
+            return owner
+        elif owner.is_number and name in ("bit_length", "bit_count", "is_integer"):
+            return self.numbers.opaque(node, getattr(type(value.real), name, None), [owner.escaped()])
+        elif owner.is_number and name == "item":
+            return owner
+        else:
+            return None
+        return Seen()
+
+    def _builtin_called(self, node: ast.Call, callee: Any, given: list[Seen]) -> Seen:
+        first = given[0] if given else Seen()
+        if callee is len and isinstance(first.value, torch.Tensor):
+            return self._item(node, self._shape(node, first), Seen(0)).escaped()
+        if callee is len:
+            return self.numbers.length_of(node, first)
+        if callee is range:
+            return self.numbers.range_of(node, given)
+        if callee in (min, max):
+            return self.numbers.chosen(node, callee.__name__, given)
+        if callee in (str, repr, format):
+            return self.numbers.text(*given)
+        if callee in (list, tuple) and isinstance(first.value, tuple):
+            return first
+        if callee in _OF_ITEMS:
+            items = made_of(ITEMS, *(self._items(node, each) for each in given))
+            return items if items.sources else Seen()
+        is_of_numbers = callee in _OF_NUMBERS or isinstance(callee, numpy.ufunc)
+        if is_of_numbers or getattr(callee, "__module__", None) == "math":
+            return self.numbers.called(node, callee.__name__, callee, given)
+        return Seen()
+
+    def _passed_on(
+        self, node: ast.Call, callee: Any, given: list[Seen], named: Mapping[str | None, Seen]
+    ) -> Seen:
+        if isinstance(callee, nn.Module):
+            callee = _attribute(callee, "forward")
+        if isinstance(callee, MethodType):
+            callee, given = callee.__func__, [Seen(callee.__self__), *given]
+        if not (isinstance(callee, FunctionType) and is_users(callee.__code__.co_filename)):
+            return Seen()
+        if self._depth == _DEEPEST_CALL:
+            for each in (*given, *named.values()):
+                self.numbers.compare(node, "eq", each, Seen())
+            return Seen()
+        code = callee.__code__
+        reader = Reader(self.numbers, {**self._outer, **callee.__globals__}, self._depth + 1)
+        names = code.co_varnames[: code.co_argcount]
+        reader._names = dict.fromkeys(code.co_varnames, Seen())
+        reader._names.update(zip(names[::-1], map(Seen, (callee.__defaults__ or ())[::-1])))
+        reader._names.update([*zip(names, given), *((str(key), each) for key, each in named.items())])
+        reader.read(body_of(code))
+        return reader.returned
+
+
+def _name_of(node: ast.expr) -> str:
+    """Such as `self.size`. Empty for any other kind of expression."""
+    if isinstance(node, ast.Attribute):
+        return (owner := _name_of(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _attribute(owner: Any, name: str) -> Any:
+    """Without running a property."""
+    if owner is UNREAD:
+        return UNREAD
+    own: Mapping[str, Any] = {}
+    with suppress(AttributeError):
+        own = object.__getattribute__(owner, "__dict__")
+    layers = own.get("_modules", {}) if isinstance(owner, nn.Module) else {}
+    stores = layers, own, *map(vars, type(owner).__mro__)
+    found = next((store[name] for store in stores if name in store), UNREAD)
+    if isinstance(found, staticmethod):
+        return found.__func__
+    is_a_method = isinstance(found, FunctionType) and name not in own and not isinstance(owner, ModuleType)
+    return MethodType(found, owner) if is_a_method else UNREAD if isinstance(found, property) else found
