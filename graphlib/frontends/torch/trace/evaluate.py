@@ -37,7 +37,12 @@ from modelviz.graphlib.frontends.torch.trace.data import Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import Measured
 from modelviz.graphlib.frontends.torch.trace.provenance import Provenance
-from modelviz.graphlib.frontends.torch.trace.quick import axes_that_matter, keeps_its_rows, most_elements
+from modelviz.graphlib.frontends.torch.trace.quick import (
+    axes_that_matter,
+    keeps_its_rows,
+    most_elements,
+    plain_shape,
+)
 
 _CHEAP = 2**19
 """The most elements, in and out, of a call that is tried on the CPU as a matter of course."""
@@ -117,11 +122,10 @@ def _picks_by_data(call: Invocation) -> bool:
 
 def constant_result(call: Invocation, result: Any) -> Any:
     """The real result, if it is small and follows from constants alone."""
-    tensors = tensors_in(result)
-    if call.name in _NEVER_KNOWN or any(x.numel() > SMALL for x in tensors):
-        return None
     needed = call.values[1:] if call.name in SHAPE_ONLY else call.values
-    if any(value.known is None for value in needed):
+    if call.name in _NEVER_KNOWN or any(value.known is None for value in needed):
+        return None
+    if any(x.numel() > SMALL for x in tensors_in(result)):
         return None
     with suppress(Exception):  # the elements just stay unknown
         real = call.run(lambda value: _hollow(value) if value.known is None else value.known, real=True)
@@ -159,20 +163,21 @@ def _hollow(value: Value) -> torch.Tensor:
     return torch.zeros((), dtype=value.meta.dtype).expand(value.meta.shape)
 
 
-def _key(call: Invocation) -> Hashable:
-    def describe(item: Any) -> Any:
-        if isinstance(item, Value):
-            return item.meta.shape, item.meta.stride(), item.meta.dtype
-        if isinstance(item, list | tuple):
-            return tuple(map(describe, item))
-        if isinstance(item, slice):
-            return slice, *map(describe, (item.start, item.stop, item.step))
-        return (int, int(item)) if isinstance(item, Measured) else (type(item), item)
+def _described(item: Any) -> Any:
+    if isinstance(item, Value):
+        return item.meta.shape, item.meta.stride(), item.meta.dtype
+    if isinstance(item, (list, tuple)):
+        return tuple(map(_described, item))
+    if isinstance(item, slice):
+        return slice, *map(_described, (item.start, item.stop, item.step))
+    return (int, int(item)) if isinstance(item, Measured) else (type(item), item)
 
+
+def _key(call: Invocation) -> Hashable:
     if call.name in FACTORIES or "out" in call.kwargs or call.kwargs.get("inplace"):
         return None
     autocast = torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu")
-    key = call.function, describe(call.args), describe(list(call.kwargs.items())), autocast
+    key = call.function, _described(call.args), _described(list(call.kwargs.items())), autocast
     try:
         hash(key)
     except TypeError:
@@ -197,7 +202,8 @@ def _run(call: Invocation) -> Outcome:
     if call.stem not in VIEWS and (outcome := _on_short_axes(call) or _on_the_cpu_alone(call)):
         return outcome
     try:
-        result = call.run(lambda value: value.meta)
+        shape = plain_shape(call)
+        result = blank(shape, call.values[0].meta.dtype) if shape else call.run(lambda value: value.meta)
     except Exception as error:
         return _after_failure(call, error)._replace(
             read_constants=any(v.known is not None for v in call.values)

@@ -1,4 +1,4 @@
-"""Tells the calls that the CPU can settle alone.
+"""Tells the calls that can be settled without a meta kernel.
 
 Most meta kernels are written in Python. They are slow, and the first of them imports SymPy.
 """
@@ -6,8 +6,10 @@ Most meta kernels are written in Python. They are slow, and the first of them im
 from __future__ import annotations
 
 import re
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from math import prod
+
+from torch.nn.functional import linear, scaled_dot_product_attention
 
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
@@ -18,6 +20,7 @@ BY_ELEMENT = names(
 )
 _NO_LARGER = BY_ELEMENT | names("softmax log_softmax batch_norm layer_norm group_norm sum mean cat stack")
 BROADCASTING = names("add sub mul div pow eq ne lt le gt ge")
+_FLOATS = names("f16 bf16 f32 f64")
 _WINDOWS = re.compile(r"(conv|max_pool|avg_pool)[123]d")
 
 
@@ -75,3 +78,36 @@ def most_elements(call: Invocation) -> int | None:
     if call.name.startswith(("adaptive_avg_pool", "adaptive_max_pool")):
         return prod(shapes[0]) * max(largest, 1) ** 3
     return None
+
+
+def plain_shape(call: Invocation) -> tuple[int, ...] | None:
+    """The shape of a linear layer's or an attention's result, where its arguments plainly fit together.
+
+    Their meta kernels are the slowest, and would accept the call and give a contiguous tensor of the same dtype.
+    """
+    if call.function is not linear and call.function is not scaled_dot_product_attention:
+        return None
+    metas = [value.meta for value in call.values]
+    if len(metas) < 2 or any(value is not call.get(at) for at, value in enumerate(call.values)):
+        return None
+    if call.values[0].dtype not in _FLOATS or not all(x.dtype == metas[0].dtype and x.numel() for x in metas):
+        return None
+    x, *others = (tuple(each.shape) for each in metas)
+    if call.function is linear:
+        weight, rest = others[0], call.args[len(metas) :]
+        has_no_more = not call.kwargs and len(call.args) <= 3 and all(each is None for each in rest)
+        fits = len(x) > 1 and weight[1:] == x[-1:] and others[1:] in ([], [weight[:1]])
+        return (*x[:-1], weight[0]) if has_no_more and fits and metas[0].is_contiguous() else None
+    if len(call.args) != 3 or len(metas) != 3 or not all(starmap(_is_a_plain_option, call.kwargs.items())):
+        return None
+    keys, values = others
+    fits = len(x) == len(keys) > 2 and keys == values and (keys[:-2], keys[-1]) == (x[:-2], x[-1])
+    return x if fits else None
+
+
+def _is_a_plain_option(keyword: str, option: object) -> bool:
+    if keyword == "is_causal":
+        return isinstance(option, bool)
+    if keyword in ("dropout_p", "scale") and isinstance(option, float):
+        return 0 <= option < 1
+    return keyword in ("attn_mask", "scale") and option is None
