@@ -24,6 +24,12 @@ from modelviz.graphlib.ir.lowering import Step
 from modelviz.graphlib.shapes.sizes import Size
 
 
+@lowers("to_sparse to_sparse_csr to_dense coalesce")
+def stored_otherwise(call: Invocation, x: Array) -> Result:
+    """A sparse tensor is traced as a dense one."""
+    return convert(call, x)
+
+
 @lowers(CASTS | MOVES | names("contiguous clone positive pos"))
 def convert(
     call: Invocation, x: Array, *wanted: Any, dtype: Any = None, copy: Any = None, other: Any = None

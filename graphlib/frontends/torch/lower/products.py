@@ -32,7 +32,7 @@ def _expect_matrices(call: Invocation, *factors: Array) -> None:
         )
 
 
-@lowers("matmul mm bmm mv dot", multiplies=True)
+@lowers("matmul mm bmm mv dot sparse_mm spmm", multiplies=True)
 def product(call: Invocation, x: Array, other: Array) -> Result:
     _expect_matrices(call, x, other)
     return step(ops.Matmul, *in_order(call, x, other))

@@ -6,7 +6,7 @@ from each op's rule, which hands on the sizes that it doesn't change, and from i
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.engine.lowered import infer_as
@@ -128,7 +128,7 @@ def _links_of(call: Invocation, by_data: Collection[Position] | None) -> Links:
         if call.stem == "squeeze" and _drops_a_guess(call.values[0], value):
             links.append(None)
         elif dims is None:
-            links.append(list(_by_place(call, value.shape, has_guesses, guessed if by_data else None)))
+            links.append(_from_every_axis(call, value.rank, has_guesses, guessed if by_data else None))
         else:
             links.append([_link(c, dim, value, at, has_guesses) for at, dim in enumerate(dims)])
     return links
@@ -206,22 +206,13 @@ def _numbers(x: Tensor) -> tuple[int, ...]:
     return tuple(dim.size if isinstance(dim.size, int) else 0 for dim in x.dims)
 
 
-def _by_place(
-    call: Invocation, shape: Sequence[int], has_guesses: bool, by_data: Collection[int] | None
-) -> Iterator[Link]:
-    """For a call with no lowering. An axis is taken to stay if its size does, counted from the front or the back."""
-    every = [(slot, at) for slot, x in enumerate(call.values) for at in range(x.rank)]
-    left = dict.fromkeys(every)
-    same: dict[int, Position] = {}
-    for from_the_back in False, True:
-        for slot, at in every:
-            x = call.values[slot]
-            to = at + (len(shape) - x.rank) * from_the_back
-            is_free = (slot, at) in left and to not in same and to not in (by_data or ())
-            if is_free and 0 <= to < len(shape) and shape[to] == x.shape[at]:
-                same[to] = slot, at
-                del left[slot, at]
-    parents = list(left)[:_MOST_PARENTS]
-    for to in range(len(shape)):
-        is_guess = has_guesses if by_data is None else to in by_data
-        yield Link(same.get(to), parents, is_guess=is_guess)
+def _from_every_axis(
+    call: Invocation, rank: int, has_guesses: bool, by_data: Collection[int] | None
+) -> list[Link]:
+    """For a call with no lowering. Nothing tells which axis is which, so each may come from any."""
+    parents = [(slot, at) for slot, x in enumerate(call.values) for at in range(x.rank)][:_MOST_PARENTS]
+    has_doubts = any(axis.doubtful for x in call.values for axis in x.axes)
+    return [
+        Link(None, parents, is_guess=has_guesses if by_data is None else has_doubts or to in by_data)
+        for to in range(rank)
+    ]
