@@ -11,6 +11,7 @@ from modelviz.graphlib.frontends.torch.lower.table import (
     Dims,
     Result,
     Sizes,
+    inexact,
     listed,
     lowers,
     repeated,
@@ -27,7 +28,7 @@ from modelviz.graphlib.shapes.sizes import Size
 @lowers("to_sparse to_sparse_csr to_dense coalesce")
 def stored_otherwise(call: Invocation, x: Array) -> Result:
     """A sparse tensor is traced as a dense one."""
-    return convert(call, x)
+    return inexact(convert(call, x))
 
 
 @lowers(CASTS | MOVES | names("contiguous clone positive pos"))
