@@ -57,7 +57,9 @@ class Call(torch.nn.Module):
         return tensors_in(self.function(*args, **kwargs))
 
     def real(self, *xs):
-        return self(*[x.clone() for x in xs])
+        """A sparse result is made dense, as the trace takes it to be."""
+        results = self(*[x.clone() for x in xs])
+        return [x if x.layout == torch.strided else x.to_dense() for x in results]
 
     def is_plain(self):
         return len(self.inputs) <= 6 and all(
