@@ -130,6 +130,12 @@ class Box(NamedTuple):
     """Its words wrap as soon as they can, because it stands beside others."""
     tag: str = ""
     """What it gives or takes without an edge."""
+    operation: str = ""
+    """The usual word for what it does, such as "Concat", if it is one layer that has no label."""
+    varies: bool = False
+    """Its aside says how the blocks that it is drawn for differ."""
+    copies: int = 1
+    """How many equal layers in a row it stands for. Its title ends in that number."""
 
     @property
     def severity(self) -> Severity | None:

@@ -7,8 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import SQUEEZE_EXCITE
+from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.twins import keeps_its_repeats, matched
 from modelviz.render.picture.fold.words.differences import difference
 from modelviz.render.picture.fold.words.titles import is_container

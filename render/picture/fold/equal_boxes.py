@@ -27,10 +27,12 @@ def with_equal_boxes_joined(view: View, kept: str | None) -> View:
             and gives.get(source) == gives.get(box.id, gives.get(source))
             and _is_another(boxes[-1], box)
         ):
-            first, (title, count), heads[box.id] = boxes[-1], _counted(boxes[-1]), boxes[-1].id
-            tooltip = f"{first.tooltip}\n{box.id}"
+            first, count, heads[box.id] = boxes[-1], boxes[-1].copies + box.copies, boxes[-1].id
             boxes[-1] = first._replace(
-                title=f"{title} × {count + _counted(box)[1]}", tooltip=tooltip, nodes=first.nodes + box.nodes
+                title=f"{_uncounted(first)} × {count:,}",
+                copies=count,
+                tooltip=f"{first.tooltip}\n{box.id}",
+                nodes=first.nodes + box.nodes,
             )
         else:
             boxes.append(box)
@@ -59,13 +61,12 @@ def _is_another(first: Box, box: Box) -> bool:
     )
     *words, last = first.aside.split(" · ")
     without_shape = " · ".join(words) if re.fullmatch(r"\S*[\d×]\S*", last) else first.aside
-    return are_plain and (first.frame, _counted(first)[0], without_shape) == (
+    return are_plain and (first.frame, _uncounted(first), without_shape) == (
         box.frame,
-        _counted(box)[0],
+        _uncounted(box),
         box.aside,
     )
 
 
-def _counted(box: Box) -> tuple[str, int]:
-    title, _, count = box.title.rpartition(" × ")
-    return (title, int(count)) if count.isdecimal() and title else (box.title, 1)
+def _uncounted(box: Box) -> str:
+    return box.title.removesuffix(f" × {box.copies:,}")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.interest import Interest, are_twins, scales
 from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, joined
+from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.fold.words.titles import give_titles, kind_of
 from modelviz.render.picture.layout.column.columns import FRAME_PADDING

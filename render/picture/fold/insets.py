@@ -8,14 +8,13 @@ from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
-from modelviz.render.picture.fold.boxes import Cut, Views
 from modelviz.render.picture.fold.inset_views import cut_out, together
 from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bookkeeping, is_unusual, joins
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
+from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.simplify import with_leading_norms_merged
+from modelviz.render.picture.fold.views import Cut, Views
 from modelviz.render.picture.fold.words.differences import apart_from, share_in
 from modelviz.render.picture.fold.words.names import name_words
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
@@ -97,11 +96,10 @@ class Insets:
             if is_dull or len(block.children) > MOST_BOXES:
                 continue
             is_important = worth >= _IMPORTANT * best
-            attends = any(part.role in ATTENTIONS for part in block.walk())
             is_the_model = not self._chosen and 4 * self._layers_in(kind) > self._root.stop
             widths = dict.fromkeys([page.width, page.options.most_width if is_the_model else page.width])
             is_needed = is_important or (len(kind.blocks) > 2 and self._views.captions.is_a_figure)
-            height = page.most_height if is_needed or attends else page.height
+            height = page.most_height if is_needed or block.attends else page.height
             tries = self._ever_fuller(kind)[:1]
             if is_needed and self._views.captions.is_a_figure:
                 tries += [each._replace(view=with_leading_norms_merged(each.view)) for each in tries]
@@ -159,8 +157,9 @@ class Insets:
         factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
         factor *= 2 if block in self._overview.torn else 1  # the overview is incomplete without it
         is_once = self._kinds.times[block] == block.copies == len(kind.blocks) == 1
-        attends = any(part.role in ATTENTIONS for part in block.walk())
-        factor *= 0.5 if is_once and self._has_repeats and not attends else 1  # it only joins two stages
+        factor *= (
+            0.5 if is_once and self._has_repeats and not block.attends else 1
+        )  # it only joins two stages
         return float(layers**0.5) * (1 + min(paths, 4)) * factor
 
     def _insets_of(self, kind: Kind) -> list[_Inset]:
@@ -245,14 +244,12 @@ class Insets:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
         return _Inset(view, opened)
 
-    def _as_met(self, insets: dict[Kind, _Inset]) -> list[Kind]:
-        return [kind for kind in dict.fromkeys(map(self._kinds.of, self._closed(insets))) if kind in insets]
-
     def _together(self, overview: View, insets: dict[Kind, _Inset]) -> View:
         closed = self._closed(insets)
         titles = {kind: inset.view.frames[0].title for kind, inset in insets.items()}
         are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
-        letters = dict(zip(self._as_met(insets), digits[1:] if are_lettered else ascii_lowercase))
+        as_met = [kind for kind in dict.fromkeys(map(self._kinds.of, closed)) if kind in insets]
+        letters = dict(zip(as_met, digits[1:] if are_lettered else ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
         for part in closed:
             letter, holder, name = letters.get(self._kinds.of(part)), part, ""

@@ -10,8 +10,7 @@ from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import SPLITS, Layers
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.operations import window_of
 
 _BACKBONE = lazy_pattern(r"(?<![a-z])(backbone|trunk|pretrained)(?![a-z])", re.IGNORECASE)

@@ -8,8 +8,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from modelviz.graphlib.ir.op import Family
 from modelviz.render.picture.fold.layers import Feed, Layers
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 
 _FOLLOWS: dict[Family, tuple[Family, ...]] = {"weights": ("norm", "activation"), "norm": ("activation",)}
 """Which layers merge into the one before them."""
@@ -27,8 +26,7 @@ class Merges:
         """The `faulty` layers have a message or caused one, and keep their own boxes."""
         self._layers, self._feeds, self._is_a_figure = layers, feeds, is_a_figure
         self._outputs, self._faulty = outputs, faulty
-        self.uses = Counter(source for each in feeds.values() for source, _ in each)
-        """How many drawn layers take from each."""
+        self._uses = Counter(source for each in feeds.values() for source, _ in each)
 
     def takes_in(self, unit: Sequence[Part], part: Part) -> bool:
         """Whether the box of these parts goes on with the next."""
@@ -38,7 +36,9 @@ class Merges:
         entering = {
             feed for n in range(part.start, part.stop) for feed in self._feeds.get(n, ()) if feed[0] <= last
         }
-        is_its_only_taker = self._layers.last_use[last] < part.stop if part.children else self.uses[last] == 1
+        is_its_only_taker = (
+            self._layers.last_use[last] < part.stop if part.children else self._uses[last] == 1
+        )
         is_plain = not any(
             n in self._faulty or self._layers.entries[n].result.unchecked
             for n in range(before.start, part.stop)

@@ -14,12 +14,13 @@ from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.ir.model import Group
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.helpers import Helpers, with_bypassed_modules, with_modulated_norms
+from modelviz.render.picture.fold.helpers import Helpers
 from modelviz.render.picture.fold.interest import branches, is_a_backbone, is_unusual, joins
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part, joined, repeated
-from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE, role_of
+from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part, joined, repeated
+from modelviz.render.picture.fold.roles import role_of
 from modelviz.render.picture.fold.runs import Runs
+from modelviz.render.picture.fold.ungrouped import with_bypassed_modules, with_modulated_norms
 from modelviz.render.picture.fold.words.names import is_telling, uncalled
 from modelviz.render.picture.fold.words.titles import give_titles, is_container, is_numbered
 from modelviz.render.picture.view import Options
@@ -175,7 +176,7 @@ class Outline:
             attentions = [c for c in children if c.role in ATTENTIONS and c.children and c.copies == 1]
             for child in attentions:
                 self._set_the_residual_apart(child)
-            if any(child.role in ATTENTIONS for each in children for child in each.walk()):
+            if any(child.attends for child in children):
                 children[:] = [
                     each
                     for c in children

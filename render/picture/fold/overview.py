@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kinds, can_open
-from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.interest import (
     branches,
     is_a_backbone,
@@ -17,6 +16,7 @@ from modelviz.render.picture.fold.interest import (
     scales,
 )
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import (

@@ -10,6 +10,11 @@ from itertools import accumulate, pairwise, takewhile
 from modelviz.graphlib.ir.op import Family
 from modelviz.render.text.styled import _from_to
 
+SELF_ATTENTION, CROSS_ATTENTION = "Self-attention", "Cross-attention"
+ATTENTIONS = (SELF_ATTENTION, CROSS_ATTENTION)
+SQUEEZE_EXCITE = "Squeeze-excite"
+"""Roles of a part."""
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Part:
@@ -67,6 +72,11 @@ class Part:
         """The layers of each copy."""
         ends = accumulate(self.lengths or [self.period] * self.copies, initial=self.start)
         return [range(start, stop) for start, stop in pairwise(ends)]
+
+    @property
+    def attends(self) -> bool:
+        """Whether it is attention, or holds some."""
+        return any(part.role in ATTENTIONS for part in self.walk())
 
     def twin_of(self, number: int) -> int:
         """The layer of the first copy that stands for layer `number`."""

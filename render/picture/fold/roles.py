@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part
-
-SELF_ATTENTION, CROSS_ATTENTION = "Self-attention", "Cross-attention"
-ATTENTIONS = (SELF_ATTENTION, CROSS_ATTENTION)
-SQUEEZE_EXCITE = "Squeeze-excite"
+from modelviz.render.picture.fold.parts import (
+    ATTENTIONS,
+    CROSS_ATTENTION,
+    SELF_ATTENTION,
+    SQUEEZE_EXCITE,
+    Part,
+)
 
 _PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
 _MOST_LAYERS, _FEW_STEPS = 60, 6

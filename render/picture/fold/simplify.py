@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.tags import buses_of
@@ -41,27 +41,40 @@ def without_passed_on(
 
 def with_leading_norms_merged(view: View) -> View:
     """For an inset that is short of room. A norm or an activation is a note on the one layer that it feeds."""
-    boxes, links = {box.id: box for box in view.boxes}, list(view.links)
-    looped = {id for link in view.returns for id in link[:2]}
-    for box in view.boxes:
-        into, out_of = ([link for link in links if link[end] == box.id] for end in (1, 0))
-        if box.family not in ("norm", "activation") or box.id in looped or (len(into), len(out_of)) != (1, 1):
-            continue
-        taker = boxes[out_of[0].target]
-        if (
-            taker.family in ("weights", "attention")
-            and taker.frame == box.frame
-            and not box.aside
-            and _is_plain(box)
-        ):
+    boxes, gone = {box.id: box for box in view.boxes}, set[str]()
+    for box, (target, *others) in _with_one_input(view):
+        taker = boxes[target]
+        leads = box.family in ("norm", "activation") and taker.family in ("weights", "attention")
+        if leads and taker.frame == box.frame and not (others or box.aside):
             said = ", ".join(map(shortened, box.title.split(", ")))
             aside = " · ".join(filter(None, [f"{said} first", taker.aside]))
-            boxes[taker.id] = taker._replace(aside=aside, nodes=box.nodes + taker.nodes)
-            links = [
-                into[0]._replace(target=taker.id) if k is out_of[0] else k for k in links if k is not into[0]
-            ]
-            del boxes[box.id]
-    return view._replace(boxes=tuple(boxes.values()), links=tuple(links))
+            boxes[target] = taker._replace(aside=aside, nodes=box.nodes + taker.nodes)
+            gone.add(box.id)
+    return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
+
+
+def _with_one_input(view: View) -> Iterator[tuple[Box, list[str]]]:
+    """The plain boxes that one link enters and no arrow back meets, each with the boxes that it feeds."""
+    entering, targets = Counter(link.target for link in view.links), dict[str, list[str]]()
+    for link in view.links:
+        targets.setdefault(link.source, []).append(link.target)
+    looped = {id for link in view.returns for id in link[:2]}
+    for box in view.boxes:
+        if entering[box.id] == 1 and box.id in targets and box.id not in looped and _is_plain(box):
+            yield box, targets[box.id]
+
+
+def _bypassed(view: View, gone: Collection[str]) -> View:
+    """Without these boxes. The one link into each goes on to what that fed."""
+    into = {link.target: link for link in view.links if link.target in gone}
+
+    def joined(link: Link) -> Link:
+        while link.source in gone:
+            link = into[link.source]._replace(target=link.target)
+        return link
+
+    links = (joined(link) for link in view.links if link.target not in gone)
+    return view._replace(boxes=tuple(box for box in view.boxes if box.id not in gone), links=tuple(links))
 
 
 def _with_conditioning_bundled(view: View) -> View:
@@ -83,19 +96,8 @@ def _with_conditioning_bundled(view: View) -> View:
 
 def _without_empty_sums(view: View) -> View:
     """`total = 0` and then `total += x` in a loop is drawn from the first turn that has something to add to."""
-    boxes, links = list(view.boxes), list(view.links)
-    looped = {id for link in view.returns for id in link[:2]}
-    for box in view.boxes:
-        if box.title == "Add" and not box.aside and _is_plain(box):
-            into = [link for link in links if link.target == box.id]
-            if len(into) == 1 and box.id not in looped:
-                links = [
-                    into[0]._replace(target=k.target) if k.source == box.id else k
-                    for k in links
-                    if k is not into[0]
-                ]
-                boxes.remove(box)
-    return view._replace(boxes=tuple(boxes), links=tuple(links))
+    sums = (box for box, _ in _with_one_input(view) if box.operation == "Add" and box.shape == "layer")
+    return _bypassed(view, {box.id for box in sums if not box.aside})
 
 
 def _with_joins_merged(view: View) -> View:
@@ -108,8 +110,9 @@ def _with_joins_merged(view: View) -> View:
         if not (first and second and takers[first.id] == 1 and first.id not in looped):
             continue
         terms = [each for each in links if each.target in link[:2] and each[:2] != link[:2]]
-        is_a_sum = first.title == "+" and len(terms) == len({each[0] for each in terms}) <= _MOST_TERMS
-        if (is_a_sum or first.title == "Concat") and _are_one_step(first, second):
+        is_a_sum = first.shape == "sign" and first.operation == "Add"
+        is_a_sum = is_a_sum and len(terms) == len({each[0] for each in terms}) <= _MOST_TERMS
+        if (is_a_sum or first.operation == "Concat") and _are_one_step(first, second):
             links = [
                 k._replace(target=second.id) if k.target == first.id else k
                 for k in links
@@ -123,10 +126,8 @@ def _with_joins_merged(view: View) -> View:
 
 def _are_one_step(first: Box, second: Box) -> bool:
     """Of a sum that only some blocks have, the box that it takes says so too."""
-    are_alike = (first.shape, first.frame, first.title) == (second.shape, second.frame, second.title)
-    is_unnamed = first.shape != "sign" or all(
-        box.aside[:3] in ("", "in ", "if ", "not") for box in (first, second)
-    )
+    are_alike = (first.shape, first.frame, first.operation) == (second.shape, second.frame, second.operation)
+    is_unnamed = first.shape != "sign" or all(box.varies or not box.aside for box in (first, second))
     return are_alike and is_unnamed and _is_plain(first) and _is_plain(second)
 
 
@@ -141,7 +142,7 @@ def _without_rotary_tables(view: View) -> View:
     tables = {
         box.id
         for box in view.boxes
-        if box.title == "Rotary embedding" and box.id not in fed and _is_plain(box)
+        if box.operation == "Rotary embedding" and box.id not in fed and _is_plain(box)
     }
     links = [link for link in view.links if link.source in tables]
     if not links or any(boxes[link.target].family != "attention" or link.faulty for link in links):

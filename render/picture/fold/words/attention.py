@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import SELF_ATTENTION
+from modelviz.render.picture.fold.parts import SELF_ATTENTION, Part
 from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, without_model
 from modelviz.render.picture.fold.words.operations import heads_of
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,8 +12,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.outline import Outline
-from modelviz.render.picture.fold.parts import Part, shared_stem
-from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.parts import ATTENTIONS, Part, shared_stem
 from modelviz.render.picture.fold.runs import dilations
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.names import is_telling
@@ -50,6 +49,8 @@ class Caption(NamedTuple):
     details: list[str]
     brief: list[str]
     """What a compact box says beside its title."""
+    copies: int = 1
+    """How many of what the title names it stands for."""
 
 
 class Captions:
@@ -61,8 +62,6 @@ class Captions:
         self.templates = Templates(outline.layers.report, options.hide)
         self.weights = Weights(outline)
         self.readers = Readers(outline.layers, "options" not in options.hide)
-        self.counts: Mapping[Part, str] = {}
-        """In the view that is being made, what stands for a repeat's number of copies."""
         self._root = outline.root
         self.is_a_figure = self.compact and not self._model.dialect.is_native
         """It is all in a reader's words. An author's own model file has those already."""
@@ -70,7 +69,7 @@ class Captions:
     def of_box(
         self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
     ) -> Caption:
-        """`parts` is one part, or a layer and those that are merged into it."""
+        """`parts` is one part, or a layer and those that are merged into it. The title has no count yet."""
         part = parts[0]
         caption = self._in_full(parts, entries, frame, has_message)
         if not self.is_a_figure:
@@ -99,7 +98,7 @@ class Captions:
             if any(window_of(self._layers.entries[n]).dilation for n in frame.copies_of(part.start)):
                 title = re.sub(r"^(\d\S+ )(?=.*conv$)", r"\1dilated ", title)
         brief = [*self.readers.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
-        return Caption(self._with_times(title, part, copies), caption.details, list(filter(None, brief)))
+        return Caption(title, caption.details, list(filter(None, brief)), copies)
 
     def _in_full(
         self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
@@ -169,11 +168,9 @@ class Captions:
         counts = said.marks if "params" in self._hide else said.counts
         details += ["in parallel" * part.parallel, *self._of_copies(part), *counts, *said.sharing]
         brief += [*self._dilations(part), *said.marks, *said.sharing]
-        return Caption(
-            self._with_times(title, part, copies), list(filter(None, details)), list(filter(None, brief))
-        )
+        return Caption(title, list(filter(None, details)), list(filter(None, brief)), copies)
 
-    def frame(self, part: Part, parent: str | None) -> Frame:
+    def frame(self, part: Part, parent: str | None, times: str | None) -> Frame:
         said = self.weights.of(part, part)
         details = said.marks if self.compact or "params" in self._hide else said.counts
         ends = (
@@ -210,7 +207,7 @@ class Captions:
         return Frame(
             part.id,
             parent,
-            self._with_times(title, part, copies),
+            with_times(title, part, copies, times),
             " · ".join(filter(None, [second, *details])),
             part.copies,
             "\n".join(clipped(line, 300) for line in lines if line),
@@ -291,13 +288,6 @@ class Captions:
             return is_numbered or (not part.is_named and bool(re.search(r"^[\d,]+ layers| \+ ", part.title)))
         return is_a_row or _is_one_of_many(part.title) or not part.is_named
 
-    def _with_times(self, title: str, part: Part, copies: int) -> str:
-        """`Stage 3 × 3` would read as a product, so there the count is in brackets."""
-        if copies == 1 or part.is_called_again:
-            return title
-        times = f"× {clipped(self.counts.get(part) or part.times or f'{copies:,}')}"
-        return f"{title} ({times})" if re.search(r"[ .=]\d+$", title) else f"{title} {times}"
-
     def _of_copies(self, part: Part) -> list[str]:
         calls = "called twice" if part.copies == 2 else f"called {part.copies:,} times"
         return [calls] if part.is_called_again else self._dilations(part)
@@ -350,6 +340,14 @@ class Captions:
         kind = letters(op.kind)
         is_said = kind in stem or (len(stem) > 1 and kind.startswith(stem)) or op.kind == "Activation"
         return clipped(spoken(op.kind)) if telling and not is_said else ""
+
+
+def with_times(title: str, part: Part, copies: int, times: str | None) -> str:
+    """`times` stands in for the number. `Stage 3 × 3` would read as a product, so there it is in brackets."""
+    if copies == 1 or part.is_called_again:
+        return title
+    times = f"× {clipped(times or part.times or f'{copies:,}')}"
+    return f"{title} ({times})" if re.search(r"[ .=]\d+$", title) else f"{title} {times}"
 
 
 def _full_title(part: Part) -> str:

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Sequence
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS
 from modelviz.render.picture.fold.words.operations import heads_of, operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
@@ -80,7 +79,7 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
         shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers))
-        attention = ["attention"] * any(part.role in ATTENTIONS for part in block.walk())
+        attention = ["attention"] * block.attends
         return [*attention, *filter(None, (window_of(each).stride for each in entries)), *shortcut, *names]
 
     own, theirs = list(map(features, blocks)), {word for block in others for word in features(block)}

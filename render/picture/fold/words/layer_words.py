@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.render.picture.fold.layers import SPLITS, Layers
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS
+from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.attention import notes_on_attention
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,

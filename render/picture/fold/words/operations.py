@@ -40,6 +40,7 @@ _KINDS = {
     r"getitem": "Select",
     r"where": "Choose by mask",
     r"view|reshape": "Reshape",
+    r"add": "Add",
     r"mul": "Multiply",
     r"r?sub": "Subtract",
     r"div": "Divide",

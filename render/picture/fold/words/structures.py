@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
-from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import ATTENTIONS, SQUEEZE_EXCITE
+from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.words.names import is_telling, own_name, without_model
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
@@ -31,7 +30,7 @@ class Structures:
         if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
             return ""
         layers, numbers = self._layers, range(part.start, part.start + part.period)
-        if any(each.role in ATTENTIONS for each in part.walk()):
+        if part.attends:
             convolves = any(
                 layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
             )

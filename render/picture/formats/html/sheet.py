@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.boxes import Views
 from modelviz.render.picture.fold.folding import LAYOUT, fold
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.formats.svg import Painter
 from modelviz.render.picture.layout.column.rows import Rows
