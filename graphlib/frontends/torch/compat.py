@@ -33,6 +33,12 @@ def without_the_compiler(patches: Patches) -> None:
     def switched_off(kernel: object, name: str, default: object) -> object:
         return kernel if patches.applies() and COMPILER not in sys.modules else getattr(kernel, name, default)
 
+    def as_python(real: Callable[..., Any], scripted: object, /, *args: Any, **kwargs: Any) -> Any:
+        """TorchScript's interpreter hides its calls, so the function that it was made from runs in its place."""
+        source = getattr(scripted, "_torchdynamo_inline", None)
+        return source(*args, **kwargs) if source else real(scripted, *args, **kwargs)
+
+    patches.wrap(torch.jit.ScriptFunction, "__call__", as_python)
     patches.replace(torch._compile, "getattr", switched_off)
     patches.on_import(COMPILER, lambda it: patches.enter_context(it.set_stance("force_eager")))
 

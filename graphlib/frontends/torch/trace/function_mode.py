@@ -148,6 +148,8 @@ class Functions(TorchFunctionMode):
         if name in _IGNORED:
             return self._ignore(name, args)
         tensors = tensors_in((args, kwargs))
+        if self.recorder.whole:
+            self.recorder.touched.update(map(id, tensors))
         if compat.is_transformed(tensors):
             return self._unrecorded(func, name, args, kwargs)
         if not (tensors or name in FACTORIES or name.endswith("_window")):

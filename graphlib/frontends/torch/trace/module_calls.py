@@ -81,26 +81,35 @@ class Modules:
 
     def _layer(self, module: Any, node: Call, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
-        recorder.whole, node.is_layer = node, True
+        recorder.whole, recorder.touched, node.is_layer = node, set(), True
+        tensors = tensors_in((args, kwargs))
         with DisableTorchFunction():
             node.description, node.plumbing = labels.describe_module(module), labels.does_nothing(module)
             for name, array in (*module.named_parameters(), *module.named_buffers()):
                 if name.startswith("running_") or isinstance(array, nn.Parameter):
                     recorder.own(node, name, array)
-            given = [self.values.of(x) for x in tensors_in((args, kwargs))]
+            given = [self.values.of(x) for x in tensors]
             node.take(given)
             found = wrong_rank_for(module, given[0]) if given else None
         if found:
             recorder.report(node, found, given)
-            result = tensors_in((args, kwargs))[0]
+            result = tensors[0]
         elif recurrent.is_recurrent(module) and given:
             with DisableTorchFunction():
                 result = self._recur(module, node, *args, **kwargs)
         else:
             result = self._guarded(module, args, kwargs)
+        with DisableTorchFunction():
+            is_seen_through = self._is_seen_through(module, node, result)
+        if is_seen_through:
+            ignored = {value for x, value in zip(tensors, given) if id(x) not in recorder.touched}
+            ignored -= {value for call in node.invocations for value in call.values}
+            node.inputs = [value for value in node.inputs if value not in ignored]
 
         def give(tensor: torch.Tensor) -> torch.Tensor:
             if self.values.of(tensor).source is not node:
+                if is_seen_through and self.values.of(tensor) in given:  # it is handed back as it came
+                    return tensor
                 tensor = self.values.alias(tensor, node)
             node.outputs.append(self.values.of(tensor))
             if node.outputs[-1].same_as:
@@ -112,6 +121,14 @@ class Modules:
                 if value.weight is not None:
                     recorder.own(node, "weight", value.weight)
             return mapped(result, give)
+
+    def _is_seen_through(self, module: Any, node: Call, result: Any) -> bool:
+        """Whether the layer computed something, and we saw all that it did with its inputs."""
+        recorder = self.recorder
+        is_hidden = isinstance(module, torch.jit.ScriptModule) or recurrent.is_recurrent(module)
+        if is_hidden or recorder.trace.has_hidden_uses or node.errors or node.unchecked:
+            return False
+        return any(self.values.of(x).source is node for x in tensors_in(result))
 
     def _recur(self, rnn: Any, node: Call, input: Any, hx: Any = None) -> Any:
         is_packed = isinstance(input, PackedSequence)

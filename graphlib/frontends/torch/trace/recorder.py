@@ -92,6 +92,8 @@ class Recorder:
         self.scope = Scope()
         self.whole: Call | None = None
         """The node of the layer that is running, if it is taken whole."""
+        self.touched: set[int] = set()
+        """The identities of the tensors that this layer has passed to PyTorch, if only to ask for a shape."""
         self.has_guesses = False
         """Whether any size is in doubt or in dispute."""
         self.has_faults = False
@@ -196,12 +198,14 @@ class Recorder:
 
     def node_for(self, name: str, inputs: Sequence[Value]) -> Call:
         """The node that a function's call belongs to."""
-        node = self.whole
-        if node is None:
-            for value in inputs:
-                if value.weight is not None and value.source is None:
-                    self._add_parameter(value)
-            node = self.add(self.ids.for_function(self.group, name), name, self.users_lines())
+        for value in inputs:
+            if value.weight is None or value.source is not None:
+                continue
+            if self.whole is None:
+                self._add_parameter(value)
+            elif path := self.names.get(id(value.weight)):  # a layer may read another module's weights
+                self.own(self.whole, path, value.weight)
+        node = self.whole or self.add(self.ids.for_function(self.group, name), name, self.users_lines())
         node.take(inputs)
         return node
 
