@@ -94,6 +94,8 @@ class Event:
     """How many positions the kernel of a convolution along one axis covers."""
     number: float | None = None
     """Its first operand that is a bare number."""
+    operands: Sequence[bytes] = ()
+    """Its numbers and NumPy arrays, once Python has read elements that they may have been made from."""
     means_causal: bool = False
     """The call, or the layer that makes it, says that it is causal."""
     spoils_gradient: bool = False

@@ -57,6 +57,25 @@ def test_help_names_the_channels_of_an_image(witness, tmp_path):
     assert "dim=1" in found.help and bool(found.evidence) == witness
 
 
+@pytest.mark.parametrize(
+    ("statistic", "result"),
+    [
+        ("m = h.mean().item()", "h - m"),
+        ("m = torch.tensor(h.mean(0).tolist(), device=h.device)", "h * m"),
+        ("m = h.mean((0, 1)).argsort().numpy()", "h[..., m]"),
+        ("h.sum().item(); m = h.mean(0)", "h - m"),
+    ],
+)
+def test_a_leak_through_python_is_blamed_on_the_call_that_reads_across_the_batch(statistic, result, tmp_path):
+    (found,) = check(tmp_path, A, f"h = x.relu(); {statistic}; return self.a({result})")
+    assert (found.code, found.node) == ("mixes-samples", "mean")
+
+
+def test_a_statistic_that_is_only_logged_is_not_blamed(tmp_path):
+    (found,) = check(tmp_path, A, "h = self.a(x); self.seen = h.mean().item(); return h.roll(1, 0)")
+    assert (found.code, found.node) == ("mixes-samples", "roll")
+
+
 def test_a_large_mask_is_made_again_from_its_history(tmp_path):
     constructor = f"{A}; m = torch.zeros(600, 600); m[:] = 1; self.register_buffer('m', m.tril({{}})[None])"
     forward = MASKED.format("self.m[:, :n, :n]", -1)

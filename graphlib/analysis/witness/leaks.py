@@ -120,8 +120,12 @@ class Comparison:
         self._scale = _HALF_PRECISION if first.has_half_precision else 1
         self._twins = dict(zip(first.outputs, second.outputs))
         others = dict(_keyed(second))
+        self._reads = [event for event in first.events if event.role == "read"]
+        self._with_other_operands: set[Event] = set()
         for key, event in _keyed(first):
             if twin := others.get(key):
+                if event.operands != twin.operands:
+                    self._with_other_operands.add(event)
                 self._twins.update(zip((*event.inputs, *event.outputs), (*twin.inputs, *twin.outputs)))
         self._escaped: dict[Array, bool] = {}
 
@@ -170,9 +174,7 @@ class Comparison:
         next_of: dict[Array, Array | None] = {end: None}
         waiting, firsts = [end], list[tuple[int, int, Array, Event]]()
         for array in waiting:
-            escaped = [
-                each for each in (array.source.inputs if array.source else ()) if self.has_escaped(each)
-            ]
+            escaped = self._escaped_into(array.source) if array.source else []
             if array.source and not escaped:
                 firsts.append((array.source.index, len(firsts), array, array.source))
             for each in escaped:
@@ -189,6 +191,19 @@ class Comparison:
         while following := next_of[path[-1]]:
             path.append(following)
         return Leak(path, self)
+
+    def _escaped_into(self, event: Event) -> list[Array]:
+        """Those of its inputs in which the change has escaped, or else what Python read to make one of its operands.
+
+        In `x - x.mean().item()`, that leads from the subtraction back to the mean.
+        """
+        if escaped := list(filter(self.has_escaped, event.inputs)):
+            return escaped
+        reads = (each for read in self._reads if read.index < event.index for each in read.inputs)
+        latest = list(filter(self.has_escaped, reads))[-1:]
+        constants = (self.changed(each) for each in event.inputs if latest and not each.inputs)
+        is_changed = event in self._with_other_operands or any(map(numpy.any, constants))
+        return latest if is_changed else []
 
     def _weights_before(self, product: Event) -> list[Array]:
         """Weights on later keys have already let the change in, though only the next product shows it."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 from types import FrameType
 from typing import Any, NamedTuple
 
+import numpy
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
@@ -19,6 +20,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     MOVES,
     is_in_place,
+    leaves,
     mapped,
     moved_dtype,
     name_of,
@@ -33,6 +35,7 @@ _HALVES = torch.float16, torch.bfloat16
 _IGNORED = names("backward register_hook retain_grad record_stream grad=")
 _ABOUT_THE_TENSOR = names("shape size dim ndim dtype numel len is_floating_point")
 _UNFILLED = names("empty empty_like new_empty empty_strided")
+_PLAIN = int, float, numpy.generic, numpy.ndarray
 _LARGEST_CONSTANT = 2**22
 _MOST_ELEMENTS = 2 * 10**8
 """Of all that one run makes. The estimate beforehand is far too low for a model that resizes its input."""
@@ -71,6 +74,7 @@ class Recording(TorchFunctionMode):
         """The module's own tensors that the run has used."""
         self.weights, self._pools, self._most_calls = weights, Pools(), most_calls
         self._calls = self._elements = 0
+        self._has_read = False
         self._arrays: dict[int, tuple[weakref.ref[torch.Tensor], Array, int]] = {}
         """For each tensor of the run: itself, what it holds, and how many events had passed when it came to."""
         self._stand_ins: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -225,6 +229,9 @@ class Recording(TorchFunctionMode):
             return result
         event = self.note(stem, role, inputs, skeleton)
         roles.add_facts(event, args, kwargs)
+        if self._has_read:
+            event.operands = [numpy.asarray(x).tobytes() for x in leaves(skeleton) if isinstance(x, _PLAIN)]
+        self._has_read |= role == "read"
         if event.index in self.setup.amplified and isinstance(result, torch.Tensor):
             results = [result := result * self.setup.gain]
         if role == "lookup" and (nudged := self.setup.nudged_token) and _is_the_input(inputs[0], nudged[0]):
