@@ -95,6 +95,9 @@ FAULTY = {
         ("self.a = {[]|nn.ModuleList()} #!; self.a.append(nn.Sequential(nn.Linear(8, 8)))", "return self.a[0](x)", VECTORS),
         ("self.a = {|nn.ParameterList}([nn.Parameter(torch.ones(8))]) #!", "return x * self.a[0]", VECTORS),
         ("self.a = nn.Parameter(torch.randn(8){).to('cuda'|.to('cuda')}) #!", "return x * self.a", VECTORS),
+        ("w = torch.ones(8){|.cuda()}; self.a = nn.Parameter(w / 2).cuda() #!", "return x * self.a", VECTORS),
+        ("self.a = nn.Parameter(torch.Tensor(8).fill_(1){|.to('cuda')}).to('cuda') #!", "return x * self.a", VECTORS),
+        ("self.a = nn.Parameter(torch.randn(8{|, device='cuda'})).to('cuda') #!", "return x * self.a", VECTORS),
         ("self.a = nn.Parameter(torch.randn(8){) * 0.1| * 0.1)} #!", "return x * self.a", VECTORS),
         ("self.a = {|nn.Parameter}(torch.randn(8, requires_grad=True)) #!", "return x * self.a", VECTORS),
         (LINEAR, "return {nn.LayerNorm(8)(self.a(x))|F.layer_norm(self.a(x), [8])} #!", VECTORS),
@@ -125,6 +128,7 @@ FAULTY = {
 }  # fmt: skip
 
 LOOK_ALIKES = [
+    ("def make(w, device):;     self.a = nn.Parameter(w * 2).to(device); make(torch.ones(8), 'cpu')", "return x * self.a", VECTORS),
     ("", "b, c, h, w = x.shape; g = x.view(b, 8, -1); return ((g - g.mean(2, True)) / g.std(2, keepdim=True)).view(b, c, h, w)", "f32[B, 64, 8, 8]"),
     ("", "b, c, h, w = x.shape; return x.view(b, 2, c // 2, h, w).transpose(1, 2).reshape(b, -1, h, w)", "f32[B, 8, 4, 4]"),
     ("self.a = nn.Linear(16, 4)", "b, n, d = x.shape; return self.a(x.reshape(b, n // 2, 2 * d))", "f32[B, 16, 8]"),

@@ -13,7 +13,7 @@ from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.base.wording import counted
-from modelviz.graphlib.frontends.torch.tensors import leaves
+from modelviz.graphlib.frontends.torch.tensors import FACTORIES, leaves
 from modelviz.graphlib.frontends.torch.trace.data import Call, Value
 from modelviz.graphlib.frontends.torch.training.authors import assignment_of
 from modelviz.graphlib.frontends.torch.training.traced import Holder, Placed, Traced, warning
@@ -21,6 +21,7 @@ from modelviz.graphlib.frontends.torch.weightless import place_of
 
 _UNSEEN = "the optimiser, .to() and state_dict() never see"
 _CONTAINERS = nn.ModuleList | nn.Sequential | nn.ModuleDict
+_MAKERS = FACTORIES | {"from_numpy"}
 
 
 def unregistered(traced: Traced) -> Iterator[Placed]:
@@ -67,23 +68,46 @@ def _moved_parameters(traced: Traced) -> Iterator[tuple[int, Location]]:
     for module in filter(traced.authors.wrote_class_of, traced.modules.values()):
         for name, weight in module.named_parameters(recurse=False):
             at = traced.authors.set_at(module, name)
-            if at and any(map(_moves_a_parameter, statements_at(at.file, at.line)[-1:])):
-                yield id(weight), at
+            for statement in statements_at(at.file, at.line)[-1:] if at else ():
+                made = _moved_parameter(statement)
+                if made and (found := assignment_of(module, name)) and _is_on_the_cpu(made, found[1].tree):
+                    yield id(weight), found[0]
 
 
-def _moves_a_parameter(statement: ast.stmt) -> bool:
-    call = getattr(statement, "value", None)
-    if not (
-        isinstance(call, ast.Call)
-        and isinstance(call.func, ast.Attribute)
-        and isinstance(call.func.value, ast.Call)
-    ):
-        return False
+def _moved_parameter(statement: ast.stmt) -> ast.Call | None:
+    match getattr(statement, "value", None):
+        case ast.Call(func=ast.Attribute(value=ast.Call() as made)) as call if _is_a_move(call):
+            return made if ast.unparse(made.func).endswith("Parameter") else None
+    return None
+
+
+def _is_a_move(call: ast.Call) -> bool:
+    name = getattr(call.func, "attr", None)
     target = " ".join(map(ast.unparse, (*call.args, *call.keywords))).lower()
-    is_a_move = call.func.attr == "cuda" or (
-        call.func.attr == "to" and bool(re.search("dev|cuda|gpu", target))
+    return name == "cuda" or (name == "to" and bool(re.search("dev|cuda|gpu", target)))
+
+
+def _is_on_the_cpu(tensor: ast.expr, method: ast.FunctionDef) -> bool:
+    """Whether `method` makes it with a function such as `torch.randn`, and names no device on the way.
+
+    Any other tensor may be on the device already, and then `.to()` gives the parameter itself.
+    """
+    earlier = [n for n in ast.walk(method) if isinstance(n, ast.Assign) and n.lineno < tensor.lineno]
+    nodes = list(ast.walk(tensor))
+    for node in nodes:  # it grows by what each variable was set to
+        name = ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
+        for assignment in [each for each in earlier if name in map(ast.unparse, each.targets)]:
+            earlier.remove(assignment)
+            nodes += ast.walk(assignment.value)
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    is_placed = any(
+        _is_a_move(call)
+        or "cuda" in ast.unparse(call.func)
+        or {"device", None} & {k.arg for k in call.keywords}
+        for call in calls
     )
-    return is_a_move and ast.unparse(call.func.value.func).endswith("Parameter")
+    names = [ast.unparse(call.func).rpartition(".")[2] for call in calls]
+    return not is_placed and any(name in _MAKERS or name.endswith("Tensor") for name in names)
 
 
 def _written_weight(value: Value) -> object:
