@@ -35,6 +35,21 @@ def test_a_model_type_checks_with_its_default_inputs(tmp_path, kind, changes, ou
     assert report.outputs["logits"] == output
 
 
+@pytest.mark.parametrize("main", ["input_ids", "pixel_values"])
+@pytest.mark.parametrize("needs_both", [True, False])
+def test_a_second_kind_of_input_is_given_if_the_model_needs_it(main, needs_both):
+    class Net(transformers.PreTrainedModel):
+        main_input_name = main
+
+        def forward(self, input_ids=None, pixel_values=None):
+            given = {"input_ids": input_ids, "pixel_values": pixel_values}
+            return {name: x.sum(-1) for name, x in given.items() if needs_both or name == main}
+
+    report = mv.check(Net(transformers.PretrainedConfig(image_size=8)))
+    both = {"input_ids": "i64[batch]", "pixel_values": "f32[batch, 3, 8]"}
+    assert report.outputs == (both if needs_both else {main: both[main]})
+
+
 def test_gpt2_agrees_with_its_model_file_and_fits_a_page(tmp_path):
     ours, theirs = report_of(SAMPLES / "gpt2.yaml"), report_of(GPT2)
     assert (theirs.parameters, str(theirs.outputs[0].tensor)) == (

@@ -145,8 +145,23 @@ def test_a_guess_fills_in_beside_plain_values_and_time_steps():
     assert gives(module, {"steps": "3"}, ["guessed-input"]) == "f32[batch, 3]"
 
 
+def test_a_guess_that_fails_only_in_training_says_so():
+    def forward(self, x, targets=None):
+        assert targets is not None or not self.training, "training needs targets"
+        return self.a(x)
+
+    module = net(forward)
+    with pytest.raises(mv.ModelvizError, match=r"(?s)training needs targets.*; that input fits in eval mode"):
+        mv.check(module)
+    assert module.training and module.a.training
+    assert gives(module.eval(), notes=["guessed-input"]) == "f32[batch, 4]"
+
+
 def test_a_guess_that_fails_does_not_blame_the_model():
-    with pytest.raises(mv.ModelvizError, match=r"no guess fits: with input=f32\[batch, 8\], 1: .* must be 5"):
+    with pytest.raises(
+        mv.ModelvizError,
+        match=r"no guess fits: with input=f32\[batch, 8\], 1: .* must be 5.*; give input with --input NAME=TEMPLATE",
+    ):
         mv.check(nn.Sequential(nn.Linear(8, 4), nn.Linear(5, 2)))
 
     def forward(self, x, sample: bool):

@@ -29,6 +29,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 SLOW_IMPORTS = ("transformers.modeling_utils",)
 _NOT_THE_MODELS = ("auto_map", "quantization_config", "attn_implementation", "experts_implementation")
 """Keys that choose code, which may be on the Hub. No shape depends on them."""
+_MODALITIES = ("input_ids", "pixel_values", "input_values", "input_features")
 
 
 @contextmanager
@@ -100,23 +101,29 @@ def model_of_pretrained(module: Any, request: Request) -> Model:
             f"give its inputs with --input NAME=TEMPLATE: it takes {listed(takes)}"
         )
     options = {"use_cache": False} if "use_cache" in takes else {}
-    model = model_of(
-        module, {**given, **defaults, **given}, {**options, **values}, to_export=request.to_export
+    # No signature says whether a model of text and images can do with only one: LLaVA can, and BLIP can't.
+    others = {} if given else _templates(module, [name for name in _MODALITIES if name in takes])
+    attempts = [defaults, *({**defaults, name: x} for name, x in others.items() if name not in defaults)]
+    failures = []
+    for tried in attempts:
+        inputs = {**given, **tried, **given}
+        model = model_of(module, inputs, {**options, **values}, to_export=request.to_export)
+        if not (error := _error_of_defaults(model, tried)):
+            return model
+        failures.append((len(model.groups), tried, error))
+    _, tried, error = max(failures, key=lambda failure: failure[0])  # it got into the most modules
+    spelled = listed(f"{name}={template}" for name, template in tried.items())
+    raise ModelvizError(
+        f"{type(module).__name__} fails on the default inputs, {spelled} ({error.node}: {error.message}); "
+        f"give its own with --input NAME=TEMPLATE: it takes {listed(takes)}"
     )
-    if defaults:
-        _vouch_for_defaults(model, defaults, list(takes))
-    return model
 
 
-def _vouch_for_defaults(model: Model, defaults: Mapping[str, Tensor], takes: Sequence[str]) -> None:
-    """An error may be that of our inputs, not of the model. Only token ids are the same everywhere."""
+def _error_of_defaults(model: Model, defaults: Mapping[str, Tensor]) -> Diagnostic | None:
+    """An error that may be that of our inputs, not of the model. Only token ids are the same everywhere."""
     error = next((found for found in findings_of(model) if found.severity == "error"), None)
-    if error and (error.code == "trace" or not all(name.endswith("input_ids") for name in defaults)):
-        tried = listed(f"{name}={template}" for name, template in defaults.items())
-        raise ModelvizError(
-            f"{model.name} fails on the default inputs, {tried} ({error.node}: {error.message}); "
-            f"give its own with --input NAME=TEMPLATE: it takes {listed(takes)}"
-        )
+    are_ids = all(name.endswith("input_ids") for name in defaults)
+    return error if defaults and error and (error.code == "trace" or not are_ids) else None
 
 
 def _without_code(written: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,7 +158,6 @@ def _class_for(config: Any, path: str) -> Any:
 
 def _default_inputs(module: Any, takes: Mapping[str, Any]) -> dict[str, Tensor]:
     config = module.config
-    dtype = dtype_name(next((w.dtype for w in module.parameters() if w.is_floating_point()), torch.float32))
     main = module.main_input_name if module.main_input_name in takes else next(iter(takes), "")
     names = [main]
     is_two_towers = hasattr(module, "vision_model") and hasattr(module, "text_model")
@@ -161,10 +167,15 @@ def _default_inputs(module: Any, takes: Mapping[str, Any]) -> dict[str, Tensor]:
     makes_its_own = type(module).__name__.endswith("ForSequenceClassification")
     if config.is_encoder_decoder and "decoder_input_ids" in takes and not makes_its_own:
         names.append("decoder_input_ids")
+    return _templates(module, [name for name in names if name in takes])
+
+
+def _templates(module: Any, names: Sequence[str]) -> dict[str, Tensor]:
+    dtype = dtype_name(next((w.dtype for w in module.parameters() if w.is_floating_point()), torch.float32))
     defaults = {}
     for name in names:
         with suppress(AttributeError, BadValue, TypeError):  # the config lacks a size, or has a useless one
-            if name in takes and (text := _default_template(name, config, dtype)):
+            if text := _default_template(name, module.config, dtype):
                 defaults[name] = read_template(text)
     return defaults
 

@@ -144,10 +144,26 @@ class _Call:
         if not failures:
             raise ModelvizError(f"{self._what_it_takes()}; {self._ask_for(missing)}")
         _, guess, reason = max(failures, key=lambda failure: failure[0])
+        remedy = f"give {listed(guess)} with --input NAME=TEMPLATE (from Python, inputs={{...}})"
+        if self._fits_in_eval_mode(guess):
+            remedy = (
+                "that input fits in eval mode, so give what training needs as well, "
+                'or check it in eval mode, as in "net.py:Net().eval()"'
+            )
         raise ModelvizError(
-            f"{self._what_it_takes()}, and no guess fits: with {_spelled(guess)}, {reason}; "
-            + self._ask_for(list(guess), guess)
+            f"{self._what_it_takes()}, and no guess fits: with {_spelled(guess)}, {reason}; {remedy}"
         )
+
+    def _fits_in_eval_mode(self, guess: Mapping[str, Tensor]) -> bool:
+        """A detector, for one, wants its targets only in training."""
+        training = [each for each in self.module.modules() if each.training]
+        try:
+            for each in training:  # a class's own `eval` may change its weights
+                each.training = False
+            return bool(training) and not _failure_of(self._run(_with_sizes(guess, _TRIAL_SIZES)))
+        finally:
+            for each in training:
+                each.training = True
 
     def _candidates(self, missing: Sequence[str], example: Request | None) -> Iterator[dict[str, Tensor]]:
         """Several arguments seldom have one shape, so theirs are repaired before another shape is tried for all."""
@@ -176,11 +192,11 @@ class _Call:
     def _what_it_takes(self) -> str:
         return f"{self.signature.label} takes {listed(self.signature.names, most=8) or 'inputs'}"
 
-    def _ask_for(self, missing: Sequence[str], guess: Mapping[str, object] | None = None) -> str:
+    def _ask_for(self, missing: Sequence[str]) -> str:
         likely = next(guesses.for_first_layers(self.module), "f32[batch, 8]")
         hints = self.signature.annotations
         plain = {name: text for name in missing if (text := guesses.plain_example(hints.get(name)))}
-        flags = _flags(guess or {name: plain.get(name, likely) for name in missing})
+        flags = _flags({name: plain.get(name, likely) for name in missing})
         what = "" if plain else "the dtype and shape of "
         return f"give {what}{listed(missing)}, as in {flags} (from Python, inputs={{...}})"
 
