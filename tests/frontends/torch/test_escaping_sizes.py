@@ -114,6 +114,38 @@ def test_a_size_that_goes_through_python_gives_a_true_formula_or_none(tmp_path, 
             assert ours is None or size_at(ours, {"batch": batch}) == theirs, batch
 
 
+CAPPED = [
+    "return {'y': x[: min(n, 2048)]}['y']",
+    "if self.most < 0:;    n = 5;return x[: min(n, 2048)]",
+    "if self.most > 0:;    m = n;else:;    m = 5;return x[: min(m, 2048)]",
+    "if self.most > 0:;    m = 2048;else:;    return x;return x[: min(n, m)]",
+    "return x[: min(None or n, 2048)]",
+    "try:;    y = x;finally:;    y = x[: min(n, 2048)];return y",
+    "for _ in 'a':;    pass;else:;    x = x[: min(n, 2048)];return x",
+    "match self.most:;    case 5000:;        x = x[: min(n, 2048)];return x",
+    "def head(y):;    return y[: min(n, 2048)];return head(x)",
+    "return self.cut(*(x, n))",
+    "return x[: np.clip(n, a_min=0, a_max=2048)]",
+    "return x[: sorted([sum([n, 0]), 2048])[0]]",
+    "d = {'n': n};return x[: min(d['n'], 2048)]",
+    "d = {};d['n'] = n;return x[: min(d['n'], 2048)]",
+]
+UNSETTLED = [
+    "most = 2048;if self.most < 0:;    most = 5;return x[: min(n, most)]",
+    "m = n if self.most > 0 else 9 * n;return x[: min(m, 2048)]",
+    "for most in (2048, 4096):;    x = x[: min(most, n)];return x",
+    "q, r = divmod(n, 4096);return x[: q + 1]",
+    "match n:;    case 512:;        x = x[:4];return x",
+]
+
+
+@pytest.mark.parametrize("body", CAPPED + UNSETTLED)
+def test_a_length_is_followed_through_any_statement(tmp_path, body):
+    report = check(tmp_path, f"self.cut = torch.no_grad()(cut) | n = len(x);{body}", "f32[batch, 8]")
+    (output,) = report.outputs.values()
+    assert output == "f32[min(batch, 2048), 8]" if body in CAPPED else output.shape[0] is None
+
+
 @pytest.mark.parametrize(("count", "output"), [(35, "f32[?, b]"), (6083, "f32[?, b]"), (0, "f32[a, b]")])
 def test_an_equation_in_two_names_is_tried_where_it_holds(tmp_path, count, output):
     case = f"if x.numel() == {count}:;    x = x[:1];return x"

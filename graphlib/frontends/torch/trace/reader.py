@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial, reduce
+from itertools import chain
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
@@ -28,7 +31,7 @@ from modelviz.graphlib.frontends.torch.trace.plain_numbers import (
 
 _DEEPEST_CALL = 2
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
-_OF_NUMBERS = (int, float, abs, round, pow, divmod)
+_OF_NUMBERS = (int, float, abs, round, pow)
 _OF_ITEMS = (list, tuple, set, sorted, reversed, enumerate, zip)
 _ADDING = ("append", "extend", "insert", "add")
 
@@ -78,19 +81,48 @@ class Reader:
                     self.numbers.only_checks |= not body or isinstance(body[-1], ast.Raise)
                     self._test(test)
                     self.numbers.only_checks = was_a_check
-                    self.read([*body, *getattr(statement, "orelse", ())])
-                case ast.For(target=target, iter=over, body=body):
+                    self._read_ways(body, getattr(statement, "orelse", []))
+                case ast.Match(subject=subject, cases=cases):
+                    seen = self.see(subject)
+                    for part in (part for each in cases for part in ast.walk(each.pattern)):
+                        if isinstance(part, ast.MatchValue):
+                            self.numbers.compare(part.value, "eq", seen, self.see(part.value))
+                    for guard in filter(None, (each.guard for each in cases)):
+                        self._test(guard)
+                    self._read_ways([], *(each.body for each in cases))
+                case ast.For(target=target, iter=over, body=body, orelse=after):
                     outer, turns = self._turns, self._loop(target, over)
                     self._turns = made_of(COUNTER, outer, turns)
-                    self.read(body)
+                    self._read_ways([], body)
                     self._turns = outer
-                case ast.With(body=body) | ast.Try(body=body):
+                    self.read(after)
+                case ast.With(body=body):
                     self.read(body)
+                case ast.Try(body=body, handlers=handlers, orelse=after, finalbody=last):
+                    self._read_ways([*body, *after], *(each.body for each in handlers))
+                    self.read(last)
+                case ast.FunctionDef(args=arguments, body=body):  # it sees the variables around it
+                    inner = Reader(self.numbers, self._outer, self._depth)
+                    own = (each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg))
+                    inner._names = {**self._names, **dict.fromkeys(own, Seen())}
+                    inner.read(body)
                 case ast.Return(value=ast.expr() as value):
                     seen, earlier = self.see(value), self.returned
                     self.returned = made_of(UNREAD, seen, earlier) if earlier.sources else seen
                 case ast.Expr(value=value):
                     self.see(value)
+
+    def _read_ways(self, *ways: Sequence[ast.stmt]) -> None:
+        """Any one of them may run, so what one assigns must not hide what another does."""
+        before, ends = self._names, []
+        for way in ways:
+            self._names = dict(before)
+            self.read(way)
+            if not (way and isinstance(way[-1], ast.Return | ast.Raise)):
+                ends.append(self._names)
+        self._names = before
+        for name in {name for end in ends for name, seen in end.items() if seen is not before.get(name)}:
+            before[name] = _either([end.get(name) or Seen(self._outer.get(name)) for end in ends])
 
     def _assign(self, target: ast.expr, seen: Seen) -> None:
         if isinstance(target, ast.Tuple | ast.List):
@@ -103,10 +135,16 @@ class Reader:
             self._assign(target.value, Seen())
         elif name := _name_of(target):
             self._names[name] = seen
+        elif isinstance(target, ast.Subscript):
+            self.see(target.slice)
 
     def _loop(self, target: ast.expr, over: ast.expr) -> Seen:
-        items = self._items(over, self.see(over))
-        self._assign(target, Seen(COUNTER, items.sources))
+        seen = self.see(over)
+        items = self._items(over, seen)
+        is_of_numbers = isinstance(seen.value, tuple | list) and any(
+            isinstance(n, int) for n in seen.value[:1]
+        )
+        self._assign(target, seen._replace(value=UNREAD) if is_of_numbers else Seen(COUNTER, items.sources))
         return items
 
     def _items(self, node: ast.expr, seen: Seen) -> Seen:
@@ -159,20 +197,21 @@ class Reader:
             case ast.Attribute(value=owner, attr=name):
                 return self._names.get(_name_of(node)) or self._attribute(node, self.see(owner), name)
             case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
+                parts, is_whole = self._see_all(items)
+                return _holding(tuple(each.value for each in parts), parts) if is_whole else Seen()
+            case ast.Dict(keys=keys, values=items):
                 parts = list(map(self.see, items))
-                is_whole = not any(isinstance(each, ast.Starred) for each in items)
-                numbers = [each for each in parts if each.value is not ITEMS]
-                return made_of(tuple(each.value for each in parts), *numbers) if is_whole else Seen()
-            case ast.Dict(keys=keys):
-                known = [key.value for key in keys if isinstance(key, ast.Constant)]
-                return Seen(dict.fromkeys(known, UNREAD) if len(known) == len(keys) else UNREAD)
+                known = {
+                    key.value: each.value for key, each in zip(keys, parts) if isinstance(key, ast.Constant)
+                }
+                return _holding(known, parts) if len(known) == len(keys) else Seen()
             case ast.BinOp(left=left, op=sign, right=right):
                 return self.numbers.worked_out(node, type(sign), self.see(left), self.see(right))
             case ast.UnaryOp(op=sign, operand=operand):
                 kind = ast.Sub if isinstance(sign, ast.USub) else type(sign)
                 return self.numbers.worked_out(node, kind, Seen(0), self.see(operand))
             case ast.Subscript(value=owner, slice=index):
-                return self._indexed(node, self.see(owner), index)
+                return self._names.get(_name_of(node)) or self._indexed(node, self.see(owner), index)
             case ast.Compare(left=left, ops=signs, comparators=others):
                 sides = list(map(self.see, (left, *others)))
                 for test, a, b in zip(signs, sides, sides[1:]):
@@ -183,9 +222,9 @@ class Reader:
                 return Seen()
             case ast.IfExp(test=test, body=body, orelse=other):
                 self._test(test)
-                ways = [each for each in (self.see(body), self.see(other)) if each.sources]
-                counts = (each for each in ways if each.value is COUNTER or each.value is ITEMS)
-                return next(counts, made_of(UNREAD, *ways))
+                return _either([self.see(body), self.see(other)])
+            case ast.BoolOp(values=values):
+                return _either(list(map(self.see, values)))
             case ast.NamedExpr(target=target, value=value):
                 self._assign(target, seen := self.see(value))
                 return seen
@@ -204,6 +243,19 @@ class Reader:
                 self.see(child)
         return made_of(ITEMS, *loops) if sources_of(loops) else Seen()
 
+    def _see_all(self, nodes: Sequence[ast.expr]) -> tuple[list[Seen], bool]:
+        """With each `*items` spread out, and whether all of those are known."""
+        parts, is_whole = [], True
+        for node in nodes:
+            seen = self.see(node.value if isinstance(node, ast.Starred) else node)
+            if not isinstance(node, ast.Starred):
+                parts.append(seen)
+            elif isinstance(seen.value, tuple | list):
+                parts += [seen._replace(value=each) for each in seen.value]
+            else:
+                parts, is_whole = [*parts, Seen()], False
+        return parts, is_whole
+
     def _attribute(self, node: ast.expr, owner: Seen, name: str) -> Seen:
         if isinstance(owner.value, torch.Tensor):
             return self._shape(node, owner) if name == "shape" else Seen()
@@ -220,6 +272,8 @@ class Reader:
             ]
             if owner.value is ITEMS:
                 return self.numbers.sliced(node, owner, ends)
+            for end in ends:
+                self.numbers.compare(node, "lt", end, Seen(len(owner.value)))
             with suppress(TypeError, ValueError):
                 return owner._replace(value=owner.value[slice(*(end.value for end in ends))])
             return Seen()
@@ -229,14 +283,15 @@ class Reader:
         if isinstance(owner.value, dict | nn.ModuleDict):
             table = owner.value if isinstance(owner.value, dict) else owner.value._modules
             self.numbers.compare_with_members(node, index, Seen(table))
-            return Seen(dict.get(table, index.value, UNREAD) if isinstance(index.value, str) else UNREAD)
+            is_named = isinstance(index.value, str)
+            return owner._replace(value=dict.get(table, index.value, UNREAD)) if is_named else Seen()
         if isinstance(owner.value, tuple | list) and isinstance(index.value, int):
             with suppress(IndexError):
                 return owner._replace(value=owner.value[index.value])
         return owner if owner.value is TEXT else Seen()
 
     def _called(self, node: ast.Call) -> Seen:
-        given = list(map(self.see, node.args))
+        given, _ = self._see_all(node.args)
         named = {each.arg: self.see(each.value) for each in node.keywords}
         func = node.func
         if isinstance(func, ast.Attribute):
@@ -246,7 +301,8 @@ class Reader:
             callee = self._attribute(func, owner, func.attr).value
             root = _name_of(func).partition(".")[0]
             if self._outer.get(root) is numpy and root not in self._names:
-                return self.numbers.called(node, func.attr, callee, given)
+                bounds = list(named.values()) if func.attr == "clip" else []
+                return self.numbers.called(node, func.attr, callee, given + bounds)
         else:
             callee = self.see(func).value
         if isinstance(callee, type | BuiltinFunctionType | numpy.ufunc):
@@ -293,6 +349,14 @@ class Reader:
             return self.numbers.range_of(node, given)
         if callee in (min, max):
             return self.numbers.chosen(node, callee.__name__, given)
+        if callee is divmod and len(given) == 2:
+            parts = [self.numbers.worked_out(node, sign, *given) for sign in (ast.FloorDiv, ast.Mod)]
+            return _holding(tuple(each.value for each in parts), parts)
+        if callee in (sum, sorted) and isinstance(first.value, tuple) and first.sources:
+            members = [first._replace(value=each) for each in first.value]
+            if callee is sum:
+                return reduce(partial(self.numbers.worked_out, node, ast.Add), members, Seen(0))
+            self.numbers.chosen(node, "min", members)
         if callee in (str, repr, format):
             return self.numbers.text(*given)
         if callee in (list, tuple) and isinstance(first.value, tuple):
@@ -312,6 +376,8 @@ class Reader:
             callee = _attribute(callee, "forward")
         if isinstance(callee, MethodType):
             callee, given = callee.__func__, [Seen(callee.__self__), *given]
+        if isinstance(callee, FunctionType) and not is_users(callee.__code__.co_filename):
+            callee = inspect.unwrap(callee)  # as from `torch.no_grad()`
         if not (isinstance(callee, FunctionType) and is_users(callee.__code__.co_filename)):
             return Seen()
         if self._depth == _DEEPEST_CALL:
@@ -328,8 +394,24 @@ class Reader:
         return reader.returned
 
 
+def _holding(container: object, parts: Sequence[Seen]) -> Seen:
+    return made_of(container, *(each for each in parts if each.value is not ITEMS))
+
+
+def _either(ways: Sequence[Seen]) -> Seen:
+    """What stands for any one of `ways`. A size that has escaped comes first, since the run can't see that."""
+    ways = [each for each in ways if each.sources] or [each for each in ways if each.value is not None]
+    if ways and all(each.value is ways[0].value for each in ways):
+        return made_of(ways[0].value, *ways)
+    counts = (each for each in ways if each.value is COUNTER or each.value is ITEMS)
+    followed = (each for each in ways[::-1] if not each.sources and each.escaped().sources)
+    return next(chain(counts, followed), made_of(UNREAD, *ways))
+
+
 def _name_of(node: ast.expr) -> str:
-    """Such as `self.size`. Empty for any other kind of expression."""
+    """Such as `self.size` or `sizes['rows']`. Empty for any other kind of expression."""
+    if isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
+        return (owner := _name_of(node.value)) and f"{owner}[{ast.unparse(node.slice)}]"
     if isinstance(node, ast.Attribute):
         return (owner := _name_of(node.value)) and f"{owner}.{node.attr}"
     return node.id if isinstance(node, ast.Name) else ""
@@ -347,5 +429,7 @@ def _attribute(owner: Any, name: str) -> Any:
     found = next((store[name] for store in stores if name in store), UNREAD)
     if isinstance(found, staticmethod):
         return found.__func__
+    if isinstance(found, classmethod):
+        return MethodType(found.__func__, owner)
     is_a_method = isinstance(found, FunctionType) and name not in own and not isinstance(owner, ModuleType)
     return MethodType(found, owner) if is_a_method else UNREAD if isinstance(found, property) else found
