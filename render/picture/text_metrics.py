@@ -27,7 +27,7 @@ def _widths(groups: dict[int, str]) -> dict[str, int]:
     return {character: width for width, characters in groups.items() for character in characters}
 
 
-_BOTH = {278: " ,./\\I·", 333: "()-`", 556: "#$0123456789_aes–", 584: "+<=>~×−÷", 611: "FTZ", 667: "EPSVXY"}
+_BOTH = {278: " ,./\\I·", 333: "()-`", 556: "#$0123456789_aes–", 584: "+<=>~×−÷≈", 611: "FTZ", 667: "EPSVXY"}
 _BOTH |= {722: "CDHNRU", 778: "GOQ", 833: "M", 889: "%", 944: "W", 1000: "…→"}
 _REGULAR = _widths(_BOTH) | _widths(
     {
@@ -124,7 +124,9 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
         *upper, last = wrapped(re.split(r"(?<![×,)]) (?!×)", box.title), " ", "title", widest)
         if upper:
             return [*(Line(text, "title") for text in upper), *lines_of(box._replace(title=last), room)]
-    if box.aside and lines[0].width > (min(room + 70, _LONGEST_LINE) if room > ROOMS[-1] else 0):
+    if box.aside and (
+        box.two_lines or lines[0].width > (min(room + 70, _LONGEST_LINE) if room > ROOMS[-1] else 0)
+    ):
         title = Line(box.title, "title")
         asides = wrapped(box.aside.split(" · "), " · ", "detail", max(title.width, room + 20))
         lines = [title, *(Line(text, "detail", "muted") for text in asides)]
@@ -140,6 +142,19 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     if box.cause:
         lines.append(Line(box.cause, "detail", "error"))
     return [*lines, *message_lines(() if box.compact else box.messages, max(room, prose_room))]
+
+
+def with_like_boxes_alike(view: View) -> View:
+    """Of the boxes with one title in a frame, all have their aside under it if a third have to."""
+    alike: dict[tuple[str | None, str], list[Box]] = {}
+    for box in view.boxes:
+        if box.aside and box.compact:
+            alike.setdefault((box.frame, box.title.partition(" × ")[0]), []).append(box)
+    broken = (
+        boxes for boxes in alike.values() if 3 * sum(len(lines_of(box)) > 1 for box in boxes) >= len(boxes)
+    )
+    ids = {box.id for boxes in broken for box in boxes}
+    return view._replace(boxes=tuple(box._replace(two_lines=box.id in ids) for box in view.boxes))
 
 
 def _evenly(template: str, longest: float) -> list[str]:

@@ -128,12 +128,16 @@ class Box(NamedTuple):
     """It is slim. It has only the badge of its messages, of which errors stand under the picture."""
     narrow: bool = False
     """Its words wrap as soon as they can, because it stands beside others."""
+    two_lines: bool = False
+    """Its aside stands under its title although it would fit beside it, as that of its like does."""
     tag: str = ""
     """What it gives or takes without an edge."""
     operation: str = ""
     """The usual word for what it does, such as "Concat", if it is one layer that has no label."""
     varies: bool = False
     """Its aside says how the blocks that it is drawn for differ."""
+    summary: str = ""
+    """The words of its aside that say what it holds, and that go if it has an inset."""
     copies: int = 1
     """How many equal layers in a row it stands for. Its title ends in that number."""
 

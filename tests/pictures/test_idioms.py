@@ -390,7 +390,7 @@ def from_one(m, x):
 
 @pytest.mark.parametrize(("body", "is_shown"), [(less_a_half, False), (from_one, True)])
 def test_a_constant_offset_is_left_out_but_not_a_change_of_sign(body, is_shown):
-    assert ("Subtract" in said(figure(Net(body, a=nn.Linear(8, 8))))) == is_shown
+    assert ("1 − x" in said(figure(Net(body, a=nn.Linear(8, 8))))) == is_shown
 
 
 class Prompt(nn.Module):

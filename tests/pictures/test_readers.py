@@ -313,7 +313,7 @@ def test_a_first_block_with_a_projection_folds_and_the_difference_is_said():
 def test_one_inset_stands_for_near_copies_and_counts_those_that_differ():
     view = picture(Segmenter, layout="insets").view
     unit, head = (frame for frame in view.frames if frame.is_inset)
-    assert (unit.title, head.title) == ("(a) Unit", "(b) Head") and "Rates" in head.detail
+    assert (unit.title, head.title) == ("(a) Unit", "(b) Rates")
     assert box(view, "Shortcut").aside.startswith("identity, or 1×1 conv · if the shape changes")
     assert "in 1 of 11" in str(picture(Segmenter, layout="insets", style="detailed").view.boxes)
 
@@ -336,7 +336,9 @@ def test_an_output_has_the_name_of_its_variable():
 def test_a_module_that_is_called_twice_is_drawn_once_with_both_inputs(style):
     view = picture(Judge, style=style).view
     (frame,) = view.frames
-    assert "called twice" in frame.detail and "×" not in frame.title
+    assert (
+        "applied twice" if style == "compact" else "called twice"
+    ) in frame.detail and "×" not in frame.title
     assert {link.source for link in view.links if link.target == "critic.0"} == {"real", "maker"}
     assert "i64" not in str([(box.templates, box.tooltip) for box in view.boxes])
 
@@ -375,9 +377,9 @@ def test_a_warning_in_the_last_copy_splits_the_repeat_only_in_the_detailed_style
 def test_shifts_scales_and_gates_are_named_on_their_signs():
     view = picture(Gated).view
     signs = [(each.title, each.aside) for each in view.boxes if each.shape == "sign"]
-    assert signs == [("×", "scale"), ("+", "shift"), ("×", "gate"), ("+", "")]
+    assert signs == [("×", "gate"), ("+", "")] and "Scale, shift" in [box.title for box in view.boxes]
     reached = {link.target for link in view.links if link.source == box(view, "Split").id and not link.label}
-    assert reached == {each.id for each in view.boxes if each.shape == "sign" and each.aside}
+    assert reached == {each.id for each in view.boxes if each.aside == "gate" or each.title == "Scale, shift"}
 
 
 def test_a_split_and_a_shuffle_are_shown_with_their_names():
@@ -414,7 +416,7 @@ def test_two_values_that_feed_every_block_are_tags_in_detail():
 
 def test_a_block_that_is_too_long_for_a_row_becomes_an_upright_inset():
     plain, drawn = (
-        picture(Translator, direction="left-right", width=600, layout=each) for each in ("column", "auto")
+        picture(Translator, direction="left-right", width=500, layout=each) for each in ("column", "auto")
     )
     assert tears_a_block(plain.view, plain.options) and not tears_a_block(drawn.view, drawn.options)
     layout = lay_out(drawn.view, drawn.options)

@@ -111,7 +111,10 @@ class Kinds:
                 )
                 copies = list(filter(None, later))
             else:
-                copies *= part.copies
+                shifts = range(0, part.stop - part.start, part.period)
+                copies = [
+                    {n + shift: drawn for n, drawn in copy.items()} for shift in shifts for copy in copies
+                ]
             part = self.parent[part]
         return copies
 

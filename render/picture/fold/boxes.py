@@ -22,9 +22,9 @@ from modelviz.render.picture.fold.words.differences import (
     in_a_figure,
     share_in,
 )
-from modelviz.render.picture.fold.words.names import POSITIONS
+from modelviz.render.picture.fold.words.names import POSITIONS, is_telling
 from modelviz.render.picture.fold.words.operations import known
-from modelviz.render.picture.fold.words.resampling import resampling_in
+from modelviz.render.picture.fold.words.resampling import is_a_level, resampling_in
 from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box
 from modelviz.render.text.styled import clipped
@@ -61,7 +61,9 @@ class Boxes:
         node = entries[0].node
         found = [each for number in numbers for each in self._faults.found.get(number, ())]
         cause = next((self._faults.causes[n] for n in numbers if n in self._faults.causes), None)
-        title, details, brief, copies = self._captions.of_box(parts, entries, frame, bool(found or cause))
+        title, details, brief, copies, summary = self._captions.of_box(
+            parts, entries, frame, bool(found or cause)
+        )
         title = with_times(title, part, copies, times)
         outputs = [name for number in numbers for name in self._ports.outputs.get(number, {}).values()]
         if outputs:
@@ -106,6 +108,7 @@ class Boxes:
             stacked=part.parallel,
             operation=self._operation(unit),
             copies=copies,
+            summary=summary,
         )
         if node.op.glyph and self._is_a_sign(box, unit, arriving):
             if part.label or (part.is_named and self._is_worth_naming(part)):
@@ -164,6 +167,7 @@ class Boxes:
         part, layers, is_a_figure = unit.parts[0], self._layers, self._captions.is_a_figure
         is_a_stage = is_a_figure and self._captions.listed(part)
         first, last = resampling_in(part, layers) if is_a_stage else ("", "")
+        first = "" if is_telling(part.name) and not is_a_level(part, layers) else first
         is_a_step = layers.entries[part.start].node.label and box.family == "shape"
         is_inner = is_a_figure and (part.role in ATTENTIONS or is_a_step)
         is_silent = is_inner or self._is_named_by_an_output(unit.numbers[-1])
@@ -201,10 +205,12 @@ class Boxes:
 
     def _changed_shape(self, box: Box, numbers: list[int], values: list[tuple[str, Tensor]]) -> str:
         """The shape that a compact box gives, unless it got the same."""
-        feeds = (
-            feed for number in numbers[:50] for feed in self._layers.feeds(number) if feed[0] < numbers[0]
+        feeds = sorted(
+            {f for number in numbers[:50] for f in self._layers.feeds(number) if f[0] < numbers[0]}
         )
-        got = {self._templates.sizes(self._layers.entries[n].result.outputs[index]) for n, index in feeds}
+        shapes = [self._templates.sizes(self._layers.entries[n].result.outputs[index]) for n, index in feeds]
+        takes_a_skip = self._captions.is_a_figure and box.shape == "block" and all(len(s) > 3 for s in shapes)
+        got = set(shapes[-1:] if takes_a_skip else shapes)
         if self._captions.is_a_figure:  # a hidden change of layout is not this box's doing
             first = self._layers.entries[numbers[0]]
             if box.shape == "layer" and not (box.family == "shape" and first.node.label):

@@ -7,9 +7,11 @@ import re
 from functools import cached_property
 from itertools import groupby
 
+from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.layers import SCALES, Layers
+from modelviz.render.picture.fold.layers import SCALES, STEPS, Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.names import is_telling
 
 _RUNS_A_MODULE = lazy_pattern("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
 
@@ -19,6 +21,26 @@ class Helpers:
         self._layers = layers
 
     def gathered(self, parts: list[Part]) -> list[Part]:
+        return self._by_call(self._by_function(parts))
+
+    def _by_call(self, parts: list[Part]) -> list[Part]:
+        """A library's function, such as a distribution's `log_prob`, leaves all its operations at one call."""
+        gathered: list[Part] = []
+        for place, members in groupby(parts, self._call):
+            run = list(members)
+            name = self._layers.source.callee(place) if len(run) > 1 else ""
+            is_one_call = is_telling(name) and any(self._layers.kind(part.start) != name for part in run)
+            gathered += [_as_one(run, name)] if is_one_call and len(run) < len(parts) else run
+        return gathered
+
+    def _call(self, part: Part) -> Location | None:
+        node, edges, _ = self._layers.entries[part.start]
+        is_a_function = (
+            edges and node.op.kind.islower() and not part.children and node.label in (None, *STEPS)
+        )
+        return node.location if is_a_function and not self._layers.weighs(part.start) else None
+
+    def _by_function(self, parts: list[Part]) -> list[Part]:
         runs = [(function, list(members)) for function, members in groupby(parts, self._helper)]
         gathered: list[Part] = []
         inner: list[Part] = []
@@ -31,10 +53,7 @@ class Helpers:
                 and (len(run) > 1 or self._layers.kind(run[0].start) in ("matmul", "einsum"))
                 and len(run) < len(parts)
             ):
-                name = re.sub(r"^_*((compute|get|apply|make|forward)_)?", "", function.name)
-                whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
-                whole.found, whole.stands_for = True, "arithmetic"
-                gathered.append(whole)
+                gathered.append(_as_one(run, function.name))
             else:
                 gathered += run
         return gathered
@@ -43,7 +62,9 @@ class Helpers:
         return max(self._layers.last_use[run[0].start : run[-1].stop]) < rest[-1].stop
 
     def _helper(self, part: Part) -> ast.FunctionDef | None:
-        if part.children or self._layers.entries[part.start].node.label not in (None, *SCALES):
+        if part.children or self._layers.family(part.start) == "input":
+            return None
+        if self._layers.entries[part.start].node.label not in (None, *SCALES, *STEPS):
             return None
         function = self._layers.source.function(self._layers.entries[part.start].node.location)
         is_plain = function and not _RUNS_A_MODULE.search(function.name) and function not in self._with_layers
@@ -57,6 +78,13 @@ class Helpers:
         places = {layers.entries[n].node.location for n in numbers if layers.weighs(n)}
         places.update(group.location for group in layers.report.model.groups.values())
         return set(map(layers.source.function, places))
+
+
+def _as_one(run: list[Part], function: str) -> Part:
+    name = re.sub(r"^_*((compute|get|apply|make|forward)_)?|_forward$", "", function)
+    whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
+    whole.found, whole.stands_for = True, "arithmetic"
+    return whole
 
 
 def _calls(caller: ast.FunctionDef, function: ast.FunctionDef) -> bool:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from modelviz.render.picture.fold.links import with_forks
+from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, unrolled
 from modelviz.render.picture.fold.tags import with_positions_as_tags
 from modelviz.render.picture.fold.words.names import as_variable
@@ -24,13 +25,13 @@ Marks = Mapping[str, Mapping[str, set[str]]]
 """For a closed block's id: the letters of each kind of block that it holds, and under "" its own."""
 
 
-def cut_out(view: View, block: str, title: str, detail: str, is_repeated: bool) -> View:
-    """What the frame `block` holds, with a box for each value that enters it."""
-    around, id = frames_around(view), f"{block} (inset)"
+def cut_out(view: View, part: Part, title: str, detail: str, is_repeated: bool) -> View:
+    """What the frame of this block holds, with a box for each value that enters it."""
+    around, block, id = frames_around(view), part.id, f"{part.id} (inset)"
     inside = {box for box, frames in around.items() if block in frames}
     held = {frame for box in inside for frame in around[box][around[box].index(block) + 1 :]}
     view = with_positions_as_tags(view, inside)
-    entering, links = _entering(view, inside, id, is_repeated)
+    entering, links = _entering(view, inside, id, is_repeated, part.is_called_again)
     boxes = [
         box._replace(frame=id if box.frame == block else box.frame, output=False)
         for box in view.boxes
@@ -57,7 +58,7 @@ def cut_out(view: View, block: str, title: str, detail: str, is_repeated: bool) 
 
 
 def _entering(
-    view: View, inside: set[str], frame: str, is_repeated: bool
+    view: View, inside: set[str], frame: str, is_repeated: bool, is_called_again: bool
 ) -> tuple[list[Box], tuple[Link, ...]]:
     """The boxes for what enters, and all the links. The main input is the one with the shape of the result."""
     links = [link for link in view.links if link.target in inside]
@@ -73,11 +74,15 @@ def _entering(
     results = [link.shape for link in view.links if link.source in inside and link.target not in inside]
     computed = {link.target for link in view.links}
     ranked = sorted(values, key=lambda v: (values[v].shape not in results, v[0] not in computed))
+    if len(ranked) == 2 and _is_a_skip(values[ranked[0]], ranked[1][0], view):
+        ranked.reverse()
     inputs = {box.id for box in view.boxes if box.is_input}
     names = [_name_of(values[value], view) for value in ranked]
     variables = [label.partition(" ")[2] * label.startswith(UNNAMED) for _, label in ranked]
     names = [own if own and names.count(name) > 1 else name for name, own in zip(names, variables)]
-    if len(ranked) > _MOST_INPUTS:
+    if is_called_again and len({link.target for link in values.values()}) == 1:
+        names = ["Input"]
+    elif len(ranked) > _MOST_INPUTS:
         names = ["Inputs"]
     elif names and (len(ranked) == 1 or (is_repeated and ranked[0][0] not in inputs)):
         names[0] = "Input"
@@ -93,7 +98,9 @@ def _entering(
     links = [
         link
         if link.source in inside
-        else link._replace(source=ids[link.source, link.label], label="", shape=())
+        else link._replace(
+            source=(id := ids[link.source, link.label]), label="", shape=link.shape * (id == boxes[0].id)
+        )
         for link in links
     ]
     later = {box.id for box in boxes[1:]}
@@ -104,7 +111,8 @@ def _entering(
 def _is_a_skip(link: Link, main: str, view: View) -> bool:
     """Whether a layer's output is joined as it is to a block's path, whose input `main` was computed from it."""
     boxes = {box.id: box for box in view.boxes}
-    if link.label or boxes[link.source].is_input or boxes[link.target].family != "shape":
+    is_joined = boxes[link.target].family == "shape" or (len(link.shape) > 3)
+    if link.label or boxes[link.source].is_input or not is_joined:
         return False
     seen = sources = {main}
     while sources := {each.source for each in view.links if each.target in sources} - seen:
@@ -157,6 +165,8 @@ def together(overview: View, insets: Sequence[tuple[str, View]], marks: Marks) -
 
 def _lettered(box: Box, marks: Mapping[str, set[str]]) -> Box:
     """Each letter stands before the name of its kind of block, or else before the title."""
+    if "" in marks and box.summary:
+        box = box._replace(aside=box.aside.replace(box.summary, "", 1))
     words, in_title = box.aside.split(" · ") if box.compact else list(box.details), set[str]()
     for name, letters in marks.items():
         at = next((n for n, word in enumerate(words) if word.partition(" × ")[0] == name), None)

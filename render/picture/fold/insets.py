@@ -89,6 +89,7 @@ class Insets:
             block, worth = kind.blocks[0], self._worth(kind)
             is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
             is_dull = is_known or worth < _NEGLIGIBLE * best or self._overview.is_plain(block)
+            is_dull = is_dull or (self._views.captions.is_a_figure and self._is_told(kind))
             is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
             is_dull = (
                 is_dull or is_a_wrapper or is_bookkeeping(block, self._layers) or self._looks_drawn(kind)
@@ -113,6 +114,11 @@ class Insets:
             elif tries and is_important:
                 has_room = False
         return has_room
+
+    def _is_told(self, kind: Kind) -> bool:
+        """Whether each of its boxes lists all that it does."""
+        readers = self._views.captions.readers
+        return all(not (block.found or block.role) and readers.steps(block) for block in kind.blocks)
 
     def _looks_drawn(self, kind: Kind) -> bool:
         """Whether two insets have its class already, and its title could not say how it differs from them."""
@@ -238,7 +244,7 @@ class Insets:
             detail = " · ".join(filter(None, [own, detail]))
         names = dict.fromkeys(f"with {views.captions.kind(each)}" for each in modulating)
         detail = " · ".join(filter(None, [*names, detail]))
-        view = cut_out(view, block.id, title, detail, is_repeated)
+        view = cut_out(view, block, title, detail, is_repeated)
         width = size_of(with_forks(view), self.page.options)[0]
         if width * (2 if view.compact else 1) > self.page.width:
             view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))

@@ -105,7 +105,8 @@ class Interest:
         """A block that branches counts for more than its size, and one of a stock backbone for less."""
         if self._layers.report.model.dialect.is_native:
             return 1
-        return (_STOCK if self.is_stock(part) else 1) * (_BRANCHING if branches(part, self._layers) else 1)
+        is_a_design = branches(part, self._layers) and (not part.found or part.is_named or part.copies > 1)
+        return (_STOCK if self.is_stock(part) else 1) * (_BRANCHING if is_a_design else 1)
 
     def is_stock(self, part: Part) -> bool:
         """Whether it is in a backbone, or in a large block that the author took from a library."""

@@ -20,6 +20,16 @@ from modelviz.render.picture.fold.source_names import SourceNames
 SPLITS = ("chunk", "split", "tensor_split", "unbind")
 SCALES = "Learned scale", "LayerScale"
 """The labels of a product with a weight: anywhere, and before a residual sum."""
+STEPS = (
+    "Standard deviation",
+    "Weighted sum",
+    "Dot product",
+    "Square",
+    "Pairwise products",
+    "Elementwise product",
+    "1 − x",
+)
+"""The labels of a few operations, which may be only a small part of what a function does."""
 OUTPUT = "output"
 """The kind of the box that only names an output."""
 

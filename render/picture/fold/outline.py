@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -20,8 +21,12 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part, joined, repeated
 from modelviz.render.picture.fold.roles import role_of
 from modelviz.render.picture.fold.runs import Runs
-from modelviz.render.picture.fold.ungrouped import with_bypassed_modules, with_modulated_norms
-from modelviz.render.picture.fold.words.names import is_telling, uncalled
+from modelviz.render.picture.fold.ungrouped import (
+    with_bypassed_modules,
+    with_dot_product_attention,
+    with_modulated_norms,
+)
+from modelviz.render.picture.fold.words.names import adaptive_norm, is_telling, lists_layers, uncalled
 from modelviz.render.picture.fold.words.titles import give_titles, is_container, is_numbered
 from modelviz.render.picture.view import Options
 
@@ -46,11 +51,19 @@ def _unwrapped(sublayer: Part) -> list[Part]:
     return sublayer.children
 
 
+def _only_makes_its_weights(block: Part, layers: Layers) -> bool:
+    """Whether it is one layer with weights, and all else in it works out those, as in a noisy linear layer."""
+    *before, last = block.ranges[0]
+    is_closed = all(source >= block.start for n in before for source, _ in layers.feeds(n))
+    return is_closed and layers.family(last) == "weights" and "parameter" in map(layers.kind, before)
+
+
 class Outline:
     def __init__(self, report: Report, options: Options) -> None:
         self.layers = layers = Layers(report, options.plumbing)
         self._model = report.model
         self._unfold = options.unfold
+        self._classes = Counter(group.kind for group in self._model.groups.values())
         self._is_a_figure = options.style == "compact" and not self._model.dialect.is_native
         grave = ("error", "warning") if options.style != "compact" and options.depth is None else ("error",)
         self.faults = sorted(
@@ -117,7 +130,9 @@ class Outline:
                 block = self._block(group, first, end, level)
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
                 wrapper = most and not level and not (self._model.dialect.is_native or block.opaque)
-                wrapper = wrapper and not (self._is_a_figure and is_a_backbone(block, self.layers))
+                if self._is_a_figure:
+                    is_apart = is_a_backbone(block, self.layers) or self._recurs(group)
+                    wrapper = (wrapper and not is_apart) or self._is_thin(block)
                 parts += block.children if wrapper and block.children and not block.stands_for else [block]
         if self._unfold:
             return parts
@@ -128,6 +143,29 @@ class Outline:
             for module in set(parts) - before:
                 module.stands_for = self._as_a_whole(module)
         return self._runs.arranged(parts)
+
+    def _recurs(self, group: Group) -> bool:
+        return not is_container(group.kind) and self._classes[group.kind] > 1
+
+    def _is_thin(self, block: Part) -> bool:
+        """Whether it runs one layer with weights and a few others in turn, and is only named after such layers."""
+        layers, numbers = self.layers, block.ranges[0]
+        if (
+            block.copies > 1
+            or block.label
+            or block.opaque
+            or len(numbers) > 5
+            or not lists_layers(block.kind)
+        ):
+            return False
+        weighted = [n for n in numbers if layers.family(n) == "weights"]
+        is_a_path = all(layers.feeds(n) == [(n - 1, 0)] for n in numbers[1:])
+        leads = all(layers.family(n) in ("norm", "activation") for n in numbers[:-1])
+        return (
+            is_a_path
+            and len(weighted) == 1
+            and not (leads or (is_telling(block.name) and not block.name[-1].isdigit()))
+        )
 
     def _layer(self, number: int, prefix: str) -> Part:
         node = self.layers.entries[number].node
@@ -146,6 +184,8 @@ class Outline:
         block = Part(group.id, name, start, stop, group.kind, children, opaque=group.opaque, level=level + 1)
         block.label, block.description = group.label, group.description
         if len(children) == 1 and not group.opaque:
+            if self._is_a_figure and self.layers.family(start) == "norm" and stop - start == 1:
+                children[0].label = children[0].label or adaptive_norm(group.kind)
             return self._as_one(block, children[0])
         block.is_chain = self._is_chain(children)
         block.stands_for = "weights" if block.is_chain else self._spelt_out(group, children)
@@ -154,6 +194,8 @@ class Outline:
         if not (self._model.dialect.is_native or block.stands_for):
             block.role = role_of(block, self.layers)
             block.stands_for = self._as_a_whole(block)
+            if self._is_a_figure and not (block.stands_for or self._unfold):
+                children[:] = with_dot_product_attention(children, self.layers)
         for child in children:
             rest = child.name.removeprefix(f"{group.name}_")
             child.name = (
@@ -231,6 +273,8 @@ class Outline:
             and not is_unusual(block, layers)
         ):
             return "attention" if block.role in ATTENTIONS else "weights"
+        if self._is_a_figure and _only_makes_its_weights(block, layers):
+            return "weights"
         is_plain = not any(
             layers.weighs(n) or layers.family(n) == "attention" for n in range(block.start, block.stop)
         )

@@ -168,6 +168,11 @@ class Overview:
     def _is_a_stage(self, part: Part) -> bool:
         """Whether it is a row of blocks and little else, which a closed box can say in a few words."""
         others = [child for child in part.children if not can_open(child)]
+        rows = (child for child in part.children if can_open(child) and self._lists(child))
+        between = [
+            each for row in rows for each in row.children if self._layers.family(each.start) == "weights"
+        ]
+        others += (each for each in between if not each.children) if is_container(part.kind) else ()
         weighted = sum(self._layers.weighs(child.start) and not child.role for child in others)
         most = 2 if 4 * part.period < self._root.stop else 1
         if self._lists(part) and weighted <= most and not is_a_backbone(part, self._layers):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import (
@@ -12,15 +13,22 @@ from modelviz.render.picture.fold.parts import (
     SQUEEZE_EXCITE,
     Part,
 )
+from modelviz.render.picture.fold.words.names import own_name, projection
 
-_PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
+PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
 _MOST_LAYERS, _FEW_STEPS = 60, 6
+MANY_STEPS = 24
+"""Attention that takes more is not the usual kind."""
 
 
 def role_of(part: Part, layers: Layers) -> str:
     """Of a block whose own blocks have theirs already, or of one layer. It is empty if it has none."""
     numbers = range(part.start, part.start + part.period)
-    if len(numbers) > _MOST_LAYERS or not any(map(layers.weighs, numbers)):
+    if not any(map(layers.weighs, numbers)):
+        return ""
+    if len(numbers) > MANY_STEPS and (attention := _by_its_projections(numbers, layers)):
+        return attention
+    if len(numbers) > _MOST_LAYERS:
         return ""
     inner = {each.role for child in part.children for each in child.walk()}
     if inner.intersection(ATTENTIONS):
@@ -28,6 +36,18 @@ def role_of(part: Part, layers: Layers) -> str:
     if attention := _attention(part, numbers, layers):
         return attention
     return "" if inner - {""} or not part.children else _squeeze_excite(numbers, layers) or _mlp(part, layers)
+
+
+def _by_its_projections(numbers: range, layers: Layers) -> str:
+    """Attention that is computed in too many steps to draw, between its usual projections."""
+    weighted = list(islice(filter(layers.weighs, numbers), 5))
+    names = {projection(own_name(layers.entries[n].node.id)): n for n in weighted[:3]}
+    if len(weighted) > 4 or names.keys() != {"queries", "keys", "values"}:
+        return ""
+    if any(source < numbers.start for source, _ in layers.feeds(numbers[-1])):
+        return ""  # a residual
+    is_own = layers.feeds(names["queries"]) == layers.feeds(names["keys"])
+    return SELF_ATTENTION if is_own else CROSS_ATTENTION
 
 
 def _attention(part: Part, numbers: range, layers: Layers) -> str:
@@ -75,7 +95,7 @@ def _query_and_values(core: int, numbers: range, layers: Layers) -> tuple[int, i
     feeds = layers.feeds(core)[:3]
     if layers.family(core) != "attention":
         products = [
-            n for n in numbers if layers.kind(n) in _PRODUCTS and layers.feeds(n) and not layers.weighs(n)
+            n for n in numbers if layers.kind(n) in PRODUCTS and layers.feeds(n) and not layers.weighs(n)
         ]
         if not products or not products[0] < core < products[-1]:
             return None
@@ -110,6 +130,7 @@ def _squeeze_excite(numbers: range, layers: Layers) -> str:
 def _mlp(part: Part, layers: Layers) -> str:
     numbers = part.ranges[0]
     spelt_out = {n for child in part.children if child.stands_for == "activation" for n in child.ranges[0]}
+    norms = {n for child in part.children if child.stands_for == "norm" for n in child.ranges[0]}
     weighted = [
         n for n in numbers if layers.family(n) == "weights" or layers.weighs(n) and layers.family(n) != "norm"
     ]
@@ -119,7 +140,7 @@ def _mlp(part: Part, layers: Layers) -> str:
     joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1 and n not in spelt_out]
     entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
     activates = any(layers.family(n) == "activation" or n in spelt_out for n in numbers[:-1])
-    pools = any(layers.family(n) == "pool" for n in numbers)
+    pools = any(layers.family(n) in ("pool", "reduction") and n not in norms for n in numbers)
     forks = any(not numbers.start < layers.last_use[n] < numbers.stop for n in numbers[:-1])
     if (
         pools

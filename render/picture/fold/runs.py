@@ -20,6 +20,7 @@ from modelviz.render.picture.fold.stages import (
     with_a_stem,
     with_operations_bundled,
     with_rows_gathered,
+    without_lone_blocks,
 )
 from modelviz.render.text.styled import span
 
@@ -63,7 +64,10 @@ class Runs:
             ends = any(self._is_input(part) or self._layers.kind(part.start) == OUTPUT for part in stretch)
             fed = self._layers.feeds(stretch[0].start) and not ends
             blocks += [self._block(stretch)] if fed and 4 <= len(stretch) <= len(parts) / 2 else stretch
-        return in_stages(self._folded(blocks, long=True), self._layers)
+        blocks = self._folded(blocks, long=True)
+        if self._is_a_figure:
+            blocks = without_lone_blocks(blocks, set(parts), self._layers)
+        return in_stages(blocks, self._layers)
 
     def _in_a_level(self, parts: list[Part]) -> list[Part]:
         """The copies in a level of a U each have a skip of their own, so only a long one is searched."""
@@ -278,9 +282,14 @@ class Runs:
 def dilations(layers: Layers, part: Part) -> list[int]:
     """In order, the dilations in which its copies differ."""
     rates: set[int] = set()
+    inners = [child for child in part.children if child.copies > 1 and len(part.children) == 1]
     for number in range(part.start, part.start + part.period) if part.copies > 1 else ():
         if "conv" in layers.kind(number):
-            twins = (layers.entries[twin] for twin in part.copies_of(number))
+            numbers = {
+                number,
+                *(n for inner in inners if number in inner.ranges[0] for n in inner.copies_of(number)),
+            }
+            twins = (layers.entries[twin] for each in numbers for twin in part.copies_of(each))
             found = (_DILATION.search(entry.node.op.describe()) for entry in twins)
             if len(own := {int(match[1]) if match else 1 for match in found}) > 1:
                 rates |= own

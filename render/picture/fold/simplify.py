@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from math import prod
 
 from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.tags import buses_of
 from modelviz.render.picture.fold.words.wording import shortened
-from modelviz.render.picture.view import Box, Link, View
+from modelviz.render.picture.view import Box, Link, View, frames_around
 
 _MOST_TERMS = 3
 """A sign has room for an arrow from above and one from each side."""
@@ -16,7 +17,15 @@ _MOST_TERMS = 3
 
 def simplified(view: View, is_whole: bool) -> View:
     """Unless it `is_whole`, an inset will be cut out of it, which names each value that it takes."""
-    view = _with_inputs_paired(_without_rotary_tables(_with_joins_merged(_without_empty_sums(view))))
+    steps = (
+        _without_empty_sums,
+        _without_lone_joins,
+        _with_joins_merged,
+        _without_rotary_tables,
+        _with_inputs_paired,
+    )
+    for step in *steps, _with_few_dashes:
+        view = step(view)
     return _with_conditioning_bundled(view) if is_whole else view
 
 
@@ -35,7 +44,10 @@ def without_passed_on(
     return [
         (feed, taker)
         for feed, taker in edges
-        if len(takers[feed]) != 2 or len(members[taker]) == 1 or (min(takers[feed]), taker) not in collecting
+        if len(takers[feed]) != 2
+        or len(members[taker]) == 1
+        or taker == min(takers[feed]) + 1
+        or (min(takers[feed]), taker) not in collecting
     ]
 
 
@@ -98,6 +110,30 @@ def _without_empty_sums(view: View) -> View:
     """`total = 0` and then `total += x` in a loop is drawn from the first turn that has something to add to."""
     sums = (box for box, _ in _with_one_input(view) if box.operation == "Add" and box.shape == "layer")
     return _bypassed(view, {box.id for box in sums if not box.aside})
+
+
+def _without_lone_joins(view: View) -> View:
+    """A concatenation with one arrow pads a value or repeats it, unless it collects what a repeat's copies give."""
+    boxes, frames = {box.id: box for box in view.boxes}, {frame.id: frame for frame in view.frames}
+    around, sources = frames_around(view), {link.target: boxes[link.source] for link in view.links}
+    gone = set()
+    for box, _ in _with_one_input(view):
+        if box.operation in ("Concat", "Stack") and box.shape == "layer":
+            source = sources[box.id]
+            left = (frames[id].copies for id in around[source.id] if id not in around[box.id])
+            if (count := prod(left) * source.copies) > 1:
+                boxes[box.id] = box._replace(aside=" · ".join(filter(None, [f"of all {count:,}", box.aside])))
+            elif source.shape != "block":
+                gone.add(box.id)
+    return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
+
+
+def _with_few_dashes(view: View) -> View:
+    """A figure has no key to say that a dashed line carries no gradient, so only a box that says so gives one."""
+    stops = {box.id for box in view.boxes if box.operation == "Stop gradient"}
+    return view._replace(
+        links=tuple(k if k.source in stops else k._replace(gradient=True) for k in view.links)
+    )
 
 
 def _with_joins_merged(view: View) -> View:

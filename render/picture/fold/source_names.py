@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 from functools import cache
+from typing import TypeVar
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_in
 
+_Expression = TypeVar("_Expression", bound=ast.expr)
+
+_CASTS = ("detach", "squeeze", "view", "reshape", "contiguous", "float", "flatten", "clone", "to")
 _MEASURES = ("shape", "size", "ndim", "dim", "dtype", "device")
 
 
@@ -45,27 +50,57 @@ class SourceNames:
 
     def position(self, location: Location | None) -> int | None:
         """The `n` of an `x[:, n]` or `x[:, n, :]` at this place."""
-        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
-        for node in nodes:
-            if location and isinstance(node, ast.Subscript):
-                is_here = (node.lineno, node.end_col_offset) == (
-                    location.line,
-                    (location.end_column or 0) - 1,
-                )
-                if is_here and (found := re.fullmatch(r"\(:, (-?\d+)(, :)?\)", ast.unparse(node.slice))):
-                    return int(found[1])
-        return None
+        node = self._at(location, ast.Subscript)
+        found = node and re.fullmatch(r"\(:, (-?\d+)(, :)?\)", ast.unparse(node.slice))
+        return int(found[1]) if found else None
 
     def only_subtracts_from_variables(self, location: Location | None) -> bool:
         """Whether the statement has a subtraction, and none such as `1 - gate`."""
-        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
-        lefts = [node.left for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Sub)]
+        lefts = self._minuends(location)
         return bool(lefts) and not any(isinstance(left, ast.Constant) for left in lefts)
+
+    def subtracts_from_one(self, location: Location | None) -> bool:
+        """Whether every subtraction from a number in the statement is from 1, and there is one."""
+        return {left.value for left in self._minuends(location) if isinstance(left, ast.Constant)} == {1}
+
+    def _minuends(self, location: Location | None) -> list[ast.expr]:
+        lefts = []
+        for node in self._nodes(location):
+            match node:
+                case ast.BinOp(left=left, op=ast.Sub()) | ast.Attribute(value=left, attr="sub" | "sub_"):
+                    lefts.append(left)
+        return lefts
+
+    def callee(self, location: Location | None) -> str:
+        """The name of the function, method or class that is called at exactly this place."""
+        call = self._at(location, ast.Call)
+        return _name_of(call.func) if call else ""
+
+    def returned(self, location: Location | None) -> list[str]:
+        """For each value in the one `return` of the function around this place, its variable or its method."""
+        function = self.function(location)
+        match [each for each in (ast.walk(function) if function else ()) if isinstance(each, ast.Return)]:
+            case [ast.Return(value=ast.Tuple(elts=values) | ast.List(elts=values))]:
+                return list(map(_subject_of, values))
+        return []
+
+    def _at(self, location: Location | None, kind: type[_Expression]) -> _Expression | None:
+        """The one that ends where this place does."""
+        end = (location.line, (location.end_column or 0) - 1) if location else None
+        found = (node for node in self._nodes(location) if isinstance(node, kind))
+        return next((node for node in found if (node.end_lineno, node.end_col_offset) == end), None)
+
+    def _nodes(self, location: Location | None) -> Iterator[ast.AST]:
+        """All those of the innermost statement."""
+        return (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
 
     def pads_only_the_start(self, location: Location | None) -> bool:
         """Whether the statement has one `pad`, which is `pad(x, (n, 0))` with a constant fill."""
-        nodes = (node for statement in self._around(location)[-1:] for node in ast.walk(statement))
-        match [node for node in nodes if isinstance(node, ast.Call) and _name_of(node.func) == "pad"]:
+        match [
+            node
+            for node in self._nodes(location)
+            if isinstance(node, ast.Call) and _name_of(node.func) == "pad"
+        ]:
             case [ast.Call(args=[_, ast.Tuple(elts=sides) | ast.List(elts=sides)], keywords=keywords)]:
                 is_filled = all(keyword.arg == "value" for keyword in keywords)
                 return is_filled and [ast.unparse(side) for side in sides[1:]] == ["0"]
@@ -92,6 +127,18 @@ class SourceNames:
             for each in self._statements(location.file)
             if (each.lineno, each.col_offset) <= place <= (each.end_lineno or 0, each.end_col_offset or 0)
         ]
+
+
+def _subject_of(value: ast.expr) -> str:
+    """`z` for `z.detach()`, `entropy` for `dist.entropy()`, and `critic` for `self.critic(h)`."""
+    match value:
+        case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _CASTS:
+            return _subject_of(inner)
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="torch" | "F"))):
+            return ""
+        case ast.Call(func=function):
+            return _name_of(function)
+    return _name_of(value)
 
 
 def _name_of(node: ast.AST) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Container, Hashable
 from itertools import groupby, takewhile
 from typing import TypeAlias
 
@@ -39,6 +39,13 @@ def levels_of_a_u(parts: list[Part], layers: Layers, arrange: _Arrange) -> list[
     if not nested or 3 * len(spans) > len(parts):
         return None
     down, up = max(nested)
+    (first, end, _), (start, stop, size) = spans[-2:]
+    steps = [
+        [part.kind or layers.kind(part.start) for part in parts[at : at + end - first]]
+        for at in (first, start)
+    ]
+    if steps[0] == steps[1]:  # what the last level has more is the head
+        spans[-1] = start, start + end - first, size
     names = [
         f"down {index + 1}" if index <= down else f"up {index - up + 1}" if index >= up else "middle"
         for index in range(len(spans))
@@ -90,6 +97,22 @@ def with_rows_gathered(parts: list[Part], layers: Layers) -> list[Part]:
             ]
         gathered += row
     return gathered
+
+
+def without_lone_blocks(parts: list[Part], known: Container[Part], layers: Layers) -> list[Part]:
+    """A block that was found only once or twice would need an invented name, so it is drawn as its parts.
+
+    One that is mostly arithmetic stays, since that would swamp the layers around it.
+    """
+    found = [part for part in parts if part not in known]
+    if sum(part.copies for part in found) > 2:
+        return parts
+
+    def is_lone(part: Part) -> bool:
+        working = sum(bool(each.children) or layers.weighs(each.start) for each in part.children)
+        return part in found and part.copies == 1 and 3 * working > len(part.children)
+
+    return [each for part in parts for each in (part.children if is_lone(part) else [part])]
 
 
 def with_a_stem(parts: list[Part], layers: Layers) -> list[Part]:
@@ -171,7 +194,7 @@ def _spans(parts: list[Part], layers: Layers, whole_shape: bool) -> list[tuple[i
 def _size(part: Part, layers: Layers, whole_shape: bool) -> Hashable:
     outputs = layers.entries[part.stop - 1].result.outputs
     shape = outputs[0].shape if outputs else None
-    if shape is None or len(shape) < 4:
+    if shape is None or len(shape) < 4 or layers.kind(part.stop - 1) == OUTPUT:
         return None
     model = layers.report.model
     spatial = shape[2:] if (model.channels or model.dialect.policy.channels) == "first" else shape[1:-1]

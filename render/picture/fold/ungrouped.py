@@ -6,7 +6,7 @@ import re
 
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import role_of
+from modelviz.render.picture.fold.roles import PRODUCTS, role_of
 from modelviz.render.picture.fold.words.names import own_name
 from modelviz.render.picture.fold.words.operations import known
 
@@ -26,6 +26,19 @@ def with_bypassed_modules(parts: list[Part], prefix: str, layers: Layers) -> lis
             )
             whole.role = role_of(whole, layers)
             parts = [*parts[:first], whole, *parts[last + 1 :]] if whole.role else parts
+    return parts
+
+
+def with_dot_product_attention(parts: list[Part], layers: Layers) -> list[Part]:
+    """Scores, a softmax and a weighted sum in a row are one part."""
+    for at, (scores, softmax, total) in enumerate(zip(parts, parts[1:], parts[2:])):
+        run = [scores, softmax, total]
+        kinds = ["" if part.children else layers.kind(part.start) for part in run]
+        is_a_row = all(layers.last_use[part.start] == part.start + 1 for part in run[:2])
+        if is_a_row and kinds[1] == "softmax" and {kinds[0], kinds[2]} <= set(PRODUCTS) and len(parts) > 3:
+            whole = Part(f"{scores.id} … {total.id}", "", scores.start, total.stop, children=run, found=True)
+            whole.stands_for, whole.label = "attention", "Dot-product attention"
+            return [*parts[:at], whole, *with_dot_product_attention(parts[at + 3 :], layers)]
     return parts
 
 

@@ -21,6 +21,7 @@ from modelviz.render.picture.fold.tags import with_tags
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import Captions
 from modelviz.render.picture.fold.words.differences import among_near_copies, share_in
+from modelviz.render.picture.text_metrics import with_like_boxes_alike
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 from modelviz.render.text.styled import clipped
 
@@ -138,9 +139,14 @@ class Views:
         view = simplified(view, is_whole=not inset) if is_a_figure else view
         if self._has_tags:
             sums = (unit_of[number] for number in self.edges.running_sums)
-            outside = [boxes[at].id for at in sums if (frame := units[at].frame) and not frame.loops]
+            outside = [
+                boxes[at].id
+                for at in sums
+                if (frame := units[at].frame) and not frame.loops and frame is not cut
+            ]
             view = with_tags(with_ends_of_repeats(view, outside))
         view = with_equal_boxes_joined(view, cut.id if cut else None) if is_a_figure else view
+        view = with_like_boxes_alike(view) if is_a_figure else view
         return with_forks(view) if forks and not inset else view
 
     def _units(

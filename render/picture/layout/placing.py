@@ -36,6 +36,8 @@ PAPER_HEIGHT = 1020
 _LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
 
 _PADDING = 14
+_CLEAR = 8
+"""Between a line and the border of the page."""
 
 
 class Layout(NamedTuple):
@@ -152,9 +154,11 @@ def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
     """A figure that is too tall for a page goes on in a second column, if there is room for one."""
     members = Members(view)
     if not (any(frame.is_inset for frame in view.frames) or u_of(members) or towers_of(members)):
-        piece = wrapped(members, column(view, plan), _LONGEST_COLUMN, lambda part: column(part, plan))
-        if piece.width <= most and piece.height <= _LONGEST_COLUMN:
-            return piece
+        whole = column(view, plan)
+        for length in min(0.65 * whole.height, _LONGEST_COLUMN), _LONGEST_COLUMN:  # even columns, if they fit
+            piece = wrapped(members, whole, length, lambda part: column(part, plan))
+            if piece.width <= most and piece.height <= _LONGEST_COLUMN:
+                return piece
     return tall
 
 
@@ -277,6 +281,17 @@ def _closed(members: Members, frames: dict[str, Piece]) -> View:
     return view._replace(boxes=tuple(boxes.values()), links=tuple(kept))
 
 
+def _with_room_for_its_lines(page: Piece) -> Piece:
+    """A line that was routed through a margin would seem to be cut off by the border."""
+    xs, ys = zip((_CLEAR, _CLEAR), *(point for route in page.routes.values() for point in route))
+    left, top = _CLEAR - min(xs), _CLEAR - min(ys)
+    if not (left or top) and max(xs) + _CLEAR <= page.width and max(ys) + _CLEAR <= page.height:
+        return page
+    grown = Piece(left + max(page.width, max(xs) + _CLEAR), top + max(page.height, max(ys) + _CLEAR))
+    grown.add(page, left, top)
+    return grown
+
+
 def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | None:
     """With its margins, and the links between its pieces. None if those can't be routed."""
     room = min(most - 2 * MARGIN, max(piece.width, 520))
@@ -296,6 +311,7 @@ def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | Non
         from modelviz.render.picture.layout.router import Router
 
         Router(view, page, plan.upright).route_back()
+    page = _with_room_for_its_lines(page)
     start = page.height if view.boxes else MARGIN + head.height
     height = start + foot.height + MARGIN if foot.height else page.height
     places = page.boxes, page.frames, page.headings, page.routes, page.labels

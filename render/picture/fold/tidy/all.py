@@ -17,6 +17,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     hiding.make_copies_agree(draft)
     is_large = sum(not entry.node.plumbing for entry in report.nodes.values()) >= _LARGE
     if for_a_figure or is_large:
+        showing.begin_running_sums(draft)
         hiding.drop_reads_of_sizes(draft)
         hiding.drop_masks_made_from_tokens(draft)
         idioms.name_sums_with_constants(draft)
@@ -28,7 +29,9 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
         hiding.hide_batching(draft)
         hiding.hide_dead_joins(draft)
         hiding.drop_what_is_never_called(draft)
+        idioms.name_layers(draft)
         idioms.name_steps(draft)
+        idioms.name_standardizing(draft)
         showing.show_changes_of_shape(draft)
     outputs = list(outputs_as_boxes(draft) if names_outputs else report.outputs)
     return report._replace(nodes=draft.nodes, outputs=outputs)

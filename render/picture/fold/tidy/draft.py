@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable
 
+from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Node
+from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.ir.report import Edge, NodeReport, Report
 from modelviz.render.picture.fold.layers import flowing_into
 from modelviz.render.picture.fold.source_names import SourceNames
@@ -30,6 +32,11 @@ class Draft:
             node=entry.node._replace(plumbing=plumbing, label=label or entry.node.label)
         )
 
+    def present(self, id: str, kind: str, family: Family) -> None:
+        """As another op."""
+        entry, op = self.nodes[id], Described("", {}, {}).presented_as(kind, family=family)
+        self.nodes[id] = entry._replace(node=entry.node._replace(op=op))
+
     def is_constant(self, id: str) -> bool:
         """Whether it is plumbing, as is all that feeds it. A module that only encodes positions counts as data."""
         pending, seen = [id], {id}
@@ -40,6 +47,17 @@ class Draft:
             pending += (fresh := {edge.source for edge in edges} - seen)
             seen |= fresh
         return True
+
+    def follows_weights(self, id: str) -> bool:
+        """Whether anything that feeds it, however far back, has weights that train."""
+        seen = set(pending := [id])
+        while pending:
+            _, edges, result = self.nodes[pending.pop()]
+            if result.params:
+                return True
+            pending += (fresh := {edge.source for edge in edges} - seen)
+            seen |= fresh
+        return False
 
     def origin(self, edge: Edge) -> Edge:
         """The value as it was before any hidden steps that take only it."""

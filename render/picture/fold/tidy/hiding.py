@@ -14,7 +14,7 @@ from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, li
 from modelviz.render.picture.fold.words.names import POSITIONS
 
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
-_ARRANGES = lazy_pattern("permute|rearrange|pad|\\w+padlayer|zeropad(ding)?.d|clamp|repeatinterleave")
+_ARRANGES = lazy_pattern(r"permute|rearrange|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze")
 _MOST_STEPS_TO_A_MASK = 50
 
 
@@ -101,7 +101,7 @@ def make_copies_agree(draft: Draft) -> None:
 def drop_masks_made_from_tokens(draft: Draft) -> None:
     """Their edges would pass for a way around the embedding. A mask that is an input of its own keeps its edges."""
     for id, entry in () if draft.report.has_errors else draft.nodes.items():  # the mask may be the cause
-        if entry.node.op.kind == "masked_fill" or entry.node.op.family == "attention":
+        if entry.node.op.kind in ("masked_fill", "masked_scatter") or entry.node.op.family == "attention":
             masks = {edge: _steps_to_a_mask(draft, edge) for edge in entry.edges}
             draft.nodes[id] = entry._replace(edges=tuple(edge for edge in entry.edges if not masks[edge]))
             for step in {step for steps in masks.values() for step in steps} - draft.returned:
@@ -123,13 +123,30 @@ def _steps_to_a_mask(draft: Draft, mask: Edge) -> set[str]:
 
 
 def drop_what_is_never_called(draft: Draft) -> None:
-    """Such a layer is there only to bear a warning, which a figure doesn't draw."""
+    """Such a layer is there only to bear a warning, which a figure doesn't draw. An input may be unused too."""
     warned = {each.node for each in draft.report.diagnostics if each.code == "unused"}
     faulty = {each.node for each in draft.report.diagnostics if each.severity == "error"}
     for id, (node, edges, _) in list(draft.nodes.items()):
-        is_alone = not (edges or id in draft.users or id in draft.returned or node.op.kind == "input")
-        if is_alone and id in warned - faulty:
+        if edges or id in draft.returned or id in faulty:
+            continue
+        if node.op.kind == "input":
+            draft.set(id, plumbing=not _flows_to_a_layer(draft, id) and len(draft.nodes) > 1)
+        elif id in warned and id not in draft.users:
             del draft.nodes[id]
+
+
+def _flows_to_a_layer(draft: Draft, id: str) -> bool:
+    """Whether its elements, and not only its shape, reach an output or a node that is shown."""
+    seen = set(pending := [id])
+    for source in pending:
+        for user in (draft.nodes[each] for each in draft.users.get(source, ()) if each not in seen):
+            edges = flowing_into(user)
+            if any(edge.source == source and draft.report.carried(edge).value is None for edge in edges):
+                if not user.node.plumbing or user.node.id in draft.returned:
+                    return True
+                seen.add(user.node.id)
+                pending.append(user.node.id)
+    return False
 
 
 def hide_dead_joins(draft: Draft) -> None:
@@ -200,7 +217,10 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         return sum(not draft.is_constant(edge.source) for edge in edges) < 2
     if kind == "getitem":  # picking one token is part of the model
         is_a_table = draft.nodes[edges[0].source].node.op.kind == "parameter"
-        return len(edges) == 1 and (ranks != (3, 2) or is_a_table)
+        is_the_only_one = (draft.report.carried(edges[0]).shape or ())[1:2] == (1,)
+        return len(edges) == 1 and (ranks != (3, 2) or is_a_table or is_the_only_one)
+    if kind == "detach":  # there is no gradient to stop
+        return not draft.follows_weights(node.id)
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
         return ranks[1] != 2 or set((draft.report.carried(edges[0]).shape or ())[2:]) == {1}
     return kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Container
+from itertools import permutations
 from typing import TypeAlias
 
-from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Node
-from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.render.picture.fold.layers import SCALES
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.words.names import POSITIONS
@@ -16,6 +17,7 @@ _Step: TypeAlias = tuple[str, list[str]]
 """A label, and the other nodes that it stands for."""
 
 _LENGTHS = ("norm", "vector_norm", "linalg_norm", "linalg_vector_norm", "sum")
+_DEVIATION = "Standard deviation"
 _POWERS = ("pow", "square", "sqrt")
 
 
@@ -40,8 +42,7 @@ def name_means(draft: Draft) -> None:
         if not is_a_sum or draft.users[total.node.id] != [id]:
             continue
         if _halves_a_sum(draft.source.function(node.location), node.location.line):
-            op = Described("", {}, {}).presented_as("average", family="arithmetic")
-            draft.nodes[total.node.id] = total._replace(node=total.node._replace(op=op))
+            draft.present(total.node.id, "average", "arithmetic")
             draft.set(id, plumbing=True)
 
 
@@ -55,15 +56,131 @@ def _halves_a_sum(function: ast.FunctionDef | None, line: int | None) -> bool:
 
 
 def name_steps(draft: Draft) -> None:
-    """A learned factor, a division by the length and a scaled tanh are one box each."""
-    rules = {"mul": _as_a_scale, "div": _as_a_unit_vector, "tanh": _as_a_scaled_tanh}
+    """A learned factor, a division by the length, a dot product and the like are one box each."""
+    rules = {
+        "mul": (_as_a_scale, _as_a_self_product),
+        "div": (_as_a_unit_vector,),
+        "tanh": (_as_a_scaled_tanh,),
+        "sum": (_as_a_dot_product,),
+        "sqrt": (_as_a_deviation,),
+        **dict.fromkeys(("sub", "rsub"), (_as_a_complement,)),
+    }
     for id, entry in list(draft.nodes.items()):
-        rule = None if entry.node.plumbing or entry.node.label else rules.get(entry.node.op.kind)
-        if rule and (found := rule(draft, entry)):
+        tried = () if entry.node.plumbing or entry.node.label else rules.get(entry.node.op.kind, ())
+        if found := next(filter(None, (rule(draft, entry) for rule in tried)), None):
             label, inside = found
             draft.set(id, plumbing=False, label=label)
             for each in inside:
                 draft.set(each, plumbing=True)
+
+
+def name_layers(draft: Draft) -> None:
+    """`x @ weight` is a linear layer, and `x * sigmoid(x)` an activation."""
+    for id, entry in list(draft.nodes.items()):
+        if entry.node.plumbing or entry.node.label or len(entry.edges) != 2:
+            continue
+        for value, other in permutations(map(draft.origin, entry.edges)):
+            operand = draft.nodes[other.source]
+            if len(draft.shown_users(other.source)) != 1:
+                continue
+            if entry.node.op.kind in ("matmul", "mm") and _is_a_matrix(operand) and _is_data(draft, value):
+                draft.present(id, "Linear", "weights")
+            elif entry.node.op.kind == "mul" and _is_of(draft, operand, ("sigmoid", "Sigmoid"), value):
+                draft.present(id, "SiLU", "activation")
+            else:
+                continue
+            draft.set(other.source, plumbing=True)
+            break
+
+
+def name_standardizing(draft: Draft) -> None:
+    """`(x - mean) / std` of an input is one box, and so is the `y * std + mean` that undoes it."""
+    for id, entry in list(draft.nodes.items()):
+        if entry.node.op.kind != "div" or len(entry.edges) != 2 or entry.node.plumbing:
+            continue
+        centred, spread = (draft.nodes[draft.origin(edge).source] for edge in entry.edges)
+        if centred.node.op.kind != "sub" or len(centred.edges) != 2:
+            continue
+        value, mean = map(draft.origin, centred.edges)
+        is_a_spread = spread.node.op.kind == "std" or spread.node.label == _DEVIATION
+        is_of_an_input = draft.nodes[value.source].node.op.kind == "input"
+        if not (is_of_an_input and is_a_spread and _is_of(draft, draft.nodes[mean.source], ("mean",), value)):
+            continue
+        for total in draft.shown_users(mean.source):
+            _undo(draft, draft.nodes[total.id], id, mean.source, spread.node.id)
+        draft.set(id, plumbing=False, label="Standardize")
+        for each in centred.node.id, spread.node.id, mean.source:
+            draft.set(each, plumbing=True)
+
+
+def _undo(draft: Draft, total: NodeReport, standardized: str, mean: str, spread: str) -> None:
+    terms = {draft.origin(edge).source for edge in total.edges} - {mean}
+    if total.node.op.kind == "add" and len(terms) == 1:
+        product = draft.nodes[terms.pop()]
+        others = [edge for edge in product.edges if draft.origin(edge).source != spread]
+        if product.node.op.kind == "mul" and len(others) == 1 < len(product.edges):
+            draft.nodes[total.node.id] = total._replace(edges=(others[0], Edge(standardized, 0, 1)))
+            draft.present(total.node.id, "unstandardize", "arithmetic")
+            draft.set(total.node.id, plumbing=False, label="Restore mean and scale")
+            draft.set(product.node.id, plumbing=True)
+
+
+def _is_a_matrix(entry: NodeReport) -> bool:
+    return (
+        entry.node.op.kind == "parameter"
+        and entry.result.parameters != 0
+        and entry.result.outputs[0].rank == 2
+    )
+
+
+def _is_data(draft: Draft, edge: Edge) -> bool:
+    return draft.nodes[edge.source].node.op.kind != "parameter" and not draft.is_constant(edge.source)
+
+
+def _is_of(draft: Draft, entry: NodeReport, kinds: Container[str], value: Edge) -> bool:
+    """Whether it is one of these functions of `value`."""
+    return entry.node.op.kind in kinds and [draft.origin(edge)[:2] for edge in entry.edges] == [value[:2]]
+
+
+def _only_step_before(draft: Draft, entry: NodeReport, kind: str) -> NodeReport | None:
+    """The one node that feeds it, if that is of this kind, has no label and feeds nothing else."""
+    before = draft.nodes[draft.origin(entry.edges[0]).source] if len(entry.edges) == 1 else entry
+    is_own = before is not entry and len(draft.shown_users(before.node.id)) == 1
+    return before if is_own and before.node.op.kind == kind and not before.node.label else None
+
+
+def _as_a_deviation(draft: Draft, root: NodeReport) -> _Step | None:
+    variance = _only_step_before(draft, root, "var")
+    return (_DEVIATION, [variance.node.id]) if variance else None
+
+
+def _as_a_dot_product(draft: Draft, total: NodeReport) -> _Step | None:
+    """`(a * b).sum(-1)`. It is a weighted sum if one factor is a softmax, along whichever axis."""
+    product = _only_step_before(draft, total, "mul")
+    if not product or len({draft.origin(edge).source for edge in draft.data_into(product)}) != 2:
+        return None
+    kinds = [draft.nodes[draft.origin(edge).source].node.op.kind.lower() for edge in product.edges]
+    if "softmax" in kinds:
+        return "Weighted sum", [product.node.id]
+    last = (product.result.outputs[0].rank or 0) - 1
+    is_along_features = total.node.op.describe() in ("dim=-1", f"dim={last}")
+    return ("Dot product", [product.node.id]) if is_along_features else None
+
+
+def _as_a_self_product(draft: Draft, product: NodeReport) -> _Step | None:
+    """Of a value with itself, or of some of its rows with others."""
+    if len(product.edges) != 2 or len({draft.origin(edge)[:2] for edge in product.edges}) != 1:
+        return None
+    first, second = product.edges
+    if first[:2] == second[:2]:
+        return "Square", []
+    is_outer = draft.report.carried(first).shape != draft.report.carried(second).shape
+    return "Pairwise products" if is_outer else "Elementwise product", []
+
+
+def _as_a_complement(draft: Draft, difference: NodeReport) -> _Step | None:
+    is_from_one = len(difference.edges) == 1 and draft.source.subtracts_from_one(difference.node.location)
+    return ("1 − x", []) if is_from_one else None
 
 
 def _as_a_scale(draft: Draft, product: NodeReport) -> _Step | None:

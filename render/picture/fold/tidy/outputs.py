@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
+from modelviz.graphlib.base.diagnostics import Location
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
@@ -15,6 +17,8 @@ from modelviz.render.picture.fold.tidy.draft import Draft, line_of
 from modelviz.render.picture.fold.words.names import as_variable, is_telling
 
 _MOST_NAMED_OUTPUTS = 8
+_NESTED = lazy_pattern(r"outputs?\.[a-z]")
+"""A library also hands on all that an inner model returned."""
 
 
 def output_name(output: ModelOutput, report: Report, source: SourceNames) -> str:
@@ -38,9 +42,11 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
     """Each output ends in a box with its name. Those of one line, as a loop's are, share one."""
     report = draft.report
     ends = [output for output in report.outputs if _is_worth_a_box(draft, output)] or list(report.outputs)
+    ends = [output for output in ends if not _NESTED.search(output.name.removeprefix(output.node))] or ends
+    names = _names(draft)
     alike: dict[Hashable, list[ModelOutput]] = {}
     for output in ends:
-        name = output_name(output, report, draft.source)
+        name = names[output.name]
         key = re.sub(r"\.\d+$", "", name) or line_of(report.nodes[output.node].node)
         alike.setdefault((key, str(output.tensor)), []).append(output)
     if len(alike) > _MOST_NAMED_OUTPUTS:
@@ -48,7 +54,7 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         return
     counts: Counter[str] = Counter()
     for outputs in alike.values():
-        name = re.sub(r"\.\d+$", "", output_name(outputs[0], report, draft.source)) or "Output"
+        name = re.sub(r"\.\d+$", "", names[outputs[0].name]) or "Output"
         name = (
             "Output"
             if name in report.nodes and report.nodes[name].node.op.kind == "input"
@@ -60,6 +66,29 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         edges = tuple(Edge(each.node, each.output, slot) for slot, each in enumerate(outputs))
         draft.nodes[id] = NodeReport(Node(id, op, label=name), edges, Result((outputs[0].tensor,)))
         yield ModelOutput(name, id, 0, outputs[0].tensor)
+
+
+def _names(draft: Draft) -> dict[str, str]:
+    """By the name that the report has. Of several outputs, each may be named in the `return` statement."""
+    report = draft.report
+    names = {output.name: output_name(output, report, draft.source) for output in report.outputs}
+    if len(names) == 1:
+        return {key: name * is_telling(name) for key, name in names.items()}
+    places = [_outermost_call(report, output.node) for output in report.outputs]
+    returned = draft.source.returned(places[0]) if places else []
+    for key, name in zip(names, returned) if len(returned) == len(names) else ():
+        is_a_name = is_telling(name) or re.fullmatch(r"[a-wz]\d", name)
+        names[key] = names[key] or name * bool(is_a_name and name not in report.model.groups)
+    return names
+
+
+def _outermost_call(report: Report, id: str) -> Location | None:
+    """The place in the model's own `forward` that leads to this node."""
+    node = report.nodes[id].node
+    location, parent = node.location, node.group
+    while parent:
+        location, parent = report.model.groups[parent].location, report.model.groups[parent].parent
+    return location
 
 
 def _is_worth_a_box(draft: Draft, output: ModelOutput) -> bool:

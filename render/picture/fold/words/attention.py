@@ -4,16 +4,47 @@ from __future__ import annotations
 
 import re
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import SELF_ATTENTION, Part
-from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, without_model
+from modelviz.render.picture.fold.roles import MANY_STEPS
+from modelviz.render.picture.fold.words.names import beyond, class_title, name_words, own_name, without_model
 from modelviz.render.picture.fold.words.operations import heads_of
+from modelviz.render.picture.fold.words.titles import is_container
 
 _USUAL = "self cross attention encoder decoder multi multihead mha sdpa flash vision scaled dot product layer"
 """Words of a class or an attribute that say nothing of how it attends."""
 
 
-def notes_on_attention(part: Part, layers: Layers, with_options: bool) -> list[str]:
+_WAYS = lazy_pattern(
+    r"\b(shifted window|sliding window|window|temporal|spatial|channel|local|global|block sparse|sparse|linear"
+    r"|grid|axial|deformable|talking head|class|covariance|disentangled|gated|joint|mask unit|dilated|latent"
+    r"|neighbou?rhood)\b"
+)
+"""The field's words for how attention is restricted or arranged."""
+
+_IN_FUNCTIONS = {r"rotary|\brope|_rope|rot_emb": "RoPE", "sliding": "sliding window", "alibi": "ALiBi"}
+
+
+def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[str, list[str]]:
+    """A title such as `Window self-attention`, and notes."""
+    own, *notes = _notes(part, layers, with_options)
+    ways = list(dict.fromkeys(_WAYS.findall(own))) or [note for note in notes if _WAYS.fullmatch(note)]
+    is_another = (
+        part.period > MANY_STEPS and not re.search("(?i)att", part.kind) and not is_container(part.kind)
+    )
+    if is_another:
+        return class_title(part.kind, layers.report.model.name), [f"as {part.role.lower()}"]
+    if not ways:
+        return part.role, notes
+    title = f"{' '.join(ways)} {part.role.lower()}".capitalize().replace(
+        "Covariance self-", "Cross-covariance "
+    )
+    return title, [note for note in notes if note not in ways]
+
+
+def _notes(part: Part, layers: Layers, with_options: bool) -> list[str]:
+    """The first is what its attribute and its class say."""
     numbers = part.ranges[0]
     notes = _heads(part, layers) * with_options
     is_causal = any(
@@ -27,15 +58,28 @@ def notes_on_attention(part: Part, layers: Layers, with_options: bool) -> list[s
     notes += ["relative positions"] * bool(re.search(r"rel(ative)?_?(pos|attention_bias)", names))
     notes += ["position bias"] * ("attention_biases" in names)
     notes += ["QK norm"] * ("q_norm" in names and "k_norm" in names)
-    notes += ["RoPE"] * bool(re.search(r"rotary|\brope", names))
+    functions = {layers.source.function(layers.entries[n].node.location) for n in numbers}
+    names += " ".join(["", *(each.name for each in functions if each)])
+    notes += (word for pattern, word in _IN_FUNCTIONS.items() if re.search(pattern, names))
+    notes += ["low-rank keys, values"] * _has_a_latent(part, layers)
     model = layers.report.model.name
     said = f"{_USUAL} {' '.join(notes)}"
-    return [beyond(own_name(part.name), said) or _of_its_class(part, model, said), *notes]
+    return [f"{beyond(own_name(part.name), said)} {_of_its_class(part, model, said)}".strip(), *notes]
+
+
+def _has_a_latent(part: Part, layers: Layers) -> bool:
+    """Whether keys and values are projected down, normalized and projected up again."""
+    joint = [
+        n
+        for n in part.ranges[0]
+        if layers.kind(n) == "linear" and "kv" in own_name(layers.entries[n].node.id)
+    ]
+    return len(joint) == 2 and any(layers.family(n) == "norm" for n in range(*joint))
 
 
 def _of_its_class(part: Part, model: str, said: str) -> str:
     """`talking head` for a `TalkingHeadAttn`."""
-    words = name_words("_".join(without_model(part.kind, model)[1]))
+    words = name_words("_".join(without_model(part.kind, model)[1])) * (not is_container(part.kind))
     own = [word for word in words if word.lower() not in said.lower().split() and word not in model.lower()]
     return " ".join(own) if beyond("_".join(own), said) else ""
 

@@ -51,6 +51,8 @@ class Caption(NamedTuple):
     """What a compact box says beside its title."""
     copies: int = 1
     """How many of what the title names it stands for."""
+    summary: str = ""
+    """The first words of `brief`, which an inset would make needless."""
 
 
 class Captions:
@@ -85,9 +87,11 @@ class Captions:
             and (part.is_stage or not is_telling(part.name))
         )
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
-        rows += self._variant(part)
-        rows += [self.readers.plain_layers(part)] * (copies == 1 and not held)
-        rows += self.readers.structures.windows(part) or self.readers.inside(part, title)
+        told = self.readers.structures.windows(part) or self.readers.inside(part, title)
+        rows += told or [*self._variant(part), self.readers.plain_layers(part) * (copies == 1 and not held)]
+        classes = (child.children and self.readers.class_of(child) in held for child in part.children)
+        if title == "Stage" and len(held) == 1 and all(classes):
+            ((title, copies),), rows = held.items(), rows[1:]
         if rows[-1:] and title == "Upsample" and "× upsample, " in rows[-1]:
             title = rows.pop()
         rows += ["halves the grid"] * (not held and halves_the_grid(part, self._layers))
@@ -97,8 +101,11 @@ class Captions:
             notes = [note for note in notes if not note.startswith("dilation")]
             if any(window_of(self._layers.entries[n]).dilation for n in frame.copies_of(part.start)):
                 title = re.sub(r"^(\d\S+ )(?=.*conv$)", r"\1dilated ", title)
+        is_silent = part.children and copies == 1 and not (part.stands_for or part.role or any(rows))
+        is_silent = is_silent and not (self.readers.structures.one_layer(part) or self.readers.steps(part))
+        summary = [word for word in self.readers.summary(part) if word != title] if is_silent else []
         brief = [*self.readers.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
-        return Caption(title, caption.details, list(filter(None, brief)), copies)
+        return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))
 
     def _in_full(
         self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
@@ -124,7 +131,7 @@ class Captions:
                 details = [
                     second,
                     *self._variant(part),
-                    *(notes[1:] if part.role in ATTENTIONS else ()),
+                    *(notes if part.role in ATTENTIONS else ()),
                     *(each for each in self._contents(part) if not (is_container(part.kind) and copies > 1)),
                 ]
             elif self.compact and len(brief) == 1 and _is_one_of_many(title) and not part.label:
@@ -192,6 +199,7 @@ class Captions:
         if self.is_a_figure:
             title, notes, counted_copies = self.readers.block(part)
             title = title if counted_copies == copies else "Stage"
+            title = "Repeat" if title in ("Stage", "Blocks") and copies > 1 else title
             second = " · ".join(filter(None, notes))
             details = [
                 "in parallel" * part.parallel,
@@ -289,7 +297,8 @@ class Captions:
         return is_a_row or _is_one_of_many(part.title) or not part.is_named
 
     def _of_copies(self, part: Part) -> list[str]:
-        calls = "called twice" if part.copies == 2 else f"called {part.copies:,} times"
+        verb = "applied" if self.is_a_figure else "called"
+        calls = f"{verb} twice" if part.copies == 2 else f"{verb} {part.copies:,} times"
         return [calls] if part.is_called_again else self._dilations(part)
 
     def _kind(self, part: Part) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.words.operations import heads_of, operation_of, window_of
+from modelviz.render.picture.fold.words.operations import heads_of, of_experts, operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
@@ -80,7 +80,14 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
         shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers))
         attention = ["attention"] * block.attends
-        return [*attention, *filter(None, (window_of(each).stride for each in entries)), *shortcut, *names]
+        experts = ["experts"] * any(map(of_experts, entries))
+        return [
+            *attention,
+            *experts,
+            *filter(None, (window_of(each).stride for each in entries)),
+            *shortcut,
+            *names,
+        ]
 
     own, theirs = list(map(features, blocks)), {word for block in others for word in features(block)}
     found = (word for word in own[0] if word not in theirs and all(word in each for each in own))

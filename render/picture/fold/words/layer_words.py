@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
-from modelviz.render.picture.fold.words.attention import notes_on_attention
+from modelviz.render.picture.fold.words.attention import words_on_attention
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
     are_telling,
@@ -19,6 +19,7 @@ from modelviz.render.picture.fold.words.names import (
     beyond,
     class_title,
     own_name,
+    projection,
 )
 from modelviz.render.picture.fold.words.operations import (
     is_causal,
@@ -33,13 +34,6 @@ from modelviz.render.text.styled import clipped
 
 SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
 _GAUSSIANS = [{mean, spread} for mean in ("mean", "mu") for spread in ("log-variance", "std", "sigma")]
-_PROJECTIONS = {
-    **dict.fromkeys(("q", "query"), "queries"),
-    **dict.fromkeys(("k", "key"), "keys"),
-    **dict.fromkeys(("v", "value"), "values"),
-    "kv": "keys, values",
-    "qkv": "queries, keys, values",
-}
 
 
 class Words(NamedTuple):
@@ -61,7 +55,7 @@ class LayerWords:
         followers = [SHORT.get(word, word) for word in (self.alone(each).title for each in rest)]
         if label := part.label or self._layers.entries[first.start].node.label:
             return Words(
-                clipped(label),
+                clipped(", ".join([label, *followers * (len(parts) > 1)])),
                 self._structures.partition(first.start) * label.endswith(" partition"),
                 part.copies,
             )
@@ -70,12 +64,15 @@ class LayerWords:
             r"[.–]\d+$| … ", name
         )
         said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
+        said += " dilated" * ("conv" in words.title) + " RNN" * (
+            self._layers.family(first.start) == "recurrent"
+        )
         name = beyond(name, f"{said} {self._kinds_in(part)}") * (
             has_a_name
             and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding", "Router")))
         )
-        if words.title == "Linear" and "att" in part.id.lower():
-            name = _PROJECTIONS.get(own_name(part.name).removesuffix("_proj").removeprefix("to_"), name)
+        if words.title in ("Linear", "1×1 conv") and "att" in part.id.lower():
+            name = projection(own_name(part.name)) or name
         if "conv" in words.title:  # its title is long already
             return Words(
                 clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
@@ -95,7 +92,7 @@ class LayerWords:
             return Words(word or class_title(part.kind, self._model) or part.title)
         node = self._layers.entries[part.start].node
         if part.role in ATTENTIONS:
-            return Words(part.role, self._of_attention(part))
+            return Words(*words_on_attention(part, self._layers, self._with_options))
         if node.op.kind == "input":
             shape = self._layers.entries[part.start].result.outputs[0].shape or ()
             return Words(as_input(part.name, shape, self._layers.numbers))
@@ -153,6 +150,3 @@ class LayerWords:
 
     def operation(self, number: int) -> str:
         return operation_of(self._layers.entries[number], self._model, self._with_options)[0]
-
-    def _of_attention(self, part: Part) -> list[str]:
-        return notes_on_attention(part, self._layers, self._with_options)

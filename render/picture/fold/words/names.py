@@ -42,6 +42,32 @@ _SPELT_OUT = {
     "coords": "coordinates",
     "ff": "feed-forward",
     "ffn": "feed-forward",
+    "adj": "adjacency",
+    "aggreg": "aggregation",
+    "agg": "aggregation",
+    "cond": "condition",
+    "ctx": "context",
+    "decomp": "decomposition",
+    "disc": "discriminator",
+    "est": "estimated",
+    "feat": "features",
+    "feats": "features",
+    "hid": "hidden",
+    "idx": "indices",
+    "logstd": "log std",
+    "neg": "negative",
+    "obs": "observation",
+    "param": "parameter",
+    "prob": "probability",
+    "probs": "probabilities",
+    "projs": "projection",
+    "recon": "reconstruction",
+    "rel": "relative",
+    "seqs": "sequences",
+    "temb": "time embedding",
+    "txt": "text",
+    "wo": "without",
+    "crossattention": "cross attention",
     **{
         word.lower(): word
         for word in (
@@ -51,6 +77,7 @@ _SPELT_OUT = {
             "GNN",
             "MLPs",
             "LM",
+            "MLM",
             "RGB",
             "IoU",
             "FPN",
@@ -64,6 +91,16 @@ _SPELT_OUT = {
             "RoI",
             "VAE",
             "MBConv",
+            "KL",
+            "FFT",
+            "STFT",
+            "FiLM",
+            "CLIP",
+            "RoPE",
+            "SSM",
+            "CTC",
+            "GCN",
+            "MHSA",
         )
     },
 }
@@ -81,6 +118,13 @@ _INPUTS = {
     ("pixel_values", 5): "Video",
     ("input_features", 3): "Audio features",
     ("input_values", 2): "Waveform",
+    ("input_values", 3): "Input",
+    ("x_mark_enc", 3): "Encoder time features",
+    ("x_mark_dec", 3): "Decoder time features",
+    ("adj", 2): "Adjacency matrix",
+    ("mel", 3): "Mel spectrogram",
+    ("xyz", 3): "Points",
+    ("pooled_projections", 2): "Pooled text embedding",
     ("idx", 2): "Input tokens",
     ("input_ids", 2): "Input tokens",
     ("decoder_input_ids", 2): "Decoder input tokens",
@@ -89,19 +133,34 @@ _INPUTS = {
 """What the names that libraries give to inputs mean, at the rank that the convention has."""
 
 _PLAIN_WORDS = """layer layers block blocks stage stages features model module modules net network main body seq
-    sequential conv convs convolution norm norms fc linear linears lin dense act activation relu gelu pool maxpool
-    avgpool avg max global projection project out output outputs input weight final pre post ops self attention
-    attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv depthwise
-    pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID"""
+    sequential conv convs deconv convolution convolutional norm norms fc linear linears lin dense act activation relu
+    gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
+    self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
+    depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
+_PROJECTIONS = {
+    **dict.fromkeys(("q", "query", "qs"), "queries"),
+    **dict.fromkeys(("k", "key", "ks"), "keys"),
+    **dict.fromkeys(("v", "value", "vs"), "values"),
+    "qk": "queries, keys",
+    "kv": "keys, values",
+    "qkv": "queries, keys, values",
+}
+_SHORT_WORDS = ("key", "mu", "std", "low", "mid")
+
 _CLASS_WORDS = lazy_pattern(
-    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up)(?=[A-Z])|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
+    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
     r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?=[A-Z][a-z]{2})"
 )
 """Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
 
+_LAYER_WORDS = lazy_pattern(
+    "(?i)(bn|ln|norm|act|(leaky)?relu|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
+    "|module|[123]d|_)+"
+)
+_OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
 _ENDS_A_WORD = lazy_pattern(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
 _BARE = ("block", "layer", "module", "model", "stack", "head", "output")
 
@@ -124,6 +183,8 @@ def name_words(name: str) -> list[str]:
 def _in_full(name: str) -> str:
     """Abbreviations that are only clear beside another word."""
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
+    name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
+    name = re.sub(r"^out_(?=[a-z]{3})", "", name)
     return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")
 
 
@@ -173,8 +234,10 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     """
     if name in ("sample", "hidden_states") and "timestep" in others:
         return "Noisy input"
-    if name in ("sample", "hidden_states", "input", "inputs") or (name == "x" and "y" not in others):
+    if name in ("sample", "hidden_states", "input", "inputs") or (name in "xX" and "y" not in others):
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
+    if re.match("x_(enc|dec)", name):
+        name = f"{name[2:]}_input"
     return _INPUTS.get((name, len(shape))) or as_variable(re.sub("_seq$", "_sequence", name))
 
 
@@ -184,7 +247,8 @@ def as_embedding(name: str) -> str:
     ('Token embedding', 'Token type embedding', 'Position embedding', 'Embedding')
     """
     if POSITIONS.search(name) and "query" not in name:
-        return "Position embedding"
+        axis = re.match("([xyhw]|row|column)_", name)
+        return f"Position embedding ({axis[1]})" if axis else "Position embedding"
     own = beyond(name, "embedding shared") or "ID" * ("ID" in name_words(name))
     is_for_tokens = own in ("word", "words", "token", "tokens") or re.match("wte$|tok_", name)
     return "Token embedding" if is_for_tokens else _capitalised(f"{own} embedding".strip())
@@ -197,6 +261,57 @@ def are_telling(names: Sequence[str]) -> bool:
     (True, True, False)
     """
     return any(map(is_telling, names)) or {"k", "v"} <= set(names)
+
+
+def projection(name: str) -> str:
+    """What a layer of this name projects to, in attention.
+
+    >>> projection("q_proj"), projection("to_kv"), projection("value_projection"), projection("W_K"), projection("fc")
+    ('queries', 'keys, values', 'values', 'keys', '')
+    """
+    return _PROJECTIONS.get(
+        re.sub("^(to|w|linear|fc)_|^w(?=[qkv]$)|_(proj|lin|conv|layer).*", "", name.lower()), ""
+    )
+
+
+def abbreviates(name: str, kind: str) -> bool:
+    """Whether an attribute is only short for its class.
+
+    >>> abbreviates("cin", "CompressedInteractionNetwork"), abbreviates("factoratt_crpe", "FactorAttnConvRelPosEnc")
+    (True, True)
+    >>> abbreviates("encoder", "TextEncoder"), abbreviates("context_encoder", "FeatureEncoder")
+    (False, False)
+    """
+    words = [word.lower() for word in _class_words(kind)]
+    starts = "".join(
+        f"({word[0]}{''.join(f'{re.escape(letter)}?' for letter in word[1:])})?" for word in words
+    )
+    short = name.replace("_", "").lower()
+    pieces = [piece for piece in name.lower().split("_") if _SPELT_OUT.get(piece, piece.upper()).isupper()]
+    is_whole = all(len(piece) > 3 and any(word.startswith(piece) for word in words) for piece in pieces)
+    is_whole = is_whole or short in "".join(words) or short == "mlp"
+    return not is_whole and len(words) > 1 and bool(re.fullmatch(starts, short))
+
+
+def lists_layers(kind: str) -> bool:
+    """Whether a class is called only after the layers that it holds.
+
+    >>> lists_layers("ConvBNAct"), lists_layers("UpsampleConvLayer"), lists_layers("PatchEmbed")
+    (True, True, False)
+    """
+    return bool(_LAYER_WORDS.fullmatch(kind) and re.search("(?i)conv|linear|dense", kind))
+
+
+def adaptive_norm(kind: str) -> str | None:
+    """
+    >>> adaptive_norm("AdaptiveInstanceNorm2d"), adaptive_norm("AdaIN"), adaptive_norm("LayerNorm2d")
+    ('Adaptive InstanceNorm', 'Adaptive InstanceNorm', None)
+    """
+    found = re.match(r"(Ada(?:ptive)?|Conditional)(Instance|Layer|Batch|Group|IN|LN)", kind)
+    if not found:
+        return None
+    over = {"IN": "Instance", "LN": "Layer"}.get(found[2], found[2])
+    return f"{'Adaptive' if found[1] == 'Ada' else found[1]} {over}Norm"
 
 
 def is_cryptic(name: str) -> bool:
@@ -220,7 +335,9 @@ def beyond(name: str, title: str) -> str:
         r"(conv|linear|proj)[a-z]\b|^(conv|GRU|LSTM|gru|lstm)(?=[a-z]{4})(?!olution|ert)", "", name
     )
     words = [
-        word for word in name_words(unlettered) if word not in _PLAIN and (len(word) > 3 or word.isupper())
+        word
+        for word in name_words(unlettered)
+        if word not in _PLAIN and (len(word) > 3 or word.isupper() or word in _SHORT_WORDS)
     ]
     words = [word for word in words if not any(other != word and other.startswith(word) for other in words)]
     return " ".join(dict.fromkeys(word for word in words if word.lower().removesuffix("s") not in said))
@@ -232,11 +349,13 @@ def without_model(kind: str, model: str) -> tuple[str, list[str]]:
     >>> without_model("BigNeoXLayer", "BigNeoXForSpeech"), without_model("ABCViTOutput", "ABCModel")
     (('BigNeoX', ['Layer']), ('ABC', ['ViT', 'Output']))
     """
-    family = re.sub(r"For[A-Z].*|(LMHead)?Model$", "", model)
+    family = _OF_A_LIBRARY.sub("", model)
     rest = kind.removeprefix(family)
     if len(family) > 1 and rest != kind and re.match("[A-Z]", rest) and not _ENDS_A_WORD.fullmatch(rest):
         return family, _class_words(rest)
     words, own = _class_words(kind), _class_words(model)
+    if len(words) > 3 and len(own) > 2 and words[:2] == own[-2:]:  # the model is one of a larger family
+        return "".join(words[:2]), words[2:]
     shared = next((n for n, (a, b) in enumerate(zip(words, [*own, ""])) if a != b), len(words))
     if 0 < shared < min(len(words) - 1, len(own)) and own[shared].startswith(words[shared]):
         shared += 1  # the model's last word has an ending, as `Free` has in `NormFreeNet`
@@ -252,7 +371,9 @@ def class_title(kind: str, model: str = "") -> str:
     family, words = without_model(kind, model)
     if not words or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
         is_words = all(re.fullmatch(r"[A-Z][a-z]{3,}", word) for word in _class_words(family))
+        is_words = is_words and not (words and _OF_A_LIBRARY.search(model))  # whose family is a proper name
         words = _class_words(kind) if is_words else [family, *words]
+    words = [word for at, word in enumerate(words) if at < 2 or word not in ("Continuous", "Single")]
     is_idle = words[-1:] == ["Model"] or (len(words) > 2 and re.fullmatch("[A-Z][a-z]", words[-1]))
     words = words[:-1] if len(words) > 1 and is_idle else words
     words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
@@ -275,5 +396,5 @@ def _class_words(kind: str) -> list[str]:
 
 
 def _capitalised(text: str) -> str:
-    compound = r"(?i)\b(self|cross|feed|pre|two|multi) (?=attention|forward|activation|way|head|scale)"
+    compound = r"(?i)\b(self|cross|feed|pre|two|multi|auto) (?=attent|forward|activ|way|head|scale|modal|correl|layer)"
     return re.sub(compound, r"\1-", text[:1].upper() + text[1:])

@@ -34,6 +34,16 @@ _KINDS = {
     r"interpolate|resize": "Resize",
     r"upsampl\w*": "Upsample",
     r"\w*layerscale(\dd)?": "LayerScale",
+    r"var": "Variance",
+    r"std": "Standard deviation",
+    r"neg": "Negate",
+    r"logsumexp": "Log-sum-exp",
+    r"einsum": "Tensor product",
+    r"dot": "Dot product",
+    r"setitem|indexput": "Assign",
+    r"maskedscatter": "Insert",
+    r"multinomial": "Sample",
+    r"topk": "Top-k",
     r"sqrt": "Square root",
     r"cdist": "Distances",
     r"roll": "Cyclic shift",
@@ -41,6 +51,7 @@ _KINDS = {
     r"where": "Choose by mask",
     r"view|reshape": "Reshape",
     r"add": "Add",
+    r"stack": "Stack",
     r"mul": "Multiply",
     r"r?sub": "Subtract",
     r"div": "Divide",
@@ -186,6 +197,7 @@ def _name(entry: NodeReport, model: str) -> str:
         )
         return " ".join([*words, "conv"]).replace("transpose", "transposed")
     kind = options if kind == "Activation" and options else kind
+    kind = "max" if kind == "amax" else kind
     if op.family == "reduction" and kind in ("mean", "max"):
         if outputs and outputs[0].rank == 0:
             return kind

@@ -5,19 +5,22 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby, pairwise
 
 from modelviz.graphlib.base.wording import counted, shared_start
 from modelviz.render.picture.fold.interest import is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.words.attention import notes_on_attention
+from modelviz.render.picture.fold.words.attention import words_on_attention
 from modelviz.render.picture.fold.words.layer_words import SHORT, LayerWords, Words
 from modelviz.render.picture.fold.words.names import (
+    abbreviates,
     as_title,
     beyond,
     class_title,
     is_cryptic,
     is_telling,
+    lists_layers,
     name_words,
     own_name,
     without_model,
@@ -32,6 +35,21 @@ from modelviz.render.text.styled import clipped
 
 _MOST_KINDS_LISTED = 2
 _LEAST_IN_A_BLOCK = 4
+_MOST_STEPS = 3
+"""Of a block whose box can say all that it does."""
+
+_SLOTS = {
+    "MLP",
+    "feed",
+    "forward",
+    "feed-forward",
+    "classifier",
+    "head",
+    "self",
+    "attention",
+    "token",
+    "mixer",
+}
 
 
 class Readers:
@@ -52,12 +70,13 @@ class Readers:
     def block(self, part: Part) -> Words:
         """Of a closed block, or of its frame."""
         name = own_name(part.name).removesuffix("_output")
-        name = "head" if name == "cls" else name
+        if name == "cls":
+            name = "MLM_head" if "MLM" in part.kind else "head"
         copies = 1 if part.is_called_again else part.copies
         if part.label:
             return Words(clipped(part.label), copies=copies)
         if part.role in ATTENTIONS:
-            return Words(part.role, notes_on_attention(part, self._layers, self._with_options), copies)
+            return Words(*words_on_attention(part, self._layers, self._with_options), copies)
         is_named = is_telling(name) and " … " not in name and not (part.is_stage and name.startswith("stage"))
         if is_named and is_cryptic(name) and is_container(part.kind):
             is_named = False
@@ -105,6 +124,10 @@ class Readers:
         if part.role and (not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE):
             return Words(self.structures.role(part), copies=copies)
         is_attention = "attention" in name_words(name) and not is_one_of_many
+        if self._class_is_clearer(part, name):
+            title = self.class_of(part)
+            is_bare = is_attention and not re.search("(?i)attention|layer|block", title)
+            return Words(title + " attention" * is_bare, copies=copies)
         if is_attention and len(words := name_words(name)) == 2 and not part.role:
             return Words(as_title(" ".join(sorted(words, key="attention".__eq__))), copies=copies)
         is_small = part.stands_for == "arithmetic" or part.period < _LEAST_IN_A_BLOCK
@@ -122,7 +145,7 @@ class Readers:
             )
         if is_named:
             title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
-            if title == self._output_of(part):
+            if title == self._output_of(part) and part.stands_for != "arithmetic":
                 title = f"{title.removesuffix(' logits')} head"
             return Words(
                 clipped(title),
@@ -130,6 +153,16 @@ class Readers:
                 copies,
             )
         return self._by_contents(part)
+
+    def _class_is_clearer(self, part: Part, name: str) -> bool:
+        """Whether its attribute is short for its class, or names a usual slot that something else fills."""
+        if is_container(part.kind) or part.role or lists_layers(part.kind):
+            return False
+        own = set(name_words(class_title(part.kind, self._model).replace(" ", "_")))
+        slot = set(name_words(name))
+        is_a_slot = slot <= _SLOTS and bool(own - slot - _SLOTS - {"block", "layer", "module", "network"})
+        is_a_norm = "norm" in slot and "norm" in part.kind.lower()
+        return abbreviates(name, part.kind) or is_a_slot or is_a_norm
 
     def _output_of(self, part: Part) -> str | None:
         """The title of the output that it gives."""
@@ -176,7 +209,11 @@ class Readers:
         named = (
             child for child in part.children if child.children and child.copies == 1 and not child.stands_for
         )
-        if is_residual(part, self._layers):
+        layers = self._layers
+        has_layers = any(layers.family(c.start) == "weights" for c in part.children if not c.children)
+        if is_residual(part, layers) or (
+            part.is_stage and has_joins and has_layers and part.name[:3] == "up "
+        ):
             return Counter()
         if has_joins and any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named):
             return Counter()
@@ -185,27 +222,54 @@ class Readers:
 
     def inside(self, part: Part, title: str) -> list[str]:
         """The few layers of a block that is too small for an inset."""
-        if self.structures.one_layer(part):
+        if not part.children or part.stands_for or part.role or part.found or self.structures.one_layer(part):
             return []
-        if (
-            not part.children
-            or part.stands_for
-            or part.role
-            or part.found
-            or part.period > _LEAST_IN_A_BLOCK - 1
-        ):
+        if steps := self.steps(part):
+            return [word for word in steps if word != title]
+        if part.period >= _LEAST_IN_A_BLOCK:
             return []
         *terms, last = part.children
         titles = [SHORT.get(word, word) for word in (self.of([step]).title for step in part.children)]
-        if self._layers.kind(last.start) == "add" and len(terms) == 2 == len(self._layers.feeds(last.start)):
-            return [" + ".join(titles[:2])] * (
-                {n for n, _ in self._layers.feeds(last.start)} == {t.start for t in terms}
-            )
-        is_a_path = all(self._layers.feeds(n) == [(n - 1, 0)] for n in part.ranges[0][1:])
-        if self._layers.kind(last.start) == "add" and self._layers.is_residual(last.start):
-            return [", ".join(titles[:-1]), "residual"]
-        strides = [window_of(self._layers.entries[n]).stride for n in part.ranges[0]] * self._with_options
-        return [", ".join(titles), *filter(None, strides)] * (is_a_path and title not in titles)
+        if self._layers.kind(last.start) != "add":
+            return []
+        if {n for n, _ in self._layers.feeds(last.start)} == {t.start for t in terms} and len(terms) == 2:
+            return [" + ".join(titles[:2])]
+        return [", ".join(titles[:-1]), "residual"] * self._layers.is_residual(last.start)
+
+    def steps(self, part: Part) -> list[str]:
+        """All that a block does, if it runs a few layers in turn, as `3×3 conv × 2` and `BN, ReLU`."""
+        layers, numbers = self._layers, part.ranges[0]
+        parts = [each for child in part.children for each in (child.children if child.is_chain else [child])]
+        is_a_path = (
+            all(layers.feeds(n) == [(n - 1, 0)] for n in numbers[1:]) and len(numbers) <= 4 * _MOST_STEPS
+        )
+        if not is_a_path or part.lengths or any(each.copies > 1 for each in (*part.children, *parts)):
+            return []
+        if any(each.children and each.stands_for not in ("norm", "activation") for each in parts):
+            return []
+        titles = [SHORT.get(word, word) for word in (self.of([each]).title for each in parts)]
+        strides = [window_of(layers.entries[n]).stride for n in numbers] * self._with_options
+        if len(parts) < _LEAST_IN_A_BLOCK:
+            return [", ".join(titles), *dict.fromkeys(filter(None, strides))]
+        heads = [at for at, each in enumerate(parts) if not (at and _follows_a_layer(each, layers))]
+        after = {tuple(titles[at + 1 : end]) for at, end in pairwise([*heads, len(parts)])} - {()}
+        counts = [(title, len(list(run))) for title, run in groupby(titles[at] for at in heads)]
+        if len(counts) > _MOST_STEPS - 1 or len(heads) > _MOST_STEPS or len(after) > 1 or any(strides):
+            return []
+        return [", ".join(with_count(*each) for each in counts), *map(", ".join, after)]
+
+    def summary(self, part: Part) -> list[str]:
+        """The main things in a closed block that has nothing else to say."""
+        counts: Counter[str] = Counter()
+        for child in part.children:
+            is_a_layer = self._layers.family(child.start) in ("weights", "attention", "recurrent")
+            if not _follows_a_layer(child, self._layers) and (child.children or is_a_layer):
+                title, _, copies = self.of([child])
+                counts[title] += copies
+        are_bare = all(
+            re.search(" conv$|^Linear|^Head$", title) for title in counts
+        )  # they would pass for a row
+        return [] if are_bare or len(counts) > _MOST_STEPS else [with_count(*each) for each in counts.items()]
 
     def leading_norm(self, part: Part) -> list[str]:
         """That of attention or an MLP, which would seem to have none."""
@@ -251,12 +315,16 @@ class Readers:
             return Words("Transformer block", copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
-            own = (c for c in part.children if c.is_chain or not c.children)
-            if copies > 1 and any(self._layers.family(c.start) == "weights" for c in own):
+            others = [c for c in part.children if c.is_chain or not c.children]
+            if copies > 1 and any(self._layers.family(c.start) == "weights" for c in others):
                 return Words("Block", copies=copies)
             if count > 1 and not part.is_stage and self.structures.has_branches(part):
                 return Words(f"{count:,} branches", [kind], copies)
+            if part.found and not part.is_stage and copies == 1 and joins(part, self._layers) > 1:
+                return Words(self._after_a_member(part))
             return Words(kind, copies=count * copies)
+        if part.is_stage and (level := re.fullmatch(r"(down|up) \d+", part.name)):
+            return Words(f"{level[1].capitalize()} block", copies=copies)
         if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
             return Words(_unnumbered(part.title), copies=copies)
         if len(held) > _MOST_KINDS_LISTED or (held and not any(child.kind for child in part.children)):
@@ -276,6 +344,13 @@ class Readers:
             len(weighted) == 1 and self._with_options
         )
         return Words(kinds[0] if len(kinds) == 1 else general, notes, len(weighted) * copies)
+
+    def _after_a_member(self, part: Part) -> str:
+        """A block that the model has no name for, as `Attention block` around a module called `attention`."""
+        names = (own_name(child.name) for child in part.children if child.children and not child.found)
+        return next(
+            (f"{as_title(name)} block" for name in names if is_telling(name) or "attention" in name), "Block"
+        )
 
     def _turn_of(self, loop: Part) -> str:
         """`Decoder step`, if a block of that name runs it."""
@@ -304,6 +379,10 @@ class Readers:
         if isinstance(narrow, int) and isinstance(wide, int) and 0 < narrow < wide and wide % narrow == 0:
             words.append(f"expansion {wide // narrow}")
         return words
+
+
+def _follows_a_layer(part: Part, layers: Layers) -> bool:
+    return (part.stands_for if part.children else layers.family(part.start)) in ("norm", "activation")
 
 
 def _unnumbered(title: str) -> str:

@@ -35,11 +35,14 @@ def is_a_row_with_resampling(stage: Part, layers: Layers) -> bool:
     steps = [child for child in stage.children if layers.family(child.start) != "norm" or child.period > 1]
     if len(steps) < 2 or is_a_level(stage, layers):
         return False
-    for step, blocks in (steps[0], steps[1:]), (steps[-1], steps[:-1]):
+    steps = [step for step in steps if step.children or layers.family(step.start) != "activation"]
+    ways = [(steps[0], steps[1:]), (steps[-1], steps[:-1])]
+    ways += [(steps[1], steps[2:])] if steps[2:] and (steps[0].is_chain or not steps[0].children) else []
+    for step, blocks in ways:
         are_blocks = all(
             block.children and not block.stands_for and block.period > _MOST_LAYERS for block in blocks
         )
-        if are_blocks and len({block.kind for block in blocks}) <= 2 and _resampling(step, layers):
+        if blocks and are_blocks and len({block.kind for block in blocks}) <= 2 and _resampling(step, layers):
             return True
     return False
 

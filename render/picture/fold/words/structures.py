@@ -5,7 +5,7 @@ from __future__ import annotations
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.words.names import is_telling, own_name, without_model
+from modelviz.render.picture.fold.words.names import is_telling, name_words, own_name, without_model
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
 
@@ -30,10 +30,13 @@ class Structures:
         if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
             return ""
         layers, numbers = self._layers, range(part.start, part.start + part.period)
-        if part.attends:
+        if part.attends or any(name_words(child.name) == ["attention"] for child in part.children):
             convolves = any(
                 layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
             )
+            own = (c.kind for c in part.children if name_words(c.name) == ["attention"] and not c.attends)
+            if (mixer := next(own, "")).isupper():
+                return f"{mixer} block"
             return "Conv-attention block" if convolves else "Transformer block"
         if self._separable(part):
             return "Separable conv block"
@@ -127,7 +130,7 @@ class Structures:
         """Whether it ends the model with a pool and a few layers in turn."""
         layers = self._layers
         is_a_path = all(len(layers.feeds(n)) == 1 for n in part.ranges[0]) and part.period <= 5
-        pools = any(layers.family(n) == "pool" for n in part.ranges[0])
+        pools = any(layers.family(n) == "pool" or layers.kind(n) == "mean" for n in part.ranges[0])
         return is_a_path and pools and layers.kind(layers.last_use[part.stop - 1]) == OUTPUT
 
     def is_a_pooling_path(self, part: Part) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import cached_property
 from math import gcd
 
@@ -13,6 +14,9 @@ from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.view import Detail
 from modelviz.render.text.styled import clipped
+
+_LARGE = 2**20 * 3**4 * 5**4 * 7**2
+"""A size that every usual stride divides."""
 
 _BATCH = ("batch", "b", "B", "bs", "batch_size", "N")
 
@@ -39,6 +43,11 @@ class Templates:
         if "shapes" in self._hide or tensor.shape is None:
             return ""
         spelt = (self._uncapped.get(size, size) for size in self.sizes(tensor))
+        if self._is_imported and not with_batch:
+            if self.sizes(tensor) in (("?",), *((name,) for name in _BATCH[:-1])):
+                return ""
+            ratios = map(_as_a_ratio, self._simplified(tensor).shape or ())
+            spelt = (size if "//" not in size else ratio or size for size, ratio in zip(spelt, ratios))
         words = [f"({size})" if " " in re.sub(r"^\w+\([^()]*\)$", "", size) else size for size in spelt]
         if self._is_imported and not with_batch and len(words) > 1:
             words[:1] = self._for_one_sample(words[0])
@@ -86,6 +95,24 @@ class Templates:
             return tensor
         dims = (dim._replace(size=simplified(dim.size, self._multiples)) for dim in tensor.dims)
         return tensor._replace(dims=tuple(dims))
+
+
+def _as_a_ratio(size: Size) -> str:
+    """A formula that rounds one name, as the fraction of that name which it is about.
+
+    >>> n = sizes.symbol("n")
+    >>> _as_a_ratio(n // 4), _as_a_ratio((n + 1) // 2), _as_a_ratio(512 * ((n + 511) // 512))
+    ('n/4', '≈n/2', '≈n')
+    """
+    if len(names := sizes.names_in(size)) != 1:
+        return ""
+    (name,) = names
+    large, larger = (sizes.value_at(size, {name: _LARGE * times}) or 0 for times in (1, 2))
+    ratio = Fraction(larger - large, _LARGE)
+    if ratio.numerator != 1 or abs(large - ratio * _LARGE) > 1000:
+        return ""
+    is_floored = size == sizes.symbol(name) // ratio.denominator
+    return "≈" * (not is_floored) + (name if ratio == 1 else f"{name}/{ratio.denominator}")
 
 
 def simplified(size: Size, multiples: Mapping[str, int]) -> Size:

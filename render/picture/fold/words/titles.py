@@ -115,7 +115,9 @@ def _from_contents(part: Part, entry: NodeReport, layers: Layers) -> str:
         return "transformer block"
     if len(titles) <= 3 and len(part.children) <= 3 and len(joined := " + ".join(titles)) <= 40:
         return joined
-    return _by_its_layers(layers.entries[part.start : part.start + part.period])
+    helpers = (child for child in part.children if child.found and child.stands_for == "arithmetic")
+    inner = {number for helper in helpers for number in helper.ranges[0]}
+    return _by_its_layers([layers.entries[n] for n in part.ranges[0] if n not in inner] or [entry])
 
 
 def _by_its_layers(entries: list[NodeReport]) -> str:
