@@ -145,15 +145,14 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
 
 
 def with_like_boxes_alike(view: View) -> View:
-    """Of the boxes with one title in a frame, all have their aside under it if a third have to."""
+    """Of the boxes with one title in a frame, all have their aside under it if one has to."""
     alike: dict[tuple[str | None, str], list[Box]] = {}
     for box in view.boxes:
         if box.aside and box.compact:
             alike.setdefault((box.frame, box.title.partition(" × ")[0]), []).append(box)
-    broken = (
-        boxes for boxes in alike.values() if 3 * sum(len(lines_of(box)) > 1 for box in boxes) >= len(boxes)
-    )
-    ids = {box.id for boxes in broken for box in boxes}
+    ids = {
+        box.id for boxes in alike.values() if any(len(lines_of(box)) > 1 for box in boxes) for box in boxes
+    }
     return view._replace(boxes=tuple(box._replace(two_lines=box.id in ids) for box in view.boxes))
 
 

@@ -337,7 +337,7 @@ def test_a_module_that_is_called_twice_is_drawn_once_with_both_inputs(style):
     view = picture(Judge, style=style).view
     (frame,) = view.frames
     assert (
-        "applied twice" if style == "compact" else "called twice"
+        "shared by both inputs" if style == "compact" else "called twice"
     ) in frame.detail and "×" not in frame.title
     assert {link.source for link in view.links if link.target == "critic.0"} == {"real", "maker"}
     assert "i64" not in str([(box.templates, box.tooltip) for box in view.boxes])

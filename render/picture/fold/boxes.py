@@ -10,7 +10,7 @@ from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.edges import Edges
 from modelviz.render.picture.fold.faults import Faults
-from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Feed, Layers
+from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, STEPS, Feed, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.ports import Ports
 from modelviz.render.picture.fold.words import wording
@@ -147,7 +147,7 @@ class Boxes:
         """Whether it is a sum or a product with nothing to say, and an arrow for each operand."""
         part, layers = unit.parts[0], self._layers
         entry, feeds = layers.entries[part.start], self._edges.feeds.get(part.start, ())
-        if part.children or box.shape == "block":
+        if part.children or box.shape == "block" or entry.node.label in STEPS:
             return False
         sources = len(feeds) if self._is_native else len({number for number, _ in feeds})
         every_input = (

@@ -21,6 +21,8 @@ class Edges:
         """For a loop or a repeat, the values that a turn hands to the next, and the layer that takes it."""
         self.running_sums: set[int] = set()
         """The layers that begin a sum over all the copies."""
+        self.take_the_first_input: set[tuple[Feed, int]] = set()
+        """Where every copy takes what entered the first, and not what the copy before it gave."""
         for part in parts:
             if part.is_called_again:
                 self._add_the_other_calls(part)
@@ -78,6 +80,11 @@ class Edges:
                     self.running_sums.add(number)
                 elif source in first:
                     carried.append(((self._shown_for(source), output), number))
+        handed_on = {feed for _, taker in carried for feed in self.real[taker]}
+        handed_on -= {feed for _, taker in carried for feed in self._layers.feeds(taker + part.period)}
+        for number in self._drawn(part):
+            again = handed_on.intersection(self._layers.feeds(number + part.period))
+            self.take_the_first_input.update((feed, number) for feed in again if feed[0] < part.start)
         if not part.loops:  # a repeat needs an arrow only for what would otherwise lead nowhere
             leaving = {self._shown_for(n) for n in part.ranges[-1] if self._layers.last_use[n] >= part.stop}
             is_imported = not self._layers.report.model.dialect.is_native

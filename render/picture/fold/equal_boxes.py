@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Container
 
 from modelviz.render.picture.view import Box, View
 
 
-def with_equal_boxes_joined(view: View, kept: str | None) -> View:
-    """The frame `kept` stays, whatever is left in it."""
+def with_equal_boxes_joined(view: View, kept: Container[str]) -> View:
+    """The frames that are `kept` stay, whatever is left in them."""
     takers, givers = Counter(k.source for k in view.links), Counter(k.target for k in view.links)
     only = {
         k.target: k.source for k in view.links if takers[k.source] == givers[k.target] == 1 and not k.label
@@ -42,19 +43,19 @@ def with_equal_boxes_joined(view: View, kept: str | None) -> View:
     )
 
 
-def _without_frames_around_one(view: View, joined: set[str], kept: str | None) -> View:
+def _without_frames_around_one(view: View, joined: set[str], kept: Container[str]) -> View:
     """A frame whose layers have all become one box goes."""
     members = Counter([*(box.frame for box in view.boxes), *(frame.parent for frame in view.frames)])
     lone = {box.frame for box in view.boxes if box.id in joined and members[box.frame] == 1}
-    gone = {f.id: f.parent for f in view.frames if f.id in lone and f.copies == 1 and f.id != kept}
+    gone = {f.id: f.parent for f in view.frames if f.id in lone and f.copies == 1 and f.id not in kept}
     boxes = (box._replace(frame=gone.get(box.frame or "", box.frame)) for box in view.boxes)
     return view._replace(boxes=tuple(boxes), frames=tuple(f for f in view.frames if f.id not in gone))
 
 
 def _is_another(first: Box, box: Box) -> bool:
-    """The first may also give a shape, which the others then keep."""
+    """Layers, or blocks with one inset. The first may also give a shape, which the others then keep."""
     are_plain = all(
-        b.shape == "layer"
+        (b.shape == "layer" or re.match(r"\(.\) ", b.title))
         and b.family in ("weights", "attention")
         and not (b.messages or b.cause or b.output or b.tag or b.unchecked)
         for b in (first, box)

@@ -28,7 +28,8 @@ class Helpers:
         gathered: list[Part] = []
         for place, members in groupby(parts, self._call):
             run = list(members)
-            name = self._layers.source.callee(place) if len(run) > 1 else ""
+            is_sealed = len(run) > 1 and self._only_feeds(run[:-1], run)
+            name = self._layers.source.callee(place) if is_sealed else ""
             is_one_call = is_telling(name) and any(self._layers.kind(part.start) != name for part in run)
             gathered += [_as_one(run, name)] if is_one_call and len(run) < len(parts) else run
         return gathered

@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, unrolled
 from modelviz.render.picture.fold.tags import with_positions_as_tags
 from modelviz.render.picture.fold.words.names import as_variable
+from modelviz.render.picture.text_metrics import with_like_boxes_alike
 from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 
 _MOST_INPUTS = 4
@@ -73,7 +75,9 @@ def _entering(
     values = {(link.source, link.label): link for link in links if link.source not in inside}
     results = [link.shape for link in view.links if link.source in inside and link.target not in inside]
     computed = {link.target for link in view.links}
-    ranked = sorted(values, key=lambda v: (values[v].shape not in results, v[0] not in computed))
+    ranked = sorted(
+        values, key=lambda v: (values[v].shape not in results, v[0] not in computed, -len(values[v].shape))
+    )
     if len(ranked) == 2 and _is_a_skip(values[ranked[0]], ranked[1][0], view):
         ranked.reverse()
     inputs = {box.id for box in view.boxes if box.is_input}
@@ -88,6 +92,8 @@ def _entering(
         names[0] = "Input"
         if len(ranked) == 2 and _is_a_skip(values[ranked[1]], ranked[0][0], view):
             names[1] = "Skip connection"
+        elif names[1:] == ["Input"] and len(values[ranked[1]].shape) < len(values[ranked[0]].shape):
+            names[1] = "Conditioning"
     boxes = [
         Box(
             f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
@@ -147,27 +153,37 @@ def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:
     return shorter, [f"{word} after each conv".replace("first after", "before") for word in common]
 
 
-def together(overview: View, insets: Sequence[tuple[str, View]], marks: Marks) -> View:
-    """`insets` are in the order of their letters."""
+def together(
+    overview: View, insets: Sequence[tuple[str, View]], marks: Marks, traits: Mapping[str, str]
+) -> View:
+    """`insets` are in the order of their letters. `traits` tell those with one title apart, by letter."""
     whole = overview
     for letter, inset in insets:
         inset = _apart_from(whole, inset, letter)
         frame, *others = inset.frames
         whole = whole._replace(
             boxes=whole.boxes + inset.boxes,
-            frames=(*whole.frames, frame._replace(title=f"({letter}) {frame.title}"), *others),
+            frames=(
+                *whole.frames,
+                frame._replace(title=f"({letter}) {frame.title} {traits.get(letter, '')}".strip()),
+                *others,
+            ),
             links=whole.links + inset.links,
             returns=whole.returns + inset.returns,
         )
-    boxes = (_lettered(box, marks.get(box.id.partition(_AGAIN)[0], {})) for box in whole.boxes)
-    return with_forks(whole._replace(boxes=tuple(boxes)))
+    boxes = (_lettered(box, marks.get(box.id.partition(_AGAIN)[0], {}), traits) for box in whole.boxes)
+    whole = whole._replace(boxes=tuple(boxes))
+    if whole.compact:
+        whole = with_equal_boxes_joined(whole, {frame.id for frame in whole.frames})
+    return with_forks(with_like_boxes_alike(whole))
 
 
-def _lettered(box: Box, marks: Mapping[str, set[str]]) -> Box:
+def _lettered(box: Box, marks: Mapping[str, set[str]], traits: Mapping[str, str]) -> Box:
     """Each letter stands before the name of its kind of block, or else before the title."""
     if "" in marks and box.summary:
         box = box._replace(aside=box.aside.replace(box.summary, "", 1))
     words, in_title = box.aside.split(" · ") if box.compact else list(box.details), set[str]()
+    words[:0] = (traits[letter] for letter in marks.get("", ()) if letter in traits and box.compact)
     for name, letters in marks.items():
         at = next((n for n, word in enumerate(words) if word.partition(" × ")[0] == name), None)
         if not name or (at is None and name in box.title):

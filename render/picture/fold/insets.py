@@ -16,7 +16,7 @@ from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.simplify import with_leading_norms_merged
 from modelviz.render.picture.fold.views import Cut, Views
 from modelviz.render.picture.fold.words.differences import apart_from, share_in
-from modelviz.render.picture.fold.words.names import name_words
+from modelviz.render.picture.fold.words.names import adaptive_norm, name_words
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
@@ -66,7 +66,16 @@ class Insets:
         overview, has_room = self._begin()
         if not has_room and any(is_a_backbone(part, self._layers) for part in self._opened - self._always):
             self._opened = self._overview.opened(self._always, self.page, with_backbones=False)
-            overview, _ = self._begin()
+            overview, has_room = self._begin()
+        if (
+            not (has_room or self.important) and self._views.captions.is_a_figure
+        ):  # a briefer overview may leave some
+            fuller, short = self._opened, self.page._replace(most_height=self.page.most_height // 2)
+            self._opened = self._overview.opened(self._always, short, with_backbones=False)
+            overview, has_room = self._begin()
+            if not self.important:
+                self._opened = fuller
+                overview, _ = self._begin()
         for kind in list(self._chosen):
             self._fill(overview, kind)
         return self._together(overview, self._chosen) if self._chosen else None
@@ -116,9 +125,12 @@ class Insets:
         return has_room
 
     def _is_told(self, kind: Kind) -> bool:
-        """Whether each of its boxes lists all that it does."""
+        """Whether each of its boxes lists all that it does, or has a title that every reader knows."""
         readers = self._views.captions.readers
-        return all(not (block.found or block.role) and readers.steps(block) for block in kind.blocks)
+        is_a_norm = bool(adaptive_norm(kind.blocks[0].kind))
+        return is_a_norm or all(
+            not (block.found or block.role) and readers.steps(block) for block in kind.blocks
+        )
 
     def _looks_drawn(self, kind: Kind) -> bool:
         """Whether two insets have its class already, and its title could not say how it differs from them."""
@@ -262,14 +274,11 @@ class Insets:
             while letter and holder is not self._root and (holder is part or self._overview.arranges(holder)):
                 marks.setdefault(holder.id, {}).setdefault(name, set()).add(letter)
                 holder, name = self._overview.parent[holder], self._views.captions.kind(part)
-        panels = []
+        traits = {}
         for kind, letter in letters.items():
-            view, alike = (
-                insets[kind].view,
-                [k for k in letters if k is not kind and titles[k] == titles[kind]],
-            )
+            alike = (each for each in letters if each is not kind and titles[each] == titles[kind])
             if others := [block for each in alike for block in each.blocks]:
-                title = titles[kind] + apart_from(kind.blocks, others, self._layers)
-                view = view._replace(frames=(view.frames[0]._replace(title=title), *view.frames[1:]))
-            panels.append((letter, view))
-        return together(overview, panels, marks)
+                traits[letter] = apart_from(kind.blocks, others, self._layers)
+        return together(
+            overview, [(letter, insets[kind].view) for kind, letter in letters.items()], marks, traits
+        )

@@ -63,7 +63,7 @@ class Outline:
         self.layers = layers = Layers(report, options.plumbing)
         self._model = report.model
         self._unfold = options.unfold
-        self._classes = Counter(group.kind for group in self._model.groups.values())
+        self._classes = Counter((group.parent, group.kind) for group in self._model.groups.values())
         self._is_a_figure = options.style == "compact" and not self._model.dialect.is_native
         grave = ("error", "warning") if options.style != "compact" and options.depth is None else ("error",)
         self.faults = sorted(
@@ -145,7 +145,7 @@ class Outline:
         return self._runs.arranged(parts)
 
     def _recurs(self, group: Group) -> bool:
-        return not is_container(group.kind) and self._classes[group.kind] > 1
+        return not is_container(group.kind) and self._classes[group.parent, group.kind] > 1
 
     def _is_thin(self, block: Part) -> bool:
         """Whether it runs one layer with weights and a few others in turn, and is only named after such layers."""

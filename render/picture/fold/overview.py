@@ -139,6 +139,7 @@ class Overview:
         is_plain = is_container(part.kind)
         if self._views.captions.is_a_figure:  # a few layers that recur are listed on their box
             is_plain = is_plain or self._views.captions.readers.structures.is_a_pooling_head(part)
+            is_plain = is_plain or (joins(part, self._layers) == 1 and self._layers.kind(part.start) == "mul")
             is_plain = is_plain and self._met[_called(part)] == self._kinds.times[part] == 1
         is_small = is_plain and part.copies == 1 and not (part.stands_for or part.opaque)
         return self.is_plain(part) if can_open(part) else bool(part.children) and is_small

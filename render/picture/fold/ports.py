@@ -73,9 +73,10 @@ class Ports:
             variables = {feed: self._variable(feed, part.level).lower() for feed in targets}
             if self._compact and len(set(variables.values()) - {""}) == len(targets):
                 return variables
-            return (
-                shapes if len(set(shapes.values())) == len(shapes) else {}
-            )  # or else one forked edge would carry both
+            if len(set(shapes.values())) == len(shapes):  # or else one forked edge would carry both
+                return shapes
+            are_taps = self._compact and len(targets) > 2 and len(set(shapes.values())) == 1
+            return {feed: f"level {at}" for at, feed in enumerate(sorted(targets), 1)} if are_taps else {}
         if self._compact:
             named = {feed: name.replace("_", " ") for feed, name in named.items()}
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1

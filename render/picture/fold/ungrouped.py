@@ -16,7 +16,8 @@ def with_bypassed_modules(parts: list[Part], prefix: str, layers: Layers) -> lis
     modules: dict[str, list[int]] = {}
     for at, part in enumerate(parts):
         owner = re.sub(r"\.[^.]*[^\d.][^.]*(\.\d+)*$", "", part.id)
-        if owner not in (prefix, part.id) and not part.children and layers.family(part.start) == "weights":
+        is_its_own = owner != part.id and not f"{prefix}.".startswith(f"{owner}.")
+        if is_its_own and not part.children and layers.family(part.start) == "weights":
             modules.setdefault(owner, []).append(at)
     for owner, (first, *_, last) in reversed([each for each in modules.items() if len(each[1]) > 1]):
         run = parts[first : last + 1]

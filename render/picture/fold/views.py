@@ -145,7 +145,7 @@ class Views:
                 if (frame := units[at].frame) and not frame.loops and frame is not cut
             ]
             view = with_tags(with_ends_of_repeats(view, outside))
-        view = with_equal_boxes_joined(view, cut.id if cut else None) if is_a_figure else view
+        view = with_equal_boxes_joined(view, [cut.id] if cut else []) if is_a_figure else view
         view = with_like_boxes_alike(view) if is_a_figure else view
         return with_forks(view) if forks and not inset else view
 
@@ -210,12 +210,15 @@ class Views:
         labels: Mapping[Feed, str],
     ) -> tuple[Link, ...]:
         warned = {(unit_of[source], unit_of[target]) for source, target in self._faults.warned}
+        anew = {(feed, unit_of[number]) for feed, number in self.edges.take_the_first_input}
         links: dict[tuple[str, str, str], Link] = {}
         for (feed, target), real in crossing.items():
             index = unit_of[feed[0]]
             source = boxes[index]
             role = self._ports.role(real, units[target].numbers[0]) if boxes[target].shape == "layer" else ""
             ends = source.id, boxes[target].id, labels.get(feed, "" if role in source.title else role)
+            if (real, target) in anew and not units[target].parts[0].children:
+                ends = *ends[:2], "to every block"
             if ends not in links or not links[ends].gradient:
                 value = self.layers.given(real, units[index].parts[0].level)[0]
                 links[ends] = Link(

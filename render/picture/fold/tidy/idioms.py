@@ -58,7 +58,7 @@ def _halves_a_sum(function: ast.FunctionDef | None, line: int | None) -> bool:
 def name_steps(draft: Draft) -> None:
     """A learned factor, a division by the length, a dot product and the like are one box each."""
     rules = {
-        "mul": (_as_a_scale, _as_a_self_product),
+        "mul": (_as_a_scale, _as_an_unusual_product),
         "div": (_as_a_unit_vector,),
         "tanh": (_as_a_scaled_tanh,),
         "sum": (_as_a_dot_product,),
@@ -167,15 +167,19 @@ def _as_a_dot_product(draft: Draft, total: NodeReport) -> _Step | None:
     return ("Dot product", [product.node.id]) if is_along_features else None
 
 
-def _as_a_self_product(draft: Draft, product: NodeReport) -> _Step | None:
-    """Of a value with itself, or of some of its rows with others."""
-    if len(product.edges) != 2 or len({draft.origin(edge)[:2] for edge in product.edges}) != 1:
+def _as_an_unusual_product(draft: Draft, product: NodeReport) -> _Step | None:
+    """Of a value with itself, of some of its rows with others, or of two values that both broadcast."""
+    if len(draft.data_into(product)) != 2:
         return None
-    first, second = product.edges
-    if first[:2] == second[:2]:
-        return "Square", []
-    is_outer = draft.report.carried(first).shape != draft.report.carried(second).shape
-    return "Pairwise products" if is_outer else "Elementwise product", []
+    first, second = draft.data_into(product)
+    if product.result.outputs[0].shape not in (
+        draft.report.carried(first).shape,
+        draft.report.carried(second).shape,
+    ):
+        return "Pairwise products", []
+    if draft.origin(first)[:2] != draft.origin(second)[:2]:
+        return None
+    return "Square" if first[:2] == second[:2] else "Elementwise product", []
 
 
 def _as_a_complement(draft: Draft, difference: NodeReport) -> _Step | None:

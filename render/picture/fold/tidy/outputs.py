@@ -11,12 +11,13 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Group, Node
 from modelviz.graphlib.ir.report import Edge, ModelOutput, NodeReport, Report, Result
+from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import OUTPUT, flowing_into
 from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy.draft import Draft, line_of
 from modelviz.render.picture.fold.words.names import as_variable, is_telling
 
-_MOST_NAMED_OUTPUTS = 8
+_MOST_NAMED_OUTPUTS, _FEW_ALIKE = 8, 4
 _NESTED = lazy_pattern(r"outputs?\.[a-z]")
 """A library also hands on all that an inner model returned."""
 
@@ -44,11 +45,14 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
     ends = [output for output in report.outputs if _is_worth_a_box(draft, output)] or list(report.outputs)
     ends = [output for output in ends if not _NESTED.search(output.name.removeprefix(output.node))] or ends
     names = _names(draft)
+    stems = Counter(re.sub(r"\.\d+$", "", names[output.name]) for output in ends)
     alike: dict[Hashable, list[ModelOutput]] = {}
     for output in ends:
         name = names[output.name]
-        key = re.sub(r"\.\d+$", "", name) or line_of(report.nodes[output.node].node)
-        alike.setdefault((key, str(output.tensor)), []).append(output)
+        stem = re.sub(r"\.\d+$", "", name)
+        key = stem or line_of(report.nodes[output.node].node)
+        is_one_of_many = stems[stem] > _FEW_ALIKE and (stem or len({str(each.tensor) for each in ends}) == 1)
+        alike.setdefault(stem if is_one_of_many else (key, str(output.tensor)), []).append(output)
     if len(alike) > _MOST_NAMED_OUTPUTS:
         yield from report.outputs
         return
@@ -64,7 +68,9 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         id = f"{name} (output {counts[name]})"
         op = Described("", {}, {}).presented_as(OUTPUT, family="other")
         edges = tuple(Edge(each.node, each.output, slot) for slot, each in enumerate(outputs))
-        draft.nodes[id] = NodeReport(Node(id, op, label=name), edges, Result((outputs[0].tensor,)))
+        is_mixed = len({str(each.tensor) for each in outputs}) > 1
+        label, tensor = (f"{name} × {len(outputs)}", Tensor()) if is_mixed else (name, outputs[0].tensor)
+        draft.nodes[id] = NodeReport(Node(id, op, label=label), edges, Result((tensor,)))
         yield ModelOutput(name, id, 0, outputs[0].tensor)
 
 

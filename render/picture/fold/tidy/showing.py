@@ -79,10 +79,31 @@ def show_what_defines_it(draft: Draft) -> None:
 
 
 def _names_of_parts(draft: Draft, entry: NodeReport) -> tuple[str, ...]:
-    """Of a split, unless it is that of attention into queries, keys and values."""
+    """Of a split, unless it is that of the usual attention into queries, keys and values."""
     names = draft.source.variables(entry.node.location) if entry.node.op.kind in SPLITS else ()
-    are_named = len(names) == len(entry.result.outputs) > 1 and not _QUERIES.fullmatch(names[0])
-    return names if are_named and draft.shown_users(entry.node.id) else ()
+    if len(names) != len(entry.result.outputs) or len(names) < 2 or not draft.shown_users(entry.node.id):
+        return ()
+    if not _QUERIES.fullmatch(names[0]):
+        return names
+    return (
+        ()
+        if _has_usual_attention(draft, entry.node)
+        else tuple(name.upper() if len(name) == 1 else name for name in names)
+    )
+
+
+def _has_usual_attention(draft: Draft, split: Node) -> bool:
+    """Whether attention follows in its module, or a softmax of a product."""
+    seen = set(pending := [(split.id, False)])
+    for id, is_a_product in pending:
+        for user in draft.shown_users(id):
+            if user.op.family == "attention" or (is_a_product and user.op.kind.lower() == "softmax"):
+                return True
+            step = user.id, is_a_product or user.op.kind in _PRODUCTS
+            if step not in seen and f"{user.group}.".startswith(f"{split.group}."):
+                seen.add(step)
+                pending.append(step)
+    return False
 
 
 def _is_added_positions(draft: Draft, node: Node) -> bool:
@@ -152,7 +173,9 @@ def show_changes_of_shape(draft: Draft) -> None:
     """Patches that are cut or put together, and tokens that are picked, would be a jump from one size to another."""
     for id, entry in list(draft.nodes.items()):
         users = [draft.nodes[user].node for user in draft.users.get(id, ())]
-        is_last = id in draft.returned or not all(user.plumbing for user in users)
+        is_last = id in draft.returned or not all(
+            user.plumbing and user.op.kind != "detach" for user in users
+        )
         if not (entry.node.plumbing and is_last and len(entry.result.outputs) == 1):
             continue
         *way, origin = draft.way_back(Edge(id, 0, 0))
@@ -166,6 +189,12 @@ def show_changes_of_shape(draft: Draft) -> None:
         )
         if regroups and (_are_patches(before, after) or _are_patches(after, before)):
             draft.set(id, plumbing=False, label="Patchify" if len(before) == 4 else "Unpatchify")
+        elif (
+            entry.node.op.kind == "getitem"
+            and draft.nodes[origin.source].node.op.kind == "input"
+            and draft.source.position(entry.node.location) == -1
+        ):
+            draft.set(id, plumbing=False, label="Last value")
         elif (
             entry.node.op.kind == "getitem"
             and _are_some_channels(before, after)

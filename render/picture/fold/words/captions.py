@@ -88,7 +88,7 @@ class Captions:
         )
         rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
         told = self.readers.structures.windows(part) or self.readers.inside(part, title)
-        rows += told or [*self._variant(part), self.readers.plain_layers(part) * (copies == 1 and not held)]
+        rows += told or self._variant(part)
         classes = (child.children and self.readers.class_of(child) in held for child in part.children)
         if title == "Stage" and len(held) == 1 and all(classes):
             ((title, copies),), rows = held.items(), rows[1:]
@@ -104,6 +104,8 @@ class Captions:
         is_silent = part.children and copies == 1 and not (part.stands_for or part.role or any(rows))
         is_silent = is_silent and not (self.readers.structures.one_layer(part) or self.readers.steps(part))
         summary = [word for word in self.readers.summary(part) if word != title] if is_silent else []
+        if plain := self.readers.plain_layers(part) * (copies == 1 and not (held or told)):
+            summary = [plain]
         brief = [*self.readers.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
         return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))
 
@@ -249,12 +251,23 @@ class Captions:
         is_a_holder = is_container(part.kind) and title in self.readers.held(part)
         is_a_wrapper = bool(_WRAPPER.fullmatch(title)) or self.is_clearer_open(part)
         is_a_wrapper = is_a_wrapper or self.readers.structures.is_a_pooling_head(part)
+        is_a_wrapper = is_a_wrapper or bool(self.readers.structures.only_a_pool(part))
         return count > 1 or is_a_holder or is_a_wrapper or self.readers.structures.is_a_pooling_path(part)
 
     def is_clearer_open(self, part: Part) -> bool:
-        """Whether it is only blocks of two classes, or a row of blocks with a step that resamples."""
+        """The stages of one class are all drawn in the same way."""
         if not self.is_a_figure or part.copies > 1:
             return False
+        is_a_row = part.kind in self._open_stages and not is_a_level(part, self._layers)
+        return is_a_row or self._is_a_plain_row(part)
+
+    @cached_property
+    def _open_stages(self) -> set[str]:
+        stages = (part for part in self._root.walk() if "stage" in part.kind.lower() and part.copies == 1)
+        return {part.kind for part in stages if self._is_a_plain_row(part)}
+
+    def _is_a_plain_row(self, part: Part) -> bool:
+        """Whether it is only blocks of two classes, or a row of blocks with a step that resamples."""
         is_a_pair = len(part.children) == len(self.listed(part)) == 2
         is_a_pair = is_a_pair and self.readers.block(part).title in ("Stage", "Block")
         is_unnamed = not (part.label or is_telling(part.name) or is_a_level(part, self._layers))
@@ -297,8 +310,9 @@ class Captions:
         return is_a_row or _is_one_of_many(part.title) or not part.is_named
 
     def _of_copies(self, part: Part) -> list[str]:
-        verb = "applied" if self.is_a_figure else "called"
-        calls = f"{verb} twice" if part.copies == 2 else f"{verb} {part.copies:,} times"
+        calls = "called twice" if part.copies == 2 else f"called {part.copies:,} times"
+        if self.is_a_figure:
+            calls = "shared by both inputs" if part.copies == 2 else f"shared by {part.copies:,} inputs"
         return [calls] if part.is_called_again else self._dilations(part)
 
     def _kind(self, part: Part) -> str:

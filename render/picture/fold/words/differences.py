@@ -91,7 +91,7 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
 
     own, theirs = list(map(features, blocks)), {word for block in others for word in features(block)}
     found = (word for word in own[0] if word not in theirs and all(word in each for each in own))
-    return next((f" with {word}" for word in found), "")
+    return next((f"with {word}" for word in found), "")
 
 
 def for_a_block(notes: Sequence[str]) -> str:

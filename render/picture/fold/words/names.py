@@ -136,7 +136,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     sequential conv convs deconv convolution convolutional norm norms fc linear linears lin dense act activation relu
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
-    depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID"""
+    depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -260,7 +260,7 @@ def are_telling(names: Sequence[str]) -> bool:
     >>> are_telling(["mean", "logvar"]), are_telling(["k", "v"]), are_telling(["x1", "x2"])
     (True, True, False)
     """
-    return any(map(is_telling, names)) or {"k", "v"} <= set(names)
+    return any(map(is_telling, names)) or {"k", "v"} <= set(map(str.lower, names))
 
 
 def projection(name: str) -> str:
@@ -340,7 +340,7 @@ def beyond(name: str, title: str) -> str:
         if word not in _PLAIN and (len(word) > 3 or word.isupper() or word in _SHORT_WORDS)
     ]
     words = [word for word in words if not any(other != word and other.startswith(word) for other in words)]
-    return " ".join(dict.fromkeys(word for word in words if word.lower().removesuffix("s") not in said))
+    return " ".join(dict.fromkeys(word for word in words if word.lower().removesuffix("s")[:6] not in said))
 
 
 def without_model(kind: str, model: str) -> tuple[str, list[str]]:

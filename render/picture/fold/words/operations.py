@@ -211,5 +211,6 @@ def _name(entry: NodeReport, model: str) -> str:
     if len(kind) > 11 and kind[0].isupper():  # shorter ones, such as `Softmax`, are words already
         return class_title(kind, model)
     return _ACRONYMS.sub(
-        lambda match: match[0].upper(), kind.removeprefix("scaled_dot_product_").replace("_", " ")
+        lambda match: match[0].upper(),
+        kind.removeprefix("scaled_dot_product_").removesuffix("_forward").replace("_", " "),
     )

@@ -110,6 +110,8 @@ class Weights:
         """Only what holds for all of it."""
         said = self.of(part, last)
         shared = ["shared weights"] * any(not word.startswith("partly") for word in said.sharing)
+        if part.is_called_again:  # its caption says so
+            shared = []
         lenders = {owner for owner, _ in self._lenders}
         if any(self._owners[user] not in lenders for user in _within(self._users, part.start, last.stop)):
             shared = []  # the other layer has no such mark, so this one would be a riddle
