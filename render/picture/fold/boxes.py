@@ -216,7 +216,11 @@ class Boxes:
             if box.shape == "layer" and not (box.family == "shape" and first.node.label):
                 got |= {self._templates.sizes(self._layers.report.carried(edge)) for edge in first.edges}
             last = self._layers.entries[numbers[-1]].result.outputs[:1]
-            if not box.output and any(self._templates.sizes(value) in got for value in last):
+            if (
+                not box.output
+                and box.copies == 1
+                and any(self._templates.sizes(value) in got for value in last)
+            ):
                 return ""
         if self._captions.is_a_figure and box.shape == "block" and values:  # the last is the one that goes on
             values = [max(reversed(values), key=lambda each: each[1].rank or 0)]

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Container
 
-from modelviz.render.picture.view import Box, View
+from modelviz.render.picture.view import Box, Frame, View
 
 
 def with_equal_boxes_joined(view: View, kept: Container[str]) -> View:
@@ -44,12 +44,27 @@ def with_equal_boxes_joined(view: View, kept: Container[str]) -> View:
 
 
 def _without_frames_around_one(view: View, joined: set[str], kept: Container[str]) -> View:
-    """A frame whose layers have all become one box goes."""
+    """A frame whose layers have all become one box goes. So does a repeat of a repeat, and the box counts both."""
     members = Counter([*(box.frame for box in view.boxes), *(frame.parent for frame in view.frames)])
-    lone = {box.frame for box in view.boxes if box.id in joined and members[box.frame] == 1}
-    gone = {f.id: f.parent for f in view.frames if f.id in lone and f.copies == 1 and f.id not in kept}
-    boxes = (box._replace(frame=gone.get(box.frame or "", box.frame)) for box in view.boxes)
+    lone = {box.frame: box for box in view.boxes if members[box.frame] == 1 and box.copies > 1}
+    gone = {
+        frame.id: frame
+        for frame in view.frames
+        if frame.id in lone and frame.id not in kept
+        if (lone[frame.id].id in joined if frame.copies == 1 else _only_repeats(frame, lone[frame.id]))
+    }
+    boxes = (_taken_out(box, gone[box.frame]) if box.frame in gone else box for box in view.boxes)
     return view._replace(boxes=tuple(boxes), frames=tuple(f for f in view.frames if f.id not in gone))
+
+
+def _only_repeats(frame: Frame, box: Box) -> bool:
+    is_counted = frame.title.endswith(f" × {frame.copies:,}") and _uncounted(box) != box.title
+    return is_counted and not (frame.detail or frame.loops or frame.stacked or box.stacked)
+
+
+def _taken_out(box: Box, frame: Frame) -> Box:
+    count = box.copies * frame.copies
+    return box._replace(frame=frame.parent, title=f"{_uncounted(box)} × {count:,}", copies=count)
 
 
 def _is_another(first: Box, box: Box) -> bool:

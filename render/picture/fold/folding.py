@@ -146,7 +146,9 @@ class _Folding:
         is_shown = all if is_compact and not is_native else any
         shows_more = not all(is_shown(block in opened for block in kind.blocks) for kind in insets.important)
         if is_compact and not is_native:  # what recurs is better drawn once than opened in some places
-            shows_more |= any(not opened.issuperset(kind.blocks) for kind in insets.recurring)
+            shows_more |= any(
+                len(kind.blocks) > 1 or kind.blocks[0] not in opened for kind in insets.recurring
+            )
         width, height = size_of(plain, self._page, in_columns=True)
         is_a_ribbon = height > _RIBBON * (1 if is_compact else 2) * max(width, _NARROW)
         is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (

@@ -12,6 +12,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import SCALES, STEPS, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.names import is_telling
+from modelviz.render.picture.fold.words.operations import known
 
 _RUNS_A_MODULE = lazy_pattern("forward(?!_[a-z]{4})|forward_impl|call|wrapper|attention")
 
@@ -84,7 +85,7 @@ class Helpers:
 def _as_one(run: list[Part], function: str) -> Part:
     name = re.sub(r"^_*((compute|get|apply|make|forward)_)?|_forward$", "", function)
     whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
-    whole.found, whole.stands_for = True, "arithmetic"
+    whole.found, whole.stands_for = True, "activation" if known(name) in ("GELU", "SiLU") else "arithmetic"
     return whole
 
 

@@ -92,8 +92,11 @@ def _entering(
         names[0] = "Input"
         if len(ranked) == 2 and _is_a_skip(values[ranked[1]], ranked[0][0], view):
             names[1] = "Skip connection"
-        elif names[1:] == ["Input"] and len(values[ranked[1]].shape) < len(values[ranked[0]].shape):
+        elif names[1:] == ["Input"] and len(values[ranked[1]].shape) == 2 < len(values[ranked[0]].shape):
             names[1] = "Conditioning"
+    for at, value in enumerate(ranked[1 : len(names)], 1):
+        if names[at] == "Input" or names[at].endswith("block output"):
+            names[at] = _stream_of(value[0], ranked[0][0], view) or names[at]
     boxes = [
         Box(
             f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
@@ -114,16 +117,27 @@ def _entering(
     return boxes, tuple({link[:3]: link for link in links}.values())
 
 
+def _stream_of(id: str, main: str, view: View) -> str:
+    """The input that this box comes from, if `main` doesn't."""
+    own = _before(id, view) - _before(main, view)
+    return next((f"From {box.title.lower()}" for box in view.boxes if box.id in own and box.is_input), "")
+
+
+def _before(id: str, view: View) -> set[str]:
+    """All the boxes that lead to it."""
+    seen, sources = set[str](), {id}
+    while sources := {link.source for link in view.links if link.target in sources} - seen:
+        seen |= sources
+    return seen
+
+
 def _is_a_skip(link: Link, main: str, view: View) -> bool:
     """Whether a layer's output is joined as it is to a block's path, whose input `main` was computed from it."""
     boxes = {box.id: box for box in view.boxes}
     is_joined = boxes[link.target].family == "shape" or (len(link.shape) > 3)
     if link.label or boxes[link.source].is_input or not is_joined:
         return False
-    seen = sources = {main}
-    while sources := {each.source for each in view.links if each.target in sources} - seen:
-        seen = seen | sources
-    return link.source in seen - {main}
+    return link.source in _before(main, view)
 
 
 def _name_of(link: Link, view: View) -> str:
@@ -174,7 +188,7 @@ def together(
     boxes = (_lettered(box, marks.get(box.id.partition(_AGAIN)[0], {}), traits) for box in whole.boxes)
     whole = whole._replace(boxes=tuple(boxes))
     if whole.compact:
-        whole = with_equal_boxes_joined(whole, {frame.id for frame in whole.frames})
+        whole = with_equal_boxes_joined(whole, {frame.id for frame in whole.frames if frame.is_inset})
     return with_forks(with_like_boxes_alike(whole))
 
 

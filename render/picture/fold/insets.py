@@ -13,15 +13,16 @@ from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bo
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.simplify import with_leading_norms_merged
+from modelviz.render.picture.fold.simplify import shortened_inset, with_leading_norms_merged
 from modelviz.render.picture.fold.views import Cut, Views
+from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.differences import apart_from, share_in
 from modelviz.render.picture.fold.words.names import adaptive_norm, name_words
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
 
-_MOST_INSETS, _MOST_TRIED = 5, 12
+_MOST_INSETS, _MOST_TRIED, _LONG_OVERVIEW = 5, 12, 24
 
 _TANGLED = 4
 """An inset with more links than this for each box can't be followed."""
@@ -64,7 +65,7 @@ class Insets:
         if len(list(in_sight(self._root, self._opened))) > MOST_BOXES:
             return None
         overview, has_room = self._begin()
-        if not has_room and any(is_a_backbone(part, self._layers) for part in self._opened - self._always):
+        if not has_room and self._shows_a_backbone():
             self._opened = self._overview.opened(self._always, self.page, with_backbones=False)
             overview, has_room = self._begin()
         if (
@@ -80,9 +81,14 @@ class Insets:
             self._fill(overview, kind)
         return self._together(overview, self._chosen) if self._chosen else None
 
+    def _shows_a_backbone(self) -> bool:
+        return any(is_a_backbone(part, self._layers) for part in self._opened - self._always)
+
     def _begin(self) -> tuple[View, bool]:
         """The overview, and whether all the important insets have room beside it."""
         overview = self._views.view(self._opened, merge=True, forks=False)
+        if self._views.captions.is_a_figure and len(overview.boxes) > _LONG_OVERVIEW:
+            overview = with_leading_norms_merged(overview)
         self._size = size_of(with_forks(overview), self.page.options, in_columns=True)
         self._chosen, self.important = {}, []
         return overview, self._choose(overview)
@@ -111,8 +117,8 @@ class Insets:
             is_needed = is_important or (len(kind.blocks) > 2 and self._views.captions.is_a_figure)
             height = page.most_height if is_needed or block.attends else page.height
             tries = self._ever_fuller(kind)[:1]
-            if is_needed and self._views.captions.is_a_figure:
-                tries += [each._replace(view=with_leading_norms_merged(each.view)) for each in tries]
+            if is_needed and self._views.captions.is_a_figure and not self._shows_a_backbone():
+                tries += [each._replace(view=shortened_inset(each.view)) for each in tries]
             if any(
                 self._try(overview, {**self._chosen, kind: inset}, width, height)
                 for width in widths
@@ -127,8 +133,10 @@ class Insets:
     def _is_told(self, kind: Kind) -> bool:
         """Whether each of its boxes lists all that it does, or has a title that every reader knows."""
         readers = self._views.captions.readers
-        is_a_norm = bool(adaptive_norm(kind.blocks[0].kind))
-        return is_a_norm or all(
+        is_known = adaptive_norm(kind.blocks[0].kind) or is_called_a_layer(
+            readers.block(kind.blocks[0]).title
+        )
+        return bool(is_known) or all(
             not (block.found or block.role) and readers.steps(block) for block in kind.blocks
         )
 

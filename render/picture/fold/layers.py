@@ -263,4 +263,4 @@ def flowing_into(entry: NodeReport) -> Sequence[Edge]:
     kind = entry.node.op.kind if entry.node.plumbing else ""
     if kind.endswith("_like") or kind.startswith("new_"):
         return ()
-    return entry.edges[:1] if kind.endswith(("_as", "Like")) else entry.edges
+    return [edge for edge in entry.edges if not edge.slot] if kind.endswith(("_as", "Like")) else entry.edges

@@ -54,6 +54,8 @@ class Merges:
                 "embed|parameter", layers.kind(before.start)
             ):
                 return False
+            if (first, second) == ("pool", "activation"):
+                return not before.children
             if (first, second, len(unit)) == ("activation", "norm", 2):
                 return "conv" in layers.kind(unit[0].start)
             first = layers.family(before.stop - 1) if before.is_chain and before.copies == 1 else first

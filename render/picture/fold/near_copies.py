@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Hashable
 from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
@@ -29,6 +31,40 @@ def with_near_copies_folded(parts: list[Part], layers: Layers, apart: Collection
             folded.pop()
         folded.append(longer or part)
     return folded
+
+
+def with_shared_layers_folded(parts: list[Part], layers: Layers) -> list[Part]:
+    """Layers that run on each of three values or more, as a detector's head does on each level, are drawn once."""
+    ids = [uncalled(part.id) for part in parts]
+    for start, id in enumerate(ids if len(parts) <= _MOST_COPIES else ()):
+        if id not in ids[start + 1 :] or not layers.weighs(parts[start].start):
+            continue
+        period = ids.index(id, start + 1) - start
+        calls = [parts[at : at + period] for at in range(start, len(parts) - period + 1, period)]
+        calls = list(takewhile(partial(_is_called_apart, calls[0], layers), calls))
+        if len(calls) > 2:
+            first, last = calls[0], calls[-1][-1]
+            whole = Part(
+                f"{first[0].id} … {last.id}", "shared_layers", first[0].start, last.stop, children=first
+            )
+            whole.found, whole.is_called_again, whole.copies = True, True, len(calls)
+            return [
+                *parts[:start],
+                whole,
+                *with_shared_layers_folded(parts[start + period * len(calls) :], layers),
+            ]
+    return parts
+
+
+def _is_called_apart(first: list[Part], layers: Layers, call: list[Part]) -> bool:
+    """Whether it is the same modules as the `first` call, and takes nothing from the calls before it."""
+    start = first[0].start
+
+    def steps(parts: list[Part]) -> list[tuple[str, int]]:
+        return [(re.sub(r"(@|(?<=[a-z])_)\d+", "", part.id), part.stop - part.start) for part in parts]
+
+    feeds = (source for n in range(call[0].start, call[-1].stop) for source, _ in layers.feeds(n))
+    return steps(call) == steps(first) and not any(start <= source < call[0].start for source in feeds)
 
 
 def _may_join(run: Part, part: Part, apart: Collection[int]) -> bool:

@@ -51,6 +51,11 @@ def _unwrapped(sublayer: Part) -> list[Part]:
     return sublayer.children
 
 
+def _is_a_unit(block: Part, layers: Layers) -> bool:
+    """Whether it is what a stage or an encoder may have several of."""
+    return block.kind.endswith(("Layer", "Block")) and any(joins(each, layers) for each in block.walk())
+
+
 def _only_makes_its_weights(block: Part, layers: Layers) -> bool:
     """Whether it is one layer with weights, and all else in it works out those, as in a noisy linear layer."""
     *before, last = block.ranges[0]
@@ -210,6 +215,11 @@ class Outline:
             and largest.children
             and not (self._model.dialect.is_native or largest.opaque or largest.found or largest.stands_for)
             and not (largest.role or branches(largest, self.layers))
+            and not (
+                self._is_a_figure
+                and re.search("(Stage|coder)$", group.kind)
+                and _is_a_unit(largest, self.layers)
+            )
             and not (self._is_a_figure and is_container(group.kind) and joins(largest, self.layers))
         ):
             at = children.index(largest)
@@ -291,8 +301,9 @@ class Outline:
         ]
         kinds += [child.stands_for or "other" for child in part.children if child.children and not child.role]
         if any(child.role for child in part.children):
-            projects = kinds[:1] == ["weights"] and part.children[0].role in ATTENTIONS
-            return sum(bool(child.role) for child in part.children) == 1 and set(kinds[projects:]) <= {"norm"}
+            others = [kind for kind in kinds if kind != "norm"]
+            projects = others == ["weights"] and any(child.role in ATTENTIONS for child in part.children[:2])
+            return sum(bool(child.role) for child in part.children) == 1 and (projects or not others)
         entering = {n for child in around for n, _ in self.layers.feeds(child.start) if n < part.start}
         if kinds == ["other", "norm"] and len(entering) == 1 < len(around) - 1:
             return True
@@ -303,7 +314,12 @@ class Outline:
         name, kind = block.name, only.kind
         if not self._model.dialect.is_native:
             name = only.name if is_numbered(name) and not is_container(only.kind) else name
-            is_a_row = only.copies > 1 or (not is_container(only.kind) and re.search(r"\d$", only.name))
+            is_a_stage = only.children and not is_container(only.kind) and only.name in ("blocks", "layers")
+            is_a_row = (
+                only.copies > 1
+                or is_a_stage
+                or (not is_container(only.kind) and re.search(r"\d$", only.name))
+            )
             kind = only.kind if is_container(block.kind) or is_a_row else block.kind
         elif only.children and only.name.startswith(name):
             name = only.name

@@ -12,7 +12,7 @@ from operator import eq
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes import sizes
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
-from modelviz.render.picture.fold.near_copies import with_near_copies_folded
+from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
 from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
     in_stages,
@@ -48,9 +48,11 @@ class Runs:
 
     def arranged(self, parts: list[Part]) -> list[Part]:
         """`parts`, with the blocks and runs that are found in them."""
-        if levels := levels_of_a_u(parts, self._layers, self._in_a_level):
+        if levels := levels_of_a_u(parts, self._layers, self._in_a_level, self._is_a_figure):
             return levels
+        parts = with_operations_bundled(parts, self._layers) if self._is_a_figure else parts
         parts = self._folded(parts, long=False)
+        parts = with_shared_layers_folded(parts, self._layers) if self._is_a_figure else parts
         if not self._is_native:
             parts = with_near_copies_folded(parts, self._layers, self._apart | self._faulty)
             parts = with_operations_bundled(parts, self._layers)

@@ -51,10 +51,25 @@ def without_passed_on(
     ]
 
 
+def shortened_inset(view: View) -> View:
+    """For one that is short of room. A residual sum and the norm after it are one box, as papers often have it."""
+    boxes, sources = {box.id: box for box in view.boxes}, {link.target: link.source for link in view.links}
+    takers, gone = Counter(link.source for link in view.links), set[str]()
+    for box, targets in _with_one_input(view):
+        total = boxes[sources[box.id]]
+        is_a_sum = (total.shape, total.operation, total.aside, total.frame) == ("sign", "Add", "", box.frame)
+        if is_a_sum and box.family == "norm" and takers[total.id] == 1 and len(targets) != 1:
+            boxes[total.id] = box._replace(
+                id=total.id, title=f"Add, {box.title}", nodes=total.nodes + box.nodes
+            )
+            gone.add(box.id)
+    return with_leading_norms_merged(_bypassed(view._replace(boxes=tuple(boxes.values())), gone))
+
+
 def with_leading_norms_merged(view: View) -> View:
-    """For an inset that is short of room. A norm or an activation is a note on the one layer that it feeds."""
+    """Where room is short, a norm or an activation is a note on the one layer that it feeds."""
     boxes, gone = {box.id: box for box in view.boxes}, set[str]()
-    for box, (target, *others) in _with_one_input(view):
+    for box, (target, *others) in (each for each in _with_one_input(view) if each[1]):
         taker = boxes[target]
         leads = box.family in ("norm", "activation") and taker.family in ("weights", "attention")
         if leads and taker.frame == box.frame and not (others or box.aside):
@@ -72,8 +87,8 @@ def _with_one_input(view: View) -> Iterator[tuple[Box, list[str]]]:
         targets.setdefault(link.source, []).append(link.target)
     looped = {id for link in view.returns for id in link[:2]}
     for box in view.boxes:
-        if entering[box.id] == 1 and box.id in targets and box.id not in looped and _is_plain(box):
-            yield box, targets[box.id]
+        if entering[box.id] == 1 and box.id not in looped and _is_plain(box):
+            yield box, targets.get(box.id, [])
 
 
 def _bypassed(view: View, gone: Collection[str]) -> View:

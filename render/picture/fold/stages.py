@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Container, Hashable
 from itertools import groupby, takewhile
 from typing import TypeAlias
@@ -17,14 +18,20 @@ _MANY_LAYERS, _MANY_BLOCKS = 24, 14
 """A list with fewer fits a page as it is."""
 
 _MANY_OPERATIONS, _FEW_OPERATIONS = 16, 5
+_MOST_IN_A_U = 40
 _LARGE = 100
 _LONG_STEM = 6
 
 _Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
 
 
-def levels_of_a_u(parts: list[Part], layers: Layers, arrange: _Arrange) -> list[Part] | None:
-    """None unless skips, one inside another, join stretches that work at the same resolution."""
+def levels_of_a_u(
+    parts: list[Part], layers: Layers, arrange: _Arrange, may_be_flat: bool
+) -> list[Part] | None:
+    """None unless skips, one inside another, join stretches that work at the same resolution.
+
+    Levels of only a few parts each are left as they are, if the list `may_be_flat`.
+    """
     if not _is_long(parts, layers):
         return None
     spans = _spans(parts, layers, whole_shape=False)
@@ -37,7 +44,7 @@ def levels_of_a_u(parts: list[Part], layers: Layers, arrange: _Arrange) -> list[
                 skipped.add((index, far))
     nested = [(down, up) for down, up in skipped if any(a < down and up < b for a, b in skipped)]
     if not nested or 3 * len(spans) > len(parts):
-        return None
+        return parts if nested and may_be_flat and len(parts) < _MOST_IN_A_U else None
     down, up = max(nested)
     (first, end, _), (start, stop, size) = spans[-2:]
     steps = [
@@ -143,13 +150,17 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
     count = len(layers.entries)
     while count and layers.kind(count - 1) == OUTPUT:
         count -= 1
+    tail = (
+        next((n + 1 for n in reversed(range(count)) if layers.weighs(n)), 0)
+        if parts[-1].stop >= count
+        else count
+    )
 
     def is_plain(part: Part) -> bool:
-        family = layers.entries[part.start].node.op.family
-        weighs = family in ("input", "weights", "attention", "recurrent", "norm", "loss")
-        return not (
-            part.children or weighs or part.start >= count or layers.entries[part.start].result.params
-        )
+        if part.children:
+            return part.found and part.stands_for == "arithmetic" and part.start >= tail
+        weighs = layers.family(part.start) in ("input", "weights", "attention", "recurrent", "norm", "loss")
+        return not (weighs or part.start >= count or layers.entries[part.start].result.params)
 
     bundled: list[Part] = []
     for plain, members in groupby(parts, is_plain):
@@ -157,11 +168,24 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
         ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
         is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= _MANY_LAYERS
         if plain and (is_long or ends_the_model) and len(run) < len(parts):
-            whole = Part(f"{run[0].id} … {run[-1].id}", "", run[0].start, run[-1].stop, children=run)
+            is_a_loss = any(value.shape == () for value in layers.entries[count - 1].result.outputs)
+            last = "loss_function" if is_a_loss else "post-processing"
+            name = last if run[-1].stop == count else _main_function(run, layers)
+            whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
             whole.found, whole.stands_for = True, "arithmetic"
             run = [whole]
         bundled += run
     return bundled
+
+
+def _main_function(run: list[Part], layers: Layers) -> str:
+    """The name of the function that most of these operations are in, if it says anything."""
+    if all(layers.family(n) == "input" for n in range(run[0].start)):
+        return "pre-processing"
+    functions = Counter(layers.source.function(layers.entries[part.start].node.location) for part in run)
+    ((function, count),) = functions.most_common(1)
+    is_named = function and 2 * count > len(run) and not re.search("forward|call", function.name)
+    return function.name if function and is_named else ""
 
 
 def _is_long(parts: list[Part], layers: Layers) -> bool:

@@ -27,7 +27,9 @@ def _with_modulations_merged(view: View) -> View:
         if (total.shape, total.operation, total.frame) != ("sign", "Add", product.frame) or len(given) != 1:
             continue
         names = {link.label.partition(" ")[0] for link in view.links if link.target in (product.id, total.id)}
-        if not (given < sources[product.id] and "scale" in {product.aside, *names}):
+        axes = {link.source: len(link.shape) for link in view.links if link.target == product.id}
+        is_smaller = len(set(axes.values())) == 2 and given == {min(axes, key=axes.__getitem__)}
+        if not (given < sources[product.id] and (is_smaller or "scale" in {product.aside, *names})):
             continue
         merged, first = [product], boxes[min(sources[product.id] - given)]
         if first.family == "norm" and first.frame == product.frame and takers[first.id] == [product.id]:

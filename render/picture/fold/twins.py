@@ -77,7 +77,10 @@ def _search(
             wanted = {twins.get(source, _OUTSIDE) for source, _ in layers.feeds(number)}
             origins = [_origins(source, fuller, taken, layers) for source, _ in layers.feeds(candidate)]
             is_wired = wanted <= set().union(*origins) and all(each & {*wanted, _NOWHERE} for each in origins)
-            if is_wired and _is_pooled(number, layers) == _is_pooled(candidate, layers):
+            is_pooled_alike = len(lesser) == len(fuller) or _is_pooled(number, layers) == _is_pooled(
+                candidate, layers
+            )
+            if is_wired and is_pooled_alike:
                 twins[number] = candidate
                 taken.add(candidate)
         candidate += 1

@@ -41,7 +41,8 @@ class Draft:
         """Whether it is plumbing, as is all that feeds it. A module that only encodes positions counts as data."""
         pending, seen = [id], {id}
         while pending:
-            node, edges, result = self.report.nodes[pending.pop()]
+            node, _, result = entry = self.report.nodes[pending.pop()]
+            edges = flowing_into(entry)
             if not node.plumbing or result.parameters != 0 or len(seen) > 50 or encodes_positions(node):
                 return False
             pending += (fresh := {edge.source for edge in edges} - seen)

@@ -150,9 +150,9 @@ def _flows_to_a_layer(draft: Draft, id: str) -> bool:
 
 
 def hide_dead_joins(draft: Draft) -> None:
-    """The last turn of a loop may join values for a next turn that never comes."""
+    """The last turn of a loop may join or pool values for a next turn that never comes."""
     for id, entry in draft.nodes.items():
-        if entry.node.op.family == "shape" and id not in draft.users and id not in draft.returned:
+        if entry.node.op.family in ("shape", "pool") and id not in draft.users and id not in draft.returned:
             draft.set(id, plumbing=True)
 
 
@@ -219,8 +219,24 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         is_a_table = draft.nodes[edges[0].source].node.op.kind == "parameter"
         is_the_only_one = (draft.report.carried(edges[0]).shape or ())[1:2] == (1,)
         return len(edges) == 1 and (ranks != (3, 2) or is_a_table or is_the_only_one)
+    if kind == "setitem":  # it collects parts in a tensor that began empty
+        target = draft.report.nodes[edges[0].source].node
+        return target.op.kind in (
+            "setitem",
+            "zeros",
+            "new_zeros",
+            "empty",
+            "zeros_like",
+            "empty_like",
+            "new_empty",
+        )
     if kind == "detach":  # there is no gradient to stop
         return not draft.follows_weights(node.id)
+    if kind == "reshape":  # it only adds or drops axes of size 1
+        before, after = (each.shape or () for each in (draft.report.carried(edges[0]), result.outputs[0]))
+        return bool(before) and [size for size in before if size != 1] == [
+            size for size in after if size != 1
+        ]
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
         return ranks[1] != 2 or set((draft.report.carried(edges[0]).shape or ())[2:]) == {1}
     return kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Container
 from itertools import permutations
 from typing import TypeAlias
@@ -83,7 +84,11 @@ def name_layers(draft: Draft) -> None:
             operand = draft.nodes[other.source]
             if len(draft.shown_users(other.source)) != 1:
                 continue
-            if entry.node.op.kind in ("matmul", "mm") and _is_a_matrix(operand) and _is_data(draft, value):
+            if (
+                entry.node.op.kind in ("matmul", "mm", "einsum")
+                and _is_a_matrix(operand)
+                and _is_data(draft, value)
+            ):
                 draft.present(id, "Linear", "weights")
             elif entry.node.op.kind == "mul" and _is_of(draft, operand, ("sigmoid", "Sigmoid"), value):
                 draft.present(id, "SiLU", "activation")
@@ -126,11 +131,10 @@ def _undo(draft: Draft, total: NodeReport, standardized: str, mean: str, spread:
 
 
 def _is_a_matrix(entry: NodeReport) -> bool:
-    return (
-        entry.node.op.kind == "parameter"
-        and entry.result.parameters != 0
-        and entry.result.outputs[0].rank == 2
-    )
+    """Whether it is a weight that maps values. Learned tokens and positions are values themselves."""
+    node, _, result = entry
+    is_a_value = re.search("emb|pos|token|quer|latent", node.id.rpartition(".")[2])
+    return node.op.kind == "parameter" and (result.outputs[0].rank or 0) > 1 and not is_a_value
 
 
 def _is_data(draft: Draft, edge: Edge) -> bool:
@@ -205,7 +209,7 @@ def _as_a_scale(draft: Draft, product: NodeReport) -> _Step | None:
 
 
 def _is_a_sum_of_paths(draft: Draft, entry: NodeReport) -> bool:
-    terms = (draft.nodes[draft.origin(edge).source] for edge in draft.data_into(entry))
+    terms = (draft.nodes[id] for id in {draft.origin(edge).source for edge in draft.data_into(entry)})
     return entry.node.op.kind == "add" and sum(term.node.op.kind != "parameter" for term in terms) == 2
 
 

@@ -35,7 +35,9 @@ def output_name(output: ModelOutput, report: Report, source: SourceNames) -> str
     while not (variables := source.variables(place.location)) and parent:  # a block returns it to its caller
         place = report.model.groups[parent]
         parent = place.parent
-    is_a_name = len(variables) == 1 and (is_telling(variables[0]) or re.fullmatch(r"[a-w]\d", variables[0]))
+    is_a_name = len(variables) == 1 and (
+        is_telling(variables[0].removeprefix("dec_")) or re.fullmatch(r"[a-w]\d", variables[0])
+    )
     return variables[0] if is_a_name else ""
 
 
@@ -46,11 +48,13 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
     ends = [output for output in ends if not _NESTED.search(output.name.removeprefix(output.node))] or ends
     names = _names(draft)
     stems = Counter(re.sub(r"\.\d+$", "", names[output.name]) for output in ends)
+    lines = Counter(line_of(report.nodes[output.node].node) for output in ends)
     alike: dict[Hashable, list[ModelOutput]] = {}
     for output in ends:
         name = names[output.name]
         stem = re.sub(r"\.\d+$", "", name)
-        key = stem or line_of(report.nodes[output.node].node)
+        line = line_of(report.nodes[output.node].node)
+        key = stem or (line if lines[line] > 2 else output.name)
         is_one_of_many = stems[stem] > _FEW_ALIKE and (stem or len({str(each.tensor) for each in ends}) == 1)
         alike.setdefault(stem if is_one_of_many else (key, str(output.tensor)), []).append(output)
     if len(alike) > _MOST_NAMED_OUTPUTS:

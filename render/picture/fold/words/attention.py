@@ -16,6 +16,8 @@ _USUAL = "self cross attention encoder decoder multi multihead mha sdpa flash vi
 """Words of a class or an attribute that say nothing of how it attends."""
 
 
+_PLAIN = "basic full text masked causal standard vanilla custom simple eager bottleneck efficient"
+
 _WAYS = lazy_pattern(
     r"\b(shifted window|sliding window|window|temporal|spatial|channel|local|global|block sparse|sparse|linear"
     r"|grid|axial|deformable|talking head|class|covariance|disentangled|gated|joint|mask unit|dilated|latent"
@@ -30,6 +32,7 @@ def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[
     """A title such as `Window self-attention`, and notes."""
     own, *notes = _notes(part, layers, with_options)
     ways = list(dict.fromkeys(_WAYS.findall(own))) or [note for note in notes if _WAYS.fullmatch(note)]
+    ways = ways or _variant(part, layers)
     is_another = (
         part.period > MANY_STEPS and not re.search("(?i)att", part.kind) and not is_container(part.kind)
     )
@@ -65,6 +68,23 @@ def _notes(part: Part, layers: Layers, with_options: bool) -> list[str]:
     model = layers.report.model.name
     said = f"{_USUAL} {' '.join(notes)}"
     return [f"{beyond(own_name(part.name), said)} {_of_its_class(part, model, said)}".strip(), *notes]
+
+
+def _variant(part: Part, layers: Layers) -> list[str]:
+    """`Halo` for a `HaloAttn`, unless the classes around it have that word too, as a model's family does."""
+    model, entries = layers.report.model, layers.entries
+    around = layers.path(entries[part.start].node.group)
+    inner = {id for n in part.ranges[0] for id in layers.path(entries[n].node.group)}
+    kinds = [model.groups[id].kind for id in sorted(inner)]
+    family = " ".join(
+        [model.name, *(k for id in around if not re.search("Att|MHA", k := model.groups[id].kind))]
+    )
+    names = (
+        found[1] for kind in kinds if (found := re.fullmatch("([A-Z][a-z]{3,})(Self)?Att(n|ention)", kind))
+    )
+    return [
+        name for name in names if name not in family and name.lower() not in f"{_USUAL} {_PLAIN}".split()
+    ][:1]
 
 
 def _has_a_latent(part: Part, layers: Layers) -> bool:

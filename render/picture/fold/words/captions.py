@@ -101,7 +101,7 @@ class Captions:
             notes = [note for note in notes if not note.startswith("dilation")]
             if any(window_of(self._layers.entries[n]).dilation for n in frame.copies_of(part.start)):
                 title = re.sub(r"^(\d\S+ )(?=.*conv$)", r"\1dilated ", title)
-        is_silent = part.children and copies == 1 and not (part.stands_for or part.role or any(rows))
+        is_silent = part.children and copies == 1 and not (part.stands_for or part.role or held or any(rows))
         is_silent = is_silent and not (self.readers.structures.one_layer(part) or self.readers.steps(part))
         summary = [word for word in self.readers.summary(part) if word != title] if is_silent else []
         if plain := self.readers.plain_layers(part) * (copies == 1 and not (held or told)):
@@ -225,7 +225,11 @@ class Captions:
         )
 
     def _variant(self, part: Part) -> list[str]:
-        return self._variants(part) if part.children and "options" not in self._hide else []
+        return (
+            self._variants(part)
+            if part.children and not part.stands_for and "options" not in self._hide
+            else []
+        )
 
     @cached_property
     def _variants(self) -> Callable[[Part], list[str]]:
@@ -248,10 +252,15 @@ class Captions:
         if not part.children or part.copies > 1 or part.opaque:
             return False
         title, _, count = self.readers.block(part)
-        is_a_holder = is_container(part.kind) and title in self.readers.held(part)
+        is_a_holder = is_container(part.kind) and (title in self.readers.held(part) or ", " in title)
         is_a_wrapper = bool(_WRAPPER.fullmatch(title)) or self.is_clearer_open(part)
         is_a_wrapper = is_a_wrapper or self.readers.structures.is_a_pooling_head(part)
-        is_a_wrapper = is_a_wrapper or bool(self.readers.structures.only_a_pool(part))
+        is_a_wrapper = (
+            is_a_wrapper or bool(self.readers.structures.only_a_pool(part)) or is_called_a_layer(title)
+        )
+        is_a_wrapper = is_a_wrapper or (
+            not is_telling(title) and part.period < 8 and bool(self.readers.steps(part))
+        )
         return count > 1 or is_a_holder or is_a_wrapper or self.readers.structures.is_a_pooling_path(part)
 
     def is_clearer_open(self, part: Part) -> bool:
@@ -363,6 +372,14 @@ class Captions:
         kind = letters(op.kind)
         is_said = kind in stem or (len(stem) > 1 and kind.startswith(stem)) or op.kind == "Activation"
         return clipped(spoken(op.kind)) if telling and not is_said else ""
+
+
+def is_called_a_layer(title: str) -> bool:
+    """
+    >>> is_called_a_layer("3×3 depthwise conv"), is_called_a_layer("Separable conv")
+    (True, False)
+    """
+    return bool(re.fullmatch(r"\d\S+( \w+)? conv", title))
 
 
 def with_times(title: str, part: Part, copies: int, times: str | None) -> str:

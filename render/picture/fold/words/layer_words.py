@@ -73,7 +73,7 @@ class LayerWords:
         )
         if words.title in ("Linear", "1×1 conv") and "att" in part.id.lower():
             name = projection(own_name(part.name)) or name
-        if "conv" in words.title:  # its title is long already
+        if re.search("conv|pool", words.title):  # its title is long already
             return Words(
                 clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
             )
@@ -86,7 +86,7 @@ class LayerWords:
             inner = [
                 self._layers.kind(child.start) for child in part.children if not self._is_a_source(child)
             ]
-            word = known(part.kind) or known("".join(inner[:1]))
+            word = known(part.kind or part.name * part.found) or known("".join(inner[:1]))
             if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
                 word = f"{SHORT.get(word, word)}, {self.operation(part.stop - 1)}"
             return Words(word or class_title(part.kind, self._model) or part.title)
@@ -112,17 +112,19 @@ class LayerWords:
                 return Words(f"Select {(first, second)[min(used)].lower()}")
             has_names = are_telling(result.ports)  # which its edges bear
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
-        if self._layers.kind(part.start) in ("matmul", "bmm") and not result.params:
+        if self._layers.kind(part.start) in ("matmul", "bmm", "einsum") and not result.params:
             nodes = (self._layers.entries[number].node for number, _ in self._layers.feeds(part.start))
             factors = [(each.label or each.op.kind).lower() for each in nodes]
-            if factors[:1] == ["softmax"] or factors == ["normalize"] * 2:
-                return Words("Weighted sum" if factors[0] == "softmax" else "Cosine similarity")
+            if "softmax" in factors or factors == ["normalize"] * 2:
+                return Words("Weighted sum" if "softmax" in factors else "Cosine similarity")
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
             return Words("Subtract", ["with a constant"])
         if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
             taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
             token = selected_token(self._layers.entries[part.start], self._layers.source)
+            if len(self._layers.feeds(part.start)) > 1 and taken.rank == 2:
+                return Words("Gather rows")
             return Words(f"Select {token}" if keeps_features else "Select")
         if (
             node.op.kind == "add"

@@ -58,6 +58,14 @@ _SPELT_OUT = {
     "neg": "negative",
     "obs": "observation",
     "param": "parameter",
+    "preds": "predictions",
+    "attr": "attributes",
+    "coord": "coordinate",
+    "lang": "language",
+    "visn": "vision",
+    "ups": "upsample",
+    "downs": "downsample",
+    "func": "function",
     "prob": "probability",
     "probs": "probabilities",
     "projs": "projection",
@@ -136,7 +144,8 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     sequential conv convs deconv convolution convolutional norm norms fc linear linears lin dense act activation relu
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
-    depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul"""
+    depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul
+    first last after before ending point depth inter einsum"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -152,7 +161,7 @@ _SHORT_WORDS = ("key", "mu", "std", "low", "mid")
 
 _CLASS_WORDS = lazy_pattern(
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
-    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?=[A-Z][a-z]{2})"
+    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?<!FiL)(?=[A-Z][a-z]{2})"
 )
 """Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
 
@@ -162,7 +171,7 @@ _LAYER_WORDS = lazy_pattern(
 )
 _OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
 _ENDS_A_WORD = lazy_pattern(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
-_BARE = ("block", "layer", "module", "model", "stack", "head", "output")
+_BARE = ("block", "layer", "module", "model", "stack", "head", "output", "cell", "unit")
 
 
 def uncalled(id: str) -> str:
@@ -234,7 +243,7 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     """
     if name in ("sample", "hidden_states") and "timestep" in others:
         return "Noisy input"
-    if name in ("sample", "hidden_states", "input", "inputs") or (name in "xX" and "y" not in others):
+    if name in ("sample", "hidden_states", "input", "inputs", "inp") or (name in "xX" and "y" not in others):
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
     if re.match("x_(enc|dec)", name):
         name = f"{name[2:]}_input"
@@ -260,7 +269,9 @@ def are_telling(names: Sequence[str]) -> bool:
     >>> are_telling(["mean", "logvar"]), are_telling(["k", "v"]), are_telling(["x1", "x2"])
     (True, True, False)
     """
-    return any(map(is_telling, names)) or {"k", "v"} <= set(map(str.lower, names))
+    return (
+        any(map(is_telling, names)) or {"k", "v"} <= set(map(str.lower, names)) or set(names) == set("ifgo")
+    )
 
 
 def projection(name: str) -> str:
@@ -290,6 +301,8 @@ def abbreviates(name: str, kind: str) -> bool:
     pieces = [piece for piece in name.lower().split("_") if _SPELT_OUT.get(piece, piece.upper()).isupper()]
     is_whole = all(len(piece) > 3 and any(word.startswith(piece) for word in words) for piece in pieces)
     is_whole = is_whole or short in "".join(words) or short == "mlp"
+    if len(words) > 1 and kind.startswith(name.upper()):  # an acronym, which the class has in capitals
+        return True
     return not is_whole and len(words) > 1 and bool(re.fullmatch(starts, short))
 
 
@@ -368,6 +381,11 @@ def class_title(kind: str, model: str = "") -> str:
     >>> class_title("BigEncoderLayer", "BigForSpeech"), class_title("BigBlock", "Big"), class_title("_UpBlock2D")
     ('Encoder layer', 'Big block', 'Up block')
     """
+    kind = re.sub(r"(?<=[a-z]Conv)(\dd)?(BN|Bn|Norm)(Act[a-z]*|ReLU|Relu)?$", "", kind)
+    if (initials := re.fullmatch("([A-Z]{2,})Block", kind)) and re.sub("[^A-Z]", "", model).startswith(
+        initials[1]
+    ):
+        return f"{_OF_A_LIBRARY.sub('', model)} block"
     family, words = without_model(kind, model)
     if not words or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
         is_words = all(re.fullmatch(r"[A-Z][a-z]{3,}", word) for word in _class_words(family))
@@ -377,6 +395,7 @@ def class_title(kind: str, model: str = "") -> str:
     is_idle = words[-1:] == ["Model"] or (len(words) > 2 and re.fullmatch("[A-Z][a-z]", words[-1]))
     words = words[:-1] if len(words) > 1 and is_idle else words
     words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
+    words[1:] = (re.sub(r"(?<=[a-z]{3})\d$", "", word) for word in words[1:])
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     spelt = {**_IN_A_CLASS, model.lower(): model} if model.isupper() else _IN_A_CLASS
     title = " ".join(spelt.get(word.lower(), word) for word in plain)
@@ -396,5 +415,7 @@ def _class_words(kind: str) -> list[str]:
 
 
 def _capitalised(text: str) -> str:
-    compound = r"(?i)\b(self|cross|feed|pre|two|multi|auto) (?=attent|forward|activ|way|head|scale|modal|correl|layer)"
+    first = "self|cross|feed|pre|post|two|multi|auto"
+    second = "attent|forward|activ|way|head|scale|modal|corr|layer|proc"
+    compound = rf"(?i)\b({first}) (?={second})"
     return re.sub(compound, r"\1-", text[:1].upper() + text[1:])

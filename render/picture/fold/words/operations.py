@@ -30,7 +30,7 @@ _KINDS = {
     r"\w*(position|sinusoid)\w*(embed|encod)\w*": "Positional encoding",
     r"cat|concat|concatenate": "Concat",
     r"chunk|split|tensorsplit|unbind": "Split",
-    r"matmul|bmm|mm|baddbmm": "MatMul",
+    r"matmul|bmm|mm|baddbmm|einsum": "MatMul",
     r"interpolate|resize": "Resize",
     r"upsampl\w*": "Upsample",
     r"\w*layerscale(\dd)?": "LayerScale",
@@ -38,7 +38,10 @@ _KINDS = {
     r"std": "Standard deviation",
     r"neg": "Negate",
     r"logsumexp": "Log-sum-exp",
-    r"einsum": "Tensor product",
+    r"r?fft[2n]?": "FFT",
+    r"ir?fft[2n]?": "Inverse FFT",
+    r"abs": "Absolute value",
+    r"(linalg)?(vector)?norm": "Vector norm",
     r"dot": "Dot product",
     r"setitem|indexput": "Assign",
     r"maskedscatter": "Insert",
@@ -146,6 +149,9 @@ def operation_of(entry: NodeReport, model: str = "", with_options: bool = True) 
         window.dilation,
         *(each.replace("both ways", "bidirectional") for each in options),
     ]
+    if entry.node.op.family == "weights":  # Keras keeps an activation in its layer
+        own = re.search(r", (relu|silu|gelu|elu|sigmoid|tanh|softmax)$", entry.node.op.describe())
+        notes[:0] = [known(own[1]) or own[1].capitalize().replace("Elu", "ELU")] if own else []
     if kernel and name.endswith(" pool") and set((entry.result.outputs[0].shape or ())[2:]) == {1}:
         return f"Global {name.lower()}", []
     if "×" in kernel:

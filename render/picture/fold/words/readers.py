@@ -145,6 +145,8 @@ class Readers:
             )
         if is_named:
             title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
+            if part.role and " " not in title and not re.search("(er|or|ion|[Hh]ead|forward|s)$", title):
+                return Words(clipped(f"{title} {part.role.replace('Gated', 'gated')}"), copies=copies)
             if title == self._output_of(part) and part.stands_for != "arithmetic":
                 title = f"{title.removesuffix(' logits')} head"
             return Words(

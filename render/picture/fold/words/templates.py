@@ -54,6 +54,8 @@ class Templates:
         is_a_batch = len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:]
         if not with_batch and (is_a_batch or (self._is_imported and len(words) > 2 and words[0] == "1")):
             del words[0]
+        elif self._is_imported and not with_batch and len(words) > 2 and words.count("batch") == 1:
+            words.remove("batch")
         return clipped("×".join(words)) or "scalar"
 
     def is_plain(self, tensor: Tensor) -> bool:
