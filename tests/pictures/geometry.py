@@ -38,6 +38,8 @@ def flaws(view, layout):
         for point, end in (route[0], link.source), (route[-1], link.target):
             if not holds(layout.boxes[end], Rect(*point, *point)):
                 yield f"{link} misses {end}"
+        if not all(holds(Rect(0, 0, layout.width, layout.height).inset(6), Rect(*p, *p)) for p in route):
+            yield f"{link} runs along the border"
         for a, b in zip(route, route[1:]):
             if a[0] != b[0] and a[1] != b[1]:
                 yield f"{link} runs aslant"

@@ -155,7 +155,7 @@ class Rescaled(nn.Module):
 
 def test_the_arithmetic_that_ends_a_large_model_is_one_box():
     last = view_of(Rescaled(), "f32[batch, 4]").boxes[-1]
-    assert re.fullmatch(r"[56] operations", last.title) and last.output
+    assert last.title == "post-processing" and last.output
 
 
 def test_a_guessed_input_is_drawn_and_needs_no_note():

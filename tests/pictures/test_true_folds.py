@@ -205,8 +205,7 @@ def test_an_overview_shows_the_step_that_resamples_beside_its_blocks():
     view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
     assert [box.title for box in view.boxes if box.frame is None][1:-1] == [
         "3×3 conv",
-        "(a) Bottleneck × 2",
-        "(a) Bottleneck × 2",
+        "(a) Bottleneck × 4",
         "2× upsample",
     ]
 

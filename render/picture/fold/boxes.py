@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -24,7 +25,7 @@ from modelviz.render.picture.fold.words.differences import (
 )
 from modelviz.render.picture.fold.words.names import POSITIONS, is_telling
 from modelviz.render.picture.fold.words.operations import known
-from modelviz.render.picture.fold.words.resampling import is_a_level, resampling_in
+from modelviz.render.picture.fold.words.resampling import resampling_in
 from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box
 from modelviz.render.text.styled import clipped
@@ -167,13 +168,16 @@ class Boxes:
         part, layers, is_a_figure = unit.parts[0], self._layers, self._captions.is_a_figure
         is_a_stage = is_a_figure and self._captions.listed(part)
         first, last = resampling_in(part, layers) if is_a_stage else ("", "")
-        first = "" if is_telling(part.name) and not is_a_level(part, layers) else first
+        first = "" if is_telling(part.name) and not re.search(r"\d$", part.name) else first
         is_a_step = layers.entries[part.start].node.label and box.family == "shape"
         is_inner = is_a_figure and (part.role in ATTENTIONS or is_a_step)
         is_silent = is_inner or self._is_named_by_an_output(unit.numbers[-1])
         shape = "" if is_silent else self._changed_shape(box, unit.numbers, values)
         if shape and box.shape == "block" and is_a_figure and (names := self._ports.bundled(part, given)):
             shape = "gives " + " · and ".join(names)  # one size would pass for all
+        sides = {value.shape[2] for _, value in values if value.shape and len(value.shape) == 4}
+        if is_a_figure and box.shape == "block" and len(sides) > 2:
+            shape = f"{len(sides)} scales"
         if last:  # the size at which it works, which is that of its skips
             shape = self._templates.brief(layers.entries[part.children[-1].start - 1].result.outputs[0])
         aside = " · ".join(filter(None, (first and f"{first} first", *brief, shape, last and f"then {last}")))

@@ -80,11 +80,14 @@ class Edges:
                     self.running_sums.add(number)
                 elif source in first:
                     carried.append(((self._shown_for(source), output), number))
+        around = max((outer.start for outer in self.carried if part.start in outer.ranges[0]), default=0)
         handed_on = {feed for _, taker in carried for feed in self.real[taker]}
         handed_on -= {feed for _, taker in carried for feed in self._layers.feeds(taker + part.period)}
         for number in self._drawn(part):
             again = handed_on.intersection(self._layers.feeds(number + part.period))
-            self.take_the_first_input.update((feed, number) for feed in again if feed[0] < part.start)
+            self.take_the_first_input.update(
+                (feed, number) for feed in again if around <= feed[0] < part.start
+            )
         if not part.loops:  # a repeat needs an arrow only for what would otherwise lead nowhere
             leaving = {self._shown_for(n) for n in part.ranges[-1] if self._layers.last_use[n] >= part.stop}
             is_imported = not self._layers.report.model.dialect.is_native

@@ -225,7 +225,11 @@ class _Folding:
             if self._count(opened) > _MOST_ON_A_PAGE or any(block.copies > 1 for block in cut):
                 break
             self.views.frameless = cut
-            if u_of(Members(self.views.view(opened, merge=True))) and self._fits(opened, self._tall):
+            u = u_of(Members(self.views.view(opened, merge=True)))
+            has_heads = (
+                u and len(u.foot) > 3 and self.views.captions.is_a_figure
+            )  # each would take a line per level
+            if u and not has_heads and self._fits(opened, self._tall):
                 return opened
             self.views.frameless = ()
             self._sizes.clear()

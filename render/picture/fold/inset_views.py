@@ -97,6 +97,13 @@ def _entering(
     for at, value in enumerate(ranked[1 : len(names)], 1):
         if names[at] == "Input" or names[at].endswith("block output"):
             names[at] = _stream_of(value[0], ranked[0][0], view) or names[at]
+    places = {box.id: at for at, box in enumerate(view.boxes)}
+    for name in {name for name in names if name.endswith(" output") and names.count(name) > 2}:
+        alike = sorted(
+            (at for at, each in enumerate(names) if each == name), key=lambda at: places[ranked[at][0]]
+        )
+        for number, at in enumerate(alike, 1):
+            names[at] = name.replace(" output", f" {number} output")
     boxes = [
         Box(
             f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact

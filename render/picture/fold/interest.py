@@ -20,8 +20,10 @@ _STOCK, _BRANCHING = 0.1, 4
 
 
 def is_a_backbone(part: Part, layers: Layers) -> bool:
-    """By its name, unless it is all that the model has."""
-    return bool(part.children and _BACKBONE.search(part.name)) and not _is_all(part.stop - part.start, layers)
+    """By its name, unless it is all that the model has, or also holds a neck that takes several of its scales."""
+    if not (part.children and _BACKBONE.search(part.name)) or _is_all(part.stop - part.start, layers):
+        return False
+    return len(scales(part.children[-1], layers)) < 3
 
 
 def _is_all(count: int, layers: Layers) -> bool:

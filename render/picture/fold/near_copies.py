@@ -37,7 +37,7 @@ def with_shared_layers_folded(parts: list[Part], layers: Layers) -> list[Part]:
     """Layers that run on each of three values or more, as a detector's head does on each level, are drawn once."""
     ids = [uncalled(part.id) for part in parts]
     for start, id in enumerate(ids if len(parts) <= _MOST_COPIES else ()):
-        if id not in ids[start + 1 :] or not layers.weighs(parts[start].start):
+        if id != parts[start].id or id not in ids[start + 1 :] or not layers.weighs(parts[start].start):
             continue
         period = ids.index(id, start + 1) - start
         calls = [parts[at : at + period] for at in range(start, len(parts) - period + 1, period)]

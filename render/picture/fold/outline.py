@@ -321,6 +321,8 @@ class Outline:
                 or (not is_container(only.kind) and re.search(r"\d$", only.name))
             )
             kind = only.kind if is_container(block.kind) or is_a_row else block.kind
+            if only.found and block.kind.endswith("Network"):  # each copy is one of its layers
+                kind = block.kind.replace("Network", "Layer")
         elif only.children and only.name.startswith(name):
             name = only.name
         elif (

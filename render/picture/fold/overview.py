@@ -86,6 +86,7 @@ class Overview:
                 width, height = size_of(view, page.options, in_columns=True)
                 is_minor = is_a_backbone(largest, self._layers) or not self.arranges(largest)
                 is_minor = is_minor and not self._views.captions.readers.structures.is_a_pooling_head(largest)
+                is_minor = is_minor and not (largest.is_called_again and largest.found)
                 if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
                     (self.torn if tears_a_block(view, page.options) else opened).update(peers)
                 elif not is_minor and not largest.loops and joins(largest, self._layers) > 2:
@@ -115,7 +116,7 @@ class Overview:
             return True
         if part.copies > 1 or part.kind in self._repeated or branches(part, self._layers):
             return False
-        if is_residual(part, self._layers) or is_partial(part, self._layers):
+        if (is_residual(part, self._layers) and not self._lists(part)) or is_partial(part, self._layers):
             return False
         if self._views.captions.is_clearer_open(part):
             return True
@@ -133,6 +134,8 @@ class Overview:
         return is_more_than_a_row and not is_container(part.kind) and self._met[part.kind] > 2
 
     def _belongs_open(self, part: Part) -> bool:
+        if part.is_called_again and part.found:
+            return part.period < 2 * _FEW_LAYERS
         if self.arranges(part):
             is_a_stage = self._is_a_stage(part) and not self._views.captions.is_clearer_open(part)
             return part.loops or not is_a_stage or self._hides_too_much(part)
@@ -151,7 +154,7 @@ class Overview:
         taps = sum(max(layers.last_use[each.start : each.stop]) >= stage.stop for each in blocks)
         is_tapped = taps > 2 and 4 * stage.period > self._root.stop
         has_stages = 4 * stage.period > 3 * self._root.stop and len(blocks) > 2
-        is_fed = len(scales(stage, layers)) > 2
+        is_fed = any(len(scales(each, layers)) > 2 for each in (stage, stage.children[-1]))
         return (is_mixed and is_container(stage.kind)) or is_tapped or has_stages or is_fed
 
     def _open_together(self, part: Part, other: Part) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
@@ -78,7 +79,9 @@ class Ports:
             are_taps = self._compact and len(targets) > 2 and len(set(shapes.values())) == 1
             return {feed: f"level {at}" for at, feed in enumerate(sorted(targets), 1)} if are_taps else {}
         if self._compact:
-            named = {feed: name.replace("_", " ") for feed, name in named.items()}
+            named = {
+                feed: re.sub("hidden_states_.*", "x", name).replace("_", " ") for feed, name in named.items()
+            }
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
         return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
 

@@ -46,7 +46,7 @@ def unrolled(inset: View) -> View:
         if k.target != join.id
     ]
     later = [Box(f"{frame.id} layer {n}", "block", frame.id, frame.title, family="weights") for n in (2, 3)]
-    later.append(Box(f"{frame.id} rest", "layer", frame.id, "And so on", family="input"))
+    later.append(Box(f"{frame.id} rest", "layer", frame.id, "…", family="input"))
     for box in later:
         inside.append(
             Box(f"{box.id} join", "layer", frame.id, join.title, family="shape", compact=inset.compact)

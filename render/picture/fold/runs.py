@@ -119,6 +119,10 @@ class Runs:
         return (
             sum(bool(part.children) for part in parts) > 1
             or max(numbered.values(), default=0) > 1
+            or (
+                self._is_a_figure
+                and max(Counter(_numberless(p.name) for p in weighted).values(), default=0) > 2
+            )
             or any(
                 param.owner for part in weighted for param in self._layers.entries[part.start].result.params
             )
@@ -135,6 +139,8 @@ class Runs:
             alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
         else:
             alike = (blocks and (numbered or copies > 2 or copy[0].found)) or (long and len(parts) >= 6)
+            joins = sum(len(self._layers.feeds(part.start)) > 1 for part in copy)
+            alike = alike or (self._is_a_figure and numbered and copies > 2 and joins > 0 and period > 2)
         size = parts[period].start - parts[0].start
         whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
         if not (alike or loops) or ((parallel or copies < 4) and dilations(self._layers, whole)):

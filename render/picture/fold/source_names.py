@@ -51,7 +51,7 @@ class SourceNames:
     def position(self, location: Location | None) -> int | None:
         """The `n` of an `x[:, n]` or `x[:, n, :]` at this place."""
         node = self._at(location, ast.Subscript)
-        found = node and re.fullmatch(r"\(:, (-?\d+)(?:(?<=-1):)?(, :)?\)", ast.unparse(node.slice))
+        found = node and re.fullmatch(r"\((?::, )+(-?\d+)(?:(?<=-1):)?(, :)?\)", ast.unparse(node.slice))
         return int(found[1]) if found else None
 
     def only_subtracts_from_variables(self, location: Location | None) -> bool:

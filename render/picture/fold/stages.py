@@ -150,15 +150,10 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
     count = len(layers.entries)
     while count and layers.kind(count - 1) == OUTPUT:
         count -= 1
-    tail = (
-        next((n + 1 for n in reversed(range(count)) if layers.weighs(n)), 0)
-        if parts[-1].stop >= count
-        else count
-    )
 
     def is_plain(part: Part) -> bool:
         if part.children:
-            return part.found and part.stands_for == "arithmetic" and part.start >= tail
+            return part.found and part.stands_for == "arithmetic"
         weighs = layers.family(part.start) in ("input", "weights", "attention", "recurrent", "norm", "loss")
         return not (weighs or part.start >= count or layers.entries[part.start].result.params)
 
@@ -167,10 +162,12 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
         run = list(members)
         ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
         is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= _MANY_LAYERS
+        is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
         if plain and (is_long or ends_the_model) and len(run) < len(parts):
             is_a_loss = any(value.shape == () for value in layers.entries[count - 1].result.outputs)
             last = "loss_function" if is_a_loss else "post-processing"
             name = last if run[-1].stop == count else _main_function(run, layers)
+            name = name or last * (run[-1] is parts[-1])
             whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
             whole.found, whole.stands_for = True, "arithmetic"
             run = [whole]
@@ -179,13 +176,13 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
 
 
 def _main_function(run: list[Part], layers: Layers) -> str:
-    """The name of the function that most of these operations are in, if it says anything."""
+    """The name of a function that many of these operations are in, if it says anything."""
     if all(layers.family(n) == "input" for n in range(run[0].start)):
         return "pre-processing"
     functions = Counter(layers.source.function(layers.entries[part.start].node.location) for part in run)
-    ((function, count),) = functions.most_common(1)
-    is_named = function and 2 * count > len(run) and not re.search("forward|call", function.name)
-    return function.name if function and is_named else ""
+    named = (each for each, count in functions.most_common() if each and 4 * count > len(run))
+    name = next((each.name for each in named if not re.search("forward|call", each.name)), "")
+    return name.removesuffix("_cpu")
 
 
 def _is_long(parts: list[Part], layers: Layers) -> bool:

@@ -43,7 +43,8 @@ def towers_of(members: Members) -> Towers | None:
             if member in above:
                 above.update(of[link.source] for link in members.into[member])
         if _is_tower(members, [member for member in rest if member in above]):
-            base = {*rest} - above
+            ends = (m for m in rest if not members.out_of[m] and m not in members.main)
+            base = {*rest} - above - {m for m in ends if all(of[k.source] in above for k in members.into[m])}
     towers.append([member for member in rest if member not in base])
     order = {member: index for index, member in enumerate(members.all)}
     towers.sort(key=lambda tower: order[tower[-1]])

@@ -41,8 +41,8 @@ class Draft:
         """Whether it is plumbing, as is all that feeds it. A module that only encodes positions counts as data."""
         pending, seen = [id], {id}
         while pending:
-            node, _, result = entry = self.report.nodes[pending.pop()]
-            edges = flowing_into(entry)
+            node, _, result = self.report.nodes[pending.pop()]
+            edges = flowing_into(self.nodes.get(node.id) or self.report.nodes[node.id])
             if not node.plumbing or result.parameters != 0 or len(seen) > 50 or encodes_positions(node):
                 return False
             pending += (fresh := {edge.source for edge in edges} - seen)

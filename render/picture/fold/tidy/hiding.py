@@ -12,6 +12,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import SPLITS, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
 from modelviz.render.picture.fold.words.names import POSITIONS
+from modelviz.render.picture.fold.words.operations import is_a_shift
 
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
 _ARRANGES = lazy_pattern(r"permute|rearrange|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze")
@@ -47,7 +48,13 @@ def drop_reads_of_sizes(draft: Draft) -> None:
     for id, entry in draft.nodes.items():
         node, edges, _ = entry
         is_for_positions = encodes_positions(node) or "Rotary" in node.op.kind
-        if edges and is_for_positions and reads_only_sizes(node.op.kind, node.location):
+        if (
+            node.op.kind in ("type_as", "to")
+            and edges
+            and draft.report.carried(edges[0]).shape != entry.result.outputs[0].shape
+        ):
+            draft.nodes[id] = entry._replace(edges=())  # a constant takes only its dtype
+        elif edges and is_for_positions and reads_only_sizes(node.op.kind, node.location):
             draft.nodes[id] = entry._replace(edges=edges[1:])
         elif "Sinusoid" in node.op.kind and is_for_positions:  # it is added to what it takes
             sums = (draft.nodes[user.id] for user in draft.shown_users(id) if user.op.kind == "add")
@@ -101,7 +108,10 @@ def make_copies_agree(draft: Draft) -> None:
 def drop_masks_made_from_tokens(draft: Draft) -> None:
     """Their edges would pass for a way around the embedding. A mask that is an input of its own keeps its edges."""
     for id, entry in () if draft.report.has_errors else draft.nodes.items():  # the mask may be the cause
-        if entry.node.op.kind in ("masked_fill", "masked_scatter") or entry.node.op.family == "attention":
+        if (
+            entry.node.op.kind in ("masked_fill", "masked_scatter", "where", "mul", "div")
+            or entry.node.op.family == "attention"
+        ):
             masks = {edge: _steps_to_a_mask(draft, edge) for edge in entry.edges}
             draft.nodes[id] = entry._replace(edges=tuple(edge for edge in entry.edges if not masks[edge]))
             for step in {step for steps in masks.values() for step in steps} - draft.returned:
@@ -109,17 +119,23 @@ def drop_masks_made_from_tokens(draft: Draft) -> None:
 
 
 def _steps_to_a_mask(draft: Draft, mask: Edge) -> set[str]:
-    """The nodes that make it, if it is booleans that come from inputs which also feed a layer with weights."""
-    pending, inputs = [mask.source] * (draft.report.carried(mask).dtype == "bool"), set[str]()
+    """The nodes that make it, if they compare the integers of inputs which also feed a layer with weights."""
+    pending, inputs, compares = [mask.source], set[str](), False
     for id in pending:
         node, edges, result = draft.nodes[id]
         if node.op.kind == "input":
             inputs.add(id)
-        elif len(pending) > _MOST_STEPS_TO_A_MASK or not (node.plumbing or result.outputs[0].dtype == "bool"):
+        elif len(pending) > _MOST_STEPS_TO_A_MASK or result.params or not result.outputs:
             return set()
+        compares |= result.outputs[0].dtype == "bool"
         pending += (edge.source for edge in edges)
-    are_tokens = inputs and all(any(u.op.family == "weights" for u in draft.shown_users(id)) for id in inputs)
-    return set(pending) - inputs if are_tokens else set()
+    is_boolean = draft.report.carried(mask).dtype == "bool"
+    are_tokens = all(
+        any(user.op.family == "weights" for user in draft.shown_users(id))
+        and (is_boolean or draft.nodes[id].result.outputs[0].dtype in ("i32", "i64"))
+        for id in inputs
+    )
+    return set(pending) - inputs if inputs and compares and are_tokens else set()
 
 
 def drop_what_is_never_called(draft: Draft) -> None:
@@ -189,7 +205,7 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
     """Whether a paper would leave it out: dropout, padding, a constant factor, a mask or a change of layout."""
     node, edges, result = entry
     kind = node.op.kind.lower().replace("_", "")
-    if does_nothing(draft, entry) or _ARRANGES.fullmatch(kind):
+    if does_nothing(draft, entry) or (_ARRANGES.fullmatch(kind) and not is_a_shift(entry)):
         return True
     if kind == "add" and len(edges) == 1 and [len(param.shape) for param in result.params] == [1]:
         return draft.nodes[edges[0].source].node.op.family == "weights"  # the bias of an exported layer
@@ -217,8 +233,13 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         return sum(not draft.is_constant(edge.source) for edge in edges) < 2
     if kind == "getitem":  # picking one token is part of the model
         is_a_table = draft.nodes[edges[0].source].node.op.kind == "parameter"
-        is_the_only_one = (draft.report.carried(edges[0]).shape or ())[1:2] == (1,)
-        return len(edges) == 1 and (ranks != (3, 2) or is_a_table or is_the_only_one)
+        before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape
+        is_one = ranks == (3, 2) or (
+            ranks == (4, 3)
+            and draft.source.position(node.location) is not None
+            and after == (*before[:2], before[3])
+        )
+        return len(edges) == 1 and (not is_one or is_a_table or before[-2] == 1)
     if kind == "setitem":  # it collects parts in a tensor that began empty
         target = draft.report.nodes[edges[0].source].node
         return target.op.kind in (
@@ -238,7 +259,7 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
             size for size in after if size != 1
         ]
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
-        return ranks[1] != 2 or set((draft.report.carried(edges[0]).shape or ())[2:]) == {1}
+        return ranks[1] != 2 or ranks[0] == 2 or set((draft.report.carried(edges[0]).shape or ())[2:]) == {1}
     return kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]
 
 

@@ -16,7 +16,9 @@ _USUAL = "self cross attention encoder decoder multi multihead mha sdpa flash vi
 """Words of a class or an attribute that say nothing of how it attends."""
 
 
-_PLAIN = "basic full text masked causal standard vanilla custom simple eager bottleneck efficient"
+_PLAIN = (
+    "basic full text masked causal standard vanilla custom simple normed residual eager bottleneck efficient"
+)
 
 _WAYS = lazy_pattern(
     r"\b(shifted window|sliding window|window|temporal|spatial|channel|local|global|block sparse|sparse|linear"
@@ -33,6 +35,9 @@ def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[
     own, *notes = _notes(part, layers, with_options)
     ways = list(dict.fromkeys(_WAYS.findall(own))) or [note for note in notes if _WAYS.fullmatch(note)]
     ways = ways or _variant(part, layers)
+    if "shifted window" in ways:
+        ways[ways.index("shifted window")] = "window"
+        notes.insert(0, _shifts(part, layers))
     is_another = (
         part.period > MANY_STEPS and not re.search("(?i)att", part.kind) and not is_container(part.kind)
     )
@@ -43,7 +48,7 @@ def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[
     title = f"{' '.join(ways)} {part.role.lower()}".capitalize().replace(
         "Covariance self-", "Cross-covariance "
     )
-    return title, [note for note in notes if note not in ways]
+    return title, [note for note in notes if note and note not in ways]
 
 
 def _notes(part: Part, layers: Layers, with_options: bool) -> list[str]:
@@ -70,6 +75,17 @@ def _notes(part: Part, layers: Layers, with_options: bool) -> list[str]:
     return [f"{beyond(own_name(part.name), said)} {_of_its_class(part, model, said)}".strip(), *notes]
 
 
+def _shifts(part: Part, layers: Layers) -> str:
+    """A class for shifted windows also serves the blocks whose shift is 0."""
+    blocks = {id for id, group in layers.report.model.groups.items() if group.kind == part.kind}
+    shifted = blocks & {entry.node.group for entry in layers.entries if entry.node.op.kind == "roll"}
+    return (
+        "shifted"
+        if shifted == blocks
+        else f"shifted in {len(shifted)} of the {len(blocks)} blocks" * bool(shifted)
+    )
+
+
 def _variant(part: Part, layers: Layers) -> list[str]:
     """`Halo` for a `HaloAttn`, unless the classes around it have that word too, as a model's family does."""
     model, entries = layers.report.model, layers.entries
@@ -80,7 +96,9 @@ def _variant(part: Part, layers: Layers) -> list[str]:
         [model.name, *(k for id in around if not re.search("Att|MHA", k := model.groups[id].kind))]
     )
     names = (
-        found[1] for kind in kinds if (found := re.fullmatch("([A-Z][a-z]{3,})(Self)?Att(n|ention)", kind))
+        found[1]
+        for kind in kinds
+        if (found := re.fullmatch("([A-Z][a-z]{3,})(Self)?Att(n|ention)(Layer)?", kind))
     )
     return [
         name for name in names if name not in family and name.lower() not in f"{_USUAL} {_PLAIN}".split()

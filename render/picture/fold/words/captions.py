@@ -79,7 +79,12 @@ class Captions:
         title, notes, copies = self.readers.of(parts)
         held = self.listed(part)
         rows = [with_count(kind, count) for kind, count in held.items() if kind not in title]
-        if len(held) == 2 and min(held.values()) == 1 and max(held.values()) > 8:  # a stem is no news
+        if (
+            len(held) == 2
+            and min(held.values()) == 1
+            and max(held.values()) > 8
+            and next(iter(held.values())) == 1
+        ):  # a stem is no news
             rows = [with_count(*held.most_common(1)[0])]
         is_a_stage = (
             part.children
@@ -106,6 +111,7 @@ class Captions:
         summary = [word for word in self.readers.summary(part) if word != title] if is_silent else []
         if plain := self.readers.plain_layers(part) * (copies == 1 and not (held or told)):
             summary = [plain]
+        rows += ["in parallel"] * (part.parallel and bool(part.children))
         brief = [*self.readers.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
         return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))
 

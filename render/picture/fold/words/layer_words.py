@@ -83,10 +83,9 @@ class LayerWords:
 
     def alone(self, part: Part) -> Words:
         if part.children:  # a norm or an activation that is spelt out
-            inner = [
-                self._layers.kind(child.start) for child in part.children if not self._is_a_source(child)
-            ]
-            word = known(part.kind or part.name * part.found) or known("".join(inner[:1]))
+            inner = [child.start for child in part.children if not self._is_a_source(child)]
+            own = [self._layers.kind(n) for n in inner[:1] if self._layers.family(n) == part.stands_for]
+            word = known(part.kind or part.name * part.found) or known("".join(own))
             if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
                 word = f"{SHORT.get(word, word)}, {self.operation(part.stop - 1)}"
             return Words(word or class_title(part.kind, self._model) or part.title)
@@ -119,13 +118,14 @@ class LayerWords:
                 return Words("Weighted sum" if "softmax" in factors else "Cosine similarity")
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
             return Words("Subtract", ["with a constant"])
-        if node.op.kind == "getitem" and result.outputs[0].rank == 2 and self._layers.feeds(part.start):
+        if node.op.kind == "getitem" and result.outputs[0].rank in (2, 3) and self._layers.feeds(part.start):
             taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
             token = selected_token(self._layers.entries[part.start], self._layers.source)
             if len(self._layers.feeds(part.start)) > 1 and taken.rank == 2:
                 return Words("Gather rows")
-            return Words(f"Select {token}" if keeps_features else "Select")
+            is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
+            return Words(f"Select {token}" if is_one else "Select")
         if (
             node.op.kind == "add"
             and len(self._layers.feeds(part.start)) == 1

@@ -101,6 +101,7 @@ _SPELT_OUT = {
             "MBConv",
             "KL",
             "FFT",
+            "NMS",
             "STFT",
             "FiLM",
             "CLIP",
@@ -157,7 +158,7 @@ _PROJECTIONS = {
     "kv": "keys, values",
     "qkv": "queries, keys, values",
 }
-_SHORT_WORDS = ("key", "mu", "std", "low", "mid")
+_SHORT_WORDS = ("key", "mu", "std", "low", "mid", "box")
 
 _CLASS_WORDS = lazy_pattern(
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
@@ -416,6 +417,6 @@ def _class_words(kind: str) -> list[str]:
 
 def _capitalised(text: str) -> str:
     first = "self|cross|feed|pre|post|two|multi|auto"
-    second = "attent|forward|activ|way|head|scale|modal|corr|layer|proc"
+    second = "attent|forward|activ|way|head|scale|modal|corr|layer (?=perc)|proc"
     compound = rf"(?i)\b({first}) (?={second})"
     return re.sub(compound, r"\1-", text[:1].upper() + text[1:])

@@ -123,6 +123,11 @@ def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
     return reach > 0 and before is not UNKNOWN and before == after and padded == before + reach
 
 
+def is_a_shift(entry: NodeReport) -> bool:
+    """Whether it pads one end and crops the other."""
+    return "pad" in entry.node.op.kind.lower() and bool(re.search(r"1\W+-1\b", entry.node.op.describe()))
+
+
 def _step(name: str, options: str) -> str:
     """
     >>> _step("stride", "32, stride 2×2"), _step("stride", "strides=1"), _step("dilation", "dilation 1×2")
@@ -195,11 +200,15 @@ def _name(entry: NodeReport, model: str) -> str:
         and not window_of(entry).kernel
     ):
         return known("".join(own)) or class_title("".join(own))  # only its model is called so
+    if is_a_shift(entry):
+        return "Shift by one"
     if kind == "pow" and options:
         return {"2": "square", "0.5": "square root"}.get(options, f"power {options}")
     if op.family == "weights" and "conv" in kind.lower():
         words = (
-            word for word in ("depthwise", "separable", "transpose") if word in f"{kind} {options}".lower()
+            word
+            for word in ("causal", "depthwise", "separable", "transpose")
+            if word in f"{kind} {options}".lower()
         )
         return " ".join([*words, "conv"]).replace("transpose", "transposed")
     kind = options if kind == "Activation" and options else kind

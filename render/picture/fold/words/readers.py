@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from modelviz.graphlib.base.wording import counted, shared_start
+from modelviz.graphlib.shapes.sizes import Size
 from modelviz.render.picture.fold.interest import is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
@@ -23,6 +24,7 @@ from modelviz.render.picture.fold.words.names import (
     lists_layers,
     name_words,
     own_name,
+    uncalled,
     without_model,
 )
 from modelviz.render.picture.fold.words.operations import (
@@ -164,7 +166,9 @@ class Readers:
         slot = set(name_words(name))
         is_a_slot = slot <= _SLOTS and bool(own - slot - _SLOTS - {"block", "layer", "module", "network"})
         is_a_norm = "norm" in slot and "norm" in part.kind.lower()
-        return abbreviates(name, part.kind) or is_a_slot or is_a_norm
+        *first, last = class_title(part.kind, self._model).lower().split()
+        is_fuller = len(first) == 1 and len(name) > 4 and last.startswith(name) and last != name
+        return is_fuller or abbreviates(name, part.kind) or is_a_slot or is_a_norm
 
     def _output_of(self, part: Part) -> str | None:
         """The title of the output that it gives."""
@@ -213,9 +217,11 @@ class Readers:
         )
         layers = self._layers
         has_layers = any(layers.family(c.start) == "weights" for c in part.children if not c.children)
-        if is_residual(part, layers) or (
-            part.is_stage and has_joins and has_layers and part.name[:3] == "up "
-        ):
+        skip = min(layers.feeds(part.stop - 1), default=(0, 0))[
+            0
+        ]  # that of attention is not the whole block's
+        is_whole = is_residual(part, layers) and not (part.attends and skip > part.start + part.period // 2)
+        if is_whole or (part.is_stage and has_joins and has_layers and part.name[:3] == "up "):
             return Counter()
         if has_joins and any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named):
             return Counter()
@@ -224,7 +230,9 @@ class Readers:
 
     def inside(self, part: Part, title: str) -> list[str]:
         """The few layers of a block that is too small for an inset."""
-        if not part.children or part.stands_for or part.role or part.found or self.structures.one_layer(part):
+        if not part.children or part.stands_for or part.role or self.structures.one_layer(part):
+            return []
+        if part.found and not part.loops:
             return []
         if steps := self.steps(part):
             return [word for word in steps if word != title]
@@ -262,8 +270,13 @@ class Readers:
 
     def summary(self, part: Part) -> list[str]:
         """The main things in a closed block that has nothing else to say."""
+        tables = {
+            p.shape for entry in self._layers.entries[part.start : part.stop] for p in entry.result.params
+        }
+        if "quantiz" in part.kind.lower() and len(tables) == 1 and len(shape := tables.pop()) == 2:
+            return [f"codebook of {shape[0]}×{shape[1]}"]
         counts: Counter[str] = Counter()
-        for child in part.children:
+        for child in {uncalled(child.id): child for child in part.children}.values():
             is_a_layer = self._layers.family(child.start) in ("weights", "attention", "recurrent")
             if not _follows_a_layer(child, self._layers) and (child.children or is_a_layer):
                 title, _, copies = self.of([child])
@@ -362,7 +375,7 @@ class Readers:
         return f"{as_title(names[-1])} step" if names and is_telling(names[-1]) else "Step"
 
     def depthwise(self, part: Part) -> list[str]:
-        """The kernel of a stage's one depthwise convolution, and how far its first block widens its input for that."""
+        """The kernel of a stage's one depthwise convolution, and how far its blocks widen their input for that."""
         layers = self._layers
         numbers = [n for n in range(part.start, part.stop) if window_of(layers.entries[n]).is_depthwise]
         kernels = {window_of(layers.entries[n]).kernel for n in numbers}
@@ -372,15 +385,25 @@ class Readers:
             or layers.report.model.dialect.policy.channels != "first"
         ):
             return []
-        shapes = [
-            layers.entries[n].result.outputs[i].shape
-            for n, i in (*layers.feeds(part.start)[:1], (numbers[0], 0))
+        ends = (
+            (layers.feeds(copy[0])[:1], [(n, 0) for n in numbers if n in copy][:1]) for copy in part.ranges
+        )
+        widths = [
+            [(layers.entries[n].result.outputs[i].shape or (0, 0))[1] for n, i in (*taken, *widened)]
+            for taken, widened in ends
         ]
-        narrow, wide = ((shape or (0, 0))[1] for shape in (shapes[0], shapes[-1]))
-        words = [f"k = {min(kernels).partition('×')[0]}"]
-        if isinstance(narrow, int) and isinstance(wide, int) and 0 < narrow < wide and wide % narrow == 0:
-            words.append(f"expansion {wide // narrow}")
-        return words
+        ratios = {_ratio(*pair) if len(pair) == 2 else 0 for pair in widths}
+        said = " to ".join(map(str, sorted({min(ratios), max(ratios)})))
+        return [f"k = {min(kernels).partition('×')[0]}", *[f"expansion {said}"] * (min(ratios) > 1)]
+
+
+def _ratio(narrow: Size, wide: Size) -> int:
+    """It is 0 unless it is a whole number."""
+    return (
+        wide // narrow
+        if isinstance(narrow, int) and isinstance(wide, int) and narrow and not wide % narrow
+        else 0
+    )
 
 
 def _follows_a_layer(part: Part, layers: Layers) -> bool:

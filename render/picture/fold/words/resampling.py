@@ -59,7 +59,8 @@ def halves_the_grid(block: Part, layers: Layers) -> bool:
     last = block.stop - 1
     if not block.children or block.copies > 1 or layers.kind(last) not in ("cat", "concat", "concatenate"):
         return False
-    before, after = _sides(block.start, layers)[0], _sides(last, layers)[1]
+    entering = {feed for n in block.ranges[0] for feed in layers.feeds(n) if feed[0] < block.start}
+    before, after = _sides(max(entering, default=(last, 0))[0], layers)[1], _sides(last, layers)[1]
     halves = isinstance(before, int) and isinstance(after, int) and -1 <= before - 2 * after <= 2
     return halves and any(window_of(layers.entries[n]).stride == "stride 2" for n in block.ranges[0])
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import re
+
 from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.source_names import SourceNames
+from modelviz.render.picture.fold.words.names import beyond
 
 
 def selected_token(entry: NodeReport, source: SourceNames) -> str:
     """Which one `x[:, n]` picks."""
     position = source.position(entry.node.location)
     if position is None:
-        return "token"
+        mentioned, variables = source.mentioned(entry.node.location), source.variables(entry.node.location)
+        if any(re.search("eos|eot", name) for name in mentioned):
+            return "end-of-text token"
+        return beyond(variables[0], "pooled") or "token" if len(variables) == 1 else "token"
     return {0: "first token", 1: "second token", -1: "last token"}.get(position, f"token {position}")
 
 

@@ -69,7 +69,10 @@ class Structures:
 
     def one_layer(self, part: Part) -> Part | None:
         """The layer with weights that ends a block, after a norm or an activation, if its class only lists them."""
-        if not (1 < len(part.children) <= 3 and part.copies == 1 and _ONLY_LAYERS.fullmatch(part.kind)):
+        is_unnamed = _ONLY_LAYERS.fullmatch(part.kind) or (
+            is_container(part.kind) and not is_telling(part.name)
+        )
+        if not (1 < len(part.children) <= 3 and part.copies == 1 and is_unnamed):
             return None
         *before, last = part.children
         families = {each.stands_for if each.children else self._layers.family(each.start) for each in before}

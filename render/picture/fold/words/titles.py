@@ -115,7 +115,7 @@ def _from_contents(part: Part, entry: NodeReport, layers: Layers) -> str:
         return "transformer block"
     if len(titles) <= 3 and len(part.children) <= 3 and len(joined := " + ".join(titles)) <= 40:
         return joined
-    helpers = (child for child in part.children if child.found and child.stands_for == "arithmetic")
+    helpers = (c for c in part.children if c.found and c.stands_for == "arithmetic" and not part.stands_for)
     inner = {number for helper in helpers for number in helper.ranges[0]}
     return _by_its_layers([layers.entries[n] for n in part.ranges[0] if n not in inner] or [entry])
 

@@ -110,6 +110,11 @@ class Weights:
         """Only what holds for all of it."""
         said = self.of(part, last)
         shared = ["shared weights"] * any(not word.startswith("partly") for word in said.sharing)
+        entries = self._layers.entries[part.start : last.stop] if part.is_stage else ()
+        weighted = [entry.result.params for entry in entries if entry.result.params]
+        owners = (self._layers.numbers.get(params[0].owner or "", -1) for params in weighted)
+        if 3 * sum(owner >= part.start for owner in owners) >= 2 * len(weighted) > 0:
+            return ["shared weights"]  # its later blocks are its first one again
         if part.is_called_again:  # its caption says so
             shared = []
         lenders = {owner for owner, _ in self._lenders}
