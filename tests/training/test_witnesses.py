@@ -122,6 +122,29 @@ def test_a_large_image_is_made_smaller(tmp_path):
     assert found.code == "mixes-samples"
 
 
+@pytest.mark.parametrize(
+    ("start", "result", "when"),
+    [
+        ("zeros_", "(h + 2).sigmoid().log()", "with random weights and logits 1,000 times as large"),
+        ("zeros_", "F.softplus(h).log()", None),
+        ("zeros_", "(1 + h).sqrt()", None),
+        ("zeros_", "h.sqrt()", "with random weights and inputs"),
+        ("normal_", "(1 + h).sqrt()", "with random weights and inputs"),
+    ],
+)
+def test_a_lost_gradient_is_not_blamed_on_weights_that_the_model_starts_at_zero(
+    start, result, when, tmp_path
+):
+    constructor = f"{A}; nn.init.{start}(self.a.weight); nn.init.zeros_(self.a.bias)"
+    found = check(tmp_path, constructor, f"h = 200 * self.a(x); return {result}")
+    evidence = [d.evidence.partition(", the gradient")[0] for d in found if d.severity == "warning"]
+    assert evidence == ([when] if when else [])
+
+    net = runpy.run_path(str(tmp_path / "net.py"))["Net"]()
+    net(torch.linspace(-1, 1, 64).view(2, 4, 8)).sum().backward()
+    assert net.a.weight.grad.isfinite().all() == (when != "with random weights and inputs")
+
+
 def test_a_live_module_keeps_its_state():
     class Net(nn.Module):
         def __init__(self):

@@ -32,7 +32,9 @@ def singular_points(bench: Bench) -> Iterator[Diagnostic]:
     if found or not events:
         yield from found
         return
-    trials: list[tuple[str, Mapping[str, Elements], dict[str, Any]]] = [("on ordinary inputs", {}, {})]
+    trials: list[tuple[str, Mapping[str, Elements], dict[str, Any]]] = [
+        ("with random weights and inputs", {}, {})
+    ]
     values = [name for name, kind in bench.inputs.kinds.items() if kind == "values"]
     for first, second in list(combinations(values, 2))[:1]:
         has_both = any({first, second} <= e.inputs[0].inputs for e in events if e.role in ("root", "arc"))
@@ -40,7 +42,7 @@ def singular_points(bench: Bench) -> Iterator[Diagnostic]:
             trials.append((f"with {second} equal to {first}", {second: bench.values[first]}, {}))
     if layers := frozenset(layer.index for event in events for layer in _saturating_layers(event)):
         trials += [
-            ("with logits 1,000 times as large", {}, {"amplified": layers, "gain": gain})
+            ("with random weights and logits 1,000 times as large", {}, {"amplified": layers, "gain": gain})
             for gain in (1e3, -1e3)
         ]
     for when, changed, setup in trials:
@@ -99,11 +101,15 @@ def _saturating_layers(event: Event) -> Iterator[Event]:
 def _confirmed(
     bench: Bench, suspects: list[Event], changed: Mapping[str, Elements], setup: Mapping[str, Any]
 ) -> tuple[Event, Tape] | None:
-    """The first suspect that a backward pass finds at fault, if any weight's gradient is then not finite."""
+    """The first suspect that a backward pass finds at fault, if any weight's gradient is then not finite.
+
+    Weights that start at zero are left so, since random ones can take the model far from where it starts. Only a run
+    that stands for long training does without them.
+    """
     if not suspects:
         return None
     watched = frozenset(event.index for event in suspects)
-    tape = bench.run(changed, watched=watched, **setup)
+    tape = bench.run(changed, watched=watched, keeps_zeros="amplified" not in setup, **setup)
     guilty = (event for event in tape.events if event.index in watched and event.spoils_gradient)
     event = next(guilty, None)
     return (event, tape) if event and tape.spoiled_weights and not tape.failure else None
