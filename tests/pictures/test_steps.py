@@ -253,7 +253,8 @@ class NoisyLinear(nn.Module):
 
 def test_a_layer_that_works_out_its_own_weights_is_one_box():
     model = Net(lambda m, x: m.fc2(m.fc1(x).relu()), fc1=NoisyLinear(), fc2=nn.Linear(8, 2))
-    assert titles(figure(model, FEATURES)) == ["Input", "Noisy linear", "ReLU", "Linear", "Output"]
+    assert titles(figure(model, FEATURES)) == ["Input", "Linear, ReLU", "Linear", "Output"]
+    assert figure(model, FEATURES).boxes[1].aside == "noisy"
 
 
 class Factorized(nn.Module):

@@ -56,13 +56,6 @@ def _is_a_unit(block: Part, layers: Layers) -> bool:
     return block.kind.endswith(("Layer", "Block")) and any(joins(each, layers) for each in block.walk())
 
 
-def _only_makes_its_weights(block: Part, layers: Layers) -> bool:
-    """Whether it is one layer with weights, and all else in it works out those, as in a noisy linear layer."""
-    *before, last = block.ranges[0]
-    is_closed = all(source >= block.start for n in before for source, _ in layers.feeds(n))
-    return is_closed and layers.family(last) == "weights" and "parameter" in map(layers.kind, before)
-
-
 class Outline:
     def __init__(self, report: Report, options: Options) -> None:
         self.layers = layers = Layers(report, options.plumbing)
@@ -283,8 +276,6 @@ class Outline:
             and not is_unusual(block, layers)
         ):
             return "attention" if block.role in ATTENTIONS else "weights"
-        if self._is_a_figure and _only_makes_its_weights(block, layers):
-            return "weights"
         is_plain = not any(
             layers.weighs(n) or layers.family(n) == "attention" for n in range(block.start, block.stop)
         )

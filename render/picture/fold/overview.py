@@ -134,6 +134,10 @@ class Overview:
         return is_more_than_a_row and not is_container(part.kind) and self._met[part.kind] > 2
 
     def _belongs_open(self, part: Part) -> bool:
+        if self._views.captions.is_a_figure and part.copies == 1 and part.children and not part.stands_for:
+            title, _, count = self._views.captions.readers.block(part)
+            if title == "Conv" and count <= _FEW_LAYERS // 2:  # unlike convolutions, which have no other name
+                return True
         if part.is_called_again and part.found:
             return part.period < 2 * _FEW_LAYERS
         if self.arranges(part):
@@ -155,7 +159,8 @@ class Overview:
         is_tapped = taps > 2 and 4 * stage.period > self._root.stop
         has_stages = 4 * stage.period > 3 * self._root.stop and len(blocks) > 2
         is_fed = any(len(scales(each, layers)) > 2 for each in (stage, stage.children[-1]))
-        return (is_mixed and is_container(stage.kind)) or is_tapped or has_stages or is_fed
+        has_a_skip = 2 * stage.period > self._root.stop and joins(stage, layers) > 0
+        return has_a_skip or (is_mixed and is_container(stage.kind)) or is_tapped or has_stages or is_fed
 
     def _open_together(self, part: Part, other: Part) -> bool:
         """Such as an encoder and its decoder."""

@@ -123,6 +123,8 @@ class Ports:
                 ("hidden", "cell") if "cell" in self._layers.kind(feed[0]) else ("outputs", "state", "cell")
             )
             return names[min(feed[1], len(names) - 1)]
+        if feed[1] == 1 and "maxpool" in self._layers.kind(feed[0]).replace("_", ""):
+            return "indices"
         is_cryptic = self._compact and self._layers.kind(feed[0]) in SPLITS and not are_telling(result.ports)
         return "" if name.strip("_").isdigit() or is_cryptic else clipped(name, 24)
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from modelviz.render.picture.view import Box, Frame, Link, View
+from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 
-TO_THE_NEXT, TO_ALL_LATER = "to the next block", "to all later layers"
+NEXT_STEP, TO_THE_NEXT, TO_ALL_LATER = "next step", "to the next block", "to all later layers"
 
 
 def with_ends_of_repeats(view: View, sums: Collection[str]) -> View:
@@ -23,6 +23,35 @@ def with_ends_of_repeats(view: View, sums: Collection[str]) -> View:
             boxes[at] = boxes[at]._replace(frame=frames[frame].parent)
     returns = tuple(link for link in view.returns if link.label != TO_THE_NEXT)
     return view._replace(boxes=tuple(boxes), links=tuple(links), returns=returns)
+
+
+def with_states(view: View) -> View:
+    """What a loop hands on to several boxes arrives in one, as its first value does, and goes on from there."""
+    for source in dict.fromkeys(link.source for link in view.returns if link.label == NEXT_STEP):
+        back = [link for link in view.returns if link.source == source]
+        takers, around = {link.target for link in back}, frames_around(view)
+        loop = next(
+            (f.id for f in reversed(view.frames) if f.loops and all(f.id in around[t] for t in takers)), None
+        )
+        entering = [k for k in view.links if k.target in takers and loop not in around[k.source]]
+        firsts = [
+            k
+            for k in entering
+            if takers == {e.target for e in entering if (e.source, e.label) == (k.source, k.label)}
+        ]
+        if loop is None or len(takers) < 2 or len({link.source for link in firsts}) != 1:
+            continue
+        state = Box(
+            f"{source} (before)", "layer", loop, "Previous state", family="other", compact=view.compact
+        )
+        at = next(at for at, box in enumerate(view.boxes) if loop in around[box.id])
+        links = [k._replace(source=state.id, label="") if k in firsts else k for k in view.links]
+        view = view._replace(
+            boxes=(*view.boxes[:at], state, *view.boxes[at:]),
+            links=(firsts[0]._replace(target=state.id), *links),
+            returns=(*(k for k in view.returns if k not in back), back[0]._replace(target=state.id)),
+        )
+    return view
 
 
 def unrolled(inset: View) -> View:

@@ -71,6 +71,21 @@ class SourceNames:
                     lefts.append(left)
         return lefts
 
+    def has_own(self, location: Location | None, attribute: str) -> bool:
+        """Whether the operation at this place has `self.attribute` in an operand."""
+        operation = self._at(location, ast.BinOp)
+        return f"self.{attribute}" in map(ast.unparse, ast.walk(operation)) if operation else False
+
+    def autograd_class(self, location: Location | None) -> str:
+        """The name of the custom autograd function whose `forward` holds this place."""
+        match self._around(location)[-3:-1]:
+            case [
+                ast.ClassDef(name=name),
+                ast.FunctionDef(name="forward", args=ast.arguments(args=[first, *_])),
+            ]:
+                return name * (first.arg == "ctx")
+        return ""
+
     def callee(self, location: Location | None) -> str:
         """The name of the function, method or class that is called at exactly this place."""
         call = self._at(location, ast.Call)

@@ -167,7 +167,9 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
             is_a_loss = any(value.shape == () for value in layers.entries[count - 1].result.outputs)
             last = "loss_function" if is_a_loss else "post-processing"
             name = last if run[-1].stop == count else _main_function(run, layers)
-            name = name or last * (run[-1] is parts[-1])
+            if not name and run[-1] is parts[-1]:  # it ends a block
+                group = layers.report.model.groups.get(layers.entries[run[0].start].node.group or "")
+                name = last if any(part.children for part in run) or not group else group.kind
             whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
             whole.found, whole.stands_for = True, "arithmetic"
             run = [whole]

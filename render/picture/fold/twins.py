@@ -16,6 +16,8 @@ _OUTSIDE, _NOWHERE = -1, -2
 """Where a value comes from, if not from a layer of the block."""
 
 _TRIES_PER_LAYER = 30
+_MOST_BYPASSED = 500
+"""In a larger block, the search for what to bypass would take too long."""
 
 
 def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | None:
@@ -23,6 +25,8 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
 
     None unless bypassing the layers that are left over turns the fuller block into the lesser.
     """
+    if len(lesser) != len(fuller) > _MOST_BYPASSED:
+        return None
 
     @cache
     def by_kind(number: int) -> Hashable:

@@ -15,7 +15,13 @@ from modelviz.render.picture.fold.merges import Merges
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.ports import Ports
-from modelviz.render.picture.fold.repeats import TO_ALL_LATER, TO_THE_NEXT, with_ends_of_repeats
+from modelviz.render.picture.fold.repeats import (
+    NEXT_STEP,
+    TO_ALL_LATER,
+    TO_THE_NEXT,
+    with_ends_of_repeats,
+    with_states,
+)
 from modelviz.render.picture.fold.simplify import simplified, without_passed_on
 from modelviz.render.picture.fold.tags import with_tags
 from modelviz.render.picture.fold.words import wording
@@ -137,6 +143,7 @@ class Views:
             returns=tuple(k for ks in returns.values() for k in ks)
         )
         view = simplified(view, is_whole=not inset) if is_a_figure else view
+        view = with_states(view) if is_a_figure and not inset else view
         if self._has_tags:
             sums = (unit_of[number] for number in self.edges.running_sums)
             outside = [
@@ -233,7 +240,7 @@ class Views:
     def _returns(self, part: Part, boxes: list[Box], unit_of: dict[int, int]) -> Iterator[Link]:
         if unit_of[part.start] == unit_of[self.outline.shown_for(part.ranges[0][-1])] and not part.loops:
             return
-        label = "next step" if part.loops else TO_ALL_LATER if part.is_dense else TO_THE_NEXT
+        label = NEXT_STEP if part.loops else TO_ALL_LATER if part.is_dense else TO_THE_NEXT
         ends = {(unit_of[feed[0]], unit_of[taker]): feed for feed, taker in self.edges.carried[part]}
         for (source, target), (number, index) in list(ends.items())[:_MOST_RETURNS]:
             value = self.layers.entries[number].result.outputs[index]

@@ -15,6 +15,7 @@ from modelviz.render.picture.view import Link, View
 _GAP = 26
 _LANE = 8
 _BETWEEN_ARMS = 70
+_MOST_ON_A_SKIP = 4
 
 
 class Rung(NamedTuple):
@@ -69,7 +70,9 @@ def rungs_of(members: Members) -> list[Rung]:
         return []
     outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
     resized = sum(a != b for a, b in zip(outermost, innermost))
-    return rungs if len(rungs) > 2 or resized > 1 else []
+    if any(len(rung.through) > _MOST_ON_A_SKIP for rung in rungs):
+        return []
+    return rungs if len({rung.leaving.shape for rung in rungs}) > 2 or resized > 1 else []
 
 
 def u_of(members: Members) -> U | None:

@@ -22,6 +22,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
         hiding.drop_masks_made_from_tokens(draft)
         idioms.name_sums_with_constants(draft)
         idioms.name_means(draft)
+        idioms.name_masks(draft)
         hiding.hide(draft, hiding.is_idle if for_a_figure else hiding.does_nothing)
         showing.show_what_defines_it(draft)
     showing.show_splits(draft)

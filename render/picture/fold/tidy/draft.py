@@ -32,9 +32,9 @@ class Draft:
             node=entry.node._replace(plumbing=plumbing, label=label or entry.node.label)
         )
 
-    def present(self, id: str, kind: str, family: Family) -> None:
+    def present(self, id: str, kind: str, family: Family, options: str = "") -> None:
         """As another op."""
-        entry, op = self.nodes[id], Described("", {}, {}).presented_as(kind, family=family)
+        entry, op = self.nodes[id], Described(options, {}, {}).presented_as(kind, family=family)
         self.nodes[id] = entry._replace(node=entry.node._replace(op=op))
 
     def is_constant(self, id: str) -> bool:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge, NodeReport
-from modelviz.render.picture.fold.layers import SCALES
+from modelviz.render.picture.fold.layers import SCALES, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.words.names import POSITIONS
 
@@ -27,10 +27,31 @@ def name_sums_with_constants(draft: Draft) -> None:
     for id, (node, edges, _) in draft.nodes.items():
         is_a_sum = node.op.kind == "add" and not (node.plumbing or node.label)
         adds_a_constant = is_a_sum and sum(not draft.is_constant(edge.source) for edge in edges) == 1
+        if adds_a_constant and any(_is_a_sum_there(draft.nodes[edge.source].node, node) for edge in edges):
+            continue  # the positions are a term of that one
         if adds_a_constant and any(map(POSITIONS.search, draft.source.mentioned(node.location))):
             draft.set(id, plumbing=False, label="Add positional encoding")
         elif adds_a_constant and any(draft.nodes[edge.source].node.op.kind == "eye" for edge in edges):
             draft.set(id, plumbing=False, label="Add identity")
+
+
+def _is_a_sum_there(one: Node, other: Node) -> bool:
+    return one.op.kind == "add" and bool(
+        one.location and other.location and one.location[:2] == other.location[:2]
+    )
+
+
+def name_masks(draft: Draft) -> None:
+    """A module's own constant mask, as a coupling layer has, decides which features go on."""
+    for id, entry in draft.nodes.items():
+        node = entry.node
+        if node.op.kind != "mul" or node.plumbing or node.label or len(data := draft.data_into(entry)) != 1:
+            continue
+        if draft.nodes[data[0].source].node.op.kind != "parameter" and draft.source.has_own(
+            node.location, "mask"
+        ):
+            others = [draft.nodes[edge.source].node.op.kind for edge in entry.edges if edge not in data]
+            draft.set(id, plumbing=False, label="× (1 − mask)" if others in (["sub"], ["rsub"]) else "× mask")
 
 
 def name_means(draft: Draft) -> None:
@@ -78,24 +99,45 @@ def name_steps(draft: Draft) -> None:
 def name_layers(draft: Draft) -> None:
     """`x @ weight` is a linear layer, and `x * sigmoid(x)` an activation."""
     for id, entry in list(draft.nodes.items()):
-        if entry.node.plumbing or entry.node.label or len(entry.edges) != 2:
+        kind = entry.node.op.kind
+        if entry.node.plumbing or entry.node.label or len(entry.edges) < 2:
             continue
-        for value, other in permutations(map(draft.origin, entry.edges)):
+        if re.fullmatch(r"linear|conv(_transpose)?\dd", kind):
+            _take_in_its_weights(draft, entry)
+        for value, other in permutations(map(draft.origin, entry.edges)) if len(entry.edges) == 2 else ():
             operand = draft.nodes[other.source]
-            if len(draft.shown_users(other.source)) != 1:
-                continue
-            if (
-                entry.node.op.kind in ("matmul", "mm", "einsum")
-                and _is_a_matrix(operand)
-                and _is_data(draft, value)
-            ):
-                draft.present(id, "Linear", "weights")
-            elif entry.node.op.kind == "mul" and _is_of(draft, operand, ("sigmoid", "Sigmoid"), value):
-                draft.present(id, "SiLU", "activation")
-            else:
-                continue
-            draft.set(other.source, plumbing=True)
-            break
+            is_linear = (
+                kind in ("matmul", "mm", "einsum") and _is_a_matrix(operand) and _is_data(draft, value)
+            )
+            is_silu = kind == "mul" and _is_of(draft, operand, ("sigmoid", "Sigmoid"), value)
+            if (is_linear or is_silu) and len(draft.shown_users(other.source)) == 1:
+                draft.present(id, *(("Linear", "weights") if is_linear else ("SiLU", "activation")))
+                draft.set(other.source, plumbing=True)
+                break
+
+
+def _take_in_its_weights(draft: Draft, layer: NodeReport) -> None:
+    """A function's weights, and all that works them out from parameters in its module, are part of its box."""
+    seen = set(pending := [edge.source for edge in layer.edges[1:]])
+    for id in pending:
+        node = draft.nodes[id].node
+        if (
+            not f"{node.group}.".startswith(f"{layer.node.group}.")
+            or node.op.kind == "input"
+            or id in draft.returned
+        ):
+            return
+        pending += (fresh := {edge.source for edge in flowing_into(draft.nodes[id])} - seen)
+        seen |= fresh
+    if draft.origin(layer.edges[0]).source in seen:
+        return
+    for id in seen:
+        if all(user in seen or user == layer.node.id for user in draft.users[id]):
+            draft.set(id, plumbing=True)
+    op, kernel = layer.node.op, (draft.report.carried(layer.edges[1]).shape or ())[2:]
+    if kernel:
+        options = filter(None, [f"kernel {'×'.join(map(str, kernel))}", op.describe()])
+        draft.present(layer.node.id, op.kind, "weights", ", ".join(options))
 
 
 def name_standardizing(draft: Draft) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 from math import isqrt
@@ -13,7 +14,7 @@ from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.render.picture.fold.layers import SPLITS, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
-from modelviz.render.picture.fold.words.names import as_title, as_variable
+from modelviz.render.picture.fold.words.names import as_title, as_variable, class_title
 
 _REARRANGES = lazy_pattern("shuffle|patchify|partition|_reverse")
 _QUERIES = lazy_pattern(r"(q|query|queries)(_.*)?")
@@ -61,12 +62,12 @@ def _insert_a_sum(draft: Draft, second: NodeReport, terms: Sequence[Edge], earli
 
 
 def show_what_defines_it(draft: Draft) -> None:
-    """Positional encodings, splits whose parts have names, shuffles, and a state that begins as zeros."""
+    """Positional encodings, splits whose parts have names, shuffles, noise, and a state that begins as zeros."""
     for id, entry in list(draft.nodes.items()):
         node, _, result = entry
         if not node.plumbing or id not in draft.users:
             continue
-        if names := _names_of_parts(draft, entry):
+        if (names := _names_of_parts(draft, entry)) and not draft.is_constant(id):
             draft.nodes[id] = entry._replace(result=result._replace(ports=names))
             draft.set(id, plumbing=False)
         elif _is_added_positions(draft, node) or _is_a_first_state(draft, entry):
@@ -74,6 +75,13 @@ def show_what_defines_it(draft: Draft) -> None:
             names = () if encodes_positions(node) else draft.source.variables(node.location)
             label = f"{as_variable(names[0])} (initially zero)" if names else None
             draft.set(id, plumbing=False, label=label)
+        elif node.op.kind in ("randn", "randn_like", "normal", "normal_") and _is_added_noise(draft, node):
+            draft.nodes[id] = entry._replace(edges=())
+            draft.set(id, plumbing=False)
+            for user in draft.users[id]:
+                draft.set(user, plumbing=draft.report.nodes[user].node.plumbing)
+        elif node.op.kind in ("view_as", "clone") and (kind := draft.source.autograd_class(node.location)):
+            draft.set(id, plumbing=False, label=class_title(kind))  # it only changes the gradient
         elif label := _rearrangement(draft, node):
             draft.set(id, plumbing=False, label=node.label or label)
 
@@ -110,6 +118,10 @@ def _is_added_positions(draft: Draft, node: Node) -> bool:
     return encodes_positions(node) and any(user.op.kind == "add" for user in draft.shown_users(node.id))
 
 
+def _is_added_noise(draft: Draft, node: Node) -> bool:
+    return all(draft.nodes[user].node.op.kind in ("mul", "add") for user in draft.users[node.id])
+
+
 def _is_a_first_state(draft: Draft, entry: NodeReport) -> bool:
     """Whether it is a sequence of zeros that a block adds to."""
     node, _, result = entry
@@ -122,10 +134,12 @@ def _is_a_first_state(draft: Draft, entry: NodeReport) -> bool:
 def _rearrangement(draft: Draft, node: Node) -> str:
     """The name of the function in which it moves axes, if that is a step such as a channel shuffle."""
     function = draft.source.function(node.location) if node.op.kind in ("transpose", "permute") else None
-    is_a_step = function and _REARRANGES.search(function.name) and not draft.is_constant(node.id)
-    if function and is_a_step and draft.shown_users(node.id):
-        return as_title(function.name)
-    return ""
+    if not function or draft.is_constant(node.id):
+        return ""
+    kind = draft.report.model.groups[node.group].kind if node.group else ""
+    if re.fullmatch("(Channel)?Shuffle(Block|Layer)?", kind):
+        return "Channel shuffle"
+    return as_title(function.name) if _REARRANGES.search(function.name) and draft.shown_users(node.id) else ""
 
 
 def show_splits(draft: Draft) -> None:

@@ -385,7 +385,7 @@ def is_called_a_layer(title: str) -> bool:
     >>> is_called_a_layer("3×3 depthwise conv"), is_called_a_layer("Separable conv")
     (True, False)
     """
-    return bool(re.fullmatch(r"\d\S+( \w+)? conv", title))
+    return bool(re.fullmatch(r"\d\S+( \w+)? conv|Conv", title))
 
 
 def with_times(title: str, part: Part, copies: int, times: str | None) -> str:

@@ -71,7 +71,12 @@ class LayerWords:
             has_a_name
             and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding", "Router")))
         )
-        if words.title in ("Linear", "1×1 conv") and "att" in part.id.lower():
+        if name == "downsample" and "stride" not in " ".join(words.notes):
+            name = ""
+        op = self._layers.entries[first.start].node.op
+        if not first.children and op.kind.islower() and op.family == "weights":
+            name = beyond(first.kind, said) or name  # a class around a function, such as `MaskedConv2d`
+        if words.title in ("Linear", "1×1 conv") and re.search("att|sa\\.", part.id.lower()):
             name = projection(own_name(part.name)) or name
         if re.search("conv|pool", words.title):  # its title is long already
             return Words(

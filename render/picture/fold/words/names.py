@@ -60,6 +60,9 @@ _SPELT_OUT = {
     "param": "parameter",
     "preds": "predictions",
     "attr": "attributes",
+    "bot": "bottom",
+    "grad": "gradient",
+    "neigh": "neighbours",
     "coord": "coordinate",
     "lang": "language",
     "visn": "vision",
@@ -171,6 +174,9 @@ _LAYER_WORDS = lazy_pattern(
     "|module|[123]d|_)+"
 )
 _OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
+_ACRONYM = lazy_pattern(r"(?!s[cp]r|str|spl|thr|s?ch|shr)[b-df-hj-np-tv-xz]{3}[a-z]?")
+"""It begins with three consonants that no word does."""
+
 _ENDS_A_WORD = lazy_pattern(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
 _BARE = ("block", "layer", "module", "model", "stack", "head", "output", "cell", "unit")
 
@@ -222,7 +228,8 @@ def as_title(name: str) -> str:
     >>> as_title("user_tower"), as_title("lm_head"), as_title("mask_tokens.weight")
     ('User tower', 'LM head', 'Mask tokens')
     """
-    return _capitalised(" ".join(name_words(name.removesuffix(".weight"))))
+    words = name_words(name.removesuffix(".weight"))
+    return _capitalised(" ".join(word.upper() if _ACRONYM.fullmatch(word) else word for word in words))
 
 
 def as_variable(name: str) -> str:
@@ -302,7 +309,7 @@ def abbreviates(name: str, kind: str) -> bool:
     pieces = [piece for piece in name.lower().split("_") if _SPELT_OUT.get(piece, piece.upper()).isupper()]
     is_whole = all(len(piece) > 3 and any(word.startswith(piece) for word in words) for piece in pieces)
     is_whole = is_whole or short in "".join(words) or short == "mlp"
-    if len(words) > 1 and kind.startswith(name.upper()):  # an acronym, which the class has in capitals
+    if len(name) > 1 and kind.startswith(name.upper()):  # an acronym, which the class has in capitals
         return True
     return not is_whole and len(words) > 1 and bool(re.fullmatch(starts, short))
 

@@ -12,7 +12,7 @@ from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.words.names import class_title, without_model
 
 _KINDS = {
-    r"(adaptive|global)av\w*pool\w*": "Global avg pool",
+    r"(fast)?(adaptive|global)av\w*pool\w*": "Global avg pool",
     r"(adaptive|global)maxpool\w*": "Global max pool",
     r"av\w*pool\w*": "Avg pool",
     r"maxpool\w*": "Max pool",
@@ -30,7 +30,7 @@ _KINDS = {
     r"\w*(position|sinusoid)\w*(embed|encod)\w*": "Positional encoding",
     r"cat|concat|concatenate": "Concat",
     r"chunk|split|tensorsplit|unbind": "Split",
-    r"matmul|bmm|mm|baddbmm|einsum": "MatMul",
+    r"matmul(wrapper)?|bmm|mm|baddbmm|einsum": "MatMul",
     r"interpolate|resize": "Resize",
     r"upsampl\w*": "Upsample",
     r"\w*layerscale(\dd)?": "LayerScale",
@@ -40,6 +40,11 @@ _KINDS = {
     r"logsumexp": "Log-sum-exp",
     r"r?fft[2n]?": "FFT",
     r"ir?fft[2n]?": "Inverse FFT",
+    r"log1p": "log(1 + x)",
+    r"expm1": "exp(x) − 1",
+    r"maxunpool\w*": "Max unpool",
+    r"indexadd|scatteradd": "Sum by index",
+    r"snake(\dd)?": "Snake",
     r"abs": "Absolute value",
     r"(linalg)?(vector)?norm": "Vector norm",
     r"dot": "Dot product",
@@ -60,7 +65,7 @@ _KINDS = {
     r"div": "Divide",
     r"detach": "Stop gradient",
     r"(new)?zeros(like)?": "Zeros",
-    r"randn(like)?": "Gaussian noise",
+    r"randn(like)?|normal": "Gaussian noise",
     r"grucell": "GRU cell",
     r"lstmcell": "LSTM cell",
 }

@@ -138,6 +138,8 @@ class Readers:
         )
         if not is_container(part.kind) and class_says_more and not part.role:
             title = self.class_of(part)
+            axis = re.match("(temporal|spatial|inner|outer)_", name)
+            title = f"{axis[1]} {title}".capitalize() if axis and axis[1] not in title.lower() else title
             title += " attention" * (is_attention and "attention" not in title.lower())
             return Words(
                 title,
@@ -147,6 +149,7 @@ class Readers:
             )
         if is_named:
             title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
+            title = re.sub(" [a-z]$", "", title) if part.role else title
             if part.role and " " not in title and not re.search("(er|or|ion|[Hh]ead|forward|s)$", title):
                 return Words(clipped(f"{title} {part.role.replace('Gated', 'gated')}"), copies=copies)
             if title == self._output_of(part) and part.stands_for != "arithmetic":
@@ -249,11 +252,11 @@ class Readers:
     def steps(self, part: Part) -> list[str]:
         """All that a block does, if it runs a few layers in turn, as `3×3 conv × 2` and `BN, ReLU`."""
         layers, numbers = self._layers, part.ranges[0]
-        parts = [each for child in part.children for each in (child.children if child.is_chain else [child])]
+        parts = [each for c in part.children for each in (c.children * c.copies if c.is_chain else [c])]
         is_a_path = (
             all(layers.feeds(n) == [(n - 1, 0)] for n in numbers[1:]) and len(numbers) <= 4 * _MOST_STEPS
         )
-        if not is_a_path or part.lengths or any(each.copies > 1 for each in (*part.children, *parts)):
+        if not is_a_path or part.lengths or any(each.copies > 1 for each in parts):
             return []
         if any(each.children and each.stands_for not in ("norm", "activation") for each in parts):
             return []
@@ -415,6 +418,8 @@ def _unnumbered(title: str) -> str:
     >>> _unnumbered("stages.3"), _unnumbered("features.5"), _unnumbered("residual block")
     ('Stage', 'Block', 'Residual block')
     """
+    if " + " in title:
+        return "Block"
     if re.fullmatch(r"\w+\.\d+", title):
         return "Stage" if title.startswith("stage") else "Block"
     return title[:1].upper() + title[1:]

@@ -127,7 +127,8 @@ class Structures:
     def has_branches(self, part: Part) -> bool:
         """Whether it holds blocks that all take the same value."""
         blocks = [child for child in part.children if child.children and not child.stands_for]
-        return len(blocks) > 1 and len({tuple(self._layers.feeds(block.start)) for block in blocks}) == 1
+        taken = {tuple(self._layers.feeds(block.start)) for block in blocks}
+        return len(blocks) > 1 and len(taken) == 1 and taken != {()}
 
     def is_a_pooling_head(self, part: Part) -> bool:
         """Whether it ends the model with a pool and a few layers in turn."""
