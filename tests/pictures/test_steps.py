@@ -279,3 +279,56 @@ def test_queries_keys_and_values_are_labelled_unless_attention_is_the_usual_kind
     )
     assert {link.label for link in view.links} - {""} == (set() if is_usual else {"Q", "K", "V"})
     assert ("Dot-product attention" in titles(view)) == is_usual
+
+
+def sampled(m, x):
+    mean, spread = m.a(x), m.b(x).exp()
+    return m.c(mean + spread * torch.randn_like(mean))
+
+
+def test_the_noise_of_a_sample_is_drawn():
+    view = figure(Net(sampled, a=nn.Linear(8, 4), b=nn.Linear(8, 4), c=nn.Linear(4, 8)), FEATURES)
+    assert any("randn_like" in node for box in view.boxes for node in box.nodes)
+
+
+class Coupling(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.shift = nn.Linear(8, 8)
+        self.register_buffer("mask", torch.arange(8.0) % 2)
+
+    def forward(self, x):
+        return x + self.shift(x * self.mask) * (1 - self.mask)
+
+
+def test_a_modules_own_mask_is_drawn():
+    assert titles(figure(Coupling(), FEATURES))[1:4] == ["× mask", "Linear", "× (1 − mask)"]
+
+
+class GradReverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+def test_a_function_that_only_changes_the_gradient_is_drawn():
+    model = Net(lambda m, x: m.b(GradReverse.apply(m.a(x))), a=nn.Linear(8, 4), b=nn.Linear(4, 2))
+    assert "Gradient reverse" in titles(figure(model))
+
+
+def recurrent(m, x):
+    state = m.first(x[:, 0])
+    for step in range(6):
+        state = m.gate(state).sigmoid() * state + m.write(x[:, step])
+    return state
+
+
+def test_a_state_that_several_boxes_take_arrives_in_one():
+    view = figure(Net(recurrent, first=nn.Linear(8, 4), gate=nn.Linear(4, 4), write=nn.Linear(8, 4)))
+    (state,) = (box for box in view.boxes if box.title == "Previous state")
+    assert [link.target for link in view.returns] == [state.id]
+    assert sum(link.source == state.id for link in view.links) == 2

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
-from modelviz.render.picture.fold.links import with_forks
+from modelviz.render.picture.fold.links import UNNAMED, with_forks
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, unrolled
 from modelviz.render.picture.fold.tags import with_positions_as_tags
@@ -17,9 +17,6 @@ from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 
 _MOST_INPUTS = 4
 """More values than this enter an inset as one box."""
-
-UNNAMED = "#"
-"""Begins the label of a value that has no name. A number follows, and then perhaps its variable."""
 
 _AGAIN = " in inset "
 

@@ -9,6 +9,9 @@ from modelviz.render.picture.view import Box, Link, View, frames_around
 
 _MOST_TRAILS = 100
 
+UNNAMED = "#"
+"""Begins the label of a value that has no name. A number follows, and then perhaps its variable."""
+
 
 def with_faults_traced(view: View, blame: Sequence[tuple[str, str]]) -> View:
     """Marks the shortest way from each cause to the box with its error."""

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
-from modelviz.render.picture.fold.inset_views import UNNAMED
 from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Feed
+from modelviz.render.picture.fold.links import UNNAMED
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.tidy.outputs import output_name

@@ -138,15 +138,9 @@ class Runs:
             weighs = blocks or (period == 1 and self._layers.parameters(copy[0].start, copy[0].stop) != 0)
             alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
         else:
-            are_few_layers = (
-                self._is_a_figure
-                and copies == 2
-                and period > 1
-                and all(p.is_chain or not p.children for p in copy)
-            )
-            alike = (blocks and not are_few_layers and (numbered or copies > 2 or copy[0].found)) or (
-                long and len(parts) >= 6
-            )
+            if self._is_a_figure and copies == 2 < len(parts):  # a few layers are clearer drawn twice
+                blocks = any(part.children and not part.is_chain for part in copy)
+            alike = (blocks and (numbered or copies > 2 or copy[0].found)) or (long and len(parts) >= 6)
             joins = sum(len(self._layers.feeds(part.start)) > 1 for part in copy)
             alike = alike or (self._is_a_figure and numbered and copies > 2 and joins > 0 and period > 2)
         size = parts[period].start - parts[0].start

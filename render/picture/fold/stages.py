@@ -181,8 +181,9 @@ def _main_function(run: list[Part], layers: Layers) -> str:
     """The name of a function that many of these operations are in, if it says anything."""
     if all(layers.family(n) == "input" for n in range(run[0].start)):
         return "pre-processing"
-    functions = Counter(layers.source.function(layers.entries[part.start].node.location) for part in run)
-    named = (each for each, count in functions.most_common() if each and 4 * count > len(run))
+    entries = layers.entries[run[0].start : run[-1].stop]
+    functions = Counter(layers.source.function(entry.node.location) for entry in entries)
+    named = (each for each, count in functions.most_common() if each and 3 * count > len(entries))
     name = next((each.name for each in named if not re.search("forward|call", each.name)), "")
     return name.removesuffix("_cpu")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from modelviz.render.picture.fold.links import UNNAMED
 from modelviz.render.picture.fold.words.names import POSITIONS, name_words
 from modelviz.render.picture.view import Box, Link, View
 
@@ -61,7 +62,11 @@ def _with_names_on_signs(view: View) -> View:
     boxes = {box.id: box for box in view.boxes}
     named: dict[str, list[Link]] = {}
     for link in view.links:
-        if link.label and boxes[link.target].family == "arithmetic" and _is_plain(link):
+        if (
+            link.label[:1] not in ("", UNNAMED)
+            and boxes[link.target].family == "arithmetic"
+            and _is_plain(link)
+        ):
             named.setdefault(link.source, []).append(link)
     bus: set[Link] = set()
     for links in named.values():

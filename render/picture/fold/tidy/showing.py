@@ -63,11 +63,13 @@ def _insert_a_sum(draft: Draft, second: NodeReport, terms: Sequence[Edge], earli
 
 def show_what_defines_it(draft: Draft) -> None:
     """Positional encodings, splits whose parts have names, shuffles, noise, and a state that begins as zeros."""
+    splits = (entry.node for entry in draft.nodes.values() if entry.node.op.kind in SPLITS)
+    of_data = {line_of(node) for node in splits if not draft.is_constant(node.id)}  # in any turn of a loop
     for id, entry in list(draft.nodes.items()):
         node, _, result = entry
         if not node.plumbing or id not in draft.users:
             continue
-        if (names := _names_of_parts(draft, entry)) and not draft.is_constant(id):
+        if (names := _names_of_parts(draft, entry)) and line_of(node) in of_data:
             draft.nodes[id] = entry._replace(result=result._replace(ports=names))
             draft.set(id, plumbing=False)
         elif _is_added_positions(draft, node) or _is_a_first_state(draft, entry):

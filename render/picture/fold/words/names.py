@@ -61,6 +61,7 @@ _SPELT_OUT = {
     "preds": "predictions",
     "attr": "attributes",
     "bot": "bottom",
+    "rsample": "sample",
     "grad": "gradient",
     "neigh": "neighbours",
     "coord": "coordinate",
