@@ -73,7 +73,7 @@ def _entering(
     results = [link.shape for link in view.links if link.source in inside and link.target not in inside]
     computed = {link.target for link in view.links}
     ranked = sorted(
-        values, key=lambda v: (values[v].shape not in results, v[0] not in computed, -len(values[v].shape))
+        values, key=lambda v: (values[v].shape not in results, -len(values[v].shape), v[0] not in computed)
     )
     if len(ranked) == 2 and _is_a_skip(values[ranked[0]], ranked[1][0], view):
         ranked.reverse()
@@ -123,7 +123,7 @@ def _entering(
 
 def _stream_of(id: str, main: str, view: View) -> str:
     """The input that this box comes from, if `main` doesn't."""
-    own = _before(id, view) - _before(main, view)
+    own = _before(id, view) - _before(main, view) - {main}
     return next((f"From {box.title.lower()}" for box in view.boxes if box.id in own and box.is_input), "")
 
 

@@ -28,6 +28,8 @@ STEPS = (
     "Pairwise products",
     "Elementwise product",
     "1 − x",
+    "Straight-through",
+    "Sum over neighbours",
 )
 """The labels of a few operations, which may be only a small part of what a function does."""
 OUTPUT = "output"

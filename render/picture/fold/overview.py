@@ -157,7 +157,7 @@ class Overview:
         is_mixed = len({each.kind for each in blocks}) == 1 < len(set(map(self._kinds.of, blocks)))
         taps = sum(max(layers.last_use[each.start : each.stop]) >= stage.stop for each in blocks)
         is_tapped = taps > 2 and 4 * stage.period > self._root.stop
-        has_stages = 4 * stage.period > 3 * self._root.stop and len(blocks) > 2
+        has_stages = 2 * stage.period > self._root.stop and len(blocks) > 2
         is_fed = any(len(scales(each, layers)) > 2 for each in (stage, stage.children[-1]))
         has_a_skip = 2 * stage.period > self._root.stop and joins(stage, layers) > 0
         return has_a_skip or (is_mixed and is_container(stage.kind)) or is_tapped or has_stages or is_fed

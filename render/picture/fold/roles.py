@@ -76,6 +76,7 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
         source for n in queried if layers.kind(n) == "add" for source, _ in layers.feeds(n)
     }  # less positions
     is_apart = attended and attended.isdisjoint(queried) and not _come_only_from(queried, attended, layers)
+    is_apart = is_apart and bool(queried)
     queries, values = (layers.entries[n].result.outputs[0].shape or () for n in operands)
     says_cross = re.search("cross_?att", part.kind.lower()) and queries[:-1] != values[:-1]
     return CROSS_ATTENTION if is_apart or says_cross else SELF_ATTENTION

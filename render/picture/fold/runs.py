@@ -60,7 +60,7 @@ class Runs:
             parts = with_a_stem(parts, self._layers) if parts[0].start == 0 else parts
             parts = with_rows_gathered(parts, self._layers)
         if len(parts) < LONG:
-            return in_stages(parts, self._layers)
+            return in_stages(parts, self._layers, self._is_a_figure)
         blocks: list[Part] = []
         for stretch in _stretches(parts, self._layers):
             ends = any(self._is_input(part) or self._layers.kind(part.start) == OUTPUT for part in stretch)
@@ -69,7 +69,7 @@ class Runs:
         blocks = self._folded(blocks, long=True)
         if self._is_a_figure:
             blocks = without_lone_blocks(blocks, set(parts), self._layers)
-        return in_stages(blocks, self._layers)
+        return in_stages(blocks, self._layers, self._is_a_figure)
 
     def _in_a_level(self, parts: list[Part]) -> list[Part]:
         """The copies in a level of a U each have a skip of their own, so only a long one is searched."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from math import prod
 
 from modelviz.render.picture.fold.layers import Feed
@@ -24,7 +24,7 @@ def simplified(view: View, is_whole: bool) -> View:
         _without_rotary_tables,
         _with_inputs_paired,
     )
-    for step in *steps, _with_few_dashes:
+    for step in *steps, _with_equal_branches_stacked, _with_few_dashes:
         view = step(view)
     return _with_conditioning_bundled(view) if is_whole else view
 
@@ -137,10 +137,35 @@ def _without_lone_joins(view: View) -> View:
             source = sources[box.id]
             left = (frames[id].copies for id in around[source.id] if id not in around[box.id])
             if (count := prod(left) * source.copies) > 1:
-                boxes[box.id] = box._replace(aside=" · ".join(filter(None, [f"of all {count:,}", box.aside])))
+                boxes[box.id] = box._replace(
+                    aside=" · ".join(
+                        filter(None, ["of both" if count == 2 else f"of all {count:,}", box.aside])
+                    )
+                )
             elif source.shape != "block":
                 gone.add(box.id)
     return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
+
+
+def _with_equal_branches_stacked(view: View) -> View:
+    """Three or more layers with the same words, between the same boxes, are one stack."""
+    ends: dict[str, set[tuple[str, ...]]] = {box.id: set() for box in view.boxes}
+    for link in (*view.links, *view.returns):
+        ends[link.source].add(("to", link.target))
+        ends[link.target].add(("from", link.source, link.label))
+    alike: dict[Hashable, list[Box]] = {}
+    for box in view.boxes:
+        if box.shape == "layer" and box.family == "weights" and box.copies == 1 and _is_plain(box):
+            alike.setdefault((box.frame, box.title, box.aside, frozenset(ends[box.id])), []).append(box)
+    boxes = {box.id: box for box in view.boxes}
+    for first, *rest in (each for each in alike.values() if len(each) > 2):
+        nodes = first.nodes + tuple(node for box in rest for node in boxes.pop(box.id).nodes)
+        title = f"{first.title} × {len(rest) + 1:,}"
+        boxes[first.id] = first._replace(
+            title=title, shape="block", stacked=True, nodes=nodes, copies=len(rest) + 1
+        )
+    links = (link for link in view.links if link.source in boxes and link.target in boxes)
+    return view._replace(boxes=tuple(boxes.values()), links=tuple(links))
 
 
 def _with_few_dashes(view: View) -> View:

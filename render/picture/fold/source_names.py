@@ -96,7 +96,8 @@ class SourceNames:
         function = self.function(location)
         match [each for each in (ast.walk(function) if function else ()) if isinstance(each, ast.Return)]:
             case [ast.Return(value=ast.Tuple(elts=values) | ast.List(elts=values))]:
-                return list(map(_subject_of, values))
+                flat = (each for value in values for each in getattr(value, "elts", [value]))
+                return list(map(_subject_of, flat))
         return []
 
     def _at(self, location: Location | None, kind: type[_Expression]) -> _Expression | None:
@@ -152,7 +153,7 @@ def _subject_of(value: ast.expr) -> str:
         case ast.Call(func=ast.Attribute(value=ast.Name(id="torch" | "F"))):
             return ""
         case ast.Call(func=function):
-            return _name_of(function)
+            return re.sub("_(linear|fc|head|layer)$|^(fc|linear)_", "", _name_of(function))
     return _name_of(value)
 
 

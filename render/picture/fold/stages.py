@@ -10,6 +10,7 @@ from itertools import groupby, takewhile
 from typing import TypeAlias
 
 from modelviz.graphlib.base.wording import shared_start
+from modelviz.render.picture.fold.interest import joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.titles import is_container
@@ -60,8 +61,11 @@ def levels_of_a_u(
     return _gathered(parts, spans, names, arrange)
 
 
-def in_stages(parts: list[Part], layers: Layers) -> list[Part]:
-    if not _is_long(parts, layers):
+def in_stages(parts: list[Part], layers: Layers, is_a_figure: bool) -> list[Part]:
+    """In a figure, a stage that holds no block would have only an invented name."""
+    has_blocks = any(part.children and not part.stands_for and joins(part, layers) for part in parts)
+    is_flat = is_a_figure and not has_blocks and sum(not _follows(p, layers) for p in parts) < _MOST_IN_A_U
+    if is_flat or not _is_long(parts, layers):
         return parts
     mostly_blocks = 2 * sum(bool(part.children) and not part.found for part in parts) > len(parts)
     spans = _spans(parts, layers, whole_shape=mostly_blocks)

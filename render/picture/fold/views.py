@@ -28,7 +28,7 @@ from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import Captions
 from modelviz.render.picture.fold.words.differences import among_near_copies, share_in
 from modelviz.render.picture.text_metrics import with_like_boxes_alike
-from modelviz.render.picture.view import Box, Frame, Link, Options, View
+from modelviz.render.picture.view import Box, Frame, Link, Message, Options, View
 from modelviz.render.text.styled import clipped
 
 _MOST_RETURNS = 4
@@ -84,6 +84,11 @@ class Views:
         self._empty = View(
             clipped(report.model.name, 200), description, (), (), (), wording.messages(below), compact=compact
         )
+        if not (report.outputs or report.has_errors) and any(
+            e.result.unchecked for e in report.nodes.values()
+        ):
+            said = Message("note", "the run stopped before the model's end; modelviz check says why")
+            self._empty = self._empty._replace(messages=(*self._empty.messages, said))
         if options.title is not None:
             frozen = 0 if "params" in options.hide else self.captions.weights.frozen(0, len(layers.entries))
             counts = [

@@ -62,17 +62,18 @@ def lay_out(view: View, options: Options) -> Layout:
     """The first layout that fits the width, or else the one that has to shrink least."""
     most = options.most_width
     tried: list[tuple[Plan, Piece]] = []
+    least = _LEAST_SCALE
     for plan, piece in _best_first(view, options):
+        if plan.single_file and view.compact:  # on a page, a tall one shrinks too
+            least = min(least, PAPER_HEIGHT / (piece.height or 1))
         if piece.width + 2 * MARGIN > most:
             tried.append((plan, piece))
-        elif plan.single_file and any(each.width * _LEAST_SCALE < most for _, each in tried):
+        elif plan.single_file and any(each.width * least < most for _, each in tried):
             break
         elif layout := _finished(view, piece, plan, most):
             return layout
     tried.sort(key=lambda each: each[1].width)
-    tried.sort(
-        key=lambda each: each[0].single_file and tried[1:] != [] and tried[1][1].width * _LEAST_SCALE < most
-    )
+    tried.sort(key=lambda each: each[0].single_file and tried[1:] != [] and tried[1][1].width * least < most)
     layouts = (_finished(view, piece, plan, most) for plan, piece in tried)
     return next(filter(None, layouts), None) or plain_layout(view, options.direction == "top-down", most)
 

@@ -128,7 +128,7 @@ def _steps_to_a_mask(draft: Draft, mask: Edge) -> set[str]:
         elif len(pending) > _MOST_STEPS_TO_A_MASK or result.params or not result.outputs:
             return set()
         compares |= result.outputs[0].dtype == "bool"
-        pending += (edge.source for edge in edges)
+        pending += {edge.source for edge in edges}.difference(pending)
     is_boolean = draft.report.carried(mask).dtype == "bool"
     are_tokens = all(
         any(user.op.family == "weights" for user in draft.shown_users(id))
@@ -259,7 +259,8 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
             size for size in after if size != 1
         ]
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
-        return ranks[1] != 2 or ranks[0] == 2 or set((draft.report.carried(edges[0]).shape or ())[2:]) == {1}
+        before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape or ()
+        return len(after) != 2 or before[-1:] == after[-1:] or set(before[2:]) == {1}
     return kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]
 
 

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge, NodeReport
-from modelviz.render.picture.fold.layers import SCALES, flowing_into
+from modelviz.render.picture.fold.layers import SCALES, SPLITS, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.words.names import POSITIONS
 
@@ -85,6 +85,8 @@ def name_steps(draft: Draft) -> None:
         "tanh": (_as_a_scaled_tanh,),
         "sum": (_as_a_dot_product,),
         "sqrt": (_as_a_deviation,),
+        "add": (_as_straight_through,),
+        **dict.fromkeys(("index_add", "scatter_add"), (_as_a_sum_over_neighbours,)),
         **dict.fromkeys(("sub", "rsub"), (_as_a_complement,)),
     }
     for id, entry in list(draft.nodes.items()):
@@ -218,6 +220,8 @@ def _as_an_unusual_product(draft: Draft, product: NodeReport) -> _Step | None:
     if len(draft.data_into(product)) != 2:
         return None
     first, second = draft.data_into(product)
+    if not (_is_data(draft, draft.origin(first)) and _is_data(draft, draft.origin(second))):
+        return None
     if product.result.outputs[0].shape not in (
         draft.report.carried(first).shape,
         draft.report.carried(second).shape,
@@ -226,6 +230,31 @@ def _as_an_unusual_product(draft: Draft, product: NodeReport) -> _Step | None:
     if draft.origin(first)[:2] != draft.origin(second)[:2]:
         return None
     return "Square" if first[:2] == second[:2] else "Elementwise product", []
+
+
+def _as_straight_through(draft: Draft, total: NodeReport) -> _Step | None:
+    """`x + (y - x).detach()`"""
+    for value, stopped in permutations(map(draft.origin, total.edges)) if len(total.edges) == 2 else ():
+        stop = draft.nodes[stopped.source]
+        difference = _only_step_before(draft, stop, "sub") if stop.node.op.kind == "detach" else None
+        if difference and [draft.origin(edge)[:2] for edge in difference.edges[1:]] == [value[:2]]:
+            return "Straight-through", [stop.node.id, difference.node.id]
+    return None
+
+
+def _as_a_sum_over_neighbours(draft: Draft, total: NodeReport) -> _Step | None:
+    """`out.index_add(0, targets, x[sources])`, where one list of edges has both."""
+    if len(total.edges) < 2:
+        return None
+    targets, messages = (draft.nodes[draft.origin(edge).source] for edge in total.edges[-2:])
+    if messages.node.op.kind != "getitem" or len(messages.edges) != 2:
+        return None
+    if (
+        draft.origin(messages.edges[1]).source != targets.node.id
+        or len(draft.shown_users(messages.node.id)) != 1
+    ):
+        return None
+    return "Sum over neighbours", [messages.node.id, *[targets.node.id] * (targets.node.op.kind in SPLITS)]
 
 
 def _as_a_complement(draft: Draft, difference: NodeReport) -> _Step | None:

@@ -18,6 +18,7 @@ from modelviz.render.picture.fold.tidy.draft import Draft, line_of
 from modelviz.render.picture.fold.words.names import as_variable, is_telling
 
 _MOST_NAMED_OUTPUTS, _FEW_ALIKE = 8, 4
+_STATES = ("hx", "cx", "hidden", "state")
 _NESTED = lazy_pattern(r"outputs?\.[a-z]")
 """A library also hands on all that an inner model returned."""
 
@@ -63,9 +64,10 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
     counts: Counter[str] = Counter()
     for outputs in alike.values():
         name = re.sub(r"\.\d+$", "", names[outputs[0].name]) or "Output"
+        is_an_input = name in report.nodes and report.nodes[name].node.op.kind == "input"
         name = (
-            "Output"
-            if name in report.nodes and report.nodes[name].node.op.kind == "input"
+            ("New " + as_variable(name).lower() if name in _STATES else "Output")
+            if is_an_input
             else as_variable(name)
         )
         counts[name] += 1
@@ -87,7 +89,7 @@ def _names(draft: Draft) -> dict[str, str]:
     places = [_outermost_call(report, output.node) for output in report.outputs]
     returned = draft.source.returned(places[0]) if places else []
     for key, name in zip(names, returned) if len(returned) == len(names) else ():
-        is_a_name = is_telling(name) or re.fullmatch(r"[a-wz]\d", name)
+        is_a_name = is_telling(name) or re.fullmatch(r"[a-wz]\d|[hc]x", name)
         names[key] = names[key] or name * bool(is_a_name and name not in report.model.groups)
     return names
 

@@ -43,6 +43,8 @@ def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[
     )
     if is_another:
         return class_title(part.kind, layers.report.model.name), [f"as {part.role.lower()}"]
+    if not ways and re.fullmatch("[A-Z]{3,5}", part.kind) and part.kind not in ("MHA", "MSA", "MHSA", "SDPA"):
+        return f"{part.kind} {part.role.lower()}", notes
     if not ways:
         return part.role, notes
     title = f"{' '.join(ways)} {part.role.lower()}".capitalize().replace(

@@ -43,6 +43,29 @@ class Words(NamedTuple):
     """How many of what the title names a closed box stands for."""
 
 
+def _of_a_product(number: int, layers: Layers) -> str:
+    """What a matrix product amounts to, by its factors."""
+    _, edges, result = layers.entries[number]
+    if layers.kind(number) not in ("matmul", "mm", "bmm", "einsum", "spmm") or result.params:
+        return ""
+    nodes = [layers.entries[source].node for source, _ in layers.feeds(number)]
+    factors = [(each.label or each.op.kind).lower() for each in nodes]
+    if "softmax" in factors:
+        return "Weighted sum"
+    if factors == ["normalize"] * 2:
+        return "Cosine similarity"
+    if any(each.op.kind == "input" and re.match("adj", each.id) for each in nodes):
+        return "Aggregate neighbours"
+    if len(factors) == 3 and factors.count("parameter") == 1:
+        return "Bilinear form"
+    return "Inner products" * (
+        len(edges) == 2
+        and len(nodes) == 1
+        and not layers.takes_a_constant(number)
+        and not layers.weighs(number)
+    )
+
+
 class LayerWords:
     def __init__(self, layers: Layers, structures: Structures, with_options: bool) -> None:
         self._layers, self._structures, self._with_options = layers, structures, with_options
@@ -116,11 +139,8 @@ class LayerWords:
                 return Words(f"Select {(first, second)[min(used)].lower()}")
             has_names = are_telling(result.ports)  # which its edges bear
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
-        if self._layers.kind(part.start) in ("matmul", "bmm", "einsum") and not result.params:
-            nodes = (self._layers.entries[number].node for number, _ in self._layers.feeds(part.start))
-            factors = [(each.label or each.op.kind).lower() for each in nodes]
-            if "softmax" in factors or factors == ["normalize"] * 2:
-                return Words("Weighted sum" if "softmax" in factors else "Cosine similarity")
+        if words := _of_a_product(part.start, self._layers):
+            return Words(words)
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
             return Words("Subtract", ["with a constant"])
         if node.op.kind == "getitem" and result.outputs[0].rank in (2, 3) and self._layers.feeds(part.start):

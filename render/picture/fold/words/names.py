@@ -74,7 +74,13 @@ _SPELT_OUT = {
     "probs": "probabilities",
     "projs": "projection",
     "recon": "reconstruction",
-    "rel": "relative",
+    "doc": "document",
+    "sent": "sentence",
+    "chan": "channels",
+    "inp": "input",
+    "hx": "hidden state",
+    "cx": "cell state",
+    "ffns": "feed-forward",
     "seqs": "sequences",
     "temb": "time embedding",
     "txt": "text",
@@ -119,6 +125,7 @@ _SPELT_OUT = {
 }
 _IN_A_CLASS = {
     **_SPELT_OUT,
+    "rel": "relative",
     "res": "residual",
     "sep": "separable",
     "ada": "adaptive",
@@ -150,7 +157,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
     depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul
-    first last after before ending point depth inter einsum"""
+    part first last after before ending point depth inter einsum"""
 _PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -201,6 +208,7 @@ def _in_full(name: str) -> str:
     """Abbreviations that are only clear beside another word."""
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
     name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
+    name = re.sub(r"(?<![a-z])rel(?=_(pos|att|emb|bias))", "relative", name)
     name = re.sub(r"^out_(?=[a-z]{3})", "", name)
     return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")
 

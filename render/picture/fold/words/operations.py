@@ -45,6 +45,7 @@ _KINDS = {
     r"maxunpool\w*": "Max unpool",
     r"indexadd|scatteradd": "Sum by index",
     r"snake(\dd)?": "Snake",
+    r"ge|gt|le|lt": "Threshold",
     r"abs": "Absolute value",
     r"(linalg)?(vector)?norm": "Vector norm",
     r"dot": "Dot product",
@@ -72,7 +73,7 @@ _KINDS = {
 _WITH_WEIGHTS = {"MatMul": "Linear", "Gather": "Embedding"}
 """What an ONNX op is when it has weights."""
 
-_ACRONYMS = lazy_pattern(r"\b(lstm|gru|rnn|fft|elu|selu|glu)\b")
+_ACRONYMS = lazy_pattern(r"\b(lstm|gru|rnn|fft|elu|selu|glu|mse|nll|ctc|kl|l1)\b")
 
 
 class Window(NamedTuple):

@@ -262,7 +262,9 @@ class Readers:
             return []
         titles = [SHORT.get(word, word) for word in (self.of([each]).title for each in parts)]
         strides = [window_of(layers.entries[n]).stride for n in numbers] * self._with_options
-        if len(parts) < _LEAST_IN_A_BLOCK:
+        if len(parts) < _LEAST_IN_A_BLOCK or (
+            len(parts) == _LEAST_IN_A_BLOCK and len(set(titles)) == len(titles)
+        ):
             return [", ".join(titles), *dict.fromkeys(filter(None, strides))]
         heads = [at for at, each in enumerate(parts) if not (at and _follows_a_layer(each, layers))]
         after = {tuple(titles[at + 1 : end]) for at, end in pairwise([*heads, len(parts)])} - {()}
@@ -331,6 +333,12 @@ class Readers:
         roles = {each.role for child in part.children for each in child.walk()}
         if set(held) <= {*ATTENTIONS} and held and any("MLP" in role for role in roles):
             return Words("Transformer block", copies=copies)
+        if (
+            part.is_stage
+            and (len(held) != 1 or joins(part, self._layers))
+            and (level := re.fullmatch(r"(down|up) \d+", part.name))
+        ):
+            return Words(f"{level[1].capitalize()} block", copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
             others = [c for c in part.children if c.is_chain or not c.children]
@@ -341,8 +349,6 @@ class Readers:
             if part.found and not part.is_stage and copies == 1 and joins(part, self._layers) > 1:
                 return Words(self._after_a_member(part))
             return Words(kind, copies=count * copies)
-        if part.is_stage and (level := re.fullmatch(r"(down|up) \d+", part.name)):
-            return Words(f"{level[1].capitalize()} block", copies=copies)
         if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
             return Words(_unnumbered(part.title), copies=copies)
         if len(held) > _MOST_KINDS_LISTED or (held and not any(child.kind for child in part.children)):
