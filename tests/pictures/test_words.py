@@ -3,7 +3,7 @@
 import pytest
 
 from modelviz.render.picture.draw import Picture
-from modelviz.render.picture.fold.words.names import class_title
+from modelviz.render.picture.fold.words.classes import class_title
 from modelviz.render.picture.view import Options
 from support import need_module, report_of
 

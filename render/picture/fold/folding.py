@@ -226,9 +226,8 @@ class _Folding:
                 break
             self.views.frameless = cut
             u = u_of(Members(self.views.view(opened, merge=True)))
-            has_heads = (
-                u and len(u.foot) > 3 and self.views.captions.is_a_figure
-            )  # each would take a line per level
+            # Each head would take a line from every level.
+            has_heads = u and len(u.foot) > 3 and self.views.captions.is_a_figure
             if u and not has_heads and self._fits(opened, self._tall):
                 return opened
             self.views.frameless = ()

@@ -16,8 +16,9 @@ from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.simplify import shortened_inset, with_leading_norms_merged
 from modelviz.render.picture.fold.views import Cut, Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
+from modelviz.render.picture.fold.words.classes import adaptive_norm
 from modelviz.render.picture.fold.words.differences import apart_from, share_in
-from modelviz.render.picture.fold.words.names import adaptive_norm, name_words
+from modelviz.render.picture.fold.words.names import name_words
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
@@ -137,7 +138,8 @@ class Insets:
             readers.block(kind.blocks[0]).title
         )
         return bool(is_known) or all(
-            not (block.found or block.role) and readers.steps(block) for block in kind.blocks
+            not (block.found or block.role) and self._views.captions.insides.steps(block)
+            for block in kind.blocks
         )
 
     def _looks_drawn(self, kind: Kind) -> bool:
@@ -183,9 +185,8 @@ class Insets:
         factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
         factor *= 2 if block in self._overview.torn else 1  # the overview is incomplete without it
         is_once = self._kinds.times[block] == block.copies == len(kind.blocks) == 1
-        factor *= (
-            0.5 if is_once and self._has_repeats and not block.attends else 1
-        )  # it only joins two stages
+        only_joins_stages = is_once and self._has_repeats and not block.attends
+        factor *= 0.5 if only_joins_stages else 1
         return float(layers**0.5) * (1 + min(paths, 4)) * factor
 
     def _insets_of(self, kind: Kind) -> list[_Inset]:

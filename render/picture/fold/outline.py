@@ -26,7 +26,8 @@ from modelviz.render.picture.fold.ungrouped import (
     with_dot_product_attention,
     with_modulated_norms,
 )
-from modelviz.render.picture.fold.words.names import adaptive_norm, is_telling, lists_layers, uncalled
+from modelviz.render.picture.fold.words.classes import adaptive_norm, lists_layers
+from modelviz.render.picture.fold.words.names import is_telling, uncalled
 from modelviz.render.picture.fold.words.titles import give_titles, is_container, is_numbered
 from modelviz.render.picture.view import Options
 

@@ -11,6 +11,7 @@ from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes import sizes
+from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
 from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
@@ -18,7 +19,6 @@ from modelviz.render.picture.fold.stages import (
     in_stages,
     levels_of_a_u,
     with_a_stem,
-    with_operations_bundled,
     with_rows_gathered,
     without_lone_blocks,
 )

@@ -164,8 +164,10 @@ def _with_equal_branches_stacked(view: View) -> View:
         boxes[first.id] = first._replace(
             title=title, shape="block", stacked=True, nodes=nodes, copies=len(rest) + 1
         )
-    links = (link for link in view.links if link.source in boxes and link.target in boxes)
-    return view._replace(boxes=tuple(boxes.values()), links=tuple(links))
+    links, returns = (
+        tuple(k for k in each if boxes.keys() >= {*k[:2]}) for each in (view.links, view.returns)
+    )
+    return view._replace(boxes=tuple(boxes.values()), links=links, returns=returns)
 
 
 def _with_few_dashes(view: View) -> View:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable, Container, Hashable
 from itertools import groupby, takewhile
 from typing import TypeAlias
@@ -15,12 +14,10 @@ from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.titles import is_container
 
-_MANY_LAYERS, _MANY_BLOCKS = 24, 14
+MANY_LAYERS, _MANY_BLOCKS = 24, 14
 """A list with fewer fits a page as it is."""
 
-_MANY_OPERATIONS, _FEW_OPERATIONS = 16, 5
 _MOST_IN_A_U = 40
-_LARGE = 100
 _LONG_STEM = 6
 
 _Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
@@ -146,55 +143,9 @@ def with_a_stem(parts: list[Part], layers: Layers) -> list[Part]:
     return [parts[0], stem, *parts[len(run) + 1 :]]
 
 
-def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
-    """A long stretch without weights, such as a detector's arithmetic on boxes, is one part.
-
-    So is a shorter one that only tidies up what a large model gives.
-    """
-    count = len(layers.entries)
-    while count and layers.kind(count - 1) == OUTPUT:
-        count -= 1
-
-    def is_plain(part: Part) -> bool:
-        if part.children:
-            return part.found and part.stands_for == "arithmetic"
-        weighs = layers.family(part.start) in ("input", "weights", "attention", "recurrent", "norm", "loss")
-        return not (weighs or part.start >= count or layers.entries[part.start].result.params)
-
-    bundled: list[Part] = []
-    for plain, members in groupby(parts, is_plain):
-        run = list(members)
-        ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
-        is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= _MANY_LAYERS
-        is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
-        if plain and (is_long or ends_the_model) and len(run) < len(parts):
-            is_a_loss = any(value.shape == () for value in layers.entries[count - 1].result.outputs)
-            last = "loss_function" if is_a_loss else "post-processing"
-            name = last if run[-1].stop == count else _main_function(run, layers)
-            if not name and run[-1] is parts[-1]:  # it ends a block
-                group = layers.report.model.groups.get(layers.entries[run[0].start].node.group or "")
-                name = last if any(part.children for part in run) or not group else group.kind
-            whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
-            whole.found, whole.stands_for = True, "arithmetic"
-            run = [whole]
-        bundled += run
-    return bundled
-
-
-def _main_function(run: list[Part], layers: Layers) -> str:
-    """The name of a function that many of these operations are in, if it says anything."""
-    if all(layers.family(n) == "input" for n in range(run[0].start)):
-        return "pre-processing"
-    entries = layers.entries[run[0].start : run[-1].stop]
-    functions = Counter(layers.source.function(entry.node.location) for entry in entries)
-    named = (each for each, count in functions.most_common() if each and 3 * count > len(entries))
-    name = next((each.name for each in named if not re.search("forward|call", each.name)), "")
-    return name.removesuffix("_cpu")
-
-
 def _is_long(parts: list[Part], layers: Layers) -> bool:
     blocks = sum(bool(part.children) and not part.stands_for for part in parts)
-    return blocks >= _MANY_BLOCKS or sum(not _follows(part, layers) for part in parts) >= _MANY_LAYERS
+    return blocks >= _MANY_BLOCKS or sum(not _follows(part, layers) for part in parts) >= MANY_LAYERS
 
 
 def _follows(part: Part, layers: Layers) -> bool:

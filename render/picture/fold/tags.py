@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from modelviz.render.picture.fold.links import UNNAMED
+from modelviz.render.picture.fold.modulation import with_modulations_merged
 from modelviz.render.picture.fold.words.names import POSITIONS, name_words
 from modelviz.render.picture.view import Box, Link, View
 
@@ -10,48 +11,7 @@ _MANY_TARGETS, _MANY_PARTS = 4, 3
 
 
 def with_tags(view: View) -> View:
-    return _with_tags_on_blocks(_with_modulations_merged(_with_names_on_signs(view)))
-
-
-def _with_modulations_merged(view: View) -> View:
-    """In a figure, a product and then a sum with two values from one box are one step. So is a norm before them."""
-    boxes = {box.id: box for box in view.boxes}
-    sources: dict[str, set[str]] = {}
-    takers: dict[str, list[str]] = {}
-    for link in view.links:
-        sources.setdefault(link.target, set()).add(link.source)
-        takers.setdefault(link.source, []).append(link.target)
-    into: dict[str, str] = {}
-    for product in (box for box in view.boxes if (box.shape, box.operation) == ("sign", "Multiply")):
-        total = boxes[takers[product.id][0]] if len(takers.get(product.id, ())) == 1 else product
-        given = sources[total.id] - {product.id}
-        if (total.shape, total.operation, total.frame) != ("sign", "Add", product.frame) or len(given) != 1:
-            continue
-        names = {link.label.partition(" ")[0] for link in view.links if link.target in (product.id, total.id)}
-        axes = {link.source: len(link.shape) for link in view.links if link.target == product.id}
-        is_smaller = len(set(axes.values())) == 2 and given == {min(axes, key=axes.__getitem__)}
-        if not (given < sources[product.id] and (is_smaller or "scale" in {product.aside, *names})):
-            continue
-        merged, first = [product], boxes[min(sources[product.id] - given)]
-        if first.family == "norm" and first.frame == product.frame and takers[first.id] == [product.id]:
-            merged.insert(0, first)
-        title, aside = (
-            (f"Adaptive {first.title}", "scale, shift") if len(merged) > 1 else ("Scale, shift", "")
-        )
-        nodes = tuple(node for box in (*merged, total) for node in box.nodes)
-        boxes[total.id] = total._replace(
-            shape="layer", title=title, aside=aside, family="norm", compact=True, nodes=nodes, operation=""
-        )._replace(details=(), templates=())
-        into.update((box.id, total.id) for box in merged)
-    links = (
-        k._replace(target=into.get(k.target, k.target), label="")
-        if into.get(k.target, k.target) in into.values()
-        else k
-        for k in view.links
-        if k.source not in into
-    )
-    kept = tuple(box for box in boxes.values() if box.id not in into)
-    return view._replace(boxes=kept, links=tuple({link[:3]: link for link in links}.values()))
+    return _with_tags_on_blocks(with_modulations_merged(_with_names_on_signs(view)))
 
 
 def _with_names_on_signs(view: View) -> View:

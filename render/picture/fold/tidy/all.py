@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.tidy import hiding, idioms, showing
+from modelviz.render.picture.fold.tidy import hiding, idioms, idle, running_sums, showing, steps, written_out
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.outputs import outputs_as_boxes
 
@@ -15,23 +15,24 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     draft = Draft(report)
     hiding.drop_counters(draft)
     hiding.make_copies_agree(draft)
+    if names_outputs:  # it adds a node, as outputs do, which a page would list among the model's
+        running_sums.begin_running_sums(draft)
     is_large = sum(not entry.node.plumbing for entry in report.nodes.values()) >= _LARGE
     if for_a_figure or is_large:
-        showing.begin_running_sums(draft)
         hiding.drop_reads_of_sizes(draft)
         hiding.drop_masks_made_from_tokens(draft)
         idioms.name_sums_with_constants(draft)
         idioms.name_means(draft)
         idioms.name_masks(draft)
-        hiding.hide(draft, hiding.is_idle if for_a_figure else hiding.does_nothing)
+        hiding.hide(draft, idle.is_idle if for_a_figure else idle.does_nothing)
         showing.show_what_defines_it(draft)
     showing.show_splits(draft)
     if for_a_figure:
         hiding.hide_batching(draft)
         hiding.hide_dead_joins(draft)
         hiding.drop_what_is_never_called(draft)
-        idioms.name_layers(draft)
-        idioms.name_steps(draft)
+        written_out.name_layers(draft)
+        steps.name_steps(draft)
         idioms.name_standardizing(draft)
         showing.show_changes_of_shape(draft)
     outputs = list(outputs_as_boxes(draft) if names_outputs else report.outputs)

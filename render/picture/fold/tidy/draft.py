@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Node
@@ -48,6 +48,13 @@ class Draft:
             pending += (fresh := {edge.source for edge in edges} - seen)
             seen |= fresh
         return True
+
+    def is_data(self, edge: Edge) -> bool:
+        return self.nodes[edge.source].node.op.kind != "parameter" and not self.is_constant(edge.source)
+
+    def is_of(self, entry: NodeReport, kinds: Container[str], value: Edge) -> bool:
+        """Whether it is one of these functions of `value`."""
+        return entry.node.op.kind in kinds and [self.origin(edge)[:2] for edge in entry.edges] == [value[:2]]
 
     def follows_weights(self, id: str) -> bool:
         """Whether anything that feeds it, however far back, has weights that train."""

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from math import isqrt
 
 from modelviz.graphlib.base.patterns import lazy_pattern
@@ -13,52 +12,14 @@ from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.render.picture.fold.layers import SPLITS, flowing_into
+from modelviz.render.picture.fold.roles import PRODUCTS
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
-from modelviz.render.picture.fold.words.names import as_title, as_variable, class_title
+from modelviz.render.picture.fold.words.classes import class_title
+from modelviz.render.picture.fold.words.names import as_title, as_variable
 
 _REARRANGES = lazy_pattern("shuffle|patchify|partition|_reverse")
 _QUERIES = lazy_pattern(r"(q|query|queries)(_.*)?")
 _REGROUPS = lazy_pattern("[Rr]earrange|[Uu]nfold")
-_PRODUCTS = ("matmul", "bmm", "einsum", "baddbmm")
-
-
-def begin_running_sums(draft: Draft) -> None:
-    """`total = x if total is None else total + x` gets a sum in its first turn too, so that all turns are alike."""
-    lines: dict[Hashable, list[NodeReport]] = {}
-    for entry in draft.nodes.values():
-        if entry.node.op.kind == "add" and len(entry.edges) == 2 and not entry.node.plumbing:
-            lines.setdefault(line_of(entry.node), []).append(entry)
-    for first, *later in (sums for sums in lines.values() if len(sums) > 2):
-        is_running = all(
-            before.node.id in {draft.origin(edge).source for edge in each.edges}
-            for before, each in pairwise([first, *later])
-        )
-        for terms in (first.edges, tuple(map(draft.origin, first.edges))) if is_running else ():
-            one, other = (draft.nodes[edge.source].node for edge in terms)
-            if line_of(one) == line_of(other) and one.id != other.id:
-                order = list(draft.nodes)
-                _insert_a_sum(draft, first, terms, int(order.index(one.id) > order.index(other.id)))
-                break
-
-
-def _insert_a_sum(draft: Draft, second: NodeReport, terms: Sequence[Edge], earlier: int) -> None:
-    """Of the `earlier` term alone, as soon as the block that gives it has ended."""
-    term = terms[earlier]
-    groups, id = draft.report.model.groups, f"{second.node.id} (first)"
-    block = draft.nodes[term.source].node.group
-    while block and block != second.node.group and groups[block].parent != second.node.group:
-        block = groups[block].parent
-    entries = list(draft.nodes.values())
-    at = list(draft.nodes).index(term.source) + 1
-    while block and block != second.node.group and f"{entries[at].node.group}.".startswith(f"{block}."):
-        at += 1
-    entries.insert(at, second._replace(node=second.node._replace(id=id), edges=(term,)))
-    draft.nodes = {entry.node.id: entry for entry in entries}
-    edges = (Edge(id, 0, edge.slot) if at == earlier else edge for at, edge in enumerate(second.edges))
-    draft.nodes[second.node.id] = second._replace(edges=tuple(edges))
-    draft.users[id] = [second.node.id]
-    draft.users[term.source].append(id)
-    draft.report = draft.report._replace(nodes={**draft.report.nodes, id: draft.nodes[id]})
 
 
 def show_what_defines_it(draft: Draft) -> None:
@@ -109,7 +70,7 @@ def _has_usual_attention(draft: Draft, split: Node) -> bool:
         for user in draft.shown_users(id):
             if user.op.family == "attention" or (is_a_product and user.op.kind.lower() == "softmax"):
                 return True
-            step = user.id, is_a_product or user.op.kind in _PRODUCTS
+            step = user.id, is_a_product or user.op.kind in PRODUCTS
             if step not in seen and f"{user.group}.".startswith(f"{split.group}."):
                 seen.add(step)
                 pending.append(step)
@@ -178,7 +139,7 @@ def _leads_to_attention(draft: Draft, ids: Iterable[str]) -> bool:
         op = draft.nodes[id].node.op
         if op.family == "weights" or len(seen) > 30:
             continue
-        if op.family == "attention" or op.kind.lower() in _PRODUCTS:
+        if op.family == "attention" or op.kind.lower() in PRODUCTS:
             return True
         pending += (fresh := sorted({user.id for user in draft.shown_users(id)} - seen))
         seen.update(fresh)

@@ -8,7 +8,8 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import SELF_ATTENTION, Part
 from modelviz.render.picture.fold.roles import MANY_STEPS
-from modelviz.render.picture.fold.words.names import beyond, class_title, name_words, own_name, without_model
+from modelviz.render.picture.fold.words.classes import class_title, without_model
+from modelviz.render.picture.fold.words.names import beyond, name_words, own_name
 from modelviz.render.picture.fold.words.operations import heads_of
 from modelviz.render.picture.fold.words.titles import is_container
 

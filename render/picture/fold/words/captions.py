@@ -15,6 +15,7 @@ from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part, shared_stem
 from modelviz.render.picture.fold.runs import dilations
 from modelviz.render.picture.fold.words import wording
+from modelviz.render.picture.fold.words.insides import Insides
 from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.picture.fold.words.readers import Readers, with_count
@@ -64,6 +65,7 @@ class Captions:
         self.templates = Templates(outline.layers.report, options.hide)
         self.weights = Weights(outline)
         self.readers = Readers(outline.layers, "options" not in options.hide)
+        self.insides = Insides(outline.layers, self.readers, "options" not in options.hide)
         self._root = outline.root
         self.is_a_figure = self.compact and not self._model.dialect.is_native
         """It is all in a reader's words. An author's own model file has those already."""
@@ -91,8 +93,8 @@ class Captions:
             and not (part.stands_for or part.role)
             and (part.is_stage or not is_telling(part.name))
         )
-        rows += self.readers.depthwise(part) if is_a_stage and self._kernels_vary else []
-        told = self.readers.structures.windows(part) or self.readers.inside(part, title)
+        rows += self.insides.depthwise(part) if is_a_stage and self._kernels_vary else []
+        told = self.readers.structures.windows(part) or self.insides.few_layers(part, title)
         rows += told or self._variant(part)
         classes = (child.children and self.readers.class_of(child) in held for child in part.children)
         if title == "Stage" and len(held) == 1 and all(classes):
@@ -107,12 +109,12 @@ class Captions:
             if any(window_of(self._layers.entries[n]).dilation for n in frame.copies_of(part.start)):
                 title = re.sub(r"^(\d\S+ )(?=.*conv$)", r"\1dilated ", title)
         is_silent = part.children and copies == 1 and not (part.stands_for or part.role or held or any(rows))
-        is_silent = is_silent and not (self.readers.structures.one_layer(part) or self.readers.steps(part))
-        summary = [word for word in self.readers.summary(part) if word != title] if is_silent else []
-        if plain := self.readers.plain_layers(part) * (copies == 1 and not (held or told)):
+        is_silent = is_silent and not (self.readers.structures.one_layer(part) or self.insides.steps(part))
+        summary = [word for word in self.insides.summary(part) if word != title] if is_silent else []
+        if plain := self.insides.plain_layers(part) * (copies == 1 and not (held or told)):
             summary = [plain]
         rows += ["in parallel"] * (part.parallel and bool(part.children))
-        brief = [*self.readers.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
+        brief = [*self.insides.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
         return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))
 
     def _in_full(
@@ -265,7 +267,7 @@ class Captions:
             is_a_wrapper or bool(self.readers.structures.only_a_pool(part)) or is_called_a_layer(title)
         )
         is_a_wrapper = is_a_wrapper or (
-            not is_telling(title) and part.period < 8 and bool(self.readers.steps(part))
+            not is_telling(title) and part.period < 8 and bool(self.insides.steps(part))
         )
         return count > 1 or is_a_holder or is_a_wrapper or self.readers.structures.is_a_pooling_path(part)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
+from modelviz.render.picture.fold.words.classes import class_title
 from modelviz.render.picture.fold.words.names import (
     POSITIONS,
     are_telling,
@@ -17,7 +18,6 @@ from modelviz.render.picture.fold.words.names import (
     as_title,
     as_variable,
     beyond,
-    class_title,
     own_name,
     projection,
 )

@@ -9,7 +9,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.render.picture.fold.source_names import SourceNames
-from modelviz.render.picture.fold.words.names import class_title, without_model
+from modelviz.render.picture.fold.words.classes import class_title, without_model
 
 _KINDS = {
     r"(fast)?(adaptive|global)av\w*pool\w*": "Global avg pool",

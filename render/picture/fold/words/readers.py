@@ -5,27 +5,21 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, pairwise
 
-from modelviz.graphlib.base.wording import counted, shared_start
-from modelviz.graphlib.shapes.sizes import Size
+from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.interest import is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
+from modelviz.render.picture.fold.words.classes import abbreviates, class_title, lists_layers, without_model
 from modelviz.render.picture.fold.words.layer_words import SHORT, LayerWords, Words
 from modelviz.render.picture.fold.words.names import (
-    abbreviates,
     as_title,
     beyond,
-    class_title,
     is_cryptic,
     is_telling,
-    lists_layers,
     name_words,
     own_name,
-    uncalled,
-    without_model,
 )
 from modelviz.render.picture.fold.words.operations import (
     window_of,
@@ -36,10 +30,7 @@ from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
 _MOST_KINDS_LISTED = 2
-_LEAST_IN_A_BLOCK = 4
-_MOST_STEPS = 3
-"""Of a block whose box can say all that it does."""
-
+LEAST_IN_A_BLOCK = 4
 _SLOTS = {
     "MLP",
     "feed",
@@ -52,6 +43,7 @@ _SLOTS = {
     "token",
     "mixer",
 }
+"""Words for a place in a model, which layers of many classes may fill."""
 
 
 class Readers:
@@ -88,78 +80,70 @@ class Readers:
                 and self.structures.adds_a_shortcut(self._layers.last_use[part.stop - 1], part)
             ):
                 return Words("Residual branch")
-        if without_model(part.kind, self._model)[1] == ["Model"] and letters(name) + "model" == letters(
-            part.kind
-        ):
-            return Words(
-                "Backbone", copies=copies
-            )  # a library keeps the model under its head by the model's name
-        if layer := self.structures.one_layer(part):
-            before = [
-                self._layer_words.alone(each).title for each in part.children[: part.children.index(layer)]
-            ]
-            title, notes, _ = self.of(part.children[len(before) :])
-            return Words(
-                title,
-                [
-                    f"{', '.join(SHORT.get(word, word) for word in before)} first",
-                    beyond(name, title),
-                    *notes,
-                ],
-                copies,
-            )
-        if pool := self.structures.only_a_pool(part):
-            return Words(*pool, copies)
+        is_the_base = without_model(part.kind, self._model)[1] == ["Model"]
+        if is_the_base and letters(name) + "model" == letters(part.kind):
+            return Words("Backbone", copies=copies)  # a library keeps it under the head, by the model's name
         is_named = is_named and not (re.match("[a-z]_", name) and not is_container(part.kind))  # t_embedder
+        words = self._as_a_layer(part, name) or self._by_role(part, name, is_named)
+        words = words or self._by_name(part, name, is_named, copies)
+        return words._replace(copies=copies) if words else self._by_contents(part)
+
+    def _as_a_layer(self, part: Part, name: str) -> Words | None:
+        """If it only pools, or is one layer after a norm or an activation."""
+        if layer := self.structures.one_layer(part):
+            before = part.children[: part.children.index(layer)]
+            titles = (self._layer_words.alone(each).title for each in before)
+            first = f"{', '.join(SHORT.get(word, word) for word in titles)} first"
+            title, notes, _ = self.of(part.children[len(before) :])
+            return Words(title, [first, beyond(name, title), *notes])
+        pool = self.structures.only_a_pool(part)
+        return Words(*pool) if pool else None
+
+    def _by_role(self, part: Part, name: str, is_named: bool) -> Words | None:
+        """Of an MLP or a squeeze-excite, unless its own name says more."""
+        if not part.role:
+            return None
+        role = part.role.replace("Gated", "gated")
+        if mixes_tokens(part.start, self._layers):
+            return Words(f"Token-mixing {role}")
+        if sorted(name_words(name.removesuffix("s"))) == ["MLP", "channel"]:
+            return Words(f"Channel-mixing {role}")
+        if not is_named and is_telling(own := class_title(part.kind, self._model)) and "embed" in own:
+            return Words(own, [part.role])
+        if not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE:
+            return Words(self.structures.role(part))
+        title = re.sub(" [a-z]$", "", as_title(name.removeprefix("to_")))
+        if " " not in title and not re.search("(er|or|ion|[Hh]ead|forward|s)$", title):
+            return Words(clipped(f"{title} {role}"))
+        return None
+
+    def _by_name(self, part: Part, name: str, is_named: bool, copies: int) -> Words | None:
+        """By its class or its attribute, whichever says more."""
         is_one_of_many = copies > 1 or re.search(r"\d[a-z]?$", name)
-        if part.role and mixes_tokens(part.start, self._layers):
-            return Words(f"Token-mixing {part.role.replace('Gated', 'gated')}", copies=copies)
-        if part.role and sorted(name_words(name.removesuffix("s"))) == ["MLP", "channel"]:
-            return Words(f"Channel-mixing {part.role.replace('Gated', 'gated')}", copies=copies)
-        if (
-            part.role
-            and not is_named
-            and is_telling(own := class_title(part.kind, self._model))
-            and "embed" in own
-        ):
-            return Words(own, [part.role], copies)
-        if part.role and (not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE):
-            return Words(self.structures.role(part), copies=copies)
         is_attention = "attention" in name_words(name) and not is_one_of_many
         if self._class_is_clearer(part, name):
             title = self.class_of(part)
             is_bare = is_attention and not re.search("(?i)attention|layer|block", title)
-            return Words(title + " attention" * is_bare, copies=copies)
+            return Words(title + " attention" * is_bare)
         if is_attention and len(words := name_words(name)) == 2 and not part.role:
-            return Words(as_title(" ".join(sorted(words, key="attention".__eq__))), copies=copies)
-        is_small = part.stands_for == "arithmetic" or part.period < _LEAST_IN_A_BLOCK
+            return Words(as_title(" ".join(sorted(words, key="attention".__eq__))))
+        is_small = part.stands_for == "arithmetic" or part.period < LEAST_IN_A_BLOCK
         class_says_more = (
             is_one_of_many or not is_named or is_attention or (is_small and is_telling(part.kind))
         )
-        if not is_container(part.kind) and class_says_more and not part.role:
-            title = self.class_of(part)
-            axis = re.match("(temporal|spatial|inner|outer)_", name)
+        if class_says_more and not (is_container(part.kind) or part.role):
+            title, axis = self.class_of(part), re.match("(temporal|spatial|inner|outer)_(?!mix)", name)
             title = f"{axis[1]} {title}".capitalize() if axis and axis[1] not in title.lower() else title
             title += " attention" * (is_attention and "attention" not in title.lower())
-            return Words(
-                title,
-                [beyond(name, f"{title} position {'mlp' * ('MoE' in title)}")]
-                * (is_named and not (is_one_of_many or part.stands_for)),
-                copies,
-            )
-        if is_named:
-            title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
-            title = re.sub(" [a-z]$", "", title) if part.role else title
-            if part.role and " " not in title and not re.search("(er|or|ion|[Hh]ead|forward|s)$", title):
-                return Words(clipped(f"{title} {part.role.replace('Gated', 'gated')}"), copies=copies)
-            if title == self._output_of(part) and part.stands_for != "arithmetic":
-                title = f"{title.removesuffix(' logits')} head"
-            return Words(
-                clipped(title),
-                [part.role] * (part.role.lower() not in title.lower().replace("forward", "mlp")),
-                copies,
-            )
-        return self._by_contents(part)
+            more = beyond(name, f"{title} position {'mlp' * ('MoE' in title)}")
+            return Words(title, [more] * (is_named and not (is_one_of_many or part.stands_for)))
+        if not is_named:
+            return None
+        title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
+        if title == self._output_of(part) and part.stands_for != "arithmetic":
+            title = f"{title.removesuffix(' logits')} head"
+        is_said = part.role.lower() in title.lower().replace("forward", "mlp")
+        return Words(clipped(title), [part.role] * (not is_said))
 
     def _class_is_clearer(self, part: Part, name: str) -> bool:
         """Whether its attribute is short for its class, or names a usual slot that something else fills."""
@@ -199,7 +183,7 @@ class Readers:
     def held(self, part: Part) -> Counter[str]:
         """The blocks in one copy of it, by class. A stage inside it counts as what that holds."""
         counts: Counter[str] = Counter()
-        least = min(_LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
+        least = min(LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
         for child in part.children:
             if child.role in ATTENTIONS:
                 counts[child.role] += child.copies
@@ -220,95 +204,15 @@ class Readers:
         )
         layers = self._layers
         has_layers = any(layers.family(c.start) == "weights" for c in part.children if not c.children)
-        skip = min(layers.feeds(part.stop - 1), default=(0, 0))[
-            0
-        ]  # that of attention is not the whole block's
-        is_whole = is_residual(part, layers) and not (part.attends and skip > part.start + part.period // 2)
+        skip, _ = min(layers.feeds(part.stop - 1), default=(0, 0))
+        is_around_attention = part.attends and skip > part.start + part.period // 2
+        is_whole = is_residual(part, layers) and not is_around_attention
         if is_whole or (part.is_stage and has_joins and has_layers and part.name[:3] == "up "):
             return Counter()
         if has_joins and any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named):
             return Counter()
         held = self.held(part)
         return held if held.total() > 1 and len(held) <= _MOST_KINDS_LISTED else Counter()
-
-    def inside(self, part: Part, title: str) -> list[str]:
-        """The few layers of a block that is too small for an inset."""
-        if not part.children or part.stands_for or part.role or self.structures.one_layer(part):
-            return []
-        if part.found and not part.loops:
-            return []
-        if steps := self.steps(part):
-            return [word for word in steps if word != title]
-        if part.period >= _LEAST_IN_A_BLOCK:
-            return []
-        *terms, last = part.children
-        titles = [SHORT.get(word, word) for word in (self.of([step]).title for step in part.children)]
-        if self._layers.kind(last.start) != "add":
-            return []
-        if {n for n, _ in self._layers.feeds(last.start)} == {t.start for t in terms} and len(terms) == 2:
-            return [" + ".join(titles[:2])]
-        return [", ".join(titles[:-1]), "residual"] * self._layers.is_residual(last.start)
-
-    def steps(self, part: Part) -> list[str]:
-        """All that a block does, if it runs a few layers in turn, as `3×3 conv × 2` and `BN, ReLU`."""
-        layers, numbers = self._layers, part.ranges[0]
-        parts = [each for c in part.children for each in (c.children * c.copies if c.is_chain else [c])]
-        is_a_path = (
-            all(layers.feeds(n) == [(n - 1, 0)] for n in numbers[1:]) and len(numbers) <= 4 * _MOST_STEPS
-        )
-        if not is_a_path or part.lengths or any(each.copies > 1 for each in parts):
-            return []
-        if any(each.children and each.stands_for not in ("norm", "activation") for each in parts):
-            return []
-        titles = [SHORT.get(word, word) for word in (self.of([each]).title for each in parts)]
-        strides = [window_of(layers.entries[n]).stride for n in numbers] * self._with_options
-        if len(parts) < _LEAST_IN_A_BLOCK or (
-            len(parts) == _LEAST_IN_A_BLOCK and len(set(titles)) == len(titles)
-        ):
-            return [", ".join(titles), *dict.fromkeys(filter(None, strides))]
-        heads = [at for at, each in enumerate(parts) if not (at and _follows_a_layer(each, layers))]
-        after = {tuple(titles[at + 1 : end]) for at, end in pairwise([*heads, len(parts)])} - {()}
-        counts = [(title, len(list(run))) for title, run in groupby(titles[at] for at in heads)]
-        if len(counts) > _MOST_STEPS - 1 or len(heads) > _MOST_STEPS or len(after) > 1 or any(strides):
-            return []
-        return [", ".join(with_count(*each) for each in counts), *map(", ".join, after)]
-
-    def summary(self, part: Part) -> list[str]:
-        """The main things in a closed block that has nothing else to say."""
-        tables = {
-            p.shape for entry in self._layers.entries[part.start : part.stop] for p in entry.result.params
-        }
-        if "quantiz" in part.kind.lower() and len(tables) == 1 and len(shape := tables.pop()) == 2:
-            return [f"codebook of {shape[0]}×{shape[1]}"]
-        counts: Counter[str] = Counter()
-        for child in {uncalled(child.id): child for child in part.children}.values():
-            is_a_layer = self._layers.family(child.start) in ("weights", "attention", "recurrent")
-            if not _follows_a_layer(child, self._layers) and (child.children or is_a_layer):
-                title, _, copies = self.of([child])
-                counts[title] += copies
-        are_bare = all(
-            re.search(" conv$|^Linear|^Head$", title) for title in counts
-        )  # they would pass for a row
-        return [] if are_bare or len(counts) > _MOST_STEPS else [with_count(*each) for each in counts.items()]
-
-    def leading_norm(self, part: Part) -> list[str]:
-        """That of attention or an MLP, which would seem to have none."""
-        first = part.children[0] if part.role and part.children else None
-        is_a_norm = (
-            first and (first.stands_for if first.children else self._layers.family(first.start)) == "norm"
-        )
-        word = self._layer_words.alone(first).title if first and is_a_norm else ""
-        return [f"{SHORT.get(word, word)} first"] * bool(word)
-
-    def plain_layers(self, part: Part) -> str:
-        """What a block is that only runs its layers in turn, as `7 conv layers`."""
-        layers, numbers = self._layers, range(part.start, part.start + part.period)
-        weighted = [layers.kind(n) for n in numbers if layers.family(n) == "weights"]
-        is_one = not (part.stands_for or part.role or re.search(r"\d$", part.name))
-        is_plain = is_one and all(len(layers.feeds(n)) == 1 for n in numbers)
-        pools = sum("pool" in layers.kind(n) for n in numbers)
-        said = ", ".join([f"{len(weighted)} conv layers", *[counted(pools, "pool")] * bool(pools)])
-        return said * (is_plain and len(weighted) > 2 and all("conv" in k for k in weighted))
 
     def _is_a_stage(self, part: Part) -> bool:
         is_a_class = not is_container(part.kind) and (part.copies > 1 or joins(part, self._layers) > 0)
@@ -382,41 +286,6 @@ class Readers:
         ends = (self._layers.path(self._layers.entries[n].node.group) for n in (loop.start, loop.stop - 1))
         names = [groups[first].name for first, last in zip(*ends) if first == last]
         return f"{as_title(names[-1])} step" if names and is_telling(names[-1]) else "Step"
-
-    def depthwise(self, part: Part) -> list[str]:
-        """The kernel of a stage's one depthwise convolution, and how far its blocks widen their input for that."""
-        layers = self._layers
-        numbers = [n for n in range(part.start, part.stop) if window_of(layers.entries[n]).is_depthwise]
-        kernels = {window_of(layers.entries[n]).kernel for n in numbers}
-        if (
-            len(kernels) != 1
-            or not self._with_options
-            or layers.report.model.dialect.policy.channels != "first"
-        ):
-            return []
-        ends = (
-            (layers.feeds(copy[0])[:1], [(n, 0) for n in numbers if n in copy][:1]) for copy in part.ranges
-        )
-        widths = [
-            [(layers.entries[n].result.outputs[i].shape or (0, 0))[1] for n, i in (*taken, *widened)]
-            for taken, widened in ends
-        ]
-        ratios = {_ratio(*pair) if len(pair) == 2 else 0 for pair in widths}
-        said = " to ".join(map(str, sorted({min(ratios), max(ratios)})))
-        return [f"k = {min(kernels).partition('×')[0]}", *[f"expansion {said}"] * (min(ratios) > 1)]
-
-
-def _ratio(narrow: Size, wide: Size) -> int:
-    """It is 0 unless it is a whole number."""
-    return (
-        wide // narrow
-        if isinstance(narrow, int) and isinstance(wide, int) and narrow and not wide % narrow
-        else 0
-    )
-
-
-def _follows_a_layer(part: Part, layers: Layers) -> bool:
-    return (part.stands_for if part.children else layers.family(part.start)) in ("norm", "activation")
 
 
 def _unnumbered(title: str) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.words.names import is_telling, name_words, own_name, without_model
+from modelviz.render.picture.fold.words.classes import without_model
+from modelviz.render.picture.fold.words.names import is_telling, name_words, own_name
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
 

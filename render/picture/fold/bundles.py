@@ -1,0 +1,60 @@
+"""Makes one part of a long stretch of operations without weights."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from itertools import groupby
+
+from modelviz.render.picture.fold.layers import OUTPUT, Layers
+from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.stages import MANY_LAYERS
+
+_MANY_OPERATIONS, _FEW_OPERATIONS = 16, 5
+_LARGE = 100
+
+
+def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
+    """A long stretch without weights, such as a detector's arithmetic on boxes, is one part.
+
+    So is a shorter one that only tidies up what a large model gives.
+    """
+    count = len(layers.entries)
+    while count and layers.kind(count - 1) == OUTPUT:
+        count -= 1
+
+    def is_plain(part: Part) -> bool:
+        if part.children:
+            return part.found and part.stands_for == "arithmetic"
+        weighs = layers.family(part.start) in ("input", "weights", "attention", "recurrent", "norm", "loss")
+        return not (weighs or part.start >= count or layers.entries[part.start].result.params)
+
+    bundled: list[Part] = []
+    for plain, members in groupby(parts, is_plain):
+        run = list(members)
+        ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
+        is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= MANY_LAYERS
+        is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
+        if plain and (is_long or ends_the_model) and len(run) < len(parts):
+            is_a_loss = any(value.shape == () for value in layers.entries[count - 1].result.outputs)
+            last = "loss_function" if is_a_loss else "post-processing"
+            name = last if run[-1].stop == count else _main_function(run, layers)
+            if not name and run[-1] is parts[-1]:  # it ends a block
+                group = layers.report.model.groups.get(layers.entries[run[0].start].node.group or "")
+                name = last if any(part.children for part in run) or not group else group.kind
+            whole = Part(f"{run[0].id} … {run[-1].id}", name, run[0].start, run[-1].stop, children=run)
+            whole.found, whole.stands_for = True, "arithmetic"
+            run = [whole]
+        bundled += run
+    return bundled
+
+
+def _main_function(run: list[Part], layers: Layers) -> str:
+    """The name of a function that many of these operations are in, if it says anything."""
+    if all(layers.family(n) == "input" for n in range(run[0].start)):
+        return "pre-processing"
+    entries = layers.entries[run[0].start : run[-1].stop]
+    functions = Counter(layers.source.function(entry.node.location) for entry in entries)
+    named = (each for each, count in functions.most_common() if each and 3 * count > len(entries))
+    name = next((each.name for each in named if not re.search("forward|call", each.name)), "")
+    return name.removesuffix("_cpu")

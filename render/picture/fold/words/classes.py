@@ -1,0 +1,133 @@
+"""Turns the name of a class into words, less those of its model."""
+
+from __future__ import annotations
+
+import re
+
+from modelviz.graphlib.base.patterns import lazy_pattern
+from modelviz.render.picture.fold.words.names import capitalised
+from modelviz.render.picture.fold.words.vocabulary import SPELT_OUT
+
+_IN_A_CLASS = {
+    **SPELT_OUT,
+    "rel": "relative",
+    "res": "residual",
+    "sep": "separable",
+    "ada": "adaptive",
+    "act": "activation",
+    "bottleneck": "bottleneck",
+    "resnet": "ResNet",
+}
+_CLASS_WORDS = lazy_pattern(
+    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
+    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?<!FiL)(?=[A-Z][a-z]{2})"
+)
+"""Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
+
+_LAYER_WORDS = lazy_pattern(
+    "(?i)(bn|ln|norm|act|(leaky)?relu|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
+    "|module|[123]d|_)+"
+)
+_OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
+_ENDS_A_WORD = lazy_pattern(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
+_BARE = ("block", "layer", "module", "model", "stack", "head", "output", "cell", "unit")
+
+
+def abbreviates(name: str, kind: str) -> bool:
+    """Whether an attribute is only short for its class.
+
+    >>> abbreviates("cin", "CompressedInteractionNetwork"), abbreviates("factoratt_crpe", "FactorAttnConvRelPosEnc")
+    (True, True)
+    >>> abbreviates("encoder", "TextEncoder"), abbreviates("context_encoder", "FeatureEncoder")
+    (False, False)
+    """
+    words = [word.lower() for word in _class_words(kind)]
+    starts = "".join(
+        f"({word[0]}{''.join(f'{re.escape(letter)}?' for letter in word[1:])})?" for word in words
+    )
+    short = name.replace("_", "").lower()
+    pieces = [piece for piece in name.lower().split("_") if SPELT_OUT.get(piece, piece.upper()).isupper()]
+    is_whole = all(len(piece) > 3 and any(word.startswith(piece) for word in words) for piece in pieces)
+    is_whole = is_whole or short in "".join(words) or short == "mlp"
+    if len(name) > 1 and kind.startswith(name.upper()):  # an acronym, which the class has in capitals
+        return True
+    return not is_whole and len(words) > 1 and bool(re.fullmatch(starts, short))
+
+
+def lists_layers(kind: str) -> bool:
+    """Whether a class is called only after the layers that it holds.
+
+    >>> lists_layers("ConvBNAct"), lists_layers("UpsampleConvLayer"), lists_layers("PatchEmbed")
+    (True, True, False)
+    """
+    return bool(_LAYER_WORDS.fullmatch(kind) and re.search("(?i)conv|linear|dense", kind))
+
+
+def adaptive_norm(kind: str) -> str | None:
+    """
+    >>> adaptive_norm("AdaptiveInstanceNorm2d"), adaptive_norm("AdaIN"), adaptive_norm("LayerNorm2d")
+    ('Adaptive InstanceNorm', 'Adaptive InstanceNorm', None)
+    """
+    found = re.match(r"(Ada(?:ptive)?|Conditional)(Instance|Layer|Batch|Group|IN|LN)", kind)
+    if not found:
+        return None
+    over = {"IN": "Instance", "LN": "Layer"}.get(found[2], found[2])
+    return f"{'Adaptive' if found[1] == 'Ada' else found[1]} {over}Norm"
+
+
+def without_model(kind: str, model: str) -> tuple[str, list[str]]:
+    """The start of a class that is the model's name, and the words after that.
+
+    >>> without_model("BigNeoXLayer", "BigNeoXForSpeech"), without_model("ABCViTOutput", "ABCModel")
+    (('BigNeoX', ['Layer']), ('ABC', ['ViT', 'Output']))
+    """
+    family = _OF_A_LIBRARY.sub("", model)
+    rest = kind.removeprefix(family)
+    if len(family) > 1 and rest != kind and re.match("[A-Z]", rest) and not _ENDS_A_WORD.fullmatch(rest):
+        return family, _class_words(rest)
+    words, own = _class_words(kind), _class_words(model)
+    if len(words) > 3 and len(own) > 2 and words[:2] == own[-2:]:  # the model is one of a larger family
+        return "".join(words[:2]), words[2:]
+    shared = next((n for n, (a, b) in enumerate(zip(words, [*own, ""])) if a != b), len(words))
+    if 0 < shared < min(len(words) - 1, len(own)) and own[shared].startswith(words[shared]):
+        shared += 1  # the model's last word has an ending, as `Free` has in `NormFreeNet`
+    return "".join(words[:shared]), words[shared:]
+
+
+def class_title(kind: str, model: str = "") -> str:
+    """A class in words, without the model's name if the rest stands alone.
+
+    >>> class_title("BigEncoderLayer", "BigForSpeech"), class_title("BigBlock", "Big"), class_title("_UpBlock2D")
+    ('Encoder layer', 'Big block', 'Up block')
+    """
+    kind = re.sub(r"(?<=[a-z]Conv)(\dd)?(BN|Bn|Norm)(Act[a-z]*|ReLU|Relu)?$", "", kind)
+    if (initials := re.fullmatch("([A-Z]{2,})Block", kind)) and re.sub("[^A-Z]", "", model).startswith(
+        initials[1]
+    ):
+        return f"{_OF_A_LIBRARY.sub('', model)} block"
+    family, words = without_model(kind, model)
+    if not words or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
+        is_words = all(re.fullmatch(r"[A-Z][a-z]{3,}", word) for word in _class_words(family))
+        is_words = is_words and not (words and _OF_A_LIBRARY.search(model))  # whose family is a proper name
+        words = _class_words(kind) if is_words else [family, *words]
+    words = [word for at, word in enumerate(words) if at < 2 or word not in ("Continuous", "Single")]
+    is_idle = words[-1:] == ["Model"] or (len(words) > 2 and re.fullmatch("[A-Z][a-z]", words[-1]))
+    words = words[:-1] if len(words) > 1 and is_idle else words
+    words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
+    words[1:] = (re.sub(r"(?<=[a-z]{3})\d$", "", word) for word in words[1:])
+    plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
+    spelt = {**_IN_A_CLASS, model.lower(): model} if model.isupper() else _IN_A_CLASS
+    title = " ".join(spelt.get(word.lower(), word) for word in plain)
+    title = re.sub(r"(?i)\b[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
+    title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
+    return capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind
+
+
+def _class_words(kind: str) -> list[str]:
+    words: list[str] = []
+    for word in _CLASS_WORDS.split(re.sub(r"^(\D+)[123][dD](?=$|[A-Z])", r"\1", kind.strip("_"))):
+        if words and _ENDS_A_WORD.fullmatch(word):
+            words[-1] += word
+        else:
+            words += filter(None, word.split("_"))
+    return words
