@@ -94,8 +94,9 @@ class Captions:
             and (part.is_stage or not is_telling(part.name))
         )
         rows += self.insides.depthwise(part) if is_a_stage and self._kernels_vary else []
-        told = self.readers.structures.windows(part) or self.insides.few_layers(part, title)
-        rows += told or self._variant(part)
+        told = self.readers.structures.windows(part) or self.insides.few_layers(part)
+        told = [] if self.readers.structures.is_a_pooling_path(part) else told
+        rows += [word for word in told if word.lower() != title.lower()] if told else self._variant(part)
         classes = (child.children and self.readers.class_of(child) in held for child in part.children)
         if title == "Stage" and len(held) == 1 and all(classes):
             ((title, copies),), rows = held.items(), rows[1:]
@@ -209,6 +210,8 @@ class Captions:
         if self.is_a_figure:
             title, notes, counted_copies = self.readers.block(part)
             title = title if counted_copies == copies else "Stage"
+            title = "Shared layers" if title == "Stage" and part.is_called_again else title
+            notes = [note for note in notes if not note.endswith(" heads")]  # a box inside it has them
             title = "Repeat" if title in ("Stage", "Blocks") and copies > 1 else title
             second = " · ".join(filter(None, notes))
             details = [

@@ -27,14 +27,14 @@ class Insides:
     def __init__(self, layers: Layers, readers: Readers, with_options: bool) -> None:
         self._layers, self._readers, self._with_options = layers, readers, with_options
 
-    def few_layers(self, part: Part, title: str) -> list[str]:
+    def few_layers(self, part: Part) -> list[str]:
         """The few layers of a block that is too small for an inset."""
         if not part.children or part.stands_for or part.role or self._readers.structures.one_layer(part):
             return []
         if part.found and not part.loops:
             return []
         if steps := self.steps(part):
-            return [word for word in steps if word != title]
+            return steps
         if part.period >= LEAST_IN_A_BLOCK:
             return []
         *terms, last = part.children

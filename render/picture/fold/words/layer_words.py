@@ -99,7 +99,7 @@ class LayerWords:
         op = self._layers.entries[first.start].node.op
         if not first.children and op.kind.islower() and op.family == "weights":
             name = beyond(first.kind, said) or name  # a class around a function, such as `MaskedConv2d`
-        if words.title in ("Linear", "1×1 conv") and re.search("att|sa\\.", part.id.lower()):
+        if words.title in ("Linear", "1×1 conv") and re.search(r"att|sa\.|to_[qkv]$", part.id.lower()):
             name = projection(own_name(part.name)) or name
         if re.search("conv|pool", words.title):  # its title is long already
             return Words(
@@ -126,6 +126,7 @@ class LayerWords:
         if self._is_a_source(part):
             is_positions = POSITIONS.search(part.name) and len(part.name) < 12
             title = "Position embedding" if is_positions else as_title(part.name) or part.title
+            title = "Class token" if part.name == "cls" else title
             return Words(title, ["learned"] * (self._layers.entries[part.start].result.parameters != 0))
         if node.op.kind == "Embedding" or node.op.kind.endswith("WordEmbedding"):
             return Words(as_embedding(own_name(part.name)))

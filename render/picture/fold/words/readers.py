@@ -140,6 +140,7 @@ class Readers:
         if not is_named:
             return None
         title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
+        title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
         if title == self._output_of(part) and part.stands_for != "arithmetic":
             title = f"{title.removesuffix(' logits')} head"
         is_said = part.role.lower() in title.lower().replace("forward", "mlp")

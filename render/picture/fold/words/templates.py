@@ -44,7 +44,7 @@ class Templates:
             return ""
         spelt = (self._uncapped.get(size, size) for size in self.sizes(tensor))
         if self._is_imported and not with_batch:
-            if self.sizes(tensor) in (("?",), *((name,) for name in _BATCH[:-1])):
+            if tensor.rank == 1 and self._for_one_sample(self.sizes(tensor)[0])[0] in ("?", *_BATCH[:-1]):
                 return ""
             ratios = map(_as_a_ratio, self._simplified(tensor).shape or ())
             spelt = (size if "//" not in size else ratio or size for size, ratio in zip(spelt, ratios))
