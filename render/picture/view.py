@@ -134,6 +134,8 @@ class Box(NamedTuple):
     """What it gives or takes without an edge."""
     operation: str = ""
     """The usual word for what it does, such as "Concat", if it is one layer that has no label."""
+    operands: int = 0
+    """How many values its first layer takes."""
     varies: bool = False
     """Its aside says how the blocks that it is drawn for differ."""
     summary: str = ""

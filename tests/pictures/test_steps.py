@@ -332,3 +332,70 @@ def test_a_state_that_several_boxes_take_arrives_in_one():
     (state,) = (box for box in view.boxes if box.title == "Previous state")
     assert [link.target for link in view.returns] == [state.id]
     assert sum(link.source == state.id for link in view.links) == 2
+
+
+def stats_go_on(m, x):
+    mean, spread = x.mean(1, keepdim=True), x.std(1, keepdim=True)
+    return m.a((x - mean) / spread) + m.b(mean * spread)
+
+
+def spread_of_another(m, x):
+    return m.a((x - x.mean(1, keepdim=True)) / m.b(x).std(1, keepdim=True))
+
+
+def straight_through(m, x):
+    h = m.a(x)
+    return h + (m.b(x) - h).detach()
+
+
+def stop_goes_on(m, x):
+    h = m.a(x)
+    difference = (m.b(x) - h).detach()
+    return (h + difference) * difference.exp()
+
+
+def by_sums(m, x):
+    p, q = m.a(x), m.b(x)
+    return (p / p.sum(-1, keepdim=True)) @ (q / q.sum(-1, keepdim=True)).mT
+
+
+@pytest.mark.parametrize(
+    ("body", "shown", "not_shown"),
+    [
+        (lambda m, x: (h := m.a(x))[..., :4] * h[..., 4:].sigmoid(), "Sigmoid", "SiLU"),
+        (lambda m, x: (h := m.a(x)) * (1.702 * h).sigmoid(), "Sigmoid", "SiLU"),
+        (lambda m, x: torch.einsum("btd,td->btd", m.a(x), m.w), "W", "Linear × 2"),
+        (lambda m, x: m.b(torch.cat([(h := m.a(x))[:, 1:], h[:, :-1]], 1)), "Concat", "of both"),
+        (lambda m, x: nn.functional.linear(x, m.b(m.w).relu()), "Linear, ReLU", "MatMul"),
+        (stats_go_on, "Mean pool", "Standardize"),
+        (spread_of_another, "Standard deviation", "Standardize"),
+        (straight_through, "Straight-through", "Stop gradient"),
+        (stop_goes_on, "Stop gradient", "Straight-through"),
+        (by_sums, "Divide by the sum", "Cosine similarity"),
+    ],
+)
+def test_what_only_looks_like_an_idiom_keeps_its_steps(body, shown, not_shown):
+    words = said(figure(Net(body, a=nn.Linear(8, 8), b=nn.Linear(8, 8), w=weight(6, 8))))
+    assert shown in words and not_shown not in str(words)
+
+
+def test_calls_of_shared_layers_stay_apart_if_a_step_differs():
+    def body(m, x):
+        return torch.cat([nn.functional.avg_pool1d(m.a(x[:, n:]), n + 2).flatten(1) for n in range(3)], 1)
+
+    assert titles(figure(Net(body, a=nn.Linear(8, 8)))).count("1D avg pool") == 3
+
+
+class Stem(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b, self.c = (nn.Conv2d(3, 3, 3, padding=1) for _ in range(3))
+        self.norm = nn.BatchNorm2d(3)
+
+    def forward(self, x):
+        return self.c(self.b(self.norm(self.a(x)).relu()))
+
+
+def test_a_closed_block_does_not_give_all_its_layers_the_norm_of_one():
+    model = Net(lambda m, x: m.head(m.stem(x)).tanh() + x, stem=Stem(), head=nn.Conv2d(3, 3, 1))
+    assert said(figure(model, IMAGE, depth=0))["Stem"] == "3 conv layers"

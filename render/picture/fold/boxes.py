@@ -108,6 +108,7 @@ class Boxes:
             is_input=node.op.kind == "input",
             stacked=part.parallel,
             operation=self._operation(unit),
+            operands=len(entries[0].edges),
             copies=copies,
             summary=summary,
         )

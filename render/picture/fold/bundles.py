@@ -36,7 +36,8 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
         is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= MANY_LAYERS
         is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
         if plain and (is_long or ends_the_model) and len(run) < len(parts):
-            is_a_loss = any(value.shape == () for value in layers.entries[count - 1].result.outputs)
+            taker = layers.entries[layers.last_use[count - 1]].node
+            is_a_loss = "loss" in (taker.label or "").lower()
             last = "loss_function" if is_a_loss else "post-processing"
             name = last if run[-1].stop == count else _main_function(run, layers)
             if not name and run[-1] is parts[-1]:  # it ends a block

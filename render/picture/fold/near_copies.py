@@ -60,8 +60,9 @@ def _is_called_apart(first: list[Part], layers: Layers, call: list[Part]) -> boo
     """Whether it is the same modules as the `first` call, and takes nothing from the calls before it."""
     start = first[0].start
 
-    def steps(parts: list[Part]) -> list[tuple[str, int]]:
-        return [(re.sub(r"(@|(?<=[a-z])_)\d+", "", part.id), part.stop - part.start) for part in parts]
+    def steps(parts: list[Part]) -> list[tuple[str, str]]:
+        nodes = (entry.node for entry in layers.entries[parts[0].start : parts[-1].stop])
+        return [(re.sub(r"(@|(?<=[a-z])_)\d+", "", node.id), node.op.describe()) for node in nodes]
 
     feeds = (source for n in range(call[0].start, call[-1].stop) for source, _ in layers.feeds(n))
     return steps(call) == steps(first) and not any(start <= source < call[0].start for source in feeds)

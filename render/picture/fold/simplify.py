@@ -18,8 +18,8 @@ _MOST_TERMS = 3
 def simplified(view: View, is_whole: bool) -> View:
     """Unless it `is_whole`, an inset will be cut out of it, which names each value that it takes."""
     steps = (
-        _without_empty_sums,
-        _without_lone_joins,
+        _without_empty_joins,
+        _with_collections_counted,
         _with_joins_merged,
         _without_rotary_tables,
         _with_inputs_paired,
@@ -121,30 +121,25 @@ def _with_conditioning_bundled(view: View) -> View:
     return view._replace(boxes=(*boxes[: last + 1], bundle, *boxes[last + 1 :]), links=tuple(links))
 
 
-def _without_empty_sums(view: View) -> View:
-    """`total = 0` and then `total += x` in a loop is drawn from the first turn that has something to add to."""
-    sums = (box for box, _ in _with_one_input(view) if box.operation == "Add" and box.shape == "layer")
-    return _bypassed(view, {box.id for box in sums if not box.aside})
+def _without_empty_joins(view: View) -> View:
+    """`total = 0` and then `total += x` is drawn from the first turn with a sum to add to. So is a list of one."""
+    lone = (box for box, _ in _with_one_input(view) if box.shape == "layer" and not box.aside)
+    gone = {
+        box.id for box in lone if box.operation == "Add" or (box.operation, box.operands) == ("Concat", 1)
+    }
+    return _bypassed(view, gone)
 
 
-def _without_lone_joins(view: View) -> View:
-    """A concatenation with one arrow pads a value or repeats it, unless it collects what a repeat's copies give."""
+def _with_collections_counted(view: View) -> View:
+    """A concatenation with one arrow says that it takes what each copy of a repeat gives."""
     boxes, frames = {box.id: box for box in view.boxes}, {frame.id: frame for frame in view.frames}
     around, sources = frames_around(view), {link.target: boxes[link.source] for link in view.links}
-    gone = set()
     for box, _ in _with_one_input(view):
-        if box.operation in ("Concat", "Stack") and box.shape == "layer":
-            source = sources[box.id]
-            left = (frames[id].copies for id in around[source.id] if id not in around[box.id])
-            if (count := prod(left) * source.copies) > 1:
-                boxes[box.id] = box._replace(
-                    aside=" · ".join(
-                        filter(None, ["of both" if count == 2 else f"of all {count:,}", box.aside])
-                    )
-                )
-            elif source.shape != "block":
-                gone.add(box.id)
-    return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
+        left = (frames[id].copies for id in around[sources[box.id].id] if id not in around[box.id])
+        if box.operation in ("Concat", "Stack") and prod(left) * sources[box.id].copies == box.operands > 1:
+            said = "of both" if box.operands == 2 else f"of all {box.operands:,}"
+            boxes[box.id] = box._replace(aside=" · ".join(filter(None, [said, box.aside])))
+    return view._replace(boxes=tuple(boxes.values()))
 
 
 def _with_equal_branches_stacked(view: View) -> View:

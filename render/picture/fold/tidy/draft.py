@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, MutableSet
+from functools import cached_property
 
 from modelviz.graphlib.ir.described import Described
 from modelviz.graphlib.ir.model import Node
@@ -56,16 +57,14 @@ class Draft:
         """Whether it is one of these functions of `value`."""
         return entry.node.op.kind in kinds and [self.origin(edge)[:2] for edge in entry.edges] == [value[:2]]
 
-    def follows_weights(self, id: str) -> bool:
-        """Whether anything that feeds it, however far back, has weights that train."""
-        seen = set(pending := [id])
-        while pending:
-            _, edges, result = self.nodes[pending.pop()]
-            if result.params:
-                return True
-            pending += (fresh := {edge.source for edge in edges} - seen)
-            seen |= fresh
-        return False
+    @cached_property
+    def after_weights(self) -> Container[str]:
+        """The nodes that have weights, and all that they feed."""
+        found: MutableSet[str] = set()
+        for id, (_, edges, result) in self.nodes.items():
+            if result.params or any(edge.source in found for edge in edges):
+                found.add(id)
+        return found
 
     def origin(self, edge: Edge) -> Edge:
         """The value as it was before any hidden steps that take only it."""

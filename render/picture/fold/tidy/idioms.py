@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from modelviz.graphlib.ir.model import Node
-from modelviz.graphlib.ir.report import Edge, NodeReport
+from modelviz.graphlib.ir.report import Edge
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.steps import DEVIATION
 from modelviz.render.picture.fold.words.names import POSITIONS
@@ -75,24 +75,35 @@ def name_standardizing(draft: Draft) -> None:
         if centred.node.op.kind != "sub" or len(centred.edges) != 2:
             continue
         value, mean = map(draft.origin, centred.edges)
-        is_a_spread = spread.node.op.kind == "std" or spread.node.label == DEVIATION
         is_of_an_input = draft.nodes[value.source].node.op.kind == "input"
+        is_a_spread = spread.node.op.kind == "std" or spread.node.label == DEVIATION
         if not (is_of_an_input and is_a_spread and draft.is_of(draft.nodes[mean.source], ("mean",), value)):
             continue
-        for total in draft.shown_users(mean.source):
-            _undo(draft, draft.nodes[total.id], id, mean.source, spread.node.id)
+        if {draft.origin(edge).source for edge in spread.edges} - {value.source, centred.node.id}:
+            continue
+        inside = {centred.node.id, spread.node.id, mean.source}
+        users = {user.id for each in inside for user in draft.shown_users(each)} - inside - {id}
+        undoing = [each for user in users if (each := _undoing(draft, user, mean.source, spread.node.id))]
+        is_returned = any(draft.origin(Edge(each, 0, 0)).source in inside for each in draft.returned)
+        if is_returned or users != {step for total, product, _ in undoing for step in (total, product)}:
+            continue
+        for total, product, restored in undoing:
+            draft.nodes[total] = draft.nodes[total]._replace(edges=(restored, Edge(id, 0, 1)))
+            draft.present(total, "unstandardize", "arithmetic")
+            draft.set(total, plumbing=False, label="Restore mean and scale")
+            draft.set(product, plumbing=True)
         draft.set(id, plumbing=False, label="Standardize")
-        for each in centred.node.id, spread.node.id, mean.source:
-            draft.set(each, plumbing=True)
+        for step in inside:
+            draft.set(step, plumbing=True)
 
 
-def _undo(draft: Draft, total: NodeReport, standardized: str, mean: str, spread: str) -> None:
-    terms = {draft.origin(edge).source for edge in total.edges} - {mean}
-    if total.node.op.kind == "add" and len(terms) == 1:
-        product = draft.nodes[terms.pop()]
-        others = [edge for edge in product.edges if draft.origin(edge).source != spread]
-        if product.node.op.kind == "mul" and len(others) == 1 < len(product.edges):
-            draft.nodes[total.node.id] = total._replace(edges=(others[0], Edge(standardized, 0, 1)))
-            draft.present(total.node.id, "unstandardize", "arithmetic")
-            draft.set(total.node.id, plumbing=False, label="Restore mean and scale")
-            draft.set(product.node.id, plumbing=True)
+def _undoing(draft: Draft, id: str, mean: str, spread: str) -> tuple[str, str, Edge] | None:
+    """If this is the sum of `y * spread + mean`: itself, the product and `y`."""
+    total = draft.nodes[id]
+    terms = {draft.origin(edge).source for edge in total.edges}
+    if total.node.op.kind != "add" or len(terms) != 2 or mean not in terms:
+        return None
+    product = draft.nodes[min(terms - {mean})]
+    others = [edge for edge in product.edges if draft.origin(edge).source != spread]
+    is_a_product = product.node.op.kind == "mul" and len(others) == 1 < len(product.edges)
+    return (id, product.node.id, others[0]) if is_a_product else None

@@ -73,6 +73,10 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
             and after == (*before[:2], before[3])
         )
         return len(edges) == 1 and (not is_one or is_a_table or before[-2] == 1)
+    if kind in ("cat", "concat", "stack"):  # of one value, or of a value and repeats of its ends
+        ways = [draft.way_back(edge) for edge in edges]
+        repeats = any(draft.nodes[edge.source].node.op.kind == "repeat" for way in ways for edge in way)
+        return len({way[-1][:2] for way in ways}) == 1 and (repeats or _keeps_its_size(draft, entry))
     if kind == "setitem":  # it collects parts in a tensor that began empty
         target = draft.report.nodes[edges[0].source].node
         return target.op.kind in (
@@ -85,16 +89,21 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
             "new_empty",
         )
     if kind == "detach":  # there is no gradient to stop
-        return not draft.follows_weights(node.id)
-    if kind == "reshape":  # it only adds or drops axes of size 1
-        before, after = (each.shape or () for each in (draft.report.carried(edges[0]), result.outputs[0]))
-        return bool(before) and [size for size in before if size != 1] == [
-            size for size in after if size != 1
-        ]
+        return node.id not in draft.after_weights
+    if kind == "reshape":
+        return _keeps_its_size(draft, entry)
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
         before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape or ()
         return len(after) != 2 or before[-1:] == after[-1:] or set(before[2:]) == {1}
     return kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]
+
+
+def _keeps_its_size(draft: Draft, entry: NodeReport) -> bool:
+    """Whether it gives the shape that it takes, but for axes of size 1."""
+    before, after = (
+        each.shape or () for each in (draft.report.carried(entry.edges[0]), entry.result.outputs[0])
+    )
+    return bool(before) and [size for size in before if size != 1] == [size for size in after if size != 1]
 
 
 def _is_a_learned_bias(draft: Draft, id: str) -> bool:

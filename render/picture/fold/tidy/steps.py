@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.shapes.sizes import is_unknown
 from modelviz.render.picture.fold.layers import SCALES, SPLITS
 from modelviz.render.picture.fold.tidy.draft import Draft
 
@@ -71,10 +72,10 @@ def _as_an_unusual_product(draft: Draft, product: NodeReport) -> _Step | None:
     first, second = draft.data_into(product)
     if not (draft.is_data(draft.origin(first)) and draft.is_data(draft.origin(second))):
         return None
-    if product.result.outputs[0].shape not in (
-        draft.report.carried(first).shape,
-        draft.report.carried(second).shape,
-    ):
+    shape = product.result.outputs[0].shape
+    if shape is None or any(map(is_unknown, shape)):
+        return None
+    if shape not in (draft.report.carried(first).shape, draft.report.carried(second).shape):
         return "Pairwise products", []
     if draft.origin(first)[:2] != draft.origin(second)[:2]:
         return None
@@ -85,7 +86,8 @@ def _as_straight_through(draft: Draft, total: NodeReport) -> _Step | None:
     """`x + (y - x).detach()`"""
     for value, stopped in permutations(map(draft.origin, total.edges)) if len(total.edges) == 2 else ():
         stop = draft.nodes[stopped.source]
-        difference = _only_step_before(draft, stop, "sub") if stop.node.op.kind == "detach" else None
+        is_a_stop = stop.node.op.kind == "detach" and len(draft.shown_users(stop.node.id)) == 1
+        difference = _only_step_before(draft, stop, "sub") if is_a_stop else None
         if difference and [draft.origin(edge)[:2] for edge in difference.edges[1:]] == [value[:2]]:
             return "Straight-through", [stop.node.id, difference.node.id]
     return None
@@ -149,7 +151,9 @@ def _as_a_unit_vector(draft: Draft, quotient: NodeReport) -> _Step | None:
             return None
         inside.append(node)
         edge = draft.origin(edges[0])
-    return ("Normalize", [node.id for node in inside]) if any(n.op.kind in _LENGTHS for n in inside) else None
+    kinds = [node.op.kind for node in inside]
+    label = "Divide by the sum" if kinds == ["sum"] else "Normalize"
+    return (label, [node.id for node in inside]) if any(kind in _LENGTHS for kind in kinds) else None
 
 
 def _as_a_scaled_tanh(draft: Draft, tanh: NodeReport) -> _Step | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import permutations
 
-from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.render.picture.fold.layers import flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft
 
@@ -18,14 +18,26 @@ def name_layers(draft: Draft) -> None:
             continue
         if re.fullmatch(r"linear|conv(_transpose)?\dd", kind):
             _take_in_its_weights(draft, entry)
-        for value, other in permutations(map(draft.origin, entry.edges)) if len(entry.edges) == 2 else ():
-            operand = draft.nodes[other.source]
-            is_linear = kind in ("matmul", "mm", "einsum") and _is_a_matrix(operand) and draft.is_data(value)
-            is_silu = kind == "mul" and draft.is_of(operand, ("sigmoid", "Sigmoid"), value)
-            if (is_linear or is_silu) and len(draft.shown_users(other.source)) == 1:
-                draft.present(id, *(("Linear", "weights") if is_linear else ("SiLU", "activation")))
-                draft.set(other.source, plumbing=True)
+        for value, other in permutations(entry.edges) if len(entry.edges) == 2 else ():
+            operand = draft.nodes[draft.origin(other).source]
+            if kind == "mul":
+                taken = [edge[:2] for edge in draft.nodes[other.source].edges]
+                is_one = operand.node.op.kind.lower() == "sigmoid" and taken == [value[:2]]
+            else:
+                is_one = kind in ("matmul", "mm", "einsum") and _maps(draft, entry, value, operand)
+            if is_one and len(draft.shown_users(operand.node.id)) == 1:
+                draft.present(id, *(("SiLU", "activation") if kind == "mul" else ("Linear", "weights")))
+                draft.set(operand.node.id, plumbing=True)
                 break
+
+
+def _maps(draft: Draft, product: NodeReport, value: Edge, weight: NodeReport) -> bool:
+    """Whether it is a linear map of `value`, which an einsum that only multiplies each element is not."""
+    if not (_is_a_matrix(weight) and draft.is_data(draft.origin(value))):
+        return False
+    before, own = draft.report.carried(value).shape or (), weight.result.outputs[0].shape or ()
+    is_elementwise = before[-len(own) :] == own and product.result.outputs[0].shape == before
+    return product.node.op.kind != "einsum" or not is_elementwise
 
 
 def _take_in_its_weights(draft: Draft, layer: NodeReport) -> None:
@@ -33,11 +45,11 @@ def _take_in_its_weights(draft: Draft, layer: NodeReport) -> None:
     seen = set(pending := [edge.source for edge in layer.edges[1:]])
     for id in pending:
         node = draft.nodes[id].node
-        if (
-            not f"{node.group}.".startswith(f"{layer.node.group}.")
-            or node.op.kind == "input"
-            or id in draft.returned
-        ):
+        is_another_layer = node.op.kind != "parameter" and (
+            node.op.family == "weights" or draft.nodes[id].result.params
+        )
+        is_outside = node.op.kind == "input" or not f"{node.group}.".startswith(f"{layer.node.group}.")
+        if is_another_layer or is_outside or id in draft.returned:
             return
         pending += (fresh := {edge.source for edge in flowing_into(draft.nodes[id])} - seen)
         seen |= fresh

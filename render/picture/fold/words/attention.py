@@ -9,7 +9,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import SELF_ATTENTION, Part
 from modelviz.render.picture.fold.roles import MANY_STEPS
 from modelviz.render.picture.fold.words.classes import class_title, without_model
-from modelviz.render.picture.fold.words.names import beyond, name_words, own_name
+from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, projection
 from modelviz.render.picture.fold.words.operations import heads_of
 from modelviz.render.picture.fold.words.titles import is_container
 
@@ -135,6 +135,9 @@ def _heads(part: Part, layers: Layers) -> list[str]:
         for n in range(part.start, core)
         if layers.kind(n) == "linear" and part.role == SELF_ATTENTION
     ]
+    first = next((n for n in range(part.start, core) if layers.kind(n) == "linear"), core)
+    if projection(own_name(layers.entries[first].node.id)) in ("keys", "values"):
+        return [f"{heads} heads"]
     match widths:
         case [int(queries), int(keys), values] if keys == values and 0 < keys < queries:
             shared, rest = divmod(heads * keys, queries)

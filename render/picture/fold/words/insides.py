@@ -65,11 +65,15 @@ class Insides:
         ):
             return [", ".join(titles), *dict.fromkeys(filter(None, strides))]
         heads = [at for at, each in enumerate(parts) if not (at and _follows_a_layer(each, layers))]
-        after = {tuple(titles[at + 1 : end]) for at, end in pairwise([*heads, len(parts)])} - {()}
+        after = {
+            tuple(titles[at + 1 : end])
+            for at, end in pairwise([*heads, len(parts)])
+            if end > at + 1 or layers.family(parts[at].start) == "weights"
+        }
         counts = [(title, len(list(run))) for title, run in groupby(titles[at] for at in heads)]
         if len(counts) > _MOST_STEPS - 1 or len(heads) > _MOST_STEPS or len(after) > 1 or any(strides):
             return []
-        return [", ".join(with_count(*each) for each in counts), *map(", ".join, after)]
+        return [", ".join(with_count(*each) for each in counts), *filter(None, map(", ".join, after))]
 
     def summary(self, part: Part) -> list[str]:
         """The main things in a closed block that has nothing else to say."""

@@ -54,7 +54,7 @@ def _of_a_product(number: int, layers: Layers) -> str:
         return "Weighted sum"
     if factors == ["normalize"] * 2:
         return "Cosine similarity"
-    if any(each.op.kind == "input" and re.match("adj", each.id) for each in nodes):
+    if any(each.op.kind == "input" and re.match("adj(acency)?(_|$)", each.id) for each in nodes):
         return "Aggregate neighbours"
     if len(factors) == 3 and factors.count("parameter") == 1:
         return "Bilinear form"
