@@ -399,3 +399,12 @@ class Stem(nn.Module):
 def test_a_closed_block_does_not_give_all_its_layers_the_norm_of_one():
     model = Net(lambda m, x: m.head(m.stem(x)).tanh() + x, stem=Stem(), head=nn.Conv2d(3, 3, 1))
     assert said(figure(model, IMAGE, depth=0))["Stem"] == "3 conv layers"
+
+
+def last_of_the_layers(m, x):
+    return m.c(torch.stack([m.a(x), m.b(x)], 1)[:, -1])
+
+
+def test_a_pick_from_a_stack_is_no_token():
+    model = Net(last_of_the_layers, a=nn.Linear(8, 8), b=nn.Linear(8, 8), c=nn.Linear(8, 2))
+    assert "Select last" in titles(figure(model, FEATURES))

@@ -69,9 +69,8 @@ class Insets:
         if not has_room and self._shows_a_backbone():
             self._opened = self._overview.opened(self._always, self.page, with_backbones=False)
             overview, has_room = self._begin()
-        if (
-            not (has_room or self.important) and self._views.captions.is_a_figure
-        ):  # a briefer overview may leave some
+        if self._views.captions.is_a_figure and not (has_room or self.important):
+            # A briefer overview may leave room for one.
             fuller, short = self._opened, self.page._replace(most_height=self.page.most_height // 2)
             self._opened = self._overview.opened(self._always, short, with_backbones=False)
             overview, has_room = self._begin()

@@ -81,12 +81,7 @@ class Captions:
         title, notes, copies = self.readers.of(parts)
         held = self.listed(part)
         rows = [with_count(kind, count) for kind, count in held.items() if kind not in title]
-        if (
-            len(held) == 2
-            and min(held.values()) == 1
-            and max(held.values()) > 8
-            and next(iter(held.values())) == 1
-        ):  # a stem is no news
+        if len(held) == 2 and next(iter(held.values())) == 1 and max(held.values()) > 8:  # a stem is no news
             rows = [with_count(*held.most_common(1)[0])]
         is_a_stage = (
             part.children

@@ -68,7 +68,7 @@ def adaptive_norm(kind: str) -> str | None:
     >>> adaptive_norm("AdaptiveInstanceNorm2d"), adaptive_norm("AdaIN"), adaptive_norm("LayerNorm2d")
     ('Adaptive InstanceNorm', 'Adaptive InstanceNorm', None)
     """
-    found = re.match(r"(Ada(?:ptive)?|Conditional)(Instance|Layer|Batch|Group|IN|LN)", kind)
+    found = re.match(r"(Ada(?:ptive)?|Conditional)(IN|LN|(?:Instance|Layer|Batch|Group)(?=Norm))", kind)
     if not found:
         return None
     over = {"IN": "Instance", "LN": "Layer"}.get(found[2], found[2])

@@ -122,9 +122,12 @@ class Insides:
             or layers.report.model.dialect.policy.channels != "first"
         ):
             return []
-        ends = (
-            (layers.feeds(copy[0])[:1], [(n, 0) for n in numbers if n in copy][:1]) for copy in part.ranges
-        )
+        copies = [
+            copy
+            for block in (part.children if len(numbers) > part.copies else [part])
+            for copy in block.ranges
+        ]
+        ends = ((layers.feeds(copy[0])[:1], [(n, 0) for n in numbers if n in copy][:1]) for copy in copies)
         widths = [
             [(layers.entries[n].result.outputs[i].shape or (0, 0))[1] for n, i in (*taken, *widened)]
             for taken, widened in ends

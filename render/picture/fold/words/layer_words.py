@@ -150,6 +150,8 @@ class LayerWords:
             token = selected_token(self._layers.entries[part.start], self._layers.source)
             if len(self._layers.feeds(part.start)) > 1 and taken.rank == 2:
                 return Words("Gather rows")
+            if self._layers.kind(self._layers.feeds(part.start)[0][0]) == "stack":  # that axis has no tokens
+                return Words(f"Select {token}".replace(" token", ""))
             is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
             return Words(f"Select {token}" if is_one else "Select")
         if (
