@@ -23,8 +23,10 @@ def simplified(view: View, is_whole: bool) -> View:
         _with_joins_merged,
         _without_rotary_tables,
         _with_inputs_paired,
+        _with_equal_branches_stacked,
+        _with_few_dashes,
     )
-    for step in *steps, _with_equal_branches_stacked, _with_few_dashes:
+    for step in steps:
         view = step(view)
     return _with_conditioning_bundled(view) if is_whole else view
 

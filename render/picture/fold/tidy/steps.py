@@ -67,9 +67,9 @@ def _as_a_dot_product(draft: Draft, total: NodeReport) -> _Step | None:
 
 def _as_an_unusual_product(draft: Draft, product: NodeReport) -> _Step | None:
     """Of a value with itself, of some of its rows with others, or of two values that both broadcast."""
-    if len(draft.data_into(product)) != 2:
+    if len(factors := draft.data_into(product)) != 2:
         return None
-    first, second = draft.data_into(product)
+    first, second = factors
     if not (draft.is_data(draft.origin(first)) and draft.is_data(draft.origin(second))):
         return None
     shape = product.result.outputs[0].shape

@@ -130,15 +130,12 @@ def _heads(part: Part, layers: Layers) -> list[str]:
     core, heads = next(((n, h) for n in part.ranges[0] if (h := heads_of(layers.entries[n]))), (0, 1))
     if heads == 1:
         return []
-    widths = [
-        (layers.entries[n].result.outputs[0].shape or (0,))[-1]
-        for n in range(part.start, core)
-        if layers.kind(n) == "linear" and part.role == SELF_ATTENTION
-    ]
-    first = next((n for n in range(part.start, core) if layers.kind(n) == "linear"), core)
-    if projection(own_name(layers.entries[first].node.id)) in ("keys", "values"):
+    linears = [layers.entries[n] for n in range(part.start, core) if layers.kind(n) == "linear"]
+    if part.role != SELF_ATTENTION or not linears:
         return [f"{heads} heads"]
-    match widths:
+    if projection(own_name(linears[0].node.id)) in ("keys", "values"):
+        return [f"{heads} heads"]
+    match [(entry.result.outputs[0].shape or (0,))[-1] for entry in linears]:
         case [int(queries), int(keys), values] if keys == values and 0 < keys < queries:
             shared, rest = divmod(heads * keys, queries)
             return [f"{heads} heads" if rest else f"{heads} query heads, {shared} key-value"]

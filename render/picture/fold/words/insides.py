@@ -77,11 +77,11 @@ class Insides:
 
     def summary(self, part: Part) -> list[str]:
         """The main things in a closed block that has nothing else to say."""
-        tables = {
-            p.shape for entry in self._layers.entries[part.start : part.stop] for p in entry.result.params
-        }
-        if "quantiz" in part.kind.lower() and len(tables) == 1 and len(shape := tables.pop()) == 2:
-            return [f"codebook of {shape[0]}×{shape[1]}"]
+        if "quantiz" in part.kind.lower():
+            entries = self._layers.entries[part.start : part.stop]
+            tables = {p.shape for entry in entries for p in entry.result.params}
+            if len(tables) == 1 and len(shape := tables.pop()) == 2:
+                return [f"codebook of {shape[0]}×{shape[1]}"]
         counts: Counter[str] = Counter()
         for child in {uncalled(child.id): child for child in part.children}.values():
             is_a_layer = self._layers.family(child.start) in ("weights", "attention", "recurrent")
