@@ -96,6 +96,10 @@ class Group(NamedTuple):
     description: str | None = None
     copies: int | None = None
     """Its members are this many copies side by side, named from 0."""
+    defined_in: str = ""
+    """The Python module that has its class."""
+    docstring: str = ""
+    """That of its class."""
 
 
 class Expectation(NamedTuple):

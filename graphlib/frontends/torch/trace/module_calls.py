@@ -65,7 +65,15 @@ class Modules:
                 return self._layer(module, recorder.add(own_id, name, lines), args, kwargs)
             short = own_id.removeprefix(f"{(outer[0] or '').partition('@')[0]}.")
             at = lines[0] if lines else recorder.here()
-            recorder.trace.groups[own_id] = Group(own_id, short, name, outer[0], location=at)
+            recorder.trace.groups[own_id] = Group(
+                own_id,
+                short,
+                name,
+                outer[0],
+                location=at,
+                defined_in=type(module).__module__,
+                docstring=str(type(module).__doc__ or ""),
+            )
             recorder.group = own_id
             return self._guarded(module, args, kwargs)
         finally:
