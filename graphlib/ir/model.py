@@ -100,6 +100,8 @@ class Group(NamedTuple):
     """The Python module that has its class."""
     docstring: str = ""
     """That of its class."""
+    arguments: tuple[tuple[str, str], ...] = ()
+    """If it takes several values, the name of the parameter for each, and the id of the node that gives it."""
 
 
 class Expectation(NamedTuple):

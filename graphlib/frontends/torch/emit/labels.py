@@ -27,7 +27,7 @@ _FAMILIES = {
     "recurrent": r"^(rnn|lstm|gru)",
     "pool": r"pool|upsampl|interpolate",
     "weights": r"linear|conv|embedding|experts|router",
-    "activation": r"(e|g|si)lu|sigmoid|tanh|soft|mish|swish|activation",
+    "activation": r"(e|g|si)lu|sigmoid|tanh|soft|mish|swish|activation|(?<![rp])act$",
     "shape": r"flatten|pad|shuffle|stack|roll|flip",
     "index": r"gather|scatter|index|etitem|topk|sort|where|masked",
     "arithmetic": r"^(r?sub|add|mul|div|pow|neg|exp|log|r?sqrt|abs|sin|cos|clamp|einsum|matmul)$|mm$",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -73,12 +74,19 @@ class Modules:
                 location=at,
                 defined_in=type(module).__module__,
                 docstring=str(type(module).__doc__ or ""),
+                arguments=self._arguments(module, args, kwargs) if len(args) + len(kwargs) > 1 else (),
             )
             recorder.group = own_id
             return self._guarded(module, args, kwargs)
         finally:
             recorder.group, recorder.scope, recorder.caller = outer
             recorder.whole = None
+
+    def _arguments(self, module: Any, args: Any, kwargs: dict[str, Any]) -> tuple[tuple[str, str], ...]:
+        code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
+        given = (*zip(code.co_varnames[1 : code.co_argcount] if code else (), args), *kwargs.items())
+        makers = ((name, self.values.maker_of(each)) for name, each in given)
+        return tuple((name, maker.id) for name, maker in makers if maker)
 
     def _materialise(self, module: Any, args: Any, kwargs: dict[str, Any]) -> None:
         with DisableTorchFunction():

@@ -72,6 +72,11 @@ class Values:
             value.known = None
         return value
 
+    def maker_of(self, anything: object) -> Call | None:
+        """None unless it is a tensor that a node gave."""
+        entry = self._table.get(id(anything))
+        return entry[1].source if entry else None
+
     def bind(self, tensor: torch.Tensor, value: Value) -> Value:
         self._table[id(tensor)] = tensor, value
         self._all.append(value)
