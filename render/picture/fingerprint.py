@@ -10,7 +10,7 @@ import hashlib
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.view import Message, Options, View
 
-LOOK = 4
+LOOK = 5
 """Raise this when the same view is drawn differently, so that pictures already committed count as stale."""
 
 

@@ -27,6 +27,7 @@ class Paths:
         for link in view.links:
             self.sources[link.target].append(link.source)
             self._axes[link.source, link.target] = len(link.shape) - link.shape.count("1")
+        self._summed = {link.source for link in view.links if self.boxes[link.target].title == "+"}
         self.fed: set[str] = set()
         """The boxes that depend on an input of the model, unlike a weight or a constant."""
         self._work: dict[str, list[float]] = {}
@@ -57,6 +58,18 @@ class Paths:
         last = max(ends, key=lambda id: (self._rank(id), totals[self.head[id]]), default=None)
         self.main = [id for id in self.boxes if last is not None and self.head[id] == self.head[last]]
         """The path that does the most work, in order."""
+        self._join_loose_ends()
+
+    def _join_loose_ends(self) -> None:
+        """A side path goes on from one that ends in its first box, so that a second stream is straight too."""
+        main = set(self.main)
+        for id in self.boxes:
+            if self.head[id] == id and id not in main:
+                ends = (s for s in self.sources[id] if s in self.fed and s not in self.next and s not in main)
+                if end := next(ends, None):
+                    self.next[end] = id
+            if id in self.next:
+                self.head[self.next[id]] = self.head[id]
 
     def _rank(self, end: str) -> tuple[bool, float]:
         whole = not self.sources[self.head[end]]
@@ -83,13 +96,15 @@ class Paths:
                     return branch
         axes = {source: self._axes[source, id] for source in sources}
         if box.family in ("attention", "recurrent"):
+            if box.shape == "block":  # a vector only conditions it
+                sources = [source for source in sources if axes[source] > 1] or sources
             inner = (s for s in sources if not self.boxes[s].is_input and axes[s] >= axes[sources[0]])
             return next(inner, sources[0])
         ranks = {s: (level := self._shared(s, id), axes[s], self._work[s][level]) for s in sources}
         best = [source for source in ranks if ranks[source] == max(ranks.values())] if len(ranks) < 20 else []
-        return (
-            best[len(best) // 2] if len(best) > 2 else max(ranks, key=ranks.__getitem__)
-        )  # the middle of a fan
+        if len(best) > 2:
+            return best[len(best) // 2]  # the middle of a fan
+        return max(ranks, key=lambda source: (ranks[source], source in self._summed))
 
     def _comes_from(self, id: str, source: str) -> bool:
         """Whether `source` is a few boxes back on the way that it continues."""

@@ -22,7 +22,7 @@ class Towers(NamedTuple):
 
 
 def towers_of(members: Members) -> Towers | None:
-    """A tower begins at an input, takes nothing from the main path, and is more than one layer with weights."""
+    """A tower begins at an input, takes nothing from the main path, and is more than one box with weights."""
     if sum(box.is_input for box in members.view.boxes) < 2:
         return None
     of, after_main = members.of, set(members.main)
@@ -30,7 +30,7 @@ def towers_of(members: Members) -> Towers | None:
         if any(of[link.source] in after_main for link in members.into[member]):
             after_main.add(member)
     groups = members.connected([member for member in members.all if member not in after_main])
-    towers = [group for group in groups if _is_tower(members, group)]
+    towers = [group for group in groups if _is_tower(members, group) and not _is_one_box(members, group)]
     if not towers:
         return None
     aside = {member for tower in towers for member in tower}
@@ -57,6 +57,11 @@ def _is_tower(members: Members, group: list[str]) -> bool:
     ids = {box.id for box in boxes}
     shared = {link.source for link in members.links if link.target not in ids}
     return work > 1 and any(box.is_input and box.id not in shared for box in boxes)
+
+
+def _is_one_box(members: Members, group: list[str]) -> bool:
+    """An input with one box is closer to its use as a side input."""
+    return sum(work_of(box) == HEAVY and box.id in members.paths.fed for box in members.boxes(group)) < 2
 
 
 def _levelled(towers: list[View], pieces: list[Piece]) -> list[Piece]:

@@ -27,7 +27,7 @@ class _Assembly:
         self.rows = Rows(view, plan)
         self.columns = Columns(self.rows)
         self.wires = Wires(self.columns)
-        self.heights = Heights(self.rows, self.wires.track_counts)
+        self.heights = Heights(self.columns, self.wires.track_counts)
         self.left, self.right = self.columns.sides[None]
         self.crowded: set[str] = set()
         """The frames in which no place is clear for the heading."""
@@ -72,12 +72,13 @@ class _Assembly:
     def _route(self, link: Link, trunk: list[tuple[int, int, int]]) -> list[Point]:
         value, slot = (link.source, link.label), self.columns.slots[link.target]
         points = [self._start(value), *((x, y) for row, x, y in trunk if row < slot.row - 1)]
-        x, (port, sideways) = points[-1][0], self.wires.arrivals[value, link.target]
+        x, (port, sideways, drop) = points[-1][0], self.wires.arrivals[value, link.target]
         centre = self.heights.centres[slot.row]
         if x != port:
             points += [(x, self._track(value, slot.row - 1)), (port, self._track(value, slot.row - 1))]
         if sideways:
-            points += [(port, centre), (slot.x + (slot.width if port > slot.x else -slot.width) // 2, centre)]
+            edge = slot.x + (slot.width if port > slot.x else -slot.width) // 2
+            points += [(port, centre + drop), (edge, centre + drop)]
         else:
             points.append((port, centre - slot.height // 2))
         return [(x - self.left, y) for x, y in points]

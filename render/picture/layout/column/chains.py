@@ -10,10 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from modelviz.render.picture.layout.column.untangle import End, untangled
+
 SPACING = 14
 """Between neighbours in a row."""
 
 _LANE_SPACING = 12
+_MOST_UNTANGLED = 40
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -39,10 +42,16 @@ class Tie(NamedTuple):
     above: Item
     below: Item
     row: int
-    offset: int
-    """It is straight if `below` stands this far to the right of `above`."""
+    start: int
+    end: int
+    """How far to the right of each item's x it meets that."""
     strength: int
     """The strongest ties are made straight first, and those of strength 0 never."""
+
+    @property
+    def offset(self) -> int:
+        """It is straight if `below` stands this far to the right of `above`."""
+        return self.start - self.end
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -59,10 +68,10 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
     """Give every item its x. Those in `axis` never share a row, and their chains stand at 0."""
     chains = _strung(items, ties)
     chain_of = {item: chain for chain in chains for item in chain.items}
-    for above, below, row, offset, _ in ties:
+    for above, below, row, start, end, _ in ties:
         if chain_of[above] is not chain_of[below]:
-            chain_of[above].ties.append((row, below, -offset))
-            chain_of[below].ties.append((row, above, offset))
+            chain_of[above].ties.append((row, below, end - start - above.x))
+            chain_of[below].ties.append((row, above, start - end - below.x))
     sides = _Sides(chain_of, ties)
     for item in axis:
         if not chain_of[item].placed:
@@ -78,6 +87,54 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
             if not (chain := pending.pop()).placed:
                 sides.put(chain, sides.best_for(chain))
                 pending += (chain_of[item] for _, item, _ in chain.ties if chain_of[item] not in near_axis)
+    if len(axis) == 1 and 2 < len(chains) <= _MOST_UNTANGLED:
+        _untangle(chains, ties, chain_of, axis[0])
+        _settle(chains, chain_of[axis[0]])
+
+
+def _settle(chains: list[_Chain], axis: _Chain) -> None:
+    """A chain whose links all lead further out follows them, as far as there is room."""
+    items = [item for chain in chains for item in chain.items]
+    borders = {1: max(i.x + i.right for i in items), -1: max(i.left - i.x for i in items)}
+    for chain in sorted(chains, key=lambda chain: -abs(chain.items[0].x)):
+        x = chain.items[0].x
+        side = 1 if x > 0 else -1
+        free = min((side * (end.x + offset - x) for _, end, offset in chain.ties), default=0)
+        if chain is axis or free <= 0:
+            continue
+        for item in chain.items:
+            edge = side * item.x + (item.right if side > 0 else item.left)
+            free = min(free, borders[side] - edge)
+            for other in items:
+                is_level = other.rows.start < item.rows.stop and item.rows.start < other.rows.stop
+                if is_level and side * (other.x - item.x) > 0:
+                    free = min(
+                        free, side * other.x - (other.left if side > 0 else other.right) - SPACING - edge
+                    )
+        for item in chain.items:
+            item.x += side * max(0, free)
+
+
+def _untangle(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain], axis: Item) -> None:
+    """Places the chains again, from the axis outwards, if another order has fewer crossings."""
+    chains = sorted(chains, key=lambda chain: sum(item.x for item in chain.items) / len(chain.items))
+    number = {item: index for index, chain in enumerate(chains) for item in chain.items}
+    gaps: dict[int, list[tuple[End, End]]] = {}
+    for above, below, row, start, end, _ in ties:
+        gaps.setdefault(row, []).append(((number[above], start), (number[below], end)))
+    for item in chain_of:  # a frame is as much in the way as a line
+        for row in item.rows[:-1]:
+            gaps.setdefault(row, []).append(((number[item], 0), (number[item], 0)))
+    if order := untangled(len(chains), gaps.values()):
+        for chain in chains:
+            first, chain.placed = chain.items[0].x, False
+            for item in chain.items:
+                item.x -= first
+        sides, middle = _Sides(chain_of, ties), order.index(number[axis])
+        sides.put(chain_of[axis], -axis.x)
+        for side, indices in (1, order[middle + 1 :]), (-1, order[:middle][::-1]):
+            for index in indices:
+                sides.put(chains[index], sides.nearest(chains[index], side))
 
 
 def _is_a_source(chain: _Chain) -> bool:
@@ -86,14 +143,24 @@ def _is_a_source(chain: _Chain) -> bool:
 
 
 def _order_branches(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain]) -> None:
-    """Branches from one place on the axis stand in the model's order, unless that puts a few all on one side."""
+    """Branches from or to one place on the axis stand in the model's order, unless that puts a few all on one side."""
     fans: dict[Item, dict[_Chain, Item]] = {}
     for tie in ties:
         chain = chain_of[tie.below]
         if chain_of[tie.above].placed and tie.below.work and (chain.placed or chain.items[0] is tie.below):
             fans.setdefault(tie.above, {})[chain] = tie.below
+    joins: dict[Item, dict[_Chain, Item]] = {}
+    for tie in ties:
+        chain = chain_of[tie.above]
+        if chain_of[tie.below].placed and (
+            chain.placed or (chain.items[-1] is tie.above and _is_a_source(chain))
+        ):
+            joins.setdefault(tie.below, {})[chain] = next(
+                (item for item in reversed(chain.items) if item.work and item.rows.start <= tie.row),
+                tie.above,
+            )
     places = {chain: index for index, chain in enumerate(chains)}
-    for fan in fans.values():
+    for fan in (*(join for join in joins.values() if len(join) > 3), *fans.values()):
         middle = next((item.order for chain, item in fan.items() if chain.placed), None)
         away = {chain: item.order - (middle or 0) for chain, item in fan.items() if not chain.placed}
         if len(away) > 3 and not min(away.values()) < 0 < max(away.values()):  # half go to each side
@@ -153,7 +220,16 @@ class _Sides:
             misplaced = 900 if x * chain.side < 0 else 30 if x < 0 else 0
             return 1000 * self._crossings(chain, x) + abs(x) * (1 if has_boxes else 0.25) + misplaced
 
-        return min((side * max(self._distances(chain, side), default=0) for side in (1, -1)), key=cost)
+        return min((self.nearest(chain, side) for side in (1, -1)), key=cost)
+
+    def nearest(self, chain: _Chain, side: int) -> int:
+        """Where it stands on one side. It keeps clear of a box that it ends beside, so that it can turn into that."""
+        least = max(self._distances(chain, side), default=0)
+        for row, end, offset in chain.ties[:8]:
+            if self._chain_of[end].placed and end.work and end.rows == range(row + 1, row + 2):
+                edge = side * (end.x + offset) + (end.right if side > 0 else end.left)
+                least = edge + SPACING + 1 if abs(least - edge) <= SPACING else least
+        return side * least
 
     def _distances(self, chain: _Chain, side: int) -> Iterator[int]:
         for item in chain.items:

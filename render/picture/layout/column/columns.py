@@ -138,12 +138,13 @@ class Columns:
             targets = self.targets[source, label]
             onward = rows.paths.next.get(source)
             on_path = rows.row[onward] if onward in targets and onward else 0
+            straight = 5 if source in rows.main else 4
             for above, below in zip(lane, lane[1:]):
-                strength = 4 if below.row < on_path else 1 if above is lane[0] else 3
+                strength = straight if below.row < on_path else 1 if above is lane[0] else 3
                 edges.append((above, below, strength))
             for target in targets:
                 slot = self.slots[target]
-                strength = 4 if target == onward else 2 if len(rows.sources[target]) == 1 else 0
+                strength = straight if target == onward else 2 if len(rows.sources[target]) == 1 else 0
                 edges.append((lane[slot.row - 1 - lane[0].row], slot, strength))
         return edges
 
@@ -178,7 +179,7 @@ class Columns:
             for above, below, strength in edges[id]:
                 (upper, start), (lower, end) = seen_from(id, above), seen_from(id, below)
                 loose = rows.plan.single_file and (upper.work or lower.work)
-                ties.append(Tie(upper, lower, above.row, start + above.drift - end, 0 if loose else strength))
+                ties.append(Tie(upper, lower, above.row, start + above.drift, end, 0 if loose else strength))
             axis = [seen_from(id, self.slots[box])[0] for box in rows.spines[id]]
             place(
                 inside[id],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from modelviz.render.picture.layout.column.columns import Columns
 from modelviz.render.picture.layout.column.rows import Rows, heading_size
 from modelviz.render.picture.text_metrics import width_of
 
@@ -14,11 +15,11 @@ _LEAST = 22
 
 
 class Heights:
-    def __init__(self, rows: Rows, track_counts: Sequence[int]) -> None:
-        upright = rows.upright
+    def __init__(self, columns: Columns, track_counts: Sequence[int]) -> None:
+        rows, upright = columns.rows, columns.upright
         thickness, labels = [0] * rows.count, [0] * rows.count
-        for id, (_, height) in rows.sizes.items():
-            thickness[rows.row[id]] = max(thickness[rows.row[id]], height)
+        for slot in columns.slots.values():
+            thickness[slot.row] = max(thickness[slot.row], slot.height)
         for link in rows.view.links:
             if link.label:
                 row = rows.row[link.source]

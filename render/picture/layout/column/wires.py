@@ -2,20 +2,34 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import NamedTuple
 
-from modelviz.render.picture.layout.column.columns import ARRIVAL_SPACING, PORT_SPACING, SIDE_ENTRY, Columns
+from modelviz.render.picture.layout.column.columns import (
+    ARRIVAL_SPACING,
+    PORT_SPACING,
+    SIDE_ENTRY,
+    Columns,
+    Slot,
+)
 from modelviz.render.picture.layout.piece import Value
 from modelviz.render.picture.text_metrics import width_of
 
 _CORNER = 14
 """No link meets a box closer to its corner than this."""
 
+_STUB = 15
+"""The least room for a bend and an arrowhead."""
+
+_MOST_AT_A_SIDE, _ABOVE_EACH_OTHER = 5, 10
+
 
 class Arrival(NamedTuple):
     x: int
     sideways: bool = False
-    """It comes down beside a sign, and turns into it."""
+    """It comes down beside its target, and turns into it."""
+    drop: int = 0
+    """How far below the target's middle it does so."""
 
 
 class Wires:
@@ -33,6 +47,14 @@ class Wires:
             for target in targets:
                 into.setdefault(target, []).append(value)
         self.arrivals: dict[tuple[Value, str], Arrival] = {}
+        self._entering: list[list[tuple[int, int, Value]]] = [[] for _ in range(rows.count)]
+        """In each row, from where to where values run into the sides of boxes."""
+        self._closed_at_the_sides = {
+            *rows.plan.frames,
+            *(id for link in rows.view.returns for id in link[:2]),
+        }
+        """The arrows that lead back in a loop need the sides of their boxes."""
+        self._value_in = {slot: value for value, lane in columns.lanes.items() for slot in lane[1:]}
         for target, values in into.items():
             self._arrive(target, values)
         self.tracks: dict[tuple[Value, int], int] = {}
@@ -74,6 +96,10 @@ class Wires:
         if shape == "sign":
             self._arrive_at_sign(target, coming)
             return
+        if self._rows.upright and target not in self._closed_at_the_sides:
+            for side in 1, -1:
+                self._arrive_at_side(target, [v for v in nearest[1:] if (coming[v] - slot.x) * side > 0])
+            values = nearest = [value for value in nearest if (value, target) not in self.arrivals]
         reach = max(0, slot.width // 2 - (_CORNER if self._rows.upright else _CORNER // 2))
         step = max(1, min(ARRIVAL_SPACING, reach // max(1, len(values) - 1)))
         ports: list[int] = []
@@ -88,6 +114,23 @@ class Wires:
             ports.append(port)
             self.arrivals[value, target] = Arrival(port)
 
+    def _arrive_at_side(self, target: str, nearest: list[Value]) -> None:
+        """Those that come down clear of a box turn into its side, the outermost lowest. It grows to take them."""
+        slot = self._columns.slots[target]
+        clear = takewhile(lambda v: self._is_clear(v, self.x_above(v, slot.row), target), reversed(nearest))
+        values = list(clear) if len(nearest) <= _MOST_AT_A_SIDE else []
+        behind = 4 * (self._rows.boxes[target].shape == "block")  # the card behind it is no target
+        spread = _ABOVE_EACH_OTHER * (len(values) - 1)
+        slot.height = max(slot.height, spread + 18 + behind)
+        for index, value in enumerate(values):
+            drop = (spread - behind) // 2 - _ABOVE_EACH_OTHER * index
+            self._enter(value, target, self.x_above(value, slot.row), drop)
+
+    def _enter(self, value: Value, target: str, x: int, drop: int = 0) -> None:
+        slot = self._columns.slots[target]
+        self.arrivals[value, target] = Arrival(x, True, drop)
+        self._entering[slot.row].append((min(x, slot.x), max(x, slot.x), value))
+
     def _arrive_at_sign(self, target: str, coming: dict[Value, int]) -> None:
         """One value comes in from above, and one at each side. A sign has no more."""
         slot = self._columns.slots[target]
@@ -98,27 +141,42 @@ class Wires:
             if value == top:
                 self.arrivals[value, target] = Arrival(slot.x)
             elif (x - slot.x) * side > 0 and self._is_clear(value, x, target):
-                self.arrivals[value, target] = Arrival(x, True)
+                self._enter(value, target, x)
             else:
-                self.arrivals[value, target] = Arrival(
-                    slot.x + side * (slot.width // 2 + SIDE_ENTRY - 2), True
-                )
+                self._enter(value, target, slot.x + side * (slot.width // 2 + SIDE_ENTRY - 2))
 
     def _is_clear(self, value: Value, x: int, target: str) -> bool:
-        """Whether a line can come down at `x` and reach the sign's side."""
-        sign, around = self._columns.slots[target], (None, *self._rows.around[target])
-        low, high = min(x, sign.x) - 8, max(x, sign.x) + 8
-        own = [slot for slot in self._columns.lanes[value][1:] if slot.row == sign.row and slot.x == x]
-        others = (slot for slot in self._columns.in_row[sign.row] if slot is not sign and slot not in own)
-        blocked = any(
-            slot.x + slot.shift + slot.room / 2 > low
-            and slot.x + slot.shift - slot.room / 2 < high
-            or (slot.frame not in around and (slot.x < sign.x) == (x < sign.x))
-            for slot in others
+        """Whether a line can come down at `x` and reach the target's side."""
+        columns, rows = self._columns, self._rows
+        box, around = columns.slots[target], rows.around[target]
+        low, high = min(x, box.x) - 8, max(x, box.x) + 8
+        side = 1 if x > box.x else -1
+
+        def is_in_the_way(slot: Slot) -> bool:
+            if slot.frame and slot.frame not in around:
+                return (slot.x - box.x) * side > 0
+            if passing := self._value_in.get(slot):  # a line that it has to cross anyway is not
+                was_beyond = (self.x_above(passing, box.row) - x) * side > 0
+                is_its_own = passing == value and slot.x == x
+                is_near = abs(slot.x - x) < 9 or abs(slot.x - box.x) < box.width // 2 + _STUB
+                return (
+                    low - 1 < slot.x < high + 1
+                    and not is_its_own
+                    and (is_near or was_beyond or passing == value)
+                )
+            return abs(slot.x + slot.shift - (low + high) / 2) < (slot.room + high - low) / 2
+
+        begins_a_frame = box.frame and rows.row[box.frame] == box.row and not rows.upright
+        return not (
+            abs(x - box.x) < box.width // 2 + _STUB
+            or ((box.heading or begins_a_frame) and side < 0)
+            or any(abs(x - edge) < 8 for frame in around for edge in columns.sides[frame])
+            or any(is_in_the_way(slot) for slot in columns.in_row[box.row] if slot is not box)
+            or any(
+                start < high and low < end and box.x not in (start, end) and other != value
+                for start, end, other in self._entering[box.row]
+            )
         )
-        begins_a_frame = sign.frame and self._rows.row[sign.frame] == sign.row and not self._rows.upright
-        under_heading = (sign.heading or begins_a_frame) and x < sign.x
-        return abs(x - sign.x) >= sign.width // 2 + 15 and not (blocked or under_heading)
 
     def _lay_tracks(self) -> None:
         turns: list[dict[Value, list[int]]] = [{} for _ in range(self._rows.count)]
