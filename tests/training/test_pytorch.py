@@ -279,3 +279,18 @@ class Stub(torch.nn.Module):
 @pytest.mark.parametrize("kind", [Base, Stub])
 def test_weights_for_a_subclass_or_in_a_stub_get_only_a_note(kind):
     assert [d[:2] for d in mv.check(kind(), "f32[4, 8]").diagnostics] == [("note", "unused")]
+
+
+class Supervised(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.side_head = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+        self.blank = torch.nn.Parameter(torch.ones(8))
+
+    def forward(self, x):
+        return self.body(x * self.blank) + self.side_head(x) if self.training else self.body(x)
+
+
+def test_weights_that_only_training_uses_are_not_called_unused():
+    for module in Supervised(), Supervised().eval(), torch.nn.Sequential(Supervised().eval()):
+        assert mv.check(module, "f32[4, 8]").diagnostics == []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import linecache
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from torch import nn
 
@@ -53,40 +53,62 @@ def never_called(traced: Traced) -> Iterator[Placed]:
             if keys and keys <= idle_keys and not keys <= reported and id(part) not in called:
                 reported |= keys
                 is_frozen = not any(weight.requires_grad for weight in weights)
-                yield _never_called(traced, node_of[id(weights[0])], path, name, part, is_frozen)
+                yield from _never_called(traced, node_of[id(weights[0])], path, name, part, is_frozen)
 
 
-def _never_called(traced: Traced, node: Call, path: str, name: str, part: object, is_frozen: bool) -> Placed:
+def _never_called(
+    traced: Traced, node: Call, path: str, name: str, part: object, is_frozen: bool
+) -> Iterator[Placed]:
+    """A run in eval mode doesn't show what training uses, so there the model's code must have no use for it."""
     subject = f"{path}.{name}".lstrip(".")
     path, name = traced.attribute_holding(subject)
     assigned = traced.authors.set_at(traced.modules[path], name)
     at = (place_of(part) if isinstance(part, nn.Module) else None) or assigned
     is_a_stub = not any(call.weights for call in traced.trace.calls if call.description != NEVER_CALLED)
     is_sure = assigned and not (is_frozen or is_a_stub) and not _may_be_used(traced, path, name)
-    if not is_sure:
+    if is_sure:
+        message = (
+            f"{subject} is never used, so it never trains, and DistributedDataParallel refuses the model"
+        )
+        help = "use it in forward, or remove it"
+        yield warning(node, "unused", message, help, (assigned, "it is kept here"), at=at)
+    elif (assigned and not _model_may_use(traced, path, name)) or all(
+        module.training for module in _around(traced, path)
+    ):
         message = f"{subject} is not used in this run" + (
             ", and is frozen" if is_frozen else ", so it gets no gradient"
         )
-        return warning(node, "unused", message, "if nothing else uses it, remove it", at=at, severity="note")
-    message = f"{subject} is never used, so it never trains, and DistributedDataParallel refuses the model"
-    return warning(
-        node, "unused", message, "use it in forward, or remove it", (assigned, "it is kept here"), at=at
-    )
+        yield warning(node, "unused", message, "if nothing else uses it, remove it", at=at, severity="note")
+
+
+def _around(traced: Traced, path: str) -> list[nn.Module]:
+    """The module at `path`, and those that hold it."""
+    steps = path.split(".") if path else []
+    return [traced.modules[".".join(steps[:count])] for count in range(len(steps) + 1)]
 
 
 def _may_be_used(traced: Traced, path: str, name: str) -> bool:
     """Whether any code but the constructor names it, or could find it without its name."""
-    owner = traced.modules[path]
+    heirs = [method for kind in type(traced.modules[path]).__subclasses__() for method in methods_in(kind)]
+    if _model_may_use(traced, path, name) or any(_may_read(method.tree, name) for method in heirs):
+        return True
+    files = {method.file for module in _around(traced, path) for method in methods_of(module)}
+    return _is_named_from_outside(name, nodes_in(files))
+
+
+def _model_may_use(traced: Traced, path: str, name: str) -> bool:
+    """The same, of the code of its owner and of the modules around that."""
+    *holders, owner = _around(traced, path)
     if any("forward" in vars(base) for base in library_bases(owner)):
         return True
-    heirs = [method for kind in type(owner).__subclasses__() for method in methods_in(kind)]
-    if any(_may_read(method.tree, name) for method in (*methods_of(owner), *heirs)):
+    if any(_may_read(method.tree, name) for method in methods_of(owner)):
         return True
-    around = [
-        module for each, module in traced.modules.items() if f"{path}.".startswith(f"{each}.") or not each
-    ]
-    files = {method.file for module in around for method in methods_of(module)}
-    named = (node for node in nodes_in(files) if isinstance(node, ast.Attribute) and node.attr == name)
+    trees = (method.tree for module in holders for method in methods_of(module))
+    return _is_named_from_outside(name, (node for tree in trees for node in ast.walk(tree)))
+
+
+def _is_named_from_outside(name: str, nodes: Iterable[ast.AST]) -> bool:
+    named = (node for node in nodes if isinstance(node, ast.Attribute) and node.attr == name)
     return any(getattr(node.value, "id", "") not in ("self", "nn", "F", "torch") for node in named)
 
 
