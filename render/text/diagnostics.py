@@ -128,12 +128,13 @@ def verdict(reports: Sequence[Report], skipped: int = 0, ignored: int = 0) -> St
 
 
 def tally(reports: Sequence[Report]) -> list[str]:
-    """The errors, then any warnings and unchecked nodes, each counted in words."""
+    """The errors, then any unchecked models, warnings and unchecked nodes, each counted in words."""
     counts = Counter(diagnostic.severity for report in reports for diagnostic in report.diagnostics)
     unchecked = sum(len(report.unchecked) for report in reports)
-    is_unjudged = reports and all(report.failure for report in reports)
-    otherwise = "not checked" if is_unjudged else "no errors"
+    unjudged = sum(bool(report.failure) for report in reports)
+    otherwise = "not checked" if 0 < unjudged == len(reports) else "no errors"
     parts = [counted(counts["error"], "error") if counts["error"] else otherwise]
+    parts += [f"{counted(unjudged, 'model')} not checked"] * (0 < unjudged < len(reports))
     parts += [counted(counts["warning"], "warning")] * bool(counts["warning"])
     return parts + [counted(unchecked, "unchecked node")] * bool(unchecked)
 

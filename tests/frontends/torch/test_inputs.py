@@ -223,4 +223,5 @@ def test_a_lightning_step():
     assert gives(Lit(torch.Tensor.long).training_step, None, ["guessed-input"]) == "f32[]"
     wrong = Lit(torch.Tensor.float)
     assert [d.node for d in mv.check(wrong.training_step, given).diagnostics] == ["cross_entropy"]
-    assert mv.check(wrong.validation_step, given).ok
+    stopped = mv.check(wrong.validation_step, given)
+    assert (stopped.ok, stopped.diagnostics, stopped.unchecked) == (False, [], ["forward"])

@@ -71,6 +71,36 @@ def test_an_exception_of_the_users_is_an_error_whatever_its_words(write, body):
 def test_an_exception_that_our_device_or_values_caused_is_unchecked(write, body):
     report = check(write, body)
     assert report.unchecked and not report.diagnostics
+    assert not check(write, f"x = self.cell(x);{body}", x="f32[2, 8]").ok
+
+
+STOPS = NET.format(names="x", body="x = self.cell(x)\n        assert x.is_cuda")
+STOPS += "inside = torch.nn.Sequential(Net(), torch.nn.Linear(8, 2))\nsound = torch.nn.Linear(8, 2)\n"
+
+
+@pytest.mark.parametrize(("name", "input"), [("Net", "x"), ("inside", "input")])
+def test_a_run_that_stops_early_is_no_pass_and_no_error(write, name, input):
+    need_module("torch")
+    target, given = f"{write('net.py', STOPS)}:{name}", f"--input={input}=f32[2, 8]"
+    result = cli("check", target, given)
+    assert result.exit_code == 2 and f"{target}: not checked, " in result.stdout
+    report = json.loads(cli("check", target, given, "--format=json").stdout)
+    assert report["models"][0]["diagnostics"] == []
+    assert "Net stopped on line 13 of net.py" in report["failed"][0]["reason"]
+    both = cli("check", target, "net.py:sound", "--input=input=f32[2, 8]", given)
+    assert both.exit_code == 2 and "2 models: no errors, 1 model not checked, " in both.stdout
+    assert cli("summary", target, given).exit_code == 0
+
+
+def test_the_guess_that_got_furthest_says_why_it_stopped(write):
+    need_module("torch")
+    assert "it can't run without a GPU" in cli("check", f"{write('net.py', STOPS)}:Net").stderr
+
+
+@pytest.mark.parametrize("found", ["ids.nonzero()[:, 0]", "torch.where(ids)[0]", "ids.argwhere()[:, 0]"])
+def test_a_loop_over_what_nonzero_finds_has_a_turn(write, found):
+    report = check(write, f"x = torch.stack([x[at] for at in {found}])", x="f32[6, 4]", ids="i64[6]")
+    assert report.ok and not report.unchecked
 
 
 # x is [a, b, c], and y, i and m have b + 1 in place of b. v is [c + 1].

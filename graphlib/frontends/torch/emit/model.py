@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import cast
 
 from modelviz.graphlib.analysis.fixes.prove import advise_by_running
@@ -82,12 +83,23 @@ def assemble(
         dialect=DIALECT,
         trial_sizes=formulas.binding,
         multiples=formulas.multiples,
+        failure=_why_it_stopped(trace),
     )
     if to_export:  # now, while `forward` can still import the files beside it
         effects.find()
     if trace.failed:
         _add_help(model, Reruns(trace, partial(run, formulas.binding)))
     return model
+
+
+def _why_it_stopped(trace: Trace) -> str | None:
+    """An exception that is no error leaves code that never ran. In a whole layer, that is one unchecked node."""
+    crash = next((each for each in trace.crashes if not each.node.is_layer), None)
+    if crash is None or trace.failed:
+        return None
+    owner, at = type(crash.node.modules[0]).__name__, crash.location
+    where = f" on line {at.line} of {PurePath(at.file).name}" if at else ""
+    return f"{owner} stopped{where}, so the rest is unchecked ({crash.node.unchecked})"
 
 
 def _add_help(model: Model, reruns: Reruns) -> None:

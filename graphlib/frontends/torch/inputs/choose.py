@@ -212,9 +212,8 @@ def _failure_of(model: Model) -> tuple[int, str] | None:
                 else f"{found.node}: {found.message}"
             )
             return ids.index(found.node) if found.node in ids else 0, words
-    reasons = (reason for node in model.nodes if (reason := getattr(node.op, "unchecked", None)))
-    reason = None if model.outputs else next(reasons, None)
-    return (0, reason) if reason else None
+    reasons = ((at, getattr(node.op, "unchecked", None)) for at, node in enumerate(model.nodes))
+    return None if model.outputs else next(((at, reason) for at, reason in reasons if reason), None)
 
 
 def _with_sizes(templates: Mapping[str, Tensor], binding: Mapping[str, int]) -> dict[str, Tensor]:

@@ -132,6 +132,7 @@ def model_of_run(path: str, seen: Seen, failure: BaseException | None) -> Model 
     return model._replace(
         name=" and ".join(dict.fromkeys(trained)),
         path=path,
+        failure=None,  # the script has made these calls for real, even if the trace couldn't
         diagnostics=[*model.diagnostics, *findings],
         dialect=model.dialect._replace(is_a_script=True),
     )

@@ -327,6 +327,8 @@ class Crash(NamedTuple):
     """The last branch on the data that was guessed before it."""
     was_offered: bool
     """It is a fault that we raised ourselves, because the code looked ready to catch it."""
+    node: Call
+    """The node that stands for the rest of that `forward`, or the layer that is taken whole."""
 
 
 @dataclass

@@ -64,6 +64,7 @@ _SIZED_BY_OPTIONS = re.compile(
     "new|repeat|tile|interpolate|upsample|adaptive|pad|fold|one_hot|fft|resize|grid"
 )
 _READS_ITS_INDICES = names("setitem index_put index_put_ masked_scatter masked_scatter_ ctc_loss")
+_FINDS_NONZERO = names("nonzero argwhere where")
 _NEEDS_DATA = re.compile(
     "meta tensor|'Meta' backend|Meta kernel|Meta tensors|device meta|data-independent|data-dependent|"
     "without output_size|on CPU|to be on cpu|CPU int64|fake impl",
@@ -394,7 +395,7 @@ def _after_failure(call: Invocation, error: Exception) -> Outcome:
     is_guess = needs_data and any(value.known is None for value in call.values)
     if needs_data:
         with suppress(Exception):
-            result = call.run(_real_if_index)
+            result = call.run(partial(_real_if_index, is_counted=call.name in _FINDS_NONZERO))
             indices = [value for value in call.values if _is_index(value)]
             if all(value.known is not None for value in indices):
                 return Outcome(mapped(result, blank_like))
@@ -454,10 +455,11 @@ def _is_index(value: Value) -> bool:
     return not meta.is_floating_point() and not meta.is_complex() and meta.numel() <= _AFFORDABLE
 
 
-def _real_if_index(value: Value) -> Any:
+def _real_if_index(value: Value, is_counted: bool) -> Any:
+    """Among zeros `nonzero` would find nothing, and most code can't go on with nothing."""
     if not _is_index(value):
         return value.meta
-    return _counts(value) if value.rank == 0 else sample(value)
+    return _counts(value) if value.rank == 0 or is_counted else sample(value)
 
 
 def _counts(value: Value) -> torch.Tensor:

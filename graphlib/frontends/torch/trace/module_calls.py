@@ -203,7 +203,7 @@ class Modules:
             lines = (*source_lines.users_lines(source_lines.raised_at(error)), *recorder.users_lines())
             node.location, node.callers = at, lines[1:]
         was_offered = any(each in recorder.offered for each in (error, error.__context__))
-        recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered))
+        recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered, node))
         recorder.has_guesses = True
         self._judge_crash(error, node, at, latest)
         meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
