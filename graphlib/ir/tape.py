@@ -123,6 +123,10 @@ class Edit(NamedTuple):
     change: Any
 
 
+HUGE = 1e4
+"""A weight that starts this far from zero hides something, as a mask does. No run makes up another."""
+
+
 class Setup(NamedTuple):
     """How a run differs from the usual one, which is in eval mode with random weights."""
 
@@ -130,8 +134,8 @@ class Setup(NamedTuple):
     """The inputs that are no signal."""
     seed: int = 0
     edit: Edit | None = None
-    keeps_zeros: bool = False
-    """The weights that start at zero are zero."""
+    is_at_the_start: bool = False
+    """The weights are as the model initialises them, as far as that is known."""
     amplified: frozenset[int] = frozenset()
     """The results of the events with these numbers are `gain` times as large, as after long training."""
     gain: float = 1

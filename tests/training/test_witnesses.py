@@ -5,7 +5,7 @@ import random
 import runpy
 
 import pytest
-from training.nets import findings, source_of
+from training.nets import findings, sides_of, source_of
 
 import modelviz as mv
 from support import cli, need_module
@@ -304,3 +304,42 @@ def test_a_run_for_its_ends_alone_has_those_of_a_whole_run(forward, tmp_path, mo
     check(tmp_path, A, forward)
     whole, short = ends
     assert whole and short == whole
+
+
+WIDE = "self.a = nn.Linear(8, 9000, bias=False)"
+STARTS = [
+    (f"{A}; self.g = nn.Parameter(torch.full((8,), {{1e-4|0.9}}))", "1 + 9 * self.g * self.a(x)"),
+    (f"{A}; self.g = nn.Parameter(torch.linspace({{5|-5}}, 9, 8))", "self.g + self.a(x).tanh()"),
+    (f"{A}; self.g = nn.Parameter(torch.empty(8)); self.g.data.copy_(torch.eye(8)[0] - {{-2|5}})",
+     "self.g + self.a(x).tanh()"),
+    (f"{A}; nn.init.normal_(self.a.weight, std={{1e-4|1}}); nn.init.zeros_(self.a.bias)", "1 + 50 * self.a(x)"),
+    (f"{A}; nn.init.{{eye_|orthogonal_}}(self.a.weight); nn.init.zeros_(self.a.bias)", "self.a(x.exp())"),
+    (f"{WIDE}; nn.init.constant_(self.a.weight, {{1|-1}})", "self.a(x.exp())"),
+    (f"{WIDE}; self.a.weight.data.uniform_({{0|-1}}, 1)", "self.a(x.exp())"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("constructor", "operand"), STARTS)
+def test_a_nan_counts_only_if_the_models_own_initial_weights_give_it(constructor, operand, tmp_path):
+    for side, is_sound in zip(sides_of(constructor), (True, False)):
+        found = check(tmp_path, side, f"return ({operand}).sqrt()")
+        assert [d.code for d in found if d.severity == "warning"] == ([] if is_sound else ["not-finite"])
+        net = runpy.run_path(str(tmp_path / "net.py"))["Net"]()
+        assert net(torch.linspace(-2, 2, 512).cos().view(8, 8, 8) * 2).isfinite().all() == is_sound
+
+
+@pytest.mark.parametrize(
+    ("mask", "scores"),
+    [
+        ("torch.ones(9, 9).tril({0|1})", "s.masked_fill(self.m[:6, :6].detach() == 0, -1e9)"),
+        ("torch.ones(600, 600).tril({0|1})", "s.masked_fill(self.m[:6, :6].detach() == 0, -1e9)"),
+        ("torch.full((6, 6), -math.inf).triu({1|2})", "s + self.m"),
+        ("torch.tensor(-math.inf)", "torch.where(x.new_ones(6, 6).tril({0|1}).bool(), s, self.m)"),
+    ],
+)
+def test_a_mask_that_is_kept_in_a_parameter_is_run_as_it_is(mask, scores, tmp_path):
+    constructor = f"{A}; self.causal = True; self.m = nn.Parameter({mask})"
+    source = source_of(constructor, f"s = self.a(x) @ x.mT; return ({scores}).softmax(-1) @ x", "x")
+    for side, leaks in zip(sides_of(source), (False, True)):
+        found = findings(side, {"x": "f32[B, 6, 8]"}, tmp_path / f"net_{leaks}.py")
+        assert ("leaks-future" in [d.code for d in found]) == leaks

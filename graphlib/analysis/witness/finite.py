@@ -103,13 +103,13 @@ def _confirmed(
 ) -> tuple[Event, Tape] | None:
     """The first suspect that a backward pass finds at fault, if any weight's gradient is then not finite.
 
-    Weights that start at zero are left so, since random ones can take the model far from where it starts. Only a run
-    that stands for long training does without them.
+    The weights are as the model initialises them, since ours can take it far from where it starts. Only a run that
+    stands for long training keeps ours.
     """
     if not suspects:
         return None
     watched = frozenset(event.index for event in suspects)
-    tape = bench.run(changed, watched=watched, keeps_zeros="amplified" not in setup, **setup)
+    tape = bench.run(changed, watched=watched, is_at_the_start="amplified" not in setup, **setup)
     guilty = (event for event in tape.events if event.index in watched and event.spoils_gradient)
     event = next(guilty, None)
     return (event, tape) if event and tape.spoiled_weights and not tape.failure else None

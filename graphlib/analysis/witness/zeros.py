@@ -14,7 +14,7 @@ _PRODUCTS = ("product", "convolution", "multiply")
 
 
 def stuck_at_zero(bench: Bench) -> Iterator[Diagnostic]:
-    tape = bench.run(keeps_zeros=True) if bench.subject.has_weights_at_zero() else Tape()
+    tape = bench.run(is_at_the_start=True) if bench.subject.has_weights_at_zero() else Tape()
     for event in tape.events if not tape.failure else ():
         factors = event.inputs[-2:] if event.name in ("addmm", "baddbmm") else event.inputs[:2]
         if event.role not in _PRODUCTS or len(factors) < 2 or not all(map(_is_zero, factors)):

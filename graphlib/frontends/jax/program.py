@@ -39,6 +39,8 @@ class Leaf(NamedTuple):
     array: Any
     """A real one, or only its shape and dtype."""
     role: Role
+    made_by: tuple[Any, int] | None = None
+    """The jaxpr that initialises it, and its place among the outputs."""
 
 
 def taken_apart(value: Any, name: str, role: Role) -> tuple[list[Leaf], Callable[[Sequence[Any]], Any]]:
@@ -251,13 +253,14 @@ class Program:
         def initialised(*given: Any) -> Any:
             return linen.init(call, self.module)(rngs(), given)
 
-        _, variables = jax.make_jaxpr(initialised, axis_env=self.device_axes, return_shape=True)(
+        jaxpr, variables = jax.make_jaxpr(initialised, axis_env=self.device_axes, return_shape=True)(
             *(leaf.array for leaf in inputs)
         )
         leaves, rebuilt = taken_apart(variables, "", "weight")
         for at, leaf in enumerate(leaves):
             collection, _, name = leaf.name.removesuffix(".value").partition(".")
-            leaves[at] = Leaf(name, leaf.array, leaf.role if collection == "params" else "state")
+            role = leaf.role if collection == "params" else "state"
+            leaves[at] = Leaf(name, leaf.array, role, (jaxpr, at))
 
         def run(own: Sequence[Any], given: Sequence[Any]) -> Any:
             (result, _), after = linen.apply(call, self.module, mutable=True)(

@@ -1,6 +1,6 @@
 """Remembers how a constructor made each large tensor. Such a tensor has no elements, but a witness may need them.
 
-A causal mask of 1,024 by 1,024 is made again from its history, and a weight's history tells whether it starts at zero.
+A causal mask of 1,024 by 1,024 is made again from its history, and a weight's history tells how it starts.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
 _RANDOM = RANDOM_FACTORIES | RANDOM_FILLS | names("rand_like randn_like randint_like empty_like bernoulli")
 _ZEROS = names("zeros zeros_like new_zeros zero_")
 _FILLS = names("full full_like fill_ constant_")
+_DRAWS = names("normal_ uniform_")
 _COPIES = MOVES | names("clone deepcopy")
 _LONGEST = 256
 _LARGEST = 2**26
@@ -57,6 +58,21 @@ class _View:
         """None for the storage that is being written into."""
 
 
+class Fill(NamedTuple):
+    """How an initialiser filled a whole tensor: around `mean`, by a standard deviation or up to a half-width."""
+
+    mean: float
+    spread: float = 0
+    is_uniform: bool = False
+
+    def drawn(self, shape: torch.Size, generator: torch.Generator) -> torch.Tensor:
+        if self.is_uniform:
+            return self.mean + self.spread * (2 * torch.rand(shape, generator=generator) - 1)
+        return self.mean + self.spread * torch.randn(shape, generator=generator)
+
+
+_fills: WeakKeyDictionary[Any, Fill] = WeakKeyDictionary()
+"""For each storage whose last write was a fill."""
 _histories: WeakKeyDictionary[Any, _History | None] = WeakKeyDictionary()
 """None stands for elements that are random or lost. A real tensor is listed only then."""
 
@@ -66,6 +82,7 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
     given = tensors_in((args, kwargs))
     is_a_write = is_in_place(name) and bool(given) and name != "requires_grad_"
     targets = given[:1] if is_a_write else tensors_in(result)
+    given = [x for x in given if x is not kwargs.get("out")]  # it is made anew, as by `nn.init.eye_`
     if not targets or any(
         x.layout != torch.strided or torch.nn.parameter.is_lazy(x) for x in given + targets
     ):
@@ -75,13 +92,19 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
         if not is_a_write and any(x.untyped_storage() is storage for x in given):
             continue
         is_whole = target.numel() * target.element_size() == storage.nbytes()
-        fill = 0 if name in _ZEROS else _fill_of(args, kwargs) if name in _FILLS else None
+        read = given[1:] if is_whole and name == "copy_" else given
+        is_left_unknown = kwargs.get("out") is not None and (target.is_meta or not is_whole)
+        fill = 0 if name in _ZEROS else _number_in(args, kwargs) if name in _FILLS else None
+        if is_whole and (how := Fill(fill) if fill is not None else _draw_in(name, args, kwargs)):
+            _fills[storage] = how
+        else:
+            _fills.pop(storage, None)
         if fill is not None and is_whole:
             call = _Call(torch.full, ((tuple(target.shape), fill), {"dtype": target.dtype}))
             _histories[storage] = _history(target, (call,), fill == 0, 1)
             if not target.is_meta:
                 del _histories[storage]
-        elif name in _RANDOM or not all(map(_is_known, given)):
+        elif name in _RANDOM or is_left_unknown or not all(map(_is_known, read)):
             _histories[storage] = None
         elif target.is_meta:
             copy = (lambda x, dtype=target.dtype: x.to(dtype, copy=True)) if name in _COPIES else None
@@ -90,9 +113,26 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
             _histories[storage] = _extended(target, call, is_a_write, is_zero)
         elif any(x.is_meta for x in given):
             _histories[storage] = None
+        else:
+            _histories.pop(storage, None)
 
 
-def _fill_of(args: Any, kwargs: dict[str, Any]) -> float | None:
+def _draw_in(name: str, args: Any, kwargs: dict[str, Any]) -> Fill | None:
+    """For the methods, and for the functions of `nn.init`."""
+    if name not in _DRAWS:
+        return None
+    first, second = (
+        next((each for each in (*args[at : at + 1], *map(kwargs.get, keys)) if each is not None), default)
+        for at, keys, default in ((1, ("mean", "from", "a"), 0), (2, ("std", "to", "b"), 1))
+    )
+    if not (isinstance(first, int | float) and isinstance(second, int | float)):
+        return None
+    return (
+        Fill(first, second) if name == "normal_" else Fill((first + second) / 2, (second - first) / 2, True)
+    )
+
+
+def _number_in(args: Any, kwargs: dict[str, Any]) -> float | None:
     given = (*args[1:2], *(kwargs.get(key) for key in ("fill_value", "value", "val")))
     return next((each for each in given if isinstance(each, int | float)), None)
 
@@ -128,6 +168,10 @@ def starts_at_zero(x: torch.Tensor) -> bool:
         return False
     history = _histories.get(x.untyped_storage())
     return history.is_zero if history else not x.any()
+
+
+def fill_of(x: torch.Tensor) -> Fill | None:
+    return _fills.get(x.untyped_storage()) if x.layout == torch.strided else None
 
 
 def is_lost(x: torch.Tensor) -> bool:

@@ -23,7 +23,7 @@ _KEEP_THE_MATRIX = MOVES | names("view reshape unsqueeze clone contiguous detach
 
 def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
     """Does to the corners what a constructor has just done to the tensors."""
-    if not (isinstance(result, torch.Tensor) and result.is_meta and _is_square(result)):
+    if not (isinstance(result, torch.Tensor) and result.is_meta and is_square(result)):
         return
     with suppress(KeyError, RuntimeError):  # an argument has no corner
         if name in _FILLS:
@@ -36,13 +36,13 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
             _corners[result] = func(*args, **kwargs)
 
 
-def _is_square(x: torch.Tensor) -> bool:
+def is_square(x: torch.Tensor) -> bool:
     return x.dim() > 1 and x.shape[-1] == x.shape[-2] > 2 and x.numel() == x.shape[-1] ** 2
 
 
 def triangle_of(x: torch.Tensor) -> tuple[float, float, float] | None:
     """Its entries below the diagonal, on it and above it, to judge by a corner."""
-    if not _is_square(x) or x.layout != torch.strided or x.is_complex():
+    if not is_square(x) or x.layout != torch.strided or x.is_complex():
         return None
     corner = _corners.get(x) if x.is_meta else x[(0,) * (x.dim() - 2)][:_CORNER, :_CORNER]
     if corner is None:

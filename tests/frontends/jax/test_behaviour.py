@@ -10,6 +10,10 @@ from support import need_module
 for name in "flax", "optax", "einops":
     need_module(name)
 
+import jax.numpy as jnp  # noqa: E402
+from flax import linen as nn  # noqa: E402
+from flax import nnx  # noqa: E402
+
 from frontends.jax.behaviour import CASES  # noqa: E402
 
 
@@ -21,3 +25,46 @@ def test_a_bug_is_found_and_its_cure_is_not(name):
     places = [found[0].location, *(each.location for each in found[0].related)]
     assert any("# fault" in linecache.getline(at.file, at.line) for at in places)
     assert not mv.check(model(bug=False), inputs).diagnostics
+
+
+def root_of_a_layer(start):
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return jnp.sqrt(1 + 9 * nn.Dense(8, kernel_init=start)(x))
+
+    class Live(nnx.Module):
+        def __init__(self):
+            self.a = nnx.Linear(8, 8, kernel_init=start, rngs=nnx.Rngs(0))
+
+        def __call__(self, x):
+            return jnp.sqrt(1 + 9 * self.a(x))
+
+    return Net(), Live()
+
+
+@pytest.mark.parametrize(
+    ("start", "codes"),
+    [
+        (nn.initializers.zeros, []),
+        (nn.initializers.constant(1e-4), []),
+        (nn.initializers.normal(1e-4), []),
+        (nn.initializers.lecun_normal(), ["not-finite"]),
+    ],
+)
+def test_a_nan_counts_only_if_the_models_own_initial_weights_give_it(start, codes):
+    for model in root_of_a_layer(start):
+        found = mv.check(model, {"x": "f32[batch, 6, 8]"}).diagnostics
+        assert [each.code for each in found if each.code != "check-skipped"] == codes
+
+
+@pytest.mark.parametrize(("diagonal", "codes"), [(0, []), (1, ["leaks-future"])])
+def test_the_number_that_a_mask_fills_in_may_be_a_parameter(diagonal, codes):
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            hidden = self.param("hidden", nn.initializers.constant(-1e9), ())
+            shown = jnp.tril(jnp.ones((6, 6), bool), diagonal)
+            return nn.softmax(jnp.where(shown, nn.Dense(8)(x) @ x.mT, hidden)) @ x
+
+    assert [each.code for each in mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics] == codes

@@ -148,8 +148,11 @@ def as_numpy(array: Any, aval: Any) -> Any:
     return numpy.asarray(array, numpy.float32 if is_float(aval) and aval.dtype.kind != "c" else aval.dtype)
 
 
-def constant_of(value: Value, most: int) -> Any:
-    """The elements of a value that hangs on no input, weight, random draw or size name. None for any other."""
+def constant_of(value: Value, most: int, seed: int | None = None) -> Any:
+    """The elements of a value that hangs on no input, weight, random draw or size name. None for any other.
+
+    With a `seed`, it may hang on random draws too.
+    """
     needed: dict[Equation, None] = {}
 
     def is_known(each: Value, depth: int) -> bool:
@@ -157,7 +160,7 @@ def constant_of(value: Value, most: int) -> Any:
         if (
             not all(isinstance(size, int) for size in shape)
             or prod(shape) > most
-            or each.is_key
+            or (each.is_key and seed is None)
             or depth > 100
         ):
             return False
@@ -176,7 +179,7 @@ def constant_of(value: Value, most: int) -> Any:
 
     if value.is_data or value.is_learned or not is_known(value, 0):
         return None
-    evaluator = Evaluator({})
+    evaluator = Evaluator({}, seed or 0)
     with numpy.errstate(all="ignore"):
         for equation in needed:
             evaluator.run(equation)

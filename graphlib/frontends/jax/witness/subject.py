@@ -145,7 +145,9 @@ class _Run:
                 values[value] = as_numpy(self._inputs[leaf.name], value.aval)
                 array.inputs, array.is_signal = frozenset([leaf.name]), leaf.name not in self._setup.masks
             elif leaf:
-                values[value], array.is_signal, array.is_invented = self._weights.of(value)
+                values[value], array.is_signal, array.is_invented = self._weights.of(
+                    value, self._setup.is_at_the_start
+                )
                 array.is_learned = array.is_signal
             array.elements = self._evaluator.read(value)
         return self._arrays[value]

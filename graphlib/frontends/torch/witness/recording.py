@@ -28,7 +28,7 @@ from modelviz.graphlib.frontends.torch.tensors import (
     tensors_in,
 )
 from modelviz.graphlib.frontends.torch.witness import roles
-from modelviz.graphlib.frontends.torch.witness.weights import LARGE, Pools, Weights
+from modelviz.graphlib.frontends.torch.witness.weights import LARGE, Pools, Weights, as_initialised
 from modelviz.graphlib.ir.tape import Array, Event, Role, Setup, Tape
 
 _HALVES = torch.float16, torch.bfloat16
@@ -122,8 +122,12 @@ class Recording(TorchFunctionMode):
             array = Array(tuple(x.shape), x.is_floating_point())
             self.add(copy, replace(earlier[-1], shape=array.shape) if earlier else array)
             return copy
-        tensor, name, trains, period, is_invented = self.weights.stand_in_for(x)
-        is_zero = self.setup.keeps_zeros and trains and histories.starts_at_zero(x)
+        stand_in = self.weights.stand_in_for(x)
+        is_at_the_start = self.setup.is_at_the_start and stand_in.trains
+        is_zero = is_at_the_start and histories.starts_at_zero(x)
+        if is_at_the_start and not is_zero:
+            stand_in = as_initialised(x, stand_in)
+        tensor, name, trains, period, is_invented = stand_in
         with torch.enable_grad():
             if not is_zero and (trains or tensor.numel() > LARGE):  # it is copied only if it is written into
                 tensor = tensor.detach()

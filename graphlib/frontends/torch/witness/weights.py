@@ -15,8 +15,11 @@ from torch import nn
 
 from modelviz.graphlib.frontends.torch import histories
 from modelviz.graphlib.frontends.torch.compat import Convolution, storage_of
+from modelviz.graphlib.frontends.torch.triangles import is_square, triangle_of
+from modelviz.graphlib.ir.tape import HUGE
 
 LARGE = 2**15
+_MOST_REPLAYED = 2**22
 PERIODS = (127, 131, 137, 139, 149, 151, 157)
 """Neighbouring layers get different periods, so that one's repeats don't add up in the next."""
 _SMALLEST_SCALE = 0.05
@@ -76,6 +79,8 @@ class Weights:
         generator = torch.Generator().manual_seed(crc32((path or "").encode()))
         is_a_weight = isinstance(x, nn.Parameter) and x.layout == torch.strided
         is_a_weight = is_a_weight and (x.is_floating_point() or x.is_complex())
+        if is_a_weight and (mask := _as_a_mask(x)) is not None:
+            return StandIn(mask, path)
         if is_a_weight and (x.requires_grad or histories.is_lost(x) or _is_frozen_layer(module, x)):
             return self._random(x, module, name, generator)._replace(name=path, trains=x.requires_grad)
         if histories.is_lost(x) and not x.is_meta and x.is_floating_point():
@@ -110,6 +115,32 @@ class Weights:
         values = torch.randn(x.shape, generator=generator) * scale
         is_positive = known is not None and known.numel() >= 16 and bool(known.min() > 0)
         return StandIn((values.abs() if is_positive else values).to(x.dtype))
+
+
+def as_initialised(x: torch.Tensor, ours: StandIn) -> StandIn:
+    """The weight `x` as its constructor left it, or drawn in the same way. `ours`, where that is not known."""
+    if fill := histories.fill_of(x):
+        generator = torch.Generator().manual_seed(crc32((ours.name or "").encode()))
+        drawn = fill.drawn(ours.tensor.shape, generator)
+        if ours.period and fill.spread:  # it repeats, so a small bias would add up
+            drawn += fill.mean - drawn.mean()
+        return ours._replace(tensor=drawn.to(x.dtype))
+    is_affordable = x.numel() <= (_MOST_REPLAYED if x.is_meta else LARGE)
+    if is_affordable and not histories.is_lost(x) and (elements := histories.elements_of(x)) is not None:
+        return ours._replace(tensor=elements, period=0)
+    return ours
+
+
+def _as_a_mask(x: torch.Tensor) -> torch.Tensor | None:
+    """The elements of a parameter that holds a mask, or the number that a mask fills in."""
+    if histories.is_lost(x) or x.is_complex() or not x.numel():
+        return None
+    if x.is_meta and is_square(x) and not histories.fill_of(x):
+        elements = histories.elements_of(x)
+        return elements if elements is not None and triangle_of(elements) else None
+    is_small = not x.is_meta and x.numel() <= LARGE
+    is_a_mask = triangle_of(x) or (is_small and x.detach().abs().max() >= HUGE)
+    return histories.elements_of(x) if is_a_mask else None
 
 
 def _is_frozen_layer(module: object, x: torch.Tensor) -> bool:
