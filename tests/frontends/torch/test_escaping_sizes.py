@@ -101,6 +101,15 @@ THROUGH_PYTHON = {
     "if torch.ones(n).all()" + CUT: "f32[batch, 4]",
     "return x[torch.arange(n) < 2000]": "f32[?, ?]",
     "assert torch.arange(n).max() < 5000;return x": "f32[batch, 8]",
+    "return x[: min(max(len(y) for y in [x, x]), 2048)]": "f32[min(batch, 2048), 8]",
+    "m = 2;for _ in range(2):;    y = x[: min(m, 2048)];    m = len(x);return y": "f32[min(batch, 2048), 8]",
+    "def sizes():;    yield len(x);return x[: min(next(sizes()), 2048)]": "f32[?, ?]",
+    "return torch.tensor(list(range(3000))[:n])": "i64[?]",
+    "return torch.tensor(([0] * LIMIT)[-n:])": "i64[?]",
+    "return torch.tensor(np.zeros((2, 3000))[:, :n])": "f64[2, ?]",
+    "return torch.tensor([i for i, _ in zip(range(3000), range(n))])": "i64[?]",
+    "return x + x.new_tensor(([0] * 5000)[:n])[:, None]": "f32[batch, 8]",
+    "return torch.tensor(list(range(n))[:n])": "i64[batch]",
 }
 
 
@@ -129,6 +138,17 @@ CAPPED = [
     "return x[: sorted([sum([n, 0]), 2048])[0]]",
     "d = {'n': n};return x[: min(d['n'], 2048)]",
     "d = {};d['n'] = n;return x[: min(d['n'], 2048)]",
+    "f = lambda m: min(m, 2048);return x[: f(n)]",
+    "f = lambda: n;return x[: min(f(), 2048)]",
+    "f = lambda y: len(y);return x[: min(f(x), 2048)]",
+    "def f(m, most=2048):;    return min(m, most);return x[: f(n)]",
+    "return x[: max(map(lambda m: min(m, 2048), (n, 1)))]",
+    "return x[: min(m for m in (n, 2048))]",
+    "return x[: next(min(m, 2048) for m in [n])]",
+    "sizes = [m // 1 for m in (n, 8)];return x[: min(sizes[0], 2048), : sizes[1]]",
+    "m = 2;for _ in range(2):;    y = x[: min(m, 2048)];    m = n;return y",
+    "m = k = 2;for _ in range(3):;    y = x[: min(m, 2048)];    m = k;    k = n;return y",
+    "m = 2;i = 0;while i < 2:;    y = x[: min(m, 2048)];    m = n;    i += 1;return y",
 ]
 UNSETTLED = [
     "most = 2048;if self.most < 0:;    most = 5;return x[: min(n, most)]",
@@ -136,6 +156,10 @@ UNSETTLED = [
     "for most in (2048, 4096):;    x = x[: min(most, n)];return x",
     "q, r = divmod(n, 4096);return x[: q + 1]",
     "match n:;    case 512:;        x = x[:4];return x",
+    "return x[: min(sum(n for _ in range(1)), 2048)]",
+    "def sizes(m):;    yield m;for k in sizes(n):;    x = x[: min(k, 2048)];return x",
+    "sizes = [];sizes.append(n);return x[: min(sizes[0], 2048)]",
+    "return x[list(range(3000))[:n]]",
 ]
 
 

@@ -22,12 +22,13 @@ from modelviz.graphlib.base.code_owners import is_ours, is_users, within_library
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.source_lines import is_a_librarys
+from modelviz.graphlib.frontends.torch.trace.bodies import COMPREHENSIONS, body_of
 from modelviz.graphlib.frontends.torch.trace.data import Escape, Place, Quotient, Reading, Value
 from modelviz.graphlib.frontends.torch.trace.data_guesses import answer_that_passes
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import SizeLog
 from modelviz.graphlib.frontends.torch.trace.plain_numbers import Numbers, Seen
-from modelviz.graphlib.frontends.torch.trace.reader import Reader, Running, body_of
+from modelviz.graphlib.frontends.torch.trace.reader import Reader, Running
 
 _VISITS_FOLLOWED = 3
 _DISPATCHERS = ("torch/_tensor.py", "torch/functional.py", "torch/overrides.py", "torch/utils/_device.py")
@@ -100,11 +101,11 @@ class Escapes:
         was_listening, self._log.is_listening = self._log.is_listening, True
         try:
             with DisableTorchFunction():
-                returned, caller = _read_on(numbers, frame, running), frame.f_back
+                returned, caller = _read_on(numbers, frame, running), _scopes(frame)[0].f_back
                 while caller and returned.sources:
                     if is_users(caller.f_code.co_filename):
                         returned = _read_on(numbers, caller, partial(lambda given, *_: given, returned))
-                    caller = caller.f_back
+                    caller = _scopes(caller)[0].f_back
         finally:
             self._log.is_listening = was_listening
 
@@ -112,10 +113,20 @@ class Escapes:
 def _read_on(numbers: Numbers, frame: FrameType, running: Running) -> Seen:
     """Reads the rest of a function, and gives what it returns."""
     span = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
-    reader = Reader(numbers, {**frame.f_builtins, **frame.f_globals, **frame.f_locals})
+    scopes, names = _scopes(frame), {**frame.f_builtins, **frame.f_globals}
+    for each in scopes:
+        names |= each.f_locals
+    reader = Reader(numbers, names)
     reader.running, reader.first_line = {span: running}, frame.f_lineno
-    reader.read(body_of(frame.f_code))
+    reader.read(body_of(scopes[0].f_code))
     return reader.returned
+
+
+def _scopes(frame: FrameType) -> list[FrameType]:
+    """From the outside in. A comprehension is read as a part of the function that it stands in."""
+    outer = frame.f_back
+    is_inside = outer and frame.f_code.co_name in COMPREHENSIONS and frame.f_code in outer.f_code.co_consts
+    return [*_scopes(outer), frame] if outer and is_inside else [frame]
 
 
 def _caller() -> FrameType:

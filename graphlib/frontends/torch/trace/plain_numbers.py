@@ -11,7 +11,8 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import combinations
+from dataclasses import dataclass
+from itertools import combinations, product
 from typing import Any, NamedTuple
 
 import numpy
@@ -32,6 +33,7 @@ TEXT: Any = object()
 CHOICES = names("min max minimum maximum amin amax clip")
 _ROUNDINGS = names("int floor trunc ceil round rint int32 int64")
 _SAME_NUMBER = names("float float32 float64 array asarray")
+_OF_A_SHAPE = names("zeros ones empty full")
 _MOST_MEMBERS, _MOST_SOURCES = 16, 8
 _SHORT = 2
 """Some run has a loop of more turns than this."""
@@ -62,11 +64,33 @@ class Seen(NamedTuple):
     def is_number(self) -> bool:
         return isinstance(self.value, int | float)
 
+    @property
+    def is_unread(self) -> bool:
+        """It is a number that hangs on a size, or it holds some, and we know no more."""
+        return self.value is UNREAD and bool(self.sources)
+
     def escaped(self) -> Seen:
         """As it is once the run has lost sight of it."""
         items = leaves(self.value) if isinstance(self.value, tuple | list) else [self.value]
         sizes = [each for each in items if isinstance(each, Measured | Ratio) and each.recipe]
         return self._replace(sources=sources_of([self, Seen(sources=tuple(sizes))]))
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """A list or a NumPy array of which we know only the shape. No size decides that."""
+
+    lengths: tuple[int, ...]
+
+
+def lengths_of(value: Any) -> tuple[int, ...]:
+    """The shape of a sequence that is no tensor. Empty for anything else."""
+    if isinstance(value, Fixed | numpy.ndarray):
+        return value.lengths if isinstance(value, Fixed) else value.shape
+    with suppress(OverflowError):
+        if type(value) in (tuple, list, range, str):
+            return (len(value),)
+    return ()
 
 
 def sources_of(parts: Iterable[Seen]) -> tuple[Any, ...]:
@@ -104,6 +128,8 @@ class Numbers:
                     self._pass(node, one, other.value)
                 return one
             if sign is ast.Mult and isinstance(one.value, tuple | list | str) and other.is_number:
+                if type(other.value) is int and not (one.sources or other.sources):
+                    return Seen(Fixed((len(one.value) * other.value,)))
                 return self.range_of(node, [other])
         # With anything else, such as a tensor in `total / len(x)`, the result is likely no number.
         return made_of(UNREAD, a, b) if all(each.sources or each.is_number for each in (a, b)) else Seen()
@@ -123,6 +149,10 @@ class Numbers:
         """A function of `math` or NumPy, or one of Python's that takes numbers."""
         given = [each.escaped() for each in given]
         if not (sources := sources_of(given)):
+            if name == "arange":
+                return self.range_of(node, given)
+            if name in _OF_A_SHAPE and given and all(type(n) is int for n in leaves(given[0].value)):
+                return Seen(Fixed(tuple(leaves(given[0].value))))
             is_plain = name in _ROUNDINGS | _SAME_NUMBER and len(given) == 1 and given[0].is_number
             return self._evaluated(function, given) if is_plain else Seen()
         first = given[0]
@@ -176,6 +206,8 @@ class Numbers:
     def chosen(self, node: ast.expr, name: str, given: Sequence[Seen]) -> Seen:
         if len(given) == 1 and isinstance(given[0].value, tuple | list):
             given = [given[0]._replace(value=each) for each in given[0].value[:_MOST_MEMBERS]]
+        elif len(given) == 1 and given[0].is_unread:
+            self._lose(node, given[0])
         for a, b in combinations(given, 2):
             self.compare(node, "lt", a, b)
         if name == "clip" or not given or not all(each.is_number for each in given):
@@ -194,6 +226,9 @@ class Numbers:
     def range_of(self, node: ast.expr, given: Sequence[Seen]) -> Seen:
         given = [each.escaped() for each in given]
         if not (sources := sources_of(given)) or len(given) > 3:
+            is_fixed = all(type(each.value) is int for each in given)
+            with suppress(TypeError, ValueError):
+                return Seen(range(*(each.value for each in given))) if is_fixed else Seen()
             return Seen()
         start, stop, step = (*[Seen(0)] * (len(given) == 1), *given, Seen(1))[:3]
         turns = made_of(UNREAD, *given)
@@ -213,6 +248,16 @@ class Numbers:
             self._pass(node, items, end.value)
         return items
 
+    def cut(self, node: ast.expr, lengths: Sequence[int], ends: Sequence[Seen]) -> Seen:
+        """A slice stops at the end of its sequence, and the run doesn't see that even for a `Measured` number."""
+        ends = [end.escaped() for end in ends]
+        for end, length in product(ends, lengths):
+            if end.is_number and not end.is_opaque and end.sources:
+                self._seek(node, "gt", end.value if end.value.real >= 0 else 0 - end.value, length)
+            else:
+                self.compare(node, "lt", end, Seen(length))
+        return made_of(ITEMS, *ends)
+
     def text(self, *parts: Seen) -> Seen:
         sources = sources_of(each.escaped() for each in parts)
         return Seen(TEXT, sources, True) if sources else Seen()
@@ -222,7 +267,8 @@ class Numbers:
             self._lose(node, items)
         if items.value is ITEMS:
             return items._replace(value=COUNTER)
-        return Seen(len(items.value)) if type(items.value) in (tuple, list, dict, torch.Size) else Seen()
+        is_sized = type(items.value) in (tuple, list, dict, torch.Size)
+        return Seen(len(items.value)) if is_sized else Seen(next(iter(lengths_of(items.value)), UNREAD))
 
     # Decisions
 

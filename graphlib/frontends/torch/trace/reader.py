@@ -6,9 +6,10 @@ import ast
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import chain
-from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 import numpy
@@ -16,38 +17,41 @@ import torch
 from torch import nn
 
 from modelviz.graphlib.base.code_owners import is_users
-from modelviz.graphlib.base.statements import statements_in
+from modelviz.graphlib.frontends.torch.trace.bodies import body_of, statements_of
 from modelviz.graphlib.frontends.torch.trace.plain_numbers import (
     CHOICES,
     COUNTER,
     ITEMS,
     TEXT,
     UNREAD,
+    Fixed,
     Numbers,
     Seen,
+    lengths_of,
     made_of,
     sources_of,
 )
 
 _DEEPEST_CALL = 2
+_MOST_TURNS, _MOST_MEMBERS = 3, 8
+"""How often we read the body of a loop, and that of a comprehension."""
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _OF_NUMBERS = (int, float, abs, round, pow)
 _OF_ITEMS = (list, tuple, set, sorted, reversed, enumerate, zip)
 _ADDING = ("append", "extend", "insert", "add")
 
+_Named: TypeAlias = Mapping[str | None, Seen]
 Running: TypeAlias = Callable[["Reader", ast.expr], Seen]
 """Says what the expression that a frame is in the middle of will give."""
 
 
-def body_of(code: CodeType) -> list[ast.stmt]:
-    """That of the innermost function around `code`, which may be a comprehension or a lambda."""
-    line, statements = code.co_firstlineno, statements_in(code.co_filename)
-    functions = [each for each in statements if isinstance(each, ast.FunctionDef)]
-    starts = (min([each.lineno, *(node.lineno for node in each.decorator_list)]) for each in functions)
-    around = [each for each, start in zip(functions, starts) if start <= line <= (each.end_lineno or 0)]
-    if around:
-        return max(around, key=lambda each: each.lineno).body
-    return [each for each in statements if each.lineno <= line <= (each.end_lineno or 0)][-1:]
+@dataclass(eq=False)
+class Local:
+    """A lambda or a `def` that the reader has come by."""
+
+    tree: ast.FunctionDef | ast.Lambda
+    maker: Reader
+    """It holds the variables around it."""
 
 
 class Reader:
@@ -81,6 +85,9 @@ class Reader:
                     self.numbers.only_checks |= not body or isinstance(body[-1], ast.Raise)
                     self._test(test)
                     self.numbers.only_checks = was_a_check
+                    if isinstance(statement, ast.While):
+                        self._read_turns(body, statement.test)
+                        body = []
                     self._read_ways(body, getattr(statement, "orelse", []))
                 case ast.Match(subject=subject, cases=cases):
                     seen = self.see(subject)
@@ -91,9 +98,9 @@ class Reader:
                         self._test(guard)
                     self._read_ways([], *(each.body for each in cases))
                 case ast.For(target=target, iter=over, body=body, orelse=after):
-                    outer, turns = self._turns, self._loop(target, over)
+                    outer, turns = self._turns, self._loop(target, over, self.see(over))
                     self._turns = made_of(COUNTER, outer, turns)
-                    self._read_ways([], body)
+                    self._read_turns(body)
                     self._turns = outer
                     self.read(after)
                 case ast.With(body=body):
@@ -101,16 +108,28 @@ class Reader:
                 case ast.Try(body=body, handlers=handlers, orelse=after, finalbody=last):
                     self._read_ways([*body, *after], *(each.body for each in handlers))
                     self.read(last)
-                case ast.FunctionDef(args=arguments, body=body):  # it sees the variables around it
-                    inner = Reader(self.numbers, self._outer, self._depth)
-                    own = (each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg))
-                    inner._names = {**self._names, **dict.fromkeys(own, Seen())}
-                    inner.read(body)
+                case ast.FunctionDef(name=name):
+                    self._names[name] = self._defined(statement)
                 case ast.Return(value=ast.expr() as value):
                     seen, earlier = self.see(value), self.returned
                     self.returned = made_of(UNREAD, seen, earlier) if earlier.sources else seen
                 case ast.Expr(value=value):
                     self.see(value)
+
+    def _read_turns(self, body: Sequence[ast.stmt], test: ast.expr | None = None) -> None:
+        """Again for as long as a turn leaves a plain number in another variable, where the next may find it."""
+        first_line, known = self.first_line, self._escaped_names()
+        for turn in range(_MOST_TURNS):
+            if turn and test:
+                self._test(test)
+            self._read_ways([], body)
+            if (escaped := self._escaped_names()) <= known:
+                break
+            self.first_line, known = 0, known | escaped
+        self.first_line = first_line
+
+    def _escaped_names(self) -> set[str]:
+        return {name for name, seen in self._names.items() if seen.sources}
 
     def _read_ways(self, *ways: Sequence[ast.stmt]) -> None:
         """Any one of them may run, so what one assigns must not hide what another does."""
@@ -138,14 +157,37 @@ class Reader:
         elif isinstance(target, ast.Subscript):
             self.see(target.slice)
 
-    def _loop(self, target: ast.expr, over: ast.expr) -> Seen:
-        seen = self.see(over)
+    def _loop(self, target: ast.expr, over: ast.expr, seen: Seen) -> Seen:
         items = self._items(over, seen)
-        is_of_numbers = isinstance(seen.value, tuple | list) and any(
-            isinstance(n, int) for n in seen.value[:1]
+        is_of_numbers = seen.is_unread or (
+            isinstance(seen.value, tuple | list) and any(isinstance(n, int) for n in seen.value[:1])
         )
         self._assign(target, seen._replace(value=UNREAD) if is_of_numbers else Seen(COUNTER, items.sources))
         return items
+
+    def _comprehension(self, node: ast.expr, loops: Sequence[ast.comprehension], *parts: ast.expr) -> Seen:
+        """Over a short list that we know, it is read for each member."""
+        names, self._names = self._names, dict(self._names)
+        first, turns = self.see(loops[0].iter), []
+        is_plain = len(loops) == len(parts) == 1 and not loops[0].ifs and not isinstance(node, ast.SetComp)
+        if is_plain and (members := _members(first)):
+            for each in members:
+                self._assign(loops[0].target, each)
+                turns.append(self.see(parts[0]))
+            self._names = names
+            return _holding(tuple(each.value for each in turns), turns)
+        for loop in loops:
+            turns.append(
+                self._loop(loop.target, loop.iter, first if loop is loops[0] else self.see(loop.iter))
+            )
+            for test in loop.ifs:
+                self._test(test)
+        made = list(map(self.see, parts))
+        self._names = names
+        if sources_of(turns):
+            return made_of(ITEMS, *turns)
+        lengths = lengths_of(first.value)[:1] if is_plain else ()
+        return Seen(Fixed(lengths)) if lengths and not sources_of(made) else _holding(UNREAD, made)
 
     def _items(self, node: ast.expr, seen: Seen) -> Seen:
         """What a loop over `seen` goes through."""
@@ -233,15 +275,19 @@ class Reader:
                 return self.numbers.text(*map(self.see, fields))
             case ast.Call():
                 return self._called(node)
-        loops = []
-        for loop in getattr(node, "generators", ()):
-            loops.append(self._loop(loop.target, loop.iter))
-            for test in loop.ifs:
-                self._test(test)
+            case ast.Lambda():
+                return self._defined(node)
+            case ast.Yield(value=ast.expr() as value) | ast.YieldFrom(value=value):
+                self.returned = _holding(UNREAD, [self.see(value), self.returned])
+                return Seen()
+            case ast.DictComp(key=key, value=value, generators=loops):
+                return self._comprehension(node, loops, key, value)
+            case ast.GeneratorExp() | ast.ListComp() | ast.SetComp():
+                return self._comprehension(node, node.generators, node.elt)
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.expr):
                 self.see(child)
-        return made_of(ITEMS, *loops) if sources_of(loops) else Seen()
+        return Seen()
 
     def _see_all(self, nodes: Sequence[ast.expr]) -> tuple[list[Seen], bool]:
         """With each `*items` spread out, and whether all of those are known."""
@@ -264,20 +310,24 @@ class Reader:
     def _indexed(self, node: ast.expr, owner: Seen, index: ast.expr) -> Seen:
         parts = index.elts if isinstance(index, ast.Tuple) else [index]
         slices = [each for each in parts if isinstance(each, ast.Slice)]
-        if slices and (owner.value is ITEMS or isinstance(owner.value, tuple | list) and slices == [index]):
-            ends = [
-                self.see(end) if end else Seen(None)
-                for each in slices
-                for end in (each.lower, each.upper, each.step)
-            ]
+        lengths = lengths_of(owner.value)
+        if not slices or not (owner.value is ITEMS or lengths):
+            return self._item(node, owner, self.see(index))
+        cut = owner
+        for axis, part in enumerate(parts):
+            if not isinstance(part, ast.Slice):
+                continue
+            ends = [self.see(end) if end else Seen(None) for end in (part.lower, part.upper, part.step)]
             if owner.value is ITEMS:
-                return self.numbers.sliced(node, owner, ends)
-            for end in ends:
-                self.numbers.compare(node, "lt", end, Seen(len(owner.value)))
-            with suppress(TypeError, ValueError):
-                return owner._replace(value=owner.value[slice(*(end.value for end in ends))])
-            return Seen()
-        return self._item(node, owner, self.see(index))
+                self.numbers.sliced(node, owner, ends)
+                continue
+            is_placed = axis < len(lengths) and all(isinstance(each, ast.Slice) for each in parts[:axis])
+            by_sizes = self.numbers.cut(node, lengths[axis : axis + 1] if is_placed else lengths, ends[:2])
+            cut = made_of(ITEMS, cut, by_sizes) if by_sizes.sources or cut.value is ITEMS else Seen()
+            if isinstance(owner.value, tuple | list) and slices == [index]:
+                with suppress(TypeError, ValueError):
+                    return owner._replace(value=owner.value[slice(*(end.value for end in ends))])
+        return cut
 
     def _item(self, node: ast.expr, owner: Seen, index: Seen) -> Seen:
         if isinstance(owner.value, dict | nn.ModuleDict):
@@ -288,7 +338,9 @@ class Reader:
         if isinstance(owner.value, tuple | list) and isinstance(index.value, int):
             with suppress(IndexError):
                 return owner._replace(value=owner.value[index.value])
-        return owner if owner.value is TEXT else Seen()
+        if isinstance(owner.value, tuple | list) and owner.sources:
+            return owner._replace(value=UNREAD)
+        return owner if owner.value is TEXT or owner.is_unread else Seen()
 
     def _called(self, node: ast.Call) -> Seen:
         given, _ = self._see_all(node.args)
@@ -305,8 +357,15 @@ class Reader:
                 return self.numbers.called(node, func.attr, callee, given + bounds)
         else:
             callee = self.see(func).value
+        return self._result_of(node, callee, given, named)
+
+    def _result_of(self, node: ast.Call, callee: Any, given: list[Seen], named: _Named) -> Seen:
         if isinstance(callee, type | BuiltinFunctionType | numpy.ufunc):
             return self._builtin_called(node, callee, given)
+        if isinstance(callee, Local):
+            return self._local_called(node, callee, given, named)
+        around = callee.__code__.co_freevars if isinstance(callee, FunctionType) else ()
+        named = {**{name: self._names[name] for name in around if name in self._names}, **named}
         if sources_of(each.escaped() for each in (*given, *named.values())):
             return self._passed_on(node, callee, given, named)
         return Seen()
@@ -323,6 +382,8 @@ class Reader:
             return self.numbers.text(owner, *given)
         if name in _ADDING and self._turns.sources and isinstance(value, tuple | list | set):
             self._assign(func.value, self._turns._replace(value=ITEMS))
+        elif name in _ADDING and isinstance(value, tuple | list | set) and sources_of(given):
+            self._assign(func.value, _holding(UNREAD, [owner, *given]))
         elif name == "get" and isinstance(value, dict) and given:
             self.numbers.compare_with_members(node, given[0], owner)
         elif value is ITEMS:
@@ -347,6 +408,18 @@ class Reader:
             return self.numbers.length_of(node, first)
         if callee is range:
             return self.numbers.range_of(node, given)
+        if callee is map and len(given) == 2:
+            members = _members(given[1])
+            turns = [
+                self._result_of(node, first.value, [each], {}) for each in members or [_member(given[1])]
+            ]
+            if members:
+                return _holding(tuple(each.value for each in turns), turns)
+            return given[1] if given[1].value is ITEMS else _holding(UNREAD, turns)
+        if callee is next:
+            return _member(first)
+        if first.is_unread and len(given) == 1 and callee in (sum, iter, *_OF_ITEMS):
+            return first
         if callee in (min, max):
             return self.numbers.chosen(node, callee.__name__, given)
         if callee is divmod and len(given) == 2:
@@ -359,19 +432,47 @@ class Reader:
             self.numbers.chosen(node, "min", members)
         if callee in (str, repr, format):
             return self.numbers.text(*given)
-        if callee in (list, tuple) and isinstance(first.value, tuple):
+        if callee in (list, tuple) and isinstance(first.value, tuple | range | Fixed):
             return first
         if callee in _OF_ITEMS:
             items = made_of(ITEMS, *(self._items(node, each) for each in given))
-            return items if items.sources else Seen()
+            for length in (length for each in given for length in lengths_of(each.value)[:1]):
+                self.numbers.sliced(node, items, [Seen(length)])  # `zip` ends with the shortest
+            return items if items.sources else _holding(UNREAD, given)
         is_of_numbers = callee in _OF_NUMBERS or isinstance(callee, numpy.ufunc)
         if is_of_numbers or getattr(callee, "__module__", None) == "math":
             return self.numbers.called(node, callee.__name__, callee, given)
         return Seen()
 
-    def _passed_on(
-        self, node: ast.Call, callee: Any, given: list[Seen], named: Mapping[str | None, Seen]
-    ) -> Seen:
+    def _defined(self, tree: ast.FunctionDef | ast.Lambda) -> Seen:
+        """It is read at once, since it may be called where we don't see that."""
+        local = Local(tree, self)
+        self._read_local(local, [], {}, self._depth)
+        return Seen(local)
+
+    def _local_called(self, node: ast.Call, callee: Local, given: list[Seen], named: _Named) -> Seen:
+        if self._depth >= _DEEPEST_CALL:
+            return self._out_of_reach(node, [*given, *named.values()])
+        return self._read_local(callee, given, named, self._depth + 1)
+
+    def _read_local(self, local: Local, given: list[Seen], named: _Named, depth: int) -> Seen:
+        arguments, maker = local.tree.args, local.maker
+        reader = Reader(self.numbers, maker._outer, depth)
+        own = (each.arg for each in ast.walk(arguments) if isinstance(each, ast.arg))
+        reader._names = {**maker._names, **dict.fromkeys(own, Seen())}
+        names = [each.arg for each in (*arguments.posonlyargs, *arguments.args)]
+        reader._names.update(zip(names[::-1], map(maker.see, arguments.defaults[::-1])))
+        reader._names.update([*zip(names, given), *((str(key), each) for key, each in named.items())])
+        reader.running = self.running
+        reader.read(statements_of(local.tree))
+        return reader.returned
+
+    def _out_of_reach(self, node: ast.Call, given: Sequence[Seen]) -> Seen:
+        for each in given:
+            self.numbers.compare(node, "eq", each, Seen())
+        return Seen()
+
+    def _passed_on(self, node: ast.Call, callee: Any, given: list[Seen], named: _Named) -> Seen:
         if isinstance(callee, nn.Module):
             callee = _attribute(callee, "forward")
         if isinstance(callee, MethodType):
@@ -381,9 +482,7 @@ class Reader:
         if not (isinstance(callee, FunctionType) and is_users(callee.__code__.co_filename)):
             return Seen()
         if self._depth == _DEEPEST_CALL:
-            for each in (*given, *named.values()):
-                self.numbers.compare(node, "eq", each, Seen())
-            return Seen()
+            return self._out_of_reach(node, [*given, *named.values()])
         code = callee.__code__
         reader = Reader(self.numbers, {**self._outer, **callee.__globals__}, self._depth + 1)
         names = code.co_varnames[: code.co_argcount]
@@ -396,6 +495,19 @@ class Reader:
 
 def _holding(container: object, parts: Sequence[Seen]) -> Seen:
     return made_of(container, *(each for each in parts if each.value is not ITEMS))
+
+
+def _members(items: Seen) -> list[Seen]:
+    """Those of a short tuple or list. Empty for anything else."""
+    is_short = isinstance(items.value, tuple | list) and len(items.value) <= _MOST_MEMBERS
+    plain = (torch.Tensor,) if items.is_opaque else (torch.Tensor, int, float)
+    members = items.value if is_short else ()
+    return [Seen(each) if type(each) in plain else items._replace(value=each) for each in members]
+
+
+def _member(items: Seen) -> Seen:
+    """What stands for any one of `items`."""
+    return items._replace(value=COUNTER if items.value is ITEMS else UNREAD)
 
 
 def _either(ways: Sequence[Seen]) -> Seen:
