@@ -9,7 +9,7 @@ from modelviz.render.picture.layout.column.rows import PADDING, RIM, SIGN, headi
 from modelviz.render.picture.layout.margins import MARGIN, SAMPLE, Margin, above, below
 from modelviz.render.picture.layout.piece import Point, Rect
 from modelviz.render.picture.layout.placing import Layout
-from modelviz.render.picture.text_metrics import Line, lines_of, width_of
+from modelviz.render.picture.text_metrics import Line, Wrapping, lines_of, width_of
 from modelviz.render.picture.theme import STRONG, Colour, ink_of, surface_of
 from modelviz.render.picture.view import Box, Frame, Link, View
 
@@ -97,7 +97,7 @@ def scene(view: View, layout: Layout) -> Iterator[Figure]:
     for box in view.boxes:
         if box.id not in forks:
             said = [f"{message.severity}: {message.text}" for message in box.messages]
-            marks = list(_box(box, layout.boxes[box.id], layout.room))
+            marks = list(_box(box, layout.boxes[box.id], layout.words.get(box.id)))
             yield Figure(
                 f"node {box.severity or ''}".strip(), {"id": box.id}, "\n".join([box.tooltip, *said]), marks
             )
@@ -126,7 +126,7 @@ def _margin(margin: Margin, top: float) -> Iterator[Mark]:
         place = Rect(x - SAMPLE, y - 8, x - 6, y + 8)
         match key and key.sample:
             case Box(shape="sign") as sign:
-                yield from _box(sign, Rect(x - 26, y - 9, x - 8, y + 9), 0)
+                yield from _box(sign, Rect(x - 26, y - 9, x - 8, y + 9))
             case Box() as box:
                 yield from _outline(box, place, 4)
             case Frame():
@@ -151,7 +151,7 @@ def _flush(lines: Iterable[Line], x: float, y: float) -> Iterator[Text]:
         y += line.height
 
 
-def _box(box: Box, rect: Rect, room: int) -> Iterator[Mark]:
+def _box(box: Box, rect: Rect, words: Wrapping | None = None) -> Iterator[Mark]:
     severity = box.severity
     surface = surface_of(box)
     corner = rect.left + 2, rect.top + 2
@@ -166,7 +166,7 @@ def _box(box: Box, rect: Rect, room: int) -> Iterator[Mark]:
     else:
         *behind, face = _outline(box, rect, 7)
         yield from (*behind, face)
-        yield from _words(lines_of(box, room), face.rect, f"{surface}-outline")
+        yield from _words(lines_of(*words or Wrapping(box)), face.rect, f"{surface}-outline")
     if severity in ("error", "warning"):
         yield from _badge(severity, *corner)
 

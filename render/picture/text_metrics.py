@@ -19,6 +19,9 @@ MONO = "Menlo, 'DejaVu Sans Mono', 'Liberation Mono', Consolas, monospace"
 ROOMS = (230, 150, 110)
 """The widths at which a box's words wrap, in px. The later ones are for pictures that would be too wide."""
 
+NARROWEST = 100
+"""A compact picture's last resort, at which every box is `narrow`."""
+
 _LONGEST_LINE = 246
 """Of a title with words beside it. Boxes up to this width are made as wide as their neighbours."""
 
@@ -88,6 +91,13 @@ class Line(NamedTuple):
         return self.font in ("message", "help")
 
 
+class Wrapping(NamedTuple):
+    """How the words of a box are broken into lines."""
+
+    box: Box
+    room: int = ROOMS[0]
+
+
 @lru_cache(maxsize=4096)
 def width_of(text: str, font: str) -> float:
     size, _, bold, mono = FONTS[font]
@@ -117,13 +127,17 @@ def wrapped(pieces: Iterable[str], joint: str, font: str, most: float) -> list[s
 def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     if box.shape in ("sign", "fork"):
         return [Line(box.title, "title", aside=box.aside)] if box.title else []
-    room = ROOMS[-1] if box.narrow else room
+    is_narrow = box.narrow or room == NARROWEST
+    room = ROOMS[-1] if is_narrow else room
     lines = [Line(box.title, "title", aside=box.aside)]
-    widest = 120 if box.narrow else 180
+    widest = 120 if is_narrow else 180
     if box.compact and room == ROOMS[-1] and width_of(box.title, "title") > widest:
         *upper, last = wrapped(re.split(r"(?<![×,)]) (?!×)", box.title), " ", "title", widest)
         if upper:
-            return [*(Line(text, "title") for text in upper), *lines_of(box._replace(title=last), room)]
+            return [
+                *(Line(text, "title") for text in upper),
+                *lines_of(box._replace(title=last, narrow=is_narrow), room),
+            ]
     if box.aside and (
         box.two_lines or lines[0].width > (min(room + 70, _LONGEST_LINE) if room > ROOMS[-1] else 0)
     ):

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import pytest
 from pictures.geometry import flaws
 
 from modelviz.render.picture.layout.placing import lay_out
@@ -90,3 +91,99 @@ def test_the_main_path_stays_straight_through_a_frame_that_two_streams_enter():
     lines = "x", "b x", "a x", "a1 a", "b1 b", "a2 a1", "a3 a2", "b2 b1", "a4 a3", "join a4 b2"
     layout = laid(view_of(*lines, frames=[Frame("f", None, "F", "", 1, "")], **inside))
     assert len(set(xs(layout, "x a a1 a2 a3 a4 join"))) == 1
+
+
+def test_a_norm_continues_its_tokens_whatever_the_batch_is_called():
+    inside = {"frame": "f"}
+    view = view_of(
+        *("t", "x", "patch x", "time t", "scale time", "norm patch scale", "out norm"),
+        shapes={"scale": "batch 8", "patch": "batch 8 8"},
+        frames=[Frame("f", None, "F", "", 1, "")],
+        time=inside,
+        scale=inside,
+        norm={**inside, "family": "norm"},
+    )
+    assert len(set(xs(laid(view), "x patch norm out"))) == 1
+
+
+def pyramid(join):
+    sizes = {f"{name}{level}": f"1 8 {64 >> level} {64 >> level}" for name in "cp" for level in range(4)}
+    return view_of(
+        *("x", "c0 x", "c1 c0", "c2 c1", "c3 c2", "p3 c3", "p2 p3 c2", "p1 p2 c1", "p0 p1 c0"),
+        *(f"s{level} p{level}" for level in range(4)),
+        *(f"{join} s0 s1 s2 s3", f"out {join}"),
+        shapes=sizes | {f"s{level}": "1 8 64 64" for level in range(4)},
+        c1={"title": "A layer with a longer title"},
+    )
+
+
+@pytest.mark.parametrize("join", ["concat", "+"])
+def test_a_pyramid_whose_levels_are_resized_and_joined_has_three_even_columns(join):
+    layout = laid(pyramid(join))
+    for column in "c0 c1 c2 c3", "p0 p1 p2 p3", "s0 s1 s2 s3":
+        assert len({layout.boxes[id][::2] for id in column.split()}) == 1
+    assert xs(layout, "c0 p0 s0") == sorted(set(xs(layout, "c0 p0 s0")))
+    assert len(route(layout, "s3", join)) == 2 and not crossings(layout)
+
+
+def test_side_branches_from_many_rows_make_no_staircase():
+    lines = [line for n in range(1, 7) for line in (f"a{n} a{n - 1}", f"tap{n} a{n}")]
+    taps = " ".join(f"tap{n}" for n in range(1, 6))
+    layout = laid(view_of("a0", *lines[:-1], "a7 a6", "a8 a7", "a9 a8", f"join {taps}"))
+    assert len(set(xs(layout, "tap1 tap2 tap3 tap4"))) == 1 and not crossings(layout)
+
+
+def test_a_tall_shortcut_does_not_stretch_the_path_beside_it():
+    lines = "x", "a x", "b a", "c b", "short x", "+ c short"
+    tall = laid(view_of(*lines, short={"details": ("one " * 20, "two " * 20)}))
+    assert tall.height == laid(view_of(*lines)).height
+
+
+def test_a_box_with_many_named_outputs_is_no_wider_than_their_names():
+    view = view_of("x", "split x", *(f"{id} split" for id in "abcde"))
+    links = [k._replace(label=f"output {k.target * 5}") if k.source == "split" else k for k in view.links]
+    layout = laid(view._replace(links=tuple(links)))
+    box, labels = layout.boxes["split"], layout.labels.values()
+    assert all(box.left - 1 < label.left and label.right < box.right + 1 for label in labels)
+    assert box.right - box.left < 1.3 * sum(label.right - label.left for label in labels)
+
+
+def with_inset(overview, length, **fields):
+    ids = [f"i{n}" for n in range(length)]
+    lines = ids[0], *(f"{b} {a}" for a, b in pairwise(ids))
+    frames = [Frame("inset", None, "(a) Block", "", 1, "", is_inset=True)]
+    inset = view_of(*lines, frames=frames, **{id: {"frame": "inset", **fields} for id in ids})
+    return inset._replace(boxes=overview.boxes + inset.boxes, links=overview.links + inset.links)
+
+
+def chain(first, length):
+    return [f"m0 {first}", *(f"m{n + 1} m{n}" for n in range(length))]
+
+
+def test_an_inset_stands_in_the_corner_that_a_wide_overview_leaves_empty():
+    layout = laid(with_inset(view_of(*"abcdef", *chain("a b c d e f", 20)), 16))
+    assert layout.width <= 735 and layout.frames["inset"].bottom <= layout.boxes["m20"].bottom
+
+
+def test_only_the_panel_that_has_to_gets_narrower_boxes():
+    lines = [f"{arm}{n + 1} {arm}{n}" for n in range(20) for arm in "mn"]
+    asides = {line.split()[0]: {"aside": "stride 2 · 1024×128×128"} for line in lines}
+    overview = view_of("m0", "n0 m0", *lines, **asides)
+    layout = laid(with_inset(overview, 12, aside="stride 2 · 1024×128×128"))
+    assert layout.width <= 735 and layout.frames["inset"].top == layout.boxes["m0"].top
+    assert [layout.boxes[id].bottom - layout.boxes[id].top for id in ("m5", "i5")] == [22, 36]
+
+
+def test_a_narrow_box_takes_one_line_where_its_neighbours_are_wide_anyway():
+    view = view_of(
+        "x", "a x", "b a", a={"narrow": True, "aside": "8×8"}, b={"title": "A layer with a much longer title"}
+    )
+    a, b = (laid(view).boxes[id] for id in "ab")
+    assert a.bottom - a.top == b.bottom - b.top
+
+
+def test_a_sign_whose_value_has_two_labels_is_not_missed_by_either_line():
+    view = view_of("x", "a x", "+ a x", "b +", "c +")
+    links = [link._replace(label="to every block") if link.target == "b" else link for link in view.links]
+    layout = laid(view._replace(links=tuple(links)))
+    assert route(layout, "+", "b")[0] == route(layout, "+", "c")[0]

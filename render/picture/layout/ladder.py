@@ -5,15 +5,17 @@ A feature pyramid is the same, with a layer on each skip and an output beside ea
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from modelviz.render.picture.layout.column.assembly import column
+from modelviz.render.picture.layout.column.rows import Plan, Rows
+from modelviz.render.picture.layout.foot import with_foot
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece, Rect
 from modelviz.render.picture.view import Link, View
 
 _GAP = 26
-_LANE = 8
 _BETWEEN_ARMS = 70
 _MOST_ON_A_SKIP = 4
 
@@ -47,6 +49,7 @@ def rungs_of(members: Members) -> list[Rung]:
         into = [link for member in group for link in members.into[member]]
         ways.append((into, [link for member in group for link in members.out_of[member]], group))
     skips: dict[int, Rung] = {}
+    spans = set()
     for into, out_of, group in ways:
         leaving = [link for link in into if of[link.source] in place]
         arriving = [link for link in out_of if of[link.target] in place]
@@ -54,6 +57,7 @@ def rungs_of(members: Members) -> list[Rung]:
             rung = Rung(
                 place[of[leaving[0].source]], place[of[arriving[0].target]], leaving[0], arriving[0], group
             )
+            spans |= {(rung.start, rung.end)} if rung.leaving.label else set()
             gates = members.paths.boxes[rung.arriving.target].title == "×"
             if rung.end > max(rung.start + 1, skips.get(rung.start, rung._replace(end=0)).end) and not gates:
                 skips[rung.start] = rung
@@ -70,6 +74,9 @@ def rungs_of(members: Members) -> list[Rung]:
         return []
     outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
     resized = sum(a != b for a, b in zip(outermost, innermost))
+    starts = {rung.start for rung in rungs}
+    if sum(start in starts and end > start + 1 for start, end in spans) > len(rungs):
+        return []  # several levels leave one closed block, and could not run straight across
     if any(len(rung.through) > _MOST_ON_A_SKIP for rung in rungs):
         return []
     return rungs if len({rung.leaving.shape for rung in rungs}) > 2 or resized > 1 else []
@@ -77,17 +84,27 @@ def rungs_of(members: Members) -> list[Rung]:
 
 def u_of(members: Members) -> U | None:
     """The pyramid that the members make up to where its levels are collected, or else the U that they all make."""
-    foot: dict[str, None] = {}
-    for member in members.all:
-        into = members.into[member]
-        collects = not foot and len({link.shape[2] for link in into if len(link.shape) > 3} - {"1"}) > 2
-        if collects or any(members.of[link.source] in foot for link in into):
-            foot[member] = None
-    if foot:
-        above = Members(members.part(member for member in members.all if member not in foot))
-        if rungs := rungs_of(above):
-            return U(above, rungs, list(foot))
+    for takes_levels in _takes_several_sizes, _joins_branches:
+        foot: dict[str, None] = {}
+        for member in members.all:
+            is_fed = any(members.of[link.source] in foot for link in members.into[member])
+            if is_fed or (not foot and takes_levels(members, member)):
+                foot[member] = None
+        if foot:
+            above = Members(members.part(member for member in members.all if member not in foot))
+            if rungs := rungs_of(above):
+                return U(above, rungs, list(foot))
     return U(members, rungs, []) if (rungs := rungs_of(members)) else None
+
+
+def _takes_several_sizes(members: Members, member: str) -> bool:
+    return len({link.shape[2] for link in members.into[member] if len(link.shape) > 3} - {"1"}) > 2
+
+
+def _joins_branches(members: Members, member: str) -> bool:
+    """Whether it is on the main path, and three or more branches that bring images end in it."""
+    ends = {members.of[link.source] for link in members.into[member] if len(link.shape) > 3}
+    return sum(len(members.out_of[end]) == 1 for end in ends) > 2 and member in members.main
 
 
 def has_a_u(view: View) -> bool:
@@ -97,26 +114,15 @@ def has_a_u(view: View) -> bool:
     return bool(u_of(members)) or any(map(has_a_u, inner))
 
 
-def ladder(members: Members, u: U, column: Callable[[View], Piece]) -> Piece:
-    piece = _Ladder(u.members, u.rungs, column).piece()
-    if not u.foot:
-        return piece
-    sources = [link.source for link in members.into[u.foot[0]]]
-    before = sum(piece.boxes[source].centre[0] <= piece.axis for source in sources)
-    left, right = (_LANE * lines + _LANE * bool(lines) for lines in (before, len(sources) - before))
-    whole, foot = Piece(axis=left + piece.axis), column(members.part(u.foot))
-    whole.add(piece, left, 0)
-    x = max(0, whole.width // 2 - foot.axis)
-    whole.width += right
-    whole.add(foot, x, whole.height + _GAP + max(left, right))
-    whole.drift = x + foot.axis - whole.axis
-    return whole
+def ladder(members: Members, u: U, plan: Plan) -> Piece:
+    piece = _Ladder(u.members, u.rungs, plan).piece()
+    return with_foot(piece, members, u.foot, plan) if u.foot else piece
 
 
 class _Ladder:
-    def __init__(self, members: Members, rungs: list[Rung], column: Callable[[View], Piece]) -> None:
+    def __init__(self, members: Members, rungs: list[Rung], plan: Plan) -> None:
         self.members, self.rungs = members, rungs
-        self._column = column
+        self._plan = plan
         main = members.main
         starts, ends = [-1, *(rung.start for rung in rungs)], [len(main), *(rung.end for rung in rungs)]
         self.left = [main[a + 1 : b + 1] for a, b in zip(starts, starts[1:])]
@@ -159,7 +165,14 @@ class _Ladder:
             next(home for home in homes if member in home).extend(group)
 
     def _laid(self, members: Sequence[str]) -> Piece:
-        return self._column(self.members.part(members)) if members else Piece()
+        return column(self.members.part(members), self._plan) if members else Piece()
+
+    def _evenly(self, groups: Sequence[Sequence[str]]) -> list[Piece]:
+        """Pieces that stand above each other, with their boxes of one width."""
+        views = [self.members.part(group) for group in groups]
+        width = max((Rows(view, self._plan).main_width for view in views if view.boxes), default=0)
+        plan = self._plan._replace(least_width=width)
+        return [column(view, plan) if view.boxes else Piece() for view in views]
 
     def piece(self) -> Piece:
         left, middle, right = self._levels()
@@ -175,10 +188,10 @@ class _Ladder:
             axis = between + middle.axis if self.shared else (left.axis + x + right.axis) // 2
             whole.add(bottom, max(0, axis - bottom.axis), whole.height + _GAP)
         outputs = Piece()
-        for feeder, group in sorted(self.outputs, key=lambda output: whole.boxes[output[0]].top):
-            piece = self._laid(group)
+        self.outputs.sort(key=lambda output: whole.boxes[output[0]].top)
+        for (feeder, _), piece in zip(self.outputs, self._evenly([group for _, group in self.outputs])):
             level = whole.boxes[feeder].centre[1] - next(iter(piece.boxes.values())).centre[1]
-            outputs.add(piece, 0, max(level, outputs.height + _GAP if outputs.boxes else 0))
+            outputs.add(piece, 0, max(level, outputs.height + _GAP // 2 if outputs.boxes else 0))
         if outputs.boxes:
             whole.add(outputs, _beside(whole, outputs, _GAP), 0)
         whole.axis = left.axis
@@ -187,12 +200,11 @@ class _Ladder:
     def _levels(self) -> tuple[Piece, Piece, Piece]:
         """The three columns, with the two ends of each skip, and what is on its way, at one height."""
         ends = [(rung.leaving.source, rung.arriving.target) for rung in self.rungs]
-        levels = [
-            [self._laid(down), self._laid(through), self._laid(up).upside_down()]
-            for down, through, up in zip(self.left, [*(rung.through for rung in self.rungs), ()], self.right)
-        ]
+        skips = [*(rung.through for rung in self.rungs), ()]
+        arms = self._evenly(self.left), self._evenly(skips), self._evenly(self.right)
+        levels = [[down, through, up.upside_down()] for down, through, up in zip(*arms)]
         shared = self._laid(self.shared)
-        axes = [max(piece.axis for piece in column) for column in zip(*levels, [Piece(), shared, Piece()])]
+        axes = [max(piece.axis for piece in pieces) for pieces in zip(*levels, [Piece(), shared, Piece()])]
         columns = Piece(axis=axes[0]), Piece(axis=axes[1]), Piece(axis=axes[2])
         shared.between_arms = set(shared.boxes)
         columns[1].add(shared, axes[1] - shared.axis, 0)
@@ -205,8 +217,8 @@ class _Ladder:
             present = [(c, p, p.boxes[id].centre[1]) for c, p, id in zip(columns, pieces, anchors) if p.boxes]
             line = max((c.height + (_GAP if c.boxes else 0) + y for c, _, y in present), default=0)
             line = max(line, shared.height + 2 * _GAP) if shared.boxes else line
-            for column, piece, y in present:
-                column.add(piece, column.axis - piece.axis, line - y)
+            for stack, piece, y in present:
+                stack.add(piece, stack.axis - piece.axis, line - y)
         return columns
 
 

@@ -13,6 +13,21 @@ SAMPLE = 30
 """The room for a mark of the legend, before its words."""
 
 
+class Page(NamedTuple):
+    """The room within the margins."""
+
+    most: float
+    """The width beyond which a picture has to shrink."""
+    width: float
+    height: float
+    good_height: float
+
+    def excess(self, width: float, height: float) -> tuple[float, ...]:
+        """By how much a picture misses each limit, the gravest first."""
+        overs = width - self.most, height - self.height, width - self.width
+        return *(max(0, by) for by in overs), height > self.good_height
+
+
 class Words(NamedTuple):
     """A line of text, with its left end and the middle of its height."""
 

@@ -3,134 +3,156 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.assembly import column
 from modelviz.render.picture.layout.column.rows import Plan
 from modelviz.render.picture.layout.ladder import u_of
+from modelviz.render.picture.layout.margins import Page
+from modelviz.render.picture.layout.panels import MOST_LENGTHENED, Panels, ways
 from modelviz.render.picture.layout.paths import Members
-from modelviz.render.picture.layout.piece import Piece, Rect
+from modelviz.render.picture.layout.piece import Piece, Rect, between
 from modelviz.render.picture.layout.towers import towers_of
 from modelviz.render.picture.layout.wrap import wrapped
+from modelviz.render.picture.text_metrics import NARROWEST, ROOMS
 from modelviz.render.picture.view import View
 
-_GAP = 14
 _LONG = 0.75
 """Of the page's height."""
 
-_OUT_OF_ORDER = 1.2
+_OUT_OF_ORDER, _NARROWED, _NESTED = 1.2, 1.15, 1.15
+"""By what factor a page has to be shorter to be worth each of these."""
 
-_MOST_WIDENED, _MOST_LENGTHENED = 1.8, 1.25
+_FULL = 0.8
+"""A figure whose panels cover this share of a page's width is not worth packing more closely."""
+
+_MOST_WIDENED = 1.8
 """An inset's frame grows to fill its panel, unless it would grow by more than this factor."""
 
-
-class _Panels(NamedTuple):
-    """One piece, or two sets of panels that stand side by side or one above the other."""
-
-    width: float
-    height: float
-    halves: tuple[_Panels, _Panels] | None = None
-    is_a_row: bool = False
+_BESIDE_A_BOX = 24
+"""The room for a link that is yet to be routed."""
 
 
-def with_insets(
-    members: Members, plan: Plan, page: tuple[float, float], arrange: Callable[[View], Piece]
-) -> Piece:
-    """`page` is the width and height to keep within. A long overview goes on in a second column, if that is shorter."""
-    insets = [frame.id for frame in members.view.frames if frame.is_inset]
+def with_insets(members: Members, plan: Plan, page: Page, arrange: Callable[[View, Plan], Piece]) -> Piece:
+    """Each panel has the widest boxes that the page has room for."""
+    insets = {frame.id: members.part([frame.id]) for frame in members.view.frames if frame.is_inset}
     overview = members.part(member for member in members.all if member not in insets)
-    pieces = [arrange(overview)] if overview.boxes else []
+
+    def panels(plan: Plan) -> list[Piece]:
+        first = [arrange(overview, plan)] if overview.boxes else []
+        first = first if plan.upright else [piece.turned() for piece in first]
+        return [*first, *(column(inset, plan._replace(upright=True)) for inset in insets.values())]
+
+    widest = panels(plan)
     if not plan.upright:  # the overview is a strip, and the insets stand upright under it
-        pieces = [piece.turned() for piece in pieces]
-    pieces += (column(members.part([id]), plan._replace(upright=True)) for id in insets)
-    if not plan.upright:
-        return _packed(pieces, insets, page[0]).turned()
-    width, height = max(page[0], *(piece.width for piece in pieces)), page[1]
-    pages = [_packed(pieces, insets, width)]
-    is_long = overview.boxes and pieces[0].height > _LONG * height and 2 * pieces[0].width < width
-    if is_long and not (u_of(parts := Members(overview)) or towers_of(parts)):
-        halves = wrapped(
-            parts, column(overview, plan), 0.65 * pieces[0].height, lambda part: column(part, plan)
-        )
-        pages.append(_packed([halves, *pieces[1:]], insets, width))
-    return min(pages, key=lambda each: (each.width > width, each.height))
+        return _set(_packed([[piece] for piece in widest], len(insets), page, {}), list(insets)).turned()
+
+    def attempts() -> Iterator[tuple[float, _Packing]]:
+        """Each with what counts against it. The later ones are tried only if the best so far leaves a wish open."""
+        plans, choices = [plan], [[piece] for piece in widest]
+        for factor in 1, _NARROWED:
+            yield factor, _packed(choices, len(insets), page, {})
+            if overview.boxes:
+                halves = (_in_two_columns(overview, *each, page) for each in zip(plans, choices[0]))
+                if two_columns := list(filter(None, halves)):
+                    yield factor, _packed([two_columns, *choices[1:]], len(insets), page, {})
+            if not (any(page.excess(*best.size)) or (overview.compact and _is_sparse(widest, best, page))):
+                return
+            if overview.boxes:
+                outlines = {piece: _outline(overview, piece) for piece in choices[0]}
+                yield factor * _NESTED, _packed(choices, len(insets), page, outlines)
+            if factor == 1:
+                rooms = (*ROOMS, NARROWEST) if overview.compact and any(page.excess(*best.size)) else ROOMS
+                plans = [plan._replace(room=room) for room in rooms if room <= plan.room]
+                choices = list(map(list, zip(widest, *map(panels, plans[1:]))))
+
+    tried = []
+    for factor, packing in attempts():
+        tried.append(((*page.excess(*packing.size), factor * packing.size[1]), packing))
+        best = min(tried, key=lambda each: each[0])[1]
+    return _set(best, list(insets))
 
 
-def _packed(pieces: Sequence[Piece], insets: Sequence[str], most: float) -> Piece:
-    """Within the width `most`. The last pieces are the `insets`, of which the later may stand under the overview."""
-    most, first = max(most, *(piece.width for piece in pieces)), len(pieces) - len(insets)
-    numbers = list(range(len(pieces)))
+class _Packing(NamedTuple):
+    size: tuple[float, float]
+    places: list[tuple[Piece, Rect]]
+    """The overview's first, and then those of the insets in their order."""
+
+    @property
+    def is_in_order(self) -> bool:
+        """Whether the letters follow the lines of the page."""
+        return all((a.top, a.left) < (b.top, b.left) for (_, a), (_, b) in pairwise(self.places))
+
+
+def _is_sparse(pieces: Sequence[Piece], packing: _Packing, page: Page) -> bool:
+    height = packing.size[1]
+    covered = sum(piece.width * piece.height for piece in pieces)
+    return (
+        height > max(page.width, *(piece.height for piece in pieces))
+        and covered < _FULL * page.width * height
+    )
+
+
+def _in_two_columns(overview: View, plan: Plan, whole: Piece, page: Page) -> Piece | None:
+    """A long overview may go on in a second column."""
+    if whole.height <= _LONG * page.height or 2 * whole.width >= page.width:
+        return None
+    if u_of(parts := Members(overview)) or towers_of(parts):
+        return None
+    return wrapped(parts, column(overview, plan), 0.65 * whole.height, lambda part: column(part, plan))
+
+
+def _outline(view: View, piece: Piece) -> list[Rect]:
+    """What a piece covers, or may cover once all its links are routed."""
+    rects = [*piece.boxes.values(), *piece.frames.values(), *piece.labels.values()]
+    for link in *view.links, *view.returns:
+        if link in piece.routes:
+            rects += (between(a, b) for a, b in pairwise(piece.routes[link]))
+        elif link.source in piece.boxes and link.target in piece.boxes:
+            a, b = piece.boxes[link.source], piece.boxes[link.target]
+            rects.append(Rect(*map(min, a[:2], b[:2]), *map(max, a[2:], b[2:])).inset(-_BESIDE_A_BOX))
+    return rects
+
+
+def _packed(
+    choices: Sequence[Sequence[Piece]], insets: int, page: Page, outlines: dict[Piece, list[Rect]]
+) -> _Packing:
+    """Each panel's `choices` are ever narrower. Of the last, the `insets`, the later may stand under the overview."""
+    most = max(page.width, *(min(piece.width for piece in each) for each in choices))
+    numbers, first = list(range(len(choices))), len(choices) - insets
     moved = ([*numbers[:first], *numbers[at:], *numbers[first:at]] for at in numbers[first + 1 :])
-    ways = [
-        *_ways(pieces, numbers, most),
-        *filter(_is_in_order, (w for each in moved for w in _ways(pieces, each, most))),
-    ]
-    places = min(ways, key=partial(_cost, most))
-    page = Piece(axis=pieces[0].axis)
-    for piece, frame, place in zip(pieces, [*[""] * first, *insets], places):
+
+    def packing(order: list[int], panels: Panels) -> _Packing:
+        places = dict(zip(order, panels.places(Rect(0, 0, *panels[:2]))))
+        return _Packing(panels[:2], [places[number] for number in numbers])
+
+    found = []
+    for order in numbers, *moved:
+        for panels in ways([choices[number] for number in order], most, outlines):
+            is_in_order = packing(order, panels).is_in_order
+            if is_in_order or order is numbers:
+                cost = panels.height * (panels.width + most) * (1 if is_in_order else _OUT_OF_ORDER)
+                found.append(((max(0, panels.height - page.height), cost), order, panels))
+    _, order, panels = min(found, key=lambda each: each[0])
+    for pieces, (piece, _) in zip(choices, packing(order, panels).places):
+        wider = (panels.replaced(piece, each) for each in pieces[: pieces.index(piece)])
+        panels = next((each for each in wider if each.width <= most and each.height <= panels.height), panels)
+    return packing(order, panels)
+
+
+def _set(packing: _Packing, insets: Sequence[str]) -> Piece:
+    page = Piece(axis=packing.places[0][0].axis)
+    for (piece, place), frame in zip(packing.places, [*[""] * (len(packing.places) - len(insets)), *insets]):
         piece = _filling(piece, frame, place) if frame else piece
         page.add(piece, (place.left + place.right - piece.width) // 2, place.top)
     return page
 
 
-def _cost(most: float, places: list[Rect]) -> float:
-    """Mostly the height. Letters that don't follow the lines of the page count against it."""
-    width, height = max(place.right for place in places), max(place.bottom for place in places)
-    return height * (width + most) * (1 if _is_in_order(places) else _OUT_OF_ORDER)
-
-
-def _is_in_order(places: list[Rect]) -> bool:
-    return all((a.top, a.left) < (b.top, b.left) for a, b in pairwise(places))
-
-
-def _ways(pieces: Sequence[Piece], order: Sequence[int], most: float) -> Iterator[list[Rect]]:
-    """Each piece's place, for each way to set them in this order that no other beats in both width and height."""
-
-    @cache
-    def ways(start: int, stop: int) -> list[_Panels]:
-        if stop - start == 1:
-            return [_Panels(pieces[order[start]].width, pieces[order[start]].height)]
-        pairs = ((a, b) for at in range(start + 1, stop) for a in ways(start, at) for b in ways(at, stop))
-        best: list[_Panels] = []
-        for each in sorted((both for pair in pairs for both in _joined(*pair)), key=lambda each: each[:2]):
-            if each.width <= most and (not best or each.height < best[-1].height):
-                best.append(each)
-        return best
-
-    for panels in ways(0, len(pieces)):
-        yield [place for _, place in sorted(zip(order, _places(panels, Rect(0, 0, *panels[:2]))))]
-
-
-def _joined(a: _Panels, b: _Panels) -> Iterator[_Panels]:
-    yield _Panels(a.width + _GAP + b.width, max(a.height, b.height), (a, b), is_a_row=True)
-    yield _Panels(max(a.width, b.width), a.height + _GAP + b.height, (a, b))
-
-
-def _places(panels: _Panels, room: Rect) -> Iterator[Rect]:
-    """Spare width is shared out. So is spare height, unless the overview, which doesn't grow, is above."""
-    if not panels.halves:
-        yield room
-        return
-    first, second = panels.halves
-    if panels.is_a_row:
-        end = room.left + first.width * (room.right - room.left - _GAP) // (panels.width - _GAP)
-        rooms = room._replace(right=end), room._replace(left=end + _GAP)
-    else:
-        share = first.height * (room.bottom - room.top - _GAP) // (panels.height - _GAP)
-        end = room.top + (
-            first.height if room[:2] == (0, 0) or share > _MOST_LENGTHENED * first.height else share
-        )
-        rooms = room._replace(bottom=end), room._replace(top=end + _GAP)
-    yield from _places(first, rooms[0])
-    yield from _places(second, rooms[1])
-
-
 def _filling(inset: Piece, frame: str, place: Rect) -> Piece:
     width, height = place.right - place.left, place.bottom - place.top
     width = width if width <= _MOST_WIDENED * inset.width else inset.width
-    height = height if height <= _MOST_LENGTHENED * inset.height else inset.height
+    height = height if height <= MOST_LENGTHENED * inset.height else inset.height
     grown = Piece(width, height)
     grown.add(inset, (width - inset.width) // 2, 0)
     grown.frames[frame], grown.headings[frame] = Rect(0, 0, width, height), inset.headings[frame]

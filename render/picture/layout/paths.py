@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from modelviz.render.picture.view import Box, Link, View, frames_around
@@ -12,6 +12,9 @@ HEAVY = 4
 """The work of a layer with weights. Any other does 1."""
 
 _LONGEST_BRANCH = 16
+
+MOST_REMEMBERED = 100
+"""The search for a figure lays out the same small views again and again. This many boxes are small."""
 
 
 class Paths:
@@ -23,10 +26,10 @@ class Paths:
         self.around = frames_around(view)
         self.sources: dict[str, list[str]] = {id: [] for id in self.boxes}
         self._axes: dict[tuple[str, str], int] = {}
-        """How many axes the value on each link has, less those of size 1."""
+        """How many axes the value on each link has, less the batch and those of size 1."""
         for link in view.links:
             self.sources[link.target].append(link.source)
-            self._axes[link.source, link.target] = len(link.shape) - link.shape.count("1")
+            self._axes[link.source, link.target] = sum(size != "1" for size in link.shape[1:])
         self._summed = {link.source for link in view.links if self.boxes[link.target].title == "+"}
         self.fed: set[str] = set()
         """The boxes that depend on an input of the model, unlike a weight or a constant."""
@@ -95,9 +98,11 @@ class Paths:
                 if self._comes_from(branch, skip):
                     return branch
         axes = {source: self._axes[source, id] for source in sources}
+        if box.family == "norm" or (box.shape == "block" and box.family in ("attention", "recurrent")):
+            sources = [
+                source for source in sources if axes[source] > 1
+            ] or sources  # a vector only conditions it
         if box.family in ("attention", "recurrent"):
-            if box.shape == "block":  # a vector only conditions it
-                sources = [source for source in sources if axes[source] > 1] or sources
             inner = (s for s in sources if not self.boxes[s].is_input and axes[s] >= axes[sources[0]])
             return next(inner, sources[0])
         ranks = {s: (level := self._shared(s, id), axes[s], self._work[s][level]) for s in sources}
@@ -117,6 +122,13 @@ class Paths:
         return len(ours) if ours is theirs else sum(x == y for x, y in zip(ours, theirs))
 
 
+_remembered = lru_cache(maxsize=256)(Paths)
+
+
+def paths_of(view: View) -> Paths:
+    return (_remembered if len(view.boxes) <= MOST_REMEMBERED else Paths)(view)
+
+
 def work_of(box: Box) -> float:
     if box.shape == "fork":
         return 0.5
@@ -130,7 +142,7 @@ class Members:
 
     def __init__(self, view: View) -> None:
         self.view = view
-        self.paths = paths = Paths(view)
+        self.paths = paths = paths_of(view)
         self.of = {id: (*around, id)[0] for id, around in paths.around.items()}
         """For each box, itself or the outermost frame around it."""
         self.all = list(dict.fromkeys(self.of.values()))

@@ -7,9 +7,11 @@ piece, turned at the end.
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from modelviz.render.picture.text_metrics import Wrapping
 from modelviz.render.picture.view import Link
 
 Point: TypeAlias = tuple[float, float]
@@ -59,6 +61,7 @@ class Piece:
     routes: dict[Link, list[Point]] = field(default_factory=dict)
     """The corners of each link, from its source to its target. Links between pieces have none yet."""
     labels: dict[Value, Rect] = field(default_factory=dict)
+    words: dict[str, Wrapping] = field(default_factory=dict)
     backwards: set[str] = field(default_factory=set)
     """The boxes through which values flow up, as on the right of a U."""
     between_arms: set[str] = field(default_factory=set)
@@ -75,6 +78,9 @@ class Piece:
         """Put `other` here with its corner at (x, y), and grow to hold it."""
         self._take(other, lambda point: (point[0] + x, point[1] + y))
         self.width, self.height = max(self.width, x + other.width), max(self.height, y + other.height)
+
+    def copy(self) -> Piece:
+        return Piece(**{name: copy(value) for name, value in vars(self).items()})
 
     def upside_down(self) -> Piece:
         piece = Piece(self.width, self.height, self.axis)
@@ -105,6 +111,7 @@ class Piece:
         self.headings.update((id, moved(rect)) for id, rect in other.headings.items())
         self.labels.update((value, moved(rect)) for value, rect in other.labels.items())
         self.routes.update((link, list(map(move, route))) for link, route in other.routes.items())
+        self.words |= other.words
         self.backwards |= other.backwards
         self.between_arms |= other.between_arms
         self.broken += other.broken

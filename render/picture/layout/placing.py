@@ -7,7 +7,6 @@ is one column, or several columns put together as a U, as towers or as wrapped r
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from functools import cache
 from itertools import islice
 from math import inf
 from typing import NamedTuple
@@ -16,12 +15,12 @@ from modelviz.render.picture.layout.column.assembly import column
 from modelviz.render.picture.layout.column.columns import LOOP_ROOM
 from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
 from modelviz.render.picture.layout.ladder import has_a_u, ladder, u_of
-from modelviz.render.picture.layout.margins import MARGIN, above, below
+from modelviz.render.picture.layout.margins import MARGIN, Page, above, below
 from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
 from modelviz.render.picture.layout.towers import side_by_side, towers_of
 from modelviz.render.picture.layout.wrap import TURNS, wrapped
-from modelviz.render.picture.text_metrics import ROOMS
+from modelviz.render.picture.text_metrics import NARROWEST, ROOMS, Wrapping
 from modelviz.render.picture.view import LEGIBLE_WIDTH, Box, Frame, Link, Options, View
 
 _MOST_IN_A_FIGURE = 300
@@ -34,6 +33,9 @@ DETAILED_HEIGHT, COMPACT_HEIGHT = 2000, 1100
 PAPER_HEIGHT = 1020
 """9 inches, at the scale of `LEGIBLE_WIDTH`."""
 _LONGEST_COLUMN = COMPACT_HEIGHT - 2 * MARGIN
+
+_MOST_ENTERING_A_U = 2
+"""More values would have to go round its arms to reach their levels."""
 
 _PADDING = 14
 _CLEAR = 8
@@ -48,8 +50,7 @@ class Layout(NamedTuple):
     headings: dict[str, Rect]
     routes: dict[Link, list[Point]]
     labels: dict[Value, Rect]
-    room: int
-    """The width at which the words in a box wrap."""
+    words: dict[str, Wrapping]
     foot: float
     """Where the messages and the legend begin."""
     scale: float = 1
@@ -117,7 +118,8 @@ def plain_layout(view: View, upright: bool, most: float = float("inf")) -> Layou
 def size_of(view: View, options: Options, in_columns: bool = False) -> tuple[float, float]:
     """The width and height of its boxes in the layout that suits it, with its words wrapped as far as is needed."""
     sizes = []
-    for _, piece in islice(_attempts(view, options, in_columns), len(ROOMS)):
+    is_packed = options.direction == "top-down" and any(frame.is_inset for frame in view.frames)
+    for _, piece in islice(_attempts(view, options, in_columns), 1 if is_packed else len(ROOMS)):
         sizes.append((piece.width + 2 * MARGIN, piece.height + 2 * MARGIN))
         if sizes[-1][0] <= options.most_width:
             break
@@ -135,8 +137,10 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
     figures = options.layout != "column" and len(view.boxes) <= _MOST_IN_A_FIGURE
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
     plans = [Plan(upright, room, figures) for room in rooms]
-    has_insets = any(frame.is_inset for frame in view.frames)
-    if upright and (view.compact or has_insets) and len(view.boxes) <= _MOST_IN_A_FIGURE:
+    if upright and any(frame.is_inset for frame in view.frames):
+        plans = plans[:1]  # each panel finds its own room
+    elif upright and view.compact and len(view.boxes) <= _MOST_IN_A_FIGURE:
+        plans.append(Plan(upright, NARROWEST, figures))
         plans = _fitting_first(view, plans, options.most_width - 2 * MARGIN)
     if figures and not upright and has_a_u(view):  # an upright U also reads from left to right
         plans += [Plan(True, room, True) for room in ROOMS]
@@ -168,8 +172,8 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
     if any(frame.is_inset for frame in view.frames) and not plan.single_file:
         from modelviz.render.picture.layout.packing import with_insets
 
-        page = _page(view, most) if plan.upright else (most, inf)
-        return with_insets(Members(view), plan, page, lambda part: _arranged(part, plan, most))
+        page = _page(view, most) if plan.upright else Page(most, most, inf, inf)
+        return with_insets(Members(view), plan, page, lambda part, plan: _arranged(part, plan, most))
     if plan.upright and not plan.figures:
         return column(view, plan)
     members = Members(view)
@@ -183,9 +187,9 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
             inner[frame.id] = _framed(frame, inside, plan.upright)
     if inner:
         members = Members(_closed(members, inner))
-        plan = plan._replace(frames=inner)
+        plan = plan._replace(frames=tuple(inner.items()))
     if plan.figures and (u := u_of(members)):
-        piece = ladder(members, u, lambda part: column(part, plan))
+        piece = ladder(members, u, plan)
     else:
         piece = column(members.view, plan)
         if not plan.upright and piece.height > most:
@@ -198,22 +202,20 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
 
 def _fitting_first(view: View, plans: list[Plan], most: float) -> list[Plan]:
     """Narrower boxes are worth their extra lines where they bring a figure onto the page."""
-    width, height = _page(view, most)
+    page = _page(view, most)
+    excesses = {}
+    for plan in plans:
+        piece = _arranged(view, plan, most)
+        excesses[plan] = page.excess(piece.width, piece.height)
+        if not any(excesses[plan]):
+            break
+    return sorted(plans, key=lambda plan: excesses.get(plan, (0,) * 4))
 
-    @cache
-    def excess(index: int) -> tuple[float, ...]:
-        piece = _arranged(view, plans[index], most)
-        overs = piece.width - most, piece.height - height, piece.width - width
-        return (*(max(0, by) for by in overs), view.compact and piece.height + 2 * MARGIN > PAPER_HEIGHT)
 
-    return plans if not any(excess(0)) else [plans[index] for index in sorted(range(len(plans)), key=excess)]
-
-
-def _page(view: View, most: float) -> tuple[float, float]:
-    """The room within its margins."""
+def _page(view: View, most: float) -> Page:
     if view.compact:
-        return min(most, LEGIBLE_WIDTH - 2 * MARGIN), _LONGEST_COLUMN
-    return most, DETAILED_HEIGHT - 2 * MARGIN
+        return Page(most, min(most, LEGIBLE_WIDTH - 2 * MARGIN), _LONGEST_COLUMN, PAPER_HEIGHT - 2 * MARGIN)
+    return Page(most, most, DETAILED_HEIGHT - 2 * MARGIN, inf)
 
 
 def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most: float) -> bool:
@@ -224,8 +226,12 @@ def _needs_a_layout_of_its_own(members: Members, frame: Frame, plan: Plan, most:
     while pending:
         outer, frame = pending.pop()
         inside = Members(outer.inside(frame.id))
+        ids = inside.paths.boxes
+        images = (link for link in members.view.links if len(link.shape) > 3)
+        entered = len({link.target for link in images if link.target in ids and link.source not in ids})
         given = sum(members.paths.boxes[box.id].is_input for box in inside.view.boxes)
-        u = u_of(inside)  # in a repeated block, skips inside each other are gates, unless they join images
+        u = u_of(inside) if entered <= _MOST_ENTERING_A_U else None
+        # In a repeated block, skips inside each other are gates, unless they join images.
         if (u and (frame.copies == 1 or len(u.rungs[0].leaving.shape) > 3)) or (
             (given > 1 or len(inside.view.frames) > 1) and _has_framed_towers(inside)
         ):
@@ -317,4 +323,4 @@ def _finished(view: View, piece: Piece, plan: Plan, most: float) -> Layout | Non
     height = start + foot.height + MARGIN if foot.height else page.height
     places = page.boxes, page.frames, page.headings, page.routes, page.labels
     scale = min(1, most / round(page.width))
-    return Layout(round(page.width), round(height), *places, plan.room, start, scale, page.between_arms)
+    return Layout(round(page.width), round(height), *places, page.words, start, scale, page.between_arms)

@@ -2,22 +2,35 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from modelviz.render.picture.layout.column.columns import Columns
 from modelviz.render.picture.layout.column.heights import TRACK, Heights
 from modelviz.render.picture.layout.column.rows import Plan, Rows, heading_size
 from modelviz.render.picture.layout.column.wires import Wires
+from modelviz.render.picture.layout.paths import MOST_REMEMBERED
 from modelviz.render.picture.layout.piece import Piece, Point, Rect, Value
 from modelviz.render.picture.text_metrics import width_of
 from modelviz.render.picture.view import Frame, Link, View
 
 
 def column(view: View, plan: Plan) -> Piece:
+    """The caller may change the piece."""
+    if plan.frames or len(view.boxes) > MOST_REMEMBERED:
+        return _column(view, plan)
+    return _remembered(view, plan).copy()
+
+
+def _column(view: View, plan: Plan) -> Piece:
     while True:
         assembly = _Assembly(view, plan)
         piece = assembly.piece()
         if assembly.crowded <= plan.widened:
             return piece
         plan = plan._replace(widened=plan.widened | assembly.crowded)
+
+
+_remembered = lru_cache(maxsize=256)(_column)
 
 
 class _Assembly:
@@ -27,17 +40,20 @@ class _Assembly:
         self.rows = Rows(view, plan)
         self.columns = Columns(self.rows)
         self.wires = Wires(self.columns)
-        self.heights = Heights(self.columns, self.wires.track_counts)
+        self.heights = Heights(self.columns, self.wires)
         self.left, self.right = self.columns.sides[None]
         self.crowded: set[str] = set()
         """The frames in which no place is clear for the heading."""
 
     def piece(self) -> Piece:
         piece = Piece(self.right - self.left, self.heights.total, -self.left)
+        piece.words = self.rows.words
         piece.drift = sum(self.columns.slots[id].drift for id in self.rows.main)
         for id, slot in self.columns.slots.items():
             half = Rect(-slot.width / 2, -slot.height / 2, slot.width / 2, slot.height / 2)
-            piece.boxes[id] = half.moved(slot.x + slot.shift - self.left, self.heights.centres[slot.row])
+            piece.boxes[id] = half.moved(
+                slot.x + slot.shift - self.left, self.heights.centres[slot.row] + slot.sink
+            )
         trunks = {value: self._trunk(value) for value in self.columns.lanes}
         piece.routes = {link: self._route(link, trunks[link.source, link.label]) for link in self.view.links}
         piece.labels = {value: self._label(value) for value in self.columns.lanes if value[1]}
@@ -61,7 +77,7 @@ class _Assembly:
 
     def _start(self, value: Value) -> tuple[int, int]:
         slot = self.columns.slots[value[0]]
-        return self.wires.xs[value][0], self.heights.centres[slot.row] + slot.height // 2
+        return self.wires.xs[value][0], self.heights.centres[slot.row] + slot.sink + slot.height // 2
 
     def _trunk(self, value: Value) -> list[tuple[int, int, int]]:
         """The corners of a value's lane, each with the row that it lies below."""
@@ -72,8 +88,12 @@ class _Assembly:
     def _route(self, link: Link, trunk: list[tuple[int, int, int]]) -> list[Point]:
         value, slot = (link.source, link.label), self.columns.slots[link.target]
         points = [self._start(value), *((x, y) for row, x, y in trunk if row < slot.row - 1)]
+        if value in self.wires.sideways:
+            source, x = self.columns.slots[link.source], points[0][0]
+            y = self.heights.centres[source.row]
+            points[:1] = (source.x + (source.width if x > source.x else -source.width) // 2, y), (x, y)
         x, (port, sideways, drop) = points[-1][0], self.wires.arrivals[value, link.target]
-        centre = self.heights.centres[slot.row]
+        centre = self.heights.centres[slot.row] + slot.sink
         if x != port:
             points += [(x, self._track(value, slot.row - 1)), (port, self._track(value, slot.row - 1))]
         if sideways:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from modelviz.render.picture.layout.column.untangle import End, untangled
@@ -34,6 +35,8 @@ class Item:
     x: int = 0
     is_a_sign: bool = False
     """It has room for one arrow on each side."""
+    is_a_tap: bool = False
+    """Its line may go on further out."""
 
 
 class Tie(NamedTuple):
@@ -67,11 +70,7 @@ class _Chain:
 def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> None:
     """Give every item its x. Those in `axis` never share a row, and their chains stand at 0."""
     chains = _strung(items, ties)
-    chain_of = {item: chain for chain in chains for item in chain.items}
-    for above, below, row, start, end, _ in ties:
-        if chain_of[above] is not chain_of[below]:
-            chain_of[above].ties.append((row, below, end - start - above.x))
-            chain_of[below].ties.append((row, above, start - end - below.x))
+    chain_of = _tied(chains, ties)
     sides = _Sides(chain_of, ties)
     for item in axis:
         if not chain_of[item].placed:
@@ -79,6 +78,11 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
     chains.sort(
         key=lambda chain: (chain.items[-1].rows.stop - chain.items[0].rows.start, _is_a_source(chain))
     )
+    passed = {
+        row for chain in chains if not any(i.work for i in chain.items) for i in chain.items for row in i.rows
+    }
+    for chain in filter(_is_a_source, chains):  # a side input leaves the right to a residual
+        chain.side = -1 if chain.items[-1].rows[-1] in passed else 0
     _order_branches(chains, ties, chain_of)
     near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item, _ in c.ties))
     for first in (*near_axis, *chains):
@@ -87,12 +91,24 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
             if not (chain := pending.pop()).placed:
                 sides.put(chain, sides.best_for(chain))
                 pending += (chain_of[item] for _, item, _ in chain.ties if chain_of[item] not in near_axis)
-    if len(axis) == 1 and 2 < len(chains) <= _MOST_UNTANGLED:
-        _untangle(chains, ties, chain_of, axis[0])
-        _settle(chains, chain_of[axis[0]])
+    if len(axis) == 1 and 1 < len(chains) <= _MOST_UNTANGLED:
+        chains.sort(key=lambda chain: sum(item.x for item in chain.items) / len(chain.items))
+        if (better := _untangled(chains, ties)) or any(item.is_a_tap for item in items):
+            chains = _placed_again(better or chains, ties, axis[0])
+        _settle(chains, axis[0])
 
 
-def _settle(chains: list[_Chain], axis: _Chain) -> None:
+def _tied(chains: list[_Chain], ties: Sequence[Tie]) -> dict[Item, _Chain]:
+    """Tells the chains of the links between them, and gives each item's chain."""
+    chain_of = {item: chain for chain in chains for item in chain.items}
+    for above, below, row, start, end, _ in ties:
+        if chain_of[above] is not chain_of[below]:
+            chain_of[above].ties.append((row, below, end - start - above.x))
+            chain_of[below].ties.append((row, above, start - end - below.x))
+    return chain_of
+
+
+def _settle(chains: list[_Chain], axis: Item) -> None:
     """A chain whose links all lead further out follows them, as far as there is room."""
     items = [item for chain in chains for item in chain.items]
     borders = {1: max(i.x + i.right for i in items), -1: max(i.left - i.x for i in items)}
@@ -100,7 +116,7 @@ def _settle(chains: list[_Chain], axis: _Chain) -> None:
         x = chain.items[0].x
         side = 1 if x > 0 else -1
         free = min((side * (end.x + offset - x) for _, end, offset in chain.ties), default=0)
-        if chain is axis or free <= 0:
+        if free <= 0 or axis in chain.items or chain.items[-1].is_a_tap:
             continue
         for item in chain.items:
             edge = side * item.x + (item.right if side > 0 else item.left)
@@ -115,26 +131,35 @@ def _settle(chains: list[_Chain], axis: _Chain) -> None:
             item.x += side * max(0, free)
 
 
-def _untangle(chains: list[_Chain], ties: Sequence[Tie], chain_of: dict[Item, _Chain], axis: Item) -> None:
-    """Places the chains again, from the axis outwards, if another order has fewer crossings."""
-    chains = sorted(chains, key=lambda chain: sum(item.x for item in chain.items) / len(chain.items))
+def _untangled(chains: list[_Chain], ties: Sequence[Tie]) -> list[_Chain] | None:
+    """The chains from left to right in an order with fewer crossings, if there is one."""
     number = {item: index for index, chain in enumerate(chains) for item in chain.items}
     gaps: dict[int, list[tuple[End, End]]] = {}
     for above, below, row, start, end, _ in ties:
         gaps.setdefault(row, []).append(((number[above], start), (number[below], end)))
-    for item in chain_of:  # a frame is as much in the way as a line
+    for item in number:  # a frame is as much in the way as a line
         for row in item.rows[:-1]:
             gaps.setdefault(row, []).append(((number[item], 0), (number[item], 0)))
-    if order := untangled(len(chains), gaps.values()):
-        for chain in chains:
-            first, chain.placed = chain.items[0].x, False
-            for item in chain.items:
-                item.x -= first
-        sides, middle = _Sides(chain_of, ties), order.index(number[axis])
-        sides.put(chain_of[axis], -axis.x)
-        for side, indices in (1, order[middle + 1 :]), (-1, order[:middle][::-1]):
-            for index in indices:
-                sides.put(chains[index], sides.nearest(chains[index], side))
+    order = untangled(len(chains), gaps.values())
+    return [chains[index] for index in order] if order else None
+
+
+def _placed_again(order: list[_Chain], ties: Sequence[Tie], axis: Item) -> list[_Chain]:
+    """From the axis outwards. The line from a tap is a chain of its own now."""
+    middle = next(index for index, chain in enumerate(order) if axis in chain.items)
+    chains = {_Chain(order[middle].items): 0}
+    for side, others in (1, order[middle + 1 :]), (-1, order[:middle][::-1]):
+        for chain in others:
+            cuts = [index + 1 for index, item in enumerate(chain.items[:-1]) if item.is_a_tap]
+            chains |= {_Chain(chain.items[a:b]): side for a, b in pairwise([0, *cuts, len(chain.items)])}
+    for chain in chains:
+        first = chain.items[0].x
+        for item in chain.items:
+            item.x -= first
+    sides = _Sides(_tied(list(chains), ties), ties)
+    for chain, side in chains.items():
+        sides.put(chain, sides.nearest(chain, side) if side else -axis.x)
+    return list(chains)
 
 
 def _is_a_source(chain: _Chain) -> bool:
@@ -229,6 +254,9 @@ class _Sides:
             if self._chain_of[end].placed and end.work and end.rows == range(row + 1, row + 2):
                 edge = side * (end.x + offset) + (end.right if side > 0 else end.left)
                 least = edge + SPACING + 1 if abs(least - edge) <= SPACING else least
+            elif self._chain_of[end].placed and end.is_a_tap:  # it leaves that by its side, or straight down
+                edge = side * end.x + (end.right if side > 0 else end.left)
+                least = max(least, edge + SPACING + 1) if least > side * end.x else side * end.x
         return side * least
 
     def _distances(self, chain: _Chain, side: int) -> Iterator[int]:

@@ -18,6 +18,7 @@ FRAME_PADDING = 12
 LOOP_ROOM = 24
 PORT_SPACING = 16
 ARRIVAL_SPACING = 24
+_WIDE = 280
 
 SIDE_ENTRY = 18
 """The room beside a sign for an arrow that comes down and turns into it."""
@@ -40,6 +41,8 @@ class Slot:
     """How far its middle is from its x. A frame's main path need not run down its middle."""
     drift: int = 0
     """How far from its x a frame's main path leaves it."""
+    sink: int = 0
+    """How far its middle is below that of its row."""
 
 
 class Columns:
@@ -56,6 +59,7 @@ class Columns:
         self.lanes = {value: self._lane(value, passed) for value, passed in rows.lanes().items()}
         """For each value, its source's slot and then one in each row that it passes."""
         self.all = [*self.slots.values(), *(slot for lane in self.lanes.values() for slot in lane[1:])]
+        self.taps = self._taps() if self.upright else set()
         if self.upright:
             self._make_room_for_headings()
         self.sides: dict[str | None, tuple[int, int]] = {}
@@ -69,14 +73,18 @@ class Columns:
     def _box_slot(self, id: str) -> Slot:
         box = self.rows.boxes[id]
         width, height = self.rows.sizes[id]
-        if frame := self.rows.plan.frames.get(id):
+        if frame := self.rows.frames.get(id):
             shift, drift = width // 2 - int(frame.axis), int(frame.drift)
             return Slot(self.rows.row[id], box.frame, width, height, width, shift=shift, drift=drift)
+        if box.shape != "sign" and box is self.rows.view.boxes[0]:
+            height = max(height, self.rows.plan.first_height)
         labels = self.labels.get(id, [""])
         beside = 0
         if self.upright and any(labels):
             widths = [int(width_of(label, "detail")) + PORT_SPACING for label in labels]
             beside = 2 * (sum(widths) if len(labels) > 2 else max(widths) + 8)
+            if len(labels) > 2 and beside > _WIDE:  # its main output may have to leave off its middle
+                beside = max(_WIDE, sum(widths) // 2 * 2)
             width = max(width, beside if len(labels) > 2 else 0)
         elif len(labels) > 1:
             width = max(width, 2 * PORT_SPACING * len(labels) - 16)
@@ -148,6 +156,22 @@ class Columns:
                 edges.append((lane[slot.row - 1 - lane[0].row], slot, strength))
         return edges
 
+    def _taps(self) -> set[Slot]:
+        """The ends of side branches from many rows to one box. Straight lines would make them a wide staircase."""
+        ends: dict[str, list[Slot]] = {}
+        for (source, label), (target, *others) in self.targets.items():
+            is_a_side_box = source not in self.rows.main and self.rows.boxes[source].shape in (
+                "layer",
+                "block",
+            )
+            if (
+                is_a_side_box
+                and not (label or others or source in self.rows.frames)
+                and len(self.lanes[source, label]) > 1
+            ):
+                ends.setdefault(target, []).append(self.slots[source])
+        return {slot for slots in ends.values() if len({slot.row for slot in slots}) > 2 for slot in slots}
+
     def _place(self) -> None:
         """From the innermost frames outwards. Each x counts from its frame's axis until the end."""
         rows = self.rows
@@ -162,7 +186,7 @@ class Columns:
         for order, slot in enumerate(self.all):
             reach = max(slot.room // 2 - slot.shift, slot.heading), slot.room // 2 + slot.shift
             items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0), order)
-            items[slot].is_a_sign = slot in signs
+            items[slot].is_a_sign, items[slot].is_a_tap = slot in signs, slot in self.taps
             inside[slot.frame].append(items[slot])
         edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}
         for edge in self._edges():

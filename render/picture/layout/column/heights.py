@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from modelviz.render.picture.layout.column.columns import Columns
 from modelviz.render.picture.layout.column.rows import Rows, heading_size
+from modelviz.render.picture.layout.column.wires import Wires
 from modelviz.render.picture.text_metrics import width_of
 
 TRACK = 8
@@ -15,11 +14,11 @@ _LEAST = 22
 
 
 class Heights:
-    def __init__(self, columns: Columns, track_counts: Sequence[int]) -> None:
-        rows, upright = columns.rows, columns.upright
+    def __init__(self, columns: Columns, wires: Wires) -> None:
+        rows, upright, track_counts = columns.rows, columns.upright, wires.track_counts
         thickness, labels = [0] * rows.count, [0] * rows.count
         for slot in columns.slots.values():
-            thickness[slot.row] = max(thickness[slot.row], slot.height)
+            thickness[slot.row] = max(thickness[slot.row], slot.height - 2 * slot.sink)
         for link in rows.view.links:
             if link.label:
                 row = rows.row[link.source]
@@ -37,13 +36,22 @@ class Heights:
         for row in range(rows.count):
             self.centres.append(y + thickness[row] // 2)
             y += thickness[row] + labels[row] + closing[row]
-            self.tracks.append(y + _CLEAR)
+            only_forks = (
+                upright
+                and rows.view.compact
+                and not (row in wires.turns_into_a_box or labels[row] or closing[row])
+            )
+            first = _CLEAR - 2 * only_forks
+            self.tracks.append(y + first)
             if row + 1 < rows.count:
-                turns = track_counts[row] and _CLEAR + TRACK * (track_counts[row] - 1)
+                turns = track_counts[row] and first + TRACK * (track_counts[row] - 1)
                 if opening[row + 1]:
                     y += turns + _CLEAR + 2 + opening[row + 1]
                 else:
-                    y += max(turns + min(least, _ARROW), least * bool(thickness[row]))
+                    y += max(
+                        turns + (_CLEAR + 1 if only_forks else min(least, _ARROW)),
+                        least * bool(thickness[row]),
+                    )
         self.total = y
         self.frames: dict[str, tuple[int, int]] = {}
         """Each frame's top and bottom."""

@@ -5,13 +5,12 @@ The layout speaks of a top-down picture. A left-right one is the same with its a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from modelviz.render.picture.layout.paths import Paths, work_of
+from modelviz.render.picture.layout.paths import paths_of, work_of
 from modelviz.render.picture.layout.piece import Piece
-from modelviz.render.picture.text_metrics import ROOMS, Line, lines_of, width_of, wrapped
+from modelviz.render.picture.text_metrics import ROOMS, Line, Wrapping, lines_of, width_of, wrapped
 from modelviz.render.picture.view import Box, Frame, View
 
 SIGN = 22
@@ -39,8 +38,12 @@ class Plan(NamedTuple):
     """Give every box a row of its own."""
     tight: bool = False
     """Keep the rows as close as their arrowheads allow."""
-    frames: Mapping[str, Piece] = {}
+    frames: tuple[tuple[str, Piece], ...] = ()
     """For each box that keeps a place for a frame, that frame in a layout of its own."""
+    least_width: int = 0
+    """Of the boxes on its main path, so that they line up with those of other pieces."""
+    first_height: int = 0
+    """The least height of its first box, for the links that other pieces send into its side."""
     widened: frozenset[str] = frozenset()
     """The frames that get a margin for their heading, since lines enter them all along their top."""
 
@@ -53,7 +56,8 @@ class Rows:
         self.view = view
         self.plan = plan
         self.upright = plan.upright
-        self.paths = paths = Paths(view)
+        self.frames = dict(plan.frames)
+        self.paths = paths = paths_of(view)
         self.boxes, self.around, self.sources = paths.boxes, paths.around, paths.sources
         self.main = set(paths.main)
         self.spines = self._spines()
@@ -67,19 +71,49 @@ class Rows:
     @cached_property
     def sizes(self) -> dict[str, tuple[int, int]]:
         """Each box's extent across the flow and along it."""
-        given = {id: (int(p.width), int(p.height)) for id, p in self.plan.frames.items() if id in self.boxes}
-        sizes = {id: box_size(box, self.plan.room) for id, box in self.boxes.items() if id not in given}
+        given = {id: (int(p.width), int(p.height)) for id, p in self.frames.items() if id in self.boxes}
         if not self.upright:
-            return {id: (height, width) for id, (width, height) in sizes.items()} | given
+            return {id: box_size(*words)[::-1] for id, words in self.words.items()} | given
+        return {id: (self._widths[id], box_size(*words)[1]) for id, words in self.words.items()} | given
+
+    @cached_property
+    def words(self) -> dict[str, Wrapping]:
+        """Compact boxes with one title take fewer lines if the width that they all have anyway allows it."""
+        words = {id: Wrapping(box, self.plan.room) for id, box in self.boxes.items() if id not in self.frames}
+        alike: dict[tuple[str | None, str], list[Box]] = {}
+        for box, room in words.values():
+            if self.upright and box.compact and box.shape != "sign" and (box.narrow or room < ROOMS[0]):
+                alike.setdefault((box.frame, box.title.partition(" × ")[0]), []).append(box)
+        for boxes in alike.values():
+            for room in ROOMS:
+                wider = {box.id: Wrapping(box._replace(narrow=False), room) for box in boxes}
+                if all(box_size(*each)[0] <= self._widths[id] for id, each in wider.items()):
+                    words |= wider
+                    break
+        return words
+
+    @cached_property
+    def _widths(self) -> dict[str, int]:
+        widths = {
+            id: box_size(box, self.plan.room)[0] for id, box in self.boxes.items() if id not in self.frames
+        }
         kin = {
             id: (box.frame, self.paths.head[id])
             for id, box in self.boxes.items()
-            if id in sizes and box.shape in ("layer", "block") and sizes[id][0] <= _EVENED
+            if id in widths and box.shape in ("layer", "block") and widths[id] <= _EVENED
         }
-        widest: dict[tuple[str | None, str], int] = {}
+        widest: dict[tuple[str | None, str], int] = (
+            {(None, self.paths.main[0]): self.plan.least_width} if kin else {}
+        )
         for id, key in kin.items():
-            widest[key] = max(widest.get(key, 0), sizes[id][0])
-        return sizes | {id: (widest[key], sizes[id][1]) for id, key in kin.items()} | given
+            widest[key] = max(widest.get(key, 0), widths[id])
+        return widths | {id: widest[key] for id, key in kin.items()}
+
+    @property
+    def main_width(self) -> int:
+        """That of the boxes on its main path that are made equally wide, outside any frame."""
+        widths = (self._widths.get(id, 0) for id in self.main if self.boxes[id].frame is None)
+        return max((width for width in widths if width <= _EVENED), default=0) if self.upright else 0
 
     def last_row(self, id: str) -> int:
         return self.row[id] + self.length[id] - 1

@@ -12,6 +12,7 @@ from modelviz.render.picture.layout.column.columns import (
     Columns,
     Slot,
 )
+from modelviz.render.picture.layout.column.rows import SIGN
 from modelviz.render.picture.layout.piece import Value
 from modelviz.render.picture.text_metrics import width_of
 
@@ -21,6 +22,7 @@ _CORNER = 14
 _STUB = 15
 """The least room for a bend and an arrowhead."""
 
+_MOST_HANGING = 32
 _MOST_AT_A_SIDE, _ABOVE_EACH_OTHER = 5, 10
 
 
@@ -50,17 +52,29 @@ class Wires:
         self._entering: list[list[tuple[int, int, Value]]] = [[] for _ in range(rows.count)]
         """In each row, from where to where values run into the sides of boxes."""
         self._closed_at_the_sides = {
-            *rows.plan.frames,
+            *rows.frames,
             *(id for link in rows.view.returns for id in link[:2]),
         }
         """The arrows that lead back in a loop need the sides of their boxes."""
         self._value_in = {slot: value for value, lane in columns.lanes.items() for slot in lane[1:]}
+        self.sideways: set[Value] = set()
+        """The values that leave their box by its side."""
+        for value, (slot, *lane) in columns.lanes.items():
+            if slot in columns.taps and self._is_clear(value, lane[0].x, value[0]):
+                self.sideways.add(value)
+                self.xs[value][0] = x = lane[0].x
+                self._entering[slot.row].append((min(x, slot.x), max(x, slot.x), value))
         for target, values in into.items():
             self._arrive(target, values)
         self.tracks: dict[tuple[Value, int], int] = {}
         """The track on which a value turns below a row."""
+        self._turning: list[list[tuple[int, int, Value]]] = [[] for _ in range(rows.count)]
         self.track_counts = [0] * rows.count
+        self.turns_into_a_box: set[int] = set()
+        """The rows below which an arrowhead follows a turn."""
         self._lay_tracks()
+        if rows.upright:
+            self._let_tall_boxes_hang()
 
     def x_above(self, value: Value, row: int) -> int:
         return self.xs[value][row - 1 - self._rows.row[value[0]]]
@@ -82,8 +96,15 @@ class Wires:
             between = columns.upright and len(offsets) > 1
             offsets.append(offsets[-1] + PORT_SPACING + int(width_of(value[1], "detail")) * between)
         straight = min(range(len(values)), key=lambda index: abs(heading(values[index]) - centre))
+        if self._rows.boxes[source].shape == "sign":  # it has one value, and no room for two lines
+            offsets = [0] * len(values)
+        start = -offsets[straight]
+        if columns.upright and len(values) > 2:  # the outer labels stay under the box
+            first, last = (int(width_of(each[1], "detail")) + 5 for each in (values[0], values[-1]))
+            half = columns.slots[source].width // 2
+            start = max(first - half, min(start, half - last - offsets[-1]))
         for value, offset in zip(values, offsets):
-            self.xs[value][0] = centre + offset - offsets[straight]
+            self.xs[value][0] = centre + start + offset
         self.label_before.add(values[0])
 
     def _arrive(self, target: str, values: list[Value]) -> None:
@@ -186,6 +207,8 @@ class Wires:
             for target in self._columns.targets[value]:
                 row = self._rows.row[target]
                 moves.append((row - 1, self.x_above(value, row), self.arrivals[value, target].x))
+                if moves[-1][1] != moves[-1][2]:
+                    self.turns_into_a_box.add(row - 1)
             for row, start, end in moves:
                 if start != end:
                     turns[row].setdefault(value, [start]).append(end)
@@ -197,8 +220,38 @@ class Wires:
                     (t + 1 for start, end, t in laid if start < high + 6 and low < end + 6), default=0
                 )
                 laid.append((low, high, track))
+                self._turning[row].append((low, high, value))
                 self.tracks[value, row] = track
                 self.track_counts[row] = max(self.track_counts[row], track + 1)
+
+    def _let_tall_boxes_hang(self) -> None:
+        """A tall side box, such as a shortcut, reaches down beside the next row if only its own line is there."""
+        columns, rows = self._columns, self._rows
+        borders = {
+            row for frame in rows.view.frames for row in (rows.row[frame.id] - 1, rows.last_row(frame.id))
+        }
+        for (id, label), (slot, *lane) in columns.lanes.items():
+            if (
+                not lane
+                or label
+                or id in rows.main
+                or len(rows.sources[id]) > 1
+                or slot.row in borders
+                or slot in columns.taps
+            ):
+                continue
+            low, high = slot.x - slot.width // 2 - 8, slot.x + slot.width // 2 + 8
+            below = [other for other in columns.in_row[slot.row + 1] if other is not lane[0]]
+            spans = [(s.x + s.shift - s.room // 2, s.x + s.shift + s.room // 2) for s in below]
+            spans += (each[:2] for each in (*self._turning[slot.row], *self._entering[slot.row + 1]))
+            spans += (columns.sides[s.frame] for s in below if s.frame and s.frame not in rows.around[id])
+            if not any(start < high and low < end for start, end in spans) and id not in rows.frames:
+                beside = max(
+                    0, *(s.height for s in columns.in_row[slot.row] if s is not slot and not s.sink), SIGN
+                )
+                slot.sink = (
+                    max(0, min(slot.height - beside, _MOST_HANGING * any(s.height for s in below))) // 2
+                )
 
 
 def _upper_first(turning: dict[Value, list[int]]) -> list[Value]:
