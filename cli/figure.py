@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from modelviz.cli.options import picture_options, report_on
-from modelviz.cli.project.settings import find_settings, without_ignored
+from modelviz.cli.project.settings import find_settings, with_labels, without_ignored
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.report import Report
 from modelviz.graphlib.load.naming import joined, within
@@ -42,7 +42,8 @@ class Figure(NamedTuple):
 
     def report(self) -> Report:
         report = report_on(self.model, self.inputs, self.settings, self.timeout)
-        return without_ignored(report, find_settings().ignore)
+        project = find_settings()
+        return with_labels(without_ignored(report, project.ignore), project.labels)
 
     def fails(self, report: Report) -> bool:
         """`--exit-zero` excuses a fault that the figure shows, but not a file that gives no figure."""

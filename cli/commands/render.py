@@ -9,7 +9,7 @@ import click
 
 from modelviz.cli.options import picture_options, read_request
 from modelviz.cli.project.overrides import Overrides
-from modelviz.cli.project.settings import find_settings, without_ignored
+from modelviz.cli.project.settings import find_settings, with_labels, without_ignored
 from modelviz.cli.terminal.output import complain, emit, show
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.ir.report import Report
@@ -71,12 +71,14 @@ def command(
 def _render(
     outputs: dict[str, str], options: Options, overrides: Overrides, exit_zero: bool, check: bool = False
 ) -> int:
-    ignored = find_settings().ignore
+    project = find_settings()
     reports: dict[str, Report] = {}
     status = 0
     for model in outputs:
         try:
-            reports[model] = without_ignored(overrides.report(model), ignored)
+            reports[model] = with_labels(
+                without_ignored(overrides.report(model), project.ignore), project.labels
+            )
         except ModelvizError as error:
             status = _refuse(error, model, len(outputs))
     if unused := overrides.unused():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from modelviz.cli.options import allow_write_option, report_options, timeout_option
-from modelviz.cli.project.settings import find_settings, read_ignored, without_ignored
+from modelviz.cli.project.settings import find_settings, read_ignored, with_labels, without_ignored
 from modelviz.cli.terminal.output import show
 from modelviz.cli.terminal.reports import present
 from modelviz.cli.worker.client import shared_worker
@@ -78,7 +78,7 @@ def command(
         report = shared_worker().check(target, request, timeout)
         kept = without_ignored(report, ignored)
         outcome = outcome._replace(reports=[kept], ignored=len(report.diagnostics) - len(kept.diagnostics))
-        if output and kept.model.parsed and Picture(kept, options).save(output):
+        if output and kept.model.parsed and Picture(with_labels(kept, project.labels), options).save(output):
             show([(f"wrote {printable(output)}\n", "")], err=True)
     except ModelvizError as error:
         outcome = outcome._replace(failures=[Failure(target, str(error))])

@@ -193,6 +193,7 @@ def _answer_questions(server: LanguageServer, session: Session) -> None:
 
     @server.feature(PICTURE)
     async def picture(params: Any) -> dict[str, str]:
+        from modelviz.cli.project.settings import with_labels
         from modelviz.render.picture.draw import draw
 
         checks = await session.checks_of(file_at(params.uri) or "")
@@ -204,6 +205,7 @@ def _answer_questions(server: LanguageServer, session: Session) -> None:
             return {"message": report.diagnostics[0].message}
         try:
             options = Options("svg", theme=getattr(params, "theme", None))
+            report = with_labels(report, checks[0].settings.labels)
             svg = await asyncio.get_running_loop().run_in_executor(painter, draw, report, options)
         except ModelvizError as error:
             return {"message": str(error)}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _KEYS = {
     "exclude": (list, 'a list of patterns, as in ["models/drafts"]'),
     "ignore": (list, 'a list of codes, as in ["squeeze-all"]'),
     "allow-write": (list, 'a list of paths, as in ["data"]'),
+    "labels": (dict, 'a table of titles, as in { fc = "Classifier", "encoder.0" = "Stem" }'),
     "strict": (bool, "true or false"),
     "witness": (bool, "true or false"),
 }
@@ -49,6 +51,7 @@ class Settings(NamedTuple):
     file: str | None = None
     allow_write: Sequence[str] = ()
     witness: bool = True
+    labels: Mapping[str, str] = {}
 
 
 def find_settings(start: Path | None = None) -> Settings:
@@ -92,6 +95,22 @@ def without_ignored(report: Report, ignored: frozenset[str]) -> Report:
     return report._replace(diagnostics=kept)
 
 
+def with_labels(report: Report, labels: Mapping[str, str]) -> Report:
+    """The settings' labels are for all of a project's models, so a name that this one lacks is passed over."""
+    from modelviz.render.picture.fold.retouch import retouched
+    from modelviz.render.picture.view import Options
+
+    def labelled(*pairs: tuple[str, str]) -> Report:
+        return retouched(report, Options(labels=pairs, plumbing=True))
+
+    known = []
+    for pair in labels.items():
+        with suppress(ModelvizError):
+            labelled(pair)
+            known.append(pair)
+    return labelled(*known)
+
+
 def _table(file: str) -> object:
     data = Path(file).read_bytes() if os.path.isfile(file) else b""
     if b"modelviz" not in data:
@@ -110,12 +129,16 @@ def _settings(written: object, folder: str) -> Settings:
     for key in "exclude", "ignore", "allow-write":
         if not all(isinstance(item, str) and "\0" not in item for item in table.get(key, ())):
             raise ModelvizError(f"{key} must be {_KEYS[key][1]}")
+    labels = table.get("labels", {})
+    if not all(name.strip() and isinstance(text, str) and text.strip() for name, text in labels.items()):
+        raise ModelvizError(f"labels must be {_KEYS['labels'][1]}")
     return Settings(
         folder,
         [_listed(entry, folder) for entry in table.get("models", ["."])],
         [os.path.normpath(pattern) for pattern in table.get("exclude", ())],
         read_ignored(table.get("ignore", ())),
         table.get("strict", False),
+        labels={name.strip(): text.strip() for name, text in labels.items()},
         witness=table.get("witness", True),
         allow_write=[os.path.join(folder, os.path.expanduser(path)) for path in table.get("allow-write", ())],
     )

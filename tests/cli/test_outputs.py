@@ -156,3 +156,19 @@ def test_a_file_that_is_replaced_keeps_its_owner(write):
     os.chown("net.yaml", 1234, 4321)
     assert cli("check", "--fix", "net.yaml").exit_code == 0
     assert (os.stat("net.yaml").st_uid, os.stat("net.yaml").st_gid) == (1234, 4321)
+
+
+def test_the_settings_title_layers_in_every_picture(write):
+    write("a.yaml", "inputs: {x: 'f32[4, 8]'}\nlayers: [{op: dense, units: 3, name: fc}, relu]")
+    write(
+        "pyproject.toml", '[tool.modelviz]\nlabels = { dense = "Any", fc = "Scores", elsewhere = "Unseen" }'
+    )
+    drawn = cli("render", "a.yaml", "--format=mermaid")
+    assert drawn.exit_code == 0 and "Scores" in drawn.stdout and "Any" not in drawn.stdout
+    flagged = cli("render", "a.yaml", "--format=mermaid", "--label=fc=Head").stdout
+    assert "Head" in flagged and "Scores" not in flagged
+
+    assert cli("embed", write("page.md", "<!-- modelviz a.yaml -->\n<!-- /modelviz -->\n")).exit_code == 0
+    assert "Scores" in Path("a.svg").read_text()
+    write("pyproject.toml", '[tool.modelviz]\nlabels = { fc = "Logits" }')
+    assert cli("render", "a.yaml", "--check").exit_code == 1
