@@ -213,3 +213,31 @@ print(len(modelviz.check("net.py:Net", {"x": "f32[2, 8]"}).diagnostics), resourc
     (none, sound), (one, faulty) = results
     assert (none, one) == (0, 1)
     assert faulty <= 1.5 * sound
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "torch.FloatTensor(x)",
+        "torch.Tensor(x)",
+        "x + torch.LongTensor(x.long())",
+        "x + torch.cuda.FloatTensor(x.shape).normal_()",
+        "x.long().type(torch.cuda.FloatTensor) + x",
+        "x * isinstance(x, (torch.cuda.FloatTensor, torch.FloatTensor))",
+    ],
+)
+def test_a_typed_constructor_is_traced(write, made):
+    report = check(write, f"x = self.cell(x);x = {made}", x="f32[batch, 8]")
+    assert (report.diagnostics, report.unchecked, *report.outputs.values()) == ([], [], "f32[batch, 8]")
+
+
+def test_a_typed_constructor_refuses_another_dtype(write):
+    (found,) = check(write, "x = torch.LongTensor(x)").diagnostics
+    assert (found.severity, found.line) == ("error", 12) and "meta" not in found.message
+
+
+def test_a_typed_constructor_under_another_name_is_no_error(write):
+    need_module("torch")
+    write("net.py", NET.format(names="x", body="x = Floats(self.cell(x))") + "Floats = torch.FloatTensor")
+    report = mv.check("net.py:Net", {"x": "f32[2, 8]"})
+    assert (report.ok, report.diagnostics) == (False, [])

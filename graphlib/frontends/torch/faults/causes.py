@@ -55,6 +55,10 @@ def lack_behind(error: BaseException) -> str | None:
         return "it needs something that a check holds back"
     if _tests_for_a_gpu(error):
         return "it can't run without a GPU"
+    if isinstance(error, TypeError) and re.search(r"got TensorOptions\(.*device=meta", str(error)):
+        return (
+            "it can't run without data"  # from `torch.FloatTensor`, under a name that typed_tensors.py misses
+        )
     if raiser_of(error) == "user":
         cause = error.__cause__ or error.__context__  # as in `except RuntimeError: raise ValueError(...)`
         return lack_behind(cause) if cause and cause.__traceback__ else None

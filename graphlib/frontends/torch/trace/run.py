@@ -30,6 +30,7 @@ from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.function_mode import Functions
 from modelviz.graphlib.frontends.torch.trace.module_calls import Modules
 from modelviz.graphlib.frontends.torch.trace.recorder import Enough, Plan, Recorder
+from modelviz.graphlib.frontends.torch.typed_tensors import with_typed_tensors
 from modelviz.graphlib.frontends.torch.weightless import unnoticed, without_a_gpu
 from modelviz.graphlib.guard.patches import Patches
 
@@ -205,6 +206,7 @@ def _intercepted(modules: Modules) -> Iterator[None]:
     with Patches(lambda: threading.get_ident() == thread) as patches:
         compat.without_the_compiler(patches)
         without_a_gpu(patches)
+        with_typed_tensors(patches)
         if modules.recorder.plan.calls == 1:  # calls that are compared get real draws
             fork_on_chance(patches, modules.recorder.root, modules.recorder.guesses)
         patches.wrap(nn.Module, "__call__", traced_call)

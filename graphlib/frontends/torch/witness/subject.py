@@ -31,6 +31,7 @@ from modelviz.graphlib.frontends.torch.training.authors import (
     methods_of,
 )
 from modelviz.graphlib.frontends.torch.triangles import triangle_of
+from modelviz.graphlib.frontends.torch.typed_tensors import with_typed_tensors
 from modelviz.graphlib.frontends.torch.weightless import place_of, unnoticed, without_a_gpu
 from modelviz.graphlib.frontends.torch.witness import roles
 from modelviz.graphlib.frontends.torch.witness.edits import edits_of
@@ -254,6 +255,7 @@ def _intercepted(recording: Recording) -> Iterator[None]:
     with Patches(lambda: threading.get_ident() == thread) as patches:
         compat.without_the_compiler(patches)
         without_a_gpu(patches)
+        with_typed_tensors(patches)
         patches.wrap(nn.Module, "__call__", call)
         for holder, name in _COINS:
             patches.wrap(holder, name, toss)
