@@ -41,7 +41,7 @@ def command(timeout: float | None) -> None:
     new = [
         each
         for each in survey.results
-        if (os.path.realpath(each.subject.path), each.subject.name) not in listed
+        if (os.path.realpath(each.subject.path), each.subject.name) not in listed and each.can_be_named
     ]
     old = content_of(file, {}) if os.path.exists(file) else None
     text = (old or b"").decode(errors="surrogateescape")

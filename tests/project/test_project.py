@@ -339,3 +339,56 @@ def test_a_class_that_no_input_fits_is_skipped_with_the_line_that_fails(write):
         START + module("Net", "width", "nn.Linear(width, 7)", result="self.layer(x).view(-1, 7 / 1)"),
     )
     assert "(net.py:11)" in cli("check", ".", "--list").stdout
+
+
+def test_a_class_that_only_waits_costs_only_itself(write):
+    nets = module("Waits", "", "queue.Queue().get()") + module("Net", "", "nn.Linear(8, 2)")
+    write("net.py", "import queue\n" + START + nets)
+    assert "Waits: it took more than 3 s" in cli("check", ".", "--list", "--timeout=3").stdout
+
+
+def test_a_projects_own_workers_are_not_started_for_an_example(write):
+    write("net.py", START + module("Net", "width", "nn.Linear(width, 2)"))
+    script = """
+        import multiprocessing
+        from net import Net
+
+        def first_batch():
+            batches = multiprocessing.Queue()
+            multiprocessing.Process(target=batches.close).start()
+            return batches.get()
+
+        model = Net(24)
+        model(first_batch())
+    """
+    write("train.py", script)
+    assert "net.py:Net(width=24) was checked" in cli("check", "net.py:Net", "--timeout=4").stdout
+
+
+def test_a_name_that_is_set_where_it_turns_out_to_be_missing_is_found(write):
+    write("timing.py", "try:\n    profile\nexcept NameError:\n    def profile(f):\n        return f\n")
+    write("net.py", START + "from timing import *\n@profile" + module("Net", "", "nn.Linear(8, 2)"))
+    assert checked()[1] == {"net.py:Net": True}
+
+
+def test_a_missing_package_is_named_though_its_version_is_asked_for(write):
+    layer = "no_such_package.Layer() if no_such_package.__version__ else None"
+    write("net.py", START + "import no_such_package\n" + module("Net", "", layer))
+    assert "it needs the package no_such_package" in cli("check", ".", "--list").stdout
+
+
+def test_init_writes_no_entry_that_the_file_cant_build(write):
+    nets = module("Net", "act", "nn.Sequential(nn.Linear(8, 2), act)") + module(
+        "Plain", "", "nn.Linear(8, 2)"
+    )
+    write("net.py", START + nets)
+    write("train.py", START + "from net import Net\nchosen = nn.ReLU()\nNet(chosen)\n")
+    assert "added 1 model" in cli("init").stderr
+    result = cli("check")
+    assert (result.exit_code, "2 of 2 modules checked" in result.stdout) == (0, True)
+
+
+def test_the_tensors_of_an_example_are_not_spelt_out(write):
+    write("net.py", START + module("Net", "", "nn.Linear(8, 2)", "xs", "self.layer(xs[0] + xs[1])"))
+    write("train.py", START + "from net import Net\nnet = Net()\nnet([torch.ones(3, 8), torch.ones(3, 8)])\n")
+    assert checked()[3] == {"net.py:Net()": "xs.0=f32[3, 8], xs.1=f32[3, 8]"}

@@ -244,7 +244,17 @@ class _Check:
         taken = [("inputs", name) for name in self._request.inputs if name in request.inputs]
         taken += [("vars", name) for name in self._request.vars if name.partition(".")[0] in recipe.arguments]
         checked = Checked(self._subject, report, None, sorted(reached), settings, inputs, taken)
-        return checked._replace(is_made_up=recipe.is_made_up)
+        can_be_named = all(self._has_the_names_in(each.text) for each in arguments.values() if each.text)
+        return checked._replace(is_made_up=recipe.is_made_up, can_be_named=can_be_named)
+
+    def _has_the_names_in(self, text: str) -> bool:
+        """Whether the class's own file has them."""
+        scope = self._importer.scope_of(self._subject.path)
+        try:
+            nodes = list(ast.walk(ast.parse(text, mode="eval")))
+        except SyntaxError:  # it is the `repr` of an object
+            return False
+        return all(each.id in scope or scope.binds(each.id) for each in nodes if isinstance(each, ast.Name))
 
     def _owners_of(self, kind: type) -> Iterator[tuple[str, str]]:
         """The class, and its bases as far as the one whose `forward` it has."""
@@ -266,7 +276,8 @@ def _is_a_config(value: Any) -> bool:
 
 
 def _inputs(request: Request) -> dict[str, str]:
-    plain = {name: repr(value) for name, value in request.values.items() if name not in request.inputs}
+    with_tensors = {name.partition(".")[0] for name in request.inputs} | request.inputs.keys()
+    plain = {name: repr(value) for name, value in request.values.items() if name not in with_tensors}
     return {name: str(template) for name, template in request.inputs.items()} | plain
 
 

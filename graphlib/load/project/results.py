@@ -28,3 +28,5 @@ class Checked(NamedTuple):
     """The project's files that had been loaded when it was done."""
     is_made_up: bool = False
     """No call and no config of the project's gave its arguments."""
+    can_be_named: bool = True
+    """False if its call needs a name that its file lacks, such as a variable of the script that builds it."""

@@ -45,6 +45,9 @@ class Session:
             patches.wrap(argparse.ArgumentParser, "parse_known_args", with_no_command_line)
             patches.wrap(importlib, "import_module", self._import_module)
             give_whole_paths(patches)
+            patches.on_import(
+                "multiprocessing.process", lambda it: patches.wrap(it.BaseProcess, "start", self._start)
+            )
             _download_nothing(patches)
             yield
 
@@ -60,6 +63,12 @@ class Session:
             bare = name.lstrip(".")
             return self.importer.import_(file, bare, parts=["*"], level=len(name) - len(bare))
         return real(name, package)
+
+    def _start(self, real: Callable[..., Any], process: object) -> None:
+        """A project's own workers would get stand-ins for its data, and it would wait for them in vain."""
+        if sys._getframe(2).f_globals.get("__name__") in self.importer.paths:
+            _refuse("it starts a process")
+        real(process)
 
     def load_what_forward_needs(self, model: Any) -> None:
         """Now, since a module-level tensor that was first made during a trace would be a made-up one."""

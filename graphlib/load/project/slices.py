@@ -69,14 +69,22 @@ def sliced(statement: Any, name: str) -> Any:
     elif isinstance(statement, ast.If | ast.Try | ast.With | ast.ExceptHandler):
         for block in (each for each in _BLOCKS if getattr(statement, each, None)):
             inside = getattr(statement, block)
-            is_a_probe = isinstance(statement, ast.Try) and block == "body"  # `import x; HAS_X = True`
+            is_tried = isinstance(statement, ast.Try) and block == "body"
             kept = [
-                each if is_a_probe and isinstance(each, IMPORTS) else sliced(each, name)
+                each if is_tried and _is_a_probe(each) else sliced(each, name)
                 for each in inside
-                if block == "handlers" or name in bound_by(each) or (is_a_probe and isinstance(each, IMPORTS))
+                if block == "handlers" or name in bound_by(each) or (is_tried and _is_a_probe(each))
             ]
             setattr(part, block, kept or [ast.copy_location(ast.Pass(), statement)])
     return part
+
+
+def _is_a_probe(statement: ast.stmt) -> bool:
+    """It may be tried only to see whether it raises: an import, or a bare name such as `unicode`."""
+    value = statement.value if isinstance(statement, ast.Expr) else None
+    while isinstance(value, ast.Attribute):
+        value = value.value
+    return isinstance(statement, IMPORTS) or isinstance(value, ast.Name)
 
 
 def roots_of(target: ast.AST) -> Iterator[str]:
