@@ -5,6 +5,9 @@ from itertools import pairwise
 import pytest
 from pictures.geometry import flaws
 
+from modelviz.render.picture.layout.column.assembly import column
+from modelviz.render.picture.layout.column.rows import Plan
+from modelviz.render.picture.layout.paths import Members
 from modelviz.render.picture.layout.placing import lay_out
 from modelviz.render.picture.view import Box, Frame, Link, Options, View
 
@@ -120,8 +123,8 @@ def pyramid(join):
 @pytest.mark.parametrize("join", ["concat", "+"])
 def test_a_pyramid_whose_levels_are_resized_and_joined_has_three_even_columns(join):
     layout = laid(pyramid(join))
-    for column in "c0 c1 c2 c3", "p0 p1 p2 p3", "s0 s1 s2 s3":
-        assert len({layout.boxes[id][::2] for id in column.split()}) == 1
+    for ids in "c0 c1 c2 c3", "p0 p1 p2 p3", "s0 s1 s2 s3":
+        assert len({layout.boxes[id][::2] for id in ids.split()}) == 1
     assert xs(layout, "c0 p0 s0") == sorted(set(xs(layout, "c0 p0 s0")))
     assert len(route(layout, "s3", join)) == 2 and not crossings(layout)
 
@@ -187,3 +190,34 @@ def test_a_sign_whose_value_has_two_labels_is_not_missed_by_either_line():
     links = [link._replace(label="to every block") if link.target == "b" else link for link in view.links]
     layout = laid(view._replace(links=tuple(links)))
     assert route(layout, "+", "b")[0] == route(layout, "+", "c")[0]
+
+
+def test_a_first_box_grows_for_its_lines_although_an_equal_view_is_remembered():
+    Members(view_of("x", "a x"))
+    assert column(view_of("x", "a x"), Plan(first_height=60)).boxes["x"].bottom == 60
+
+
+def u_net(*more):
+    sizes = {f"{name}{level}": f"1 8 {64 >> level} {64 >> level}" for name in "cp" for level in range(4)}
+    lines = "x", "c0 x", "c1 c0", "c2 c1", "c3 c2", "p3 c3", "p2 p3 c2", "p1 p2 c1", "p0 p1 c0"
+    return view_of(*lines, *more, shapes=sizes)
+
+
+def test_skips_that_would_tangle_a_u_make_it_a_column():
+    view = u_net()
+    strays = [Link(*ends.split()) for ends in ("c0 p2", "c0 p1", "c1 p3")]
+    assert len(set(xs(laid(view), "c0 p0"))) == 2
+    assert len(set(xs(laid(view._replace(links=(*view.links, *strays))), "c0 p0"))) == 1
+
+
+def test_a_wide_head_above_the_short_arm_of_a_u_stays_on_the_page():
+    heads = [f"h{n} top" for n in range(7)]
+    layout = laid(u_net("a p0", "b a", "c b", "top c", *heads, "join " + " ".join(f"h{n}" for n in range(7))))
+    assert min(box.left for box in layout.boxes.values()) >= 14
+
+
+def test_a_line_that_leaves_a_frame_goes_on_straight():
+    wide = {"frame": "f", "title": "A layer with a long title"}
+    lines = "x", "a x", "b a", "c b", "d c", "join d a"
+    layout = laid(view_of(*lines, frames=[Frame("f", None, "F", "", 1, "")], a=wide, b=wide))
+    assert len(route(layout, "a", "join")) == 5

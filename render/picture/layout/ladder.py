@@ -18,6 +18,8 @@ from modelviz.render.picture.view import Link, View
 _GAP = 26
 _BETWEEN_ARMS = 70
 _MOST_ON_A_SKIP = 4
+_MOST_STRAYS = 2
+"""More skips than this from one level to another, beside those that run straight across, tangle a figure."""
 
 
 class Rung(NamedTuple):
@@ -49,15 +51,18 @@ def rungs_of(members: Members) -> list[Rung]:
         into = [link for member in group for link in members.into[member]]
         ways.append((into, [link for member in group for link in members.out_of[member]], group))
     skips: dict[int, Rung] = {}
-    spans = set()
+    spans: list[tuple[int, int]] = []
     for into, out_of, group in ways:
         leaving = [link for link in into if of[link.source] in place]
         arriving = [link for link in out_of if of[link.target] in place]
+        ends = [place[of[link.target]] for link in arriving] or [
+            place[of[link.source]] for link in leaving[-1:]
+        ]
+        spans += ((place[of[link.source]], max(ends)) for link in leaving)
         if leaving and len({of[link.target] for link in arriving}) == 1:
             rung = Rung(
                 place[of[leaving[0].source]], place[of[arriving[0].target]], leaving[0], arriving[0], group
             )
-            spans |= {(rung.start, rung.end)} if rung.leaving.label else set()
             gates = members.paths.boxes[rung.arriving.target].title == "×"
             if rung.end > max(rung.start + 1, skips.get(rung.start, rung._replace(end=0)).end) and not gates:
                 skips[rung.start] = rung
@@ -74,9 +79,12 @@ def rungs_of(members: Members) -> list[Rung]:
         return []
     outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
     resized = sum(a != b for a, b in zip(outermost, innermost))
-    starts = {rung.start for rung in rungs}
-    if sum(start in starts and end > start + 1 for start, end in spans) > len(rungs):
-        return []  # several levels leave one closed block, and could not run straight across
+    across = sum(
+        end > start + 1 and any(start <= rung.start < end or start < rung.end <= end for rung in rungs)
+        for start, end in spans
+    )
+    if members.view.compact and across - len(rungs) > _MOST_STRAYS:
+        return []
     if any(len(rung.through) > _MOST_ON_A_SKIP for rung in rungs):
         return []
     return rungs if len({rung.leaving.shape for rung in rungs}) > 2 or resized > 1 else []
@@ -231,4 +239,6 @@ def _beside(placed: Piece, new: Piece, gap: int) -> float:
 
     ours = rects(placed)
     pairs = ((a, b) for b in rects(new) for a in ours if a.top < b.bottom + 6 and b.top < a.bottom + 6)
-    return max((a.right + gap - b.left for a, b in pairs), default=placed.width + gap if new.boxes else 0)
+    return max(
+        0, max((a.right + gap - b.left for a, b in pairs), default=placed.width + gap if new.boxes else 0)
+    )

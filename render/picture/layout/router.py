@@ -21,7 +21,7 @@ _LOOP = 20
 _APART = 8
 """Between two lines."""
 
-_BEND, _CROSSING, _BORDER, _OVERLAP = 30, 50, 8, 600
+_BEND, _CROSSING, _BORDER, _OVERLAP = 30, 90, 8, 600
 """What each costs, as a length in px."""
 
 _MOST_STEPS = 600_000

@@ -78,9 +78,8 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
     chains.sort(
         key=lambda chain: (chain.items[-1].rows.stop - chain.items[0].rows.start, _is_a_source(chain))
     )
-    passed = {
-        row for chain in chains if not any(i.work for i in chain.items) for i in chain.items for row in i.rows
-    }
+    residuals = (chain for chain in chains if not (_is_a_source(chain) or any(i.work for i in chain.items)))
+    passed = {row for chain in residuals for item in chain.items for row in item.rows}
     for chain in filter(_is_a_source, chains):  # a side input leaves the right to a residual
         chain.side = -1 if chain.items[-1].rows[-1] in passed else 0
     _order_branches(chains, ties, chain_of)
@@ -109,13 +108,15 @@ def _tied(chains: list[_Chain], ties: Sequence[Tie]) -> dict[Item, _Chain]:
 
 
 def _settle(chains: list[_Chain], axis: Item) -> None:
-    """A chain whose links all lead further out follows them, as far as there is room."""
+    """A chain whose links all lead further out follows them, as far as there is room. A line follows its frames."""
     items = [item for chain in chains for item in chain.items]
     borders = {1: max(i.x + i.right for i in items), -1: max(i.left - i.x for i in items)}
     for chain in sorted(chains, key=lambda chain: -abs(chain.items[0].x)):
         x = chain.items[0].x
         side = 1 if x > 0 else -1
-        free = min((side * (end.x + offset - x) for _, end, offset in chain.ties), default=0)
+        is_bare = not any(item.work for item in chain.items)
+        ties = [tie for tie in chain.ties if is_bare and len(tie[1].rows) > 1] or chain.ties
+        free = min((side * (end.x + offset - x) for _, end, offset in ties), default=0)
         if free <= 0 or axis in chain.items or chain.items[-1].is_a_tap:
             continue
         for item in chain.items:

@@ -76,7 +76,7 @@ class Columns:
         if frame := self.rows.frames.get(id):
             shift, drift = width // 2 - int(frame.axis), int(frame.drift)
             return Slot(self.rows.row[id], box.frame, width, height, width, shift=shift, drift=drift)
-        if box.shape != "sign" and box is self.rows.view.boxes[0]:
+        if box.shape != "sign" and id == self.rows.view.boxes[0].id:
             height = max(height, self.rows.plan.first_height)
         labels = self.labels.get(id, [""])
         beside = 0
@@ -91,7 +91,7 @@ class Columns:
         if not self.upright and box.shape in ("layer", "block"):  # room for arrowheads above each other
             width = max(width, 14 + 20 * (min(len(self.rows.sources[id]), 4) - 1))
         if self.upright and box.shape in ("layer", "block") and 3 < len(self.rows.sources[id]) < 9:
-            width = max(width, 28 + 24 * (len(self.rows.sources[id]) - 1))  # room for the arrowheads
+            width = max(width, 28 + 14 * (len(self.rows.sources[id]) - 1))  # room for the arrowheads
         if box.shape == "sign":
             is_under_a_heading = (
                 not self.upright and box.frame and self.rows.row[box.frame] == self.rows.row[id]
