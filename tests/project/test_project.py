@@ -392,3 +392,13 @@ def test_the_tensors_of_an_example_are_not_spelt_out(write):
     write("net.py", START + module("Net", "", "nn.Linear(8, 2)", "xs", "self.layer(xs[0] + xs[1])"))
     write("train.py", START + "from net import Net\nnet = Net()\nnet([torch.ones(3, 8), torch.ones(3, 8)])\n")
     assert checked()[3] == {"net.py:Net()": "xs.0=f32[3, 8], xs.1=f32[3, 8]"}
+
+
+def test_a_guessed_mask_doesnt_pair_each_sample_with_the_others(write):
+    write(
+        "net.py",
+        START + module("Net", "", "None", "x, x_mask", "(x.exp() * x_mask, (x * x_mask).sum([1, 2]))"),
+    )
+    assert checked()[2] == []
+    given = checked("net.py", "--input=x=f32[batch, 24]", "--input=x_mask=bool[batch, 1, 24]")
+    assert given[2] == [("mixes-samples", "net.py", 11)]

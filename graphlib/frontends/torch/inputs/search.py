@@ -57,7 +57,7 @@ class Search:
             if repr(guess) in seen:
                 continue
             seen.add(repr(guess))
-            trial = self.trials.make(self._request(guess))
+            trial = self.trials.make(self._request(guess), is_a_guess=True)
             if not trial.failure and not (trial := self._with_another_batch(guess, trial)).failure:
                 return Sought(self._request(guess), trial)
             furthest = max((each.progress for _, each in self._tried), default=-1)

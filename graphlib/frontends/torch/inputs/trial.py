@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 from typing import NamedTuple, TypeAlias
 
 from torch import nn
@@ -21,6 +22,7 @@ from modelviz.graphlib.frontends.torch.trace.data import (
     Call,
     Finding,
     Trace,
+    Value,
     calls_behind,
 )
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
@@ -70,14 +72,14 @@ class Trials:
     def __init__(self, module: nn.Module, method: str) -> None:
         self._original, self._method, self._runner = Original(module), method, Runner()
 
-    def make(self, request: Request) -> Trial:
+    def make(self, request: Request, is_a_guess: bool = False) -> Trial:
         inputs = {name: input_of(name, template, {}) for name, template in request.inputs.items()}
         signature = Signature(self._original.root, request.values, self._method)
         try:
             with guarded(), collector_paused():
-                return _summary(
-                    trace(self._original, signature, inputs, self._runner, Plan(known_errors=()), {})
-                )
+                run = trace(self._original, signature, inputs, self._runner, Plan(known_errors=()), {})
+                trial = _summary(run)
+                return (is_a_guess and not trial.failure and _with_an_axis_too_many(run)) or trial
         except Malformed as limit:
             return Trial(limit.diagnostic.message, is_hopeless=True)
 
@@ -107,6 +109,25 @@ def _summary(run: Trace) -> Trial:
         reached=_classes_in([*before, call]),
         location=call.location,
     )
+
+
+def _with_an_axis_too_many(run: Trace) -> Trial | None:
+    """A mask of `[batch, 1, n]` broadcasts with `[batch, n]`, but pairs every sample with every other."""
+    for at, node in enumerate(run.calls):
+        calls = (each for each in node.invocations if len(each.values) == 2 and len(each.outputs) == 1)
+        if any(_pairs_samples(a, b, call.outputs[0]) for call in calls for a, b in permutations(call.values)):
+            progress = len({each.place for each in run.calls[:at] if each.kind != "input"})
+            suspects = _inputs_among(calls_behind([node]))
+            words = f"{node.id}: the batch of an input meets another axis"
+            return Trial(words, progress, suspects=suspects, is_about_axes=True)
+    return None
+
+
+def _pairs_samples(given: Value, other: Value, result: Value) -> bool:
+    if not (given.source and given.source.kind == "input" and result.rank == given.rank > other.rank > 0):
+        return False
+    at = -other.rank
+    return other.axes[0].is_batch and given.shape[at] == 1 < other.shape[0] == result.shape[at]
 
 
 def _first_failure(run: Trace, calls: Sequence[Call]) -> tuple[Call | None, Finding | None]:
