@@ -21,6 +21,7 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part, joined, repeated
 from modelviz.render.picture.fold.roles import role_of
 from modelviz.render.picture.fold.runs import Runs
+from modelviz.render.picture.fold.see_through import SeeThrough, in_lanes
 from modelviz.render.picture.fold.ungrouped import (
     with_bypassed_modules,
     with_dot_product_attention,
@@ -74,6 +75,8 @@ class Outline:
         )
         self._helpers = Helpers(layers) if self._is_abridged else None
         focused = [self._layers_of(block) for block in options.focus]
+        asked_for = {group.id for block in options.focus if (group := self.group_named(block))}
+        self._see_through = SeeThrough(layers, asked_for) if self._is_a_figure and not self._unfold else None
         firsts = [numbers[0] for numbers in focused if numbers]
         self._runs = Runs(layers, firsts, self.faults, self._is_a_figure)
         self._apart = sorted({*self.faults, *firsts, *self._causes_that_differ()})
@@ -118,13 +121,16 @@ class Outline:
             yield self._model.groups[key[0]] if key else None, start, start + count
             start += count
 
-    def _parts(self, start: int, stop: int, level: int, prefix: str) -> list[Part]:
+    def _members(self, start: int, stop: int, level: int, prefix: str) -> list[Part]:
+        """The layers and blocks that the model itself has here."""
         parts: list[Part] = []
         for group, first, end in self._stretches(start, stop, level):
             if group is None:
                 parts += (self._layer(number, prefix) for number in range(first, end))
             elif group.repeat and not group.opaque and not self._unfold and (end - first) % group.repeat == 0:
                 parts += self._copies(group, group.repeat, first, end, level)
+            elif self._see_through and self._see_through.holds_for(group, range(first, end)):
+                parts += self._members(first, end, level + 1, group.id)
             else:
                 block = self._block(group, first, end, level)
                 most = end - first > _WRAPPER_SHARE * (stop - start) and block.copies == 1
@@ -132,7 +138,14 @@ class Outline:
                 if self._is_a_figure:
                     is_apart = is_a_backbone(block, self.layers) or self._recurs(group)
                     wrapper = (wrapper and not is_apart) or self._is_thin(block)
-                parts += block.children if wrapper and block.children and not block.stands_for else [block]
+                if wrapper and block.children and not block.stands_for:
+                    parts += block.children
+                else:
+                    parts += in_lanes(block, self.layers) if self._see_through else [block]
+        return parts
+
+    def _parts(self, start: int, stop: int, level: int, prefix: str) -> list[Part]:
+        parts = self._members(start, stop, level, prefix)
         if self._unfold:
             return parts
         parts = with_modulated_norms(parts, self.layers) if self._is_a_figure and not level else parts
@@ -348,7 +361,7 @@ class Outline:
             return None if self._model.dialect.is_native else "weights"
         if {"weights", "attention", "recurrent"}.intersection(families):
             return None
-        if families == ["norm"] or (kinds & _AVERAGES and kinds & _SPREADS and "softmax" not in kinds):
+        if families in (["norm"], ["norm", "activation"]) or (kinds & _AVERAGES and kinds & _SPREADS and "softmax" not in kinds):
             return "norm"
         named = (family for family, name in _SPELT_OUT if name.search(f"{group.name} {group.kind}"))
         return None if self._model.dialect.is_native else next(named, None)

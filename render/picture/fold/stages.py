@@ -12,6 +12,7 @@ from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.interest import joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.titles import is_container
 
 MANY_LAYERS, _MANY_BLOCKS = 24, 14
@@ -59,10 +60,13 @@ def levels_of_a_u(
 
 
 def in_stages(parts: list[Part], layers: Layers, is_a_figure: bool) -> list[Part]:
-    """In a figure, a stage that holds no block would have only an invented name."""
+    """In a figure, a stage that holds no block would have only an invented name, and so would one of a model's main parts."""
     has_blocks = any(part.children and not part.stands_for and joins(part, layers) for part in parts)
     is_flat = is_a_figure and not has_blocks and sum(not _follows(p, layers) for p in parts) < _MOST_IN_A_U
-    if is_flat or not _is_long(parts, layers):
+    has_a_whole = is_a_figure and any(
+        part.copies == 1 and is_telling(part.name) and 6 * part.period > len(layers.entries) for part in parts
+    )
+    if is_flat or has_a_whole or not _is_long(parts, layers):
         return parts
     mostly_blocks = 2 * sum(bool(part.children) and not part.found for part in parts) > len(parts)
     spans = _spans(parts, layers, whole_shape=mostly_blocks)

@@ -24,10 +24,12 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
         idioms.name_sums_with_constants(draft)
         idioms.name_means(draft)
         idioms.name_masks(draft)
+        idioms.name_residual_scales(draft)
         hiding.hide(draft, idle.is_idle if for_a_figure else idle.does_nothing)
         showing.show_what_defines_it(draft)
     showing.show_splits(draft)
     if for_a_figure:
+        hiding.drop_rotary_tables(draft)
         hiding.hide_batching(draft)
         hiding.hide_dead_joins(draft)
         hiding.drop_what_is_never_called(draft)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Hashable, MutableSet
+from collections.abc import Container, Hashable, Iterable, MutableSet, Set
 from functools import cached_property
 
 from modelviz.graphlib.ir.described import Described
@@ -80,6 +80,14 @@ class Draft:
         """Less the sizes and the constants that it takes."""
         edges = (edge for edge in flowing_into(entry) if self.report.carried(edge).value is None)
         return [edge for edge in edges if not self.is_constant(edge.source)]
+
+    def behind(self, ids: Iterable[str]) -> Set[str]:
+        """These nodes, and all that they are computed from."""
+        seen = {*(pending := list(ids))}
+        for id in pending:
+            pending += (fresh := {edge.source for edge in self.nodes[id].edges} - seen)
+            seen |= fresh
+        return seen
 
     def shown_users(self, id: str) -> list[Node]:
         """The nodes that it feeds, directly or through plumbing."""

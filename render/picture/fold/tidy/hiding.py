@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 
+from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import SPLITS, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
+from modelviz.render.picture.fold.words.vocabulary import ROTARY
 
 _MOST_STEPS_TO_A_MASK = 50
 
@@ -42,7 +45,7 @@ def drop_reads_of_sizes(draft: Draft) -> None:
     reads_only_sizes = cache(draft.source.reads_only_sizes)
     for id, entry in draft.nodes.items():
         node, edges, _ = entry
-        is_for_positions = encodes_positions(node) or "Rotary" in node.op.kind
+        is_for_positions = _may_be_rotary(node)
         if (
             node.op.kind in ("type_as", "to")
             and edges
@@ -55,6 +58,27 @@ def drop_reads_of_sizes(draft: Draft) -> None:
             sums = (draft.nodes[user.id] for user in draft.shown_users(id) if user.op.kind == "add")
             terms = {edge.source for each in sums for edge in each.edges}
             draft.nodes[id] = entry._replace(edges=tuple(edge for edge in edges if edge.source not in terms))
+
+
+def drop_rotary_tables(draft: Draft) -> None:
+    """The attention that takes them says so. What they alone are made from goes with them."""
+
+    def rotates(node: Node) -> bool:
+        function = draft.source.function(node.location)
+        return bool(function and re.search(ROTARY, function.name))
+
+    encoders = (id for id, entry in draft.nodes.items() if _may_be_rotary(entry.node))
+    tables = {id for id in encoders if (users := draft.shown_users(id)) and all(map(rotates, users))}
+    if tables and not draft.report.has_errors:
+        before = draft.behind(tables)
+        for id in tables:
+            draft.nodes[id] = draft.nodes[id]._replace(edges=())
+        for id in (before - draft.behind(draft.returned)) | tables:
+            draft.set(id, plumbing=True)
+
+
+def _may_be_rotary(node: Node) -> bool:
+    return encodes_positions(node) or "Rotary" in node.op.kind
 
 
 def hide_batching(draft: Draft) -> None:

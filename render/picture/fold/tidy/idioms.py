@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
+from itertools import islice
 
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.steps import DEVIATION
 from modelviz.render.picture.fold.words.names import POSITIONS
+
+_MOST_IN_A_BRANCH = 200
 
 
 def name_sums_with_constants(draft: Draft) -> None:
@@ -41,6 +45,29 @@ def name_masks(draft: Draft) -> None:
         ):
             others = [draft.nodes[edge.source].node.op.kind for edge in entry.edges if edge not in data]
             draft.set(id, plumbing=False, label="× (1 − mask)" if others in (["sub"], ["rsub"]) else "× mask")
+
+
+def name_residual_scales(draft: Draft) -> None:
+    """The factor of `x + 0.2 * f(x)` is part of the design, unlike most constants."""
+    for id, (node, edges, _) in draft.nodes.items():
+        if node.op.kind != "mul" or node.plumbing or node.label or len(edges) != 1:
+            continue
+        users = [draft.nodes[user] for user in draft.users.get(id, ())]
+        if re.fullmatch(r"0\.\d\d?", node.op.describe()) and [user.node.op.kind for user in users] == ["add"]:
+            others = [draft.origin(edge).source for edge in draft.data_into(users[0]) if edge.source != id]
+            if len(others) == 1 and _has_weights_since(draft, id, others[0]):
+                draft.set(id, plumbing=False, label=f"× {node.op.describe()}")
+
+
+def _has_weights_since(draft: Draft, id: str, start: str) -> bool:
+    """Whether a short branch with weights leads from `start` to it."""
+    seen = set(pending := [id])
+    for each in islice(pending, _MOST_IN_A_BRANCH):
+        if each == start:
+            return any(draft.nodes[step].result.params for step in pending[: pending.index(start)])
+        pending += (fresh := sorted({edge.source for edge in draft.nodes[each].edges} - seen))
+        seen.update(fresh)
+    return False
 
 
 def name_means(draft: Draft) -> None:

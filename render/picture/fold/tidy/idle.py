@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from itertools import islice
+
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.render.picture.fold.layers import flowing_into
@@ -9,6 +12,7 @@ from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.words.names import POSITIONS
 from modelviz.render.picture.fold.words.operations import is_a_shift
 
+_MOST_STEPS_FROM_A_TABLE = 10
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
 _ARRANGES = lazy_pattern(r"permute|rearrange|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze")
 
@@ -60,6 +64,8 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         return True
     if kind == "add" and any(_is_a_learned_bias(draft, edge.source) for edge in edges):
         return True
+    if kind in ("interpolate", "cat") and _is_a_table_of_positions(draft, entry):
+        return True
     if kind in ("div", "add"):
         return sum(not _is_a_number(draft, edge) for edge in edges) < 2
     if kind in ("mul", "where", "maskedfill"):
@@ -108,8 +114,24 @@ def _keeps_its_size(draft: Draft, entry: NodeReport) -> bool:
 
 def _is_a_learned_bias(draft: Draft, id: str) -> bool:
     node, _, result = draft.report.nodes[id]
-    is_a_vector = node.op.kind == "parameter" and result.outputs[0].rank == 1 and not POSITIONS.search(id)
-    return is_a_vector and {draft.nodes[user].node.op.kind for user in draft.users.get(id, ())} == {"add"}
+    if node.op.kind != "parameter" or POSITIONS.search(id):
+        return False
+    if result.outputs[0].rank == 1:
+        return {draft.nodes[user].node.op.kind for user in draft.users.get(id, ())} == {"add"}
+    return bool(re.search("scale_shift|modulation", id)) and len(draft.shown_users(id)) == 1
+
+
+def _is_a_table_of_positions(draft: Draft, entry: NodeReport) -> bool:
+    """Whether it only resizes one, or joins its pieces again."""
+    pending, tables = [entry], set[str]()
+    for each in islice(pending, _MOST_STEPS_FROM_A_TABLE):
+        for source in (draft.nodes[draft.origin(edge).source] for edge in draft.data_into(each)):
+            if source.node.op.kind in ("interpolate", "cat", "getitem"):
+                pending.append(source)
+            else:
+                tables.add(source.node.id)
+    is_one = len(tables) == 1 and len(pending) <= _MOST_STEPS_FROM_A_TABLE
+    return is_one and draft.nodes[min(tables)].node.op.kind == "parameter" and bool(POSITIONS.search(min(tables)))
 
 
 def _is_a_bias(draft: Draft, value: Edge, added: Edge) -> bool:

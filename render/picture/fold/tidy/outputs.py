@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.patterns import lazy_pattern
@@ -48,6 +48,9 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
     ends = [output for output in report.outputs if _is_worth_a_box(draft, output)] or list(report.outputs)
     ends = [output for output in ends if not _NESTED.search(output.name.removeprefix(output.node))] or ends
     names = _names(draft)
+    if len({re.sub(r"\.\d+$", "", names[output.name]) for output in ends}) > _MOST_NAMED_OUTPUTS:
+        ends = [each for each in ends if not _is_intermediate(draft, each)] or ends
+    _hide_what_only_the_others_need(draft, ends)
     stems = Counter(re.sub(r"\.\d+$", "", names[output.name]) for output in ends)
     lines = Counter(line_of(report.nodes[output.node].node) for output in ends)
     alike: dict[Hashable, list[ModelOutput]] = {}
@@ -80,6 +83,25 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         yield ModelOutput(name, id, 0, outputs[0].tensor)
 
 
+def _is_intermediate(draft: Draft, output: ModelOutput) -> bool:
+    return bool(draft.shown_users(output.node) or re.search("hidden_state|intermediate", output.name))
+
+
+def _hide_what_only_the_others_need(draft: Draft, kept: Sequence[ModelOutput]) -> None:
+    """Without its output, such a layer would lead nowhere. A repeat's last copy keeps what the others have."""
+    if len(kept) == len(draft.report.outputs) or draft.report.has_errors:
+        return
+    needed = draft.behind(output.node for output in kept)
+    lines = {line_of(draft.nodes[id].node) for id in needed if not draft.nodes[id].result.params}
+    modules = {re.sub(r"\d+", "", id) for id in needed}
+    for id in draft.behind(draft.returned) - needed:
+        node = draft.nodes[id].node
+        if node.op.kind != "input" and line_of(node) not in lines and not (
+            re.search(r"\.\d+\.", id) and re.sub(r"\d+", "", id) in modules
+        ):
+            draft.set(id, plumbing=True)
+
+
 def _names(draft: Draft) -> dict[str, str]:
     """By the name that the report has. Of several outputs, each may be named in the `return` statement."""
     report = draft.report
@@ -105,7 +127,8 @@ def _outermost_call(report: Report, id: str) -> Location | None:
 
 def _is_worth_a_box(draft: Draft, output: ModelOutput) -> bool:
     """Not an input, a hidden state that the model also works on further, or what nothing in the picture gives."""
-    if re.search(r"hidden_state|_output\.", output.name) and draft.shown_users(output.node):
+    origin = draft.origin(Edge(output.node, output.output, 0)).source
+    if re.search(r"hidden_state|_output\.", output.name) and draft.shown_users(origin):
         return False
     if draft.nodes[output.node].node.op.kind == "input":
         return False

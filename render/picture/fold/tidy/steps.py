@@ -76,7 +76,8 @@ def _as_an_unusual_product(draft: Draft, product: NodeReport) -> _Step | None:
     if shape is None or any(map(is_unknown, shape)):
         return None
     if shape not in (draft.report.carried(first).shape, draft.report.carried(second).shape):
-        return "Pairwise products", []
+        ranks = (draft.report.carried(draft.origin(edge)).rank or 0 for edge in factors)
+        return ("Pairwise products", []) if len(shape) > min(ranks) or len(shape) < 4 else None
     if draft.origin(first)[:2] != draft.origin(second)[:2]:
         return None
     return "Square" if first[:2] == second[:2] else "Elementwise product", []

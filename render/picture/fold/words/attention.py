@@ -12,6 +12,7 @@ from modelviz.render.picture.fold.words.classes import class_title, without_mode
 from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, projection
 from modelviz.render.picture.fold.words.operations import heads_of
 from modelviz.render.picture.fold.words.titles import is_container
+from modelviz.render.picture.fold.words.vocabulary import ROTARY
 
 _USUAL = "self cross attention encoder decoder multi multihead mha sdpa flash vision scaled dot product layer"
 """Words of a class or an attribute that say nothing of how it attends."""
@@ -28,7 +29,7 @@ _WAYS = lazy_pattern(
 )
 """The field's words for how attention is restricted or arranged."""
 
-_IN_FUNCTIONS = {r"rotary|\brope|_rope|rot_emb": "RoPE", "sliding": "sliding window", "alibi": "ALiBi"}
+_IN_FUNCTIONS = {ROTARY: "RoPE", "sliding": "sliding window", "alibi": "ALiBi"}
 
 
 def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[str, list[str]]:

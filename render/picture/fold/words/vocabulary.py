@@ -140,7 +140,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
     depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul
-    part first last after before ending point depth inter einsum"""
+    part first last after before ending point depth inter einsum submodule init"""
 PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -153,3 +153,5 @@ PROJECTIONS = {
     "qkv": "queries, keys, values",
 }
 SHORT_WORDS = ("key", "mu", "std", "low", "mid", "box")
+ROTARY = r"rotary|\brope|_rope|rot_emb"
+"""In the name of a function that applies rotary position embeddings."""
