@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.ir.report import Report
-from modelviz.render.picture.fold.interest import Interest, are_twins, scales
+from modelviz.render.picture.fold.interest import Interest, are_twins
 from modelviz.render.picture.fold.only import cut_out
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part, joined
+from modelviz.render.picture.fold.pyramids import cuts_along_levels
 from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.legend import legend_of
 from modelviz.render.picture.fold.words.titles import give_titles, kind_of
@@ -94,7 +95,7 @@ class _Folding:
             for part in outline.root.walk()
             if part.children
             and part is not outline.root
-            and (outline.has_fault(part) or any(_holds(part, each) for each in focus))
+            and (outline.has_fault(part) or any(part.holds(each) for each in focus))
         }
 
     def view(self) -> View:
@@ -125,8 +126,11 @@ class _Folding:
     def _with_insets(self, opened: set[Part]) -> View | None:
         """If that was asked for, or if a picture with these blocks open would be a poorer one."""
         options = self.options
-        if options.format == "html" or options.focus or self.views.frameless:
+        if options.format == "html" or options.focus:
             return None
+        if self.views.frameless:
+            has_room = self.views.captions.is_a_figure and options.direction == "top-down" and not self.always
+            return self._insets(settled=opened).view() if has_room else None
         if options.layout == "insets":
             return self._insets().view()
         is_native, is_compact = self.outline.layers.report.model.dialect.is_native, options.style == "compact"
@@ -149,6 +153,7 @@ class _Folding:
             shows_more |= any(
                 len(kind.blocks) > 1 or kind.blocks[0] not in opened for kind in insets.recurring
             )
+            shows_more |= any(opened.isdisjoint(kind.blocks) for kind in insets.notable)
         width, height = size_of(plain, self._page, in_columns=True)
         is_a_ribbon = height > _RIBBON * (1 if is_compact else 2) * max(width, _NARROW)
         is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (
@@ -157,12 +162,12 @@ class _Folding:
         is_too_large = is_compact and not is_native and (width > insets.page.width or height > self._short)
         return view if is_a_ribbon or shows_more or is_deep or is_too_large else None
 
-    def _insets(self) -> Insets:
+    def _insets(self, settled: set[Part] | None = None) -> Insets:
         from modelviz.render.picture.fold.insets import Insets
         from modelviz.render.picture.fold.overview import Page
 
         page = Page.of(self._page._replace(direction=self.options.direction, width=self.options.width))
-        return Insets(self.views, self.options, page, self.always)
+        return Insets(self.views, self.options, page, self.always, settled)
 
     def _to_depth(self, depth: int) -> set[Part]:
         return self.always.union(*self.levels[:depth])
@@ -203,7 +208,7 @@ class _Folding:
         plain = {
             block
             for block in opened - residual - self.always
-            if not any(child.children for child in block.children) and any(_holds(r, block) for r in residual)
+            if not any(child.children for child in block.children) and any(r.holds(block) for r in residual)
         }
         if not plain or self.options.focus:
             return opened
@@ -211,28 +216,21 @@ class _Folding:
 
     def _as_a_pyramid(self) -> set[Part] | None:
         """A block that takes images of several sizes, as an FPN or a U's decoder does, opens without its frame."""
-        blocks = [part for level in self.levels for part in level]
-        searched = self.options.layout == "auto" and not self.options.focus
-        for neck in sorted(blocks, key=lambda block: block.start) if searched else ():
-            if neck.copies > 1 or neck.is_stage or len(sources := scales(neck, self.outline.layers)) < 3:
-                continue
-            cut = {
-                block
-                for block in blocks
-                if _holds(block, neck) or sum(block.start <= source < block.stop for source in sources) > 1
-            }
+        if self.options.layout != "auto" or self.options.focus:
+            return None
+        blocks, is_a_figure = [part for level in self.levels for part in level], self.views.captions.is_a_figure
+        for cut in cuts_along_levels(blocks, self.outline.layers, of_one_size=is_a_figure):
             opened = self.always | cut
             if self._count(opened) > _MOST_ON_A_PAGE or any(block.copies > 1 for block in cut):
-                break
+                continue
             self.views.frameless = cut
             u = u_of(Members(self.views.view(opened, merge=True)))
             # Each head would take a line from every level.
-            has_heads = u and len(u.foot) > 3 and self.views.captions.is_a_figure
+            has_heads = u and len(u.foot) > 3 and is_a_figure
             if u and not has_heads and self._fits(opened, self._tall):
                 return opened
             self.views.frameless = ()
             self._sizes.clear()
-            break
         return None
 
     def _with_its_own_blocks(self, opened: set[Part]) -> set[Part]:
@@ -242,7 +240,7 @@ class _Folding:
         room = self._tall if height < self._tall else height + self._short // 2
 
         def showing(parts: list[Part]) -> set[Part]:
-            return opened | {block for block in blocks for part in parts if _holds(block, part)}
+            return opened | {block for block in blocks for part in parts if block.holds(part)}
 
         kinds = _kinds(self.outline, blocks)[:8]
         recurs = any(count > 1 for _, count in kinds)
@@ -339,10 +337,6 @@ class _Folding:
         for size in (1, *(size for size in sizes if len(whole[root]) <= size * _MOST_BUNDLES)):
             root.children = _bundled(whole[root], size)
             yield set()
-
-
-def _holds(outer: Part, inner: Part) -> bool:
-    return outer.start <= inner.start and inner.stop <= outer.stop and outer.period >= inner.period
 
 
 def _kinds(outline: Outline, blocks: list[Part]) -> list[tuple[list[Part], int]]:

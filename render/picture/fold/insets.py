@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from functools import cache
 from string import ascii_lowercase, digits
 from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
 from modelviz.render.picture.fold.inset_views import cut_out, together
-from modelviz.render.picture.fold.interest import Interest, is_a_backbone, is_bookkeeping, is_unusual, joins
+from modelviz.render.picture.fold.interest import Interest, is_bookkeeping, is_unusual, joins
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.simplify import shortened_inset, with_leading_norms_merged
+from modelviz.render.picture.fold.simplify import shortened_inset, with_norms_as_notes
 from modelviz.render.picture.fold.views import Cut, Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.classes import adaptive_norm
@@ -25,10 +26,13 @@ from modelviz.render.picture.view import Options, View, frames_around
 
 _MOST_INSETS, _MOST_TRIED, _LONG_OVERVIEW = 5, 12, 24
 
+_LAST_RESORT = 1.1
+"""A figure grows to this many times its page's height, if it would otherwise lack an important inset."""
+
 _TANGLED = 4
 """An inset with more links than this for each box can't be followed."""
 
-_IMPORTANT, _NEGLIGIBLE = 0.5, 0.02
+_IMPORTANT, _NOTABLE, _NEGLIGIBLE = 0.5, 0.2, 0.02
 """What an inset is worth, as a share of the best one."""
 
 
@@ -38,16 +42,19 @@ class _Inset(NamedTuple):
 
 
 class Insets:
-    def __init__(self, views: Views, options: Options, page: Page, always: set[Part]) -> None:
-        """The blocks in `always` are open in the overview."""
+    def __init__(
+        self, views: Views, options: Options, page: Page, always: set[Part], settled: set[Part] | None
+    ) -> None:
+        """The blocks in `always` are open in the overview. If it is `settled`, just those given there are."""
         self._views, self._layers, self.page = views, views.layers, page
         self._without_shapes = Views(views.outline, options._replace(hide=(*options.hide, "shapes")))
         self._root = views.outline.root
         self._kinds = Kinds(self._root, self._layers)
-        self._overview = Overview(views, self._kinds)
-        self._always = always
-        self._opened = self._overview.opened(always, page, with_backbones=True)
         self._interest = Interest(self._layers)
+        self._overview = Overview(views, self._kinds, self._interest)
+        self._always = always
+        self._is_settled = settled is not None
+        self._opened = settled or self._overview.opened(always, page, with_backbones=True)
         self._notes = cache(self._kinds.notes)
         self._ever_fuller = cache(self._insets_of)
         self._has_repeats = any(part.copies > 2 and can_open(part) for part in self._kinds.times)
@@ -55,6 +62,8 @@ class Insets:
         self._size = 0.0, 0.0
         self.important: list[Kind] = []
         """The kinds of block that have an inset, and are worth the most."""
+        self.notable: list[Kind] = []
+        """Those, and the ones that are worth a good part of that."""
 
     @property
     def recurring(self) -> list[Kind]:
@@ -66,69 +75,95 @@ class Insets:
         if len(list(in_sight(self._root, self._opened))) > MOST_BOXES:
             return None
         overview, has_room = self._begin()
-        if not has_room and self._shows_a_backbone():
+        if not (has_room or self._is_settled) and self._shows_a_backbone():
             self._opened = self._overview.opened(self._always, self.page, with_backbones=False)
             overview, has_room = self._begin()
-        if self._views.captions.is_a_figure and not (has_room or self.important):
-            # A briefer overview may leave room for one.
-            fuller, short = self._opened, self.page._replace(most_height=self.page.most_height // 2)
-            self._opened = self._overview.opened(self._always, short, with_backbones=False)
-            overview, has_room = self._begin()
-            if not self.important:
-                self._opened = fuller
-                overview, _ = self._begin()
+        if self._views.captions.is_a_figure and not has_room:
+            overview = self._with_room_made()
         for kind in list(self._chosen):
             self._fill(overview, kind)
         return self._together(overview, self._chosen) if self._chosen else None
 
-    def _shows_a_backbone(self) -> bool:
-        return any(is_a_backbone(part, self._layers) for part in self._opened - self._always)
+    def _with_room_made(self) -> View:
+        """A shorter overview, a longer page, and then the blocks inside those that are too large even so."""
+        overview, has_room = self._begin(is_pressed=True)
+        if not (has_room or self.important or self._is_settled):
+            fuller, short = self._opened, self.page._replace(most_height=self.page.most_height // 2)
+            self._opened = self._overview.opened(self._always, short, with_backbones=False)
+            overview, has_room = self._begin(is_pressed=True)
+            if not self.important:
+                self._opened = fuller
+                overview, _ = self._begin(is_pressed=True)
+        return overview
 
-    def _begin(self) -> tuple[View, bool]:
+    def _shows_a_backbone(self) -> bool:
+        is_a_backbone = self._overview.is_a_backbone
+        return not self._is_settled and any(map(is_a_backbone, self._opened - self._always))
+
+    def _begin(self, is_pressed: bool = False) -> tuple[View, bool]:
         """The overview, and whether all the important insets have room beside it."""
         overview = self._views.view(self._opened, merge=True, forks=False)
-        if self._views.captions.is_a_figure and len(overview.boxes) > _LONG_OVERVIEW:
-            overview = with_leading_norms_merged(overview)
+        if is_pressed or (self._views.captions.is_a_figure and len(overview.boxes) > _LONG_OVERVIEW):
+            overview = with_norms_as_notes(overview)
         self._size = size_of(with_forks(overview), self.page.options, in_columns=True)
-        self._chosen, self.important = {}, []
-        return overview, self._choose(overview)
+        self._chosen, self.important, self.notable = {}, [], []
+        self._overview.too_large.clear()
+        return overview, self._choose(overview, is_pressed)
 
-    def _choose(self, overview: View) -> bool:
+    def _choose(self, overview: View, is_pressed: bool) -> bool:
         """The kinds that there is room for, each at its smallest. False if an important one is left out."""
         page, tried, best, has_room = self.page, set[Kind](), 0.0, True
+        is_a_figure = self._views.captions.is_a_figure
         while len(self._chosen) < _MOST_INSETS and len(tried) < _MOST_TRIED:
             waiting = [k for k in map(self._kinds.of, self._closed(self._chosen)) if k not in tried]
             if not waiting:
                 break
             tried.add(kind := max(waiting, key=self._worth))
             block, worth = kind.blocks[0], self._worth(kind)
-            is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
-            is_dull = is_known or worth < _NEGLIGIBLE * best or self._overview.is_plain(block)
-            is_dull = is_dull or (self._views.captions.is_a_figure and self._is_told(kind))
-            is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
-            is_dull = (
-                is_dull or is_a_wrapper or is_bookkeeping(block, self._layers) or self._looks_drawn(kind)
-            )
-            if is_dull or len(block.children) > MOST_BOXES:
+            if worth < _NEGLIGIBLE * best or self._is_dull(kind):
                 continue
-            is_important = worth >= _IMPORTANT * best
-            is_the_model = not self._chosen and 4 * self._layers_in(kind) > self._root.stop
-            widths = dict.fromkeys([page.width, page.options.most_width if is_the_model else page.width])
-            is_needed = is_important or (len(kind.blocks) > 2 and self._views.captions.is_a_figure)
-            height = page.most_height if is_needed or block.attends else page.height
-            tries = self._ever_fuller(kind)[:1]
-            if is_needed and self._views.captions.is_a_figure and not self._shows_a_backbone():
-                tries += [each._replace(view=shortened_inset(each.view)) for each in tries]
-            if any(
-                self._try(overview, {**self._chosen, kind: inset}, width, height)
-                for width in widths
-                for inset in tries
-            ):
+            is_stock = is_a_figure and self._interest.is_stock(block) and (best > 0 or not has_room)
+            is_important = worth >= _IMPORTANT * best and not is_stock
+            is_needed = is_important or (len(kind.blocks) > 2 and is_a_figure and not is_stock)
+            height = page.most_height if is_needed or (block.attends and not is_stock) else page.height
+            rooms = [(page.width, float(height))]
+            if is_pressed and is_important:
+                rooms.append((page.width, _LAST_RESORT * height))
+            is_the_model = 4 * self._layers_in(kind) > self._root.stop and not is_a_figure
+            if not self._chosen and is_important and (is_the_model or is_pressed):
+                rooms.append((page.options.most_width, rooms[-1][1]))
+            tries = self._smallest(kind, is_needed and is_a_figure and not self._shows_a_backbone())
+            if any(self._try(overview, {**self._chosen, kind: each}, *room) for room in rooms for each in tries):
                 best = max(best, worth)
                 self.important += [kind] * is_important
+                self.notable += [kind] * (worth >= _NOTABLE * best)
+            elif is_pressed and self._kinds.times[block] == len(kind.blocks) == 1 and _holds_copies(block):
+                self._overview.too_large.add(block)
             elif tries and is_important:
                 has_room = False
         return has_room
+
+    def _smallest(self, kind: Kind, may_shorten: bool) -> list[_Inset]:
+        """Its inset, and then what may stand in for that where room is short."""
+        insets = self._ever_fuller(kind)[:1] if len(kind.blocks[0].children) <= MOST_BOXES else []
+        if not (insets and may_shorten):
+            return insets
+        if (closed := self._opening(kind, unusual=False)) != insets[0].opened:
+            insets.append(self._alone(kind, closed, self._without_shapes))
+        return [each for inset in insets for each in (inset, inset._replace(view=shortened_inset(inset.view)))]
+
+    def _is_dull(self, kind: Kind) -> bool:
+        block = kind.blocks[0]
+        is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
+        is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
+        return bool(
+            (is_known and not (self._views.captions.is_a_figure and is_unusual(block, self._layers)))
+            or is_a_wrapper
+            or self._overview.is_plain(block)
+            or (self._views.captions.is_a_figure and self._is_told(kind))
+            or is_bookkeeping(block, self._layers)
+            or self._looks_drawn(kind)
+        )
 
     def _is_told(self, kind: Kind) -> bool:
         """Whether each of its boxes lists all that it does, or has a title that every reader knows."""
@@ -191,13 +226,7 @@ class Insets:
     def _insets_of(self, kind: Kind) -> list[_Inset]:
         """Ever fuller: without shapes if it is compact, with them, and then with its blocks open level by level."""
         block = kind.blocks[0]
-        opened = {block}
-        while containers := {
-            p
-            for p in self._may_open(kind, opened)
-            if is_container(p.kind) or self._modulates(p) or is_unusual(p, self._layers)
-        }:
-            opened |= containers
+        opened = self._opening(kind, unusual=True)
         styles = [self._without_shapes, self._views] if self._views.captions.compact else [self._views]
         insets = [self._alone(kind, opened, views) for views in styles]
         for _ in range(3):
@@ -210,6 +239,17 @@ class Insets:
                 break
             insets.append(fuller)
         return [each for each in insets if len(each.view.links) <= _TANGLED * len(each.view.boxes)]
+
+    def _opening(self, kind: Kind, unusual: bool) -> set[Part]:
+        """Its block, what makes no sense closed in that, and perhaps attention of an `unusual` kind."""
+        opened = {kind.blocks[0]}
+        while more := {
+            p
+            for p in self._may_open(kind, opened)
+            if is_container(p.kind) or self._modulates(p) or (unusual and is_unusual(p, self._layers))
+        }:
+            opened |= more
+        return opened
 
     def _modulates(self, part: Part) -> bool:
         """Whether it splits a value into parts for its neighbours, which make no sense without it."""
@@ -290,3 +330,11 @@ class Insets:
         return together(
             overview, [(letter, insets[kind].view) for kind, letter in letters.items()], marks, traits
         )
+
+
+def _holds_copies(block: Part) -> bool:
+    """Whether blocks of one class recur in it."""
+    counts: Counter[str] = Counter()
+    for part in list(filter(can_open, block.walk()))[1:]:
+        counts[part.kind] += part.copies
+    return any(count > 1 and not is_container(kind) for kind, count in counts.items())

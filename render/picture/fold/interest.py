@@ -12,6 +12,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.operations import window_of
+from modelviz.render.picture.fold.words.titles import is_container
 
 _BACKBONE = lazy_pattern(r"(?<![a-z])(backbone|trunk|pretrained)(?![a-z])", re.IGNORECASE)
 _LARGE, _LEAST_HEAD = 40, 8
@@ -114,7 +115,32 @@ class Interest:
         """Whether it is in a backbone, or in a large block that the author took from a library."""
         around = self._layers.path(self._layers.entries[part.start].node.group)
         last = self._layers.path(self._layers.entries[part.stop - 1].node.group)
-        return any(id in self._stock for id in around if id in last)
+        is_inside = any(id in self._stock or id in self._borrowed for id in around if id in last)
+        return is_inside and len(scales(part, self._layers)) < 3  # a neck is often kept with the backbone
+
+    def is_borrowed(self, part: Part) -> bool:
+        return part.id in self._borrowed
+
+    @cached_property
+    def _borrowed(self) -> set[str]:
+        """The image encoder that a model begins with, if the rest has no block from the files that define it."""
+        layers, groups = self._layers, self._layers.report.model.groups
+        weighted = [entry for entry in layers.entries if entry.node.op.family == "weights"]
+        if not (weighted and "conv" in weighted[0].node.op.kind.lower()):
+            return set()
+        paths = [layers.path(entry.node.group) for entry in weighted]
+        for id in paths[0]:
+            rest = [path for path in paths if id not in path]
+            if min(len(rest), len(paths) - len(rest)) < _LEAST_HEAD or not groups[id].defined_in:
+                continue
+            inside = (each for path in paths if id in path for each in path[path.index(id) :])
+            own, others = (
+                {groups[each].defined_in for each in ids if not is_container(groups[each].kind)}
+                for ids in (inside, {each for path in rest for each in path})
+            )
+            if own and others and own.isdisjoint(others):
+                return {id}
+        return set()
 
     @cached_property
     def _stock(self) -> set[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kinds, can_open
 from modelviz.render.picture.fold.interest import (
+    Interest,
     branches,
     is_a_backbone,
     is_partial,
@@ -56,7 +57,8 @@ class Page(NamedTuple):
 
 
 class Overview:
-    def __init__(self, views: Views, kinds: Kinds) -> None:
+    def __init__(self, views: Views, kinds: Kinds, interest: Interest) -> None:
+        self._interest = interest
         self._views, self._kinds, self._layers = views, kinds, views.layers
         self._root = views.outline.root
         self.parent = kinds.parent
@@ -65,6 +67,12 @@ class Overview:
         self._met = Counter(map(_called, self.parent))
         self.torn: set[Part] = set()
         """What is too large for the overview or for one of its rows, and so has an inset instead."""
+        self.too_large: set[Part] = set()
+        """What is too large even for an inset, so that the blocks in it may have one."""
+
+    def is_a_backbone(self, part: Part) -> bool:
+        is_borrowed = self._views.captions.is_a_figure and self._interest.is_borrowed(part)
+        return is_borrowed or is_a_backbone(part, self._layers)
 
     def opened(self, always: set[Part], page: Page, with_backbones: bool) -> set[Part]:
         """What only arranges other blocks, as an encoder does, for as long as that leaves room."""
@@ -75,16 +83,16 @@ class Overview:
             if not holders:
                 break
             largest = max(
-                holders, key=lambda part: (not is_a_backbone(part, self._layers), part.stop - part.start)
+                holders, key=lambda part: (not self.is_a_backbone(part), part.stop - part.start)
             )
             peers = [part for part in holders if self._open_together(part, largest)]
             tried.update(peers)
-            if not with_backbones and is_a_backbone(largest, self._layers):
+            if not with_backbones and self.is_a_backbone(largest):
                 continue
             if len(parts) + sum(len(part.children) for part in peers) <= MOST_BOXES:
                 view = self._views.view(opened.union(peers), merge=True)
                 width, height = size_of(view, page.options, in_columns=True)
-                is_minor = is_a_backbone(largest, self._layers) or not self.arranges(largest)
+                is_minor = self.is_a_backbone(largest) or not self.arranges(largest)
                 is_minor = is_minor and not self._views.captions.readers.structures.is_a_pooling_head(largest)
                 is_minor = is_minor and not (largest.is_called_again and largest.found)
                 if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
@@ -104,12 +112,16 @@ class Overview:
     def is_plain(self, block: Part) -> bool:
         """Whether it only runs a few layers in turn, or sums a few embeddings, and is met once."""
         is_once = block not in self.torn and len(self._kinds.of(block).blocks) == block.copies == 1
+        if self._views.captions.is_a_figure and self._kinds.times[block] > 1 and not is_container(block.kind):
+            is_once = is_once and sum(self._layers.family(n) == "weights" for n in block.ranges[0]) < 3
         embeds = self._views.captions.is_a_figure and block.name in ("embedding", "embeddings")
         has_joins = any(joins(p, self._layers) for p in block.walk())
         return is_once and block.period < _FEW_LAYERS and (embeds or not has_joins)
 
     def arranges(self, part: Part) -> bool:
         """Whether it is a loop, mostly a repeat or a row of blocks, and so no kind of block itself."""
+        if part in self.too_large:
+            return True
         if not can_open(part) or part in self.torn:
             return False
         if part.loops or (is_container(part.kind) and part.copies > 1 and all(map(can_open, part.children))):
@@ -165,9 +177,7 @@ class Overview:
     def _open_together(self, part: Part, other: Part) -> bool:
         """Such as an encoder and its decoder."""
         small, large = sorted(each.stop - each.start for each in (part, other))
-        are_alike = 2 * small >= large and is_a_backbone(part, self._layers) == is_a_backbone(
-            other, self._layers
-        )
+        are_alike = 2 * small >= large and self.is_a_backbone(part) == self.is_a_backbone(other)
         return (are_alike or part.kind == other.kind) and self.parent[part] is self.parent[other]
 
     def _lists(self, part: Part) -> bool:
@@ -184,7 +194,7 @@ class Overview:
         others += (each for each in between if not each.children) if is_container(part.kind) else ()
         weighted = sum(self._layers.weighs(child.start) and not child.role for child in others)
         most = 2 if 4 * part.period < self._root.stop else 1
-        if self._lists(part) and weighted <= most and not is_a_backbone(part, self._layers):
+        if self._lists(part) and weighted <= most and not self.is_a_backbone(part):
             return True
         kinds = {kind_of(child) for child in part.children if can_open(child)}
         siblings = [each for each in self.parent[part].children if each.kind == part.kind]

@@ -78,6 +78,9 @@ class Part:
         """Whether it is attention, or holds some."""
         return any(part.role in ATTENTIONS for part in self.walk())
 
+    def holds(self, inner: Part) -> bool:
+        return self.start <= inner.start and inner.stop <= self.stop and self.period >= inner.period
+
     def twin_of(self, number: int) -> int:
         """The layer of the first copy that stands for layer `number`."""
         if self.lengths:

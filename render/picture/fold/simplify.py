@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from math import prod
 
-from modelviz.render.picture.fold.layers import Feed
+from modelviz.render.picture.fold.layers import SCALES, Feed
 from modelviz.render.picture.fold.tags import buses_of
 from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box, Link, View, frames_around
@@ -65,11 +65,30 @@ def shortened_inset(view: View) -> View:
                 id=total.id, title=f"Add, {box.title}", nodes=total.nodes + box.nodes
             )
             gone.add(box.id)
-    return with_leading_norms_merged(_bypassed(view._replace(boxes=tuple(boxes.values())), gone))
+    return with_norms_as_notes(_bypassed(view._replace(boxes=tuple(boxes.values())), gone))
 
 
-def with_leading_norms_merged(view: View) -> View:
-    """Where room is short, a norm or an activation is a note on the one layer that it feeds."""
+def with_norms_as_notes(view: View) -> View:
+    """Where room is short, a norm, an activation or a scale is a note on its neighbour."""
+    return _with_trailing_norms_merged(_with_leading_norms_merged(view))
+
+
+def _with_trailing_norms_merged(view: View) -> View:
+    boxes, gone = {box.id: box for box in view.boxes}, set[str]()
+    sources, takers = {k.target: k.source for k in view.links}, Counter(k.source for k in view.links)
+    for box, targets in _with_one_input(view):
+        giver = boxes[sources[box.id]]
+        trails = (box.family == "norm" and box.shape == "layer") or box.title in SCALES
+        is_its_own = takers[giver.id] == 1 and giver.frame == box.frame and giver.shape != "sign"
+        if trails and targets and is_its_own and giver.family in ("weights", "attention") and not box.aside:
+            said = ", ".join(map(shortened, box.title.split(", ")))
+            aside = " · ".join(filter(None, [giver.aside, f"then {said}"]))
+            boxes[giver.id] = giver._replace(aside=aside, nodes=giver.nodes + box.nodes)
+            gone.add(box.id)
+    return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
+
+
+def _with_leading_norms_merged(view: View) -> View:
     boxes, gone = {box.id: box for box in view.boxes}, set[str]()
     for box, (target, *others) in (each for each in _with_one_input(view) if each[1]):
         taker = boxes[target]
