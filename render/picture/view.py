@@ -178,6 +178,8 @@ class Link(NamedTuple):
     """The sizes of what it carries, by which a layout tells the levels of a U."""
     warned: bool = False
     """The harm that a warning is about spreads along it."""
+    argument: tuple[int, str] | None = None
+    """Into a block that is about to be an inset: the place and the name of the parameter that takes it."""
 
 
 class Key(NamedTuple):

@@ -37,7 +37,7 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
         is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
         if plain and (is_long or ends_the_model) and len(run) < len(parts):
             taker = layers.entries[layers.last_use[count - 1]].node
-            is_a_loss = "loss" in (taker.label or "").lower()
+            is_a_loss = "loss" in (taker.label or "").lower() or _gives_one_number(run[-1], layers)
             last = "loss_function" if is_a_loss else "post-processing"
             name = last if run[-1].stop == count else _main_function(run, layers)
             if not name and run[-1] is parts[-1]:  # it ends a block
@@ -59,3 +59,7 @@ def _main_function(run: list[Part], layers: Layers) -> str:
     named = (each for each, count in functions.most_common() if each and 3 * count > len(entries))
     name = next((each.name for each in named if not re.search("forward|call", each.name)), "")
     return name.removesuffix("_cpu")
+
+
+def _gives_one_number(part: Part, layers: Layers) -> bool:
+    return [value.shape for value in layers.entries[part.stop - 1].result.outputs] == [()]

@@ -14,7 +14,7 @@ from modelviz.render.picture.fold.interest import Interest, is_bookkeeping, is_u
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.simplify import shortened_inset, with_norms_as_notes
+from modelviz.render.picture.fold.simplify import shortened_inset, with_blocks_only_named, with_norms_as_notes
 from modelviz.render.picture.fold.views import Cut, Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.classes import adaptive_norm
@@ -24,13 +24,13 @@ from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
 
-_MOST_INSETS, _MOST_TRIED, _LONG_OVERVIEW = 5, 12, 24
+_MOST_INSETS, _MOST_TRIED, _LONG_OVERVIEW, _FEW_LAYERS = 5, 12, 24, 6
 
 _LAST_RESORT = 1.1
 """A figure grows to this many times its page's height, if it would otherwise lack an important inset."""
 
-_TANGLED = 4
-"""An inset with more links than this for each box can't be followed."""
+_TANGLED, _TANGLED_IF_ONCE = 4, 1.6
+"""An inset with more links than this for each box can't be followed. One block alone is worth less effort."""
 
 _IMPORTANT, _NOTABLE, _NEGLIGIBLE = 0.5, 0.2, 0.02
 """What an inset is worth, as a share of the best one."""
@@ -130,16 +130,17 @@ class Insets:
             if is_pressed and is_important:
                 rooms.append((page.width, _LAST_RESORT * height))
             is_the_model = 4 * self._layers_in(kind) > self._root.stop and not is_a_figure
-            if not self._chosen and is_important and (is_the_model or is_pressed):
+            may_descend = is_pressed and self._kinds.times[block] == len(kind.blocks) == 1 and _holds_copies(block)
+            if not self._chosen and is_important and (is_the_model or (is_pressed and not may_descend)):
                 rooms.append((page.options.most_width, rooms[-1][1]))
             tries = self._smallest(kind, is_needed and is_a_figure and not self._shows_a_backbone())
             if any(self._try(overview, {**self._chosen, kind: each}, *room) for room in rooms for each in tries):
                 best = max(best, worth)
                 self.important += [kind] * is_important
                 self.notable += [kind] * (worth >= _NOTABLE * best)
-            elif is_pressed and self._kinds.times[block] == len(kind.blocks) == 1 and _holds_copies(block):
+            elif may_descend:
                 self._overview.too_large.add(block)
-            elif tries and is_important:
+            elif is_important and (tries or is_a_figure):
                 has_room = False
         return has_room
 
@@ -150,7 +151,8 @@ class Insets:
             return insets
         if (closed := self._opening(kind, unusual=False)) != insets[0].opened:
             insets.append(self._alone(kind, closed, self._without_shapes))
-        return [each for inset in insets for each in (inset, inset._replace(view=shortened_inset(inset.view)))]
+        shorter = [each for inset in insets for each in (inset, inset._replace(view=shortened_inset(inset.view)))]
+        return [*shorter, shorter[-1]._replace(view=with_blocks_only_named(shorter[-1].view))]
 
     def _is_dull(self, kind: Kind) -> bool:
         block = kind.blocks[0]
@@ -238,7 +240,9 @@ class Insets:
             if 2 * height > self.page.height or width > self.page.width:
                 break
             insets.append(fuller)
-        return [each for each in insets if len(each.view.links) <= _TANGLED * len(each.view.boxes)]
+        is_once = self._views.captions.is_a_figure and self._kinds.times[block] == block.copies == len(kind.blocks) == 1
+        most = _TANGLED_IF_ONCE if is_once else _TANGLED
+        return [each for each in insets if len(each.view.links) <= most * len(each.view.boxes)]
 
     def _opening(self, kind: Kind, unusual: bool) -> set[Part]:
         """Its block, what makes no sense closed in that, and perhaps attention of an `unusual` kind."""
@@ -336,5 +340,5 @@ def _holds_copies(block: Part) -> bool:
     """Whether blocks of one class recur in it."""
     counts: Counter[str] = Counter()
     for part in list(filter(can_open, block.walk()))[1:]:
-        counts[part.kind] += part.copies
+        counts[part.kind] += part.copies * (part.period > _FEW_LAYERS)
     return any(count > 1 and not is_container(kind) for kind, count in counts.items())

@@ -65,11 +65,15 @@ def is_residual(part: Part, layers: Layers) -> bool:
 def is_unusual(part: Part, layers: Layers) -> bool:
     """Whether attention or an MLP holds what a reader would not expect under that name.
 
-    That is a strided convolution or a pool before attention, or a gate with weights of its own after a split.
+    That is a pool, a convolution over neighbours or additive scores in attention, or a gate with weights after a split.
     """
     numbers = part.ranges[0]
     if part.role in ATTENTIONS:
-        return any("pool" in layers.kind(n) or window_of(layers.entries[n]).stride for n in numbers)
+        kernels = (window_of(layers.entries[n]).kernel for n in numbers)
+        softmax = next((n for n in numbers if layers.kind(n) == "softmax"), numbers.start)
+        is_additive = any(layers.kind(n) == "leakyrelu" for n in range(numbers.start, softmax))
+        pools = any("pool" in layers.kind(n) for n in numbers)
+        return pools or is_additive or any(kernel.strip("1×") for kernel in kernels)
     split = next((n for n in numbers if layers.kind(n) in SPLITS), numbers.stop)
     return bool(part.role) and sum(layers.family(n) == "weights" for n in range(split, numbers.stop)) > 1
 

@@ -70,6 +70,16 @@ class Layers:
             return [(self.numbers[id], output) for id, output, _ in entry.edges]
         return [(self.numbers[id], output) for id, output in self._bridged[entry.node.id]]
 
+    def arguments(self, group: str) -> dict[int, tuple[int, str]]:
+        """For each layer whose value a module is called with, the place and the name of that parameter."""
+        found: dict[int, tuple[int, str]] = {}
+        groups = self.report.model.groups
+        for at, (name, id) in enumerate(groups[group].arguments if group in groups else ()):
+            sources = [id] if id in self.numbers else [source for source, _ in self._bridged.get(id, ())]
+            if len(set(sources)) == 1:
+                found.setdefault(self.numbers[sources[0]], (at, name))
+        return found
+
     def kind(self, number: int) -> str:
         return self.entries[number].node.op.kind.lower()
 

@@ -135,7 +135,8 @@ class Runs:
         blocks = any(part.children for part in copy)
         numbered = [_numberless(part.name) for part in copy] == [_numberless(p.name) for p in parts[-period:]]
         if parallel:
-            weighs = blocks or (period == 1 and self._layers.parameters(copy[0].start, copy[0].stop) != 0)
+            is_short = period == 1 or (self._is_a_figure and period <= 3 < copies)
+            weighs = blocks or (is_short and self._layers.parameters(copy[0].start, copy[0].stop) != 0)
             alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
         else:
             if self._is_a_figure and copies == 2 < len(parts):  # a few layers are clearer drawn twice

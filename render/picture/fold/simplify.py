@@ -68,6 +68,15 @@ def shortened_inset(view: View) -> View:
     return with_norms_as_notes(_bypassed(view._replace(boxes=tuple(boxes.values())), gone))
 
 
+def with_blocks_only_named(view: View) -> View:
+    """For an inset that is too wide. Its closed blocks don't list their layers."""
+    boxes = (
+        box._replace(aside=" · ".join(w for w in box.aside.split(" · ") if ", " not in w)) if box.shape == "block" else box
+        for box in view.boxes
+    )
+    return view._replace(boxes=tuple(boxes))
+
+
 def with_norms_as_notes(view: View) -> View:
     """Where room is short, a norm, an activation or a scale is a note on its neighbour."""
     return _with_trailing_norms_merged(_with_leading_norms_merged(view))

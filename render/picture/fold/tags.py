@@ -32,7 +32,8 @@ def _with_names_on_signs(view: View) -> View:
     for links in named.values():
         names: dict[str, list[str]] = {}
         for link in links:
-            stem = link.label.replace("_", " ").split()[0]
+            words = link.label.replace("_", " ").split()
+            stem = next((word for word in words if len(word) > 1), words[0])
             names.setdefault(link.target, []).append(stem if view.compact else link.label)
         takers = [boxes[id] for id in names]
         can_say = (len(names[box.id]) == 1 if box.shape == "sign" else box.compact for box in takers)

@@ -141,7 +141,7 @@ class Views:
         view = self._empty._replace(
             boxes=tuple(boxes),
             frames=tuple(frame._replace(loops=frame.id in looping) for frame in frames),
-            links=self._links(crossing, units, unit_of, boxes, labels),
+            links=self._links(crossing, units, unit_of, boxes, labels, cut),
         )
         blame = [(boxes[unit_of[origin]].id, boxes[unit_of[node]].id) for origin, node in self._faults.blame]
         view = with_faults_traced(view, blame)._replace(
@@ -220,7 +220,9 @@ class Views:
         unit_of: Mapping[int, int],
         boxes: Sequence[Box],
         labels: Mapping[Feed, str],
+        cut: Part | None,
     ) -> tuple[Link, ...]:
+        arguments = self.layers.arguments(cut.id) if cut else {}
         warned = {(unit_of[source], unit_of[target]) for source, target in self._faults.warned}
         anew = {(feed, unit_of[number]) for feed, number in self.edges.take_the_first_input}
         links: dict[tuple[str, str, str], Link] = {}
@@ -239,6 +241,7 @@ class Views:
                     feed not in self.edges.without_gradient,
                     shape=self._templates.sizes(value),
                     warned=(index, target) in warned and not self.captions.compact,
+                    argument=arguments.get(real[0]),
                 )
         return tuple(links.values())
 

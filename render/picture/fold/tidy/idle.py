@@ -14,7 +14,7 @@ from modelviz.render.picture.fold.words.operations import is_a_shift
 
 _MOST_STEPS_FROM_A_TABLE = 10
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
-_ARRANGES = lazy_pattern(r"permute|rearrange|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze")
+_ARRANGES = lazy_pattern(r"permute|rearrange|viewas(complex|real)|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze")
 
 
 def does_nothing(draft: Draft, entry: NodeReport) -> bool:
@@ -62,7 +62,7 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
     ranks = draft.report.carried(edges[0]).rank, result.outputs[0].rank
     if kind == "add" and len(edges) == 2 and _is_a_bias(draft, *edges):
         return True
-    if kind == "add" and any(_is_a_learned_bias(draft, edge.source) for edge in edges):
+    if kind == "add" and any(_is_a_learned_bias(draft, draft.origin(edge).source) for edge in edges):
         return True
     if kind in ("interpolate", "cat") and _is_a_table_of_positions(draft, entry):
         return True
@@ -116,9 +116,10 @@ def _is_a_learned_bias(draft: Draft, id: str) -> bool:
     node, _, result = draft.report.nodes[id]
     if node.op.kind != "parameter" or POSITIONS.search(id):
         return False
-    if result.outputs[0].rank == 1:
-        return {draft.nodes[user].node.op.kind for user in draft.users.get(id, ())} == {"add"}
-    return bool(re.search("scale_shift|modulation", id)) and len(draft.shown_users(id)) == 1
+    if result.outputs[0].rank == 1 and {draft.nodes[u].node.op.kind for u in draft.users.get(id, ())} == {"add"}:
+        return True
+    is_named_so = re.search(r"scale_shift|modulation|(^|\.)bias$", id)
+    return bool(is_named_so) and [user.op.kind for user in draft.shown_users(id)] in (["add"], [])
 
 
 def _is_a_table_of_positions(draft: Draft, entry: NodeReport) -> bool:

@@ -19,6 +19,8 @@ from modelviz.render.picture.fold.words.names import as_variable, is_telling
 
 _MOST_NAMED_OUTPUTS, _FEW_ALIKE = 8, 4
 _STATES = ("hx", "cx", "hidden", "state")
+_OF_A_PART = lazy_pattern(r"^(out_)?(enc|dec)(oder)?(_level\d+)?$")
+"""A variable that is named after what gave it, and not for what it holds."""
 _NESTED = lazy_pattern(r"outputs?\.[a-z]")
 """A library also hands on all that an inner model returned."""
 
@@ -39,7 +41,7 @@ def output_name(output: ModelOutput, report: Report, source: SourceNames) -> str
     is_a_name = len(variables) == 1 and (
         is_telling(variables[0].removeprefix("dec_")) or re.fullmatch(r"[a-w]\d", variables[0])
     )
-    return variables[0] if is_a_name else ""
+    return variables[0] if is_a_name and not _OF_A_PART.search(variables[0]) else ""
 
 
 def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
@@ -111,7 +113,7 @@ def _names(draft: Draft) -> dict[str, str]:
     places = [_outermost_call(report, output.node) for output in report.outputs]
     returned = draft.source.returned(places[0]) if places else []
     for key, name in zip(names, returned) if len(returned) == len(names) else ():
-        is_a_name = is_telling(name) or re.fullmatch(r"[a-wz]\d|[hc]x", name)
+        is_a_name = (is_telling(name) or re.fullmatch(r"[a-wz]\d|[hc]x", name)) and not _OF_A_PART.search(name)
         names[key] = names[key] or name * bool(is_a_name and name not in report.model.groups)
     return names
 

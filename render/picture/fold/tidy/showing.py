@@ -30,6 +30,8 @@ def show_what_defines_it(draft: Draft) -> None:
         node, _, result = entry
         if not node.plumbing or id not in draft.users:
             continue
+        if _splits_indices(entry):
+            continue
         if (names := _names_of_parts(draft, entry)) and line_of(node) in of_data:
             draft.nodes[id] = entry._replace(result=result._replace(ports=names))
             draft.set(id, plumbing=False)
@@ -47,6 +49,11 @@ def show_what_defines_it(draft: Draft) -> None:
             draft.set(id, plumbing=False, label=class_title(kind))  # it only changes the gradient
         elif label := _rearrangement(draft, node):
             draft.set(id, plumbing=False, label=node.label or label)
+
+
+def _splits_indices(entry: NodeReport) -> bool:
+    """Such as the two ends of a graph's edges."""
+    return entry.node.op.kind in SPLITS and all(value.dtype == "i64" for value in entry.result.outputs)
 
 
 def _names_of_parts(draft: Draft, entry: NodeReport) -> tuple[str, ...]:
@@ -116,7 +123,7 @@ def show_splits(draft: Draft) -> None:
         if (
             len(set(ways)) > 1
             and not all(_leads_to_attention(draft, way) for way in ways)
-            and not draft.is_constant(id)
+            and not (draft.is_constant(id) or _splits_indices(entry))
         ):
             ports = _names_of_parts(draft, entry) or result.ports
             draft.nodes[id] = entry._replace(result=result._replace(ports=ports))

@@ -5,16 +5,18 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.parts import CROSS_ATTENTION, Part
 from modelviz.render.picture.fold.words.operations import heads_of, of_experts, operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
-RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST
+_EVERY_OTHER = "in every other block"
+RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
@@ -45,6 +47,8 @@ def difference(
         words.append(_SHORTCUT)
     elif keep == {True} and kept == {False} and layers.kind(number) != "add":
         words.append(_NEW_SHAPE)
+    elif len(lacking) == len(twins) > 1 and _alternate(having, lacking):
+        words.append(_EVERY_OTHER)
     elif len(lacking) == 1 < len(twins) and lacking[0].start < min(twins):
         words.append(_NOT_IN_THE_FIRST)
     windows = [window_of(layers.entries[twin]) for twin in twins]
@@ -69,6 +73,11 @@ def difference(
     return " · ".join([*words, *[f"{min(heads)} to {max(heads)} heads"] * (len(heads) > 1)])
 
 
+def _alternate(having: Sequence[range], lacking: Sequence[range]) -> bool:
+    in_order = sorted([*having, *lacking], key=lambda block: block.start)
+    return all((one in having) != (other in having) for one, other in pairwise(in_order))
+
+
 def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -> str:
     """A stride or a layer that all of `blocks` have and none of `others`, to follow a title that they share."""
 
@@ -79,7 +88,8 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
         shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers))
-        attention = ["attention"] * block.attends
+        crosses = any(each.role == CROSS_ATTENTION for each in block.walk())
+        attention = ["attention"] * block.attends + ["cross-attention"] * crosses
         experts = ["experts"] * any(map(of_experts, entries))
         return [
             *attention,

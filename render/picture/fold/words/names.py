@@ -6,7 +6,7 @@ import re
 from collections.abc import Container, Sequence
 
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.words.vocabulary import INPUTS, PLAIN, PROJECTIONS, SHORT_WORDS, SPELT_OUT
+from modelviz.render.picture.fold.words.vocabulary import ARGUMENTS, INPUTS, PLAIN, PROJECTIONS, SHORT_WORDS, SPELT_OUT
 
 POSITIONS = lazy_pattern(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]inusoid|^pe$|^wpe$")
 
@@ -35,7 +35,7 @@ def _in_full(name: str) -> str:
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
     name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
     name = re.sub(r"(?<![a-z])rel(?=_(pos|att|emb|bias))", "relative", name)
-    name = re.sub(r"^out_(?=[a-z]{3})", "", name)
+    name = re.sub(r"^out_(?=[a-z]{3})", "", name).replace("ViT", "Vit")
     return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")
 
 
@@ -84,13 +84,23 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     >>> as_input("x", ("batch", 3, 32, 32), ()), as_input("sample", (4,), ["timestep"]), as_input("x", (4,), ())
     ('Image', 'Noisy input', 'Input')
     """
-    if name in ("sample", "hidden_states") and "timestep" in others:
+    name = re.sub(r"^(data|batch|inputs?|sample)\.(?=\D)", "", name)
+    if name in ("sample", "hidden_states", "x") and ("timestep" in others or "timesteps" in others):
         return "Noisy input"
-    if name in ("sample", "hidden_states", "input", "inputs", "inp") or (name in "xX" and "y" not in others):
+    if name in ("sample", "hidden_states", "input", "inputs", "inp") or (re.fullmatch("[xX](_in)?", name) and ("y" not in others or len(shape) > 3)):
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
     if re.match("x_(enc|dec)", name):
         name = f"{name[2:]}_input"
     return INPUTS.get((name, len(shape))) or as_variable(re.sub("_seq$", "_sequence", name))
+
+
+def as_argument(name: str) -> str:
+    """What a block calls a value that it takes. It is empty if that says nothing.
+
+    >>> as_argument("skip"), as_argument("lang_feats"), as_argument("hidden_states"), as_argument("x2")
+    ('Skip connection', 'Language features', '', '')
+    """
+    return ARGUMENTS.get(name) or as_variable(name) * is_telling(name.removesuffix("_tensor"))
 
 
 def as_embedding(name: str) -> str:
@@ -152,6 +162,7 @@ def beyond(name: str, title: str) -> str:
         word
         for word in name_words(unlettered)
         if word not in PLAIN and (len(word) > 3 or word.isupper() or word in SHORT_WORDS)
+        if not re.search(r"conv(in|out)?$", word)
     ]
     words = [word for word in words if not any(other != word and other.startswith(word) for other in words)]
     return " ".join(dict.fromkeys(word for word in words if word.lower().removesuffix("s")[:6] not in said))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from math import gcd
@@ -52,11 +52,21 @@ class Templates:
         if self._is_imported and not with_batch and len(words) > 1:
             words[:1] = self._for_one_sample(words[0])
         is_a_batch = len(words) > 1 and words[0] in _BATCH and words[0] not in words[1:]
+        is_a_batch = is_a_batch or (len(words) > 1 and words[0] == self._batch_size)
         if not with_batch and (is_a_batch or (self._is_imported and len(words) > 2 and words[0] == "1")):
             del words[0]
         elif self._is_imported and not with_batch and len(words) > 2 and words.count("batch") == 1:
             words.remove("batch")
+        if self._is_imported and not with_batch and "?" in words:
+            return _without_unknowns(self.sizes(tensor))
         return clipped("×".join(words)) or "scalar"
+
+    @cached_property
+    def _batch_size(self) -> str | None:
+        """The small number that all the inputs of an imported model begin with, where they are images or sequences."""
+        firsts = {shape[0] for shape in self._inputs if shape}
+        has_one = self._is_imported and any(len(shape) > 2 for shape in self._inputs) and len(firsts) == 1
+        return min(firsts) if has_one and firsts <= {"2", "4", "8"} else None
 
     def is_plain(self, tensor: Tensor) -> bool:
         """Whether a reader can tell its axes. Past three, they begin with the batch and are no more than usual."""
@@ -97,6 +107,16 @@ class Templates:
             return tensor
         dims = (dim._replace(size=simplified(dim.size, self._multiples)) for dim in tensor.dims)
         return tensor._replace(dims=tuple(dims))
+
+
+def _without_unknowns(shape: Sequence[str]) -> str:
+    """What is worth saying of a shape that has some.
+
+    >>> _without_unknowns(("?", "4")), _without_unknowns(("1", "32", "?")), _without_unknowns(("1", "?", "?"))
+    ('n×4', '32×n', '')
+    """
+    own = shape[1:] if len(shape) > 2 else shape
+    return "×".join(own).replace("?", "n") if len(own) > 1 and own.count("?") == 1 else ""
 
 
 def _as_a_ratio(size: Size) -> str:

@@ -54,6 +54,16 @@ SPELT_OUT = {
     "preds": "predictions",
     "attr": "attributes",
     "bot": "bottom",
+    "blk": "block",
+    "blks": "blocks",
+    "loc": "location",
+    "desc": "descriptors",
+    "seg": "segmentation",
+    "caps": "capsules",
+    "bboxes": "boxes",
+    "topk": "top-k",
+    "mu": "mean",
+    "rnns": "RNNs",
     "rsample": "sample",
     "grad": "gradient",
     "neigh": "neighbours",
@@ -113,6 +123,9 @@ SPELT_OUT = {
             "CTC",
             "GCN",
             "MHSA",
+            "AdaIN",
+            "RBF",
+            "UNet",
         )
     },
 }
@@ -135,12 +148,21 @@ INPUTS = {
 }
 """What the names that libraries give to inputs mean, at the rank that the convention has."""
 
+ARGUMENTS = {
+    **dict.fromkeys(("skip", "skip_input", "skip_x", "x_skip", "res_hidden_states"), "Skip connection"),
+    **dict.fromkeys(("emb", "c", "cond"), "Conditioning"),
+    **dict.fromkeys(("t", "t_emb", "time_emb", "temb"), "Time embedding"),
+    "encoder_hidden_states": "Context",
+    "adj": "Adjacency matrix",
+}
+"""What the usual names of a block's parameters mean."""
+
 _PLAIN_WORDS = """layer layers block blocks stage stages features model module modules net network main body seq
     sequential conv convs deconv convolution convolutional norm norms fc linear linears lin dense act activation relu
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
     depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul
-    part first last after before ending point depth inter einsum submodule init"""
+    part first last after before ending point depth inter einsum submodule init unit stride upconv downconv"""
 PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -152,6 +174,6 @@ PROJECTIONS = {
     "kv": "keys, values",
     "qkv": "queries, keys, values",
 }
-SHORT_WORDS = ("key", "mu", "std", "low", "mid", "box")
+SHORT_WORDS = ("key", "std", "low", "box")
 ROTARY = r"rotary|\brope|_rope|rot_emb"
 """In the name of a function that applies rotary position embeddings."""
