@@ -46,12 +46,12 @@ def with_equal_boxes_joined(view: View, kept: Container[str]) -> View:
 def _without_frames_around_one(view: View, joined: set[str], kept: Container[str]) -> View:
     """A frame whose layers have all become one box goes. So does a repeat of a repeat, and the box counts both."""
     members = Counter([*(box.frame for box in view.boxes), *(frame.parent for frame in view.frames)])
-    lone = {box.frame: box for box in view.boxes if members[box.frame] == 1 and box.copies > 1}
+    lone = {box.frame: box for box in view.boxes if members[box.frame] == 1}
     gone = {
         frame.id: frame
         for frame in view.frames
         if frame.id in lone and frame.id not in kept
-        if (lone[frame.id].id in joined if frame.copies == 1 else _only_repeats(frame, lone[frame.id]))
+        if (not frame.detail or lone[frame.id].id in joined if frame.copies == 1 else _only_repeats(frame, lone[frame.id]))
     }
     boxes = (_taken_out(box, gone[box.frame]) if box.frame in gone else box for box in view.boxes)
     return view._replace(boxes=tuple(boxes), frames=tuple(f for f in view.frames if f.id not in gone))
@@ -64,6 +64,10 @@ def _only_repeats(frame: Frame, box: Box) -> bool:
 
 def _taken_out(box: Box, frame: Frame) -> Box:
     count = box.copies * frame.copies
+    if count == 1:
+        said = "" if frame.title.lower() in box.title.lower() else frame.title[:1].lower() + frame.title[1:]
+        said = frame.title if frame.title[1:2].isupper() else said
+        return box._replace(frame=frame.parent, aside=" · ".join(filter(None, [said, box.aside])))
     return box._replace(frame=frame.parent, title=f"{_uncounted(box)} × {count:,}", copies=count)
 
 

@@ -64,9 +64,12 @@ def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:
 
 
 def together(
-    overview: View, insets: Sequence[tuple[str, View]], marks: Marks, traits: Mapping[str, str]
+    overview: View, insets: Sequence[tuple[str, View]], marks: Marks, traits: Mapping[str, str], likes: Mapping[str, str]
 ) -> View:
-    """`insets` are in the order of their letters. `traits` tell those with one title apart, by letter."""
+    """`insets` are in the order of their letters. `traits` tell those with one title apart, by letter.
+
+    `likes` has, for a block with no inset, the letter of another of its class.
+    """
     whole = overview
     for letter, inset in insets:
         inset = _apart_from(whole, inset, letter)
@@ -82,10 +85,15 @@ def together(
             returns=whole.returns + inset.returns,
         )
     boxes = (_lettered(box, marks.get(box.id.partition(_AGAIN)[0], {}), traits) for box in whole.boxes)
-    whole = whole._replace(boxes=tuple(boxes))
+    whole = whole._replace(boxes=tuple(_as_a_variant(b, likes[b.id]) if b.id in likes else b for b in boxes))
     if whole.compact:
         whole = with_equal_boxes_joined(whole, {frame.id for frame in whole.frames if frame.is_inset})
     return with_forks(with_like_boxes_alike(whole))
+
+
+def _as_a_variant(box: Box, letter: str) -> Box:
+    own = box.aside.replace(box.summary, "", 1).split(" · ")
+    return box._replace(aside=" · ".join(filter(None, [f"a variant of ({letter})", *own])))
 
 
 def _lettered(box: Box, marks: Mapping[str, set[str]], traits: Mapping[str, str]) -> Box:

@@ -56,6 +56,7 @@ class Insets:
         self._is_settled = settled is not None
         self._opened = settled or self._overview.opened(always, page, with_backbones=True)
         self._notes = cache(self._kinds.notes)
+        self._named = cache(self._class_and_title)
         self._ever_fuller = cache(self._insets_of)
         self._has_repeats = any(part.copies > 2 and can_open(part) for part in self._kinds.times)
         self._chosen: dict[Kind, _Inset] = {}
@@ -179,11 +180,16 @@ class Insets:
         )
 
     def _looks_drawn(self, kind: Kind) -> bool:
-        """Whether two insets have its class already, and its title could not say how it differs from them."""
-        alike = [each for each in self._chosen if each.blocks[0].kind == kind.blocks[0].kind]
+        """Whether an inset has its class already, and no title could say how the two differ."""
+        alike = [each for each in self._chosen if self._named(each.blocks[0]) == self._named(kind.blocks[0])]
         others = [block for each in alike for block in each.blocks]
-        is_a_class = len(alike) > 1 and not is_container(kind.blocks[0].kind)
-        return is_a_class and not apart_from(kind.blocks, others, self._layers)
+        if not alike or is_container(kind.blocks[0].kind) or apart_from(kind.blocks, others, self._layers):
+            return False
+        return len(alike) > 1 or (self._views.captions.is_a_figure and not apart_from(others, kind.blocks, self._layers))
+
+    def _class_and_title(self, block: Part) -> tuple[str, str]:
+        captions = self._views.captions
+        return block.kind, captions.readers.block(block).title if captions.is_a_figure else ""
 
     def _fill(self, overview: View, kind: Kind) -> None:
         """Makes its inset as full as the room that is left allows. What opens in it needs no inset of its own."""
@@ -331,9 +337,11 @@ class Insets:
             alike = (each for each in letters if each is not kind and titles[each] == titles[kind])
             if others := [block for each in alike for block in each.blocks]:
                 traits[letter] = apart_from(kind.blocks, others, self._layers)
-        return together(
-            overview, [(letter, insets[kind].view) for kind, letter in letters.items()], marks, traits
-        )
+        classes = {self._named(kind.blocks[0]): letter for kind, letter in reversed(letters.items())}
+        undrawn = (part for part in closed if self._kinds.of(part) not in letters and not is_container(part.kind))
+        likes = {p.id: classes[name] for p in undrawn if overview.compact and (name := self._named(p)) in classes}
+        lettered = [(letter, insets[kind].view) for kind, letter in letters.items()]
+        return together(overview, lettered, marks, traits, likes)
 
 
 def _holds_copies(block: Part) -> bool:

@@ -80,7 +80,8 @@ def is_unusual(part: Part, layers: Layers) -> bool:
 
 def is_bookkeeping(part: Part, layers: Layers) -> bool:
     """Whether it picks among values, as by the labels of its inputs, more than it computes with weights."""
-    numbers = part.ranges[0]
+    inside = {n for each in part.walk() if each.stands_for == "arithmetic" for n in each.ranges[0]}
+    numbers = [n for n in part.ranges[0] if n not in inside]
     picks = sum(layers.kind(n) in ("where", "masked_fill", "index_put", "setitem") for n in numbers)
     return picks > max(2, sum(layers.family(n) == "weights" and bool(layers.feeds(n)) for n in numbers))
 
@@ -162,4 +163,6 @@ class Interest:
             )
 
         parts = (id for id in places if not _is_all(len(places[id]), self._layers))
-        return {id for id in parts if _BACKBONE.search(model.groups[id].name) or is_a_librarys(id)}
+        stock = {id for id in parts if _BACKBONE.search(model.groups[id].name) or is_a_librarys(id)}
+        named = (id for id in stock if _BACKBONE.search(model.groups[id].name))
+        return stock - {model.groups[id].parent for id in named}  # what holds the backbone holds a neck too

@@ -14,12 +14,13 @@ _LEAST_LEVELS, _MOST_LEVELS = 3, 6
 def cuts_along_levels(blocks: Sequence[Part], layers: Layers, of_one_size: bool) -> Iterator[set[Part]]:
     """The blocks that hold or take several levels. Those may be `of_one_size`, as a transformer's are."""
     once = sorted((b for b in blocks if b.copies == 1 and not b.is_stage), key=lambda block: block.start)
+    around_a_neck: set[Part] = set()
     if neck := next((block for block in once if len(scales(block, layers)) >= _LEAST_LEVELS), None):
         sources = scales(neck, layers)
-        yield {block for block in blocks if block.holds(neck) or _held(block, sources) > 1}
+        yield (around_a_neck := {block for block in blocks if block.holds(neck) or _held(block, sources) > 1})
     tapped = (taps for block in once if _LEAST_LEVELS <= len(taps := _taps(block, layers)) <= _MOST_LEVELS)
     if of_one_size and (sources := next(tapped, [])):
-        yield {block for block in blocks if _held(block, sources) > 1 or _taken(block, sources, layers) > 2}
+        yield around_a_neck | {b for b in blocks if _held(b, sources) > 1 or _taken(b, sources, layers) > 2}
 
 
 def _taps(block: Part, layers: Layers) -> list[int]:

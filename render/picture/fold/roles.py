@@ -58,6 +58,9 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
         part.children and layers.entries[core].result.params
     ):  # a whole layer of attention is only a part of it
         return ""
+    beside = (c for c in part.children if c.children and not (c.stands_for or c.start <= core < c.stop))
+    if any(layers.kind(c.stop - 1) == "add" and layers.is_residual(c.stop - 1) and c.period > 6 for c in beside):
+        return ""  # it holds a residual block as well
     after = range(core + 1, numbers.stop)
     sums = (n for n in after if layers.kind(n) == "add")
     has_residual = any(source < numbers.start for n in sums for source, _ in layers.feeds(n))

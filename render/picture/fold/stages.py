@@ -18,7 +18,7 @@ from modelviz.render.picture.fold.words.titles import is_container
 MANY_LAYERS, _MANY_BLOCKS = 24, 14
 """A list with fewer fits a page as it is."""
 
-_MOST_IN_A_U = 40
+_MOST_IN_A_U, _FEW_IN_A_U = 40, 28
 _LONG_STEM = 6
 
 _Arrange: TypeAlias = Callable[[list[Part]], list[Part]]
@@ -42,6 +42,8 @@ def levels_of_a_u(
             if far > index + 1 and spans[far][2] == size:
                 skipped.add((index, far))
     nested = [(down, up) for down, up in skipped if any(a < down and up < b for a, b in skipped)]
+    if nested and may_be_flat and sum(not _follows(part, layers) for part in parts) <= _FEW_IN_A_U:
+        return parts
     if not nested or 3 * len(spans) > len(parts):
         return parts if nested and may_be_flat and len(parts) < _MOST_IN_A_U else None
     down, up = max(nested)
@@ -77,7 +79,21 @@ def in_stages(parts: list[Part], layers: Layers, is_a_figure: bool) -> list[Part
         stem if re.fullmatch(r"[A-Za-z]{3,}_?\d*", stem) and stems.count(stem) == 1 else f"stage {number}"
         for number, stem in enumerate(stems, 1)
     ]
-    return _gathered(parts, spans, names, list)
+    staged = _gathered(parts, spans, names, list)
+    is_loose = (is_a_figure and part not in parts and not _is_one_row(part, layers) for part in staged)
+    return [each for part, loose in zip(staged, is_loose) for each in (part.children if loose else [part])]
+
+
+def _is_one_row(stage: Part, layers: Layers) -> bool:
+    """Whether each of its parts goes on from an earlier one, and it has a block to be called after."""
+    sources = ({n for each in part.ranges[0] for n, _ in layers.feeds(each)} for part in stage.children[1:])
+    is_connected = all(
+        any(stage.start <= n < part.start for n in taken) or not taken
+        for part, taken in zip(stage.children[1:], sources)
+    )
+    has_a_block = any(part.children and not part.stands_for for part in stage.children)
+    steps = sum(not _follows(part, layers) for part in stage.children)
+    return steps > 2 * _LONG_STEM or (is_connected and (has_a_block or steps > _LONG_STEM))
 
 
 def with_rows_gathered(parts: list[Part], layers: Layers) -> list[Part]:

@@ -10,7 +10,7 @@ from modelviz.render.picture.fold.parts import SELF_ATTENTION, Part
 from modelviz.render.picture.fold.roles import MANY_STEPS
 from modelviz.render.picture.fold.words.classes import class_title, without_model
 from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, projection
-from modelviz.render.picture.fold.words.operations import heads_of
+from modelviz.render.picture.fold.words.operations import heads_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
 from modelviz.render.picture.fold.words.vocabulary import ROTARY
 
@@ -23,7 +23,7 @@ _PLAIN = (
 )
 
 _WAYS = lazy_pattern(
-    r"\b(shifted window|sliding window|window|temporal|spatial|channel|local|global|block sparse|sparse|linear"
+    r"\b(shifted window|sliding window|window|temporal|spatial|channel|locally grouped|local|global|block sparse|sparse|linear"
     r"|grid|axial|deformable|talking head|class|covariance|disentangled|gated|joint|mask unit|dilated|latent"
     r"|neighbou?rhood)\b"
 )
@@ -36,7 +36,7 @@ def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[
     """A title such as `Window self-attention`, and notes."""
     own, *notes = _notes(part, layers, with_options)
     ways = list(dict.fromkeys(_WAYS.findall(own))) or [note for note in notes if _WAYS.fullmatch(note)]
-    ways = ways or _variant(part, layers)
+    ways = ways or _variant(part, layers) or _by_its_wiring(part, layers)
     if "shifted window" in ways:
         ways[ways.index("shifted window")] = "window"
         notes.insert(0, _shifts(part, layers))
@@ -88,6 +88,27 @@ def _shifts(part: Part, layers: Layers) -> str:
         if shifted == blocks
         else f"shifted in {len(shifted)} of the {len(blocks)} blocks" * bool(shifted)
     )
+
+
+def _by_its_wiring(part: Part, layers: Layers) -> list[str]:
+    """It may attend over two streams at once, over fewer keys than queries, or across channels."""
+    numbers = part.ranges[0]
+    entering = {feed for n in numbers for feed in layers.feeds(n) if feed[0] < part.start}
+    leaving = [n for n in numbers if layers.last_use[n] >= numbers.stop and layers.weighs(n)]
+    if part.role != SELF_ATTENTION:
+        return []
+    if len(entering) == len(leaving) == 2:
+        return ["joint"]
+    strided = [n for n in numbers if window_of(layers.entries[n]).stride]
+    if len(strided) == 1:
+        takers = sum(bool(entering.intersection(layers.feeds(n))) for n in numbers)
+        is_for_keys = not any("pool" in layers.kind(n) for n in strided) and takers > 1
+        return ["spatial-reduction"] * is_for_keys
+    scores = next((layers.entries[n].result.outputs[0].shape for n in numbers if layers.kind(n) == "softmax"), None)
+    match scores, [layers.entries[n].result.outputs[index].shape for n, index in entering]:
+        case (_, int(heads), int(rows), columns), [(_, int(channels), int(height), int(width))]:
+            return ["channel"] * (rows == columns and heads * rows == channels and rows not in (height, width, height * width))
+    return []
 
 
 def _variant(part: Part, layers: Layers) -> list[str]:

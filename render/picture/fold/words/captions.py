@@ -91,7 +91,8 @@ class Captions:
         rows += self.insides.depthwise(part) if is_a_stage and self._kernels_vary else []
         told = self.readers.structures.windows(part) or self.insides.few_layers(part)
         told = [] if self.readers.structures.is_a_pooling_path(part) else told
-        rows += [word for word in told if word.lower() != title.lower()] if told else self._variant(part)
+        rows += [word for word in told if word.lower() != title.lower()]
+        rows += (word for word in self._variant(part) if not (told and re.search("convs|kernel", word)))
         classes = (child.children and self.readers.class_of(child) in held for child in part.children)
         if title == "Stage" and len(held) == 1 and all(classes):
             ((title, copies),), rows = held.items(), rows[1:]
@@ -109,6 +110,7 @@ class Captions:
         summary = [word for word in self.insides.summary(part) if word != title] if is_silent else []
         if plain := self.insides.plain_layers(part) * (copies == 1 and not (held or told)):
             summary = [plain]
+        summary = (is_silent and self.insides.main_steps(part)) or summary
         rows += ["in parallel"] * (part.parallel and bool(part.children))
         brief = [*self.insides.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
         return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))

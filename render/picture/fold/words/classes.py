@@ -19,13 +19,14 @@ _IN_A_CLASS = {
     "resnet": "ResNet",
 }
 _CLASS_WORDS = lazy_pattern(
-    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt)(?=[A-Z])"
+    r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt|With)(?=[A-Z])"
+    r"|(?<=[A-Z]{2})(?=(?:Block|Layer|Module)(?![a-z]))"
     r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?<!FiL)(?=[A-Z][a-z]{2})"
 )
-"""Where a class's name is cut. `MbConv` and `SEBlock` stay whole, since their parts are no words."""
+"""Where a class's name is cut. `MbConv` stays whole, since its parts are no words."""
 
 _LAYER_WORDS = lazy_pattern(
-    "(?i)(bn|ln|norm|act|(leaky)?relu|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
+    "(?i)([bgl]n|norm|act|(leaky)?relu|\\dx\\d|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
     "|module|[123]d|_)+"
 )
 _OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
@@ -120,6 +121,7 @@ def class_title(kind: str, model: str = "") -> str:
     title = " ".join(spelt.get(word.lower(), word) for word in plain)
     title = re.sub(r"(?i)\b[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
     title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
+    title = re.sub("^(up|down)$| basic$", r"\g<0> block", title)
     return capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind
 
 

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import CROSS_ATTENTION, Part
+from modelviz.render.picture.fold.parts import ATTENTIONS, Part
+from modelviz.render.picture.fold.words.attention import words_on_attention
 from modelviz.render.picture.fold.words.operations import heads_of, of_experts, operation_of, window_of
 from modelviz.render.picture.fold.words.wording import shortened
 
@@ -87,9 +88,9 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         names = (re.sub("^[A-Z](?=[a-z]+( |$))", lambda m: m[0].lower(), operation_of(e)[0]) for e in telling)
         sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
-        shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers))
-        crosses = any(each.role == CROSS_ATTENTION for each in block.walk())
-        attention = ["attention"] * block.attends + ["cross-attention"] * crosses
+        shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers) and not block.attends)
+        attention = ["attention"] * block.attends
+        attention += (words_on_attention(p, layers, False)[0].lower() for p in block.walk() if p.role in ATTENTIONS)
         experts = ["experts"] * any(map(of_experts, entries))
         return [
             *attention,

@@ -15,6 +15,7 @@ from modelviz.render.picture.fold.words.names import (
     uncalled,
 )
 from modelviz.render.picture.fold.words.operations import (
+    operation_of,
     window_of,
 )
 from modelviz.render.picture.fold.words.readers import LEAST_IN_A_BLOCK, Readers, with_count
@@ -74,6 +75,16 @@ class Insides:
         if len(counts) > _MOST_STEPS - 1 or len(heads) > _MOST_STEPS or len(after) > 1 or any(strides):
             return []
         return [", ".join(with_count(*each) for each in counts), *filter(None, map(", ".join, after))]
+
+    def main_steps(self, part: Part) -> list[str]:
+        """A few layers in turn, without their norms and activations."""
+        layers, numbers = self._layers, part.ranges[0]
+        if len(numbers) > 5 * _MOST_STEPS or any(layers.feeds(n) != [(n - 1, 0)] for n in numbers[1:]):
+            return []
+        steps = (n for n in numbers if layers.family(n) not in ("norm", "activation"))
+        titles = (operation_of(layers.entries[n], with_options=self._with_options)[0] for n in steps)
+        counts = [(title, len(list(run))) for title, run in groupby(titles)]
+        return [", ".join(with_count(*each) for each in counts)] * (0 < len(counts) <= _MOST_STEPS)
 
     def summary(self, part: Part) -> list[str]:
         """The main things in a closed block that has nothing else to say."""

@@ -140,6 +140,9 @@ class LayerWords:
                 return Words(f"Select {(first, second)[min(used)].lower()}")
             has_names = are_telling(result.ports)  # which its edges bear
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
+        takes_an_input = {self._layers.kind(n) for n, _ in self._layers.feeds(part.start)} == {"input"}
+        if own_name(part.name) in ("transform", "transforms", "preprocess") and takes_an_input and not result.params:
+            return Words("Pre-processing")
         if words := _of_a_product(part.start, self._layers):
             return Words(words)
         if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:

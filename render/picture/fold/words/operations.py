@@ -229,7 +229,8 @@ def _name(entry: NodeReport, model: str) -> str:
             return "Position embedding"
         is_global = "adaptive" not in kind.lower() or not outputs or (outputs[0].shape or (1,))[-1] == 1
         return word if is_global else word.replace("Global", "Adaptive")
-    if len(kind) > 11 and kind[0].isupper():  # shorter ones, such as `Softmax`, are words already
+    is_two_words = re.fullmatch("([A-Z][a-z]{2,}){2}", kind) and op.family != "norm"
+    if is_two_words or (len(kind) > 11 and kind[0].isupper()):  # shorter ones, such as `Softmax`, are words already
         return class_title(kind, model)
     return _ACRONYMS.sub(
         lambda match: match[0].upper(),

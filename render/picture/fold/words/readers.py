@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 
 from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.interest import is_residual, joins
@@ -12,6 +13,7 @@ from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
 from modelviz.render.picture.fold.words.classes import abbreviates, class_title, lists_layers, without_model
+from modelviz.render.picture.fold.words.documented import documented_title
 from modelviz.render.picture.fold.words.layer_words import SHORT, LayerWords, Words
 from modelviz.render.picture.fold.words.names import (
     as_title,
@@ -53,6 +55,12 @@ class Readers:
         self._with_options = with_options
         self.structures = Structures(layers, with_options)
         self._layer_words = LayerWords(layers, self.structures, with_options)
+        self._documented = cache(self._from_its_docstring)
+
+    def _from_its_docstring(self, kind: str) -> str:
+        groups = (group for group in self._layers.report.model.groups.values() if group.kind == kind)
+        group = None if is_container(kind) else next(groups, None)
+        return clipped(documented_title(group, self._model)) if group else ""
 
     def of(self, parts: Sequence[Part]) -> Words:
         """`parts` is one part, or a layer and those that are merged into it."""
@@ -140,6 +148,7 @@ class Readers:
         if not is_named:
             return None
         title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
+        title = re.sub("^(Down|Up)$", r"\1 block", title)
         title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
         if title == self._output_of(part) and part.stands_for != "arithmetic":
             title = f"{title.removesuffix(' logits')} head"
@@ -156,6 +165,8 @@ class Readers:
         is_a_norm = "norm" in slot and "norm" in part.kind.lower()
         *first, last = class_title(part.kind, self._model).lower().split()
         is_fuller = len(first) == 1 and len(name) > 4 and last.startswith(name) and last != name
+        is_fuller = is_fuller or (first == [name.removesuffix("s")] and is_telling(last) and last != "head")
+        is_fuller = is_fuller or is_cryptic(name) or (part.kind.isupper() and bool(self._documented(part.kind)))
         return is_fuller or abbreviates(name, part.kind) or is_a_slot or is_a_norm
 
     def _output_of(self, part: Part) -> str | None:
@@ -173,7 +184,7 @@ class Readers:
     def class_of(self, part: Part) -> str:
         if part.role:
             return self.structures.role(part)
-        if title := self.structures.title(part):
+        if title := self._documented(part.kind) or self.structures.title(part):
             return title
         return (
             clipped(class_title(part.kind, self._model))
@@ -247,7 +258,8 @@ class Readers:
         if len(held) == 1:
             ((kind, count),) = held.items()
             others = [c for c in part.children if c.is_chain or not c.children]
-            if copies > 1 and any(self._layers.family(c.start) == "weights" for c in others):
+            weighted = sum(self._layers.family(c.start) == "weights" for c in others)
+            if (copies > 1 and weighted) or (part.found and weighted > 1):
                 return Words("Block", copies=copies)
             if count > 1 and not part.is_stage and self.structures.has_branches(part):
                 return Words(f"{count:,} branches", [kind], copies)
@@ -294,8 +306,9 @@ def _unnumbered(title: str) -> str:
     >>> _unnumbered("stages.3"), _unnumbered("features.5"), _unnumbered("residual block")
     ('Stage', 'Block', 'Residual block')
     """
-    if " + " in title:
+    if " + " in title or re.fullmatch(r"[\d,]+ layers", title):
         return "Block"
+    title = re.sub(r"^stage \d+$", "stage", re.sub(r"^(down|up) \d+$", r"\1 block", title))
     if re.fullmatch(r"\w+\.\d+", title):
         return "Stage" if title.startswith("stage") else "Block"
     return title[:1].upper() + title[1:]

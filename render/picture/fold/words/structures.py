@@ -11,6 +11,8 @@ from modelviz.render.picture.fold.words.operations import operation_of, window_o
 from modelviz.render.picture.fold.words.titles import is_container
 
 _ONLY_LAYERS = lazy_pattern("(?i)(bn|ln|norm|act|relu|conv|linear|[123]d|_)+")
+_FEED_FORWARD = lazy_pattern("mlp|ffn|feed_?forward")
+_A_PROPER_NAME = lazy_pattern(r"[A-Z]\w{1,8}(Net|Mixer|MLP)(V\d)?")
 
 
 class Structures:
@@ -32,8 +34,11 @@ class Structures:
             return ""
         layers, numbers = self._layers, range(part.start, part.start + part.period)
         if part.attends or any(name_words(child.name) == ["attention"] for child in part.children):
+            others = (c for c in part.children if not (c.attends or _FEED_FORWARD.search(c.name)))
             convolves = any(
-                layers.family(n) == "weights" and window_of(layers.entries[n]).kernel for n in numbers
+                layers.family(n) == "weights" and window_of(layers.entries[n]).kernel
+                for child in others
+                for n in child.ranges[0]
             )
             own = (c.kind for c in part.children if name_words(c.name) == ["attention"] and not c.attends)
             if (mixer := next(own, "")).isupper():
@@ -47,6 +52,8 @@ class Structures:
             for n in numbers
             if layers.family(n) == "weights"
         )
+        if not (is_plain or family) and _A_PROPER_NAME.fullmatch(self._model):
+            return f"{self._model} block"
         return "Residual block" * (
             (is_plain or not family) and any(self.adds_a_shortcut(n, part) for n in sums)
         )

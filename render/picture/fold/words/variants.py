@@ -15,7 +15,19 @@ from modelviz.render.picture.fold.words.titles import is_container
 def _kernel(entry: NodeReport) -> str:
     window = window_of(entry)
     is_spatial = set(window.kernel.split("×")) - {"1", ""} and entry.node.op.family == "weights"
-    return f"{window.kernel} convs" if is_spatial and not window.is_depthwise and "×" in window.kernel else ""
+    if not is_spatial or window.is_depthwise or window.stride == f"stride {window.kernel.partition('×')[0]}":
+        return ""
+    return f"{window.kernel} convs" if "×" in window.kernel else f"kernel {window.kernel}"
+
+
+def _dilation(entry: NodeReport) -> str:
+    return window_of(entry).dilation
+
+
+def _bins(entry: NodeReport) -> str:
+    is_adaptive = entry.node.op.family == "pool" and "adaptive" in entry.node.op.kind.lower()
+    sides = (entry.result.outputs[0].shape or ())[2:] if is_adaptive else ()
+    return f"pooled to {'×'.join(map(str, sides))}" if sides else ""
 
 
 def _heads(entry: NodeReport) -> str:
@@ -29,7 +41,7 @@ def _class_of(part: Part) -> str:
     return min(kinds) if is_container(part.kind) and len(kinds) == 1 else part.kind
 
 
-_TRAITS: tuple[Callable[[NodeReport], str], ...] = _kernel, _heads
+_TRAITS: tuple[Callable[[NodeReport], str], ...] = _kernel, _dilation, _bins, _heads
 
 
 class Variants:
