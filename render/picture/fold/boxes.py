@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from modelviz.graphlib.ir.op import Family
+from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.edges import Edges
 from modelviz.render.picture.fold.faults import Faults
@@ -79,7 +80,8 @@ class Boxes:
             for feed, label in given.items()
             for value in self._layers.given(self._ports.last_copy(part, feed), part.level)
         ]
-        values = values[-1:] if part.is_stage else values  # its skips are values on the way to its last
+        if part.is_stage and not (self._captions.is_a_figure and len(_sides(values)) > 1 and self._goes_one_way(given)):
+            values = values[-1:]  # its skips are values on the way to its last
         if note := self._note(unit, notes):
             details.append(note)
             is_a_figure = self._captions.is_a_figure
@@ -174,17 +176,22 @@ class Boxes:
         is_inner = is_a_figure and (part.role in ATTENTIONS or is_a_step)
         is_silent = is_inner or self._is_named_by_an_output(unit.numbers[-1])
         shape = "" if is_silent else self._changed_shape(box, unit.numbers, values)
-        if shape and box.shape == "block" and is_a_figure and (names := self._ports.bundled(part, given)):
-            shape = "gives " + " · and ".join(names)  # one size would pass for all
-        sides = {value.shape[2] for _, value in values if value.shape and len(value.shape) == 4}
-        if is_a_figure and box.shape == "block" and len(sides) > 2:
-            shape = f"{len(sides)} scales"
+        if is_a_figure and box.shape == "block":
+            if shape and (names := self._ports.bundled(part, given)):
+                shape = "gives " + " · and ".join(names)  # one size would pass for all
+            if (count := len(_sides(values))) > 2 or (count == 2 and self._goes_one_way(given)):
+                shape = f"{count} scales"
         if last:  # the size at which it works, which is that of its skips
             shape = self._templates.brief(layers.entries[part.children[-1].start - 1].result.outputs[0])
         aside = " · ".join(filter(None, (first and f"{first} first", *brief, shape, last and f"then {last}")))
         is_a_table = not self._edges.feeds.get(part.start) and box.title.endswith("embedding")
         is_aside = is_a_figure and box.family == "weights" and bool(POSITIONS.search(box.title) or is_a_table)
         return box._replace(details=(), templates=(), aside=aside, compact=True, narrow=is_aside)
+
+    def _goes_one_way(self, given: Collection[Feed]) -> bool:
+        """Whether its values are used up at about the same place, unlike a skip and what goes on."""
+        uses = [self._layers.last_use[number] for number, _ in given]
+        return 4 * (max(uses) - min(uses)) < len(self._layers.entries)
 
     def _note(self, unit: Unit, notes: Mapping[int, str]) -> str:
         """That of a block holds for all its layers. A convolution also has those of its norm and activation."""
@@ -243,3 +250,10 @@ class Boxes:
 
 def _on_a_sign(note: str) -> str:
     return next((rule for rule in RULES if rule in note), note)
+
+
+def _sides(values: list[tuple[str, Tensor]]) -> set[Size]:
+    """Of the images among them, if they all have about the same proportions."""
+    planes = {value.shape[2:] for _, value in values if value.shape and len(value.shape) == 4}
+    ratios = {round(a / b, 1) for a, b in planes if isinstance(a, int) and isinstance(b, int) and b}
+    return {plane[0] for plane in planes} if len(ratios) < 2 or len(planes) > 2 else set()

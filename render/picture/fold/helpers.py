@@ -24,6 +24,22 @@ class Helpers:
     def gathered(self, parts: list[Part]) -> list[Part]:
         return self._by_call(self._by_function(parts))
 
+    def by_formula(self, parts: list[Part]) -> list[Part]:
+        """What one statement works out from one value, without weights, has the name of its variable."""
+        gathered: list[Part] = []
+        for line, members in groupby(parts, self._line):
+            run, layers = list(members), self._layers
+            names = layers.source.variables(layers.entries[run[-1].start].node.location) if line and run[1:] else ()
+            taken = {feed for part in run for feed in layers.feeds(part.start) if feed[0] < run[0].start}
+            is_one = len(names) == len(taken) == 1 and is_telling(names[0]) and self._only_feeds(run[:-1], run)
+            gathered += [_as_one(run, names[0])] if is_one and len(run) < len(parts) else run
+        return gathered
+
+    def _line(self, part: Part) -> tuple[str, int | None] | None:
+        place = self._call(part)
+        is_arithmetic = self._layers.family(part.start) in ("arithmetic", "reduction", "other")
+        return (place.file, place.line) if place and is_arithmetic else None
+
     def _by_call(self, parts: list[Part]) -> list[Part]:
         """A library's function, such as a distribution's `log_prob`, leaves all its operations at one call."""
         gathered: list[Part] = []

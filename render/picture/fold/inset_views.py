@@ -68,7 +68,7 @@ def together(
 ) -> View:
     """`insets` are in the order of their letters. `traits` tell those with one title apart, by letter.
 
-    `likes` has, for a block with no inset, the letter of another of its class.
+    `likes` has, for a block with no inset, the words that refer to that of another of its class.
     """
     whole = overview
     for letter, inset in insets:
@@ -91,9 +91,9 @@ def together(
     return with_forks(with_like_boxes_alike(whole))
 
 
-def _as_a_variant(box: Box, letter: str) -> Box:
+def _as_a_variant(box: Box, reference: str) -> Box:
     own = box.aside.replace(box.summary, "", 1).split(" · ")
-    return box._replace(aside=" · ".join(filter(None, [f"a variant of ({letter})", *own])))
+    return box._replace(aside=" · ".join(filter(None, [reference, *own])))
 
 
 def _lettered(box: Box, marks: Mapping[str, set[str]], traits: Mapping[str, str]) -> Box:

@@ -24,7 +24,7 @@ from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View, frames_around
 
-_MOST_INSETS, _MOST_TRIED, _LONG_OVERVIEW, _FEW_LAYERS = 5, 12, 24, 6
+_MOST_INSETS, _MOST_TRIED, _FEW_LAYERS = 5, 12, 6
 
 _LAST_RESORT = 1.1
 """A figure grows to this many times its page's height, if it would otherwise lack an important inset."""
@@ -104,8 +104,7 @@ class Insets:
     def _begin(self, is_pressed: bool = False) -> tuple[View, bool]:
         """The overview, and whether all the important insets have room beside it."""
         overview = self._views.view(self._opened, merge=True, forks=False)
-        if is_pressed or (self._views.captions.is_a_figure and len(overview.boxes) > _LONG_OVERVIEW):
-            overview = with_norms_as_notes(overview)
+        overview = with_norms_as_notes(overview) if is_pressed else overview
         self._size = size_of(with_forks(overview), self.page.options, in_columns=True)
         self._chosen, self.important, self.notable = {}, [], []
         self._overview.too_large.clear()
@@ -337,9 +336,13 @@ class Insets:
             alike = (each for each in letters if each is not kind and titles[each] == titles[kind])
             if others := [block for each in alike for block in each.blocks]:
                 traits[letter] = apart_from(kind.blocks, others, self._layers)
-        classes = {self._named(kind.blocks[0]): letter for kind, letter in reversed(letters.items())}
+        drawn = {self._named(kind.blocks[0]): kind for kind in reversed(letters)}
         undrawn = (part for part in closed if self._kinds.of(part) not in letters and not is_container(part.kind))
-        likes = {p.id: classes[name] for p in undrawn if overview.compact and (name := self._named(p)) in classes}
+        likes = {
+            part.id: f"like ({letters[like]}) {apart_from(self._kinds.of(part).blocks, like.blocks, self._layers)}".strip()
+            for part in undrawn
+            if overview.compact and (like := drawn.get(self._named(part)))
+        }
         lettered = [(letter, insets[kind].view) for kind, letter in letters.items()]
         return together(overview, lettered, marks, traits, likes)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Hashable
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
@@ -23,10 +24,13 @@ _MOST_COPIES = 200
 def with_near_copies_folded(parts: list[Part], layers: Layers, apart: Collection[int]) -> list[Part]:
     """A block joins the run before it, unless it holds a layer that has to stand `apart`."""
     folded: list[Part] = []
+    rows = Counter(id for id, _ in groupby(uncalled(part.id) for part in parts))
     for part in parts:
         longer = None
         if folded and _may_join(run := folded[-1], part, apart):
-            longer = _with_another_call(run, part, layers) or _with_a_near_copy(run, part, layers)
+            are_all = rows[uncalled(part.id)] == 1  # or else some of its calls would seem to be another module
+            longer = _with_another_call(run, part, layers) if are_all else None
+            longer = longer or _with_a_near_copy(run, part, layers)
         if longer:
             folded.pop()
         folded.append(longer or part)

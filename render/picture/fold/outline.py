@@ -150,6 +150,7 @@ class Outline:
             return parts
         parts = with_modulated_norms(parts, self.layers) if self._is_a_figure and not level else parts
         parts = self._helpers.gathered(parts) if self._helpers else parts
+        parts = self._helpers.by_formula(parts) if self._helpers and self._is_a_figure else parts
         if self._is_a_figure and level:
             before, parts = set(parts), with_bypassed_modules(parts, prefix, self.layers)
             for module in set(parts) - before:
@@ -294,6 +295,7 @@ class Outline:
             layers.weighs(n) or layers.family(n) == "attention" for n in range(block.start, block.stop)
         )
         is_long = block.period >= (8 if self._is_a_figure else 16)
+        is_long |= self._is_a_figure and {"sin", "cos"} <= set(map(layers.kind, block.ranges[0]))
         return "arithmetic" if is_plain and is_long and 2 * block.period < len(layers.entries) else None
 
     def _is_a_sublayer(self, part: Part) -> bool:

@@ -59,7 +59,7 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
     ):  # a whole layer of attention is only a part of it
         return ""
     beside = (c for c in part.children if c.children and not (c.stands_for or c.start <= core < c.stop))
-    if any(layers.kind(c.stop - 1) == "add" and layers.is_residual(c.stop - 1) and c.period > 6 for c in beside):
+    if any(layers.kind(c.stop - 1) == "add" and c.period > _FEW_STEPS and "Block" in c.kind for c in beside):
         return ""  # it holds a residual block as well
     after = range(core + 1, numbers.stop)
     sums = (n for n in after if layers.kind(n) == "add")

@@ -69,7 +69,7 @@ def in_lanes(block: Part, layers: Layers) -> list[Part]:
     if not _LEAST_LANES <= len(lanes) == len(set(taken)) or max(taken) >= block.start:
         return [block]
     if all(len(lane) == 1 for lane in lanes):
-        return block.children
+        return [block]
     return [
         Part(f"{block.id} lane {at}", block.name, lane[0].start, lane[-1].stop, block.kind, lane, level=block.level)
         for at, lane in enumerate(lanes, 1)

@@ -80,20 +80,25 @@ def in_stages(parts: list[Part], layers: Layers, is_a_figure: bool) -> list[Part
         for number, stem in enumerate(stems, 1)
     ]
     staged = _gathered(parts, spans, names, list)
-    is_loose = (is_a_figure and part not in parts and not _is_one_row(part, layers) for part in staged)
-    return [each for part, loose in zip(staged, is_loose) for each in (part.children if loose else [part])]
+    loose = {part for part in set(staged) - set(parts) if is_a_figure and not _is_one_row(part, layers)}
+    freed = [each for part in staged for each in (part.children if part in loose else [part])]
+    return freed if sum(not _follows(part, layers) for part in freed) <= _MOST_IN_A_U else staged
 
 
 def _is_one_row(stage: Part, layers: Layers) -> bool:
-    """Whether each of its parts goes on from an earlier one, and it has a block to be called after."""
-    sources = ({n for each in part.ranges[0] for n, _ in layers.feeds(each)} for part in stage.children[1:])
-    is_connected = all(
-        any(stage.start <= n < part.start for n in taken) or not taken
-        for part, taken in zip(stage.children[1:], sources)
-    )
-    has_a_block = any(part.children and not part.stands_for for part in stage.children)
-    steps = sum(not _follows(part, layers) for part in stage.children)
-    return steps > 2 * _LONG_STEM or (is_connected and (has_a_block or steps > _LONG_STEM))
+    """Whether its parts are wired to each other, and it has a block to be called after."""
+    if (steps := sum(not _follows(part, layers) for part in stage.children)) > 2 * _LONG_STEM:
+        return True  # it would swamp the others
+    starts = [part.start for part in stage.children]
+    pieces = {start: {start} for start in starts}
+    for number in stage.ranges[0]:
+        for source, _ in layers.feeds(number):
+            ends = [starts[bisect_right(starts, n) - 1] for n in (source, number)] * (source >= stage.start)
+            if ends and pieces[ends[0]] is not pieces[ends[1]]:
+                both = pieces[ends[0]] | pieces[ends[1]]
+                pieces.update(dict.fromkeys(both, both))
+    is_connected = len(pieces[stage.start]) == len(starts)
+    return is_connected and (steps > _LONG_STEM or any(c.children and not c.stands_for for c in stage.children))
 
 
 def with_rows_gathered(parts: list[Part], layers: Layers) -> list[Part]:

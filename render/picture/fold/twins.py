@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Hashable
 from functools import cache
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.parts import Part, shared_stem
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
@@ -36,14 +36,22 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
         is_pointwise = set(window_of(entry).kernel.split("×")) == {"1"}
         group = layers.report.model.groups.get(entry.node.group or "")
         owner = group.kind if group and family == "weights" and not is_container(group.kind) else ""
-        return operation_of(entry, with_options=False)[0], entry.node.label, is_pointwise, owner
+        name = operation_of(entry, with_options=False)[0].replace("Global", "Adaptive")
+        return name, entry.node.label, is_pointwise, owner
 
     @cache
     def by_name(number: int) -> Hashable:
         name = re.search(r"[^.]*(\.\d+)?$", uncalled(layers.entries[number].node.id))
         return by_kind(number), name and layers.weighs(number) and name[0]
 
-    return _search(lesser, fuller, layers, by_name) or _search(lesser, fuller, layers, by_kind)
+    stems = [shared_stem([layers.entries[n].node.id for n in (each[0], each[-1])]) for each in (lesser, fuller)]
+
+    def by_path(number: int) -> Hashable:
+        path = uncalled(layers.entries[number].node.id.removeprefix(stems[number in fuller]))
+        return by_kind(number), layers.weighs(number) and path
+
+    keys = (by_name, by_kind) if len(lesser) == len(fuller) else (by_path, by_name, by_kind)
+    return next(filter(None, (_search(lesser, fuller, layers, key) for key in keys)), None)
 
 
 def keeps_its_repeats(

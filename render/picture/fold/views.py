@@ -22,7 +22,7 @@ from modelviz.render.picture.fold.repeats import (
     with_ends_of_repeats,
     with_states,
 )
-from modelviz.render.picture.fold.simplify import simplified, without_passed_on
+from modelviz.render.picture.fold.simplify import simplified, with_norms_as_notes, without_passed_on
 from modelviz.render.picture.fold.tags import with_tags
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import Captions
@@ -32,6 +32,8 @@ from modelviz.render.picture.view import Box, Frame, Link, Message, Options, Vie
 from modelviz.render.text.styled import clipped
 
 _MOST_RETURNS = 4
+_LONG = 24
+"""A figure with more boxes is short of room."""
 
 _Crossing: TypeAlias = dict[tuple[Feed, int], Feed]
 """Each drawn value and the place of a unit that it enters, with the value itself, which a later copy may give."""
@@ -157,6 +159,7 @@ class Views:
                 if (frame := units[at].frame) and not frame.loops and frame is not cut
             ]
             view = with_tags(with_ends_of_repeats(view, outside))
+        view = with_norms_as_notes(view) if is_a_figure and not inset and len(view.boxes) > _LONG else view
         view = with_equal_boxes_joined(view, [cut.id] if cut else []) if is_a_figure else view
         view = with_like_boxes_alike(view) if is_a_figure else view
         return with_forks(view) if forks and not inset else view

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from itertools import takewhile
+from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.words.names import capitalised
@@ -123,6 +125,17 @@ def class_title(kind: str, model: str = "") -> str:
     title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
     title = re.sub("^(up|down)$| basic$", r"\g<0> block", title)
     return capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind
+
+
+def less_its_holder(kind: str, holder: str, model: str) -> str:
+    """A long class in words, without the start that it shares with the class around it. Others give nothing.
+
+    >>> less_its_holder("PixelDecoderMultiscaleDeformableAttention", "PixelDecoderLayer", "Net")
+    'Multiscale deformable attention'
+    """
+    words, theirs = without_model(kind, model)[1], without_model(holder, model)[1]
+    shared = len(list(takewhile(bool, map(eq, words, theirs))))
+    return class_title("".join(words[shared:])) if len(words) > 4 and 0 < shared < len(words) - 1 else ""
 
 
 def _class_words(kind: str) -> list[str]:

@@ -12,7 +12,7 @@ from modelviz.render.picture.fold.interest import is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
-from modelviz.render.picture.fold.words.classes import abbreviates, class_title, lists_layers, without_model
+from modelviz.render.picture.fold.words.classes import abbreviates, class_title, less_its_holder, lists_layers, without_model
 from modelviz.render.picture.fold.words.documented import documented_title
 from modelviz.render.picture.fold.words.layer_words import SHORT, LayerWords, Words
 from modelviz.render.picture.fold.words.names import (
@@ -55,12 +55,16 @@ class Readers:
         self._with_options = with_options
         self.structures = Structures(layers, with_options)
         self._layer_words = LayerWords(layers, self.structures, with_options)
-        self._documented = cache(self._from_its_docstring)
+        self._documented = cache(self._title_of_a_class)
 
-    def _from_its_docstring(self, kind: str) -> str:
+    def _title_of_a_class(self, kind: str) -> str:
         groups = (group for group in self._layers.report.model.groups.values() if group.kind == kind)
         group = None if is_container(kind) else next(groups, None)
-        return clipped(documented_title(group, self._model)) if group else ""
+        if not group:
+            return ""
+        groups = self._layers.report.model.groups
+        around = groups[group.parent].kind if group.parent else ""
+        return clipped(documented_title(group, self._model) or less_its_holder(kind, around, self._model))
 
     def of(self, parts: Sequence[Part]) -> Words:
         """`parts` is one part, or a layer and those that are merged into it."""
@@ -148,7 +152,7 @@ class Readers:
         if not is_named:
             return None
         title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
-        title = re.sub("^(Down|Up)$", r"\1 block", title)
+        title = re.sub(r"^(Down|Up)( \d+)?$", r"\1 block", title)
         title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
         if title == self._output_of(part) and part.stands_for != "arithmetic":
             title = f"{title.removesuffix(' logits')} head"
