@@ -142,6 +142,8 @@ class Box(NamedTuple):
     """The words of its aside that say what it holds, and that go if it has an inset."""
     copies: int = 1
     """How many equal layers in a row it stands for. Its title ends in that number."""
+    variable: str = ""
+    """What the source calls its result, in words."""
 
     @property
     def severity(self) -> Severity | None:

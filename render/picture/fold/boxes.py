@@ -24,7 +24,7 @@ from modelviz.render.picture.fold.words.differences import (
     in_a_figure,
     share_in,
 )
-from modelviz.render.picture.fold.words.names import POSITIONS, is_telling
+from modelviz.render.picture.fold.words.names import POSITIONS, is_telling, name_words
 from modelviz.render.picture.fold.words.operations import known
 from modelviz.render.picture.fold.words.resampling import resampling_in
 from modelviz.render.picture.fold.words.wording import shortened
@@ -75,10 +75,11 @@ class Boxes:
         reasons = [entry.result.unchecked for entry in entries if entry.result.unchecked]
         if reasons:
             details.append(f"{len(reasons):,} unchecked" if part.children else "unchecked")
+        level = part.children[-1].level if part.is_stage and self._captions.is_a_figure else part.level
         values = [
             (label, value)
             for feed, label in given.items()
-            for value in self._layers.given(self._ports.last_copy(part, feed), part.level)
+            for value in self._layers.given(self._ports.last_copy(part, feed), level)
         ]
         if part.is_stage and not (self._captions.is_a_figure and len(_sides(values)) > 1 and self._goes_one_way(given)):
             values = values[-1:]  # its skips are values on the way to its last
@@ -113,6 +114,7 @@ class Boxes:
             operands=len(entries[0].edges),
             copies=copies,
             summary=summary,
+            variable=self._variable(unit),
         )
         if node.op.glyph and self._is_a_sign(box, unit, arriving):
             if part.label or (part.is_named and self._is_worth_naming(part)):
@@ -131,6 +133,14 @@ class Boxes:
         ):
             return "Add constant"
         return known(part.kind if part.children else self._layers.kind(part.start)) or ""
+
+    def _variable(self, unit: Unit) -> str:
+        part, layers = unit.parts[-1], self._layers
+        if not self._captions.is_a_figure or not layers.weighs(unit.numbers[0]):
+            return ""
+        group = layers.report.model.groups.get(part.id) if part.children else None
+        names = layers.source.variables((group or layers.entries[part.stop - 1].node).location)
+        return clipped(" ".join(name_words(names[0])), 20) if len(names) == 1 else ""
 
     def _family(self, unit: Unit) -> Family:
         part = unit.parts[0]

@@ -158,6 +158,8 @@ class Insets:
         block = kind.blocks[0]
         is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
         is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
+        inner = list(filter(can_open, block.children))
+        is_a_wrapper |= block.is_stage and len(inner) == 1 and self._named(inner[0])[1] == self._named(block)[1] != ""
         return bool(
             (is_known and not (self._views.captions.is_a_figure and is_unusual(block, self._layers)))
             or is_a_wrapper

@@ -92,8 +92,14 @@ class Layers:
 
     def takes_a_constant(self, number: int) -> bool:
         """Whether one of its inputs is hidden, and made from nothing that is shown."""
-        hidden = (edge.source for edge in self.entries[number].edges if edge.source not in self.numbers)
-        return any(not self._bridged[id] for id in hidden)
+        return any(self.is_constant(edge.source) for edge in self.entries[number].edges)
+
+    def is_constant(self, id: str) -> bool:
+        return id not in self.numbers and not self._bridged[id]
+
+    def users(self, number: int) -> list[NodeReport]:
+        """The nodes that take its first output directly, hidden or not."""
+        return self._users.get((self.entries[number].node.id, 0), [])
 
     def used_outputs(self, number: int) -> set[int]:
         users = range(number + 1, self.last_use[number] + 1)

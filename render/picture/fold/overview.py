@@ -33,6 +33,8 @@ MOST_BOXES = 60
 """In the overview, or in one inset."""
 
 _FEW_LAYERS = 8
+_TANGLED = 1.5
+"""Links for each box, in an overview that can't be followed."""
 
 
 class Page(NamedTuple):
@@ -87,10 +89,13 @@ class Overview:
             )
             peers = [part for part in holders if self._open_together(part, largest)]
             tried.update(peers)
-            if not with_backbones and self.is_a_backbone(largest):
+            is_twice = self._views.captions.is_a_figure and len(peers) > 1 and "@" in peers[-1].id
+            if (is_twice or not with_backbones) and self.is_a_backbone(largest):
                 continue
             if len(parts) + sum(len(part.children) for part in peers) <= MOST_BOXES:
                 view = self._views.view(opened.union(peers), merge=True)
+                if self._views.captions.is_a_figure and len(view.links) > _TANGLED * len(view.boxes) > 24:
+                    continue
                 width, height = size_of(view, page.options, in_columns=True)
                 is_minor = self.is_a_backbone(largest) or not self.arranges(largest)
                 is_minor = is_minor and not self._views.captions.readers.structures.is_a_pooling_head(largest)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
@@ -126,7 +127,14 @@ class Ports:
         if feed[1] == 1 and "maxpool" in self._layers.kind(feed[0]).replace("_", ""):
             return "indices"
         is_cryptic = self._compact and self._layers.kind(feed[0]) in SPLITS and not are_telling(result.ports)
+        is_cryptic = is_cryptic and not self._has_a_shared_half(feed[0])
         return "" if name.strip("_").isdigit() or is_cryptic else clipped(name, 24)
+
+    def _has_a_shared_half(self, split: int) -> bool:
+        """On one line with the other half, it would be unclear which layers take it."""
+        users = range(split + 1, self._layers.last_use[split] + 1)
+        halves = Counter(index for user in users for source, index in self._layers.feeds(user) if source == split)
+        return len(halves) == 2 < halves.total()
 
     def role(self, feed: Feed, number: int) -> str:
         """What a declared attention layer takes `feed` as, if not as its query."""

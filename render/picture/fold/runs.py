@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
@@ -22,12 +24,15 @@ from modelviz.render.picture.fold.stages import (
     with_rows_gathered,
     without_lone_blocks,
 )
+from modelviz.render.picture.fold.twins import matched
 from modelviz.render.text.styled import span
 
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
 
 _DILATION = lazy_pattern(r", dilation (\d+)\b(?!×)")
+
+_INPUT_WIDTH = lazy_pattern(r"^\d+ → ")
 
 _FEW = 8
 _PERIODS_TRIED = 24
@@ -102,6 +107,9 @@ class Runs:
         for start, stop, period in sorted(_repetitions(signatures), key=lambda r: (r[0] + r[2] - r[1], r[2])):
             while (start := taken.find(0, start, stop)) >= 0 and stop - start >= 2 * period:
                 free = stop if (end := taken.find(1, start, stop)) < 0 else end
+                if self._is_a_figure and (whole := self._with_a_bare_last_copy(parts[start:free], period, long)):
+                    runs[start], taken[start:free] = (free, whole), b"\1" * (free - start)
+                    break
                 first, copies, parallel = self._best_run(parts, start, free, period)
                 end = first + copies * period
                 if copies > 1 and (run := self._run(parts[first:end], period, parallel, long)):
@@ -111,6 +119,23 @@ class Runs:
         return [
             runs[i][1] if i in runs else part for i, part in enumerate(parts) if i in runs or not taken[i]
         ]
+
+    def _with_a_bare_last_copy(self, parts: list[Part], period: int, long: bool) -> Part | None:
+        """Copies in a row, of which the last lacks only the activation that the others end in."""
+        layers, (copies, rest) = self._layers, divmod(len(parts), period)
+        activation = parts[period - 1]
+        if rest != period - 1 or copies < 2 or period < 3 or layers.family(activation.start) != "activation":
+            return None
+        size = activation.stop - parts[0].start
+        wired, carried = self._wired_alike(parts[0].start, size, copies)
+        if activation.children or wired < copies or not carried:
+            return None
+        run = self._run(parts[:-rest], period, False, long)
+        last = range(parts[-rest].start, parts[-1].stop)
+        if not run or run.loops or run.copies != copies or not (twins := matched(last, run.ranges[0], layers)):
+            return None
+        twins |= {number: run.twin_of(number) for number in range(activation.stop, run.stop)}
+        return replace(run, stop=last.stop, copies=copies + 1, lengths=[*[size] * copies, len(last)], twins=twins)
 
     def _may_repeat(self, parts: list[Part]) -> bool:
         """In a short list, only blocks, turns of a loop and numbered layers side by side can be copies."""
@@ -213,11 +238,7 @@ class Runs:
                 faults = self._layers.diagnostics[part.start] if part.start in self._faulty else ()
                 key = (
                     node.op.kind,
-                    _DILATION.sub("", node.op.describe()),
-                    "" if self._pads_for_a_convolution(part.start) else str(result.outputs),
-                    str([(param.scalars, param.trainable) for param in result.params])
-                    if result.params
-                    else str(self._layers.parameters(part.start, part.start + 1)),
+                    *self._sizes_of(part.start),
                     node.label,
                     node.trainable,
                     bool(result.unchecked),
@@ -227,6 +248,17 @@ class Runs:
             key = key, part.copies, tuple(part.lengths), part.opaque, part.label
             self._signatures[part] = self._known.setdefault(key, len(self._known))
         return self._signatures[part]
+
+    def _sizes_of(self, number: int) -> tuple[str, ...]:
+        """A figure shows only what layers with weights give, so there a first copy may take another width."""
+        node, _, result = self._layers.entries[number]
+        options = _DILATION.sub("", node.op.describe())
+        outputs = "" if self._pads_for_a_convolution(number) else str(result.outputs)
+        if self._is_a_figure and node.op.family in ("weights", "arithmetic", "index") and _is_flat(result.outputs):
+            is_shown = bool(result.params) and node.op.family == "weights"
+            return _INPUT_WIDTH.sub("", options), outputs * is_shown, str([p.trainable for p in result.params])
+        counts = [(param.scalars, param.trainable) for param in result.params]
+        return options, outputs, str(counts or self._layers.parameters(number, number + 1))
 
     def _pads_for_a_convolution(self, number: int) -> bool:
         """Such padding grows with the dilation, which copies may differ in."""
@@ -305,6 +337,10 @@ def dilations(layers: Layers, part: Part) -> list[int]:
             if len(own := {int(match[1]) if match else 1 for match in found}) > 1:
                 rates |= own
     return sorted(rates)
+
+
+def _is_flat(values: Sequence[Tensor]) -> bool:
+    return all(value.rank == 2 for value in values)
 
 
 def _numberless(name: str) -> str:

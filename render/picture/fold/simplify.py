@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from math import prod
@@ -24,6 +25,7 @@ def simplified(view: View, is_whole: bool) -> View:
         _without_rotary_tables,
         _with_inputs_paired,
         _with_equal_branches_stacked,
+        _with_heads_named,
         _with_few_dashes,
     )
     for step in steps:
@@ -193,6 +195,31 @@ def _with_equal_branches_stacked(view: View) -> View:
         tuple(k for k in each if boxes.keys() >= {*k[:2]}) for each in (view.links, view.returns)
     )
     return view._replace(boxes=tuple(boxes.values()), links=links, returns=returns)
+
+
+def _with_heads_named(view: View) -> View:
+    """Two or three paths from one value that have the same titles end in boxes that say what each gives."""
+    boxes, entering = {box.id: box for box in view.boxes}, Counter(link.target for link in view.links)
+    targets: dict[str, list[str]] = {id: [] for id in boxes}
+    for link in view.links:
+        targets[link.source].append(link.target)
+
+    def is_a_layer(id: str) -> bool:
+        return entering[id] == 1 and boxes[id].family == "weights"
+
+    for firsts in targets.values():
+        alike: dict[tuple[str, ...], list[str]] = {}
+        for path in ([id] for id in filter(is_a_layer, firsts)):
+            while len(onward := targets[path[-1]]) == 1 and is_a_layer(onward[0]):
+                path += onward
+            alike.setdefault(tuple(boxes[id].title for id in path), []).append(path[-1])
+        for ends in ([boxes[id] for id in ids] for ids in alike.values() if 1 < len(ids) <= _MOST_TERMS):
+            said = {re.sub(r"[\d×]+", "", box.aside) for box in ends}
+            is_silent = len(said) == 1 and not any(boxes[id].output for box in ends for id in targets[box.id])
+            names = {box.variable for box in ends if box.variable.lower() not in box.title.lower()}
+            if is_silent and len(names - {"x", "h", "y", "out"}) == len(ends):
+                boxes.update((b.id, b._replace(aside=" · ".join(filter(None, [b.variable, b.aside])))) for b in ends)
+    return view._replace(boxes=tuple(boxes.values()))
 
 
 def _with_few_dashes(view: View) -> View:

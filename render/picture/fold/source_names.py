@@ -54,6 +54,17 @@ class SourceNames:
         found = node and re.fullmatch(r"\((?::, )+(-?\d+)(?:(?<=-1):)?(, :)?\)", ast.unparse(node.slice))
         return int(found[1]) if found else None
 
+    def keeps_the_start(self, location: Location | None) -> bool:
+        """Whether there is an `x[..., :n]` at this place."""
+        node = self._at(location, ast.Subscript)
+        last = node and getattr(node.slice, "elts", [node.slice])[-1]
+        return isinstance(last, ast.Slice) and not (last.lower or last.step) and bool(last.upper)
+
+    def terms(self, location: Location | None) -> list[str]:
+        """The variables or attributes on either side of the operator at this place."""
+        operation = self._at(location, ast.BinOp)
+        return [_subject_of(operation.left), _subject_of(operation.right)] if operation else []
+
     def only_subtracts_from_variables(self, location: Location | None) -> bool:
         """Whether the statement has a subtraction, and none such as `1 - gate`."""
         lefts = self._minuends(location)

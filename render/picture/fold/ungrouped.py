@@ -7,7 +7,7 @@ import re
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.roles import PRODUCTS, role_of
-from modelviz.render.picture.fold.words.names import own_name
+from modelviz.render.picture.fold.words.names import own_name, uncalled
 from modelviz.render.picture.fold.words.operations import known
 
 
@@ -16,7 +16,7 @@ def with_bypassed_modules(parts: list[Part], prefix: str, layers: Layers) -> lis
     modules: dict[str, list[int]] = {}
     for at, part in enumerate(parts):
         owner = re.sub(r"\.[^.]*[^\d.][^.]*(\.\d+)*$", "", part.id)
-        is_its_own = owner != part.id and not f"{prefix}.".startswith(f"{owner}.")
+        is_its_own = owner != part.id and not f"{uncalled(prefix)}.".startswith(f"{owner}.")
         if is_its_own and not part.children and layers.family(part.start) == "weights":
             modules.setdefault(owner, []).append(at)
     for owner, (first, *_, last) in reversed([each for each in modules.items() if len(each[1]) > 1]):

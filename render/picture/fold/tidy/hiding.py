@@ -52,6 +52,8 @@ def drop_reads_of_sizes(draft: Draft) -> None:
             and draft.report.carried(edges[0]).shape != entry.result.outputs[0].shape
         ):
             draft.nodes[id] = entry._replace(edges=())  # a constant takes only its dtype
+        elif re.fullmatch(r"\w*(Anchor|DefaultBox)Generator|PriorBox", node.op.kind):
+            draft.nodes[id] = entry._replace(node=node._replace(plumbing=True), edges=())
         elif edges and is_for_positions and reads_only_sizes(node.op.kind, node.location):
             draft.nodes[id] = entry._replace(edges=edges[1:])
         elif "Sinusoid" in node.op.kind and is_for_positions:  # it is added to what it takes

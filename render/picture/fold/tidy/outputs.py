@@ -80,7 +80,8 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         op = Described("", {}, {}).presented_as(OUTPUT, family="other")
         edges = tuple(Edge(each.node, each.output, slot) for slot, each in enumerate(outputs))
         is_mixed = len({str(each.tensor) for each in outputs}) > 1
-        label, tensor = (f"{name} × {len(outputs)}", Tensor()) if is_mixed else (name, outputs[0].tensor)
+        is_counted = is_mixed or len({line_of(report.nodes[each.node].node) for each in outputs}) > 1
+        label, tensor = f"{name} × {len(outputs)}" if is_counted else name, Tensor() if is_mixed else outputs[0].tensor
         draft.nodes[id] = NodeReport(Node(id, op, label=label), edges, Result((tensor,)))
         yield ModelOutput(name, id, 0, outputs[0].tensor)
 

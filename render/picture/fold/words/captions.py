@@ -111,6 +111,7 @@ class Captions:
         if plain := self.insides.plain_layers(part) * (copies == 1 and not (held or told)):
             summary = [plain]
         summary = (is_silent and self.insides.main_steps(part)) or summary
+        rows += self.insides.notable_steps(part)
         rows += ["in parallel"] * (part.parallel and bool(part.children))
         brief = [*self.insides.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
         return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))
@@ -329,7 +330,8 @@ class Captions:
     def _of_copies(self, part: Part) -> list[str]:
         calls = "called twice" if part.copies == 2 else f"called {part.copies:,} times"
         if self.is_a_figure:
-            calls = "shared by both inputs" if part.copies == 2 else f"shared by {part.copies:,} inputs"
+            inputs = "both inputs" if part.copies == 2 else f"{part.copies:,} inputs"
+            calls = f"{'for' if part.found else 'shared by'} {inputs}"
         return [calls] if part.is_called_again else self._dilations(part)
 
     def _kind(self, part: Part) -> str:

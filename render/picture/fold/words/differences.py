@@ -16,8 +16,9 @@ from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
-_EVERY_OTHER = "in every other block"
-RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, _EVERY_OTHER
+_EVERY_OTHER, _NOT_IN_THE_LAST = "in every other block", "not in the last block"
+_IN_THE_LAST = "only in the last block"
+RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, _NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
@@ -46,12 +47,16 @@ def difference(
         words.append(SAME_SHAPE)
     elif keep == {True} and all(_is_a_shortcut(twin, layers) for twin in twins):
         words.append(_SHORTCUT)
+    elif len(having) == 1 < len(lacking) and having[0].start > max(each.start for each in lacking):
+        words.append(_IN_THE_LAST)
     elif keep == {True} and kept == {False} and layers.kind(number) != "add":
         words.append(_NEW_SHAPE)
     elif len(lacking) == len(twins) > 1 and _alternate(having, lacking):
         words.append(_EVERY_OTHER)
     elif len(lacking) == 1 < len(twins) and lacking[0].start < min(twins):
         words.append(_NOT_IN_THE_FIRST)
+    elif len(lacking) == 1 < len(twins) and lacking[0].start > max(twins):
+        words.append(_NOT_IN_THE_LAST)
     windows = [window_of(layers.entries[twin]) for twin in twins]
     kernels = sorted({window.kernel for window in windows} - {window_of(layers.entries[number]).kernel})
     words += [f"or {', '.join(kernels)}"] * bool(kernels)

@@ -12,6 +12,8 @@ from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.layer_words import SHORT
 from modelviz.render.picture.fold.words.names import (
+    is_telling,
+    name_words,
     uncalled,
 )
 from modelviz.render.picture.fold.words.operations import (
@@ -22,6 +24,15 @@ from modelviz.render.picture.fold.words.readers import LEAST_IN_A_BLOCK, Readers
 
 _MOST_STEPS = 3
 """Of a block whose box can say all that it does."""
+
+_NOTABLE = {
+    "detach": "stop gradient",
+    "nms": "NMS",
+    "topk": "top-k",
+    "cosine_similarity": "cosine similarity",
+    "cross_entropy": "cross-entropy",
+    "mse_loss": "squared error",
+}
 
 
 class Insides:
@@ -85,6 +96,16 @@ class Insides:
         titles = (operation_of(layers.entries[n], with_options=self._with_options)[0] for n in steps)
         counts = [(title, len(list(run))) for title, run in groupby(titles)]
         return [", ".join(with_count(*each) for each in counts)] * (0 < len(counts) <= _MOST_STEPS)
+
+    def notable_steps(self, part: Part) -> list[str]:
+        """Of a bundle of operations, the functions and the steps in it that a paper would mention."""
+        if not (part.found and part.name in ("post-processing", "loss_function")):
+            return []
+        helpers = (c for c in part.walk() if c.found and c is not part and 2 * (c.stop - c.start) > part.period)
+        words = [" ".join(name_words(each.name)) for each in helpers if is_telling(each.name)][:1]
+        words = [word for word in words if not re.search("process|loss", word)]
+        kinds = dict.fromkeys(map(self._layers.kind, part.ranges[0]))
+        return [*words, *(word for kind in kinds if (word := _NOTABLE.get(kind)))][:_MOST_STEPS]
 
     def summary(self, part: Part) -> list[str]:
         """The main things in a closed block that has nothing else to say."""

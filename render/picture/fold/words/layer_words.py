@@ -18,11 +18,14 @@ from modelviz.render.picture.fold.words.names import (
     as_title,
     as_variable,
     beyond,
+    is_telling,
+    name_words,
     own_name,
     projection,
 )
 from modelviz.render.picture.fold.words.operations import (
     is_causal,
+    is_cropped_to_the_past,
     known,
     of_experts,
     operation_of,
@@ -162,14 +165,19 @@ class LayerWords:
             and len(self._layers.feeds(part.start)) == 1
             and self._layers.takes_a_constant(part.start)
         ):
-            return Words("Add constant")
+            terms = zip(self._layers.source.terms(node.location), self._layers.entries[part.start].edges)
+            names = [name for name, edge in terms if self._layers.is_constant(edge.source) and is_telling(name)]
+            return Words(f"Add {' '.join(name_words(names[0])) if names else 'constant'}")
         entry = self._layers.entries[part.start]
         if routing := of_experts(entry):
             return Words(*routing)
         title, notes = operation_of(entry, self._model, self._with_options)
         if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
             title = f"{factor}× upsample"
-        if is_causal(entry, self._layers.report, self._layers.source):
+        report, source = self._layers.report, self._layers.source
+        if is_causal(entry, report, source) or (
+            title.startswith("1D") and is_cropped_to_the_past(entry, self._layers.users(part.start), report, source)
+        ):
             title = title.replace(" conv", " causal conv")
         return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.graphlib.base.patterns import lazy_pattern
@@ -127,6 +128,19 @@ def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
     before, padded, after = ((value.shape or (0,))[-1] for value in values)
     reach = (int(window.kernel) - 1) * int(window.dilation.removeprefix("dilation ") or 1)
     return reach > 0 and before is not UNKNOWN and before == after and padded == before + reach
+
+
+def is_cropped_to_the_past(entry: NodeReport, users: Sequence[NodeReport], report: Report, source: SourceNames) -> bool:
+    """Whether it is a 1D convolution that pads both ends by all that its window reaches, and then loses the end."""
+    window = window_of(entry)
+    if not window.kernel.isdigit() or window.stride or not entry.edges or len(users) != 1:
+        return False
+    (node, _, result), *_ = users
+    values = report.carried(entry.edges[0]), entry.result.outputs[0], *result.outputs[:1]
+    before, padded, *after = ((value.shape or (0,))[-1] for value in values)
+    reach = (int(window.kernel) - 1) * int(window.dilation.removeprefix("dilation ") or 1)
+    is_cropped = reach > 0 and before is not UNKNOWN and padded == before + reach and after == [before]
+    return is_cropped and node.op.kind == "getitem" and source.keeps_the_start(node.location)
 
 
 def is_a_shift(entry: NodeReport) -> bool:

@@ -47,6 +47,9 @@ _SLOTS = {
 }
 """Words for a place in a model, which layers of many classes may fill."""
 
+_PLACES = "enc|dec|down|up|head|pool|trans"
+"""How the names begin that say where in a model a stage is."""
+
 
 class Readers:
     def __init__(self, layers: Layers, with_options: bool) -> None:
@@ -92,6 +95,9 @@ class Readers:
                 and self.structures.adds_a_shortcut(self._layers.last_use[part.stop - 1], part)
             ):
                 return Words("Residual branch")
+        if is_named and self._is_a_numbered_stage(part, name):
+            return self._by_contents(part) if self.held(part).total() == 1 else Words("Stage", copies=copies)
+        is_named = is_named or bool(re.fullmatch("branch(_net)?", name))
         is_the_base = without_model(part.kind, self._model)[1] == ["Model"]
         if is_the_base and letters(name) + "model" == letters(part.kind):
             return Words("Backbone", copies=copies)  # a library keeps it under the head, by the model's name
@@ -99,6 +105,16 @@ class Readers:
         words = self._as_a_layer(part, name) or self._by_role(part, name, is_named)
         words = words or self._by_name(part, name, is_named, copies)
         return words._replace(copies=copies) if words else self._by_contents(part)
+
+    def _is_a_numbered_stage(self, part: Part, name: str) -> bool:
+        """Whether it is one of several containers that make images ever smaller, whatever they are called."""
+        found = re.fullmatch(r"([A-Za-z]+)_?\d", name)
+        if not (found and is_container(part.kind)) or re.match(_PLACES, found[1].lower()) or part.found:
+            return False
+        groups, layers = self._layers.report.model.groups, self._layers
+        siblings = sum(f"{part.id.rstrip('0123456789')}{n}" in groups for n in range(10))
+        convolves = sum(bool(window_of(layers.entries[n]).kernel) for n in part.ranges[0]) > 1
+        return siblings > 2 and convolves and len(layers.feeds(part.start)) == 1 and self.structures.shrinks(part)
 
     def _as_a_layer(self, part: Part, name: str) -> Words | None:
         """If it only pools, or is one layer after a norm or an activation."""
@@ -152,7 +168,7 @@ class Readers:
         if not is_named:
             return None
         title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
-        title = re.sub(r"^(Down|Up)( \d+)?$", r"\1 block", title)
+        title = re.sub(r"^(Down|Up|Middle)( \d+)?$", r"\1 block", title)
         title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
         if title == self._output_of(part) and part.stands_for != "arithmetic":
             title = f"{title.removesuffix(' logits')} head"
@@ -225,7 +241,8 @@ class Readers:
         is_whole = is_residual(part, layers) and not is_around_attention
         if is_whole or (part.is_stage and has_joins and has_layers and part.name[:3] == "up "):
             return Counter()
-        if has_joins and any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named):
+        has_names = any(is_telling(child.name) and not re.search(r"\d$", child.name) for child in named)
+        if has_joins and has_names and not part.is_stage:
             return Counter()
         held = self.held(part)
         return held if held.total() > 1 and len(held) <= _MOST_KINDS_LISTED else Counter()
@@ -263,7 +280,7 @@ class Readers:
             ((kind, count),) = held.items()
             others = [c for c in part.children if c.is_chain or not c.children]
             weighted = sum(self._layers.family(c.start) == "weights" for c in others)
-            if (copies > 1 and weighted) or (part.found and weighted > 1):
+            if (copies > 1 and weighted) or (part.found and weighted > (not joins(part, self._layers))):
                 return Words("Block", copies=copies)
             if count > 1 and not part.is_stage and self.structures.has_branches(part):
                 return Words(f"{count:,} branches", [kind], copies)

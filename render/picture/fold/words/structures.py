@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
@@ -131,6 +133,13 @@ class Structures:
         before, after = self._layers.report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
         is_channels_last = before and after and len(after) == 6 and before[-1] == after[-1]
         return [f"{after[3]}×{after[4]}"] if after and is_channels_last else []
+
+    def shrinks(self, part: Part) -> bool:
+        """Whether it has a pool or a stride, and nothing that enlarges an image."""
+        entries = self._layers.entries[part.start : part.stop]
+        kinds = " ".join(entry.node.op.kind for entry in entries).lower()
+        is_strided = "maxpool" in kinds or any(window_of(entry).stride for entry in entries)
+        return is_strided and not re.search("transpose|upsampl|interpolate", kinds)
 
     def has_branches(self, part: Part) -> bool:
         """Whether it holds blocks that all take the same value."""
