@@ -123,7 +123,7 @@ class Down(nn.Module):
 
 def test_a_wrapper_keeps_its_class_and_running_statistics_are_not_frozen_weights():
     view = view_of(nn.Sequential(nn.Conv1d(3, 4, 1), Down(), nn.Tanh()), "f32[2, 3, 8]", depth=0)
-    assert view.boxes[2].title == "Down" and not re.search("Sequential|frozen", view.boxes[2].tooltip)
+    assert view.boxes[2].title == "Down block" and not re.search("Sequential|frozen", view.boxes[2].tooltip)
 
 
 class Adapted(nn.Module):

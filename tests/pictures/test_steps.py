@@ -239,7 +239,7 @@ def test_a_head_that_runs_on_each_level_is_drawn_once():
     view = figure(
         Net(body, downs=downs, shared=nn.Conv2d(3, 4, 3, padding=1), score=nn.Conv2d(4, 1, 1)), IMAGE
     )
-    assert titles(view).count("1×1 conv") == 1 and "shared by 3 inputs" in view.frames[0].detail
+    assert titles(view).count("1×1 conv") == 1 and "for 3 inputs" in view.frames[0].detail
 
 
 class NoisyLinear(nn.Module):
@@ -398,7 +398,7 @@ class Stem(nn.Module):
 
 def test_a_closed_block_does_not_give_all_its_layers_the_norm_of_one():
     model = Net(lambda m, x: m.head(m.stem(x)).tanh() + x, stem=Stem(), head=nn.Conv2d(3, 3, 1))
-    assert said(figure(model, IMAGE, depth=0))["Stem"] == "3 conv layers"
+    assert said(figure(model, IMAGE, depth=0))["Stem"] == "3×3 conv × 3"
 
 
 def last_of_the_layers(m, x):

@@ -79,6 +79,12 @@ def assert_true(view, frame, plans):
             return [plan.stride == 1 for plan in plans]
         if "not in the first block" in said:
             return [False] + [True] * (len(plans) - 1)
+        if "not in the last block" in said:
+            return [True] * (len(plans) - 1) + [False]
+        if "only in the last block" in said:
+            return [False] * (len(plans) - 1) + [True]
+        if "in every other block" in said:
+            return len(plans) / 2
         if "in the first only" in box.aside.split(" · "):
             return [True] + [False] * (len(plans) - 1)
         found = re.search(r"in (\d+) of (?:the )?(\d+)", said)

@@ -86,7 +86,7 @@ class Biased(nn.Module):
 
 @pytest.mark.parametrize(("shape", "is_shown"), [((1, 4), False), ((5, 4), True)])
 def test_a_constant_bias_is_part_of_its_linear_layer(shape, is_shown):
-    assert ("Add constant" in titles(figure(Biased(*shape), {"x": "f32[batch, 5, 8]"}).boxes)) == is_shown
+    assert ("Add offset" in titles(figure(Biased(*shape), {"x": "f32[batch, 5, 8]"}).boxes)) == is_shown
 
 
 class Block(nn.Module):

@@ -54,6 +54,10 @@ class Kinds:
     def of(self, block: Part) -> Kind:
         return self._of[block]
 
+    def is_once(self, kind: Kind) -> bool:
+        block, *others = kind.blocks
+        return not others and self.times[block] == block.copies == 1
+
     def _twins_in(self, fuller: Part, block: Part) -> dict[int, int] | None:
         """None if the two are not of one kind."""
         layers, theirs = self._layers, fuller.ranges[0]

@@ -24,7 +24,7 @@ from modelviz.render.picture.fold.words.differences import (
     in_a_figure,
     share_in,
 )
-from modelviz.render.picture.fold.words.names import POSITIONS, is_telling, name_words
+from modelviz.render.picture.fold.words.names import POSITIONS, is_telling, name_words, own_name
 from modelviz.render.picture.fold.words.operations import known
 from modelviz.render.picture.fold.words.resampling import resampling_in
 from modelviz.render.picture.fold.words.wording import shortened
@@ -81,7 +81,9 @@ class Boxes:
             for feed, label in given.items()
             for value in self._layers.given(self._ports.last_copy(part, feed), level)
         ]
-        if part.is_stage and not (self._captions.is_a_figure and len(_sides(values)) > 1 and self._goes_one_way(given)):
+        if part.is_stage and not (
+            self._captions.is_a_figure and len(_sides(values)) > 1 and self._goes_one_way(given)
+        ):
             values = values[-1:]  # its skips are values on the way to its last
         if note := self._note(unit, notes):
             details.append(note)
@@ -138,8 +140,11 @@ class Boxes:
         part, layers = unit.parts[-1], self._layers
         if not self._captions.is_a_figure or not layers.weighs(unit.numbers[0]):
             return ""
-        group = layers.report.model.groups.get(part.id) if part.children else None
-        names = layers.source.variables((group or layers.entries[part.stop - 1].node).location)
+        node, groups = layers.entries[part.stop - 1].node, layers.report.model.groups
+        calls = (
+            groups[id].location for id in layers.path(node.group)[max(part.level - 1, 0) :][:1] if part.level
+        )
+        names = layers.source.variables(next(calls, node.location)) or (own_name(part.name),)
         return clipped(" ".join(name_words(names[0])), 20) if len(names) == 1 else ""
 
     def _family(self, unit: Unit) -> Family:

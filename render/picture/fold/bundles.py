@@ -40,6 +40,8 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
             is_a_loss = "loss" in (taker.label or "").lower() or _gives_one_number(run[-1], layers)
             last = "loss_function" if is_a_loss else "post-processing"
             name = last if run[-1].stop == count else _main_function(run, layers)
+            kinds = {layers.kind(number) for number in range(run[0].start, run[-1].stop)}
+            name = min(kinds) if len(kinds) == 1 else name
             if not name and run[-1] is parts[-1]:  # it ends a block
                 group = layers.report.model.groups.get(layers.entries[run[0].start].node.group or "")
                 name = last if any(part.children for part in run) or not group else group.kind

@@ -51,7 +51,11 @@ def _without_frames_around_one(view: View, joined: set[str], kept: Container[str
         frame.id: frame
         for frame in view.frames
         if frame.id in lone and frame.id not in kept
-        if (not frame.detail or lone[frame.id].id in joined if frame.copies == 1 else _only_repeats(frame, lone[frame.id]))
+        if (
+            not frame.detail or lone[frame.id].id in joined
+            if frame.copies == 1
+            else _only_repeats(frame, lone[frame.id])
+        )
     }
     boxes = (_taken_out(box, gone[box.frame]) if box.frame in gone else box for box in view.boxes)
     return view._replace(boxes=tuple(boxes), frames=tuple(f for f in view.frames if f.id not in gone))

@@ -218,7 +218,10 @@ class _Folding:
         """A block that takes images of several sizes, as an FPN or a U's decoder does, opens without its frame."""
         if self.options.layout != "auto" or self.options.focus:
             return None
-        blocks, is_a_figure = [part for level in self.levels for part in level], self.views.captions.is_a_figure
+        blocks, is_a_figure = (
+            [part for level in self.levels for part in level],
+            self.views.captions.is_a_figure,
+        )
         for cut in cuts_along_levels(blocks, self.outline.layers, of_one_size=is_a_figure):
             opened = self.always | cut
             if self._count(opened) > _MOST_ON_A_PAGE or any(block.copies > 1 for block in cut):

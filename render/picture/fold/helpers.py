@@ -29,9 +29,15 @@ class Helpers:
         gathered: list[Part] = []
         for line, members in groupby(parts, self._line):
             run, layers = list(members), self._layers
-            names = layers.source.variables(layers.entries[run[-1].start].node.location) if line and run[1:] else ()
+            names = (
+                layers.source.variables(layers.entries[run[-1].start].node.location)
+                if line and run[1:]
+                else ()
+            )
             taken = {feed for part in run for feed in layers.feeds(part.start) if feed[0] < run[0].start}
-            is_one = len(names) == len(taken) == 1 and is_telling(names[0]) and self._only_feeds(run[:-1], run)
+            is_one = (
+                len(names) == len(taken) == 1 and is_telling(names[0]) and self._only_feeds(run[:-1], run)
+            )
             gathered += [_as_one(run, names[0])] if is_one and len(run) < len(parts) else run
         return gathered
 

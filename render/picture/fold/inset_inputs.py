@@ -28,15 +28,17 @@ def entering_boxes(
         for k in carried
         if (k.target, k.shape) not in given
     )
-    values = _ranked(list({(k.source, k.label): k for k in links if k.source not in inside}.values()), view, inside)
+    values = _ranked(
+        list({(k.source, k.label): k for k in links if k.source not in inside}.values()), view, inside
+    )
     if is_called_again and len({link.target for link in values}) == 1:
         names = ["Input"]
     else:
         names = ["Inputs"] if len(values) > _MOST_INPUTS else _names(values, view, is_repeated)
     boxes = [
-        Box(f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact)._replace(
-            aside="×".join(values[at].shape[1:]) * (names.count(name) > 1)
-        )
+        Box(
+            f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
+        )._replace(aside="×".join(values[at].shape[1:]) * (names.count(name) > 1))
         for at, name in enumerate(names)
     ]
     ids = {(value.source, value.label): boxes[min(at, len(boxes) - 1)].id for at, value in enumerate(values)}
@@ -60,7 +62,11 @@ def _ranked(values: list[Link], view: View, inside: set[str]) -> list[Link]:
     ranked = sorted(values, key=lambda k: (k.shape not in results, -len(k.shape), k.source not in computed))
     ranked.sort(key=lambda link: not link.argument or link.argument[0] > 0)
     is_second = len(ranked) == 2 and ranked[1].argument and as_argument(ranked[1].argument[1])
-    return ranked[::-1] if len(ranked) == 2 and not is_second and _is_a_skip(ranked[0], ranked[1].source, view) else ranked
+    return (
+        ranked[::-1]
+        if len(ranked) == 2 and not is_second and _is_a_skip(ranked[0], ranked[1].source, view)
+        else ranked
+    )
 
 
 def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:

@@ -64,7 +64,11 @@ def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:
 
 
 def together(
-    overview: View, insets: Sequence[tuple[str, View]], marks: Marks, traits: Mapping[str, str], likes: Mapping[str, str]
+    overview: View,
+    insets: Sequence[tuple[str, View]],
+    marks: Marks,
+    traits: Mapping[str, str],
+    likes: Mapping[str, str],
 ) -> View:
     """`insets` are in the order of their letters. `traits` tell those with one title apart, by letter.
 

@@ -4,41 +4,34 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from string import ascii_lowercase, digits
-from typing import NamedTuple
 
 from modelviz.render.picture.fold.block_kinds import Kind, Kinds, can_open
-from modelviz.render.picture.fold.inset_views import cut_out, together
+from modelviz.render.picture.fold.inset_drafts import Drafts, Inset
+from modelviz.render.picture.fold.inset_views import together
 from modelviz.render.picture.fold.interest import Interest, is_bookkeeping, is_unusual, joins
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.simplify import shortened_inset, with_blocks_only_named, with_norms_as_notes
-from modelviz.render.picture.fold.views import Cut, Views
+from modelviz.render.picture.fold.simplify import with_norms_as_notes
+from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.classes import adaptive_norm
-from modelviz.render.picture.fold.words.differences import apart_from, share_in
-from modelviz.render.picture.fold.words.names import name_words
+from modelviz.render.picture.fold.words.differences import apart_from
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
-from modelviz.render.picture.view import Options, View, frames_around
+from modelviz.render.picture.view import Options, View
 
 _MOST_INSETS, _MOST_TRIED, _FEW_LAYERS = 5, 12, 6
 
 _LAST_RESORT = 1.1
 """A figure grows to this many times its page's height, if it would otherwise lack an important inset."""
 
-_TANGLED, _TANGLED_IF_ONCE = 4, 1.6
-"""An inset with more links than this for each box can't be followed. One block alone is worth less effort."""
-
 _IMPORTANT, _NOTABLE, _NEGLIGIBLE = 0.5, 0.2, 0.02
 """What an inset is worth, as a share of the best one."""
-
-
-class _Inset(NamedTuple):
-    view: View
-    opened: set[Part]
 
 
 class Insets:
@@ -47,7 +40,6 @@ class Insets:
     ) -> None:
         """The blocks in `always` are open in the overview. If it is `settled`, just those given there are."""
         self._views, self._layers, self.page = views, views.layers, page
-        self._without_shapes = Views(views.outline, options._replace(hide=(*options.hide, "shapes")))
         self._root = views.outline.root
         self._kinds = Kinds(self._root, self._layers)
         self._interest = Interest(self._layers)
@@ -55,11 +47,10 @@ class Insets:
         self._always = always
         self._is_settled = settled is not None
         self._opened = settled or self._overview.opened(always, page, with_backbones=True)
-        self._notes = cache(self._kinds.notes)
-        self._named = cache(self._class_and_title)
-        self._ever_fuller = cache(self._insets_of)
+        self._named, self._own_worth = cache(self._class_and_title), cache(self._worth_alone)
+        self._drafts = Drafts(views, options, page, self._kinds)
         self._has_repeats = any(part.copies > 2 and can_open(part) for part in self._kinds.times)
-        self._chosen: dict[Kind, _Inset] = {}
+        self._chosen: dict[Kind, Inset] = {}
         self._size = 0.0, 0.0
         self.important: list[Kind] = []
         """The kinds of block that have an inset, and are worth the most."""
@@ -125,16 +116,13 @@ class Insets:
             is_stock = is_a_figure and self._interest.is_stock(block) and (best > 0 or not has_room)
             is_important = worth >= _IMPORTANT * best and not is_stock
             is_needed = is_important or (len(kind.blocks) > 2 and is_a_figure and not is_stock)
+            may_descend = is_pressed and (block.found or self._kinds.is_once(kind)) and _holds_copies(block)
             height = page.most_height if is_needed or (block.attends and not is_stock) else page.height
             rooms = [(page.width, float(height))]
-            if is_pressed and is_important:
-                rooms.append((page.width, _LAST_RESORT * height))
-            is_the_model = 4 * self._layers_in(kind) > self._root.stop and not is_a_figure
-            may_descend = is_pressed and self._kinds.times[block] == len(kind.blocks) == 1 and _holds_copies(block)
-            if not self._chosen and is_important and (is_the_model or (is_pressed and not may_descend)):
-                rooms.append((page.options.most_width, rooms[-1][1]))
-            tries = self._smallest(kind, is_needed and is_a_figure and not self._shows_a_backbone())
-            if any(self._try(overview, {**self._chosen, kind: each}, *room) for room in rooms for each in tries):
+            if is_important:
+                rooms += self._more_room(kind, is_pressed, may_descend)
+            tries = self._drafts.smallest(kind, is_needed and is_a_figure and not self._shows_a_backbone())
+            if self._try(overview, [{**self._chosen, kind: each} for each in tries], rooms):
                 best = max(best, worth)
                 self.important += [kind] * is_important
                 self.notable += [kind] * (worth >= _NOTABLE * best)
@@ -144,22 +132,25 @@ class Insets:
                 has_room = False
         return has_room
 
-    def _smallest(self, kind: Kind, may_shorten: bool) -> list[_Inset]:
-        """Its inset, and then what may stand in for that where room is short."""
-        insets = self._ever_fuller(kind)[:1] if len(kind.blocks[0].children) <= MOST_BOXES else []
-        if not (insets and may_shorten):
-            return insets
-        if (closed := self._opening(kind, unusual=False)) != insets[0].opened:
-            insets.append(self._alone(kind, closed, self._without_shapes))
-        shorter = [each for inset in insets for each in (inset, inset._replace(view=shortened_inset(inset.view)))]
-        return [*shorter, shorter[-1]._replace(view=with_blocks_only_named(shorter[-1].view))]
+    def _more_room(self, kind: Kind, is_pressed: bool, may_descend: bool) -> list[tuple[int, float]]:
+        """For an important inset that the page has no room for. Only the first may widen it, which shrinks the text."""
+        page, is_first = self.page, not self._chosen
+        if not self._views.captions.is_a_figure:
+            is_the_model = 4 * self._layers_in(kind) > self._root.stop
+            return [(page.options.most_width, page.most_height)] * (is_first and is_the_model)
+        widths = [page.width] * (len(self._chosen) < 2) + [page.options.most_width] * (
+            is_first and not may_descend
+        )
+        return [(width, _LAST_RESORT * page.most_height) for width in widths if is_pressed]
 
     def _is_dull(self, kind: Kind) -> bool:
         block = kind.blocks[0]
         is_known = len(self._chosen) >= (3 if block.role == SQUEEZE_EXCITE else 1) and block.role
         is_a_wrapper = block.found and block.parallel and len(block.children) <= 2
         inner = list(filter(can_open, block.children))
-        is_a_wrapper |= block.is_stage and len(inner) == 1 and self._named(inner[0])[1] == self._named(block)[1] != ""
+        is_a_wrapper |= (
+            block.is_stage and len(inner) == 1 and self._named(inner[0])[1] == self._named(block)[1] != ""
+        )
         return bool(
             (is_known and not (self._views.captions.is_a_figure and is_unusual(block, self._layers)))
             or is_a_wrapper
@@ -186,7 +177,9 @@ class Insets:
         others = [block for each in alike for block in each.blocks]
         if not alike or is_container(kind.blocks[0].kind) or apart_from(kind.blocks, others, self._layers):
             return False
-        return len(alike) > 1 or (self._views.captions.is_a_figure and not apart_from(others, kind.blocks, self._layers))
+        return len(alike) > 1 or (
+            self._views.captions.is_a_figure and not apart_from(others, kind.blocks, self._layers)
+        )
 
     def _class_and_title(self, block: Part) -> tuple[str, str]:
         captions = self._views.captions
@@ -194,21 +187,26 @@ class Insets:
 
     def _fill(self, overview: View, kind: Kind) -> None:
         """Makes its inset as full as the room that is left allows. What opens in it needs no inset of its own."""
-        for inset in self._ever_fuller(kind)[:0:-1] if kind in self._chosen else ():
+        ways = []
+        for inset in self._drafts.ever_fuller(kind)[:0:-1] if kind in self._chosen else ():
             shown = {self._kinds.of(part) for part in inset.opened if can_open(part)} - {kind}
-            others = {each: view for each, view in self._chosen.items() if each not in shown}
-            if self._try(overview, {**others, kind: inset}, self.page.width, self.page.height):
-                return
+            ways.append(
+                {**{each: view for each, view in self._chosen.items() if each not in shown}, kind: inset}
+            )
+        self._try(overview, ways, [(self.page.width, self.page.height)])
 
-    def _try(self, overview: View, insets: dict[Kind, _Inset], *most: float) -> bool:
-        """Takes these insets if they fit this width and height, or make the picture no larger than it was."""
-        size = size_of(self._together(overview, insets), self.page.options)
-        fits = all(side <= max(limits) for side, *limits in zip(size, most, self._size))
-        if fits:
-            self._chosen, self._size = insets, size
-        return fits
+    def _try(
+        self, overview: View, ways: Sequence[dict[Kind, Inset]], rooms: Sequence[tuple[float, float]]
+    ) -> bool:
+        """Takes the first insets that fit the first room that any do, or make the picture no larger than it was."""
+        size = cache(lambda at: size_of(self._together(overview, ways[at]), self.page.options))
+        for room, at in product(rooms, range(len(ways))):
+            if all(side <= max(limits) for side, *limits in zip(size(at), room, self._size)):
+                self._chosen, self._size = ways[at], size(at)
+                return True
+        return False
 
-    def _closed(self, insets: dict[Kind, _Inset]) -> list[Part]:
+    def _closed(self, insets: dict[Kind, Inset]) -> list[Part]:
         """The blocks that could have an inset, as a reader meets them: in the overview, and then in each inset."""
         closed, waiting = self._overview.blocks(self._root, self._opened), dict(insets)
         for part in closed:
@@ -220,108 +218,23 @@ class Insets:
         return sum((each.stop - each.start) * self._kinds.times[each] for each in kind.blocks)
 
     def _worth(self, kind: Kind) -> float:
-        """Most for what branches and makes much of the model, and less for a class that is drawn already."""
+        """Less for a class that is drawn already."""
+        is_new = all(kind_of(kind.blocks[0]) != kind_of(each.blocks[0]) for each in self._chosen)
+        is_torn = kind.blocks[0] in self._overview.torn  # the overview is incomplete without it
+        return self._own_worth(kind) * (1 if is_new else 0.5) * (2 if is_torn else 1)
+
+    def _worth_alone(self, kind: Kind) -> float:
+        """Most for what branches and makes much of the model."""
         block = kind.blocks[0]
-        layers = self._layers_in(kind)
-        is_new = all(kind_of(block) != kind_of(each.blocks[0]) for each in self._chosen)
         paths = sum(joins(each, self._layers) for each in block.walk())
-        factor = max(map(self._interest.factor, kind.blocks)) * (1 if is_new else 0.5)
-        factor *= 2 if block in self._overview.torn else 1  # the overview is incomplete without it
-        is_once = self._kinds.times[block] == block.copies == len(kind.blocks) == 1
-        only_joins_stages = is_once and self._has_repeats and not block.attends
-        factor *= 0.5 if only_joins_stages else 1
-        return float(layers**0.5) * (1 + min(paths, 4)) * factor
+        only_joins_stages = self._kinds.is_once(kind) and self._has_repeats and not block.attends
+        factor = max(map(self._interest.factor, kind.blocks)) * (0.5 if only_joins_stages else 1)
+        return float(self._layers_in(kind) ** 0.5) * (1 + min(paths, 4)) * factor
 
-    def _insets_of(self, kind: Kind) -> list[_Inset]:
-        """Ever fuller: without shapes if it is compact, with them, and then with its blocks open level by level."""
-        block = kind.blocks[0]
-        opened = self._opening(kind, unusual=True)
-        styles = [self._without_shapes, self._views] if self._views.captions.compact else [self._views]
-        insets = [self._alone(kind, opened, views) for views in styles]
-        for _ in range(3):
-            wider = opened.union(self._may_open(kind, opened))
-            if wider == opened or len(list(in_sight(block, wider))) > MOST_BOXES:
-                break
-            fuller = self._alone(kind, opened := wider, self._views)
-            width, height = size_of(with_forks(fuller.view), self.page.options)
-            if 2 * height > self.page.height or width > self.page.width:
-                break
-            insets.append(fuller)
-        is_once = self._views.captions.is_a_figure and self._kinds.times[block] == block.copies == len(kind.blocks) == 1
-        most = _TANGLED_IF_ONCE if is_once else _TANGLED
-        return [each for each in insets if len(each.view.links) <= most * len(each.view.boxes)]
+    def _beside(self, kind: Kind, other: Kind) -> str:
+        return apart_from(kind.blocks, other.blocks, self._layers)
 
-    def _opening(self, kind: Kind, unusual: bool) -> set[Part]:
-        """Its block, what makes no sense closed in that, and perhaps attention of an `unusual` kind."""
-        opened = {kind.blocks[0]}
-        while more := {
-            p
-            for p in self._may_open(kind, opened)
-            if is_container(p.kind) or self._modulates(p) or (unusual and is_unusual(p, self._layers))
-        }:
-            opened |= more
-        return opened
-
-    def _modulates(self, part: Part) -> bool:
-        """Whether it splits a value into parts for its neighbours, which make no sense without it."""
-        own = (child.start for child in part.children if not child.children)
-        return any(
-            len(self._layers.entries[n].result.ports) > 2 and self._layers.last_use[n] >= part.stop
-            for n in own
-        )
-
-    def _may_open(self, kind: Kind, opened: set[Part]) -> list[Part]:
-        """Not what recurs in the block, which is better drawn once, nor what only some blocks of the kind have."""
-        block = kind.blocks[0]
-
-        def is_met_once(part: Part) -> bool:
-            alike = self._kinds.of(part).blocks if can_open(part) else ()
-            return sum(block.start <= each.start < block.stop for each in alike) == 1
-
-        return [
-            part
-            for part in in_sight(block, opened)
-            if part.children
-            and not (part.stands_for or part.opaque)
-            and not all(share_in(self._notes(kind).get(n, "")) for n in part.ranges[0])
-            if part.role in ("", SQUEEZE_EXCITE) or is_unusual(part, self._layers)
-            if is_container(part.kind) or is_met_once(part)
-        ]
-
-    def _alone(self, kind: Kind, opened: set[Part], views: Views) -> _Inset:
-        """Its fullest block, with these blocks open."""
-        block = part = kind.blocks[0]
-        around = set(opened)
-        while part in self._overview.parent:
-            around.add(part := self._overview.parent[part])
-        modulating = sorted(filter(self._modulates, opened - {block}), key=lambda each: each.start)
-        view = views.view(
-            around, merge=True, inset=Cut(block, self._notes(kind), self._kinds.counts(kind), modulating)
-        )
-        results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
-        inside = {id for id, frames in frames_around(view).items() if block.id in frames}
-        has_sizes = any(
-            (b.templates and not view.compact) or re.search(r"(^|[ ×])\d+$", b.aside)
-            for b in view.boxes
-            if b.id in inside
-        )
-        vary = len(results) > 1 or bool(block.lengths)
-        detail = "example sizes" * (vary and has_sizes and views is self._views)
-        is_repeated = block.copies > 1 or len(kind.blocks) > 1
-        titles = {views.captions.readers.block(each).title for each in kind.blocks}
-        is_named = views.captions.is_a_figure and len(titles) == 1  # as its boxes are
-        title = min(titles) if is_named else views.captions.kind(block)
-        if set(name_words(title)).isdisjoint(name_words(own := views.captions.kind(block))) and own != title:
-            detail = " · ".join(filter(None, [own, detail]))
-        names = dict.fromkeys(f"with {views.captions.kind(each)}" for each in modulating)
-        detail = " · ".join(filter(None, [*names, detail]))
-        view = cut_out(view, block, title, detail, is_repeated)
-        width = size_of(with_forks(view), self.page.options)[0]
-        if width * (2 if view.compact else 1) > self.page.width:
-            view = view._replace(boxes=tuple(box._replace(narrow=True) for box in view.boxes))
-        return _Inset(view, opened)
-
-    def _together(self, overview: View, insets: dict[Kind, _Inset]) -> View:
+    def _together(self, overview: View, insets: dict[Kind, Inset]) -> View:
         closed = self._closed(insets)
         titles = {kind: inset.view.frames[0].title for kind, inset in insets.items()}
         are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
@@ -339,9 +252,11 @@ class Insets:
             if others := [block for each in alike for block in each.blocks]:
                 traits[letter] = apart_from(kind.blocks, others, self._layers)
         drawn = {self._named(kind.blocks[0]): kind for kind in reversed(letters)}
-        undrawn = (part for part in closed if self._kinds.of(part) not in letters and not is_container(part.kind))
+        undrawn = (
+            part for part in closed if self._kinds.of(part) not in letters and not is_container(part.kind)
+        )
         likes = {
-            part.id: f"like ({letters[like]}) {apart_from(self._kinds.of(part).blocks, like.blocks, self._layers)}".strip()
+            part.id: f"like ({letters[like]}) {self._beside(self._kinds.of(part), like)}".strip()
             for part in undrawn
             if overview.compact and (like := drawn.get(self._named(part)))
         }

@@ -28,7 +28,9 @@ def with_near_copies_folded(parts: list[Part], layers: Layers, apart: Collection
     for part in parts:
         longer = None
         if folded and _may_join(run := folded[-1], part, apart):
-            are_all = rows[uncalled(part.id)] == 1  # or else some of its calls would seem to be another module
+            are_all = (
+                rows[uncalled(part.id)] == 1
+            )  # or else some of its calls would seem to be another module
             longer = _with_another_call(run, part, layers) if are_all else None
             longer = longer or _with_a_near_copy(run, part, layers)
         if longer:

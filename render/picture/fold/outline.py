@@ -363,7 +363,9 @@ class Outline:
             return None if self._model.dialect.is_native else "weights"
         if {"weights", "attention", "recurrent"}.intersection(families):
             return None
-        if families in (["norm"], ["norm", "activation"]) or (kinds & _AVERAGES and kinds & _SPREADS and "softmax" not in kinds):
+        if families in (["norm"], ["norm", "activation"]) or (
+            kinds & _AVERAGES and kinds & _SPREADS and "softmax" not in kinds
+        ):
             return "norm"
         named = (family for family, name in _SPELT_OUT if name.search(f"{group.name} {group.kind}"))
         return None if self._model.dialect.is_native else next(named, None)

@@ -84,9 +84,7 @@ class Overview:
             holders = [part for part in parts if part not in tried and self._belongs_open(part)]
             if not holders:
                 break
-            largest = max(
-                holders, key=lambda part: (not self.is_a_backbone(part), part.stop - part.start)
-            )
+            largest = max(holders, key=lambda part: (not self.is_a_backbone(part), part.stop - part.start))
             peers = [part for part in holders if self._open_together(part, largest)]
             tried.update(peers)
             is_twice = self._views.captions.is_a_figure and len(peers) > 1 and "@" in peers[-1].id

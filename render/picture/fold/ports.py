@@ -133,7 +133,9 @@ class Ports:
     def _has_a_shared_half(self, split: int) -> bool:
         """On one line with the other half, it would be unclear which layers take it."""
         users = range(split + 1, self._layers.last_use[split] + 1)
-        halves = Counter(index for user in users for source, index in self._layers.feeds(user) if source == split)
+        halves = Counter(
+            index for user in users for source, index in self._layers.feeds(user) if source == split
+        )
         return len(halves) == 2 < halves.total()
 
     def role(self, feed: Feed, number: int) -> str:

@@ -107,7 +107,9 @@ class Runs:
         for start, stop, period in sorted(_repetitions(signatures), key=lambda r: (r[0] + r[2] - r[1], r[2])):
             while (start := taken.find(0, start, stop)) >= 0 and stop - start >= 2 * period:
                 free = stop if (end := taken.find(1, start, stop)) < 0 else end
-                if self._is_a_figure and (whole := self._with_a_bare_last_copy(parts[start:free], period, long)):
+                if self._is_a_figure and (
+                    whole := self._with_a_bare_last_copy(parts[start:free], period, long)
+                ):
                     runs[start], taken[start:free] = (free, whole), b"\1" * (free - start)
                     break
                 first, copies, parallel = self._best_run(parts, start, free, period)
@@ -132,10 +134,17 @@ class Runs:
             return None
         run = self._run(parts[:-rest], period, False, long)
         last = range(parts[-rest].start, parts[-1].stop)
-        if not run or run.loops or run.copies != copies or not (twins := matched(last, run.ranges[0], layers)):
+        if (
+            not run
+            or run.loops
+            or run.copies != copies
+            or not (twins := matched(last, run.ranges[0], layers))
+        ):
             return None
         twins |= {number: run.twin_of(number) for number in range(activation.stop, run.stop)}
-        return replace(run, stop=last.stop, copies=copies + 1, lengths=[*[size] * copies, len(last)], twins=twins)
+        return replace(
+            run, stop=last.stop, copies=copies + 1, lengths=[*[size] * copies, len(last)], twins=twins
+        )
 
     def _may_repeat(self, parts: list[Part]) -> bool:
         """In a short list, only blocks, turns of a loop and numbered layers side by side can be copies."""
@@ -254,9 +263,17 @@ class Runs:
         node, _, result = self._layers.entries[number]
         options = _DILATION.sub("", node.op.describe())
         outputs = "" if self._pads_for_a_convolution(number) else str(result.outputs)
-        if self._is_a_figure and node.op.family in ("weights", "arithmetic", "index") and _is_flat(result.outputs):
+        if (
+            self._is_a_figure
+            and node.op.family in ("weights", "arithmetic", "index", "other")
+            and _is_flat(result.outputs)
+        ):
             is_shown = bool(result.params) and node.op.family == "weights"
-            return _INPUT_WIDTH.sub("", options), outputs * is_shown, str([p.trainable for p in result.params])
+            return (
+                _INPUT_WIDTH.sub("", options),
+                outputs * is_shown,
+                str([p.trainable for p in result.params]),
+            )
         counts = [(param.scalars, param.trainable) for param in result.params]
         return options, outputs, str(counts or self._layers.parameters(number, number + 1))
 
@@ -368,7 +385,10 @@ def _repetitions(signatures: list[int]) -> Iterator[tuple[int, int, int]]:
 def _stretches(parts: list[Part], layers: Layers) -> Iterator[list[Part]]:
     """Cuts `parts` wherever all paths join. An activation stays with the join before it."""
     stretch: list[Part] = []
-    reach, end = 0, parts[-1].stop
+    collects = (
+        parts[-1].found and parts[-1].stands_for == "arithmetic"
+    )  # as post-processing does, from each head
+    reach, end = 0, parts[-1].start if collects else parts[-1].stop
     far = (end - parts[0].start) // 2  # a value that goes further, such as a mask, belongs to no one block
     for part, following in zip(parts, parts[1:]):
         stretch.append(part)

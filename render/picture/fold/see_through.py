@@ -71,6 +71,14 @@ def in_lanes(block: Part, layers: Layers) -> list[Part]:
     if all(len(lane) == 1 for lane in lanes):
         return [block]
     return [
-        Part(f"{block.id} lane {at}", block.name, lane[0].start, lane[-1].stop, block.kind, lane, level=block.level)
+        Part(
+            f"{block.id} lane {at}",
+            block.name,
+            lane[0].start,
+            lane[-1].stop,
+            block.kind,
+            lane,
+            level=block.level,
+        )
         for at, lane in enumerate(lanes, 1)
     ]

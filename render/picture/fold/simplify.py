@@ -9,6 +9,8 @@ from math import prod
 
 from modelviz.render.picture.fold.layers import SCALES, Feed
 from modelviz.render.picture.fold.tags import buses_of
+from modelviz.render.picture.fold.words.differences import NOT_IN_THE_LAST
+from modelviz.render.picture.fold.words.names import beyond
 from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box, Link, View, frames_around
 
@@ -24,8 +26,10 @@ def simplified(view: View, is_whole: bool) -> View:
         _with_joins_merged,
         _without_rotary_tables,
         _with_inputs_paired,
+        _with_heads_of_levels_stacked,
         _with_equal_branches_stacked,
         _with_heads_named,
+        _with_exits_after_activations,
         _with_few_dashes,
     )
     for step in steps:
@@ -73,7 +77,9 @@ def shortened_inset(view: View) -> View:
 def with_blocks_only_named(view: View) -> View:
     """For an inset that is too wide. Its closed blocks don't list their layers."""
     boxes = (
-        box._replace(aside=" · ".join(w for w in box.aside.split(" · ") if ", " not in w)) if box.shape == "block" else box
+        box._replace(aside=" · ".join(w for w in box.aside.split(" · ") if ", " not in w))
+        if box.shape == "block"
+        else box
         for box in view.boxes
     )
     return view._replace(boxes=tuple(boxes))
@@ -184,17 +190,66 @@ def _with_equal_branches_stacked(view: View) -> View:
     for box in view.boxes:
         if box.shape == "layer" and box.family == "weights" and box.copies == 1 and _is_plain(box):
             alike.setdefault((box.frame, box.title, box.aside, frozenset(ends[box.id])), []).append(box)
-    boxes = {box.id: box for box in view.boxes}
-    for first, *rest in (each for each in alike.values() if len(each) > 2):
-        nodes = first.nodes + tuple(node for box in rest for node in boxes.pop(box.id).nodes)
-        title = f"{first.title} × {len(rest) + 1:,}"
-        boxes[first.id] = first._replace(
-            title=title, shape="block", stacked=True, nodes=nodes, copies=len(rest) + 1
+    return _stacked(view, [each for each in alike.values() if len(each) > 2])
+
+
+def _with_heads_of_levels_stacked(view: View) -> View:
+    """Where each level has the same few heads, each kind of head is one stack. So are the levels' own blocks then."""
+    for are_heads in True, False:
+        sources: dict[str, set[str]] = {box.id: set() for box in view.boxes}
+        targets: dict[str, set[str]] = {box.id: set() for box in view.boxes}
+        for link in (*view.links, *view.returns):
+            sources[link.target].add(link.source)
+            targets[link.source].add(link.target)
+        alike: dict[Hashable, list[Box]] = {}
+        for box in view.boxes:
+            if box.family == "weights" and box.copies == len(sources[box.id]) == 1 and _is_plain(box):
+                key = box.frame, box.title, re.sub(r"\d+", "", box.id), frozenset(targets[box.id])
+                alike.setdefault(key, []).append(box)
+        rows = {
+            key: frozenset(min(sources[box.id]) for box in each)
+            for key, each in alike.items()
+            if len(each) > 2
+        }
+        counts, before = Counter(rows.values()), len(view.boxes)
+        chosen = [
+            alike[key]
+            for key, fed in rows.items()
+            if (counts[fed] > 1 < len(fed) if are_heads else len(fed) == 1)
+        ]
+        view = _stacked(view, chosen, "one for each level")
+        if len(view.boxes) == before:
+            break
+    return view
+
+
+def _stacked(view: View, rows: Sequence[Sequence[Box]], aside: str | None = None) -> View:
+    """Each row of boxes is one, which stands where the last did and has the links of all."""
+    boxes, into = {box.id: box for box in view.boxes}, dict[str, str]()
+    for *rest, last in rows:
+        nodes = tuple(node for box in (*rest, last) for node in box.nodes)
+        into.update((boxes.pop(box.id).id, last.id) for box in rest)
+        title, count = f"{last.title} × {len(rest) + 1:,}", len(rest) + 1
+        boxes[last.id] = last._replace(title=title, shape="block", stacked=True, nodes=nodes, copies=count)
+        boxes[last.id] = boxes[last.id]._replace(aside=aside or last.aside)
+
+    def moved(links: Sequence[Link]) -> tuple[Link, ...]:
+        stacks = set(into.values())
+        ends = (
+            k._replace(source=into.get(k.source, k.source), target=into.get(k.target, k.target))
+            for k in links
         )
-    links, returns = (
-        tuple(k for k in each if boxes.keys() >= {*k[:2]}) for each in (view.links, view.returns)
+        return tuple(
+            {
+                k[:3]: k for k in (k._replace(label="") if aside and k.target in stacks else k for k in ends)
+            }.values()
+        )
+
+    return (
+        view._replace(boxes=tuple(boxes.values()), links=moved(view.links), returns=moved(view.returns))
+        if rows
+        else view
     )
-    return view._replace(boxes=tuple(boxes.values()), links=links, returns=returns)
 
 
 def _with_heads_named(view: View) -> View:
@@ -216,10 +271,31 @@ def _with_heads_named(view: View) -> View:
         for ends in ([boxes[id] for id in ids] for ids in alike.values() if 1 < len(ids) <= _MOST_TERMS):
             said = {re.sub(r"[\d×]+", "", box.aside) for box in ends}
             is_silent = len(said) == 1 and not any(boxes[id].output for box in ends for id in targets[box.id])
-            names = {box.variable for box in ends if box.variable.lower() not in box.title.lower()}
+            names = {
+                b.variable for b in ends if len(b.variable) == 1 or beyond(b.variable, f"{b.title} {b.aside}")
+            }
             if is_silent and len(names - {"x", "h", "y", "out"}) == len(ends):
-                boxes.update((b.id, b._replace(aside=" · ".join(filter(None, [b.variable, b.aside])))) for b in ends)
+                boxes.update(
+                    (b.id, b._replace(aside=" · ".join(filter(None, [b.variable, b.aside])))) for b in ends
+                )
     return view._replace(boxes=tuple(boxes.values()))
+
+
+def _with_exits_after_activations(view: View) -> View:
+    """A repeat's line leaves from its end, although the last copy lacks the activation there."""
+    frames, sources = {box.id: box.frame for box in view.boxes}, {k.target: k.source for k in view.links}
+    ends = {
+        sources[box.id]: box
+        for box, targets in _with_one_input(view)
+        if not targets and box.family == "activation" and NOT_IN_THE_LAST in box.aside
+    }
+    links = (
+        k._replace(source=ends[k.source].id)
+        if k.source in ends and frames[k.target] != frames[k.source]
+        else k
+        for k in view.links
+    )
+    return view._replace(links=tuple(links))
 
 
 def _with_few_dashes(view: View) -> View:

@@ -13,7 +13,19 @@ from modelviz.graphlib.base.statements import statements_in
 
 _Expression = TypeVar("_Expression", bound=ast.expr)
 
-_CASTS = ("detach", "squeeze", "view", "reshape", "contiguous", "float", "flatten", "clone", "to", "permute", "transpose")
+_CASTS = (
+    "detach",
+    "squeeze",
+    "view",
+    "reshape",
+    "contiguous",
+    "float",
+    "flatten",
+    "clone",
+    "to",
+    "permute",
+    "transpose",
+)
 _MEASURES = ("shape", "size", "ndim", "dim", "dtype", "device")
 
 

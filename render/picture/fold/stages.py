@@ -62,7 +62,10 @@ def levels_of_a_u(
 
 
 def in_stages(parts: list[Part], layers: Layers, is_a_figure: bool) -> list[Part]:
-    """In a figure, a stage that holds no block would have only an invented name, and so would one of a model's main parts."""
+    """In a figure, a stage that holds no block would have only an invented name.
+
+    So would one that holds a main part of the model.
+    """
     has_blocks = any(part.children and not part.stands_for and joins(part, layers) for part in parts)
     is_flat = is_a_figure and not has_blocks and sum(not _follows(p, layers) for p in parts) < _MOST_IN_A_U
     has_a_whole = is_a_figure and any(
@@ -98,7 +101,9 @@ def _is_one_row(stage: Part, layers: Layers) -> bool:
                 both = pieces[ends[0]] | pieces[ends[1]]
                 pieces.update(dict.fromkeys(both, both))
     is_connected = len(pieces[stage.start]) == len(starts)
-    return is_connected and (steps > _LONG_STEM or any(c.children and not c.stands_for for c in stage.children))
+    return is_connected and (
+        steps > _LONG_STEM or any(c.children and not c.stands_for for c in stage.children)
+    )
 
 
 def with_rows_gathered(parts: list[Part], layers: Layers) -> list[Part]:

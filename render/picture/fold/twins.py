@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Container, Hashable
 from functools import cache
 
+from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part, shared_stem
+from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
@@ -44,7 +45,8 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
         name = re.search(r"[^.]*(\.\d+)?$", uncalled(layers.entries[number].node.id))
         return by_kind(number), name and layers.weighs(number) and name[0]
 
-    stems = [shared_stem([layers.entries[n].node.id for n in (each[0], each[-1])]) for each in (lesser, fuller)]
+    ends = ([layers.entries[n].node.id for n in (each[0], each[-1])] for each in (lesser, fuller))
+    stems = [shared_start(ids).rpartition(".")[0] for ids in ends]
 
     def by_path(number: int) -> Hashable:
         path = uncalled(layers.entries[number].node.id.removeprefix(stems[number in fuller]))

@@ -87,7 +87,8 @@ def rungs_of(members: Members) -> list[Rung]:
         return []
     if any(len(rung.through) > _MOST_ON_A_SKIP for rung in rungs):
         return []
-    return rungs if len({rung.leaving.shape for rung in rungs}) > 2 or resized > 1 else []
+    levels = max(len({rung.leaving.shape for rung in rungs}), len({rung.arriving.shape for rung in rungs}))
+    return rungs if levels > 2 or resized > 1 else []
 
 
 def u_of(members: Members) -> U | None:
@@ -159,7 +160,8 @@ class _Ladder:
             else:
                 self.shared += group
         tail = self.right[0][1:]
-        if tail and len(self.outputs) > 1 and len(tail) <= max(len(group) for _, group in self.outputs):
+        is_like_them = len(self.outputs) > 1 and len(tail) <= max(len(group) for _, group in self.outputs)
+        if tail and is_like_them and all(of[feeder] not in tail for feeder, _ in self.outputs):
             self.outputs.append((members.into[tail[0]][0].source, tail))
             del self.right[0][1:]
         half = len(self.bottom) // 2

@@ -30,6 +30,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     showing.show_splits(draft)
     if for_a_figure:
         hiding.drop_rotary_tables(draft)
+        hiding.hide_anchors(draft)
         hiding.hide_batching(draft)
         hiding.hide_dead_joins(draft)
         hiding.drop_what_is_never_called(draft)

@@ -52,14 +52,24 @@ def drop_reads_of_sizes(draft: Draft) -> None:
             and draft.report.carried(edges[0]).shape != entry.result.outputs[0].shape
         ):
             draft.nodes[id] = entry._replace(edges=())  # a constant takes only its dtype
-        elif re.fullmatch(r"\w*(Anchor|DefaultBox)Generator|PriorBox", node.op.kind):
-            draft.nodes[id] = entry._replace(node=node._replace(plumbing=True), edges=())
         elif edges and is_for_positions and reads_only_sizes(node.op.kind, node.location):
             draft.nodes[id] = entry._replace(edges=edges[1:])
         elif "Sinusoid" in node.op.kind and is_for_positions:  # it is added to what it takes
             sums = (draft.nodes[user.id] for user in draft.shown_users(id) if user.op.kind == "add")
             terms = {edge.source for each in sums for edge in each.edges}
             draft.nodes[id] = entry._replace(edges=tuple(edge for edge in edges if edge.source not in terms))
+
+
+def hide_anchors(draft: Draft) -> None:
+    """A detector's anchors are made from the sizes of its features, and are no way around its heads."""
+    anchors: set[str] = set()
+    for id, entry in draft.nodes.items():
+        if re.fullmatch(r"\w*(Anchor|DefaultBox)Generator|PriorBox", entry.node.op.kind):
+            draft.nodes[id] = entry._replace(edges=())
+        elif not (anchors and entry.edges and anchors.issuperset(edge.source for edge in entry.edges)):
+            continue
+        anchors.add(id)
+        draft.set(id, plumbing=True)
 
 
 def drop_rotary_tables(draft: Draft) -> None:

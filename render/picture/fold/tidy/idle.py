@@ -14,7 +14,9 @@ from modelviz.render.picture.fold.words.operations import is_a_shift
 
 _MOST_STEPS_FROM_A_TABLE = 10
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
-_ARRANGES = lazy_pattern(r"permute|rearrange|viewas(complex|real)|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze")
+_ARRANGES = lazy_pattern(
+    r"permute|rearrange|viewas(complex|real)|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze"
+)
 
 
 def does_nothing(draft: Draft, entry: NodeReport) -> bool:
@@ -116,7 +118,9 @@ def _is_a_learned_bias(draft: Draft, id: str) -> bool:
     node, _, result = draft.report.nodes[id]
     if node.op.kind != "parameter" or POSITIONS.search(id):
         return False
-    if result.outputs[0].rank == 1 and {draft.nodes[u].node.op.kind for u in draft.users.get(id, ())} == {"add"}:
+    if result.outputs[0].rank == 1 and {draft.nodes[u].node.op.kind for u in draft.users.get(id, ())} == {
+        "add"
+    }:
         return True
     is_named_so = re.search(r"scale_shift|modulation|(^|\.)bias$", id)
     return bool(is_named_so) and [user.op.kind for user in draft.shown_users(id)] in (["add"], [])
@@ -132,7 +136,11 @@ def _is_a_table_of_positions(draft: Draft, entry: NodeReport) -> bool:
             else:
                 tables.add(source.node.id)
     is_one = len(tables) == 1 and len(pending) <= _MOST_STEPS_FROM_A_TABLE
-    return is_one and draft.nodes[min(tables)].node.op.kind == "parameter" and bool(POSITIONS.search(min(tables)))
+    return (
+        is_one
+        and draft.nodes[min(tables)].node.op.kind == "parameter"
+        and bool(POSITIONS.search(min(tables)))
+    )
 
 
 def _is_a_bias(draft: Draft, value: Edge, added: Edge) -> bool:

@@ -81,7 +81,10 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         edges = tuple(Edge(each.node, each.output, slot) for slot, each in enumerate(outputs))
         is_mixed = len({str(each.tensor) for each in outputs}) > 1
         is_counted = is_mixed or len({line_of(report.nodes[each.node].node) for each in outputs}) > 1
-        label, tensor = f"{name} × {len(outputs)}" if is_counted else name, Tensor() if is_mixed else outputs[0].tensor
+        label, tensor = (
+            f"{name} × {len(outputs)}" if is_counted else name,
+            Tensor() if is_mixed else outputs[0].tensor,
+        )
         draft.nodes[id] = NodeReport(Node(id, op, label=label), edges, Result((tensor,)))
         yield ModelOutput(name, id, 0, outputs[0].tensor)
 
@@ -99,8 +102,10 @@ def _hide_what_only_the_others_need(draft: Draft, kept: Sequence[ModelOutput]) -
     modules = {re.sub(r"\d+", "", id) for id in needed}
     for id in draft.behind(draft.returned) - needed:
         node = draft.nodes[id].node
-        if node.op.kind != "input" and line_of(node) not in lines and not (
-            re.search(r"\.\d+\.", id) and re.sub(r"\d+", "", id) in modules
+        if (
+            node.op.kind != "input"
+            and line_of(node) not in lines
+            and not (re.search(r"\.\d+\.", id) and re.sub(r"\d+", "", id) in modules)
         ):
             draft.set(id, plumbing=True)
 
@@ -114,7 +119,9 @@ def _names(draft: Draft) -> dict[str, str]:
     places = [_outermost_call(report, output.node) for output in report.outputs]
     returned = draft.source.returned(places[0]) if places else []
     for key, name in zip(names, returned) if len(returned) == len(names) else ():
-        is_a_name = (is_telling(name) or re.fullmatch(r"[a-wz]\d|[hc]x", name)) and not _OF_A_PART.search(name)
+        is_a_name = (is_telling(name) or re.fullmatch(r"[a-wz]\d|[hc]x", name)) and not _OF_A_PART.search(
+            name
+        )
         names[key] = names[key] or name * bool(is_a_name and name not in report.model.groups)
     return names
 

@@ -23,9 +23,9 @@ _PLAIN = (
 )
 
 _WAYS = lazy_pattern(
-    r"\b(shifted window|sliding window|window|temporal|spatial|channel|locally grouped|local|global|block sparse|sparse|linear"
-    r"|grid|axial|deformable|talking head|class|covariance|disentangled|gated|joint|mask unit|dilated|latent"
-    r"|neighbou?rhood)\b"
+    r"\b(shifted window|sliding window|window|temporal|spatial|channel|locally grouped|local|global"
+    r"|block sparse|sparse|linear|grid|axial|deformable|talking head|class|covariance|disentangled|gated|joint"
+    r"|mask unit|dilated|latent|neighbou?rhood)\b"
 )
 """The field's words for how attention is restricted or arranged."""
 
@@ -104,10 +104,14 @@ def _by_its_wiring(part: Part, layers: Layers) -> list[str]:
         takers = sum(bool(entering.intersection(layers.feeds(n))) for n in numbers)
         is_for_keys = not any("pool" in layers.kind(n) for n in strided) and takers > 1
         return ["spatial-reduction"] * is_for_keys
-    scores = next((layers.entries[n].result.outputs[0].shape for n in numbers if layers.kind(n) == "softmax"), None)
+    scores = next(
+        (layers.entries[n].result.outputs[0].shape for n in numbers if layers.kind(n) == "softmax"), None
+    )
     match scores, [layers.entries[n].result.outputs[index].shape for n, index in entering]:
         case (_, int(heads), int(rows), columns), [(_, int(channels), int(height), int(width))]:
-            return ["channel"] * (rows == columns and heads * rows == channels and rows not in (height, width, height * width))
+            return ["channel"] * (
+                rows == columns and heads * rows == channels and rows not in (height, width, height * width)
+            )
     return []
 
 

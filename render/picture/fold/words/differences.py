@@ -16,9 +16,9 @@ from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
-_EVERY_OTHER, _NOT_IN_THE_LAST = "in every other block", "not in the last block"
+_EVERY_OTHER, NOT_IN_THE_LAST = "in every other block", "not in the last block"
 _IN_THE_LAST = "only in the last block"
-RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, _NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
+RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
@@ -56,7 +56,7 @@ def difference(
     elif len(lacking) == 1 < len(twins) and lacking[0].start < min(twins):
         words.append(_NOT_IN_THE_FIRST)
     elif len(lacking) == 1 < len(twins) and lacking[0].start > max(twins):
-        words.append(_NOT_IN_THE_LAST)
+        words.append(NOT_IN_THE_LAST)
     windows = [window_of(layers.entries[twin]) for twin in twins]
     kernels = sorted({window.kernel for window in windows} - {window_of(layers.entries[number]).kernel})
     words += [f"or {', '.join(kernels)}"] * bool(kernels)
@@ -93,9 +93,13 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         names = (re.sub("^[A-Z](?=[a-z]+( |$))", lambda m: m[0].lower(), operation_of(e)[0]) for e in telling)
         sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
-        shortcut = ["a projection"] * (projects and not _keeps_the_shape(block.ranges[0], layers) and not block.attends)
+        shortcut = ["a projection"] * (
+            projects and not _keeps_the_shape(block.ranges[0], layers) and not block.attends
+        )
         attention = ["attention"] * block.attends
-        attention += (words_on_attention(p, layers, False)[0].lower() for p in block.walk() if p.role in ATTENTIONS)
+        attention += (
+            words_on_attention(p, layers, False)[0].lower() for p in block.walk() if p.role in ATTENTIONS
+        )
         experts = ["experts"] * any(map(of_experts, entries))
         return [
             *attention,

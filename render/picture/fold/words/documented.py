@@ -32,7 +32,9 @@ def _spelt_out(words: list[str], text: str) -> str:
     if len(words) == 1 and words[0] in _BARE:
         acronyms = re.findall(r"\(([A-Z]{3,4})\)", text)[:1]
     else:
-        acronyms = [word for word in words[:1] if re.fullmatch("[A-Z]{3,4}", word) and set(words[1:]) <= {*_BARE}]
+        acronyms = [
+            word for word in words[:1] if re.fullmatch("[A-Z]{3,4}", word) and set(words[1:]) <= {*_BARE}
+        ]
     for acronym in acronyms:
         if found := re.search(r"\b" + "[ -]".join(f"{letter}[a-z]+" for letter in acronym), text):
             is_whole = len(words) > 1 or words[0] not in _BARE or found[0].endswith((*_BARE, "Group"))
@@ -43,8 +45,10 @@ def _spelt_out(words: list[str], text: str) -> str:
 def _with_a_proper_name(words: list[str], text: str, file: str) -> str:
     """Its first two words are one name if the file or the text has them so.
 
-    >>> _with_a_proper_name(["Res", "Fold", "Block"], "", "resfold"), _with_a_proper_name(["Tiny", "Vit", "Block"], "A TinyViT block.", "")
-    ('ResFold block', 'TinyViT block')
+    >>> _with_a_proper_name(["Res", "Fold", "Block"], "", "resfold")
+    'ResFold block'
+    >>> _with_a_proper_name(["Tiny", "Vit", "Block"], "A TinyViT block.", "")
+    'TinyViT block'
     >>> _with_a_proper_name(["Patch", "Embed", "Block"], "See PatchEmbedBlock.", "patch_embed")
     ''
     """

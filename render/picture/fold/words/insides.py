@@ -101,7 +101,9 @@ class Insides:
         """Of a bundle of operations, the functions and the steps in it that a paper would mention."""
         if not (part.found and part.name in ("post-processing", "loss_function")):
             return []
-        helpers = (c for c in part.walk() if c.found and c is not part and 2 * (c.stop - c.start) > part.period)
+        helpers = (
+            c for c in part.walk() if c.found and c is not part and 2 * (c.stop - c.start) > part.period
+        )
         words = [" ".join(name_words(each.name)) for each in helpers if is_telling(each.name)][:1]
         words = [word for word in words if not re.search("process|loss", word)]
         kinds = dict.fromkeys(map(self._layers.kind, part.ranges[0]))

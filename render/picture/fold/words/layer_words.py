@@ -144,7 +144,11 @@ class LayerWords:
             has_names = are_telling(result.ports)  # which its edges bear
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
         takes_an_input = {self._layers.kind(n) for n, _ in self._layers.feeds(part.start)} == {"input"}
-        if own_name(part.name) in ("transform", "transforms", "preprocess") and takes_an_input and not result.params:
+        if (
+            own_name(part.name) in ("transform", "transforms", "preprocess")
+            and takes_an_input
+            and not result.params
+        ):
             return Words("Pre-processing")
         if words := _of_a_product(part.start, self._layers):
             return Words(words)
@@ -166,7 +170,9 @@ class LayerWords:
             and self._layers.takes_a_constant(part.start)
         ):
             terms = zip(self._layers.source.terms(node.location), self._layers.entries[part.start].edges)
-            names = [name for name, edge in terms if self._layers.is_constant(edge.source) and is_telling(name)]
+            names = [
+                name for name, edge in terms if self._layers.is_constant(edge.source) and is_telling(name)
+            ]
             return Words(f"Add {' '.join(name_words(names[0])) if names else 'constant'}")
         entry = self._layers.entries[part.start]
         if routing := of_experts(entry):
@@ -176,7 +182,8 @@ class LayerWords:
             title = f"{factor}× upsample"
         report, source = self._layers.report, self._layers.source
         if is_causal(entry, report, source) or (
-            title.startswith("1D") and is_cropped_to_the_past(entry, self._layers.users(part.start), report, source)
+            title.startswith("1D")
+            and is_cropped_to_the_past(entry, self._layers.users(part.start), report, source)
         ):
             title = title.replace(" conv", " causal conv")
         return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])

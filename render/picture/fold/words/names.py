@@ -6,7 +6,14 @@ import re
 from collections.abc import Container, Sequence
 
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.words.vocabulary import ARGUMENTS, INPUTS, PLAIN, PROJECTIONS, SHORT_WORDS, SPELT_OUT
+from modelviz.render.picture.fold.words.vocabulary import (
+    ARGUMENTS,
+    INPUTS,
+    PLAIN,
+    PROJECTIONS,
+    SHORT_WORDS,
+    SPELT_OUT,
+)
 
 POSITIONS = lazy_pattern(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]inusoid|^pe$|^wpe$")
 
@@ -87,7 +94,9 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     name = re.sub(r"^(data|batch|inputs?|sample)\.(?=\D)", "", name)
     if name in ("sample", "hidden_states", "x") and ("timestep" in others or "timesteps" in others):
         return "Noisy input"
-    if name in ("sample", "hidden_states", "input", "inputs", "inp") or (re.fullmatch("[xX](_in)?", name) and ("y" not in others or len(shape) > 3)):
+    if name in ("sample", "hidden_states", "input", "inputs", "inp") or (
+        re.fullmatch("[xX](_in)?", name) and ("y" not in others or len(shape) > 3)
+    ):
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
     if re.match("x_(enc|dec)", name):
         name = f"{name[2:]}_input"

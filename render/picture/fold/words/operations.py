@@ -130,7 +130,9 @@ def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
     return reach > 0 and before is not UNKNOWN and before == after and padded == before + reach
 
 
-def is_cropped_to_the_past(entry: NodeReport, users: Sequence[NodeReport], report: Report, source: SourceNames) -> bool:
+def is_cropped_to_the_past(
+    entry: NodeReport, users: Sequence[NodeReport], report: Report, source: SourceNames
+) -> bool:
     """Whether it is a 1D convolution that pads both ends by all that its window reaches, and then loses the end."""
     window = window_of(entry)
     if not window.kernel.isdigit() or window.stride or not entry.edges or len(users) != 1:
@@ -244,7 +246,9 @@ def _name(entry: NodeReport, model: str) -> str:
         is_global = "adaptive" not in kind.lower() or not outputs or (outputs[0].shape or (1,))[-1] == 1
         return word if is_global else word.replace("Global", "Adaptive")
     is_two_words = re.fullmatch("([A-Z][a-z]{2,}){2}", kind) and op.family != "norm"
-    if is_two_words or (len(kind) > 11 and kind[0].isupper()):  # shorter ones, such as `Softmax`, are words already
+    if is_two_words or (
+        len(kind) > 11 and kind[0].isupper()
+    ):  # shorter ones, such as `Softmax`, are words already
         return class_title(kind, model)
     return _ACRONYMS.sub(
         lambda match: match[0].upper(),

@@ -12,12 +12,19 @@ from modelviz.render.picture.fold.interest import is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
-from modelviz.render.picture.fold.words.classes import abbreviates, class_title, less_its_holder, lists_layers, without_model
+from modelviz.render.picture.fold.words.classes import (
+    abbreviates,
+    class_title,
+    less_its_holder,
+    lists_layers,
+    without_model,
+)
 from modelviz.render.picture.fold.words.documented import documented_title
 from modelviz.render.picture.fold.words.layer_words import SHORT, LayerWords, Words
 from modelviz.render.picture.fold.words.names import (
     as_title,
     beyond,
+    capitalised,
     is_cryptic,
     is_telling,
     name_words,
@@ -61,11 +68,10 @@ class Readers:
         self._documented = cache(self._title_of_a_class)
 
     def _title_of_a_class(self, kind: str) -> str:
-        groups = (group for group in self._layers.report.model.groups.values() if group.kind == kind)
-        group = None if is_container(kind) else next(groups, None)
-        if not group:
-            return ""
         groups = self._layers.report.model.groups
+        group = next((each for each in groups.values() if each.kind == kind), None)
+        if not group or is_container(kind):
+            return ""
         around = groups[group.parent].kind if group.parent else ""
         return clipped(documented_title(group, self._model) or less_its_holder(kind, around, self._model))
 
@@ -96,10 +102,16 @@ class Readers:
             ):
                 return Words("Residual branch")
         if is_named and self._is_a_numbered_stage(part, name):
-            return self._by_contents(part) if self.held(part).total() == 1 else Words("Stage", copies=copies)
+            return (
+                self._by_contents(part)
+                if self.held(part).total() == 1
+                else Words(f"Stage {name[-1]}", copies=copies)
+            )
         is_named = is_named or bool(re.fullmatch("branch(_net)?", name))
         is_the_base = without_model(part.kind, self._model)[1] == ["Model"]
-        if is_the_base and letters(name) + "model" == letters(part.kind):
+        if (is_the_base and letters(name) + "model" == letters(part.kind)) or part.kind.endswith(
+            "LayerGetter"
+        ):
             return Words("Backbone", copies=copies)  # a library keeps it under the head, by the model's name
         is_named = is_named and not (re.match("[a-z]_", name) and not is_container(part.kind))  # t_embedder
         words = self._as_a_layer(part, name) or self._by_role(part, name, is_named)
@@ -114,7 +126,12 @@ class Readers:
         groups, layers = self._layers.report.model.groups, self._layers
         siblings = sum(f"{part.id.rstrip('0123456789')}{n}" in groups for n in range(10))
         convolves = sum(bool(window_of(layers.entries[n]).kernel) for n in part.ranges[0]) > 1
-        return siblings > 2 and convolves and len(layers.feeds(part.start)) == 1 and self.structures.shrinks(part)
+        return (
+            siblings > 2
+            and convolves
+            and len(layers.feeds(part.start)) == 1
+            and self.structures.shrinks(part)
+        )
 
     def _as_a_layer(self, part: Part, name: str) -> Words | None:
         """If it only pools, or is one layer after a norm or an activation."""
@@ -168,6 +185,8 @@ class Readers:
         if not is_named:
             return None
         title = name.capitalize() if part.is_stage else as_title(name.removeprefix("to_"))
+        if (after := re.fullmatch("(?:Conv|Fc|Linear) (.*)", title)) and is_container(part.kind):
+            title = f"{capitalised(after[1])} {'layers' if self._output_of(part) is None else 'head'}"
         title = re.sub(r"^(Down|Up|Middle)( \d+)?$", r"\1 block", title)
         title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
         if title == self._output_of(part) and part.stands_for != "arithmetic":
@@ -186,7 +205,10 @@ class Readers:
         *first, last = class_title(part.kind, self._model).lower().split()
         is_fuller = len(first) == 1 and len(name) > 4 and last.startswith(name) and last != name
         is_fuller = is_fuller or (first == [name.removesuffix("s")] and is_telling(last) and last != "head")
-        is_fuller = is_fuller or is_cryptic(name) or (part.kind.isupper() and bool(self._documented(part.kind)))
+        is_fuller = is_fuller or (bool(re.search("_(fc|linear)$", name)) and is_telling(part.kind))
+        is_fuller = (
+            is_fuller or is_cryptic(name) or (part.kind.isupper() and bool(self._documented(part.kind)))
+        )
         return is_fuller or abbreviates(name, part.kind) or is_a_slot or is_a_norm
 
     def _output_of(self, part: Part) -> str | None:
@@ -279,8 +301,8 @@ class Readers:
         if len(held) == 1:
             ((kind, count),) = held.items()
             others = [c for c in part.children if c.is_chain or not c.children]
-            weighted = sum(self._layers.family(c.start) == "weights" for c in others)
-            if (copies > 1 and weighted) or (part.found and weighted > (not joins(part, self._layers))):
+            own = sum(self._layers.family(c.start) == "weights" for c in others)
+            if (copies > 1 and own) or (part.found and own > (not joins(part, self._layers))):
                 return Words("Block", copies=copies)
             if count > 1 and not part.is_stage and self.structures.has_branches(part):
                 return Words(f"{count:,} branches", [kind], copies)

@@ -66,7 +66,7 @@ class Templates:
         """The small number that all the inputs of an imported model begin with, where they are images or sequences."""
         firsts = {shape[0] for shape in self._inputs if shape}
         has_one = self._is_imported and any(len(shape) > 2 for shape in self._inputs) and len(firsts) == 1
-        return min(firsts) if has_one and firsts <= {"2", "4", "8"} else None
+        return min(firsts) if has_one and firsts <= {"1", "2", "4", "8"} else None
 
     def is_plain(self, tensor: Tensor) -> bool:
         """Whether a reader can tell its axes. Past three, they begin with the batch and are no more than usual."""
