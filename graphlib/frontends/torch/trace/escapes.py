@@ -1,7 +1,7 @@
 """Follows a size that becomes a plain number, as by `len(x)`, `range(n)` or `math.log2(n)`, to what it decides.
 
 A plain number tells us nothing, so `x[: min(len(x), 2048)]` would look like `x[: len(x)]` at every size that is tried.
-Most such calls can't be seen. So where the user's code takes a size, reader.py reads the rest of that function.
+Most such calls can't be seen. So where the user's code takes a size, reading/ reads the rest of that function.
 """
 
 from __future__ import annotations
@@ -22,13 +22,15 @@ from modelviz.graphlib.base.code_owners import is_ours, is_users, within_library
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.source_lines import is_a_librarys
-from modelviz.graphlib.frontends.torch.trace.bodies import COMPREHENSIONS, body_of
 from modelviz.graphlib.frontends.torch.trace.data import Escape, Place, Quotient, Reading, Value
 from modelviz.graphlib.frontends.torch.trace.data_guesses import answer_that_passes
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import SizeLog
-from modelviz.graphlib.frontends.torch.trace.plain_numbers import Numbers, Seen
-from modelviz.graphlib.frontends.torch.trace.reader import Reader, Running
+from modelviz.graphlib.frontends.torch.trace.reading.bodies import COMPREHENSIONS, body_of
+from modelviz.graphlib.frontends.torch.trace.reading.expressions import Expressions, Running
+from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import Numbers
+from modelviz.graphlib.frontends.torch.trace.reading.reader import Reader
+from modelviz.graphlib.frontends.torch.trace.reading.seen import Seen
 
 _VISITS_FOLLOWED = 3
 _DISPATCHERS = ("torch/_tensor.py", "torch/functional.py", "torch/overrides.py", "torch/utils/_device.py")
@@ -43,7 +45,7 @@ class Escapes:
 
     def follow(self, size: Any, frame: FrameType, is_a_key: bool = False) -> None:
         """`frame` is making a plain number of `size`, or with `is_a_key` is looking it up in a set or a dict."""
-        self._follow(frame, partial(Reader.looked_up if is_a_key else Reader.made_plain, size=size))
+        self._follow(frame, partial(Expressions.looked_up if is_a_key else Expressions.made_plain, size=size))
 
     def follow_sizes(self, answer: Any) -> None:
         """The running code has asked for a shape or a size."""
@@ -55,7 +57,7 @@ class Escapes:
         each = call.get(1, "split_size_or_sections", "split_size") if is_split else 1
         whole, axis = call.values[0], call.get(1 + is_split, "dim", default=0)
 
-        def parts(reader: Reader, node: ast.expr) -> Seen:
+        def parts(reader: Expressions, node: ast.expr) -> Seen:
             if not isinstance(node, ast.Call):  # a loop over a tensor, which the reader knows
                 return reader.see(node)
             size = reader.numbers.shape_of(whole, node)[axis]

@@ -11,30 +11,32 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import combinations, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy
 import torch
 
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.data import CHECK, Edge, Escape, Place, Recipe, Value
-from modelviz.graphlib.frontends.torch.trace.measured import Measured, Ratio, SizeLog, recipe_of
-
-UNREAD: Any = object()
-COUNTER: Any = object()
-"""The variable of a loop, or the length of a sequence. It goes up to about the size that it comes from."""
-ITEMS: Any = object()
-"""A sequence or a NumPy array that grows with a size."""
-TEXT: Any = object()
-"""A string with a size in it."""
+from modelviz.graphlib.frontends.torch.trace.measured import Ratio, SizeLog, recipe_of
+from modelviz.graphlib.frontends.torch.trace.reading.seen import (
+    COUNTER,
+    ITEMS,
+    TEXT,
+    UNREAD,
+    Fixed,
+    Seen,
+    lengths_of,
+    made_of,
+    sources_of,
+)
 
 CHOICES = names("min max minimum maximum amin amax clip")
 _ROUNDINGS = names("int floor trunc ceil round rint int32 int64")
 _SAME_NUMBER = names("float float32 float64 array asarray")
 _OF_A_SHAPE = names("zeros ones empty full")
-_MOST_MEMBERS, _MOST_SOURCES = 16, 8
+_MOST_MEMBERS = 16
 _SHORT = 2
 """Some run has a loop of more turns than this."""
 _LONG_STEP = 4
@@ -49,56 +51,6 @@ ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mod: operator.mod,
     ast.Pow: lambda a, b: a**b if type(b) is int and abs(b) < 64 else math.pow(a.real, b.real),
 }
-
-
-class Seen(NamedTuple):
-    """What an expression will give."""
-
-    value: Any = UNREAD
-    sources: tuple[Measured | Ratio | Value, ...] = ()
-    """The sizes or constants that it hangs on, if the run can't see that it does."""
-    is_opaque: bool = False
-    """No formula says it, so `value` is only that of this run."""
-
-    @property
-    def is_number(self) -> bool:
-        return isinstance(self.value, int | float)
-
-    @property
-    def is_unread(self) -> bool:
-        """It is a number that hangs on a size, or it holds some, and we know no more."""
-        return self.value is UNREAD and bool(self.sources)
-
-    def escaped(self) -> Seen:
-        """As it is once the run has lost sight of it."""
-        items = leaves(self.value) if isinstance(self.value, tuple | list) else [self.value]
-        sizes = [each for each in items if isinstance(each, Measured | Ratio) and each.recipe]
-        return self._replace(sources=sources_of([self, Seen(sources=tuple(sizes))]))
-
-
-@dataclass(frozen=True)
-class Fixed:
-    """A list or a NumPy array of which we know only the shape. No size decides that."""
-
-    lengths: tuple[int, ...]
-
-
-def lengths_of(value: Any) -> tuple[int, ...]:
-    """The shape of a sequence that is no tensor. Empty for anything else."""
-    if isinstance(value, Fixed | numpy.ndarray):
-        return value.lengths if isinstance(value, Fixed) else value.shape
-    with suppress(OverflowError):
-        if type(value) in (tuple, list, range, str):
-            return (len(value),)
-    return ()
-
-
-def sources_of(parts: Iterable[Seen]) -> tuple[Any, ...]:
-    return tuple({id(each): each for part in parts for each in part.sources}.values())[:_MOST_SOURCES]
-
-
-def made_of(value: Any, *parts: Seen) -> Seen:
-    return Seen(value, sources_of(parts), any(part.is_opaque for part in parts))
 
 
 class Numbers:
