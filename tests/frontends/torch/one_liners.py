@@ -5,7 +5,7 @@ import textwrap
 import modelviz as mv
 
 SOURCE = """\
-import math
+import collections, copy, functools, heapq, itertools, math, operator, statistics
 import numpy as np
 import torch
 import torch.nn.functional as F

@@ -110,6 +110,20 @@ THROUGH_PYTHON = {
     "return torch.tensor([i for i, _ in zip(range(3000), range(n))])": "i64[?]",
     "return x + x.new_tensor(([0] * 5000)[:n])[:, None]": "f32[batch, 8]",
     "return torch.tensor(list(range(n))[:n])": "i64[batch]",
+    "return torch.tensor(list(range(3000))[slice(n)])": "i64[?]",
+    "return x.reshape(functools.reduce(operator.mul, x.shape))": "f32[8*batch]",
+    "return x[: functools.reduce(math.gcd, [n, 509])]": "f32[?, ?]",
+    "return x[: min(operator.index(n), 2048)]": "f32[min(batch, 2048), 8]",
+    "return x[: min(copy.copy(n), 2048)]": "f32[min(batch, 2048), 8]",
+    "return x[: min(n, 2048, key=abs)]": "f32[?, ?]",
+    "return x[list(itertools.islice(range(n), 2048))]": "f32[?, 8]",
+    "return x[list(itertools.islice(range(2048), n))]": "f32[min(batch, 2048), 8]",
+    "return x[list(itertools.chain(range(n), [0]))]": "f32[batch + 1, 8]",
+    "return x[list(itertools.takewhile(lambda i: i < 2048, range(n)))]": "f32[?, 8]",
+    "return x[list(filter(lambda i: i < 2048, range(n)))]": "f32[?, 8]",
+    "return x[list(itertools.repeat(0, n))[:2048]]": "f32[?, 8]",
+    "return torch.stack([x[i, j] for i, j in itertools.product(range(n), range(2))])": "f32[2*batch]",
+    "rows = [];for i in range(n):;    rows += [i];return x[rows[:2048]]": "f32[?, 8]",
 }
 
 
@@ -149,6 +163,25 @@ CAPPED = [
     "m = 2;for _ in range(2):;    y = x[: min(m, 2048)];    m = n;return y",
     "m = k = 2;for _ in range(3):;    y = x[: min(m, 2048)];    m = k;    k = n;return y",
     "m = 2;i = 0;while i < 2:;    y = x[: min(m, 2048)];    m = n;    i += 1;return y",
+    "return x[: functools.reduce(min, [n], 2048)]",
+    "return functools.reduce(lambda y, m: y[: min(m, 2048)], [n], x)",
+    "return x[: min(functools.reduce(operator.mul, [n, 1]), 2048)]",
+    "return x[: functools.partial(min, n)(2048)]",
+    "return functools.partial(cut, n=n)(x)",
+    "return x[: self.cap(n)]",
+    "return x[: functools.cache(min)(n, 2048)]",
+    "return x[: min(list(itertools.accumulate([0, n]))[-1], 2048)]",
+    "return x[: list(itertools.accumulate([n], func=min, initial=2048))[1]]",
+    "return x[: min(itertools.chain([n], [2048]))]",
+    "return x[: min(itertools.chain.from_iterable([[n], [2048]]))]",
+    "return x[: next(itertools.starmap(min, [(n, 2048)]))]",
+    "return x[: next(map(min, [n], [2048]))]",
+    "if operator.gt(n, 2048):;    x = x[:2048];return x",
+    "return x[: min(operator.itemgetter(0)([n]), 2048)]",
+    "return x[: heapq.nsmallest(1, [n, 2048])[0]]",
+    "return x[: statistics.median_low([n, 2048])]",
+    "return x[: min(dict(a=n, b=2048).values())]",
+    "return x[: min(torch.Size([n] + [2048]))]",
 ]
 UNSETTLED = [
     "most = 2048;if self.most < 0:;    most = 5;return x[: min(n, most)]",
@@ -160,12 +193,16 @@ UNSETTLED = [
     "def sizes(m):;    yield m;for k in sizes(n):;    x = x[: min(k, 2048)];return x",
     "sizes = [];sizes.append(n);return x[: min(sizes[0], 2048)]",
     "return x[list(range(3000))[:n]]",
+    "return x[: functools.reduce(min, [n] + [2048] * 20)]",
+    "for a, b in itertools.pairwise([n, 2048]):;    x = x[: min(a, b)];return x",
+    "return x[: min(collections.deque([n, 2048]))]",
 ]
 
 
 @pytest.mark.parametrize("body", CAPPED + UNSETTLED)
 def test_a_length_is_followed_through_any_statement(tmp_path, body):
-    report = check(tmp_path, f"self.cut = torch.no_grad()(cut) | n = len(x);{body}", "f32[batch, 8]")
+    setup = "self.cut = torch.no_grad()(cut); self.cap = functools.partial(min, 2048)"
+    report = check(tmp_path, f"{setup} | n = len(x);{body}", "f32[batch, 8]")
     (output,) = report.outputs.values()
     assert output == "f32[min(batch, 2048), 8]" if body in CAPPED else output.shape[0] is None
 

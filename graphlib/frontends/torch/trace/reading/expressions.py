@@ -12,15 +12,16 @@ from typing import Any, TypeAlias
 
 import numpy
 
-from modelviz.graphlib.frontends.torch.trace.reading.library import builtin_called, method_called
-from modelviz.graphlib.frontends.torch.trace.reading.parts import attribute_of, item_of, items_of
-from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import Numbers
+from modelviz.graphlib.frontends.torch.trace.reading.built_ins import builtin_called, method_called
+from modelviz.graphlib.frontends.torch.trace.reading.parts import CACHED, attribute_of, item_of, items_of
+from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import COMPARISONS, Numbers
 from modelviz.graphlib.frontends.torch.trace.reading.seen import (
     COUNTER,
     ITEMS,
     UNREAD,
     Fixed,
     Named,
+    Partial,
     Seen,
     either,
     holding,
@@ -28,9 +29,10 @@ from modelviz.graphlib.frontends.torch.trace.reading.seen import (
     made_of,
     members_of,
     sources_of,
+    tuple_of,
 )
+from modelviz.graphlib.frontends.torch.trace.reading.standard_library import helper_called, is_a_helper
 
-_COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _ADDING = ("append", "extend", "insert", "add")
 
 Running: TypeAlias = Callable[["Expressions", ast.expr], Seen]
@@ -62,7 +64,7 @@ class Expressions(ABC):
                 )
             case ast.Tuple(elts=items) | ast.List(elts=items) | ast.Set(elts=items):
                 parts, is_whole = self._see_all(items)
-                return holding(tuple(each.value for each in parts), parts) if is_whole else Seen()
+                return tuple_of(parts) if is_whole else Seen()
             case ast.Dict(keys=keys, values=items):
                 parts = list(map(self.see, items))
                 known = {
@@ -81,8 +83,8 @@ class Expressions(ABC):
                 for test, a, b in zip(signs, sides, sides[1:]):
                     if isinstance(test, ast.In | ast.NotIn):
                         self.numbers.compare_with_members(node, a, b)
-                    elif type(test) in _COMPARISONS:
-                        self.numbers.compare(node, _COMPARISONS[type(test)], a, b)
+                    elif type(test) in COMPARISONS:
+                        self.numbers.compare(node, COMPARISONS[type(test)], a, b)
                 return Seen()
             case ast.IfExp(test=test, body=body, orelse=other):
                 self._test(test)
@@ -185,7 +187,7 @@ class Expressions(ABC):
                 self._assign(loops[0].target, each)
                 turns.append(self.see(parts[0]))
             self._names = names
-            return holding(tuple(each.value for each in turns), turns)
+            return tuple_of(turns)
         for loop in loops:
             turns.append(
                 self._loop(loop.target, loop.iter, first if loop is loops[0] else self.see(loop.iter))
@@ -241,8 +243,18 @@ class Expressions(ABC):
         return self._result_of(node, callee, given, named)
 
     def _result_of(self, node: ast.Call, callee: Any, given: list[Seen], named: Named) -> Seen:
+        apply = partial(self._result_of, node)
+        if isinstance(callee, partial):
+            bound: Named = {name: Seen(each) for name, each in callee.keywords.items()}
+            callee = Partial(callee.func, list(map(Seen, callee.args)), bound)
+        if isinstance(callee, Partial):
+            return apply(callee.callee, [*callee.given, *given], {**callee.named, **named})
+        if isinstance(callee, CACHED):
+            return apply(callee.__wrapped__, given, named)
+        if is_a_helper(callee):
+            return helper_called(self.numbers, node, callee, given, named, apply)
         if isinstance(callee, type | BuiltinFunctionType | numpy.ufunc):
-            return builtin_called(self.numbers, node, callee, given, partial(self._result_of, node))
+            return builtin_called(self.numbers, node, callee, given, named, apply)
         return self._read_call(node, callee, given, named)
 
     def _added(self, name: ast.expr, items: Seen, given: list[Seen]) -> Seen:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cache
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -12,7 +13,10 @@ import torch
 from torch import nn
 
 from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import Numbers
-from modelviz.graphlib.frontends.torch.trace.reading.seen import ITEMS, TEXT, UNREAD, Seen
+from modelviz.graphlib.frontends.torch.trace.reading.seen import ITEMS, TEXT, UNREAD, Seen, lengths_of
+
+CACHED: Any = type(cache(len))
+"""The class of a function under `lru_cache`."""
 
 
 def shape_of(numbers: Numbers, node: ast.expr, x: Seen) -> Seen:
@@ -32,6 +36,10 @@ def item_of(numbers: Numbers, node: ast.expr, owner: Seen, index: Seen) -> Seen:
         numbers.compare_with_members(node, index, Seen(table))
         is_named = isinstance(index.value, str)
         return owner._replace(value=dict.get(table, index.value, UNREAD)) if is_named else Seen()
+    if isinstance(index.value, slice) and (lengths := lengths_of(owner.value)):
+        numbers.cut(
+            node, lengths[:1], [index._replace(value=end) for end in (index.value.start, index.value.stop)]
+        )
     if isinstance(owner.value, tuple | list) and isinstance(index.value, int):
         with suppress(IndexError):
             return owner._replace(value=owner.value[index.value])
@@ -60,5 +68,7 @@ def look_up(owner: Any, name: str) -> Any:
         return found.__func__
     if isinstance(found, classmethod):
         return MethodType(found.__func__, owner)
-    is_a_method = isinstance(found, FunctionType) and name not in own and not isinstance(owner, ModuleType)
+    is_a_method = (
+        isinstance(found, FunctionType | CACHED) and name not in own and not isinstance(owner, ModuleType)
+    )
     return MethodType(found, owner) if is_a_method else UNREAD if isinstance(found, property) else found

@@ -42,6 +42,7 @@ _SHORT = 2
 _LONG_STEP = 4
 """A step this many times the size is too long to search for a multiple of it."""
 
+COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -74,6 +75,9 @@ class Numbers:
                 return self._of_numbers(node, sign, a, b)
         if a.value is TEXT or b.value is TEXT or (isinstance(a.value, str) and sign is ast.Mod):
             return self.text(a, b)
+        if sign is ast.Add and all(isinstance(each.value, tuple | list | Fixed) for each in (a, b)):
+            is_known = not any(isinstance(each.value, Fixed) for each in (a, b))
+            return made_of((*a.value, *b.value) if is_known else UNREAD, a, b)
         for one, other in (a, b), (b, a):
             if one.value is COUNTER or one.value is ITEMS:
                 if sign in (ast.FloorDiv, ast.Mod, ast.Div) and one.value is COUNTER:

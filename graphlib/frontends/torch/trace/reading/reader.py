@@ -14,11 +14,13 @@ from torch import nn
 from modelviz.graphlib.base.code_owners import is_users
 from modelviz.graphlib.frontends.torch.trace.reading.bodies import body_of, statements_of
 from modelviz.graphlib.frontends.torch.trace.reading.expressions import Expressions
-from modelviz.graphlib.frontends.torch.trace.reading.parts import look_up
+from modelviz.graphlib.frontends.torch.trace.reading.parts import CACHED, look_up
 from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import Numbers
 from modelviz.graphlib.frontends.torch.trace.reading.seen import (
     COUNTER,
+    ITEMS,
     UNREAD,
+    Function,
     Named,
     Seen,
     either,
@@ -32,7 +34,7 @@ _MOST_TURNS = 3
 
 
 @dataclass(eq=False)
-class Local:
+class Local(Function):
     """A lambda or a `def` that the reader has come by."""
 
     tree: ast.FunctionDef | ast.Lambda
@@ -58,7 +60,9 @@ class Reader(Expressions):
                     self._assign(target, self.see(value))
                 case ast.AugAssign(target=target, op=op, value=value):
                     seen = self.see(ast.copy_location(ast.BinOp(target, op, value), target))
-                    self._assign(target, self._turns if self._turns.sources and seen.is_number else seen)
+                    if self._turns.sources and (seen.is_number or isinstance(seen.value, tuple)):
+                        seen = self._turns._replace(value=COUNTER if seen.is_number else ITEMS)
+                    self._assign(target, seen)
                 case ast.If(test=test) | ast.While(test=test) | ast.Assert(test=test):
                     body = getattr(statement, "body", [])
                     was_a_check = self.numbers.only_checks
@@ -165,7 +169,9 @@ class Reader(Expressions):
             callee = look_up(callee, "forward")
         if isinstance(callee, MethodType):
             callee, given = callee.__func__, [Seen(callee.__self__), *given]
-        if isinstance(callee, FunctionType) and not is_users(callee.__code__.co_filename):
+        if isinstance(callee, CACHED) or (
+            isinstance(callee, FunctionType) and not is_users(callee.__code__.co_filename)
+        ):
             callee = inspect.unwrap(callee)  # as from `torch.no_grad()`
         if not (isinstance(callee, FunctionType) and is_users(callee.__code__.co_filename)):
             return Seen()

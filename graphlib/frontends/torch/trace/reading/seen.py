@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -55,6 +55,19 @@ class Seen(NamedTuple):
 
 Named: TypeAlias = Mapping[str | None, Seen]
 """The keyword arguments of a call."""
+Apply: TypeAlias = Callable[[Any, list[Seen], Named], Seen]
+"""Says what a function gives for these arguments."""
+
+
+class Function:
+    """One that the code has yet to make."""
+
+
+@dataclass(eq=False)
+class Partial(Function):
+    callee: Any
+    given: list[Seen]
+    named: Named
 
 
 @dataclass(frozen=True)
@@ -84,6 +97,10 @@ def made_of(value: Any, *parts: Seen) -> Seen:
 
 def holding(container: object, parts: Sequence[Seen]) -> Seen:
     return made_of(container, *(each for each in parts if each.value is not ITEMS))
+
+
+def tuple_of(parts: Sequence[Seen]) -> Seen:
+    return holding(tuple(each.value for each in parts), parts)
 
 
 def members_of(items: Seen) -> list[Seen]:

@@ -1,11 +1,10 @@
-"""What Python's own functions and methods give. They have no source of the user's to read."""
+"""What Python's built-in functions and methods give. They have no source of the user's to read."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy
 import torch
@@ -17,6 +16,7 @@ from modelviz.graphlib.frontends.torch.trace.reading.seen import (
     ITEMS,
     TEXT,
     UNREAD,
+    Apply,
     Fixed,
     Named,
     Seen,
@@ -25,13 +25,11 @@ from modelviz.graphlib.frontends.torch.trace.reading.seen import (
     made_of,
     member_of,
     members_of,
+    tuple_of,
 )
 
 _OF_NUMBERS = (int, float, abs, round, pow)
 _OF_ITEMS = (list, tuple, set, sorted, reversed, enumerate, zip)
-
-Apply: TypeAlias = Callable[[Any, list[Seen], Named], Seen]
-"""Says what a function gives for these arguments."""
 
 
 def method_called(numbers: Numbers, node: ast.Call, name: str, owner: Seen, given: list[Seen]) -> Seen | None:
@@ -44,6 +42,8 @@ def method_called(numbers: Numbers, node: ast.Call, name: str, owner: Seen, give
         return numbers.text(owner, *given)
     if name == "get" and isinstance(value, dict) and given:
         numbers.compare_with_members(node, given[0], owner)
+    elif name == "values" and isinstance(value, dict):
+        return owner._replace(value=tuple(dict.values(value)))
     elif value is ITEMS:
         return owner._replace(value=COUNTER) if name in (*CHOICES, "sum") else owner
     elif isinstance(value, tuple) and (name in ("numel", "prod") or name in CHOICES):
@@ -59,7 +59,9 @@ def method_called(numbers: Numbers, node: ast.Call, name: str, owner: Seen, give
     return Seen()
 
 
-def builtin_called(numbers: Numbers, node: ast.Call, callee: Any, given: list[Seen], apply: Apply) -> Seen:
+def builtin_called(
+    numbers: Numbers, node: ast.Call, callee: Any, given: list[Seen], named: Named, apply: Apply
+) -> Seen:
     first = given[0] if given else Seen()
     if callee is len and isinstance(first.value, torch.Tensor):
         return item_of(numbers, node, shape_of(numbers, node, first), Seen(0)).escaped()
@@ -67,21 +69,27 @@ def builtin_called(numbers: Numbers, node: ast.Call, callee: Any, given: list[Se
         return numbers.length_of(node, first)
     if callee is range:
         return numbers.range_of(node, given)
-    if callee is map and len(given) == 2:
-        members = members_of(given[1])
-        turns = [apply(first.value, [each], {}) for each in members or [member_of(given[1])]]
-        if members:
-            return holding(tuple(each.value for each in turns), turns)
-        return given[1] if given[1].value is ITEMS else holding(UNREAD, turns)
+    if callee is map and (lists := given[1:]):
+        if rows := list(zip(*map(members_of, lists))):
+            return tuple_of([apply(first.value, list(row), {}) for row in rows])
+        turn = apply(first.value, list(map(member_of, lists)), {})
+        return next((each for each in lists if each.value is ITEMS), holding(UNREAD, [turn]))
+    if callee is dict and not given and None not in named:
+        return holding({name: each.value for name, each in named.items()}, list(named.values()))
     if callee is next:
         return member_of(first)
     if first.is_unread and len(given) == 1 and callee in (sum, iter, *_OF_ITEMS):
         return first
+    if callee is slice and given:
+        return holding(slice(*(each.value for each in given[:3])), given)
+    if callee in (min, max, sorted) and "key" in named:
+        keys = [apply(named["key"].value, [each], {}) for each in members_of(first) or given]
+        numbers.chosen(node, "min", keys)
     if callee in (min, max):
         return numbers.chosen(node, callee.__name__, given)
     if callee is divmod and len(given) == 2:
         parts = [numbers.worked_out(node, sign, *given) for sign in (ast.FloorDiv, ast.Mod)]
-        return holding(tuple(each.value for each in parts), parts)
+        return tuple_of(parts)
     if callee in (sum, sorted) and isinstance(first.value, tuple) and first.sources:
         members = [first._replace(value=each) for each in first.value]
         if callee is sum:
@@ -89,7 +97,7 @@ def builtin_called(numbers: Numbers, node: ast.Call, callee: Any, given: list[Se
         numbers.chosen(node, "min", members)
     if callee in (str, repr, format):
         return numbers.text(*given)
-    if callee in (list, tuple) and isinstance(first.value, tuple | range | Fixed):
+    if callee in (list, tuple, torch.Size) and isinstance(first.value, tuple | range | Fixed):
         return first
     if callee in _OF_ITEMS:
         items = made_of(ITEMS, *(items_of(numbers, node, each) for each in given))
