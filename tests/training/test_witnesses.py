@@ -316,6 +316,16 @@ STARTS = [
     (f"{A}; nn.init.{{eye_|orthogonal_}}(self.a.weight); nn.init.zeros_(self.a.bias)", "self.a(x.exp())"),
     (f"{WIDE}; nn.init.constant_(self.a.weight, {{1|-1}})", "self.a(x.exp())"),
     (f"{WIDE}; self.a.weight.data.uniform_({{0|-1}}, 1)", "self.a(x.exp())"),
+    (f"{A}; self.a.bias.data[:] = {{9|0}}", "self.a(x)"),
+    (f"{A}; self.w = nn.Parameter({{1e-4|1}} * torch.randn(8, 8))", "1 + 50 * self.a(x) @ self.w"),
+    (f"{A}; self.w = nn.Parameter((torch.rand(8, 8) - {{0|1}}) / 2)", "self.a(x).exp() @ self.w"),
+    (f"{A}; self.w = nn.Parameter({{1|0}} - torch.rand(8, 8))", "self.a(x).exp() @ self.w"),
+    (f"{A}; self.a.weight.data *= {{1e-4|1}}; self.a.bias.data.zero_()", "1 + 50 * self.a(x)"),
+    (f"{A}; nn.init.orthogonal_(self.a.weight, {{1e-4|1}}); self.a.bias.data.zero_()", "1 + 50 * self.a(x)"),
+    (f"{WIDE}; nn.init.orthogonal_(self.a.weight, {{1e-3|30}})", "1 + 50 * self.a(x)"),
+    (f"{WIDE}; nn.init.trunc_normal_(self.a.weight, std={{1e-4|1}})", "1 + 50 * self.a(x)"),
+    (f"{WIDE}; self.a.weight.data.zero_(); nn.init.trunc_normal_(self.a.weight, a={{0|-2}})", "self.a(x.exp())"),
+    (f"{WIDE}; self.a.weight.data.mul_({{1e-4|1}}); import copy; self.a = copy.deepcopy(self.a)", "1 + 50 * self.a(x)"),
 ]  # fmt: skip
 
 

@@ -6,11 +6,14 @@ A causal mask of 1,024 by 1,024 is made again from its history, and a weight's h
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
 
+from modelviz.graphlib.frontends.torch import fills
+from modelviz.graphlib.frontends.torch.fills import Fill
 from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     MOVES,
@@ -24,9 +27,6 @@ from modelviz.graphlib.frontends.torch.tensors import (
 )
 
 _RANDOM = RANDOM_FACTORIES | RANDOM_FILLS | names("rand_like randn_like randint_like empty_like bernoulli")
-_ZEROS = names("zeros zeros_like new_zeros zero_")
-_FILLS = names("full full_like fill_ constant_")
-_DRAWS = names("normal_ uniform_")
 _COPIES = MOVES | names("clone deepcopy")
 _LONGEST = 256
 _LARGEST = 2**26
@@ -58,29 +58,23 @@ class _View:
         """None for the storage that is being written into."""
 
 
-class Fill(NamedTuple):
-    """How an initialiser filled a whole tensor: around `mean`, by a standard deviation or up to a half-width."""
-
-    mean: float
-    spread: float = 0
-    is_uniform: bool = False
-
-    def drawn(self, shape: torch.Size, generator: torch.Generator) -> torch.Tensor:
-        if self.is_uniform:
-            return self.mean + self.spread * (2 * torch.rand(shape, generator=generator) - 1)
-        return self.mean + self.spread * torch.randn(shape, generator=generator)
-
-
 _fills: WeakKeyDictionary[Any, Fill] = WeakKeyDictionary()
 """For each storage whose last write was a fill."""
 _histories: WeakKeyDictionary[Any, _History | None] = WeakKeyDictionary()
 """None stands for elements that are random or lost. A real tensor is listed only then."""
 
 
-def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any], result: Any) -> None:
+def follow(
+    func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any], result: Any, caller: FrameType
+) -> None:
     """Notes a call that a constructor has just made."""
+    if name == "setitem" and _takes_all(args[1]) and isinstance(args[2], int | float | torch.Tensor):
+        name = "copy_" if isinstance(args[2], torch.Tensor) else "fill_"
+        func, args = getattr(torch.Tensor, name), (args[0], args[2])
     given = tensors_in((args, kwargs))
     is_a_write = is_in_place(name) and bool(given) and name != "requires_grad_"
+    drawn = fills.being_made_in(caller, given[0]) if is_a_write or name == "is_meta" else None
+    is_a_write |= bool(drawn)
     targets = given[:1] if is_a_write else tensors_in(result)
     given = [x for x in given if x is not kwargs.get("out")]  # it is made anew, as by `nn.init.eye_`
     if not targets or any(
@@ -94,17 +88,19 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
         is_whole = target.numel() * target.element_size() == storage.nbytes()
         read = given[1:] if is_whole and name == "copy_" else given
         is_left_unknown = kwargs.get("out") is not None and (target.is_meta or not is_whole)
-        fill = 0 if name in _ZEROS else _number_in(args, kwargs) if name in _FILLS else None
-        if is_whole and (how := Fill(fill) if fill is not None else _draw_in(name, args, kwargs)):
-            _fills[storage] = how
+        fill = drawn or fills.made_by(name, args, kwargs)
+        if not fill and target.is_floating_point():
+            fill = fills.passed_on(func, name, args, kwargs, fill_of)
+        if fill and is_whole:
+            _fills[storage] = fill
         else:
             _fills.pop(storage, None)
-        if fill is not None and is_whole:
-            call = _Call(torch.full, ((tuple(target.shape), fill), {"dtype": target.dtype}))
-            _histories[storage] = _history(target, (call,), fill == 0, 1)
+        if fill and not fill.spread and is_whole:
+            call = _Call(torch.full, ((tuple(target.shape), fill.mean), {"dtype": target.dtype}))
+            _histories[storage] = _history(target, (call,), fill.mean == 0, 1)
             if not target.is_meta:
                 del _histories[storage]
-        elif name in _RANDOM or is_left_unknown or not all(map(_is_known, read)):
+        elif drawn or name in _RANDOM or is_left_unknown or not all(map(_is_known, read)):
             _histories[storage] = None
         elif target.is_meta:
             copy = (lambda x, dtype=target.dtype: x.to(dtype, copy=True)) if name in _COPIES else None
@@ -117,24 +113,13 @@ def follow(func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any
             _histories.pop(storage, None)
 
 
-def _draw_in(name: str, args: Any, kwargs: dict[str, Any]) -> Fill | None:
-    """For the methods, and for the functions of `nn.init`."""
-    if name not in _DRAWS:
-        return None
-    first, second = (
-        next((each for each in (*args[at : at + 1], *map(kwargs.get, keys)) if each is not None), default)
-        for at, keys, default in ((1, ("mean", "from", "a"), 0), (2, ("std", "to", "b"), 1))
+def _takes_all(index: object) -> bool:
+    """As `[:]` and `[...]` do."""
+    parts = index if isinstance(index, tuple) else (index,)
+    return all(
+        each is ... or (isinstance(each, slice) and all(end is None for end in leaves(each)))
+        for each in parts
     )
-    if not (isinstance(first, int | float) and isinstance(second, int | float)):
-        return None
-    return (
-        Fill(first, second) if name == "normal_" else Fill((first + second) / 2, (second - first) / 2, True)
-    )
-
-
-def _number_in(args: Any, kwargs: dict[str, Any]) -> float | None:
-    given = (*args[1:2], *(kwargs.get(key) for key in ("fill_value", "value", "val")))
-    return next((each for each in given if isinstance(each, int | float)), None)
 
 
 def _history(x: torch.Tensor, calls: tuple[_Call, ...], is_zero: bool, length: int) -> _History:

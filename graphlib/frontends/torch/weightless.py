@@ -169,7 +169,7 @@ class Weightless(TorchFunctionMode):
             return func(*args, **kwargs or {})
         name = name_of(func)
         result = self._call(func, name, args, dict(kwargs or {}))
-        histories.follow(func, name, args, kwargs or {}, result)
+        histories.follow(func, name, args, kwargs or {}, result, sys._getframe(1))
         triangles.follow(func, name, args, kwargs or {}, result)
         return result
 
