@@ -60,6 +60,11 @@ def is_users(file: str | None) -> bool:
     )
 
 
+def home_of(defined: object) -> str:
+    """The name of the module that defines a class or a function. One that `eval` made may have none."""
+    return str(getattr(defined, "__module__", None) or "")
+
+
 def users_line() -> Location | None:
     """The innermost line of the user's code that is running."""
     frame: FrameType | None = sys._getframe(1)

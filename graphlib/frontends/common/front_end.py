@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import Any, Protocol
 
 from modelviz.graphlib.base import limits
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.source_text import text_of
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.model import Model
@@ -55,7 +56,7 @@ class Target:
     def is_instance_of(self, package: str, name: str) -> bool:
         """Judged by the names of its classes, so that the package needn't be imported."""
         bases = type(self.value).__mro__
-        return any(base.__name__ == name and base.__module__.partition(".")[0] == package for base in bases)
+        return any(base.__name__ == name and home_of(base).partition(".")[0] == package for base in bases)
 
     @cached_property
     def _json(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from types import MethodType, ModuleType
 from typing import Any
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends.common.front_end import Target
 from modelviz.graphlib.frontends.common.request import Request
 from modelviz.graphlib.ir.model import Model
@@ -67,7 +68,7 @@ def made(make: Callable[..., Any]) -> Any:
 def library_of(cls: object) -> str | None:
     """`nnx`, `linen` or `equinox` for a class of modules."""
     bases = cls.__mro__ if isinstance(cls, type) else ()
-    homes = (base.__module__ for base in bases if base.__name__ == "Module")
+    homes = (home_of(base) for base in bases if base.__name__ == "Module")
     found = (re.match(r"(?:flax\.)?(nnx|linen|equinox)\.", home) for home in homes)
     return next((each[1] for each in found if each), None)
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.jax import Unbuilt, keys_for, library_of, with_its_signature
 from modelviz.graphlib.frontends.jax.program import taken_apart
@@ -36,7 +37,7 @@ def built(unbuilt: Unbuilt, for_real: bool = False) -> Any:
     try:
         module = _made(unbuilt.__make__) if for_real else _without_weights(unbuilt.__make__)
     except Exception as error:
-        if for_real or type(error).__module__ not in ("jax.errors", "flax.errors"):
+        if for_real or home_of(type(error)) not in ("jax.errors", "flax.errors"):
             raise
         return built(unbuilt, for_real=True)
     return reduce(getattr, unbuilt.__path__, module)

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import jax
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
 from modelviz.graphlib.frontends.common.nests import is_array, with_parts
@@ -77,7 +78,7 @@ class Program:
         while type(target).__name__ in ("PjitFunction", "_JitWrapper"):  # to be compiled changes nothing
             target = target.__wrapped__
         self.target, owner = target, owner_of(target)
-        is_transformed = owner is target and type(owner).__module__.startswith("equinox._")
+        is_transformed = owner is target and home_of(type(owner)).startswith("equinox._")
         is_pure = owner is not target and target.__name__ == "apply" and library_of(type(owner)) == "linen"
         self.library = None if is_transformed or is_pure else library_of(type(owner))
         self.module = owner if self.library else None

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import NoSuchName
 from modelviz.graphlib.base.wording import did_you_mean, listed, quote
@@ -54,11 +55,11 @@ class Signature:
         self.annotations = {parameter.name: parameter.annotation for parameter in named}
         self._takes_more = _PARAMETER.VAR_POSITIONAL in kinds
         self._starred = next((p.name for p in parameters if p.kind == _PARAMETER.VAR_POSITIONAL), None)
-        is_pretrained = type(module).__module__.startswith("transformers.")  # its **kwargs are not tensors
+        is_pretrained = home_of(type(module)).startswith("transformers.")  # its **kwargs are not tensors
         self._takes_any_name = _PARAMETER.VAR_KEYWORD in kinds and not is_pretrained
         is_open = is_pretrained and _PARAMETER.VAR_KEYWORD in kinds
         self._switches = other_libraries.SWITCHES.intersection(self.options) if is_open else ()
-        self._is_pytorchs = type(module).__module__.startswith("torch.")
+        self._is_pytorchs = home_of(type(module)).startswith("torch.")
         self.location = _definition(entry)
 
     def at_position(self, position: int) -> str | None:

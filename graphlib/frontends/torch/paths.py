@@ -63,13 +63,13 @@ class Paths:
     def _judge(self, trace: Trace, fork: Location) -> None:
         """Two forks may hang on the same data, so that no real run takes the ways that this one did."""
         known = {crash.location for crash in self.main.crashes}
-        crashes = [crash.location for crash in trace.crashes if crash.location not in known]
-        if crashes and all(map(_is_meant, crashes)):
+        crashes = [crash for crash in trace.crashes if crash.location not in known]
+        lack = next((crash.lack for crash in crashes if crash.lack), None)
+        if crashes and not lack and all(_is_meant(crash.location) for crash in crashes):
             return
         if crashes and (len(trace.forks) > 1 or not trace.failed):
-            self.unchecked.setdefault(
-                fork, "another way stopped with an exception that the data may rule out"
-            )
+            why = f"because {lack}" if lack else "with an exception that the data may rule out"
+            self.unchecked.setdefault(fork, f"another way stopped {why}")
         else:
             self.others.append(trace)
             self._forks[id(trace)] = fork

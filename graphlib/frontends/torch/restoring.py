@@ -18,7 +18,7 @@ import numpy
 import torch
 from torch import nn
 
-from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.code_owners import home_of, is_users
 from modelviz.graphlib.frontends.torch.tensors import META
 
 _LAZY = nn.UninitializedParameter, nn.UninitializedBuffer
@@ -227,8 +227,8 @@ def _is_cached_function(item: object) -> bool:
 
 
 def _is_users_class(kind: type) -> bool:
-    module = sys.modules.get(kind.__module__)
-    return kind.__module__ == "__main__" or is_users(getattr(module, "__dict__", {}).get("__file__"))
+    module = sys.modules.get(home_of(kind))
+    return home_of(kind) == "__main__" or is_users(getattr(module, "__dict__", {}).get("__file__"))
 
 
 def _slots(kind: type) -> list[str]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends import jax
 from modelviz.graphlib.frontends.common.config_object import Config
 from modelviz.graphlib.load.project import guessed_arguments
@@ -215,7 +216,7 @@ class Recipes:
     def _config(self, name: str, fields: set[str], attempt: int) -> Argument:
         with suppress(KeyError):
             kind = self._importer.scope_of(self._path).value_of(self._annotation(name))
-            if isinstance(kind, type) and kind.__module__ != "builtins" and (made := self._instance_of(kind)):
+            if isinstance(kind, type) and home_of(kind) != "builtins" and (made := self._instance_of(kind)):
                 return made
         # A class that only hands its config on is taken to need what the rest of its file reads.
         fields = fields or set(re.findall(rf"\b{name}\.(\w+)", self._importer.sources.text(self._path)))
@@ -239,7 +240,7 @@ class Recipes:
                 )
 
     def _instance_of(self, kind: type) -> Argument | None:
-        path = self._importer.paths.get(kind.__module__, self._path)
+        path = self._importer.paths.get(home_of(kind), self._path)
         for recipe in Recipes(kind, path, self._importer, self._configs) if kind is not self._cls else ():
             with suppress(Exception):  # it is the user's code
                 value = kind(**{name: each.value for name, each in recipe.arguments.items()})
@@ -250,7 +251,7 @@ class Recipes:
 def parameters_of(cls: type) -> dict[str, inspect.Parameter]:
     """Those of the constructor. One that only passes `*args, **kwargs` on takes those of its base."""
     for base in cls.__mro__[:-1]:
-        if "__init__" in vars(base) and not base.__module__.startswith("torch.nn.modules.module"):
+        if "__init__" in vars(base) and not home_of(base).startswith("torch.nn.modules.module"):
             every = list(inspect.signature(vars(base)["__init__"]).parameters.values())[1:]
             if (named := {each.name: each for each in every if each.kind not in _VARIADIC}) or not every:
                 return named

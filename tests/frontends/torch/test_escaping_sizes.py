@@ -181,6 +181,7 @@ CAPPED = [
     "return x[: heapq.nsmallest(1, [n, 2048])[0]]",
     "return x[: statistics.median_low([n, 2048])]",
     "return x[: min(dict(a=n, b=2048).values())]",
+    "return x[: min(collections.OrderedDict(a=n)['a'], 2048)]",
     "return x[: min(torch.Size([n] + [2048]))]",
 ]
 UNSETTLED = [

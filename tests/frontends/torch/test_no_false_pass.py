@@ -103,6 +103,48 @@ def test_a_loop_over_what_nonzero_finds_has_a_turn(write, found):
     assert report.ok and not report.unchecked
 
 
+@pytest.mark.parametrize("test", ["x.sum() > 0", "not x.sum() > 0", "torch.rand(()) < 0.1"])
+def test_a_way_that_wants_a_gpu_is_unchecked_and_not_ruled_out(write, test):
+    report = check(write, f"x = self.cell(x);if {test}:;    assert x.is_cuda", x="f32[2, 8]")
+    assert report.unchecked == ["branch@1"]
+    assert any("because it can't run without a GPU" in each.message for each in report.diagnostics)
+
+
+@pytest.mark.parametrize(
+    ("joined", "output"),
+    [
+        ("torch.stack([x[ids == c].mean(0) for c in ids.unique()])", "f32[?, 4]"),
+        ("torch.stack([x[ids == c].mean(0) for c in ids.unique().tolist()], dim=-1)", "f32[4, ?]"),
+        ("torch.cat([x[at] for at in ids.nonzero()])", "f32[?, 4]"),
+        ("torch.stack([x[at] for at in range(len(ids.unique()))])", "f32[?, 4]"),
+        ("torch.stack([x[at] * len(ids.unique()) for at in range(3)])", "f32[3, 4]"),
+    ],
+)
+def test_the_turns_of_a_loop_over_the_data_are_no_size(write, joined, output):
+    report = check(write, f"x = {joined}", x="f32[6, 4]", ids="i64[6]")
+    assert report.ok and list(report.outputs.values()) == [output]
+
+
+NAMELESS = """
+import torch
+def forward(self, x):
+    Note()
+    return self.cell(x)[: min(len(x), 2048)]
+Note = eval("type('Note', (), {})", {})
+Net = eval("type('Net', (base,), own)", {"base": torch.nn.Module, "own": {"forward": forward}})
+net = Net()
+net.cell = torch.nn.Linear(8, 2)
+inside = torch.nn.Sequential(net)
+"""
+
+
+@pytest.mark.parametrize("name", ["net", "inside"])
+def test_a_class_may_have_no_module(write, name):
+    need_module("torch")
+    report = mv.check(f"{write('net.py', NAMELESS)}:{name}", {"x": "f32[batch, 8]"})
+    assert (report.diagnostics, *report.outputs.values()) == ([], "f32[min(batch, 2048), 2]")
+
+
 # x is [a, b, c], and y, i and m have b + 1 in place of b. v is [c + 1].
 AT_ANY_SIZE = """
 x[m, :]
@@ -224,11 +266,18 @@ print(len(modelviz.check("net.py:Net", {"x": "f32[2, 8]"}).diagnostics), resourc
         "x + torch.cuda.FloatTensor(x.shape).normal_()",
         "x.long().type(torch.cuda.FloatTensor) + x",
         "x * isinstance(x, (torch.cuda.FloatTensor, torch.FloatTensor))",
+        "x if isinstance(x, torch.FloatTensor) and not isinstance(x, torch.LongTensor) else None",
+        "x if isinstance(x, torch.LongTensor | torch.FloatTensor | None) else None",
     ],
 )
 def test_a_typed_constructor_is_traced(write, made):
     report = check(write, f"x = self.cell(x);x = {made}", x="f32[batch, 8]")
     assert (report.diagnostics, report.unchecked, *report.outputs.values()) == ([], [], "f32[batch, 8]")
+
+
+def test_a_demand_for_a_type_of_the_gpu_is_no_error(write):
+    report = check(write, "x = self.cell(x);assert isinstance(x, torch.cuda.FloatTensor)", x="f32[2, 8]")
+    assert (report.ok, report.diagnostics) == (False, [])
 
 
 def test_a_typed_constructor_refuses_another_dtype(write):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modelviz.graphlib import ops
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends.jax import library_of
 from modelviz.graphlib.frontends.jax.templates import size_of
 from modelviz.graphlib.frontends.jax.trace.data import Note
@@ -27,7 +28,7 @@ _FAMILIES: dict[str, Family] = {
 
 def stock_name(module: Any) -> str:
     """That of the library's class which it is, or is made from."""
-    stock = (base for base in type(module).__mro__ if base.__module__.startswith(("flax.", "equinox.")))
+    stock = (base for base in type(module).__mro__ if home_of(base).startswith(("flax.", "equinox.")))
     return next(stock).__name__
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import jax
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.common.nests import is_array
 from modelviz.graphlib.frontends.jax import library_of
@@ -85,7 +86,7 @@ class Recorder:
     def _module_call(self, module: Any, method: str, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         cls = type(module)
         maker = next((base for base in cls.__mro__ if method in vars(base)), cls)
-        is_stock = maker.__module__.partition(".")[0] in ("flax", "equinox")
+        is_stock = home_of(maker).partition(".")[0] in ("flax", "equinox")
         is_block = not is_stock or maker.__name__ in _CONTAINERS
         is_open = bool(self._open) and self._open[-1][0].module is module
         if self._is_in_a_layer or is_open or method == "setup" or (is_stock and method not in _OF_A_LAYER):
@@ -176,8 +177,8 @@ def _methods_of_modules() -> Iterator[tuple[type, str]]:
     waiting = [vars(sys.modules[name])["Module"] for name in ("flax.nnx", "equinox") if name in sys.modules]
     for cls in waiting:
         waiting += [each for each in type.__subclasses__(cls) if each not in waiting]
-        is_stock = cls.__module__.partition(".")[0] in ("flax", "equinox")
-        if is_stock and ".nn." not in cls.__module__ and cls.__name__ not in _CONTAINERS:
+        is_stock = home_of(cls).partition(".")[0] in ("flax", "equinox")
+        if is_stock and ".nn." not in home_of(cls) and cls.__name__ not in _CONTAINERS:
             continue
         for name, member in list(vars(cls).items()):
             if inspect.isfunction(member) and (name in _OF_A_LAYER or not (is_stock or name.startswith("_"))):

@@ -6,6 +6,7 @@ import json
 import warnings
 from typing import Any
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.frontends.keras.read.call_graph import SUBCLASSED
 
@@ -33,6 +34,6 @@ def _annotate(config: dict[str, Any], model: Any) -> None:
         if layer is not None:
             trainable = {id(weight) for weight in layer.trainable_weights}
             entry["shared_object_id"] = id(layer)
-            entry.setdefault("module", type(layer).__module__)  # Keras 2 leaves it out
+            entry.setdefault("module", home_of(type(layer)))  # Keras 2 leaves it out
             entry["weights"] = [[list(weight.shape), id(weight) in trainable] for weight in layer.weights]
             _annotate(entry, layer)

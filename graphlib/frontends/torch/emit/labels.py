@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends.common import ids
 from modelviz.graphlib.frontends.torch import compat, other_libraries, source_lines
 from modelviz.graphlib.frontends.torch.tensors import CASTS, FACTORIES, JOINS, MOVES, REDUCTIONS, names
@@ -136,7 +137,7 @@ def describe_module(module: Any) -> str:
         return f"p={module.p}"
     if type(module).__name__ == other_libraries.TRANSPOSED_LINEAR and hasattr(module, "nf"):
         return " → ".join(map(str, module.weight.shape))
-    is_pytorchs = isinstance(module, compat.Convolution) or type(module).__module__.startswith("torch.")
+    is_pytorchs = isinstance(module, compat.Convolution) or home_of(type(module)).startswith("torch.")
     if not (hasattr(module, "kernel_size") and is_pytorchs):
         return ""
     kernel, stride = _short(module.kernel_size), _short(getattr(module, "stride", 1))

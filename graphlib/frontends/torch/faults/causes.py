@@ -156,6 +156,8 @@ def _tests_for_a_gpu(error: BaseException) -> bool:
 def _is_about_a_gpu(node: ast.AST | None, file: str, following: set[str]) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, str) and node.value.partition(":")[0] in ("cuda", "cpu")
+    if isinstance(node, ast.Call) and _last_name(node.func) == "isinstance":
+        return bool(re.search(r"\bcuda\.\w+Tensor\b", ast.unparse(node)))
     if isinstance(node, ast.Call) and _last_name(node.func) not in ("all", "any", "device", "startswith"):
         return _is_about_a_gpu(node.func, file, following)  # not its arguments: `x.to("cuda")` asks nothing
     name = _last_name(node)

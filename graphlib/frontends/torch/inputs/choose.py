@@ -9,6 +9,7 @@ from typing import Any
 
 from torch import nn
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import ModelvizError, NoSuchName
 from modelviz.graphlib.base.wording import counted, listed
@@ -51,7 +52,7 @@ def model_for(module: nn.Module, method: str, request: Request) -> Model:
     if method == "forward" and Target(value=module).is_instance_of("transformers", "PreTrainedModel"):
         from modelviz.graphlib.frontends.torch.configs.transformers_model import model_of_pretrained
 
-        is_theirs = type(module).__module__.startswith("transformers.")
+        is_theirs = home_of(type(module)).startswith("transformers.")
         if is_theirs or getattr(module, "main_input_name", None) in signature.names:
             return model_of_pretrained(module, named)
     return _Call(module, method, named).model()

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from modelviz.graphlib.base.code_owners import users_line
+from modelviz.graphlib.base.code_owners import home_of, users_line
 from modelviz.graphlib.frontends.torch.script.events import (
     At,
     Backward,
@@ -149,7 +149,7 @@ class Calls:
             if (
                 not is_model
                 and isinstance(result, torch.Tensor)
-                and type(module).__module__.startswith("torch.")
+                and home_of(type(module)).startswith("torch.")
             ):
                 self._is_a_loss(entry, call.loss, result)
         return result

@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch.utils import data
 
-from modelviz.graphlib.base.code_owners import users_line, within_library
+from modelviz.graphlib.base.code_owners import home_of, users_line, within_library
 from modelviz.graphlib.frontends.torch.script.budget import BATCHES, Budget
 from modelviz.graphlib.frontends.torch.script.events import At, Batch, Log, Numbers, Pass
 from modelviz.graphlib.frontends.torch.script.measures import aside, fingerprint, labels_of
@@ -197,7 +197,7 @@ def _rows_of(dataset: Any, sampler: Any) -> tuple[Hashable, Numbers | range]:
         if all(each.stride(0) for each in dataset.tensors):
             key = column, *((each.untyped_storage().data_ptr(), each.stride()) for each in dataset.tensors)
             rows = [start + row for row in rows] if start else rows
-    elif type(dataset).__module__.startswith("torchvision.") and isinstance(
+    elif home_of(type(dataset)).startswith("torchvision.") and isinstance(
         getattr(dataset, "train", None), bool
     ):
         key = type(dataset).__name__, str(dataset.root), dataset.train, len(dataset)

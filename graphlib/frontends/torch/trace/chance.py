@@ -12,6 +12,7 @@ from typing import Any
 import numpy
 from torch import nn
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends.torch import source_lines
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses, SomeFloat
 from modelviz.graphlib.guard.patches import Patches
@@ -59,7 +60,7 @@ def fork_on_chance(patches: Patches, root: nn.Module, guesses: Guesses) -> None:
         chosen = stand_in(guesses, *args) if is_users and is_single else None
         return drawn if chosen is None else chosen
 
-    homes = {sys.modules.get(kind.__module__) for kind in set(map(type, root.modules()))}
+    homes = {sys.modules.get(home_of(kind)) for kind in set(map(type, root.modules()))}
     own = {each for each in homes if source_lines.is_users(getattr(each, "__file__", None))}
     for holder in {random, numpy.random, *own}:
         for name, item in list(vars(holder).items()):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from torch import nn
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.engine.check import Check, Run
 from modelviz.graphlib.frontends.torch.dialect import DIALECT
 from modelviz.graphlib.frontends.torch.tensors import META
@@ -23,7 +24,7 @@ class RefusedOption(Exception):
 
 def options_of(layer: Any) -> Sequence[str]:
     """The arguments of its constructor, if it is one of `torch.nn`."""
-    if not type(layer).__module__.startswith("torch.nn.modules"):
+    if not home_of(type(layer)).startswith("torch.nn.modules"):
         return ()
     return (
         _RECURRENT_OPTIONS

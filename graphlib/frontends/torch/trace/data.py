@@ -329,6 +329,8 @@ class Crash(NamedTuple):
     """It is a fault that we raised ourselves, because the code looked ready to catch it."""
     node: Call
     """The node that stands for the rest of that `forward`, or the layer that is taken whole."""
+    lack: str | None
+    """What a real run has and a trace doesn't, if that is why it was raised."""
 
 
 @dataclass

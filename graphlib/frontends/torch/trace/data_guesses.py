@@ -78,6 +78,8 @@ class Guesses:
         self.made_up_numbers = False
         self.escaped: list[Axis] = []
         """The axes of the tensors that went to NumPy."""
+        self.counted: set[int] = set()
+        """The guessed lengths that Python has seen, and so may loop over."""
 
     def forget_frames(self) -> None:
         self._turns.clear()

@@ -22,6 +22,7 @@ from modelviz.graphlib.frontends.torch.faults.bugs import reporting_bugs
 from modelviz.graphlib.frontends.torch.tensors import (
     CPU,
     FACTORIES,
+    JOINS,
     META,
     MOVES,
     READS,
@@ -64,6 +65,7 @@ _DEPARTURES = {
     ),
 }
 _TESTS = names("__bool__ is_nonzero equal allclose contains")
+_SHOWS_A_LENGTH = names("unbind tolist len size shape")
 _NO_OPS = names("requires_grad_ share_memory_ detach_")
 _SAME_AS: dict[str, tuple[Callable[..., Any], str, int]] = {
     "deepcopy": (torch.clone, "clone", 0),
@@ -155,6 +157,9 @@ class Functions(TorchFunctionMode):
         if not (tensors or name in FACTORIES or name.endswith("_window")):
             return call_pytorch(func, *args, **kwargs)
         self.recorder.count_call()
+        if name in _SHOWS_A_LENGTH and self.recorder.has_guesses and not self.recorder.only_counts:
+            first = self.values.of(tensors[0]).axes[:1]
+            self.recorder.guesses.counted.update(axis.size for axis in first if axis.doubtful)
         return self._handlers.get(name, self._compute)(func, name, args, kwargs)
 
     def _ignore(self, name: str, args: Any) -> None:
@@ -383,6 +388,17 @@ class Functions(TorchFunctionMode):
     def _link_axes(self, call: Invocation, by_data: Collection[tuple[int, int]] | None) -> None:
         with reporting_bugs(call.node):
             self.runner.provenance.link(call, self.recorder.has_guesses, by_data)
+            if call.name in (*JOINS, "stack") and self._has_a_guessed_count(call.values):
+                axes = list(call.outputs[0].axes)
+                at = call.get(1, "dim", "axis", default=0)
+                axes[at] = Axis(axes[at].size, call.node, doubtful=True)
+                call.outputs[0].axes = tuple(axes)
+
+    def _has_a_guessed_count(self, parts: Sequence[Value]) -> bool:
+        """Whether one line made them all, in as many turns as a loop such as `for c in y.unique()` had."""
+        if len(parts) not in self.recorder.guesses.counted:
+            return False
+        return len({part.source and part.source.location for part in parts}) == 1
 
     def _give(self, call: Invocation, value: Value) -> None:
         call.outputs.append(value)

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 from torch.nn.utils.rnn import PackedSequence
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.base.wording import did_you_mean
@@ -72,7 +73,7 @@ class Modules:
                 name,
                 outer[0],
                 location=at,
-                defined_in=type(module).__module__,
+                defined_in=home_of(type(module)),
                 docstring=str(type(module).__doc__ or ""),
                 arguments=self._arguments(module, args, kwargs) if len(args) + len(kwargs) > 1 else (),
             )
@@ -203,7 +204,8 @@ class Modules:
             lines = (*source_lines.users_lines(source_lines.raised_at(error)), *recorder.users_lines())
             node.location, node.callers = at, lines[1:]
         was_offered = any(each in recorder.offered for each in (error, error.__context__))
-        recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered, node))
+        lack = causes.lack_behind(error)
+        recorder.trace.crashes.append(Crash(at, recorder.guesses.last_branch, was_offered, node, lack))
         recorder.has_guesses = True
         self._judge_crash(error, node, at, latest)
         meta = blank(given[0].shape, given[0].meta.dtype) if given else blank((1,), torch.float32)
@@ -221,7 +223,7 @@ class Modules:
         text = torch_errors.with_its_type(error).removesuffix(": ")
         is_after_a_guess = recorder.guesses.made_up_numbers or any(value.shape_guessed for value in latest)
         is_certain = self._is_certain(error, raiser)
-        if lack := causes.lack_behind(error):
+        if lack := recorder.trace.crashes[-1].lack:
             node.unchecked = f"{lack}: {text}"
         elif recorder.note_if_our_bug(error):
             node.unchecked = WE_FAILED

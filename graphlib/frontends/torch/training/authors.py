@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from torch import nn
 
-from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.code_owners import home_of, is_users
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_in
 from modelviz.graphlib.frontends.torch.trace.data import Call
@@ -36,7 +36,7 @@ def is_users_class(kind: type) -> bool:
 
 
 def is_pytorchs(module: object) -> bool:
-    return type(module).__module__.startswith(("torch.", "modelviz."))
+    return home_of(type(module)).startswith(("torch.", "modelviz."))
 
 
 class Authors:
@@ -84,7 +84,7 @@ def methods_in(kind: type) -> list[Method]:
 def library_bases(module: object) -> list[type]:
     """Those whose code may use or fill a subclass's weights."""
     bases = (base for base in type(module).__mro__ if issubclass(base, nn.Module))
-    return [base for base in bases if not (is_users_class(base) or base.__module__.startswith(_EMPTY_BASES))]
+    return [base for base in bases if not (is_users_class(base) or home_of(base).startswith(_EMPTY_BASES))]
 
 
 def nodes_in(files: Iterable[str]) -> Iterator[ast.AST]:

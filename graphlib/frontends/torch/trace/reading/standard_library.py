@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import copy
 import operator
+from collections import OrderedDict
 from functools import cache, lru_cache, partial, reduce
 from itertools import accumulate, chain, combinations, repeat
 from types import BuiltinFunctionType, FunctionType
 from typing import Any
 
+from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends.torch.tensors import leaves, names
 from modelviz.graphlib.frontends.torch.trace.reading.parts import item_of, items_of
 from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import ARITHMETIC, COMPARISONS, Numbers
@@ -37,14 +39,16 @@ _MOST_COMPARED = 16
 
 
 def is_a_helper(callee: Any) -> bool:
-    if isinstance(callee, type | BuiltinFunctionType | FunctionType) and callee.__module__:
-        return callee.__module__.lstrip("_") in _MODULES or callee is filter
+    if isinstance(callee, type | BuiltinFunctionType | FunctionType):
+        return home_of(callee).lstrip("_") in _MODULES or callee is filter
     return callee is _FLATTEN
 
 
 def helper_called(
     numbers: Numbers, node: ast.Call, callee: Any, given: list[Seen], named: Named, apply: Apply
 ) -> Seen:
+    if callee is OrderedDict and not given:
+        return apply(dict, given, named)
     if not given:
         return Seen()
     first, *rest = given
