@@ -388,6 +388,13 @@ def test_init_writes_no_entry_that_the_file_cant_build(write):
     assert (result.exit_code, "2 of 2 modules checked" in result.stdout) == (0, True)
 
 
+def test_a_target_names_no_variable_of_another_file(write):
+    write("net.py", START + module("Net", "act", "nn.Sequential(nn.Linear(8, 2), act)"))
+    write("train.py", START + "from net import Net\nchosen = nn.ReLU()\nNet(chosen)\n")
+    assert list(checked()[3]) == ["net.py:Net"]
+    assert cli("check", "net.py:Net").exit_code == 0
+
+
 def test_the_tensors_of_an_example_are_not_spelt_out(write):
     write("net.py", START + module("Net", "", "nn.Linear(8, 2)", "xs", "self.layer(xs[0] + xs[1])"))
     write("train.py", START + "from net import Net\nnet = Net()\nnet([torch.ones(3, 8), torch.ones(3, 8)])\n")

@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from modelviz.graphlib.base.code_owners import is_users
+from modelviz.graphlib.base.code_owners import home_of, is_users
 from modelviz.graphlib.base.diagnostics import Diagnostic
 from modelviz.graphlib.base.errors import Malformed, ModelvizError, Unavailable
 from modelviz.graphlib.base.wording import listed
@@ -77,7 +77,7 @@ class _Check:
             self._is_jax = bool(jax.library_of(cls))
             if self._is_jax:
                 self._session.load_what_jax_needs(cls)
-            elif not any(base.__module__ == "torch.nn.modules.module" for base in cls.__mro__):
+            elif not any(home_of(base) == "torch.nn.modules.module" for base in cls.__mro__):
                 return Checked(self._subject, is_a_module=False)
             self._recipes = Recipes(cls, self._subject.path, self._importer, self._session.configs)
         for _, (module, recipe) in zip(range(_MOST_BUILDS), self._builds(cls)):
@@ -230,11 +230,9 @@ class _Check:
         ]  # the rest follow a guess
         path, name, _ = self._subject
         arguments = {key: each for key, each in recipe.arguments.items() if not _is_a_config(each.value)}
-        target, settings, inputs = (
-            f"{path}:{call_of(name, arguments)}",
-            self._settings(recipe),
-            _inputs(request),
-        )
+        can_be_named = all(self._has_the_names_in(each.text) for each in arguments.values() if each.text)
+        target = f"{path}:{call_of(name, arguments) if can_be_named else name}"
+        settings, inputs = self._settings(recipe), _inputs(request)
         report = report._replace(
             model=report.model._replace(name=name, path=path, target=target),
             diagnostics=kept,
@@ -244,7 +242,6 @@ class _Check:
         taken = [("inputs", name) for name in self._request.inputs if name in request.inputs]
         taken += [("vars", name) for name in self._request.vars if name.partition(".")[0] in recipe.arguments]
         checked = Checked(self._subject, report, None, sorted(reached), settings, inputs, taken)
-        can_be_named = all(self._has_the_names_in(each.text) for each in arguments.values() if each.text)
         return checked._replace(is_made_up=recipe.is_made_up, can_be_named=can_be_named)
 
     def _has_the_names_in(self, text: str) -> bool:
@@ -259,7 +256,7 @@ class _Check:
     def _owners_of(self, kind: type) -> Iterator[tuple[str, str]]:
         """The class, and its bases as far as the one whose `forward` it has."""
         for base in kind.__mro__:
-            if path := self._importer.paths.get(base.__module__):
+            if path := self._importer.paths.get(home_of(base)):
                 yield path, base.__name__
             code = getattr(vars(base).get("forward"), "__code__", None)
             if code and "super" not in code.co_names:
