@@ -132,7 +132,7 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
     lines = [Line(box.title, "title", aside=box.aside)]
     widest = 120 if is_narrow else 180
     if box.compact and room == ROOMS[-1] and width_of(box.title, "title") > widest:
-        *upper, last = wrapped(re.split(r"(?<![×,)]) (?!×)", box.title), " ", "title", widest)
+        *upper, last = wrapped(re.split(r"(?<![×)]) (?!×)", box.title), " ", "title", widest)
         if upper:
             return [
                 *(Line(text, "title") for text in upper),
@@ -142,7 +142,9 @@ def lines_of(box: Box, room: float = ROOMS[0]) -> list[Line]:
         box.two_lines or lines[0].width > (min(room + 70, _LONGEST_LINE) if room > ROOMS[-1] else 0)
     ):
         title = Line(box.title, "title")
-        asides = wrapped(box.aside.split(" · "), " · ", "detail", max(title.width, room + 20))
+        most = max(title.width, room + 20)
+        pieces = [piece for words in box.aside.split(" · ") for piece in _broken(words, most)]
+        asides = (text.replace(", · ", ", ") for text in wrapped(pieces, " · ", "detail", most))
         lines = [title, *(Line(text, "detail", "muted") for text in asides)]
     longest = 400 if room == ROOMS[0] else 230 if room == ROOMS[1] else room + 20
     templates = [line for text in box.templates for line in _evenly(text, longest)]

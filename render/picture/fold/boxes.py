@@ -152,7 +152,8 @@ class Boxes:
         if not part.children:
             return self._layers.family(part.start)
         families = set(map(self._layers.family, unit.numbers))
-        if any("attention" in f"{each.kind} {each.title}".lower() for each in part.walk() if each.children):
+        blocks = (each for each in part.walk() if each.children)
+        if part.attends or any("attention" in f"{each.kind} {each.title}".lower() for each in blocks):
             families.add("attention")
         return part.stands_for or next((each for each in _TELLING if each in families), "other")
 

@@ -63,6 +63,7 @@ def _without_frames_around_one(view: View, joined: set[str], kept: Container[str
 
 def _only_repeats(frame: Frame, box: Box) -> bool:
     is_counted = frame.title.endswith(f" × {frame.copies:,}") and _uncounted(box) != box.title
+    is_counted = is_counted or (box.shape == "layer" and box.copies == 1 and " × " in frame.title)
     return is_counted and not (frame.detail or frame.loops or frame.stacked or box.stacked)
 
 
@@ -72,7 +73,8 @@ def _taken_out(box: Box, frame: Frame) -> Box:
         said = "" if frame.title.lower() in box.title.lower() else frame.title[:1].lower() + frame.title[1:]
         said = frame.title if frame.title[1:2].isupper() else said
         return box._replace(frame=frame.parent, aside=" · ".join(filter(None, [said, box.aside])))
-    return box._replace(frame=frame.parent, title=f"{_uncounted(box)} × {count:,}", copies=count)
+    times = frame.title.rpartition(" × ")[2] if box.copies == 1 else f"{count:,}"  # it may be a range
+    return box._replace(frame=frame.parent, title=f"{_uncounted(box)} × {times}", copies=count)
 
 
 def _is_another(first: Box, box: Box) -> bool:

@@ -154,7 +154,7 @@ class _Folding:
                 len(kind.blocks) > 1 or kind.blocks[0] not in opened for kind in insets.recurring
             )
             shows_more |= any(opened.isdisjoint(kind.blocks) for kind in insets.notable)
-        width, height = size_of(plain, self._page, in_columns=True)
+        width, height = size_of(plain, self._page, in_columns=is_native)
         is_a_ribbon = height > _RIBBON * (1 if is_compact else 2) * max(width, _NARROW)
         is_deep = max(map(len, frames_around(plain).values()), default=0) > _MOST_FRAMES_DEEP + (
             not is_compact

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ class Drafts:
         styles = [self._without_shapes, self._views] if self._views.captions.compact else [self._views]
         insets = [self._alone(kind, opened, views) for views in styles]
         for _ in range(3):
-            wider = opened.union(self._may_open(kind, opened))
+            wider = self._opening(kind, False, [*opened, *self._may_open(kind, opened)])
             if wider == opened or len(list(in_sight(block, wider))) > MOST_BOXES:
                 break
             fuller = self._alone(kind, opened := wider, self._views)
@@ -68,9 +69,9 @@ class Drafts:
         most = _TANGLED_IF_ONCE if is_once else _TANGLED
         return [each for each in insets if len(each.view.links) <= most * len(each.view.boxes)]
 
-    def _opening(self, kind: Kind, unusual: bool) -> set[Part]:
-        """Its block, what makes no sense closed in that, and perhaps attention of an `unusual` kind."""
-        opened = {kind.blocks[0]}
+    def _opening(self, kind: Kind, unusual: bool, also: Iterable[Part] = ()) -> set[Part]:
+        """Its block and any others, what makes no sense closed in those, and perhaps attention of an `unusual` kind."""
+        opened = {kind.blocks[0], *also}
         while more := {
             p
             for p in self._may_open(kind, opened)
@@ -93,7 +94,12 @@ class Drafts:
 
         def is_met_once(part: Part) -> bool:
             alike = self._kinds.of(part).blocks if can_open(part) else ()
-            return sum(block.start <= each.start < block.stop for each in alike) == 1
+            peers = [each.kind for each in self._kinds.parent[part].children if can_open(each)]
+            classes = [kind for kind in peers if not is_container(kind)]
+            return (
+                len(set(classes)) == len(classes)
+                and sum(block.start <= each.start < block.stop for each in alike) == 1
+            )
 
         return [
             part

@@ -30,6 +30,9 @@ _MOST_INSETS, _MOST_TRIED, _FEW_LAYERS = 5, 12, 6
 _LAST_RESORT = 1.1
 """A figure grows to this many times its page's height, if it would otherwise lack an important inset."""
 
+_SHORTER = 0.7, 0.5
+"""The shares of the page that an overview is cut to, in turn, while it leaves no room for an important inset."""
+
 _IMPORTANT, _NOTABLE, _NEGLIGIBLE = 0.5, 0.2, 0.02
 """What an inset is worth, as a share of the best one."""
 
@@ -79,14 +82,19 @@ class Insets:
     def _with_room_made(self) -> View:
         """A shorter overview, a longer page, and then the blocks inside those that are too large even so."""
         overview, has_room = self._begin(is_pressed=True)
-        if not (has_room or self.important or self._is_settled):
-            fuller, short = self._opened, self.page._replace(most_height=self.page.most_height // 2)
-            self._opened = self._overview.opened(self._always, short, with_backbones=False)
-            overview, has_room = self._begin(is_pressed=True)
-            if not self.important:
-                self._opened = fuller
+        if has_room or self.important or self._is_settled:
+            return overview
+        tried = [self._opened]
+        for share in _SHORTER:
+            short = self.page._replace(most_height=int(share * self.page.most_height))
+            if (opened := self._overview.opened(self._always, short, with_backbones=False)) not in tried:
+                tried.append(opened)
+                self._opened = opened
                 overview, _ = self._begin(is_pressed=True)
-        return overview
+                if self.important:
+                    return overview
+        self._opened = tried[0]
+        return self._begin(is_pressed=True)[0]
 
     def _shows_a_backbone(self) -> bool:
         is_a_backbone = self._overview.is_a_backbone
@@ -190,6 +198,9 @@ class Insets:
         ways = []
         for inset in self._drafts.ever_fuller(kind)[:0:-1] if kind in self._chosen else ():
             shown = {self._kinds.of(part) for part in inset.opened if can_open(part)} - {kind}
+            still_closed = map(self._kinds.of, self._closed({**self._chosen, kind: inset}))
+            if not shown.isdisjoint(each for each in still_closed if each in self._chosen):
+                continue
             ways.append(
                 {**{each: view for each, view in self._chosen.items() if each not in shown}, kind: inset}
             )

@@ -51,11 +51,12 @@ def _is_a_sign(box: Box, operation: str) -> bool:
 
 
 def _modulated(product: Box, factors: list[Link], terms: list[Link]) -> str | None:
-    """The box whose value is scaled and shifted. The other factor is called a scale, or else has fewer axes."""
+    """The box whose value is scaled and shifted. The other factor is called a scale, or else broadcasts."""
     shifts = {link.source for link in terms} - {product.id}
     scales = [link for link in factors if link.source in shifts]
     values = [link for link in factors if link.source not in shifts]
     if not len(shifts) == len(scales) == len(values) == 1:
         return None
     is_named = "scale" in (product.aside, scales[0].label.partition(" ")[0])
-    return values[0].source if is_named or len(scales[0].shape) < len(values[0].shape) else None
+    scale, value = ([size for size in each[0].shape if size != "1"] for each in (scales, values))
+    return values[0].source if is_named or len(scale) < len(value) else None

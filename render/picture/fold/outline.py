@@ -64,6 +64,7 @@ class Outline:
         self._model = report.model
         self._unfold = options.unfold
         self._classes = Counter((group.parent, group.kind) for group in self._model.groups.values())
+        self._uses = Counter(group.kind for group in self._model.groups.values())
         self._is_a_figure = options.style == "compact" and not self._model.dialect.is_native
         grave = ("error", "warning") if options.style != "compact" and options.depth is None else ("error",)
         self.faults = sorted(
@@ -196,7 +197,8 @@ class Outline:
             name = ".".join(re.split(r"[./]", group.id)[-2:])  # features.3
         block = Part(group.id, name, start, stop, group.kind, children, opaque=group.opaque, level=level + 1)
         block.label, block.description = group.label, group.description
-        if len(children) == 1 and not group.opaque:
+        has_units = self._is_a_figure and children[0].found and children[0].copies > 1 and self._recurs(group)
+        if len(children) == 1 and not (group.opaque or (has_units and not children[0].is_chain)):
             if self._is_a_figure and self.layers.family(start) == "norm" and stop - start == 1:
                 children[0].label = children[0].label or adaptive_norm(group.kind)
             return self._as_one(block, children[0])
@@ -217,7 +219,9 @@ class Outline:
                 else child.name
             )
         largest = max(children, key=lambda child: child.period)
-        wrapper = largest.period > _WRAPPER_SHARE * (stop - start) and largest.copies == 1
+        is_a_row = self._is_a_figure and is_container(largest.kind) and not is_telling(largest.name)
+        share = 0.5 if is_a_row and not joins(largest, self.layers) else _WRAPPER_SHARE
+        wrapper = largest.period > share * (stop - start) and largest.copies == 1
         if (
             wrapper
             and largest.children
@@ -228,7 +232,7 @@ class Outline:
                 and re.search("(Stage|coder)$", group.kind)
                 and _is_a_unit(largest, self.layers)
             )
-            and not (self._is_a_figure and is_container(group.kind) and joins(largest, self.layers))
+            and not (self._is_a_figure and is_container(group.kind) and self._is_a_design(largest))
         ):
             at = children.index(largest)
             children[at : at + 1] = largest.children
@@ -246,6 +250,10 @@ class Outline:
                 each for c in children for each in (_unwrapped(c) if self._is_a_sublayer(c) else [c])
             ]
         return block
+
+    def _is_a_design(self, part: Part) -> bool:
+        """Whether it joins paths, or is of a class that the model uses again."""
+        return bool(joins(part, self.layers)) or (self._uses[part.kind] > 2 and not is_container(part.kind))
 
     def _is_an_mlp_with_its_sum(self, part: Part) -> bool:
         """Closed, it would seem to have no residual."""

@@ -94,7 +94,7 @@ class Overview:
                 view = self._views.view(opened.union(peers), merge=True)
                 if self._views.captions.is_a_figure and len(view.links) > _TANGLED * len(view.boxes) > 24:
                     continue
-                width, height = size_of(view, page.options, in_columns=True)
+                width, height = size_of(view, page.options._replace(width=page.width), in_columns=True)
                 is_minor = self.is_a_backbone(largest) or not self.arranges(largest)
                 is_minor = is_minor and not self._views.captions.readers.structures.is_a_pooling_head(largest)
                 is_minor = is_minor and not (largest.is_called_again and largest.found)
@@ -127,12 +127,15 @@ class Overview:
             return True
         if not can_open(part) or part in self.torn:
             return False
-        if part.loops or (is_container(part.kind) and part.copies > 1 and all(map(can_open, part.children))):
+        are_blocks = all(can_open(child) or child.role for child in part.children)
+        if part.loops or (is_container(part.kind) and part.copies > 1 and are_blocks):
             return True
         if part.copies > 1 or part.kind in self._repeated or branches(part, self._layers):
             return False
         if (is_residual(part, self._layers) and not self._lists(part)) or is_partial(part, self._layers):
             return False
+        if len(part.children) == 1 and part.children[0].found and not self._lists(part):
+            return False  # its box could not say how many of them it holds
         if self._views.captions.is_clearer_open(part):
             return True
         if self._is_a_design(part):

@@ -180,7 +180,9 @@ class Runs:
             alike = alike or (self._is_a_figure and numbered and copies > 2 and joins > 0 and period > 2)
         size = parts[period].start - parts[0].start
         whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
-        if not (alike or loops) or ((parallel or copies < 4) and dilations(self._layers, whole)):
+        if not (alike or loops) or (
+            (parallel or copies < 4 - self._is_a_figure) and dilations(self._layers, whole)
+        ):
             return None
         block = self._block(copy)
         name = span(block.name, self._joined(parts[-period:]).name)

@@ -112,7 +112,9 @@ def _with_leading_norms_merged(view: View) -> View:
         leads = box.family in ("norm", "activation") and taker.family in ("weights", "attention")
         if leads and taker.frame == box.frame and not (others or box.aside):
             said = ", ".join(map(shortened, box.title.split(", ")))
-            aside = " · ".join(filter(None, [f"{said} first", taker.aside]))
+            words = taker.aside.split(" · ")
+            when = "before and after" if said in words else "first"
+            aside = " · ".join([f"{said} {when}", *(word for word in words if word not in ("", said))])
             boxes[target] = taker._replace(aside=aside, nodes=box.nodes + taker.nodes)
             gone.add(box.id)
     return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)

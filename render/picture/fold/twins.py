@@ -80,6 +80,7 @@ def _search(
     twins: dict[int, int] = {}
     taken: set[int] = set()
     candidate = fuller.start
+    is_plain = len(lesser) == len(fuller) or all(len(layers.feeds(number)) == 1 for number in fuller)
     for _ in range(_TRIES_PER_LAYER * len(fuller)):
         if (number := lesser.start + len(twins)) == lesser.stop:
             return twins
@@ -91,9 +92,7 @@ def _search(
             wanted = {twins.get(source, _OUTSIDE) for source, _ in layers.feeds(number)}
             origins = [_origins(source, fuller, taken, layers) for source, _ in layers.feeds(candidate)]
             is_wired = wanted <= set().union(*origins) and all(each & {*wanted, _NOWHERE} for each in origins)
-            is_pooled_alike = len(lesser) == len(fuller) or _is_pooled(number, layers) == _is_pooled(
-                candidate, layers
-            )
+            is_pooled_alike = is_plain or _is_pooled(number, layers) == _is_pooled(candidate, layers)
             if is_wired and is_pooled_alike:
                 twins[number] = candidate
                 taken.add(candidate)

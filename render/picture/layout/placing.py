@@ -6,7 +6,8 @@ is one column, or several columns put together as a U, as towers or as wrapped r
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from functools import cache
 from itertools import islice
 from math import inf
 from typing import NamedTuple
@@ -136,23 +137,28 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
     upright = options.direction == "top-down"
     figures = options.layout != "column" and len(view.boxes) <= _MOST_IN_A_FIGURE
     rooms = ROOMS if upright or options.style == "compact" else ROOMS[1:]
-    plans = [Plan(upright, room, figures) for room in rooms]
+    plans, most = [Plan(upright, room, figures) for room in rooms], options.most_width - 2 * MARGIN
+
+    @cache
+    def piece_of(plan: Plan) -> Piece:
+        piece = _arranged(view, plan, most)
+        if in_columns and plan.figures and upright and view.compact and piece.height > _LONGEST_COLUMN:
+            return _in_columns(view, plan, piece, most)
+        if upright and not view.compact and 1 < (piece.height + 2 * MARGIN) / DETAILED_HEIGHT < 1.06:
+            return _arranged(view, plan._replace(tight=True), most)
+        return piece
+
     if upright and any(frame.is_inset for frame in view.frames):
         plans = plans[:1]  # each panel finds its own room
     elif upright and view.compact and len(view.boxes) <= _MOST_IN_A_FIGURE:
         plans.append(Plan(upright, NARROWEST, figures))
-        plans = _fitting_first(view, plans, options.most_width - 2 * MARGIN)
+        plans = _fitting_first(plans, piece_of, _page(view, most))
     if figures and not upright and has_a_u(view):  # an upright U also reads from left to right
         plans += [Plan(True, room, True) for room in ROOMS]
     plans += [Plan(upright, room) for room in rooms] if figures else []
     plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
     for plan in plans:
-        piece = _arranged(view, plan, options.most_width - 2 * MARGIN)
-        if in_columns and plan.figures and upright and view.compact and piece.height > _LONGEST_COLUMN:
-            piece = _in_columns(view, plan, piece, options.most_width - 2 * MARGIN)
-        elif upright and not view.compact and 1 < (piece.height + 2 * MARGIN) / DETAILED_HEIGHT < 1.06:
-            piece = _arranged(view, plan._replace(tight=True), options.most_width - 2 * MARGIN)
-        yield plan, piece if plan.upright else piece.turned()
+        yield plan, piece_of(plan) if plan.upright else piece_of(plan).turned()
 
 
 def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
@@ -200,12 +206,11 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
     return piece
 
 
-def _fitting_first(view: View, plans: list[Plan], most: float) -> list[Plan]:
+def _fitting_first(plans: list[Plan], piece_of: Callable[[Plan], Piece], page: Page) -> list[Plan]:
     """Narrower boxes are worth their extra lines where they bring a figure onto the page."""
-    page = _page(view, most)
     excesses = {}
     for plan in plans:
-        piece = _arranged(view, plan, most)
+        piece = piece_of(plan)
         excesses[plan] = page.excess(piece.width, piece.height)
         if not any(excesses[plan]):
             break

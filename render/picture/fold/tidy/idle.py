@@ -98,7 +98,7 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         )
     if kind == "detach":  # there is no gradient to stop
         return node.id not in draft.after_weights
-    if kind == "reshape":
+    if kind in ("reshape", "interpolate"):
         return _keeps_its_size(draft, entry)
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
         before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape or ()

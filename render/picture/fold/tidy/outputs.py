@@ -49,6 +49,7 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
     report = draft.report
     ends = [output for output in report.outputs if _is_worth_a_box(draft, output)] or list(report.outputs)
     ends = [output for output in ends if not _NESTED.search(output.name.removeprefix(output.node))] or ends
+    ends = _without_by_products(draft, ends)
     names = _names(draft)
     if len({re.sub(r"\.\d+$", "", names[output.name]) for output in ends}) > _MOST_NAMED_OUTPUTS:
         ends = [each for each in ends if not _is_intermediate(draft, each)] or ends
@@ -87,6 +88,22 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
         )
         draft.nodes[id] = NodeReport(Node(id, op, label=label), edges, Result((tensor,)))
         yield ModelOutput(name, id, 0, outputs[0].tensor)
+
+
+def _without_by_products(draft: Draft, outputs: list[ModelOutput]) -> list[ModelOutput]:
+    """Less the transpose of another output, and the statistics of an input by which the model scales it."""
+    values = {(each.node, each.output) for each in outputs}
+
+    def is_one(output: ModelOutput) -> bool:
+        node, edges, _ = draft.nodes[output.node]
+        if node.op.kind in ("t", "transpose") and edges[0][:2] in values:
+            return True
+        origin = draft.origin(Edge(output.node, output.output, 0)).source
+        return origin not in draft.after_weights and any(
+            user.id in draft.after_weights for user in draft.shown_users(origin)
+        )
+
+    return [each for each in outputs if not is_one(each)] or outputs
 
 
 def _is_intermediate(draft: Draft, output: ModelOutput) -> bool:

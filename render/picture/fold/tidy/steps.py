@@ -27,6 +27,7 @@ def name_steps(draft: Draft) -> None:
         "tanh": (_as_a_scaled_tanh,),
         "sum": (_as_a_dot_product,),
         "sqrt": (_as_a_deviation,),
+        "mean": (_as_a_squared_error,),
         "add": (_as_straight_through,),
         **dict.fromkeys(("index_add", "scatter_add"), (_as_a_sum_over_neighbours,)),
         **dict.fromkeys(("sub", "rsub"), (_as_a_complement,)),
@@ -50,6 +51,16 @@ def _only_step_before(draft: Draft, entry: NodeReport, kind: str) -> NodeReport 
 def _as_a_deviation(draft: Draft, root: NodeReport) -> _Step | None:
     variance = _only_step_before(draft, root, "var")
     return (DEVIATION, [variance.node.id]) if variance else None
+
+
+def _as_a_squared_error(draft: Draft, mean: NodeReport) -> _Step | None:
+    """`((a - b) ** 2).mean()`"""
+    square = _only_step_before(draft, mean, "square") or _only_step_before(draft, mean, "pow")
+    if not square or square.node.op.describe() not in ("", "2") or mean.result.outputs[0].rank != 0:
+        return None
+    difference = _only_step_before(draft, square, "sub")
+    is_of_two = difference and len(draft.data_into(difference)) == 2
+    return ("Mean squared error", [square.node.id, difference.node.id]) if difference and is_of_two else None
 
 
 def _as_a_dot_product(draft: Draft, total: NodeReport) -> _Step | None:

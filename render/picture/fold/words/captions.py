@@ -44,6 +44,8 @@ SMALL = 12
 _WRAPPER = lazy_pattern("Residual|Pre norm|.*[Ss]ublayer.*")
 """The title of a block that only puts a norm or a residual sum around another."""
 
+_A_TOWER = lazy_pattern(r"\w+ (model|encoder|tower)")
+
 
 class Caption(NamedTuple):
     title: str
@@ -110,11 +112,13 @@ class Captions:
         summary = [word for word in self.insides.summary(part) if word != title] if is_silent else []
         if plain := self.insides.plain_layers(part) * (copies == 1 and not (held or told)):
             summary = [plain]
-        summary = (is_silent and self.insides.main_steps(part)) or summary
+        only_varies = copies == 1 and rows == self._variant(part) != [] and not (part.role or held)
+        summary = ((is_silent or only_varies) and self.insides.main_steps(part)) or summary
         rows += self.insides.notable_steps(part)
         rows += ["in parallel"] * (part.parallel and bool(part.children))
         brief = [*self.insides.leading_norm(part), *notes, *rows, *self._of_copies(part), *marks]
-        return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, " · ".join(summary))
+        needless = " · ".join(summary or (told if told and told == self.insides.steps(part) else ()))
+        return Caption(title, caption.details, [*summary, *filter(None, brief)], copies, needless)
 
     def _in_full(
         self, parts: Sequence[Part], entries: Sequence[NodeReport], frame: Part | None, has_message: bool
@@ -262,7 +266,8 @@ class Captions:
             return False
         title, _, count = self.readers.block(part)
         is_a_holder = is_container(part.kind) and (title in self.readers.held(part) or ", " in title)
-        is_a_wrapper = bool(_WRAPPER.fullmatch(title)) or self.is_clearer_open(part)
+        is_a_stage = self.is_clearer_open(part) and not _A_TOWER.fullmatch(title)
+        is_a_wrapper = bool(_WRAPPER.fullmatch(title)) or is_a_stage
         is_a_wrapper = is_a_wrapper or self.readers.structures.is_a_pooling_head(part)
         is_a_wrapper = (
             is_a_wrapper or bool(self.readers.structures.only_a_pool(part)) or is_called_a_layer(title)
@@ -361,6 +366,8 @@ class Captions:
     def _dilations(self, part: Part) -> list[str]:
         """What copies that differ in their dilation range over."""
         rates = [] if "options" in self._hide else dilations(self._layers, part)
+        if self.is_a_figure and len(rates) == part.copies == 3:
+            return [f"dilation {', '.join(map(str, rates))}"]
         return [f"dilation {rates[0]} to {rates[-1]}"] if rates else []
 
     def _brief(self, entry: NodeReport, title: str) -> str:

@@ -23,7 +23,7 @@ _IN_A_CLASS = {
 _CLASS_WORDS = lazy_pattern(
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt|With)(?=[A-Z])"
     r"|(?<=[A-Z]{2})(?=(?:Block|Layer|Module)(?![a-z]))"
-    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?<!FiL)(?=[A-Z][a-z]{2})"
+    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?<!FiL)(?!Plus\d)(?=[A-Z][a-z]{2})"
 )
 """Where a class's name is cut. `MbConv` stays whole, since its parts are no words."""
 
@@ -103,6 +103,8 @@ def class_title(kind: str, model: str = "") -> str:
     >>> class_title("BigEncoderLayer", "BigForSpeech"), class_title("BigBlock", "Big"), class_title("_UpBlock2D")
     ('Encoder layer', 'Big block', 'Up block')
     """
+    if re.fullmatch("[A-Z]{1,3}(_[A-Z]{1,4})+|[a-z]{1,2}_[b-df-hj-np-tv-xz]{3}", kind):  # initials
+        return kind.upper().replace("_", "-")
     kind = re.sub(r"(?<=[a-z]Conv)(\dd)?(BN|Bn|Norm)(Act[a-z]*|ReLU|Relu)?$", "", kind)
     if (initials := re.fullmatch("([A-Z]{2,})Block", kind)) and re.sub("[^A-Z]", "", model).startswith(
         initials[1]
@@ -121,7 +123,7 @@ def class_title(kind: str, model: str = "") -> str:
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     spelt = {**_IN_A_CLASS, model.lower(): model} if model.isupper() else _IN_A_CLASS
     title = " ".join(spelt.get(word.lower(), word) for word in plain)
-    title = re.sub(r"(?i)\b[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
+    title = re.sub(r"(?i)\b(?!std)[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
     title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
     title = re.sub("^(up|down)$| basic$", r"\g<0> block", title)
     return capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind

@@ -11,13 +11,16 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
+from modelviz.render.picture.fold.words.names import uncapitalised
 from modelviz.render.picture.fold.words.operations import heads_of, of_experts, operation_of, window_of
+from modelviz.render.picture.fold.words.resampling import growth
 from modelviz.render.picture.fold.words.wording import shortened
 
 SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
 _EVERY_OTHER, NOT_IN_THE_LAST = "in every other block", "not in the last block"
-_IN_THE_LAST = "only in the last block"
+_IN_THE_LAST, _ANY_FACTOR = "only in the last block", "the factor varies"
+_ANY_WINDOW = "kernel or stride varies"
 RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
@@ -71,10 +74,15 @@ def difference(
     strides = Counter(window.stride for window in windows)
     if len(strides) > 1:
         words += (f"{stride} in {count} of {total}" for stride, count in strides.items() if stride)
-    options = [layers.entries[twin].node.op.describe() for twin in twins]
-    for pattern, form in zip(_COUNTED, ("dilation {} to {}", "{} to {} groups")):
+    dilations = [window.dilation for window in windows]
+    described = [layers.entries[twin].node.op.describe() for twin in twins]
+    for pattern, form, options in zip(
+        _COUNTED, ("dilation {} to {}", "{} to {} groups"), (dilations, described)
+    ):
         values = {int(found[1]) if (found := re.search(pattern, each)) else 1 for each in options}
         words += [form.format(min(values), max(values))] * (len(values) > 1)
+    if re.search("upsampl|interpolate", layers.kind(number)):
+        words += [_ANY_FACTOR] * (len({growth(twin, layers) for twin in twins}) > 1)
     heads = {heads_of(layers.entries[twin]) or 1 for twin in twins}
     return " · ".join([*words, *[f"{min(heads)} to {max(heads)} heads"] * (len(heads) > 1)])
 
@@ -90,7 +98,7 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
     def features(block: Part) -> list[str]:
         entries = [layers.entries[n] for n in block.ranges[0]]
         telling = (each for each in entries if each.node.op.family in ("weights", "pool", "attention"))
-        names = (re.sub("^[A-Z](?=[a-z]+( |$))", lambda m: m[0].lower(), operation_of(e)[0]) for e in telling)
+        names = (uncapitalised(operation_of(each)[0]) for each in telling)
         sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
         shortcut = ["a projection"] * (
@@ -121,7 +129,9 @@ def for_a_block(notes: Sequence[str]) -> str:
         return notes[0]
     shares = [share_in(note) for note in notes]
     if not all(shares):
-        return next(heads, "")
+        return next(
+            heads, _ANY_WINDOW * any(re.search(r"stride \S+ in|(^| · )or \d", note) for note in notes)
+        )
     share = max(shares, key=lambda share: (len(share), share))
     words = notes[shares.index(share)].replace(_SHORTCUT, _NEW_SHAPE).split(" · ")
     return " · ".join([share, *(word for word in words if word in RULES)])
@@ -150,6 +160,10 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     ('3×3 conv', ['IN or BN, ReLU'])
     """
     words = difference.split(" · ")
+    if _ANY_FACTOR in words:
+        title = re.sub(r"^\d+× upsample", "Upsample", title)
+    if _ANY_WINDOW in words:  # it would list the layers of one block as if they were those of each
+        notes = [re.sub(r"\d+(×\d+)+ (?=transposed)", "", each) for each in notes if "stride" not in each]
     if _SHORTCUT in words:
         return "Shortcut", [f"identity, or {title}", _NEW_SHAPE]
     if _NEW_SHAPE in words and "shortcut" in notes[:1] and notes[1:]:

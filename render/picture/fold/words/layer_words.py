@@ -29,6 +29,7 @@ from modelviz.render.picture.fold.words.operations import (
     known,
     of_experts,
     operation_of,
+    window_of,
 )
 from modelviz.render.picture.fold.words.resampling import growth
 from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
@@ -142,6 +143,8 @@ class LayerWords:
                     return Words("Latent distribution", [f"{first.lower()} and {second.lower()}"])
                 return Words(f"Select {(first, second)[min(used)].lower()}")
             has_names = are_telling(result.ports)  # which its edges bear
+            if not has_names and self._splits_channels(part.start):
+                return Words("Channel split", [f"into {len(result.outputs):,}"] * (len(result.outputs) > 2))
             return Words("Split" if has_names else f"Split into {len(result.outputs):,}")
         takes_an_input = {self._layers.kind(n) for n, _ in self._layers.feeds(part.start)} == {"input"}
         if (
@@ -162,6 +165,8 @@ class LayerWords:
                 return Words("Gather rows")
             if self._layers.kind(self._layers.feeds(part.start)[0][0]) == "stack":  # that axis has no tokens
                 return Words(f"Select {token}".replace(" token", ""))
+            if taken.rank == 3 and not keeps_features and token in ("first token", "last token"):
+                return Words(f"Select {token}".replace("token", "step"))  # its channels come first
             is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
             return Words(f"Select {token}" if is_one else "Select")
         if (
@@ -187,6 +192,14 @@ class LayerWords:
         ):
             title = title.replace(" conv", " causal conv")
         return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
+
+    def _splits_channels(self, number: int) -> bool:
+        """Of an image that a convolution gave, or that one takes."""
+        layers, (_, edges, result) = self._layers, self._layers.entries[number]
+        before, after = layers.report.carried(edges[0]).shape or (), result.outputs[0].shape or ()
+        neighbours = (*(layers.entries[n] for n, _ in layers.feeds(number)), *layers.users(number))
+        is_an_image = len(before) == 4 and any(window_of(entry).kernel for entry in neighbours)
+        return is_an_image and before[2:] == after[2:] and before[1] != after[1]
 
     def _is_a_source(self, part: Part) -> bool:
         return self._layers.kind(part.start) in ("input", "parameter", "buffer")

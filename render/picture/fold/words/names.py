@@ -97,7 +97,8 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     if name in ("sample", "hidden_states", "input", "inputs", "inp") or (
         re.fullmatch("[xX](_in)?", name) and ("y" not in others or len(shape) > 3)
     ):
-        return "Image" if len(shape) == 4 and shape[1] == 3 else "Input"
+        is_a_clip = len(shape) == 5 and shape[1] == 3 and shape[2] != shape[3] == shape[4]
+        return "Image" if len(shape) == 4 and shape[1] == 3 else "Video" if is_a_clip else "Input"
     if re.match("x_(enc|dec)", name):
         name = f"{name[2:]}_input"
     return INPUTS.get((name, len(shape))) or as_variable(re.sub("_seq$", "_sequence", name))
@@ -174,7 +175,9 @@ def beyond(name: str, title: str) -> str:
         if not re.search(r"conv(in|out)?$", word)
     ]
     words = [word for word in words if not any(other != word and other.startswith(word) for other in words)]
-    return " ".join(dict.fromkeys(word for word in words if word.lower().removesuffix("s")[:6] not in said))
+    return " ".join(
+        dict.fromkeys(word for word in words if re.sub("(s|(?<=...)ing)$", "", word.lower())[:6] not in said)
+    )
 
 
 def capitalised(text: str) -> str:
@@ -182,3 +185,11 @@ def capitalised(text: str) -> str:
     second = "attent|forward|activ|way|head|scale|modal|corr|layer (?=perc)|proc"
     compound = rf"(?i)\b({first}) (?={second})"
     return re.sub(compound, r"\1-", text[:1].upper() + text[1:])
+
+
+def uncapitalised(text: str) -> str:
+    """
+    >>> uncapitalised("Residual block"), uncapitalised("ResNet block")
+    ('residual block', 'ResNet block')
+    """
+    return re.sub("^[A-Z](?=[a-z]+( |$))", lambda first: first[0].lower(), text)

@@ -98,9 +98,8 @@ def window_of(entry: NodeReport) -> Window:
         kernel = found[1] if "×" in found[1] else "×".join([found[1]] * axes)
     else:
         kernel = ""
-    return Window(
-        kernel, _step("stride", options), _step("dilation", options), "depthwise" in f"{kind} {options}"
-    )
+    dilation = _step("dilation", options) * (set(kernel.split("×")) != {"1"})  # one tap can't be spread
+    return Window(kernel, _step("stride", options), dilation, "depthwise" in f"{kind} {options}")
 
 
 def heads_of(entry: NodeReport) -> int | None:

@@ -29,6 +29,7 @@ from modelviz.render.picture.fold.words.names import (
     is_telling,
     name_words,
     own_name,
+    uncapitalised,
 )
 from modelviz.render.picture.fold.words.operations import (
     window_of,
@@ -304,8 +305,10 @@ class Readers:
             own = sum(self._layers.family(c.start) == "weights" for c in others)
             if (copies > 1 and own) or (part.found and own > (not joins(part, self._layers))):
                 return Words("Block", copies=copies)
-            if count > 1 and not part.is_stage and self.structures.has_branches(part):
-                return Words(f"{count:,} branches", [kind], copies)
+            if not part.is_stage and (branches := self.structures.branches(part)):
+                return Words(
+                    f"Parallel {uncapitalised(kind).removesuffix('s')}s", [f"{branches:,} branches"], copies
+                )
             if part.found and not part.is_stage and copies == 1 and joins(part, self._layers) > 1:
                 return Words(self._after_a_member(part))
             return Words(kind, copies=count * copies)

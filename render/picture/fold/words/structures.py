@@ -141,11 +141,12 @@ class Structures:
         is_strided = "maxpool" in kinds or any(window_of(entry).stride for entry in entries)
         return is_strided and not re.search("transpose|upsampl|interpolate", kinds)
 
-    def has_branches(self, part: Part) -> bool:
-        """Whether it holds blocks that all take the same value."""
+    def branches(self, part: Part) -> int:
+        """How many blocks it holds, if there are several and they all take the same value."""
         blocks = [child for child in part.children if child.children and not child.stands_for]
         taken = {tuple(self._layers.feeds(block.start)) for block in blocks}
-        return len(blocks) > 1 and len(taken) == 1 and taken != {()}
+        count = sum(block.copies if block.parallel else 1 for block in blocks)
+        return count * (len(blocks) > 1 and len(taken) == 1 and taken != {()})
 
     def is_a_pooling_head(self, part: Part) -> bool:
         """Whether it ends the model with a pool and a few layers in turn."""

@@ -59,6 +59,8 @@ class Templates:
             words.remove("batch")
         if self._is_imported and not with_batch and "?" in words:
             return _without_unknowns(self.sizes(tensor))
+        if self._is_imported:
+            words = [re.sub(r"^(\d+)\*(\w+)$", _as_a_multiple, word) for word in words]
         return clipped("×".join(words)) or "scalar"
 
     @cached_property
@@ -109,14 +111,21 @@ class Templates:
         return tensor._replace(dims=tuple(dims))
 
 
+def _as_a_multiple(product: re.Match[str]) -> str:
+    """`8T`, or `(8 frames)`."""
+    count, name = product.groups()
+    return f"{count}{name}" if len(name) == 1 else f"({count} {name})"
+
+
 def _without_unknowns(shape: Sequence[str]) -> str:
-    """What is worth saying of a shape that has some.
+    """What is worth saying of a shape that has some. One letter would say that the lengths of all layers are equal.
 
     >>> _without_unknowns(("?", "4")), _without_unknowns(("1", "32", "?")), _without_unknowns(("1", "?", "?"))
-    ('n×4', '32×n', '')
+    ('n×4', '32×…', '')
     """
     own = shape[1:] if len(shape) > 2 else shape
-    return "×".join(own).replace("?", "n") if len(own) > 1 and own.count("?") == 1 else ""
+    unknown = "n" if len(shape) == 2 else "…"
+    return "×".join(own).replace("?", unknown) if len(own) > 1 and own.count("?") == 1 else ""
 
 
 def _as_a_ratio(size: Size) -> str:
