@@ -35,7 +35,7 @@ class Scales(nn.Module):
         return torch.cat([self.conv(parts[0]), parts[1]], 1)
 
 
-@pytest.mark.parametrize(("style", "title"), [("compact", "Split into 2"), ("detailed", "split")])
+@pytest.mark.parametrize(("style", "title"), [("compact", "Channel split"), ("detailed", "split")])
 def test_a_split_whose_parts_go_different_ways_is_a_box(style, title):
     view = drawn(Scales(), IMAGE, style)
     (split,) = (box.id for box in view.boxes if box.title == title)

@@ -17,6 +17,7 @@ from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.ports import Ports
 from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions, with_times
+from modelviz.render.picture.fold.words.classes import adaptive_norm
 from modelviz.render.picture.fold.words.differences import (
     RULES,
     for_a_block,
@@ -151,6 +152,8 @@ class Boxes:
         part = unit.parts[0]
         if not part.children:
             return self._layers.family(part.start)
+        if self._captions.is_a_figure and adaptive_norm(part.kind):
+            return "norm"
         families = set(map(self._layers.family, unit.numbers))
         blocks = (each for each in part.walk() if each.children)
         if part.attends or any("attention" in f"{each.kind} {each.title}".lower() for each in blocks):
@@ -188,6 +191,8 @@ class Boxes:
         is_a_stage = is_a_figure and self._captions.listed(part)
         first, last = resampling_in(part, layers) if is_a_stage else ("", "")
         first = "" if is_telling(part.name) and not re.search(r"\d$", part.name) else first
+        if is_a_figure and part.is_stage and not (first or last) and box.shape == "block":
+            first, last = self._captions.insides.around(part)
         is_a_step = layers.entries[part.start].node.label and box.family == "shape"
         is_inner = is_a_figure and (part.role in ATTENTIONS or is_a_step)
         is_silent = is_inner or self._is_named_by_an_output(unit.numbers[-1])

@@ -32,6 +32,9 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
     bundled: list[Part] = []
     for plain, members in groupby(parts, is_plain):
         run = list(members)
+        if plain and run[-1].stop == count >= _LARGE:
+            turn = _ending_a_turn(run, bundled, layers)
+            bundled, run = bundled + run[:turn], run[turn:]
         ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
         is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= MANY_LAYERS
         is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
@@ -50,6 +53,13 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
             run = [whole]
         bundled += run
     return bundled
+
+
+def _ending_a_turn(run: list[Part], before: list[Part], layers: Layers) -> int:
+    """How many of its first parts only finish a loop's last turn, as they did the earlier ones."""
+    places = {layers.entries[part.start].node.location for part in before if not part.children} - {None}
+    own = (at for at, part in enumerate(run) if layers.entries[part.start].node.location not in places)
+    return next(own, 0)
 
 
 def _main_function(run: list[Part], layers: Layers) -> str:

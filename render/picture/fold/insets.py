@@ -16,7 +16,7 @@ from modelviz.render.picture.fold.interest import Interest, is_bookkeeping, is_u
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.simplify import with_norms_as_notes
+from modelviz.render.picture.fold.simplify import with_norms_as_notes, with_sums_and_norms_merged
 from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.classes import adaptive_norm
@@ -211,8 +211,11 @@ class Insets:
     ) -> bool:
         """Takes the first insets that fit the first room that any do, or make the picture no larger than it was."""
         size = cache(lambda at: size_of(self._together(overview, ways[at]), self.page.options))
+        width, height = self._size
+        is_shrunk = not self._chosen and width > self.page.options.most_width  # the letters widen it a little
+        so_far = width * (_LAST_RESORT if is_shrunk else 1), height
         for room, at in product(rooms, range(len(ways))):
-            if all(side <= max(limits) for side, *limits in zip(size(at), room, self._size)):
+            if all(side <= max(limits) for side, *limits in zip(size(at), room, so_far)):
                 self._chosen, self._size = ways[at], size(at)
                 return True
         return False
@@ -272,6 +275,8 @@ class Insets:
             if overview.compact and (like := drawn.get(self._named(part)))
         }
         lettered = [(letter, insets[kind].view) for kind, letter in letters.items()]
+        if any(box.title.startswith("Add, ") for _, view in lettered for box in view.boxes):  # then in each
+            lettered = [(letter, with_sums_and_norms_merged(view)) for letter, view in lettered]
         return together(overview, lettered, marks, traits, likes)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from modelviz.graphlib.ir.model import Group
@@ -51,20 +51,38 @@ class SeeThrough:
         return len(entering) > 1 and any(layers.kind(n) == "add" for n in numbers)
 
 
+def _as_written(parts: list[Part]) -> Iterator[Part]:
+    """Without the blocks that were only found among them."""
+    for part in parts:
+        is_found = part.found and part.copies == 1 and not part.stands_for
+        yield from _as_written(part.children) if is_found else [part]
+
+
 def in_lanes(block: Part, layers: Layers) -> list[Part]:
-    """A block that treats each of several values apart is one part for each. Any other block stays whole."""
+    """A block that treats each of several values apart is one part for each. Any other block stays whole.
+
+    Steps without weights may follow, which collect what the lanes give.
+    """
     if block.copies > 1 or block.label or block.role or block.stands_for or block.opaque:
         return [block]
     lanes: list[list[Part]] = []
     taken: list[int] = []
-    for child in block.children:
+    rest: list[Part] = []
+    children = list(_as_written(block.children))
+    for at, child in enumerate(children):
         sources = {n for number in range(child.start, child.stop) for n, _ in layers.feeds(number)}
         inside = [n for n in sources if block.start <= n < child.start]
         if not inside:
             lanes.append([])
             taken.append(min(sources, default=child.start))
         elif min(inside) < lanes[-1][0].start:
-            return [block]
+            if (
+                any(map(layers.weighs, range(child.start, block.stop)))
+                or 4 * (block.stop - child.start) > block.period
+            ):
+                return [block]
+            rest = children[at:]
+            break
         lanes[-1].append(child)
     if not _LEAST_LANES <= len(lanes) == len(set(taken)) or max(taken) >= block.start:
         return [block]
@@ -81,4 +99,4 @@ def in_lanes(block: Part, layers: Layers) -> list[Part]:
             level=block.level,
         )
         for at, lane in enumerate(lanes, 1)
-    ]
+    ] + rest

@@ -60,7 +60,12 @@ def without_passed_on(
 
 
 def shortened_inset(view: View) -> View:
-    """For one that is short of room. A residual sum and the norm after it are one box, as papers often have it."""
+    """For one that is short of room."""
+    return with_norms_as_notes(with_sums_and_norms_merged(view))
+
+
+def with_sums_and_norms_merged(view: View) -> View:
+    """A residual sum and the norm after it are one box, as papers often have it."""
     boxes, sources = {box.id: box for box in view.boxes}, {link.target: link.source for link in view.links}
     takers, gone = Counter(link.source for link in view.links), set[str]()
     for box, targets in _with_one_input(view):
@@ -71,7 +76,7 @@ def shortened_inset(view: View) -> View:
                 id=total.id, title=f"Add, {box.title}", nodes=total.nodes + box.nodes
             )
             gone.add(box.id)
-    return with_norms_as_notes(_bypassed(view._replace(boxes=tuple(boxes.values())), gone))
+    return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
 
 
 def with_blocks_only_named(view: View) -> View:

@@ -79,9 +79,11 @@ def rungs_of(members: Members) -> list[Rung]:
         return []
     outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
     resized = sum(a != b for a, b in zip(outermost, innermost))
-    across = sum(
-        end > start + 1 and any(start <= rung.start < end or start < rung.end <= end for rung in rungs)
+    own = {(rung.start, rung.end) for rung in rungs}
+    across = sum(  # a line that only passes one box by is no stray
+        any(start <= rung.start < end or start < rung.end <= end for rung in rungs)
         for start, end in spans
+        if end > start + 2 or (start, end) in own
     )
     if members.view.compact and across - len(rungs) > _MOST_STRAYS:
         return []

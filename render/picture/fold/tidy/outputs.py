@@ -93,15 +93,14 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
 def _without_by_products(draft: Draft, outputs: list[ModelOutput]) -> list[ModelOutput]:
     """Less the transpose of another output, and the statistics of an input by which the model scales it."""
     values = {(each.node, each.output) for each in outputs}
+    learned = [each.node for each in outputs if each.node in draft.after_weights]
 
     def is_one(output: ModelOutput) -> bool:
         node, edges, _ = draft.nodes[output.node]
         if node.op.kind in ("t", "transpose") and edges[0][:2] in values:
             return True
         origin = draft.origin(Edge(output.node, output.output, 0)).source
-        return origin not in draft.after_weights and any(
-            user.id in draft.after_weights for user in draft.shown_users(origin)
-        )
+        return origin not in draft.after_weights and origin in draft.behind(learned)
 
     return [each for each in outputs if not is_one(each)] or outputs
 

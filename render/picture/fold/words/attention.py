@@ -25,7 +25,7 @@ _PLAIN = (
 _WAYS = lazy_pattern(
     r"\b(shifted window|sliding window|window|temporal|spatial|channel|locally grouped|local|global"
     r"|block sparse|sparse|linear|grid|axial|deformable|talking head|class|covariance|disentangled|gated|joint"
-    r"|mask unit|dilated|latent|neighbou?rhood)\b"
+    r"|mask unit|relative(?! pos)|dilated|latent|neighbou?rhood)\b"
 )
 """The field's words for how attention is restricted or arranged."""
 
@@ -97,7 +97,8 @@ def _by_its_wiring(part: Part, layers: Layers) -> list[str]:
     leaving = [n for n in numbers if layers.last_use[n] >= numbers.stop and layers.weighs(n)]
     if part.role != SELF_ATTENTION:
         return []
-    if len(entering) == len(leaving) == 2:
+    projections = sum(layers.weighs(n) and bool(entering.intersection(layers.feeds(n))) for n in numbers)
+    if len(entering) == 2 and (len(leaving) == 2 or projections == 6):
         return ["joint"]
     strided = [n for n in numbers if window_of(layers.entries[n]).stride]
     if len(strided) == 1:

@@ -41,8 +41,8 @@ from modelviz.render.text.styled import clipped
 SMALL = 12
 """A model of fewer layers has room to spell out its sums, and the names that were generated for its layers."""
 
-_WRAPPER = lazy_pattern("Residual|Pre norm|.*[Ss]ublayer.*")
-"""The title of a block that only puts a norm or a residual sum around another."""
+_WRAPPER = lazy_pattern("Residual|Pre norm|.*[Ss]ublayer.*|(Up|Down) ?samples?")
+"""The title of a block that only puts a norm or a residual sum around another, or only resamples."""
 
 _A_TOWER = lazy_pattern(r"\w+ (model|encoder|tower)")
 
@@ -82,7 +82,7 @@ class Captions:
             return caption
         title, notes, copies = self.readers.of(parts)
         held = self.listed(part)
-        rows = [with_count(kind, count) for kind, count in held.items() if kind not in title]
+        rows = [with_count(kind, count) for kind, count in held.items() if kind.lower() not in title.lower()]
         if len(held) == 2 and next(iter(held.values())) == 1 and max(held.values()) > 8:  # a stem is no news
             rows = [with_count(*held.most_common(1)[0])]
         is_a_stage = (

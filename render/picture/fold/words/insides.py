@@ -15,6 +15,7 @@ from modelviz.render.picture.fold.words.names import (
     is_telling,
     name_words,
     uncalled,
+    uncapitalised,
 )
 from modelviz.render.picture.fold.words.operations import (
     operation_of,
@@ -124,7 +125,24 @@ class Insides:
                 counts[title] += copies
         # A list of bare layers would pass for a row of them.
         are_bare = all(re.search(" conv$|^Linear|^Head$", title) for title in counts)
+        are_bare = are_bare or any(re.fullmatch(r"Stage \d", title) for title in counts)  # one among others
         return [] if are_bare or len(counts) > _MOST_STEPS else [with_count(*each) for each in counts.items()]
+
+    def around(self, stage: Part) -> tuple[str, str]:
+        """The pools and joins before and after the blocks that a stage is called after."""
+        layers, children = self._layers, stage.children
+        blocks = [at for at, child in enumerate(children) if child.children and not child.stands_for]
+
+        def said(parts: list[Part]) -> str:
+            steps = (p for p in parts if layers.family(p.start) == "pool" or len(layers.feeds(p.start)) > 1)
+            titles = (self._readers.of([step]).title for step in steps if not step.children)
+            return ", ".join(dict.fromkeys(map(uncapitalised, titles)))
+
+        if not blocks or any(
+            layers.family(c.start) == "weights" for c in children if c.is_chain or not c.children
+        ):
+            return "", ""
+        return said(children[: blocks[0]]), said(children[blocks[-1] + 1 :])
 
     def leading_norm(self, part: Part) -> list[str]:
         """That of attention or an MLP, which would seem to have none."""

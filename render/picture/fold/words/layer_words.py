@@ -37,6 +37,7 @@ from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.text.styled import clipped
 
 SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
+_BRANCHES = {"reg": "regression", "obj": "objectness"}
 _GAUSSIANS = [{mean, spread} for mean in ("mean", "mu") for spread in ("log-variance", "std", "sigma")]
 
 
@@ -87,9 +88,10 @@ class LayerWords:
                 part.copies,
             )
         name = own_name(part.name)
-        has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and not re.search(
-            r"[.–]\d+$| … ", name
-        )
+        has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and " … " not in name
+        if re.search(r"[.–]\d+$", name):  # the name of a list says what each member is for only with its kind
+            found = re.match(r"(\w+?)_(conv|pred|head)s\.", name)
+            name = _BRANCHES.get(found[1], found[1]) if found else ""
         said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
         said += " dilated" * ("conv" in words.title) + " RNN" * (
             self._layers.family(first.start) == "recurrent"

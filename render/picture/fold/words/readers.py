@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from modelviz.graphlib.base.wording import shared_start
-from modelviz.render.picture.fold.interest import is_residual, joins
+from modelviz.render.picture.fold.interest import holds_a_backbone, is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
@@ -108,6 +108,8 @@ class Readers:
                 if self.held(part).total() == 1
                 else Words(f"Stage {name[-1]}", copies=copies)
             )
+        if name == "backbone" and holds_a_backbone(part):
+            return Words("Backbone and neck", copies=copies)
         is_named = is_named or bool(re.fullmatch("branch(_net)?", name))
         is_the_base = without_model(part.kind, self._model)[1] == ["Model"]
         if (is_the_base and letters(name) + "model" == letters(part.kind)) or part.kind.endswith(
@@ -206,6 +208,9 @@ class Readers:
         *first, last = class_title(part.kind, self._model).lower().split()
         is_fuller = len(first) == 1 and len(name) > 4 and last.startswith(name) and last != name
         is_fuller = is_fuller or (first == [name.removesuffix("s")] and is_telling(last) and last != "head")
+        is_fuller = is_fuller or (
+            name == last in ("encoder", "decoder") and len(first) == 1 and is_telling(first[0])
+        )
         is_fuller = is_fuller or (bool(re.search("_(fc|linear)$", name)) and is_telling(part.kind))
         is_fuller = (
             is_fuller or is_cryptic(name) or (part.kind.isupper() and bool(self._documented(part.kind)))
@@ -305,7 +310,7 @@ class Readers:
             own = sum(self._layers.family(c.start) == "weights" for c in others)
             if (copies > 1 and own) or (part.found and own > (not joins(part, self._layers))):
                 return Words("Block", copies=copies)
-            if not part.is_stage and (branches := self.structures.branches(part)):
+            if branches := self.structures.branches(part):
                 return Words(
                     f"Parallel {uncapitalised(kind).removesuffix('s')}s", [f"{branches:,} branches"], copies
                 )

@@ -31,7 +31,7 @@ class Structures:
     def title(self, part: Part) -> str:
         """For a class that is only called a block or a layer, perhaps after the model."""
         family, words = without_model(part.kind, self._model)
-        is_a_term = family.lower().endswith("former")
+        is_a_term = family.lower().endswith(("former", "attention"))
         if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
             return ""
         layers, numbers = self._layers, range(part.start, part.start + part.period)
