@@ -44,5 +44,5 @@ class Repeats:
 
     def _note_on(self, part: Part) -> str:
         if rates := dilations(self._layers, part):
-            return f"dilation {rates[0]} to {rates[-1]}"
+            return f"dilation {min(rates)} to {max(rates)}"
         return "near copies" if part.lengths else "a loop" if part.loops else ""

@@ -132,8 +132,10 @@ class Runs:
         wired, carried = self._wired_alike(parts[0].start, size, copies)
         if activation.children or wired < copies or not carried:
             return None
-        run = self._run(parts[:-rest], period, False, long)
         last = range(parts[-rest].start, parts[-1].stop)
+        if not self._goes_on(parts[0].start, size, last):
+            return None
+        run = self._run(parts[:-rest], period, False, long)
         if (
             not run
             or run.loops
@@ -145,6 +147,16 @@ class Runs:
         return replace(
             run, stop=last.stop, copies=copies + 1, lengths=[*[size] * copies, len(last)], twins=twins
         )
+
+    def _goes_on(self, begin: int, size: int, last: range) -> bool:
+        """Whether the `last` layers are fed as those of the copy before, and nothing later takes from only that."""
+        feeds, last_use = self._layers.feeds, self._layers.last_use
+        is_wired = all(
+            feeds(number) == [(n + size * (n >= begin), index) for n, index in feeds(number - size)]
+            for number in last
+        )
+        uses = zip(last_use[begin : begin + size], last_use[last.start - size : last.start])
+        return is_wired and not any(first != before >= last.stop for first, before in uses)
 
     def _may_repeat(self, parts: list[Part]) -> bool:
         """In a short list, only blocks, turns of a loop and numbered layers side by side can be copies."""
@@ -342,8 +354,8 @@ class Runs:
 
 
 def dilations(layers: Layers, part: Part) -> list[int]:
-    """In order, the dilations in which its copies differ."""
-    rates: set[int] = set()
+    """The dilations in which its copies differ, copy by copy for each convolution that has others."""
+    rates: dict[tuple[int, ...], None] = {}
     inners = [child for child in part.children if child.copies > 1 and len(part.children) == 1]
     for number in range(part.start, part.start + part.period) if part.copies > 1 else ():
         if "conv" in layers.kind(number):
@@ -351,11 +363,11 @@ def dilations(layers: Layers, part: Part) -> list[int]:
                 number,
                 *(n for inner in inners if number in inner.ranges[0] for n in inner.copies_of(number)),
             }
-            twins = (layers.entries[twin] for each in numbers for twin in part.copies_of(each))
+            twins = (layers.entries[n] for n in sorted(t for each in numbers for t in part.copies_of(each)))
             found = (_DILATION.search(entry.node.op.describe()) for entry in twins)
-            if len(own := {int(match[1]) if match else 1 for match in found}) > 1:
-                rates |= own
-    return sorted(rates)
+            if len(set(own := tuple(int(match[1]) if match else 1 for match in found))) > 1:
+                rates[own] = None
+    return [rate for own in rates for rate in own]
 
 
 def _is_flat(values: Sequence[Tensor]) -> bool:

@@ -169,9 +169,7 @@ def _with_conditioning_bundled(view: View) -> View:
 def _without_empty_joins(view: View) -> View:
     """`total = 0` and then `total += x` is drawn from the first turn with a sum to add to. So is a list of one."""
     lone = (box for box, _ in _with_one_input(view) if box.shape == "layer" and not box.aside)
-    gone = {
-        box.id for box in lone if box.operation == "Add" or (box.operation, box.operands) == ("Concat", 1)
-    }
+    gone = {box.id for box in lone if box.operation in ("Add", "Concat") and box.operands == 1}
     return _bypassed(view, gone)
 
 
@@ -219,10 +217,12 @@ def _with_heads_of_levels_stacked(view: View) -> View:
             if len(each) > 2
         }
         counts, before = Counter(rows.values()), len(view.boxes)
+        sides = {link.target: link.shape[2:] for link in view.links}
         chosen = [
             alike[key]
             for key, fed in rows.items()
             if (counts[fed] > 1 < len(fed) if are_heads else len(fed) == 1)
+            if not are_heads or len({sides.get(box.id) for box in alike[key]}) == len(alike[key])
         ]
         view = _stacked(view, chosen, "one for each level")
         if len(view.boxes) == before:

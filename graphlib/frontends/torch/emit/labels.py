@@ -102,7 +102,8 @@ def describe_call(call: Invocation) -> str:
         return f"{call.values[0].shape[1]} heads" + ", causal" * bool(call.get(5, "is_causal"))
     if call.name == "multi_head_attention_forward":
         return f"{call.get(4, 'num_heads')} heads"
-    if call.name == "pow" and isinstance(exponent := call.get(1, "exponent"), int | float):
+    is_a_power = call.name == "pow" and call.function.__name__ != "__rpow__"  # unlike `2 ** x`
+    if is_a_power and isinstance(exponent := call.get(1, "exponent"), int | float):
         return f"{exponent:g}"
     if call.name == "einsum" and isinstance(call.args[0], str):
         return call.args[0]

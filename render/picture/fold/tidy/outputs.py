@@ -93,16 +93,22 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
 def _without_by_products(draft: Draft, outputs: list[ModelOutput]) -> list[ModelOutput]:
     """Less the transpose of another output, and the statistics of an input by which the model scales it."""
     values = {(each.node, each.output) for each in outputs}
-    learned = [each.node for each in outputs if each.node in draft.after_weights]
+    used = draft.behind(each.node for each in outputs if each.node in draft.after_weights)
 
     def is_one(output: ModelOutput) -> bool:
         node, edges, _ = draft.nodes[output.node]
         if node.op.kind in ("t", "transpose") and edges[0][:2] in values:
             return True
         origin = draft.origin(Edge(output.node, output.output, 0)).source
-        return origin not in draft.after_weights and origin in draft.behind(learned)
+        return origin not in draft.after_weights and origin in used and _is_a_statistic(output)
 
     return [each for each in outputs if not is_one(each)] or outputs
+
+
+def _is_a_statistic(output: ModelOutput) -> bool:
+    """Whether it has kept an axis of size 1, and at most one number for each sample and channel."""
+    shape = output.tensor.shape or ()
+    return 1 in shape[1:] and sum(size != 1 for size in shape[1:]) < 2
 
 
 def _is_intermediate(draft: Draft, output: ModelOutput) -> bool:

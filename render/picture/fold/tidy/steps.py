@@ -56,7 +56,9 @@ def _as_a_deviation(draft: Draft, root: NodeReport) -> _Step | None:
 def _as_a_squared_error(draft: Draft, mean: NodeReport) -> _Step | None:
     """`((a - b) ** 2).mean()`"""
     square = _only_step_before(draft, mean, "square") or _only_step_before(draft, mean, "pow")
-    if not square or square.node.op.describe() not in ("", "2") or mean.result.outputs[0].rank != 0:
+    if not square or mean.result.outputs[0].rank != 0:
+        return None
+    if square.node.op.kind == "pow" and square.node.op.describe() != "2":
         return None
     difference = _only_step_before(draft, square, "sub")
     is_of_two = difference and len(draft.data_into(difference)) == 2

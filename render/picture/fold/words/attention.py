@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from math import prod
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
@@ -97,14 +98,17 @@ def _by_its_wiring(part: Part, layers: Layers) -> list[str]:
     leaving = [n for n in numbers if layers.last_use[n] >= numbers.stop and layers.weighs(n)]
     if part.role != SELF_ATTENTION:
         return []
-    projections = sum(layers.weighs(n) and bool(entering.intersection(layers.feeds(n))) for n in numbers)
-    if len(entering) == 2 and (len(leaving) == 2 or projections == 6):
+    projected = [feed for n in numbers if layers.weighs(n) for feed in layers.feeds(n) if feed in entering]
+    if len(entering) == len(set(projected)) == 2 and (len(leaving) == 2 or len(projected) == 6):
         return ["joint"]
     strided = [n for n in numbers if window_of(layers.entries[n]).stride]
     if len(strided) == 1:
         takers = sum(bool(entering.intersection(layers.feeds(n))) for n in numbers)
         is_for_keys = not any("pool" in layers.kind(n) for n in strided) and takers > 1
-        return ["spatial-reduction"] * is_for_keys
+        taken = (layers.entries[n].result.outputs[index] for n, index in entering)
+        given = layers.entries[numbers[-1]].result.outputs[:1]
+        keeps_its_queries = any(prod(a.shape or ()) == prod(b.shape or ()) for a in taken for b in given)
+        return ["spatial-reduction"] * (is_for_keys and keeps_its_queries)
     scores = next(
         (layers.entries[n].result.outputs[0].shape for n in numbers if layers.kind(n) == "softmax"), None
     )

@@ -368,7 +368,7 @@ class Captions:
         rates = [] if "options" in self._hide else dilations(self._layers, part)
         if self.is_a_figure and len(rates) == part.copies == 3:
             return [f"dilation {', '.join(map(str, rates))}"]
-        return [f"dilation {rates[0]} to {rates[-1]}"] if rates else []
+        return [f"dilation {min(rates)} to {max(rates)}"] if rates else []
 
     def _brief(self, entry: NodeReport, title: str) -> str:
         """What a paper would write of a layer: its kernel, or that it is an LSTM."""

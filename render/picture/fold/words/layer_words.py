@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from modelviz.graphlib.shapes.sizes import Size
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
@@ -167,8 +168,9 @@ class LayerWords:
                 return Words("Gather rows")
             if self._layers.kind(self._layers.feeds(part.start)[0][0]) == "stack":  # that axis has no tokens
                 return Words(f"Select {token}".replace(" token", ""))
-            if taken.rank == 3 and not keeps_features and token in ("first token", "last token"):
-                return Words(f"Select {token}".replace("token", "step"))  # its channels come first
+            is_an_end = not keeps_features and token in ("first token", "last token")
+            if is_an_end and self._is_a_signal(taken.shape or (), part.start):
+                return Words(f"Select {token}".replace("token", "step"))
             is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
             return Words(f"Select {token}" if is_one else "Select")
         if (
@@ -194,6 +196,14 @@ class LayerWords:
         ):
             title = title.replace(" conv", " causal conv")
         return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
+
+    def _is_a_signal(self, shape: tuple[Size, ...], number: int) -> bool:
+        """Whether its channels come first, as the last layer with weights before `number` left them."""
+        layers = self._layers
+        weighted = (layers.entries[n] for n in reversed(range(number)) if layers.family(n) == "weights")
+        if len(shape) != 3 or not (last := next(weighted, None)) or not window_of(last).kernel:
+            return False
+        return (last.result.outputs[0].shape or ())[:2] == shape[:2]
 
     def _splits_channels(self, number: int) -> bool:
         """Of an image that a convolution gave, or that one takes."""

@@ -243,7 +243,7 @@ def _name(entry: NodeReport, model: str) -> str:
         if word == "Positional encoding" and op.family == "weights" and entry.result.parameters != 0:
             return "Position embedding"
         is_global = "adaptive" not in kind.lower() or not outputs or (outputs[0].shape or (1,))[-1] == 1
-        is_global = is_global or outputs[0].rank == 2  # it also flattens
+        is_global = is_global or (outputs[0].rank == 2 and "1d" not in kind.lower())  # it also flattens
         return word if is_global else word.replace("Global", "Adaptive")
     is_two_words = re.fullmatch("([A-Z][a-z]{2,}){2}", kind) and op.family != "norm"
     if is_two_words or (

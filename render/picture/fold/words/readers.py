@@ -127,13 +127,14 @@ class Readers:
         if not (found and is_container(part.kind)) or re.match(_PLACES, found[1].lower()) or part.found:
             return False
         groups, layers = self._layers.report.model.groups, self._layers
-        siblings = sum(f"{part.id.rstrip('0123456789')}{n}" in groups for n in range(10))
+        siblings = {f"{part.id.rstrip('0123456789')}{n}" for n in range(10)} & groups.keys()
         convolves = sum(bool(window_of(layers.entries[n]).kernel) for n in part.ranges[0]) > 1
         return (
-            siblings > 2
+            len(siblings) > 2
             and convolves
             and len(layers.feeds(part.start)) == 1
             and self.structures.shrinks(part)
+            and self.structures.are_in_a_row(siblings)
         )
 
     def _as_a_layer(self, part: Part, name: str) -> Words | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
@@ -141,12 +142,29 @@ class Structures:
         is_strided = "maxpool" in kinds or any(window_of(entry).stride for entry in entries)
         return is_strided and not re.search("transpose|upsampl|interpolate", kinds)
 
+    def are_in_a_row(self, groups: Set[str]) -> bool:
+        """Whether one of these groups works on what another gives, which towers side by side don't."""
+        layers, after = self._layers, list[set[str]]()
+        for number, (node, _, _) in enumerate(layers.entries):
+            before = (after[n] for n, _ in layers.feeds(number) if n < number)
+            own = {id for id in layers.path(node.group) if id in groups}
+            after.append(own.union(*before))
+            if own and after[-1] != own:
+                return True
+        return False
+
     def branches(self, part: Part) -> int:
-        """How many blocks it holds, if there are several and they all take the same value."""
+        """How many blocks it holds, if there are several, they all take the same value, and none feeds another."""
         blocks = [child for child in part.children if child.children and not child.stands_for]
         taken = {tuple(self._layers.feeds(block.start)) for block in blocks}
         count = sum(block.copies if block.parallel else 1 for block in blocks)
-        return count * (len(blocks) > 1 and len(taken) == 1 and taken != {()})
+        in_a_row = any(
+            blocks[0].start <= source < block.start
+            for block in blocks
+            for number in range(block.start, block.stop)
+            for source, _ in self._layers.feeds(number)
+        )
+        return count * (len(blocks) > 1 and len(taken) == 1 and taken != {()} and not in_a_row)
 
     def is_a_pooling_head(self, part: Part) -> bool:
         """Whether it ends the model with a pool and a few layers in turn."""

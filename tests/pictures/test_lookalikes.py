@@ -1,0 +1,207 @@
+"""A model that only resembles a known design doesn't get that design's words."""
+
+import pytest
+from pictures.test_consistency import words
+from pictures.test_designs import IMAGE, TOKENS, Residual, conv, figure, titles
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+
+class Holder(nn.Module):
+    def __init__(self, **members):
+        super().__init__()
+        for name, member in members.items():
+            setattr(self, name, member)
+
+
+def linears(count):
+    return nn.ModuleList(nn.Linear(8, 8) for _ in range(count))
+
+
+class Denoiser(Holder):
+    def forward(self, x):
+        noise, spectrum = torch.randn_like(x), torch.log(x.abs() + 1)
+        return {"prediction": self.layer(spectrum + noise), "noise": noise, "spectrum": spectrum}
+
+
+def test_an_output_without_weights_keeps_its_box_if_it_is_no_statistic():
+    view = figure(Denoiser(layer=nn.Linear(8, 8)), TOKENS)
+    assert [box.title for box in view.boxes if box.output] == ["Prediction", "Noise", "Spectrum"]
+
+
+class FirstFeature(Holder):
+    def forward(self, x):
+        return self.out(self.layer(x)[:, :, 0])
+
+
+def test_a_feature_of_each_token_is_no_step():
+    assert "Select" in titles(figure(FirstFeature(layer=nn.Linear(8, 4), out=nn.Linear(16, 2)), TOKENS))
+
+
+def test_a_pool_of_a_vector_into_several_bins_is_not_global():
+    model = nn.Sequential(nn.Linear(8, 16), nn.AdaptiveAvgPool1d(4), nn.Linear(4, 2))
+    assert "Adaptive avg pool" in titles(figure(model, "f32[batch, 8]"))
+
+
+class Exponential(Holder):
+    def forward(self, x):
+        return (2 ** (self.layers[0](x) - self.layers[1](x))).mean()
+
+
+def test_a_power_of_two_is_no_square():
+    assert titles(figure(Exponential(layers=linears(2)), TOKENS))[-4:-1] == ["Subtract", "Pow", "Mean"]
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.q, self.k, self.v, self.o = linears(4)
+
+    def forward(self, x, bias):
+        v = self.v(x)
+        return self.o((self.q(x) @ self.k(x).transpose(1, 2) + bias).softmax(-1) @ v), v
+
+
+class ValueResidual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.attn = nn.LayerNorm(8), Attention()
+        self.mlp = nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8))
+
+    def forward(self, x, bias):
+        y, v = self.attn(self.norm(x), bias)
+        x = x + y
+        return x + self.mlp(x) + v
+
+
+class Biased(Holder):
+    def forward(self, x):
+        bias = self.bias(x)
+        for block in self.blocks:
+            x = block(x, bias)
+        return x
+
+
+def test_attention_that_takes_a_bias_and_returns_its_values_is_not_joint():
+    model = Biased(bias=nn.Linear(8, 16), blocks=nn.ModuleList(ValueResidual() for _ in range(6)))
+    assert "Self-attention" in titles(figure(model, TOKENS))
+
+
+class SelfAttention(Holder):
+    def forward(self, x):
+        q, source = self.q(x), self.reduce(x)
+        k, v = self.k(source).flatten(2), self.v(source).flatten(2)
+        weights = (q.flatten(2).transpose(1, 2) @ k).softmax(-1)
+        return self.o((v @ weights.transpose(1, 2)).unflatten(2, q.shape[2:]))
+
+
+@pytest.mark.parametrize(
+    ("strided", "title"), [("q", "Self-attention"), ("reduce", "Spatial-reduction self-attention")]
+)
+def test_only_fewer_keys_are_a_spatial_reduction(strided, title):
+    layers = {name: nn.Conv2d(8, 8, 1) for name in "qkvo"}
+    attention = SelfAttention(**{**layers, "reduce": nn.Identity(), strided: nn.Conv2d(8, 8, 2, 2)})
+    view = figure(nn.Sequential(*(Residual() for _ in range(12)), attention, conv()))
+    assert title in [frame.title for frame in view.frames]
+
+
+class TimeBlock(nn.Module):
+    def __init__(self, kernel):
+        super().__init__()
+        self.time, self.first, self.second = nn.Linear(4, 8), conv(kernel=kernel), conv()
+
+    def forward(self, x, t):
+        shift = self.time(t)[:, :, None, None]
+        return x + self.second(self.first(x) + shift)
+
+
+class Conditioned(Holder):
+    def forward(self, x, t):
+        for at, block in enumerate(self.layers):
+            x = block(x, t)
+            x = F.max_pool2d(x, 2) if at % 4 == 3 else x
+        return x
+
+
+def test_blocks_in_a_row_that_each_begin_with_one_condition_are_not_parallel():
+    model = Conditioned(layers=nn.ModuleList(TimeBlock(3 + 2 * (at % 2)) for at in range(20)))
+    view = figure(model, {"x": IMAGE, "t": "f32[batch, 4]"}, layout="insets")
+    assert titles(view).count("(a) Time block × 4") == 5
+
+
+class Modalities(Holder):
+    def forward(self, a, b, c):
+        means = torch.cat([layer(x) for layer, x in zip(self.means, (a, b, c))], 1)
+        return means, torch.cat([layer(x) for layer, x in zip(self.spreads, (a, b, c))], 1)
+
+
+def test_several_inputs_are_no_levels():
+    widths = {"a": 3, "b": 5, "c": 7}
+    means, spreads = (nn.ModuleList(nn.Linear(n, 2 * n) for n in widths.values()) for _ in range(2))
+    inputs = {name: f"f32[batch, {n}]" for name, n in widths.items()}
+    view = figure(Modalities(means=means, spreads=spreads), inputs)
+    assert titles(view).count("Linear") == 6 and "level" not in words(view)
+
+
+class Dilated(Holder):
+    def forward(self, x):
+        for spread, mix in zip(self.spread, self.mix):
+            x = x + mix(F.relu(spread(x)))
+        return x
+
+
+@pytest.mark.parametrize(("rates", "said"), [((5, 3, 1), "5, 3, 1"), ((1, 2, 1), "1, 2, 1")])
+def test_three_dilations_are_listed_in_their_order(rates, said):
+    spread = nn.ModuleList(nn.Conv2d(8, 8, 3, padding=rate, dilation=rate) for rate in rates)
+    view = figure(Dilated(spread=spread, mix=nn.ModuleList(nn.Conv2d(8, 8, 1) for _ in rates)))
+    assert [frame.detail for frame in view.frames] == [f"dilation {said}"]
+
+
+class Unit(Holder):
+    def forward(self, x):
+        return x + self.layers[1](F.gelu(self.layers[0](x)))
+
+
+class Bypassed(Holder):
+    def forward(self, x):
+        h = x
+        for unit, norm in zip(self.units[:-1], self.norms):
+            h = F.relu(norm(unit(h)))
+        return h + self.norms[-1](self.units[-1](x if self.from_the_input else h))
+
+
+def bypassed(from_the_input):
+    units = nn.ModuleList(Unit(layers=linears(2)) for _ in range(6))
+    norms = nn.ModuleList(nn.LayerNorm(8) for _ in units)
+    return figure(Bypassed(units=units, norms=norms, from_the_input=from_the_input), TOKENS)
+
+
+def test_a_copy_beside_a_repeat_is_not_its_last():
+    view = bypassed(from_the_input=True)
+    assert {each.copies for each in (*view.boxes, *view.frames)} == {1, 5}
+    assert sum(link.source == "x" for link in view.links) == 2
+
+
+def test_a_sum_of_two_values_from_one_box_stays():
+    assert "add" in [box.id for box in bypassed(from_the_input=False).boxes]
+
+
+class Towers(Holder):
+    def forward(self, x):
+        return self.out(torch.cat([tower(x) for tower in (self.tower1, self.tower2, self.tower3)], 1))
+
+
+class Stages(Holder):
+    def forward(self, x):
+        return self.out(self.tower3(self.tower2(self.tower1(x))))
+
+
+@pytest.mark.parametrize(("kind", "width", "title"), [(Towers, 24, "Tower"), (Stages, 8, "Stage {}")])
+def test_only_containers_in_a_row_are_numbered_stages(kind, width, title):
+    towers = {
+        f"tower{n}": nn.Sequential(conv(kernel=2 * n + 1, stride=2), Residual(), conv(), Residual(), conv())
+        for n in (1, 2, 3)
+    }
+    view = figure(kind(**towers, out=conv(width)), depth=0)
+    assert titles(view)[1:4] == [title.format(n) for n in (1, 2, 3)]
