@@ -205,3 +205,17 @@ def test_only_containers_in_a_row_are_numbered_stages(kind, width, title):
     }
     view = figure(kind(**towers, out=conv(width)), depth=0)
     assert titles(view)[1:4] == [title.format(n) for n in (1, 2, 3)]
+
+
+def test_the_channels_of_an_image_without_a_batch_are_kept():
+    view = figure(nn.Sequential(nn.Conv2d(4, 4, 3, 2), nn.Conv2d(4, 6, 3)), "f32[4, 32, 32]")
+    assert "4×15×15" in words(view)
+
+
+def test_a_channel_of_a_signal_is_no_token():
+    class Picks(Holder):
+        def forward(self, x):
+            return self.out(self.conv(x)[:, -1])
+
+    view = figure(Picks(conv=nn.Conv1d(8, 4, 3), out=nn.Linear(18, 2)), "f32[batch, 8, 20]")
+    assert "Select" in titles(view) and "token" not in words(view)

@@ -19,6 +19,7 @@ from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions, with_times
 from modelviz.render.picture.fold.words.classes import adaptive_norm
 from modelviz.render.picture.fold.words.differences import (
+    ANY_WINDOW,
     RULES,
     for_a_block,
     for_a_chain,
@@ -87,9 +88,9 @@ class Boxes:
         ):
             values = values[-1:]  # its skips are values on the way to its last
         if note := self._note(unit, notes):
-            details.append(note)
+            details += (shown := [note] * (note != ANY_WINDOW))
             is_a_figure = self._captions.is_a_figure
-            title, brief = in_a_figure(title, brief, note) if is_a_figure else (title, [*brief, note])
+            title, brief = in_a_figure(title, brief, note) if is_a_figure else (title, [*brief, *shown])
         templates = wording.template_lines([(label, self._templates.whole(value)) for label, value in values])
         heading = [part.id] if part.children else [each.id for each in parts]
         lines = [*heading, *details, *templates, *reasons[:1], *(each.description for each in parts)]

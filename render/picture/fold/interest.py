@@ -24,14 +24,14 @@ def is_a_backbone(part: Part, layers: Layers) -> bool:
     """By its name, unless it is all that the model has, or also holds a neck that takes several of its scales."""
     if not (part.children and _BACKBONE.search(part.name)) or _is_all(part.stop - part.start, layers):
         return False
-    return len(scales(part.children[-1], layers)) < 3 and not holds_a_backbone(part)
+    return len(scales(part.children[-1], layers)) < 3 and not holds_a_backbone(part, layers)
 
 
-def holds_a_backbone(part: Part) -> bool:
+def holds_a_backbone(part: Part, layers: Layers) -> bool:
     """Whether it is a neck that keeps one as a small enough part of itself."""
-    return any(
-        _BACKBONE.fullmatch(c.name) and 4 * c.period < 3 * part.period for c in part.children if c.children
-    )
+    own = (c for c in part.children if c.children and _BACKBONE.fullmatch(c.name))
+    is_small = any(4 * each.period < 3 * part.period for each in own)
+    return is_small and joins(part, layers) > 0
 
 
 def _is_all(count: int, layers: Layers) -> bool:

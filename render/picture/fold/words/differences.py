@@ -20,7 +20,8 @@ SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
 _EVERY_OTHER, NOT_IN_THE_LAST = "in every other block", "not in the last block"
 _IN_THE_LAST, _ANY_FACTOR = "only in the last block", "the factor varies"
-_ANY_WINDOW = "kernel or stride varies"
+ANY_WINDOW = "kernel or stride varies"
+"""It is never shown. It only keeps a closed block from listing those of one copy."""
 RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
@@ -129,9 +130,7 @@ def for_a_block(notes: Sequence[str]) -> str:
         return notes[0]
     shares = [share_in(note) for note in notes]
     if not all(shares):
-        return next(
-            heads, _ANY_WINDOW * any(re.search(r"stride \S+ in|(^| · )or \d", note) for note in notes)
-        )
+        return next(heads, ANY_WINDOW * any(re.search(r"stride \S+ in|(^| · )or \d", note) for note in notes))
     share = max(shares, key=lambda share: (len(share), share))
     words = notes[shares.index(share)].replace(_SHORTCUT, _NEW_SHAPE).split(" · ")
     return " · ".join([share, *(word for word in words if word in RULES)])
@@ -162,7 +161,7 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     words = difference.split(" · ")
     if _ANY_FACTOR in words:
         title = re.sub(r"^\d+× upsample", "Upsample", title)
-    if _ANY_WINDOW in words:  # it would list the layers of one block as if they were those of each
+    if ANY_WINDOW in words:  # it would list the layers of one block as if they were those of each
         notes = [re.sub(r"\d+(×\d+)+ (?=transposed)", "", each) for each in notes if "stride" not in each]
     if _SHORTCUT in words:
         return "Shortcut", [f"identity, or {title}", _NEW_SHAPE]

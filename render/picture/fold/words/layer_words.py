@@ -172,6 +172,7 @@ class LayerWords:
             if is_an_end and self._is_a_signal(taken.shape or (), part.start):
                 return Words(f"Select {token}".replace("token", "step"))
             is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
+            is_one = is_one and not self._is_a_signal(taken.shape or (), part.start)  # there it is a channel
             return Words(f"Select {token}" if is_one else "Select")
         if (
             node.op.kind == "add"

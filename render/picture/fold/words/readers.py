@@ -108,7 +108,7 @@ class Readers:
                 if self.held(part).total() == 1
                 else Words(f"Stage {name[-1]}", copies=copies)
             )
-        if name == "backbone" and holds_a_backbone(part):
+        if name == "backbone" and holds_a_backbone(part, self._layers):
             return Words("Backbone and neck", copies=copies)
         is_named = is_named or bool(re.fullmatch("branch(_net)?", name))
         is_the_base = without_model(part.kind, self._model)[1] == ["Model"]

@@ -65,8 +65,9 @@ class Templates:
 
     @cached_property
     def _batch_size(self) -> str | None:
-        """The small number that all the inputs of an imported model begin with, where they are images or sequences."""
-        firsts = {shape[0] for shape in self._inputs if shape}
+        """The small number that the inputs and first output of an imported model of images or sequences begin with."""
+        results = (self.sizes(output.tensor) for output in self._report.outputs[:1])
+        firsts = {shape[0] for shape in (*self._inputs, *results) if shape}
         has_one = self._is_imported and any(len(shape) > 2 for shape in self._inputs) and len(firsts) == 1
         return min(firsts) if has_one and firsts <= {"1", "2", "4", "8"} else None
 
