@@ -219,3 +219,32 @@ def test_a_channel_of_a_signal_is_no_token():
 
     view = figure(Picks(conv=nn.Conv1d(8, 4, 3), out=nn.Linear(18, 2)), "f32[batch, 8, 20]")
     assert "Select" in titles(view) and "token" not in words(view)
+
+
+class OverNodes(Holder):
+    """Attention with one head, along the third axis of (batch, time, nodes, features)."""
+
+    def __init__(self):
+        super().__init__(q=nn.Linear(8, 8), k=nn.Linear(8, 8), v=nn.Linear(8, 8), out=nn.Linear(8, 8))
+
+    def forward(self, x):
+        return self.out((self.q(x) @ self.k(x).transpose(-1, -2)).softmax(-1) @ self.v(x))
+
+
+def test_an_axis_of_the_data_is_no_count_of_heads():
+    view = figure(nn.Sequential(nn.Linear(8, 8), OverNodes()), "f32[batch, 12, 5, 8]", depth=0)
+    assert "Self-attention" in titles(view) and "heads" not in words(view)
+
+
+def test_a_repeat_of_three_unlike_blocks_counts_its_copies_and_lists_them_in_order():
+    kinds = [type(name, (Residual,), {}) for name in ("Gather", "Mixer", "Spread")]
+
+    class Row(Holder):
+        def forward(self, x):
+            for block in self.blocks:
+                x = block(x)
+            return x
+
+    blocks = nn.ModuleList(kind(scale) for _ in range(4) for kind, scale in zip(kinds, (1, 0.5, 0.2)))
+    view = figure(Row(blocks=blocks), depth=0)
+    assert "× 4" in words(view) and "× 12" not in words(view) and "Gather · Mixer · Spread" in words(view)

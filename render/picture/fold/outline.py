@@ -312,7 +312,9 @@ class Outline:
             return False
         around = [child for child in part.children if not child.children and not child.role]
         kinds = [
-            self.layers.family(child.start) for child in around if self.layers.kind(child.start) != "add"
+            self.layers.family(child.start)
+            for child in around
+            if self.layers.kind(child.start) != "add" and not (child.label or "").startswith("× 0")
         ]
         kinds += [child.stands_for or "other" for child in part.children if child.children and not child.role]
         if any(child.role for child in part.children):

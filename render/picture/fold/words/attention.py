@@ -158,7 +158,9 @@ def _of_its_class(part: Part, model: str, said: str) -> str:
 
 def _heads(part: Part, layers: Layers) -> list[str]:
     """Keys and values have fewer, if they are projected to a fraction of the queries' width."""
-    core, heads = next(((n, h) for n in part.ranges[0] if (h := heads_of(layers.entries[n]))), (0, 1))
+    core, heads = next(
+        ((n, h) for n in part.ranges[0] if (h := heads_of(layers.entries[n], layers.report))), (0, 1)
+    )
     if heads == 1:
         return []
     linears = [layers.entries[n] for n in range(part.start, core) if layers.kind(n) == "linear"]

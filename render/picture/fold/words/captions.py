@@ -112,6 +112,13 @@ class Captions:
         summary = [word for word in self.insides.summary(part) if word != title] if is_silent else []
         if plain := self.insides.plain_layers(part) * (copies == 1 and not (held or told)):
             summary = [plain]
+        if (
+            part.found
+            and copies == part.copies > 1
+            and not part.stands_for
+            and len(self.readers.held(part)) > 2
+        ):
+            summary = self.insides.summary(part)
         only_varies = copies == 1 and rows == self._variant(part) != [] and not (part.role or held)
         summary = ((is_silent or only_varies) and self.insides.main_steps(part)) or summary
         rows += self.insides.notable_steps(part)

@@ -84,7 +84,7 @@ def difference(
         words += [form.format(min(values), max(values))] * (len(values) > 1)
     if re.search("upsampl|interpolate", layers.kind(number)):
         words += [_ANY_FACTOR] * (len({growth(twin, layers) for twin in twins}) > 1)
-    heads = {heads_of(layers.entries[twin]) or 1 for twin in twins}
+    heads = {heads_of(layers.entries[twin], layers.report) or 1 for twin in twins}
     return " · ".join([*words, *[f"{min(heads)} to {max(heads)} heads"] * (len(heads) > 1)])
 
 

@@ -74,6 +74,8 @@ _KINDS = {
 _WITH_WEIGHTS = {"MatMul": "Linear", "Gather": "Embedding"}
 """What an ONNX op is when it has weights."""
 
+_MOST_STEPS_FROM_QUERIES = 12
+
 _ACRONYMS = lazy_pattern(r"\b(lstm|gru|rnn|fft|elu|selu|glu|mse|nll|ctc|kl|l1)\b")
 
 
@@ -102,7 +104,7 @@ def window_of(entry: NodeReport) -> Window:
     return Window(kernel, _step("stride", options), dilation, "depthwise" in f"{kind} {options}")
 
 
-def heads_of(entry: NodeReport) -> int | None:
+def heads_of(entry: NodeReport, report: Report) -> int | None:
     """Of an attention op, or of the softmax of attention that is written out."""
     node, _, result = entry
     if node.op.family == "attention":
@@ -112,7 +114,14 @@ def heads_of(entry: NodeReport) -> int | None:
         node.op.kind == "softmax" and node.op.describe() in ("dim=-1", "dim=3")
     )
     shape = result.outputs[0].shape or () if is_a_softmax else ()
-    return shape[1] if len(shape) == 4 and isinstance(shape[1], int) else None
+    if len(shape) != 4 or not isinstance(shape[1], int):
+        return None
+    for _ in range(_MOST_STEPS_FROM_QUERIES):  # an axis that the queries had already is not that of heads
+        if entry.node.op.family == "weights" or not entry.edges:
+            break
+        entry = report.nodes[entry.edges[0].source]
+    queries = (entry.result.outputs[0].shape or ())[:-1] if entry.node.op.kind == "Linear" else ()
+    return None if queries[1:] == shape[1:3] else shape[1]
 
 
 def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:

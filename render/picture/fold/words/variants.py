@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
-from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.operations import heads_of, window_of
@@ -30,8 +30,8 @@ def _bins(entry: NodeReport) -> str:
     return f"pooled to {'×'.join(map(str, sides))}" if sides else ""
 
 
-def _heads(entry: NodeReport) -> str:
-    heads = heads_of(entry)
+def _heads(report: Report, entry: NodeReport) -> str:
+    heads = heads_of(entry, report)
     return f"{heads} head{'s' * (heads > 1)}" if heads else ""
 
 
@@ -41,12 +41,15 @@ def _class_of(part: Part) -> str:
     return min(kinds) if is_container(part.kind) and len(kinds) == 1 else part.kind
 
 
-_TRAITS: tuple[Callable[[NodeReport], str], ...] = _kernel, _dilation, _bins, _heads
-
-
 class Variants:
     def __init__(self, root: Part, layers: Layers) -> None:
         self._layers = layers
+        self._traits: list[Callable[[NodeReport], str]] = [
+            _kernel,
+            _dilation,
+            _bins,
+            partial(_heads, layers.report),
+        ]
         self._values = cache(self._values_in)
         self._of_class: dict[str, list[Part]] = {}
         for part in root.walk():
@@ -57,7 +60,7 @@ class Variants:
         """What has one value in all its copies, and one other value in another block of its class."""
         blocks = self._of_class.get(_class_of(part), [])
         said: list[str] = []
-        for trait in _TRAITS if 1 < len(blocks) <= 50 else ():
+        for trait in self._traits if 1 < len(blocks) <= 50 else ():
             own = self._values(part, trait)
             others = (self._values(block, trait) for block in blocks)
             said += own if len(own) == 1 and any(len(each) == 1 and each != own for each in others) else ()
