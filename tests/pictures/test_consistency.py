@@ -3,6 +3,10 @@
 import pytest
 from pictures.test_designs import Residual, asides, conv, figure, has_a_u, insets, titles
 
+import modelviz as mv
+from modelviz.render.picture.draw import Picture
+from modelviz.render.picture.view import Options
+
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 
@@ -214,3 +218,25 @@ class Transition(nn.Module):
 def test_a_repeat_of_one_layer_has_no_frame():
     view = figure(nn.Sequential(conv(), *map(Transition, (2, 3, 3))), layout="insets")
     assert "3×3 conv × 2 to 3" in titles(view) and all(frame.is_inset for frame in view.frames)
+
+
+class Deep(nn.Module):
+    def __init__(self, levels):
+        super().__init__()
+        self.down = nn.ModuleList(nn.Sequential(conv(stride=2), Residual()) for _ in range(levels))
+        up = (nn.Sequential(Residual(), nn.ConvTranspose2d(8, 8, 2, 2)) for _ in range(levels))
+        self.up = nn.ModuleList(up)
+
+    def forward(self, x):
+        skips = []
+        for down in self.down:
+            skips.append(x)
+            x = down(x)
+        for up in self.up:
+            x = up(x) + skips.pop()
+        return x
+
+
+def test_the_default_style_makes_no_block_of_the_deepest_levels_of_a_u():
+    view = Picture(mv.check(Deep(8), "f32[batch, 8, 256, 256]", witness=False)._report, Options(depth=0)).view
+    assert sum(box.id.startswith("add") for box in view.boxes) == 8 and has_a_u(view)

@@ -53,7 +53,7 @@ class Runs:
 
     def arranged(self, parts: list[Part]) -> list[Part]:
         """`parts`, with the blocks and runs that are found in them."""
-        if levels := levels_of_a_u(parts, self._layers, self._in_a_level, self._is_a_figure):
+        if levels := levels_of_a_u(parts, self._layers, self._in_a_level, not self._is_native):
             return levels
         parts = with_operations_bundled(parts, self._layers) if self._is_a_figure else parts
         parts = self._folded(parts, long=False)

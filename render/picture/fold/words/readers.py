@@ -321,7 +321,7 @@ class Readers:
         if held and not part.is_stage and not re.search(r"\d (layers|operations)$| \+ ", part.title):
             return Words(_unnumbered(part.title), copies=copies)
         if len(held) > _MOST_KINDS_LISTED or (held and not any(child.kind for child in part.children)):
-            if copies > 1:  # its inset shows one copy, so the count is that of copies
+            if copies > 1 or joins(part, self._layers):  # its inset shows all its blocks as one copy
                 return Words("Block", copies=copies)
             stem = shared_start(held).rstrip("_ ")
             return Words(stem if stem[-1:].isdigit() else "Block", copies=held.total() * copies)
