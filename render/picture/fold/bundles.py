@@ -32,10 +32,11 @@ def with_operations_bundled(parts: list[Part], layers: Layers) -> list[Part]:
     bundled: list[Part] = []
     for plain, members in groupby(parts, is_plain):
         run = list(members)
-        if plain and run[-1].stop == count >= _LARGE:
+        is_last = run[-1].stop == count >= _LARGE
+        if plain and is_last:
             turn = _ending_a_turn(run, bundled, layers)
             bundled, run = bundled + run[:turn], run[turn:]
-        ends_the_model = run[-1].stop == count >= _LARGE and len(run) >= _FEW_OPERATIONS
+        ends_the_model = is_last and len(run) >= _FEW_OPERATIONS
         is_long = len(run) >= _MANY_OPERATIONS and len(parts) >= MANY_LAYERS
         is_long |= sum(bool(part.children) for part in run) >= _FEW_OPERATIONS
         if plain and (is_long or ends_the_model) and len(run) < len(parts):

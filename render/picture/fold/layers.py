@@ -105,6 +105,10 @@ class Layers:
         users = range(number + 1, self.last_use[number] + 1)
         return {output for user in users for source, output in self.feeds(user) if source == number}
 
+    def take_one_each(self, numbers: range) -> bool:
+        """Whether each of these layers is fed by just one value, so that no paths join among them."""
+        return all(len(self.feeds(number)) == 1 for number in numbers)
+
     def is_chain(self, numbers: Sequence[int]) -> bool:
         """Whether these neighbours are one layer with weights, and the norm and activation after that."""
         if (

@@ -192,9 +192,8 @@ class Runs:
             alike = alike or (self._is_a_figure and numbered and copies > 2 and joins > 0 and period > 2)
         size = parts[period].start - parts[0].start
         whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
-        if not (alike or loops) or (
-            (parallel or copies < 4 - self._is_a_figure) and dilations(self._layers, whole)
-        ):
+        may_vary = not parallel and copies >= (3 if self._is_a_figure else 4)
+        if not (alike or loops) or (not may_vary and dilations(self._layers, whole)):
             return None
         block = self._block(copy)
         name = span(block.name, self._joined(parts[-period:]).name)

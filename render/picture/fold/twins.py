@@ -34,11 +34,10 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
         entry, family = layers.entries[number], layers.family(number)
         if family in ("norm", "activation"):
             return family
-        is_pointwise = set(window_of(entry).kernel.split("×")) == {"1"}
         group = layers.report.model.groups.get(entry.node.group or "")
         owner = group.kind if group and family == "weights" and not is_container(group.kind) else ""
         name = operation_of(entry, with_options=False)[0].replace("Global", "Adaptive")
-        return name, entry.node.label, is_pointwise, owner
+        return name, entry.node.label, window_of(entry).is_pointwise, owner
 
     @cache
     def by_name(number: int) -> Hashable:
@@ -80,7 +79,7 @@ def _search(
     twins: dict[int, int] = {}
     taken: set[int] = set()
     candidate = fuller.start
-    is_plain = len(lesser) == len(fuller) or all(len(layers.feeds(number)) == 1 for number in fuller)
+    is_plain = len(lesser) == len(fuller) or layers.take_one_each(fuller)
     for _ in range(_TRIES_PER_LAYER * len(fuller)):
         if (number := lesser.start + len(twins)) == lesser.stop:
             return twins

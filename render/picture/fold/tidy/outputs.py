@@ -92,6 +92,8 @@ def outputs_as_boxes(draft: Draft) -> Iterator[ModelOutput]:
 
 def _without_by_products(draft: Draft, outputs: list[ModelOutput]) -> list[ModelOutput]:
     """Less the transpose of another output, and the statistics of an input by which the model scales it."""
+    if len(outputs) < 2:
+        return outputs
     values = {(each.node, each.output) for each in outputs}
     used = draft.behind(each.node for each in outputs if each.node in draft.after_weights)
 

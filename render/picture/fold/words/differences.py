@@ -24,7 +24,6 @@ ANY_WINDOW = "kernel or stride varies"
 """It is never shown. It only keeps a closed block from listing those of one copy."""
 RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
-_COUNTED = r"dilation (\d+)\b(?!×)", r"(\d+) groups"
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
 _RANGE = lazy_pattern(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
 
@@ -75,17 +74,19 @@ def difference(
     strides = Counter(window.stride for window in windows)
     if len(strides) > 1:
         words += (f"{stride} in {count} of {total}" for stride, count in strides.items() if stride)
-    dilations = [window.dilation for window in windows]
-    described = [layers.entries[twin].node.op.describe() for twin in twins]
-    for pattern, form, options in zip(
-        _COUNTED, ("dilation {} to {}", "{} to {} groups"), (dilations, described)
-    ):
-        values = {int(found[1]) if (found := re.search(pattern, each)) else 1 for each in options}
-        words += [form.format(min(values), max(values))] * (len(values) > 1)
+    words += _range_of(r"dilation (\d+)\b(?!×)", (window.dilation for window in windows), "dilation {} to {}")
+    options = (layers.entries[twin].node.op.describe() for twin in twins)
+    words += _range_of(r"(\d+) groups", options, "{} to {} groups")
     if re.search("upsampl|interpolate", layers.kind(number)):
         words += [_ANY_FACTOR] * (len({growth(twin, layers) for twin in twins}) > 1)
     heads = {heads_of(layers.entries[twin], layers.report) or 1 for twin in twins}
     return " · ".join([*words, *[f"{min(heads)} to {max(heads)} heads"] * (len(heads) > 1)])
+
+
+def _range_of(pattern: str, options: Iterable[str], form: str) -> list[str]:
+    """Words for the number that `pattern` finds in each, if that varies. Where it finds none, the number is 1."""
+    values = {int(found[1]) if (found := re.search(pattern, each)) else 1 for each in options}
+    return [form.format(min(values), max(values))] * (len(values) > 1)
 
 
 def _alternate(having: Sequence[range], lacking: Sequence[range]) -> bool:
@@ -224,7 +225,7 @@ def _keeps_the_shape(block: range, layers: Layers) -> bool:
 
 def _is_a_shortcut(number: int, layers: Layers) -> bool:
     """Whether it is a 1×1 convolution or a pool that changes the shape, alone with its norm on a shortcut."""
-    is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
+    is_pointwise = window_of(layers.entries[number]).is_pointwise
     if not (is_pointwise or layers.family(number) == "pool") or len(feeds := layers.feeds(number)) != 1:
         return False
     user = layers.last_use[number]

@@ -158,7 +158,7 @@ class Insides:
         layers, numbers = self._layers, range(part.start, part.start + part.period)
         weighted = [layers.kind(n) for n in numbers if layers.family(n) == "weights"]
         is_one = not (part.stands_for or part.role or re.search(r"\d$", part.name))
-        is_plain = is_one and all(len(layers.feeds(n)) == 1 for n in numbers)
+        is_plain = is_one and layers.take_one_each(numbers)
         pools = sum("pool" in layers.kind(n) for n in numbers)
         said = ", ".join([f"{len(weighted)} conv layers", *[counted(pools, "pool")] * bool(pools)])
         return said * (is_plain and len(weighted) > 2 and all("conv" in k for k in weighted))

@@ -168,11 +168,10 @@ class LayerWords:
                 return Words("Gather rows")
             if self._layers.kind(self._layers.feeds(part.start)[0][0]) == "stack":  # that axis has no tokens
                 return Words(f"Select {token}".replace(" token", ""))
-            is_an_end = not keeps_features and token in ("first token", "last token")
-            if is_an_end and self._is_a_signal(taken.shape or (), part.start):
-                return Words(f"Select {token}".replace("token", "step"))
+            if self._is_a_signal(taken.shape or (), part.start):  # its last axis is time
+                is_an_end = not keeps_features and token in ("first token", "last token")
+                return Words(f"Select {token}".replace("token", "step") if is_an_end else "Select")
             is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
-            is_one = is_one and not self._is_a_signal(taken.shape or (), part.start)  # there it is a channel
             return Words(f"Select {token}" if is_one else "Select")
         if (
             node.op.kind == "add"

@@ -87,6 +87,10 @@ class Window(NamedTuple):
     dilation: str = ""
     is_depthwise: bool = False
 
+    @property
+    def is_pointwise(self) -> bool:
+        return set(self.kernel.split("×")) == {"1"}
+
 
 def window_of(entry: NodeReport) -> Window:
     op, outputs = entry.node.op, entry.result.outputs
@@ -100,8 +104,9 @@ def window_of(entry: NodeReport) -> Window:
         kernel = found[1] if "×" in found[1] else "×".join([found[1]] * axes)
     else:
         kernel = ""
-    dilation = _step("dilation", options) * (set(kernel.split("×")) != {"1"})  # one tap can't be spread
-    return Window(kernel, _step("stride", options), dilation, "depthwise" in f"{kind} {options}")
+    window = Window(kernel, _step("stride", options), is_depthwise="depthwise" in f"{kind} {options}")
+    # One tap can't be spread.
+    return window if window.is_pointwise else window._replace(dilation=_step("dilation", options))
 
 
 def heads_of(entry: NodeReport, report: Report) -> int | None:

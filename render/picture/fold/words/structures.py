@@ -75,7 +75,7 @@ class Structures:
         """Whether it is a 1×1 convolution of one of these layers, or the norm after that."""
         layers = self._layers
         number -= layers.family(number) == "norm"
-        is_pointwise = set(window_of(layers.entries[number]).kernel.split("×")) == {"1"}
+        is_pointwise = window_of(layers.entries[number]).is_pointwise
         return is_pointwise and {source for source, _ in layers.feeds(number)} == of
 
     def one_layer(self, part: Part) -> Part | None:
@@ -123,7 +123,7 @@ class Structures:
         """Whether its only layers with weights are a depthwise convolution and then a pointwise one."""
         layers, numbers = self._layers, part.ranges[0]
         windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
-        is_a_path = all(len(layers.feeds(n)) == 1 for n in numbers)
+        is_a_path = layers.take_one_each(numbers)
         return is_a_path and len(windows) == 2 and windows[0].is_depthwise and windows[1].kernel == "1×1"
 
     def partition(self, number: int) -> list[str]:
@@ -169,7 +169,7 @@ class Structures:
     def is_a_pooling_head(self, part: Part) -> bool:
         """Whether it ends the model with a pool and a few layers in turn."""
         layers = self._layers
-        is_a_path = all(len(layers.feeds(n)) == 1 for n in part.ranges[0]) and part.period <= 5
+        is_a_path = layers.take_one_each(part.ranges[0]) and part.period <= 5
         pools = any(layers.family(n) == "pool" or layers.kind(n) == "mean" for n in part.ranges[0])
         return is_a_path and pools and layers.kind(layers.last_use[part.stop - 1]) == OUTPUT
 
