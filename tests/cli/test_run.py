@@ -20,6 +20,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
+torch.manual_seed(0)
 loader = DataLoader(TensorDataset(torch.randn(400, 6, 8), torch.randint(3, (400,))), batch_size=5)
 
 def net():
@@ -208,7 +209,7 @@ model, batches = nn.Linear(8, 1), iter(loader)
 optimiser = torch.optim.SGD(model.parameters())
 for step in range(len(loader)):
     optimiser.zero_grad()
-    (model.forward(next(batches)[0]).relu() * (step < 70)).sum().sqrt().backward()
+    (model.forward(next(batches)[0]).abs() * (step < 70)).sum().sqrt().backward()
     optimiser.step()
 """
     cells = [{"cell_type": "code", "source": source} for source in ("%matplotlib inline" + START, loop)]
