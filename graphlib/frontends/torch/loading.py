@@ -53,15 +53,21 @@ def model_of(
     signature.check(templates)
     original: Original | None = Original(module)
     trials: list[Trace] = []
+    stopped: list[Trace] = []
 
     def run(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
         inputs = {name: input_of(name, template, binding) for name, template in templates.items()}
         plan = plan._replace(as_jit=as_jit, notes_every_write=True) if to_export else plan
         return trace(original or Original(module), signature, inputs, runner, plan, choices)
 
+    def run_at_sizes(choices: Choices, binding: Mapping[str, int], plan: Plan) -> Trace:
+        if (done := run(choices, binding, plan)).crashes and not choices:
+            stopped.append(done)
+        return done
+
     def formulas_on(choices: Choices) -> PlainSizes:
         if any(sizes.names_in(dim.size) for template in templates.values() for dim in template.dims):
-            found = Search(templates, partial(run, choices)).explore()
+            found = Search(templates, partial(run_at_sizes, choices)).explore()
             trials.extend(each.trace for each in found.derivation.others)
             return Formulas(found)
         return PlainSizes(run(choices, {}, Plan()))
@@ -80,6 +86,8 @@ def model_of(
             as_jit = True
             main = formulas_on({})
         paths = Paths(main.trace, lambda choices: run(choices, main.binding, Plan()))
+        paths.note_stops(stopped)
+        stopped.clear()
         others = [(model_on(each, formulas_on(each), paths), fork) for each, fork in paths.with_findings()]
         model = paths.merged(paths.with_either_output(model_on({}, main, paths), main), others, findings_of)
         while trials:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location, Related
 from modelviz.graphlib.base.statements import statements_at
 from modelviz.graphlib.engine.check import Check
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes, tensor_of
-from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Trace
+from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Crash, Trace
 from modelviz.graphlib.ir.model import Model, Node, Ref
 from modelviz.graphlib.ir.op import Op
 from modelviz.graphlib.ops.unchecked import Unknown
@@ -18,6 +18,7 @@ from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.graphlib.shapes.tensor import Tensor
 
 MOST_PATHS = 16
+_PERHAPS_NEVER = "with an exception that the data may rule out"
 
 Choices: TypeAlias = Mapping[Location, int]
 """The way to take at each of some forks."""
@@ -62,17 +63,31 @@ class Paths:
 
     def _judge(self, trace: Trace, fork: Location) -> None:
         """Two forks may hang on the same data, so that no real run takes the ways that this one did."""
-        known = {crash.location for crash in self.main.crashes}
-        crashes = [crash for crash in trace.crashes if crash.location not in known]
+        crashes = self._new_crashes(trace)
         lack = next((crash.lack for crash in crashes if crash.lack), None)
         if crashes and not lack and all(_is_meant(crash.location) for crash in crashes):
             return
         if crashes and (len(trace.forks) > 1 or not trace.failed):
-            why = f"because {lack}" if lack else "with an exception that the data may rule out"
+            why = f"because {lack}" if lack else _PERHAPS_NEVER
             self.unchecked.setdefault(fork, f"another way stopped {why}")
         else:
             self.others.append(trace)
             self._forks[id(trace)] = fork
+
+    def note_stops(self, runs: Iterable[Trace]) -> None:
+        """`runs` are at other sizes. One that met an error is past a bound, but one that only stopped leaves a gap."""
+        for trace in runs:
+            for crash in () if trace.failed else self._new_crashes(trace)[:1]:
+                if crash.location and crash.lack:
+                    self.unchecked.setdefault(
+                        crash.location, f"at some sizes it stopped because {crash.lack}"
+                    )
+                elif crash.location and not _is_meant(crash.location):
+                    self.unchecked.setdefault(crash.location, f"at some sizes it stopped {_PERHAPS_NEVER}")
+
+    def _new_crashes(self, trace: Trace) -> list[Crash]:
+        known = {crash.location for crash in self.main.crashes}
+        return [crash for crash in trace.crashes if crash.location not in known]
 
     def with_findings(self) -> list[tuple[Choices, Location]]:
         """The paths that find something new, each with the fork that leads to it."""

@@ -110,6 +110,26 @@ def test_a_way_that_wants_a_gpu_is_unchecked_and_not_ruled_out(write, test):
     assert any("because it can't run without a GPU" in each.message for each in report.diagnostics)
 
 
+@pytest.mark.parametrize("stop", ["assert x.is_cuda", "torch.cuda.Stream()", "[x][int(x.sum())]"])
+@pytest.mark.parametrize(
+    "test", ["x.size(1) > 4", "x.size(1) < 4", "x.size(1) > 1000", "x.size(1) % 2 == 0", "len(x) == 1"]
+)
+def test_a_way_that_stops_at_some_sizes_is_unchecked(write, test, stop):
+    report = check(write, f"x = self.cell(x);if {test}:;    {stop}", x="f32[batch, n, 8]")
+    assert report.unchecked
+    assert not report.ok or [(each.code, each.line) for each in report.diagnostics] == [
+        ("data-dependent", 14)
+    ]
+
+
+@pytest.mark.parametrize(
+    "bound", ["assert x.size(1) < 99", "if x.size(1) * int(x.sum()) > 99:;    raise ValueError"]
+)
+def test_a_bound_on_a_size_leaves_nothing_unchecked(write, bound):
+    report = check(write, f"x = self.cell(x);x.sum().item();{bound}", x="f32[batch, n, 8]")
+    assert (report.ok, report.unchecked) == (True, [])
+
+
 @pytest.mark.parametrize(
     ("joined", "output"),
     [
