@@ -2,6 +2,7 @@
 # ruff: noqa: E501
 
 import json
+import runpy
 import subprocess
 import sys
 
@@ -72,6 +73,67 @@ def test_an_exception_that_our_device_or_values_caused_is_unchecked(write, body)
     report = check(write, body)
     assert report.unchecked and not report.diagnostics
     assert not check(write, f"x = self.cell(x);{body}", x="f32[2, 8]").ok
+
+
+AFTER_A_GUESS = "x = self.cell(x);n = int(x.argmax().item());"
+
+SLIPS = """
+x = x[:n];x = undefined
+x = x[:n];x = x.rehsape(-1)
+x = self.cel(x)
+x = F.rleu(x)
+x = torch.rleu(x)
+rows = [];rows.apend(x)
+x = x.shape(0)
+x = x.size[0]
+x = self.width(x)
+x = self.cell(x, x)
+x = on_gpu()
+x = F.relu(x, inplce=True)
+a, b, c = x.shape
+a, b, c = x.size()
+""".strip().splitlines()
+
+# Each runs when n is 5.
+HANG_ON_THE_DATA = """
+for _ in range(3, n):;    h = x;x = h
+for _ in range(3, n):;    self.h = x;x = self.h
+h = None;for _ in range(3, n):;    h = x;x = h.relu()
+h = 0;for _ in range(3, n):;    h = h + x;x = h.mean()
+h = [x for _ in range(3, n)];h = torch.cat(h) if h else h;x = h.expand(4, 8)
+h = None;for _ in range(3, n):;    h = self.cell;x = h(x)
+for _ in range(3, n):;    x.extra = x;x = x.extra
+on_gpu(*[x for _ in range(4, n)])
+on_gpu(**{"t": x for _ in range(4, n)})
+a, b = [x for _ in range(3, n)]
+a, b = x.repeat(3, 1)[:n].squeeze().shape
+x = {5: x}[n]
+""".strip().splitlines()
+
+
+def run_for_real(peak):
+    torch = need_module("torch")
+    x = torch.zeros(2, 8)
+    x[0, peak] = 1
+    net = runpy.run_path("net.py")["Net"]()
+    net.cell.load_state_dict({"weight": torch.eye(8), "bias": torch.zeros(8)})
+    return net(x)
+
+
+@pytest.mark.parametrize("body", SLIPS)
+def test_a_slip_after_a_guess_at_the_data_is_an_error(write, body):
+    (found,) = check(write, AFTER_A_GUESS + body, x="f32[2, 8]").diagnostics
+    assert (found.severity, found.line) == ("error", 14 + body.count(";"))
+    with pytest.raises(Exception) as raised:
+        run_for_real(5)
+    assert raised.type.__name__ in found.message
+
+
+@pytest.mark.parametrize("body", HANG_ON_THE_DATA)
+def test_what_other_data_would_not_raise_is_no_error(write, body):
+    report = check(write, AFTER_A_GUESS + body, x="f32[2, 8]")
+    assert report.unchecked and not report.diagnostics
+    run_for_real(5)
 
 
 STOPS = NET.format(names="x", body="x = self.cell(x)\n        assert x.is_cuda")

@@ -76,6 +76,9 @@ def is_raised_whatever_the_data(error: BaseException, is_certain: Callable[[torc
     """Whether the user's code raised `error` under conditions on nothing but known shapes and settings."""
     frame, line = _raising_line(error)
     statements = statements_at(frame.f_code.co_filename, line)
+    match statements[-1:]:
+        case [ast.Assign([ast.Tuple()], ast.Attribute(x, "shape") | ast.Call(ast.Attribute(x, "size"), []))]:
+            return isinstance(error, ValueError) and _Condition(frame, is_certain).is_certain_tensor(x)
     if not statements or not isinstance(statements[-1], ast.Raise | ast.Assert):
         return False
     tests = [each.test for each in statements if isinstance(each, ast.If | ast.Assert)]
@@ -100,9 +103,9 @@ class _Condition:
 
     def is_known(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute) and node.attr in _TEMPLATE_QUESTIONS:
-            return self._is_certain_tensor(node.value) or self.is_known(node.value)
+            return self.is_certain_tensor(node.value) or self.is_known(node.value)
         if isinstance(node, ast.Call):
-            if getattr(node.func, "id", None) == "len" and all(map(self._is_certain_tensor, node.args)):
+            if getattr(node.func, "id", None) == "len" and all(map(self.is_certain_tensor, node.args)):
                 return True
             is_plain = getattr(node.func, "id", None) in _PLAIN_FUNCTIONS
             is_question = getattr(node.func, "attr", None) in _TEMPLATE_QUESTIONS and self.is_known(node.func)
@@ -114,7 +117,7 @@ class _Condition:
             return self._is_setting(node)
         return all(map(self.is_known, ast.iter_child_nodes(node)))
 
-    def _is_certain_tensor(self, node: ast.AST) -> bool:
+    def is_certain_tensor(self, node: ast.AST) -> bool:
         value = self._value(node)
         return isinstance(value, torch.Tensor) and self._is_certain(value)
 

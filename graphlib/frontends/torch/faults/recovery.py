@@ -70,7 +70,8 @@ def take_back_what_differs(trace: Trace, other: Trace) -> None:
 
 
 def _faults_of(call: Call) -> list[object]:
-    shapes = [value.shape for value in call.inputs]
+    is_an_exception = call.kind == "forward" and not call.failure  # its inputs are only the latest results
+    shapes = [] if is_an_exception else [value.shape for value in call.inputs]
     return [
         (
             found.code,

@@ -18,7 +18,7 @@ from modelviz.graphlib.base.wording import did_you_mean
 from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
-from modelviz.graphlib.frontends.torch.faults import causes, explain, torch_errors
+from modelviz.graphlib.frontends.torch.faults import causes, explain, slips, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED
 from modelviz.graphlib.frontends.torch.faults.own_checks import wrong_kind_of_state, wrong_rank_for
 from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
@@ -222,7 +222,7 @@ class Modules:
         recorder, raiser = self.recorder, causes.raiser_of(error)
         text = torch_errors.with_its_type(error).removesuffix(": ")
         is_after_a_guess = recorder.guesses.made_up_numbers or any(value.shape_guessed for value in latest)
-        is_certain = self._is_certain(error, raiser)
+        is_certain = at is not None and self._is_certain(error, raiser, at)
         if lack := recorder.trace.crashes[-1].lack:
             node.unchecked = f"{lack}: {text}"
         elif recorder.note_if_our_bug(error):
@@ -235,11 +235,15 @@ class Modules:
             code = torch_errors.code_of(error) if recorder.whole or raiser == "pytorch" else "trace"
             recorder.add_error(node, Finding(code, text, _help(error), location=at, quotes_numbers=True))
 
-    def _is_certain(self, error: BaseException, raiser: causes.Raiser) -> bool:
+    def _is_certain(self, error: BaseException, raiser: causes.Raiser, at: Location) -> bool:
         """A misspelt name, or the user's own check of a shape, raises whatever was guessed before it."""
-        if isinstance(error, NameError) or isinstance(getattr(error, "obj", None), nn.Module):
+        recorder = self.recorder
+        if slips.is_an_unknown_name(error, at):
             return True
-        is_own_check = raiser == "user" and not self.recorder.has_faults
+        has_stand_ins = recorder.has_faults or any(call.unchecked for call in recorder.trace.calls)
+        if not (has_stand_ins or recorder.departure) and slips.is_a_slip(error, at):
+            return True
+        is_own_check = raiser == "user" and not recorder.has_faults
         return is_own_check and causes.is_raised_whatever_the_data(error, self._is_known)
 
     def _is_known(self, tensor: torch.Tensor) -> bool:
