@@ -63,6 +63,8 @@ class Array:
     """The model's inputs that it was computed from."""
     is_learned: bool = False
     """It was computed from trainable weights."""
+    trains: bool = False
+    """It is a trainable weight. One that starts as a mask is taken for a constant, and so is not `is_learned`."""
     is_signal: bool = False
     """It carries the values of inputs or weights. Constants and masks don't."""
     is_random: bool = False

@@ -353,3 +353,28 @@ def test_a_mask_that_is_kept_in_a_parameter_is_run_as_it_is(mask, scores, tmp_pa
     for side, leaks in zip(sides_of(source), (False, True)):
         found = findings(side, {"x": "f32[B, 6, 8]"}, tmp_path / f"net_{leaks}.py")
         assert ("leaks-future" in [d.code for d in found]) == leaks
+
+
+def loses_a_gradient(path):
+    net = runpy.run_path(str(path))["Net"]()
+    net(torch.linspace(0.1, 0.9, 384).view(8, 6, 8)).sum().backward()
+    return not all(w.grad is None or w.grad.isfinite().all() for w in net.parameters())
+
+
+@pytest.mark.parametrize(
+    ("start", "operand"),
+    [
+        ("torch.ones(8, 8).triu({0|1})", "x @ self.w"),
+        ("torch.ones(8, 8).tril()", "x @ self.w {+|-} 1"),
+        ("torch.ones(600, 600).triu({0|1})", "x @ self.w[:8]"),
+        ("torch.ones(8, 8).triu(1), requires_grad={False|True}", "x @ self.w"),
+        ("torch.ones(8, 8).triu(1)", "x @ self.w{.detach()|}"),
+    ],
+)
+def test_a_weight_that_starts_as_a_mask_can_lose_its_gradient(start, operand, tmp_path):
+    source = source_of(
+        f"{A}; self.w = nn.Parameter({start})", f"return self.a(x)[..., :1] + ({operand}).sqrt()", "x"
+    )
+    for side, is_lost in zip(sides_of(source), (False, True)):
+        found = findings(side, X, path := tmp_path / f"net_{is_lost}.py")
+        assert ("not-finite" in [d.code for d in found]) == is_lost == loses_a_gradient(path)

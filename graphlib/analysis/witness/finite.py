@@ -65,9 +65,8 @@ def _may_fail(event: Event) -> bool:
     if event.role not in _SINGULAR or not event.inputs:
         return False
     x = _operand(event)
-    return bool(
-        x.is_learned and x.inputs and x.elements is not None and x.elements.size and not x.is_invented
-    )
+    is_known = x.elements is not None and x.elements.size and not x.is_invented
+    return bool(x.inputs and is_known) and (x.is_learned or any(each.trains for each in ancestors([x])))
 
 
 def _is_at_its_edge(event: Event) -> bool:

@@ -68,3 +68,13 @@ def test_the_number_that_a_mask_fills_in_may_be_a_parameter(diagonal, codes):
             return nn.softmax(jnp.where(shown, nn.Dense(8)(x) @ x.mT, hidden)) @ x
 
     assert [each.code for each in mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics] == codes
+
+
+@pytest.mark.parametrize(("diagonal", "codes"), [(0, []), (1, ["not-finite"])])
+def test_a_weight_that_starts_as_a_mask_can_lose_its_gradient(diagonal, codes):
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return jnp.sqrt(x @ self.param("w", lambda key: jnp.triu(jnp.ones((8, 8)), diagonal)))
+
+    assert [each.code for each in mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics] == codes

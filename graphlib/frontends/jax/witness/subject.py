@@ -145,10 +145,9 @@ class _Run:
                 values[value] = as_numpy(self._inputs[leaf.name], value.aval)
                 array.inputs, array.is_signal = frozenset([leaf.name]), leaf.name not in self._setup.masks
             elif leaf:
-                values[value], array.is_signal, array.is_invented = self._weights.of(
-                    value, self._setup.is_at_the_start
-                )
-                array.is_learned = array.is_signal
+                held = self._weights.of(value, self._setup.is_at_the_start)
+                values[value], array.is_signal, array.is_invented, trains_as_a_mask = held
+                array.is_learned, array.trains = array.is_signal, array.is_signal or trains_as_a_mask
             array.elements = self._evaluator.read(value)
         return self._arrays[value]
 
@@ -196,7 +195,7 @@ class _Run:
         watched = {
             self._calls[at]: self.tape.events[at] for at in self._setup.watched if at < len(self._calls)
         }
-        weights = [value for value, array in self._arrays.items() if value.leaf and array.is_learned]
+        weights = [value for value, array in self._arrays.items() if array.trains]
         taps = [(call, x) for call in watched for x in (*call.inputs, *call.outputs) if is_float(x.aval)]
 
         def total(own: Sequence[Any], tapped: Sequence[Any]) -> Any:

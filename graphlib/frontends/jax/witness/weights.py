@@ -27,13 +27,14 @@ class Held(NamedTuple):
     elements: Any
     is_signal: bool
     is_invented: bool = False
+    trains_as_a_mask: bool = False
 
 
 class Weights:
     """All are views of a few pools of random numbers, so a model of many like layers takes the memory of one."""
 
-    def __init__(self, outputs_come_first: bool) -> None:
-        self._outputs_come_first = outputs_come_first
+    def __init__(self, is_equinox: bool) -> None:
+        self._is_equinox = is_equinox
         self._pools: dict[int, Any] = {}
         self._initialised: dict[Any, list[Value]] = {}
         self._noise = numpy.random.default_rng(0).standard_normal(_PERIOD, numpy.float32)
@@ -44,14 +45,14 @@ class Weights:
         assert leaf
         if (real := self._start_of(value, leaf, is_at_the_start)) is not None:
             if leaf.role != "weight" or _is_a_mask(real):
-                return Held(real, False)
+                return Held(real, False, trains_as_a_mask=leaf.role == "weight" and not self._is_equinox)
             if is_at_the_start:
                 return Held(real, True)
         if not is_float(value.aval) or leaf.role != "weight":
             return Held(as_numpy(numpy.ones(shape), value.aval), False, True)
         if len(shape) < 2 or "bias" in leaf.name.rpartition(".")[2]:
             return Held(self._random(leaf.name, shape, 3) + ("bias" not in leaf.name), True)
-        fan_in = prod(shape[1:] if self._outputs_come_first else shape[:-1])
+        fan_in = prod(shape[1:] if self._is_equinox else shape[:-1])
         return Held(
             self._random(leaf.name, shape, 0 if "embed" in leaf.name else round(log2(max(fan_in, 1)) / 2)),
             True,

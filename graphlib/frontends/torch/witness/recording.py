@@ -127,7 +127,7 @@ class Recording(TorchFunctionMode):
         is_zero = is_at_the_start and histories.starts_at_zero(x)
         if is_at_the_start and not is_zero:
             stand_in = as_initialised(x, stand_in)
-        tensor, name, trains, period, is_invented = stand_in
+        tensor, name, trains, period, is_invented, is_a_mask = stand_in
         with torch.enable_grad():
             if not is_zero and (trains or tensor.numel() > LARGE):  # it is copied only if it is written into
                 tensor = tensor.detach()
@@ -137,12 +137,14 @@ class Recording(TorchFunctionMode):
             if trains and self.setup.watched:
                 self.leaves[name or f"#{len(self.leaves)}"] = tensor.requires_grad_()
             tensor = self._pools.view(tensor, x.shape) if period else tensor
-        is_signal = trains or (isinstance(x, nn.Parameter) and histories.is_lost(x)) or bool(period)
+        is_learned = trains and not is_a_mask
+        is_signal = is_learned or (isinstance(x, nn.Parameter) and histories.is_lost(x)) or bool(period)
         array = Array(
             tuple(x.shape),
             x.is_floating_point(),
             name=name,
-            is_learned=trains,
+            is_learned=is_learned,
+            trains=trains,
             is_signal=is_signal,
             is_invented=is_invented,
             starts_at_zero=is_zero,

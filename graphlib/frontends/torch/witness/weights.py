@@ -33,6 +33,7 @@ class StandIn(NamedTuple):
     trains: bool = False
     period: int = 0
     is_invented: bool = False
+    is_a_mask: bool = False
 
 
 class Weights:
@@ -80,7 +81,7 @@ class Weights:
         is_a_weight = isinstance(x, nn.Parameter) and x.layout == torch.strided
         is_a_weight = is_a_weight and (x.is_floating_point() or x.is_complex())
         if is_a_weight and (mask := _as_a_mask(x)) is not None:
-            return StandIn(mask, path)
+            return StandIn(mask, path, x.requires_grad, is_a_mask=True)
         if is_a_weight and (x.requires_grad or histories.is_lost(x) or _is_frozen_layer(module, x)):
             return self._random(x, module, name, generator)._replace(name=path, trains=x.requires_grad)
         if histories.is_lost(x) and not x.is_meta and x.is_floating_point():
