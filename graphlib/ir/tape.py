@@ -137,7 +137,10 @@ class Setup(NamedTuple):
     seed: int = 0
     edit: Edit | None = None
     is_at_the_start: bool = False
-    """The weights are as the model initialises them, as far as that is known."""
+    """The weights are as the model initialises them, as far as that is known.
+
+    With nothing `watched`, only those that start at zero need be.
+    """
     amplified: frozenset[int] = frozenset()
     """The results of the events with these numbers are `gain` times as large, as after long training."""
     gain: float = 1

@@ -378,3 +378,14 @@ def test_a_weight_that_starts_as_a_mask_can_lose_its_gradient(start, operand, tm
     for side, is_lost in zip(sides_of(source), (False, True)):
         found = findings(side, X, path := tmp_path / f"net_{is_lost}.py")
         assert ("not-finite" in [d.code for d in found]) == is_lost == loses_a_gradient(path)
+
+
+@pytest.mark.parametrize("width", [5000, 530_000])
+@pytest.mark.parametrize(("std", "codes"), [(1e-4, []), (1, ["not-finite"])])
+def test_a_large_live_weight_keeps_its_scale(width, std, codes):
+    class Net(nn.Linear):
+        def forward(self, x):
+            return (1 + 50 * super().forward(x)).sqrt()
+
+    nn.init.normal_((net := Net(8, width, bias=False)).weight, std=std)
+    assert [d.code for d in mv.check(net, "f32[4, 8]").diagnostics if d.severity == "warning"] == codes

@@ -13,7 +13,7 @@ import jax
 from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.base.errors import ModelvizError
 from modelviz.graphlib.frontends.jax import Unbuilt, keys_for, library_of, with_its_signature
-from modelviz.graphlib.frontends.jax.program import taken_apart
+from modelviz.graphlib.frontends.jax.program import Undrawn, taken_apart
 from modelviz.graphlib.frontends.jax.trace.data import Call
 from modelviz.graphlib.frontends.jax.trace.flatten import Flattener
 from modelviz.graphlib.frontends.jax.witness.evaluate import constant_of
@@ -70,8 +70,8 @@ def _without_weights(make: Callable[..., Any]) -> Any:
         makers.append(rebuilt)
         return [leaf.array for leaf in leaves]
 
-    values = Flattener().within(Call("", (), ()), jax.make_jaxpr(arrays)(), [])
-    shapes = [jax.ShapeDtypeStruct(value.aval.shape, value.aval.dtype) for value in values]
+    values = Flattener().within(Call("", (), ()), jaxpr := jax.make_jaxpr(arrays)(), [])
+    shapes = [Undrawn(value.aval, (jaxpr, at)) for at, value in enumerate(values)]
     known = [constant_of(value, _LARGEST_TABLE) for value in values]
     return makers[0](
         [x if each is None else each.astype(x.dtype, copy=False) for x, each in zip(shapes, known)]

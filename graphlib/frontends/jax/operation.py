@@ -98,7 +98,7 @@ class Operation(Unlisted):
         return self.lowering
 
     def infer(self, c: Check, *inputs: Tensor) -> Sequence[Tensor]:
-        for name, array, role, _ in self.weights:
+        for name, array, role, *_ in self.weights:
             x = template_of(array)
             c.param(
                 name.rpartition(".")[2], *x.shape or (), trainable=role == "weight", dtype=x.dtype, key=name

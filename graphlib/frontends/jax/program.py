@@ -42,6 +42,16 @@ class Leaf(NamedTuple):
     role: Role
     made_by: tuple[Any, int] | None = None
     """The jaxpr that initialises it, and its place among the outputs."""
+    part_of: tuple[Any, int] | None = None
+    """The `Leaf` of the stack that a scan takes it from, and its place there."""
+
+
+class Undrawn(jax.ShapeDtypeStruct):
+    """A weight of a module whose constructor was only traced."""
+
+    def __init__(self, aval: Any, made_by: tuple[Any, int]) -> None:
+        super().__init__(aval.shape, aval.dtype)  # type: ignore[no-untyped-call]
+        vars(self)["made_by"] = made_by  # JAX allows no assignment
 
 
 def taken_apart(value: Any, name: str, role: Role) -> tuple[list[Leaf], Callable[[Sequence[Any]], Any]]:
@@ -63,7 +73,9 @@ def taken_apart(value: Any, name: str, role: Role) -> tuple[list[Leaf], Callable
             own = "weight" if isinstance(kinds[at], nnx.Param) else "random" if is_random else "state"
         elif role == "weight" and (not is_float(array) or re.search(r"_index\.init\b", words)):
             own = "state"
-        leaves.append(Leaf(".".join(filter(None, (name, words))), array, own))
+        leaves.append(
+            Leaf(".".join(filter(None, (name, words))), array, own, getattr(array, "made_by", None))
+        )
 
     def rebuilt(arrays: Sequence[Any]) -> Any:
         new = dict(zip(places, arrays))

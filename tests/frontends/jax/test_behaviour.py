@@ -27,15 +27,15 @@ def test_a_bug_is_found_and_its_cure_is_not(name):
     assert not mv.check(model(bug=False), inputs).diagnostics
 
 
-def root_of_a_layer(start):
+def root_of_a_layer(start, width):
     class Net(nn.Module):
         @nn.compact
         def __call__(self, x):
-            return jnp.sqrt(1 + 9 * nn.Dense(8, kernel_init=start)(x))
+            return jnp.sqrt(1 + 9 * nn.Dense(width, kernel_init=start)(x))
 
     class Live(nnx.Module):
         def __init__(self):
-            self.a = nnx.Linear(8, 8, kernel_init=start, rngs=nnx.Rngs(0))
+            self.a = nnx.Linear(128, width, kernel_init=start, rngs=nnx.Rngs(0))
 
         def __call__(self, x):
             return jnp.sqrt(1 + 9 * self.a(x))
@@ -52,10 +52,45 @@ def root_of_a_layer(start):
         (nn.initializers.lecun_normal(), ["not-finite"]),
     ],
 )
-def test_a_nan_counts_only_if_the_models_own_initial_weights_give_it(start, codes):
-    for model in root_of_a_layer(start):
-        found = mv.check(model, {"x": "f32[batch, 6, 8]"}).diagnostics
+@pytest.mark.parametrize("width", [8, 1000, 33_000])
+def test_a_nan_counts_only_if_the_models_own_initial_weights_give_it(start, codes, width):
+    for model in root_of_a_layer(start, width):
+        found = mv.check(model, {"x": "f32[batch, 6, 128]"}).diagnostics
         assert [each.code for each in found if each.code != "check-skipped"] == codes
+
+
+NAMED = """
+import jax, jax.numpy as jnp
+from flax import linen as nn, nnx
+class Step(nn.Module):
+    std: float
+    @nn.compact
+    def __call__(self, x, _):
+        return jnp.sqrt(1 + 9 * nn.Dense(8, kernel_init=nn.initializers.normal(self.std))(x)), None
+class Steps(nn.Module):
+    std: float
+    @nn.compact
+    def __call__(self, x):
+        steps = nn.scan(Step, variable_axes={"params": 0}, split_rngs={"params": True}, length=3)
+        return steps(self.std)(x, None)[0]
+class One(nnx.Module):
+    def __init__(self, std, rngs):
+        self.a = nnx.Linear(8, 8, kernel_init=nnx.initializers.normal(std), rngs=rngs)
+    def __call__(self, x):
+        return jnp.sqrt(1 + 9 * self.a(x))
+class Stack(nnx.Module):
+    def __init__(self, std, rngs):
+        self.layers = nnx.vmap(lambda key: One(std, nnx.Rngs(key)))(jax.random.split(rngs(), 3))
+    def __call__(self, x):
+        return nnx.scan(lambda x, f: f(x), in_axes=(nnx.Carry, 0), out_axes=nnx.Carry)(x, self.layers)
+"""
+
+
+@pytest.mark.parametrize("name", ["One", "Stack", "Steps"])
+@pytest.mark.parametrize(("std", "codes"), [(1e-4, []), (1, ["not-finite"])])
+def test_a_named_class_and_a_stack_of_layers_start_with_their_own_weights(write, name, std, codes):
+    found = mv.check(f"{write('net.py', NAMED)}:{name}(std={std})", {"x": "f32[batch, 6, 8]"}).diagnostics
+    assert [each.code for each in found if each.code != "check-skipped"] == codes
 
 
 @pytest.mark.parametrize(("diagonal", "codes"), [(0, []), (1, ["leaks-future"])])

@@ -226,7 +226,7 @@ class Flattener:
         aval, leaf = _one_of(stacked), stacked.leaf
         if leaf is None or leaf.role == "input":
             return _add(self._call("getitem", place), "pick", {"at": at}, [stacked], [aval])[0]
-        part = leaf._replace(name=f"{leaf.name}[{at}]", array=aval, made_by=None)
+        part = leaf._replace(name=f"{leaf.name}[{at}]", array=aval, made_by=None, part_of=(leaf, at))
         return Value(aval, leaf=part, is_data=stacked.is_data, is_learned=stacked.is_learned)
 
     def _loop(

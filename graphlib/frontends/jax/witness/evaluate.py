@@ -168,7 +168,8 @@ def constant_of(value: Value, most: int, seed: int | None = None) -> Any:
             return source is not None or each.constant is not None
         if (
             source.primitive is None
-            or source.name in ("dim_as_value", "while", "scan")
+            or source.name in ("dim_as_value", "while")
+            or (source.name == "scan" and seed is None)
             or "call" in source.name
         ):
             return False
@@ -180,9 +181,12 @@ def constant_of(value: Value, most: int, seed: int | None = None) -> Any:
     if value.is_data or value.is_learned or not is_known(value, 0):
         return None
     evaluator = Evaluator({}, seed or 0)
+    last_reader = {x: equation for equation in needed for x in equation.inputs}
     with numpy.errstate(all="ignore"):
         for equation in needed:
             evaluator.run(equation)
+            for x in (each for each in equation.inputs if last_reader[each] is equation):
+                evaluator.values.pop(x, None)
     return evaluator.read(value)
 
 

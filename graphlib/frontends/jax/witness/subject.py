@@ -145,7 +145,7 @@ class _Run:
                 values[value] = as_numpy(self._inputs[leaf.name], value.aval)
                 array.inputs, array.is_signal = frozenset([leaf.name]), leaf.name not in self._setup.masks
             elif leaf:
-                held = self._weights.of(value, self._setup.is_at_the_start)
+                held = self._weights.of(value, self._setup)
                 values[value], array.is_signal, array.is_invented, trains_as_a_mask = held
                 array.is_learned, array.trains = array.is_signal, array.is_signal or trains_as_a_mask
             array.elements = self._evaluator.read(value)
@@ -227,7 +227,8 @@ class _Run:
             before, after = (
                 [is_finite.get((call, x), True) for x in side] for side in (call.inputs, call.outputs)
             )
-            event.spoils_gradient = all(after) and not all(before)
+            is_clean = all(after) or not all(numpy.isfinite(each.elements).all() for each in event.outputs)
+            event.spoils_gradient = is_clean and not all(before)
         self.tape.spoiled_weights = [
             x.leaf.name for x, each in zip(weights, own) if x.leaf and not numpy.isfinite(each).all()
         ]

@@ -125,7 +125,7 @@ class Recording(TorchFunctionMode):
         stand_in = self.weights.stand_in_for(x)
         is_at_the_start = self.setup.is_at_the_start and stand_in.trains
         is_zero = is_at_the_start and histories.starts_at_zero(x)
-        if is_at_the_start and not is_zero:
+        if is_at_the_start and self.setup.watched and not is_zero:
             stand_in = as_initialised(x, stand_in)
         tensor, name, trains, period, is_invented, is_a_mask = stand_in
         with torch.enable_grad():

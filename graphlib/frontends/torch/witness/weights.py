@@ -15,6 +15,7 @@ from torch import nn
 
 from modelviz.graphlib.frontends.torch import histories
 from modelviz.graphlib.frontends.torch.compat import Convolution, storage_of
+from modelviz.graphlib.frontends.torch.fills import Fill
 from modelviz.graphlib.frontends.torch.triangles import is_square, triangle_of
 from modelviz.graphlib.ir.tape import HUGE
 
@@ -120,13 +121,16 @@ class Weights:
 
 def as_initialised(x: torch.Tensor, ours: StandIn) -> StandIn:
     """The weight `x` as its constructor left it, or drawn in the same way. `ours`, where that is not known."""
-    if fill := histories.fill_of(x):
+    is_affordable, fill = x.numel() <= _MOST_REPLAYED, histories.fill_of(x)
+    if not (fill or is_affordable or x.is_meta or x.is_complex() or histories.is_lost(x)):
+        sample = x.detach().flatten()[:: x.numel() // LARGE | 1].float()
+        fill = Fill(float(sample.mean()), float(sample.std()))
+    if fill:
         generator = torch.Generator().manual_seed(crc32((ours.name or "").encode()))
         drawn = fill.drawn(ours.tensor.shape, generator)
         if ours.period and fill.spread:  # it repeats, so a small bias would add up
             drawn += fill.mean - drawn.mean()
         return ours._replace(tensor=drawn.to(x.dtype))
-    is_affordable = x.numel() <= (_MOST_REPLAYED if x.is_meta else LARGE)
     if is_affordable and not histories.is_lost(x) and (elements := histories.elements_of(x)) is not None:
         return ours._replace(tensor=elements, period=0)
     return ours
