@@ -389,3 +389,30 @@ def test_a_large_live_weight_keeps_its_scale(width, std, codes):
 
     nn.init.normal_((net := Net(8, width, bias=False)).weight, std=std)
     assert [d.code for d in mv.check(net, "f32[4, 8]").diagnostics if d.severity == "warning"] == codes
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "(h.abs(){ + 1e-8|}).sqrt()",
+        "h.pow(2).sum(-1){.clamp(min=1e-8)|} ** 0.5",
+        "{h.norm(dim=-1)|(h[..., 0] ** 2 + h[..., 1] ** 2).sqrt()}",
+        "{F.normalize(h, dim=-1)|h / h.norm(dim=-1, keepdim=True)}",
+        "h * h.square().mean(-1, keepdim=True){.add(1e-6)|}.rsqrt()",
+        "h.abs().{log1p|log}()",
+        "(h + {x|0}).square().sum(-1).sqrt()",
+    ],
+)
+def test_a_layer_that_starts_at_zero_takes_a_root_or_a_division_to_its_edge(result, tmp_path):
+    constructor = f"{A}; nn.init.zeros_(self.a.weight); nn.init.zeros_(self.a.bias)"
+    source = source_of(constructor, f"h = self.a(x); return {result}", "x")
+    for side, is_lost in zip(sides_of(source), (False, True)):
+        found = findings(side, X, path := tmp_path / f"net_{is_lost}.py")
+        assert [d.code for d in found] == ["not-finite"] * is_lost
+        assert loses_a_gradient(path) == is_lost
+
+
+def test_noise_in_training_may_keep_a_layer_of_zeros_from_the_edge(tmp_path):
+    constructor = f"{A}; nn.init.zeros_(self.a.weight); nn.init.zeros_(self.a.bias)"
+    forward = "h = self.a(x); h = h + torch.randn_like(h) if self.training else h; return h.abs().sqrt()"
+    assert check(tmp_path, constructor, forward) == [] and not loses_a_gradient(tmp_path / "net.py")

@@ -9,6 +9,7 @@ from typing import Any
 
 from modelviz.graphlib.analysis.witness import masks
 from modelviz.graphlib.analysis.witness.bench import Bench, ancestors, has_nan, has_weights, is_finite
+from modelviz.graphlib.analysis.witness.zeros import zero_weights_behind
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.statements import statements_in
 from modelviz.graphlib.base.wording import listed
@@ -16,6 +17,7 @@ from modelviz.graphlib.ir.tape import Elements, Event, Tape
 
 CODE = "not-finite"
 _ROUNDING = 1e-6
+_FLOORS = ("add", "clamp", "clamp_min", "clip", "maximum")
 _SINGULAR = {
     "root": ("0", "add a small number first, as in (x + 1e-8) ** 0.5"),
     "log": ("0", "add a small number first, or clamp it from below"),
@@ -26,7 +28,10 @@ _SINGULAR = {
 
 
 def singular_points(bench: Bench) -> Iterator[Diagnostic]:
-    """In the first run; then with two inputs that are alike; then with logits as large as training makes them."""
+    """In the first run; then with two inputs that are alike; then with logits as large as training makes them.
+
+    Last come the layers that start at zero, which our random weights hide.
+    """
     events = [event for event in bench.tape.events if _may_fail(event) and bench.is_users(event)]
     found = list(masked_rows(bench, bench.tape, {}))
     if found or not events:
@@ -54,6 +59,37 @@ def singular_points(bench: Bench) -> Iterator[Diagnostic]:
         ):
             yield _warning(bench, *first_bad, when)
             return
+    if not all(map(_is_kept_from_zero, events)) and (first_bad := _confirmed(bench, _zeroed(bench), {}, {})):
+        yield _warning(bench, *first_bad, "with the weights that start at zero left so")
+
+
+def _is_kept_from_zero(event: Event) -> bool:
+    """By an epsilon or a clamp, or as a constant divisor is. That spares most models a run."""
+    maker = _operand(event).source
+    has_a_floor = maker and maker.name in _FLOORS and sum(each.is_learned for each in maker.inputs) == 1
+    return bool(has_a_floor) or (event.name == "div" and len(event.inputs) == 1)
+
+
+def _zeroed(bench: Bench) -> list[Event]:
+    """The calls whose operand is 0 throughout, on any input, since a layer before them starts at zero."""
+    events = (each for each in bench.run(is_at_the_start=True).events if _may_fail(each))
+    return [
+        event
+        for event in events
+        if event.role != "arc"
+        and not _operand(event).elements.any()
+        and any("bias" not in (each.name or "") for each in zero_weights_behind(_operand(event)))
+        and bench.is_users(event)
+        and not _may_differ_in_training(event)
+    ]
+
+
+def _may_differ_in_training(event: Event) -> bool:
+    """A run is in eval mode, so it lacks the noise, or the first fill of a weight, that only training has."""
+    makers = (each.source for each in ancestors(event.outputs) if each.source)
+    files = {at.file for maker in makers for at in maker.lines}
+    nodes = (node for file in files for each in statements_in(file) for node in ast.walk(each))
+    return any(isinstance(node, ast.If | ast.IfExp) and "train" in ast.unparse(node.test) for node in nodes)
 
 
 def _operand(event: Event) -> Any:

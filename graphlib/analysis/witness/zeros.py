@@ -19,7 +19,7 @@ def stuck_at_zero(bench: Bench) -> Iterator[Diagnostic]:
         factors = event.inputs[-2:] if event.name in ("addmm", "baddbmm") else event.inputs[:2]
         if event.role not in _PRODUCTS or len(factors) < 2 or not all(map(_is_zero, factors)):
             continue
-        sides = [_zero_weights_behind(factor) for factor in factors]
+        sides = [zero_weights_behind(factor) for factor in factors]
         if all(sides) and bench.is_users(event) and not _has_another_way(factors, event, tape):
             first, second = (
                 listed(
@@ -45,7 +45,7 @@ def _is_zero(array: Array) -> bool:
     )
 
 
-def _zero_weights_behind(factor: Array) -> list[Array]:
+def zero_weights_behind(factor: Array) -> list[Array]:
     behind = ancestors([factor], lambda event: any(map(_is_zero, event.outputs)))
     return [each for each in behind if each.starts_at_zero]
 

@@ -113,3 +113,15 @@ def test_a_weight_that_starts_as_a_mask_can_lose_its_gradient(diagonal, codes):
             return jnp.sqrt(x @ self.param("w", lambda key: jnp.triu(jnp.ones((8, 8)), diagonal)))
 
     assert [each.code for each in mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics] == codes
+
+
+@pytest.mark.parametrize(
+    ("start", "codes"), [(nn.initializers.lecun_normal(), []), (nn.initializers.zeros, ["not-finite"])]
+)
+def test_the_length_of_what_a_layer_of_zeros_gives_has_no_gradient(start, codes):
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return jnp.sqrt((nn.Dense(8, kernel_init=start)(x) ** 2).sum(-1))
+
+    assert [each.code for each in mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics] == codes

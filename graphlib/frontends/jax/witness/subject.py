@@ -148,6 +148,9 @@ class _Run:
                 held = self._weights.of(value, self._setup)
                 values[value], array.is_signal, array.is_invented, trains_as_a_mask = held
                 array.is_learned, array.trains = array.is_signal, array.is_signal or trains_as_a_mask
+                array.starts_at_zero = (
+                    self._setup.is_at_the_start and array.trains and not held.elements.any()
+                )
             array.elements = self._evaluator.read(value)
         return self._arrays[value]
 
