@@ -10,6 +10,7 @@ from support import need_module
 for name in "flax", "optax", "einops":
     need_module(name)
 
+import jax  # noqa: E402
 import jax.numpy as jnp  # noqa: E402
 from flax import linen as nn  # noqa: E402
 from flax import nnx  # noqa: E402
@@ -125,3 +126,17 @@ def test_the_length_of_what_a_layer_of_zeros_gives_has_no_gradient(start, codes)
             return jnp.sqrt((nn.Dense(8, kernel_init=start)(x) ** 2).sum(-1))
 
     assert [each.code for each in mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics] == codes
+
+
+@pytest.mark.parametrize(("cut", "is_lost"), [(nn.relu, False), (lambda x: jnp.maximum(x, 0), True)])
+def test_a_custom_gradient_may_stop_a_nan(cut, is_lost):
+    class Net(nn.Module):
+        @nn.compact
+        def __call__(self, x):
+            return jnp.sqrt(cut(nn.Dense(8)(x)))
+
+    found = mv.check(Net(), {"x": "f32[batch, 6, 8]"}).diagnostics
+    assert [each.code for each in found] == ["not-finite"] * is_lost
+    weights = Net().init(jax.random.key(0), x := jnp.ones((2, 8)))
+    gradients = jax.grad(lambda weights: Net().apply(weights, x).sum())(weights)
+    assert any(jnp.isnan(each).any() for each in jax.tree.leaves(gradients)) == is_lost

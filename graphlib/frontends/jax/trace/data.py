@@ -115,6 +115,8 @@ class Call:
     inputs: list[Value] = field(default_factory=list)
     """What it reads, weights included. Keys and bare numbers are left out."""
     outputs: list[Value] = field(default_factory=list)
+    has_a_rule_of_its_own: bool = False
+    """Its gradient is not that of its equations, whoever wrote it. So it is with `relu`."""
     has_custom_gradient: bool = False
 
     @property

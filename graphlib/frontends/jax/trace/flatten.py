@@ -97,6 +97,7 @@ class Flattener:
                     last = key, self._call(called, here, layer)
                 call = last[1]
                 call.has_custom_gradient |= name.startswith("custom_") and self._is_authors(eqn)
+            call.has_a_rule_of_its_own |= name.startswith("custom_")
             if name in _INLINED:
                 results = self.within(call, eqn.params[_INLINED[name]], inputs)
             else:

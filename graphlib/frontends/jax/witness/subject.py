@@ -205,6 +205,8 @@ class _Run:
             live, added = dict(zip(weights, own)), dict(zip(taps, tapped))
             for call in self._whole.calls:
                 seen = {x: live[x] + added[call, x] for x in call.inputs if x in live and (call, x) in added}
+                if call.has_a_rule_of_its_own:  # we lack that rule, and it may well stop a NaN
+                    seen = {x: _stopping_nan(seen.get(x, live[x])) for x in call.inputs if x in live}
                 for e in call.equations:
                     if e.primitive and any(x in live for x in e.inputs):
                         given = [seen.get(x, live.get(x, self._known(x))) for x in e.inputs]
@@ -240,6 +242,14 @@ class _Run:
         if str(value.aval.dtype).startswith("key"):
             return jax.numpy.broadcast_to(jax.random.key(0), value.aval.shape)
         return numpy.asarray(self._evaluator.read(value), value.aval.dtype)
+
+
+@jax.custom_vjp
+def _stopping_nan(x: Any) -> Any:
+    return x
+
+
+_stopping_nan.defvjp(lambda x: (x, None), lambda _, back: (jax.numpy.nan_to_num(back, posinf=0, neginf=0),))
 
 
 @jax.custom_jvp
