@@ -81,6 +81,8 @@ SLIPS = """
 x = x[:n];x = undefined
 x = x[:n];x = x.rehsape(-1)
 x = self.cel(x)
+for _ in range(self.width):;    x = self.cell(x);x = x.rehsape(-1)
+for _ in range(n):;    x = x.rehsape(-1)
 x = F.rleu(x)
 x = torch.rleu(x)
 rows = [];rows.apend(x)
@@ -108,6 +110,9 @@ on_gpu(**{"t": x for _ in range(4, n)})
 a, b = [x for _ in range(3, n)]
 a, b = x.repeat(3, 1)[:n].squeeze().shape
 x = {5: x}[n]
+for _ in range(4, n):;    x = {"x": x};x = sum(each for _, each in x.items())
+for _ in range(4, n):;    x = x[None];a, b, c = x.shape
+f = 1;if 2 * n > 8:;    f = self.cell;x = f(x)
 """.strip().splitlines()
 
 

@@ -27,7 +27,7 @@ Raiser: TypeAlias = Literal["user", "library", "pytorch", "modelviz"]
 
 _GPU_QUESTIONS = names("is_cuda is_cpu is_available device_count get_device_capability get_device")
 _TEMPLATE_QUESTIONS = names("shape size dim ndim ndimension numel dtype is_floating_point")
-_PLAIN_FUNCTIONS = names("len isinstance tuple list all any min max abs type")
+_PLAIN_FUNCTIONS = names("len isinstance tuple list all any min max abs type range")
 
 
 def raiser_of(error: BaseException) -> Raiser:
@@ -78,7 +78,10 @@ def is_raised_whatever_the_data(error: BaseException, is_certain: Callable[[torc
     statements = statements_at(frame.f_code.co_filename, line)
     match statements[-1:]:
         case [ast.Assign([ast.Tuple()], ast.Attribute(x, "shape") | ast.Call(ast.Attribute(x, "size"), []))]:
-            return isinstance(error, ValueError) and _Condition(frame, is_certain).is_certain_tensor(x)
+            is_known = _Condition(frame, is_certain).is_certain_tensor(x)
+            return (
+                isinstance(error, ValueError) and is_known and not may_read_another_object(error, is_certain)
+            )
     if not statements or not isinstance(statements[-1], ast.Raise | ast.Assert):
         return False
     tests = [each.test for each in statements if isinstance(each, ast.If | ast.Assert)]
@@ -90,6 +93,23 @@ def is_raised_whatever_the_data(error: BaseException, is_certain: Callable[[torc
     )
 
 
+def may_read_another_object(error: BaseException, is_certain: Callable[[torch.Tensor], bool]) -> bool:
+    """Whether the user's failing statement reads a variable that a block before it sets, if the data leads there."""
+    places = [each for each in source_lines.raised_at(error) if is_users(each[0].f_code.co_filename)]
+    at = source_lines.locate(places)
+    if not (at and (around := statements_at(at.file, at.line))):
+        return False
+    condition = _Condition(places[0][0], is_certain)
+    read = {node.id for node in ast.walk(around[-1]) if isinstance(node, ast.Name)}
+    for block in condition.statements:
+        if isinstance(block, ast.If | ast.For | ast.While) and (block.end_lineno or 0) < (at.line or 0):
+            inside = [each for each in ast.walk(block) if isinstance(each, ast.stmt)]
+            sets_one = any(next(_assigned_to(name, inside), None) for name in read)
+            if sets_one and not condition.is_known(block.iter if isinstance(block, ast.For) else block.test):
+                return True
+    return False
+
+
 class _Condition:
     """Reads an expression in a function that has stopped, to see whether a made-up number could be part of it."""
 
@@ -98,7 +118,7 @@ class _Condition:
         code = frame.f_code
         last = max(line or 0 for _, _, line in code.co_lines())
         everything = statements_in(code.co_filename)
-        self._statements = [each for each in everything if code.co_firstlineno <= each.lineno <= last]
+        self.statements = [each for each in everything if code.co_firstlineno <= each.lineno <= last]
         self._following: set[str] = set()
 
     def is_known(self, node: ast.AST) -> bool:
@@ -126,7 +146,7 @@ class _Condition:
         is_guessed = isinstance(value, Measured) and any(axis.doubtful for axis in value.axes)
         if is_guessed or isinstance(value, torch.Tensor):
             return False
-        assigned = list(_assigned_to(text, self._statements))
+        assigned = list(_assigned_to(text, self.statements))
         if assigned and text not in self._following:
             self._following.add(text)
             return all(map(self.is_known, assigned))

@@ -242,7 +242,7 @@ class Modules:
             return True
         has_stand_ins = recorder.has_faults or any(call.unchecked for call in recorder.trace.calls)
         if not (has_stand_ins or recorder.departure) and slips.is_a_slip(error, at):
-            return True
+            return not causes.may_read_another_object(error, self._is_known)
         is_own_check = raiser == "user" and not recorder.has_faults
         return is_own_check and causes.is_raised_whatever_the_data(error, self._is_known)
 
