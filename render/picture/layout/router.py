@@ -141,20 +141,23 @@ class Router:
         rect, shape = self._page.boxes[id], self._shapes[id]
         forwards = (int(self._upright) + 2 * (id in self._page.backwards)) % 4
         best = forwards if leaving else (forwards + 2) % 4
+        taken = [route[-1] for link, route in self._page.routes.items() if link.target == id]
         ports = []
         for direction, (dx, dy) in enumerate(_STEPS):
-            across = 1 - direction % 2
+            across, edge = 1 - direction % 2, rect[(2, 3, 0, 1)[direction]]
             middle, half = rect.centre[across], (rect[across + 2] - rect[across]) / 2
             step = 20 if half > 40 else min(12, half - 5)
             offsets = [0.0] if shape in ("sign", "fork") else [0, other.centre[across] - middle, -step, step]
             offsets += [-2 * step, 2 * step] if half > 60 else []
             offsets += [offsets[1] - 20, offsets[1] + 20] if half > 40 and len(offsets) > 1 else []
+            if not leaving and len(offsets) > 1:  # beside the lines that arrive already
+                used = [at[across] - middle for at in taken if at[1 - across] == edge]
+                offsets += [offset + by for offset in used for by in (-10, 10)]
             for offset in dict.fromkeys(offsets):
                 behind = 4 * (
                     shape == "block" and across == 1 and offset > 0
                 )  # the card behind it is no target
                 if abs(offset) <= max(0, half - 5 - behind):
-                    edge = rect[(2, 3, 0, 1)[direction]]
                     at = (edge, middle + offset) if across else (middle + offset, edge)
                     stub = 0 if shape == "fork" and leaving else 10 if leaving else 15
                     outside = at[0] + dx * stub, at[1] + dy * stub

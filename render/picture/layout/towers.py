@@ -30,21 +30,27 @@ def towers_of(members: Members) -> Towers | None:
         if any(of[link.source] in after_main for link in members.into[member]):
             after_main.add(member)
     groups = members.connected([member for member in members.all if member not in after_main])
-    towers = [group for group in groups if _is_tower(members, group) and not _is_one_box(members, group)]
+    towers = [
+        group
+        for group in groups
+        if _is_tower(members, group) and not (_is_one_box(members, group) or _is_interwoven(members, group))
+    ]
     if not towers:
         return None
     aside = {member for tower in towers for member in tower}
     rest = [member for member in members.all if member not in aside]
     joins = {link.target for m in aside for link in members.out_of[m] if of[link.target] not in aside}
     base: set[str] = set()
-    if len(joins) == 1 and (join := min(joins)) in members.main:
+    join = of[min(joins)] if len(joins) == 1 else ""
+    # A frame that attends to a tower is a decoder, and stands beside it.
+    if join and (join in joins or members.paths.boxes[min(joins)].family != "attention"):
         above = {of[link.source] for link in members.into[join]}
         for member in reversed(rest):
             if member in above:
                 above.update(of[link.source] for link in members.into[member])
         if _is_tower(members, [member for member in rest if member in above]):
-            ends = (m for m in rest if not members.out_of[m] and m not in members.main)
-            base = {*rest} - above - {m for m in ends if all(of[k.source] in above for k in members.into[m])}
+            groups = members.connected([member for member in rest if member not in above])
+            base = next({*group} for group in groups if join in group)
     towers.append([member for member in rest if member not in base])
     order = {member: index for index, member in enumerate(members.all)}
     towers.sort(key=lambda tower: order[tower[-1]])
@@ -62,6 +68,13 @@ def _is_tower(members: Members, group: list[str]) -> bool:
 def _is_one_box(members: Members, group: list[str]) -> bool:
     """An input with one box is closer to its use as a side input."""
     return sum(work_of(box) == HEAVY and box.id in members.paths.fed for box in members.boxes(group)) < 2
+
+
+def _is_interwoven(members: Members, group: list[str]) -> bool:
+    """Several values that go to several places need rows in common with those, or some would have to climb."""
+    leaving = [link for m in group for link in members.out_of[m] if members.of[link.target] not in group]
+    sources, targets = {link.source for link in leaving}, {members.of[link.target] for link in leaving}
+    return len(sources) > 1 and len(targets) > 1
 
 
 def _levelled(towers: list[View], pieces: list[Piece]) -> list[Piece]:
