@@ -21,6 +21,8 @@ def with_foot(pyramid: Piece, members: Members, foot: Sequence[str], plan: Plan)
 def _under_the_last_level(pyramid: Piece, members: Members, foot: Sequence[str], plan: Plan) -> Piece | None:
     """The lowest level goes straight down into it, and the others round that and into its side. None if they can't."""
     *upper, lowest = links = sorted(members.into[foot[0]], key=lambda link: pyramid.boxes[link.source].top)
+    if not upper:
+        return None
     ends = {id for link in links for id in link[:2]}
     if any(link.target != foot[0] or link.label for link in links) or not ends.isdisjoint(dict(plan.frames)):
         return None
@@ -55,7 +57,7 @@ def _under_the_last_level(pyramid: Piece, members: Members, foot: Sequence[str],
 
 def _centred(pyramid: Piece, members: Members, foot: Sequence[str], plan: Plan) -> Piece:
     """With room on each side for the router."""
-    sources = [link.source for link in members.into[foot[0]]]
+    sources = [link.source for m in foot for link in members.into[m] if link.source in pyramid.boxes]
     before = sum(pyramid.boxes[source].centre[0] <= pyramid.axis for source in sources)
     left, right = (8 * (lines + bool(lines)) for lines in (before, len(sources) - before))
     whole, piece = Piece(axis=left + pyramid.axis), column(members.part(foot), plan)

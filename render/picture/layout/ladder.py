@@ -51,14 +51,14 @@ def rungs_of(members: Members) -> list[Rung]:
         into = [link for member in group for link in members.into[member]]
         ways.append((into, [link for member in group for link in members.out_of[member]], group))
     skips: dict[int, Rung] = {}
-    spans: list[tuple[int, int]] = []
+    spans: list[tuple[int, int, bool]] = []
     for into, out_of, group in ways:
         leaving = [link for link in into if of[link.source] in place]
         arriving = [link for link in out_of if of[link.target] in place]
         ends = [place[of[link.target]] for link in arriving] or [
             place[of[link.source]] for link in leaving[-1:]
         ]
-        spans += ((place[of[link.source]], max(ends)) for link in leaving)
+        spans += ((place[of[link.source]], max(ends), bool(group and arriving)) for link in leaving)
         if leaving and len({of[link.target] for link in arriving}) == 1:
             rung = Rung(
                 place[of[leaving[0].source]], place[of[arriving[0].target]], leaving[0], arriving[0], group
@@ -80,10 +80,13 @@ def rungs_of(members: Members) -> list[Rung]:
     outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
     resized = sum(a != b for a, b in zip(outermost, innermost))
     own = {(rung.start, rung.end) for rung in rungs}
-    across = sum(  # a line that only passes one box by is no stray
-        any(start <= rung.start < end or start < rung.end <= end for rung in rungs)
-        for start, end in spans
-        if end > start + 2 or (start, end) in own
+    across = (
+        sum(  # a line that only passes one box by is no stray, and one with layers on its way counts twice
+            any(start <= rung.start < end or start < rung.end <= end for rung in rungs)
+            * (2 if has_layers and (start, end) not in own else 1)
+            for start, end, has_layers in spans
+            if end > start + 2 or (start, end) in own
+        )
     )
     if members.view.compact and across - len(rungs) > _MOST_STRAYS:
         return []
@@ -96,16 +99,22 @@ def rungs_of(members: Members) -> list[Rung]:
 def u_of(members: Members) -> U | None:
     """The pyramid that the members make up to where its levels are collected, or else the U that they all make."""
     for takes_levels in _takes_several_sizes, _joins_branches:
-        foot: dict[str, None] = {}
-        for member in members.all:
-            is_fed = any(members.of[link.source] in foot for link in members.into[member])
-            if is_fed or (not foot and takes_levels(members, member)):
-                foot[member] = None
-        if foot:
+        if foot := _foot(members, [member for member in members.all if takes_levels(members, member)]):
             above = Members(members.part(member for member in members.all if member not in foot))
             if rungs := rungs_of(above):
-                return U(above, rungs, list(foot))
+                return U(above, rungs, foot)
     return U(members, rungs, []) if (rungs := rungs_of(members)) else None
+
+
+def _foot(members: Members, heads: list[str]) -> list[str]:
+    """Heads that share their levels bring the last box of each along, so that one line comes down from a level."""
+    of, foot = members.of, set(heads)
+    for member in members.all:
+        users = {of[link.target] for link in members.out_of[member]}
+        is_shared = members.into[member] and len(users) > 1 and users.issubset(heads)
+        if is_shared or any(of[link.source] in foot for link in members.into[member]):
+            foot.add(member)
+    return [member for member in members.all if member in foot]
 
 
 def _takes_several_sizes(members: Members, member: str) -> bool:

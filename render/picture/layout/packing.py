@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from modelviz.render.picture.layout.column.assembly import column
 from modelviz.render.picture.layout.column.rows import Plan
@@ -34,7 +34,10 @@ _BESIDE_A_BOX = 24
 """The room for a link that is yet to be routed."""
 
 
-def with_insets(members: Members, plan: Plan, page: Page, arrange: Callable[[View, Plan], Piece]) -> Piece:
+Arrange: TypeAlias = Callable[[View, Plan], Piece]
+
+
+def with_insets(members: Members, plan: Plan, page: Page, arrange: Arrange, inset: Arrange) -> Piece:
     """Each panel has the widest boxes that the page has room for."""
     insets = {frame.id: members.part([frame.id]) for frame in members.view.frames if frame.is_inset}
     overview = members.part(member for member in members.all if member not in insets)
@@ -42,7 +45,7 @@ def with_insets(members: Members, plan: Plan, page: Page, arrange: Callable[[Vie
     def panels(plan: Plan) -> list[Piece]:
         first = [arrange(overview, plan)] if overview.boxes else []
         first = first if plan.upright else [piece.turned() for piece in first]
-        return [*first, *(column(inset, plan._replace(upright=True)) for inset in insets.values())]
+        return [*first, *(inset(view, plan._replace(upright=True)) for view in insets.values())]
 
     widest = panels(plan)
     if not plan.upright:  # the overview is a strip, and the insets stand upright under it

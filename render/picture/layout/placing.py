@@ -179,7 +179,7 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
         from modelviz.render.picture.layout.packing import with_insets
 
         page = _page(view, most) if plan.upright else Page(most, most, inf, inf)
-        return with_insets(Members(view), plan, page, lambda part, plan: _arranged(part, plan, most))
+        return with_insets(Members(view), plan, page, lambda part, plan: _arranged(part, plan, most), _inset)
     if plan.upright and not plan.figures:
         return column(view, plan)
     members = Members(view)
@@ -204,6 +204,16 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
         piece.add(inside, *piece.boxes.pop(id)[:2])
     piece.routes = {link: route for link, route in piece.routes.items() if not inner.keys() & link[:2]}
     return piece
+
+
+def _inset(view: View, plan: Plan) -> Piece:
+    """A column, or a U if it holds one."""
+    frame = view.frames[0]
+    if plan.figures and len(view.links) > len(view.boxes):
+        inside = Members(Members(view).inside(frame.id))
+        if (u := u_of(inside)) and len(u.rungs) > 2:  # two are a residual and a gate
+            return _framed(frame, ladder(inside, u, plan), upright=True)
+    return column(view, plan)
 
 
 def _fitting_first(plans: list[Plan], piece_of: Callable[[Plan], Piece], page: Page) -> list[Plan]:
