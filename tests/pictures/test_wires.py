@@ -221,3 +221,91 @@ def test_a_line_that_leaves_a_frame_goes_on_straight():
     lines = "x", "a x", "b a", "c b", "d c", "join d a"
     layout = laid(view_of(*lines, frames=[Frame("f", None, "F", "", 1, "")], a=wide, b=wide))
     assert len(route(layout, "a", "join")) == 5
+
+
+def climbs(layout):
+    return [link for link, points in layout.routes.items() if any(b[1] < a[1] for a, b in pairwise(points))]
+
+
+def tower(name, length):
+    return [f"{name}0", *(f"{name}{n + 1} {name}{n}" for n in range(length))]
+
+
+def test_a_part_that_feeds_the_main_path_at_several_places_is_no_tower():
+    lines = *tower("s", 4), "t1 s0", "t2 t1", *tower("x", 1), "a x1 s4", "b a t2", "c b"
+    attention = {"family": "attention"}
+    assert not climbs(laid(view_of(*lines, a=attention, b=attention)))
+
+
+def test_towers_that_meet_in_a_frame_stand_above_it():
+    inside = {id: {"frame": "f"} for id in ("p", "q", "+")}
+    lines = *tower("a", 3), *tower("b", 2), "p a3", "q b2", "+ p q"
+    layout = laid(view_of(*lines, frames=[Frame("f", None, "Joint", "", 1, "")], **inside))
+    assert xs(layout, "a3") < xs(layout, "+") < xs(layout, "b2") and not crossings(layout)
+
+
+def test_a_head_that_takes_both_towers_stands_under_them_although_one_goes_on():
+    layout = laid(view_of(*tower("a", 6), *tower("b", 9), "head a6 b2 b3 b4", "out head"))
+    assert layout.boxes["head"].top > layout.boxes["b9"].bottom
+    assert not climbs(layout) and not crossings(layout)
+
+
+def test_heads_that_share_the_levels_of_a_pyramid_stand_in_one_row_under_it():
+    view = u_net(*(f"s{n} p{n}" for n in range(3)), *(f"{head} s0 s1 s2" for head in "abc"))
+    sizes = {link.source: link.shape for link in view.links}
+    links = (link._replace(shape=sizes[link.source.replace("s", "p")]) for link in view.links)
+    boxes = laid(view._replace(links=tuple(links))).boxes
+    assert len({boxes[id].centre[1] for id in "abc"}) == 1 and boxes["a"].top > boxes["c3"].bottom
+    assert len({boxes[f"s{n}"].centre[1] for n in range(3)}) == 1
+
+
+def test_layers_on_the_way_from_several_levels_to_one_make_a_u_a_column():
+    lines = "x", "c0 x", "c1 c0", "c2 c1", "r0 c0", "r1 c1", "r2 c2", "all r2 r1 r0"
+    sizes = {f"{name}{level}": f"1 8 {64 >> level} {64 >> level}" for name in "cp" for level in range(3)}
+    view = view_of(
+        *lines, "p2 all c2", "p1 p2 c1", "p0 p1 c0", shapes=sizes | {"all": "1 8 64 64", "r2": "1 8 8 8"}
+    )
+    assert len(set(xs(laid(view), "c0 c2 p2 p0"))) == 1
+
+
+def test_a_u_in_an_inset_is_a_u():
+    u, overview = u_net(), view_of("in", "out in")
+    boxes = *overview.boxes, *(box._replace(frame="inset") for box in u.boxes)
+    frame = Frame("inset", None, "(a) Generator", "", 1, "", is_inset=True)
+    layout = laid(u._replace(boxes=boxes, frames=(frame,), links=overview.links + u.links))
+    assert all(len(route(layout, f"c{n}", f"p{n}")) == 2 for n in range(3))
+
+
+def test_blocks_that_refine_a_map_of_one_channel_stay_on_the_main_path():
+    lines = "x", "a x", "map a", "one map a", "out1 one", "two one x", "out2 two"
+    shapes = {"x": "1 8 8 8", "a": "1 8 8 8"} | dict.fromkeys(("map", "one", "two"), "1 1 8 8")
+    layout = laid(view_of(*lines, shapes=shapes, one={"shape": "block"}, two={"shape": "block"}))
+    assert len(set(xs(layout, "x a map one two out2"))) == 1
+
+
+def test_the_work_behind_a_gate_does_not_bend_the_main_path():
+    lines = "x", "a x", "b a", "c b", "pool b", "+gate pool x", "+ c +gate", "out +"
+    shapes = {"pool": "1 8 1"}
+    view = view_of(*lines, shapes=shapes, **{"+gate": {"title": "×"}})
+    assert len(set(xs(laid(view), "x a b c + out"))) == 1
+
+
+def test_a_side_stream_goes_on_through_its_block_and_not_through_a_lateral_layer():
+    lines = *tower("m", 5), "s1 m0", "lateral s1", "s2 s1", "j m5 lateral", "join j s2"
+    layout = laid(view_of(*lines, s1={"shape": "block"}, s2={"shape": "block"}))
+    assert len(set(xs(layout, "s1 s2"))) == 1
+
+
+def test_branches_leave_a_frame_in_the_order_in_which_they_are_needed():
+    inside = {id: {"frame": "f"} for id in "abcd"}
+    lines = "x", *(f"{id} x" for id in "abcd"), *(f"{id}1 {id}" for id in "abcd")
+    lines += "m d1", "n m c1", "o n b1", "p o a1"
+    assert not crossings(laid(view_of(*lines, frames=[Frame("f", None, "F", "", 1, "")], **inside)))
+
+
+def test_equal_boxes_side_by_side_are_equally_wide():
+    same = {id: {"title": "Linear"} for id in "abc"}
+    layout = laid(
+        view_of("x", "a x", "b x", "c x", "join a b c", join={"title": "A long title " * 2}, **same)
+    )
+    assert len({layout.boxes[id].right - layout.boxes[id].left for id in "abc"}) == 1

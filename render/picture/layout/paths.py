@@ -26,10 +26,13 @@ class Paths:
         self.around = frames_around(view)
         self.sources: dict[str, list[str]] = {id: [] for id in self.boxes}
         self._axes: dict[tuple[str, str], int] = {}
-        """How many axes the value on each link has, less the batch and those of size 1."""
+        """How many axes the value on each link has, less the batch and those of size 1. To a block, a map of
+        one channel is an image like any other."""
         for link in view.links:
             self.sources[link.target].append(link.source)
-            self._axes[link.source, link.target] = sum(size != "1" for size in link.shape[1:])
+            axes = sum(size != "1" for size in link.shape[1:])
+            is_a_map = axes > 1 and link.shape[1] == "1" and self.boxes[link.target].shape == "block"
+            self._axes[link.source, link.target] = axes + is_a_map
         self._summed = {link.source for link in view.links if self.boxes[link.target].title == "+"}
         self.fed: set[str] = set()
         """The boxes that depend on an input of the model, unlike a weight or a constant."""
@@ -38,13 +41,16 @@ class Paths:
         self._before: dict[str, str | None] = {}
         before = self._before
         for id, box in self.boxes.items():
-            before[id] = self._continued(box)
+            before[id] = source = self._continued(box)
+            is_a_gate = box.shape == "sign" and box.title != "+"  # its other side is no part of its path
+            self._note_work(box, [source] if source and is_a_gate else self.sources[id])
         self.next: dict[str, str] = {}
         """For a box, the one after it on its path."""
         ahead: dict[str | None, tuple[int, float]] = {}
         for id in reversed(self.boxes):
             box, source = self.boxes[id], before[id]
             work = ahead.get(id, (0, 0))[1] + work_of(box) + 2 * box.output
+            work += (box.shape == "block") / 64  # it outweighs a single layer
             if source is not None and (claim := (self._shared(source, id), work)) >= ahead.get(
                 source, (0, 0)
             ):
@@ -78,14 +84,16 @@ class Paths:
         whole = not self.sources[self.head[end]]
         return whole, self._work[end][0] + 2 * self.boxes[end].output
 
+    def _note_work(self, box: Box, sources: list[str]) -> None:
+        work = [0.0] * (len(self.around[box.id]) + 1)
+        for source in sources:
+            for level in range(self._shared(source, box.id) + 1):
+                work[level] = max(work[level], self._work[source][level])
+        self._work[box.id] = [each + work_of(box) for each in work]
+
     def _continued(self, box: Box) -> str | None:
         """Attention and recurrence continue their first input. Others keep to their frame, size and work."""
         id, sources = box.id, self.sources[box.id]
-        work = [0.0] * (len(self.around[id]) + 1)
-        for source in sources:
-            for level in range(self._shared(source, id) + 1):
-                work[level] = max(work[level], self._work[source][level])
-        self._work[id] = [each + work_of(box) for each in work]
         sources = [source for source in sources if source in self.fed] or sources
         if box.is_input or self.fed.intersection(sources):
             self.fed.add(id)

@@ -37,6 +37,8 @@ class Item:
     """It has room for one arrow on each side."""
     is_a_tap: bool = False
     """Its line may go on further out."""
+    until: int = 0
+    """If its path leaves the frame, the row in which that ends."""
 
 
 class Tie(NamedTuple):
@@ -75,9 +77,7 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
     for item in axis:
         if not chain_of[item].placed:
             sides.put(chain_of[item], -item.x)
-    chains.sort(
-        key=lambda chain: (chain.items[-1].rows.stop - chain.items[0].rows.start, _is_a_source(chain))
-    )
+    chains.sort(key=_length)
     residuals = (chain for chain in chains if not (_is_a_source(chain) or any(i.work for i in chain.items)))
     passed = {row for chain in residuals for item in chain.items for row in item.rows}
     for chain in filter(_is_a_source, chains):  # a side input leaves the right to a residual
@@ -161,6 +161,11 @@ def _placed_again(order: list[_Chain], ties: Sequence[Tie], axis: Item) -> list[
     for chain, side in chains.items():
         sides.put(chain, sides.nearest(chain, side) if side else -axis.x)
     return list(chains)
+
+
+def _length(chain: _Chain) -> tuple[int, bool, int]:
+    first, last = chain.items[0], chain.items[-1]
+    return last.rows.stop - first.rows.start, _is_a_source(chain), last.until
 
 
 def _is_a_source(chain: _Chain) -> bool:

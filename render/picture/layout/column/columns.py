@@ -172,6 +172,15 @@ class Columns:
                 ends.setdefault(target, []).append(self.slots[source])
         return {slot for slots in ends.values() if len({slot.row for slot in slots}) > 2 for slot in slots}
 
+    def _ends_beyond_frames(self) -> dict[Slot, int]:
+        """For each box in the last row of a frame, the last row that its path feeds."""
+        rows, head = self.rows, self.rows.paths.head
+        last = {id: s for id, s in self.slots.items() if s.frame and rows.last_row(s.frame) == s.row}
+        ends: dict[str, int] = {}
+        for link in rows.view.links if last else ():
+            ends[head[link.source]] = max(ends.get(head[link.source], 0), rows.row[link.target])
+        return {slot: ends.get(head[id], 0) for id, slot in last.items()}
+
     def _place(self) -> None:
         """From the innermost frames outwards. Each x counts from its frame's axis until the end."""
         rows = self.rows
@@ -188,6 +197,8 @@ class Columns:
             items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0), order)
             items[slot].is_a_sign, items[slot].is_a_tap = slot in signs, slot in self.taps
             inside[slot.frame].append(items[slot])
+        for slot, row in self._ends_beyond_frames().items():
+            items[slot].until = row
         edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}
         for edge in self._edges():
             shared = [a for a, b in zip(paths[edge[0].frame], paths[edge[1].frame]) if a == b]

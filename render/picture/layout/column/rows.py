@@ -79,7 +79,7 @@ class Rows:
     @cached_property
     def words(self) -> dict[str, Wrapping]:
         """Compact boxes with one title take fewer lines if the width that they all have anyway allows it."""
-        words = {id: Wrapping(box, self.plan.room) for id, box in self.boxes.items() if id not in self.frames}
+        words = {id: Wrapping(box, self.plan.room) for id, box in self._worded.items()}
         alike: dict[tuple[str | None, str], list[Box]] = {}
         for box, room in words.values():
             if self.upright and box.compact and box.shape != "sign" and (box.narrow or room < ROOMS[0]):
@@ -94,9 +94,7 @@ class Rows:
 
     @cached_property
     def _widths(self) -> dict[str, int]:
-        widths = {
-            id: box_size(box, self.plan.room)[0] for id, box in self.boxes.items() if id not in self.frames
-        }
+        widths = {id: box_size(box, self.plan.room)[0] for id, box in self._worded.items()}
         kin = {
             id: (box.frame, self.paths.head[id])
             for id, box in self.boxes.items()
@@ -107,7 +105,29 @@ class Rows:
         )
         for id, key in kin.items():
             widest[key] = max(widest.get(key, 0), widths[id])
-        return widths | {id: widest[key] for id, key in kin.items()}
+        evened = widths | {id: widest[key] for id, key in kin.items()}
+        for ids in self._fans:
+            width = max(widths[id] for id in ids)
+            if width * len(ids) <= sum(evened[id] for id in ids):
+                evened |= dict.fromkeys(ids, width)
+        return evened
+
+    @cached_property
+    def _fans(self) -> list[list[str]]:
+        """Three or more boxes of one title side by side. They look alike, although one is on the main path."""
+        alike: dict[tuple[int, str | None, str], list[str]] = {}
+        for id, box in self.boxes.items():
+            if self.upright and box.compact and box.shape in ("layer", "block") and id not in self.frames:
+                alike.setdefault((self.row[id], box.frame, box.title), []).append(id)
+        return [ids for ids in alike.values() if len(ids) > 2]
+
+    @cached_property
+    def _worded(self) -> dict[str, Box]:
+        boxes = {id: box for id, box in self.boxes.items() if id not in self.frames}
+        for ids in self._fans:
+            if any(boxes[id].narrow for id in ids):
+                boxes |= {id: boxes[id]._replace(narrow=True) for id in ids}
+        return boxes
 
     @property
     def main_width(self) -> int:
@@ -132,8 +152,9 @@ class Rows:
             for frame in around:
                 parts[frame].setdefault(self.paths.head[id], []).append(id)
 
-        def work(path: list[str]) -> tuple[bool, float]:
-            return path[0] in self.main and len(path) > 1, sum(work_of(self.boxes[id]) for id in path)
+        def work(path: list[str]) -> tuple[bool, float, bool]:
+            is_main = path[0] in self.main
+            return is_main and len(path) > 1, sum(work_of(self.boxes[id]) for id in path), is_main
 
         return {
             None: self.paths.main,
