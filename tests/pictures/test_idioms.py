@@ -299,7 +299,7 @@ def test_a_stage_says_what_its_blocks_have_where_stages_differ(style):
 def test_an_input_that_is_returned_gets_no_box_and_a_slice_of_channels_does():
     def body(m, x):
         y = m.a(x)
-        return torch.cat([y[:, :3] + x, y[:, 3:]], 1), x
+        return torch.cat([y[:, :3] + x, y[:, 4:]], 1), x
 
     titles = [box.title for box in figure(Net(body, a=nn.Conv2d(3, 5, 1)), IMAGE).boxes]
     assert (titles.count("Select channels"), titles.count("Output")) == (2, 1)

@@ -19,7 +19,6 @@ from modelviz.render.picture.fold.words import wording
 from modelviz.render.picture.fold.words.captions import SMALL, Captions, with_times
 from modelviz.render.picture.fold.words.classes import adaptive_norm
 from modelviz.render.picture.fold.words.differences import (
-    ANY_WINDOW,
     RULES,
     for_a_block,
     for_a_chain,
@@ -88,9 +87,9 @@ class Boxes:
         ):
             values = values[-1:]  # its skips are values on the way to its last
         if note := self._note(unit, notes):
-            details += (shown := [note] * (note != ANY_WINDOW))
+            details.append(note)
             is_a_figure = self._captions.is_a_figure
-            title, brief = in_a_figure(title, brief, note) if is_a_figure else (title, [*brief, *shown])
+            title, brief = in_a_figure(title, brief, note) if is_a_figure else (title, [*brief, note])
         templates = wording.template_lines([(label, self._templates.whole(value)) for label, value in values])
         heading = [part.id] if part.children else [each.id for each in parts]
         lines = [*heading, *details, *templates, *reasons[:1], *(each.description for each in parts)]

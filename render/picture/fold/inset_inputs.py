@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from modelviz.render.picture.fold.links import UNNAMED
 from modelviz.render.picture.fold.words.names import as_argument, as_variable
+from modelviz.render.picture.fold.words.vocabulary import PROJECTIONS
 from modelviz.render.picture.view import Box, Link, View
 
 _MOST_INPUTS = 6
@@ -128,6 +129,8 @@ def _name_of(link: Link, view: View) -> str:
     label = link.label * (not link.label.startswith(UNNAMED) and "×" not in link.label)  # a shape is no name
     if not label and before and re.search(" conv|^Linear", title):  # it would pass for one more layer
         taken = next(box for box in view.boxes if box.id == before[0].source)
+        if (role := source.aside.partition(" · ")[0]) in PROJECTIONS.values():
+            return role.capitalize()
         return taken.title if taken.is_input else "Input"
     if label or not before or source.family in ("input", "weights") and source.shape == "layer":
         return as_variable(label) or title

@@ -106,14 +106,16 @@ def _lettered(box: Box, marks: Mapping[str, set[str]], traits: Mapping[str, str]
         box = box._replace(aside=box.aside.replace(box.summary, "", 1))
     words, in_title = box.aside.split(" · ") if box.compact else list(box.details), set[str]()
     words[:0] = (traits[letter] for letter in marks.get("", ()) if letter in traits and box.compact)
+    unlisted = []
     for name, letters in marks.items():
         at = next((n for n, word in enumerate(words) if word.partition(" × ")[0] == name), None)
         if not name or (at is None and name in box.title):
             in_title |= letters
         elif at is None:
-            words.insert(0, f"({', '.join(sorted(letters))}) {name}")
+            unlisted.append(f"({', '.join(sorted(letters))}) {name}")
         else:
             words[at] = f"({', '.join(sorted(letters))}) {words[at]}"
+    words[:0] = unlisted
     box = (
         box._replace(aside=" · ".join(filter(None, words)))
         if box.compact

@@ -16,7 +16,11 @@ from modelviz.render.picture.fold.interest import Interest, is_bookkeeping, is_u
 from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.overview import MOST_BOXES, Overview, Page, in_sight
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
-from modelviz.render.picture.fold.simplify import with_norms_as_notes, with_sums_and_norms_merged
+from modelviz.render.picture.fold.simplify import (
+    ADD_AND_NORM,
+    with_norms_as_notes,
+    with_sums_and_norms_merged,
+)
 from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.classes import adaptive_norm
@@ -125,7 +129,7 @@ class Insets:
             is_important = worth >= _IMPORTANT * best and not is_stock
             is_needed = is_important or (len(kind.blocks) > 2 and is_a_figure and not is_stock)
             may_descend = is_pressed and (block.found or self._kinds.is_once(kind)) and _holds_copies(block)
-            height = page.most_height if is_needed or (block.attends and not is_stock) else page.height
+            height = page.most_height if is_needed or block.attends else page.height
             rooms = [(page.width, float(height))]
             if is_important:
                 rooms += self._more_room(kind, is_pressed, may_descend)
@@ -165,6 +169,7 @@ class Insets:
             or self._overview.is_plain(block)
             or (self._views.captions.is_a_figure and self._is_told(kind))
             or is_bookkeeping(block, self._layers)
+            or (self._kinds.is_once(kind) and not any(map(self._layers.weighs, block.ranges[0])))
             or self._looks_drawn(kind)
         )
 
@@ -275,7 +280,7 @@ class Insets:
             if overview.compact and (like := drawn.get(self._named(part)))
         }
         lettered = [(letter, insets[kind].view) for kind, letter in letters.items()]
-        if any(box.title.startswith("Add, ") for _, view in lettered for box in view.boxes):  # then in each
+        if any(box.operation == ADD_AND_NORM for _, view in lettered for box in view.boxes):  # then in each
             lettered = [(letter, with_sums_and_norms_merged(view)) for letter, view in lettered]
         return together(overview, lettered, marks, traits, likes)
 

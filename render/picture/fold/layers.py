@@ -32,6 +32,7 @@ STEPS = (
     "Sum over neighbours",
 )
 """The labels of a few operations, which may be only a small part of what a function does."""
+RESTORE = "Restore mean and scale"
 OUTPUT = "output"
 """The kind of the box that only names an output."""
 

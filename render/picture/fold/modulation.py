@@ -37,8 +37,11 @@ def with_modulations_merged(view: View) -> View:
         boxes[total.id] = step._replace(aside=aside, compact=True)
         ends.update((box.id, total.id) for box in merged)
     gone = {id for id, end in ends.items() if id != end}
+    norms = {id for id in gone if boxes[id].family == "norm"}
     links = (
-        link._replace(target=ends[link.target], label="") if link.target in ends else link
+        link._replace(target=ends[link.target], label=link.label * (link.target in norms))
+        if link.target in ends
+        else link
         for link in view.links
         if link.source not in gone
     )

@@ -164,14 +164,11 @@ class Outline:
     def _is_thin(self, block: Part) -> bool:
         """Whether it runs one layer with weights and a few others in turn, and is only named after such layers."""
         layers, numbers = self.layers, block.ranges[0]
-        if (
-            block.copies > 1
-            or block.label
-            or block.opaque
-            or len(numbers) > 5
-            or not lists_layers(block.kind)
-        ):
+        if block.copies > 1 or block.label or block.opaque or not lists_layers(block.kind):
             return False
+        if len(numbers) > 5:  # its norm may be written out
+            first, *rest = (c.stands_for if c.children else layers.family(c.start) for c in block.children)
+            return first == "weights" and rest in (["norm"], ["norm", "activation"])
         weighted = [n for n in numbers if layers.family(n) == "weights"]
         is_a_path = all(layers.feeds(n) == [(n - 1, 0)] for n in numbers[1:])
         leads = all(layers.family(n) in ("norm", "activation") for n in numbers[:-1])
@@ -314,7 +311,7 @@ class Outline:
         kinds = [
             self.layers.family(child.start)
             for child in around
-            if self.layers.kind(child.start) != "add" and not (child.label or "").startswith("× 0")
+            if self.layers.kind(child.start) != "add" and not self._is_a_fixed_scale(child)
         ]
         kinds += [child.stands_for or "other" for child in part.children if child.children and not child.role]
         if any(child.role for child in part.children):
@@ -325,6 +322,9 @@ class Outline:
         if kinds == ["other", "norm"] and len(entering) == 1 < len(around) - 1:
             return True
         return kinds in (["weights"], ["weights", "norm"]) and len(entering) == 2
+
+    def _is_a_fixed_scale(self, layer: Part) -> bool:
+        return self.layers.kind(layer.start) == "mul" and len(self.layers.entries[layer.start].edges) == 1
 
     def _as_one(self, block: Part, only: Part) -> Part:
         """A block that holds one part is that part, under the outer name and class where those say anything."""

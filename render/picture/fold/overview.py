@@ -100,7 +100,7 @@ class Overview:
                 is_minor = is_minor and not (largest.is_called_again and largest.found)
                 if height <= (0.6 if is_minor else 1) * page.most_height and width <= page.width:
                     (self.torn if tears_a_block(view, page.options) else opened).update(peers)
-                elif not is_minor and not largest.loops and joins(largest, self._layers) > 2:
+                elif not is_minor and joins(largest, self._layers) > 2:
                     self.torn.add(largest)
         return opened
 

@@ -70,14 +70,14 @@ class Ports:
         go_on = all(self._layers.kind(self._layers.last_use[number]) != OUTPUT for number, _ in targets)
         go_apart = go_on and 1 < len(targets) <= _MOST_SHAPES and _are_disjoint(list(targets.values()))
         if part.children and not named and go_apart:
-            values = {feed: self._layers.given(feed, part.level)[0] for feed in targets}
+            values = {feed: self._layers.given(self.last_copy(part, feed), part.level)[0] for feed in targets}
             shapes = {feed: self._templates.brief(value) for feed, value in values.items()}
             variables = {feed: self._variable(feed, part.level).lower() for feed in targets}
             if self._compact and len(set(variables.values()) - {""}) == len(targets):
                 return variables
             if len(set(shapes.values())) == len(shapes):  # or else one forked edge would carry both
                 return shapes
-            are_taps = self._compact and len(targets) > 2 and len(set(shapes.values())) == 1
+            are_taps = self._compact and len(targets) > 2
             return {feed: f"level {at}" for at, feed in enumerate(sorted(targets), 1)} if are_taps else {}
         if self._compact:
             named = {

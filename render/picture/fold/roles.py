@@ -74,7 +74,9 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
         or (has_residual and not says_so)
     ):
         return ""
-    queried, attended = (_entering(number, numbers.start, layers) for number in operands)
+    queried, attended = (
+        {_unsliced(n, layers) for n in _entering(number, numbers.start, layers)} for number in operands
+    )
     queried |= {
         source for n in queried if layers.kind(n) == "add" for source, _ in layers.feeds(n)
     }  # less positions
@@ -83,6 +85,12 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
     queries, values = (layers.entries[n].result.outputs[0].shape or () for n in operands)
     says_cross = re.search("cross_?att", part.kind.lower()) and queries[:-1] != values[:-1]
     return CROSS_ATTENTION if is_apart or says_cross else SELF_ATTENTION
+
+
+def _unsliced(number: int, layers: Layers) -> int:
+    """Two slices of one sequence attend within it."""
+    feeds = layers.feeds(number)
+    return feeds[0][0] if layers.kind(number) == "getitem" and len(feeds) == 1 else number
 
 
 def _come_only_from(numbers: set[int], sources: set[int], layers: Layers) -> bool:

@@ -25,12 +25,13 @@ from modelviz.render.picture.fold.stages import (
     without_lone_blocks,
 )
 from modelviz.render.picture.fold.twins import matched
+from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.text.styled import span
 
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
 
-_DILATION = lazy_pattern(r", dilation (\d+)\b(?!×)")
+_DILATION = lazy_pattern(r", dilation [\d×]+")
 
 _INPUT_WIDTH = lazy_pattern(r"^\d+ → ")
 
@@ -276,6 +277,8 @@ class Runs:
         node, _, result = self._layers.entries[number]
         options = _DILATION.sub("", node.op.describe())
         outputs = "" if self._pads_for_a_convolution(number) else str(result.outputs)
+        if self._has_shrinking_lengths and not _is_flat(result.outputs):
+            outputs = str([(value.shape or ())[:-1] for value in result.outputs])
         if (
             self._is_a_figure
             and node.op.family in ("weights", "arithmetic", "index", "other")
@@ -289,6 +292,24 @@ class Runs:
             )
         counts = [(param.scalars, param.trainable) for param in result.params]
         return options, outputs, str(counts or self._layers.parameters(number, number + 1))
+
+    @cached_property
+    def _has_shrinking_lengths(self) -> bool:
+        """Whether dilated convolutions without padding shorten a signal, so that no two copies have one length."""
+        report = self._layers.report
+        for entry in self._layers.entries if self._is_a_figure else ():
+            window = window_of(entry)
+            if (
+                window.rate > 1
+                and not window.stride
+                and re.fullmatch(r"(1×)?\d+", window.kernel)
+                and entry.edges
+            ):
+                source = report.nodes[entry.edges[0].source]
+                before, after = report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
+                if before and after and before[-1] != after[-1] and "pad" not in source.node.op.kind.lower():
+                    return True
+        return False
 
     def _pads_for_a_convolution(self, number: int) -> bool:
         """Such padding grows with the dilation, which copies may differ in."""
@@ -363,8 +384,7 @@ def dilations(layers: Layers, part: Part) -> list[int]:
                 *(n for inner in inners if number in inner.ranges[0] for n in inner.copies_of(number)),
             }
             twins = (layers.entries[n] for n in sorted(t for each in numbers for t in part.copies_of(each)))
-            found = (_DILATION.search(entry.node.op.describe()) for entry in twins)
-            if len(set(own := tuple(int(match[1]) if match else 1 for match in found))) > 1:
+            if len(set(own := tuple(window_of(entry).rate for entry in twins))) > 1:
                 rates[own] = None
     return [rate for own in rates for rate in own]
 

@@ -14,6 +14,10 @@ from modelviz.render.picture.fold.words.names import beyond
 from modelviz.render.picture.fold.words.wording import shortened
 from modelviz.render.picture.view import Box, Link, View, frames_around
 
+ADD_AND_NORM = "Add and norm"
+"""The operation of a box that stands for both."""
+
+_FOR_EACH_LEVEL = "one for each level"
 _MOST_TERMS = 3
 """A sign has room for an arrow from above and one from each side."""
 
@@ -73,7 +77,7 @@ def with_sums_and_norms_merged(view: View) -> View:
         is_a_sum = (total.shape, total.operation, total.aside, total.frame) == ("sign", "Add", "", box.frame)
         if is_a_sum and box.family == "norm" and takers[total.id] == 1 and len(targets) != 1:
             boxes[total.id] = box._replace(
-                id=total.id, title=f"Add, {box.title}", nodes=total.nodes + box.nodes
+                id=total.id, title=f"Add, {box.title}", nodes=total.nodes + box.nodes, operation=ADD_AND_NORM
             )
             gone.add(box.id)
     return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)
@@ -100,9 +104,15 @@ def _with_trailing_norms_merged(view: View) -> View:
     sources, takers = {k.target: k.source for k in view.links}, Counter(k.source for k in view.links)
     for box, targets in _with_one_input(view):
         giver = boxes[sources[box.id]]
-        trails = (box.family == "norm" and box.shape == "layer") or box.title in SCALES
+        trails = (box.family in ("norm", "activation") and box.shape == "layer") or box.title in SCALES
         is_its_own = takers[giver.id] == 1 and giver.frame == box.frame and giver.shape != "sign"
-        if trails and targets and is_its_own and giver.family in ("weights", "attention") and not box.aside:
+        if (
+            trails
+            and targets
+            and is_its_own
+            and giver.family in ("weights", "attention", "recurrent")
+            and not box.aside
+        ):
             said = ", ".join(map(shortened, box.title.split(", ")))
             aside = " · ".join(filter(None, [giver.aside, f"then {said}"]))
             boxes[giver.id] = giver._replace(aside=aside, nodes=giver.nodes + box.nodes)
@@ -174,28 +184,33 @@ def _without_empty_joins(view: View) -> View:
 
 
 def _with_collections_counted(view: View) -> View:
-    """A concatenation with one arrow says that it takes what each copy of a repeat gives."""
+    """A join with one arrow says that it takes what each copy of a repeat gives."""
     boxes, frames = {box.id: box for box in view.boxes}, {frame.id: frame for frame in view.frames}
     around, sources = frames_around(view), {link.target: boxes[link.source] for link in view.links}
     for box, _ in _with_one_input(view):
         left = (frames[id].copies for id in around[sources[box.id].id] if id not in around[box.id])
-        if box.operation in ("Concat", "Stack") and prod(left) * sources[box.id].copies == box.operands > 1:
+        collects = box.operation in ("Concat", "Stack") or (box.family, box.shape) == ("other", "layer")
+        if collects and prod(left) * sources[box.id].copies == box.operands > 1:
             said = "of both" if box.operands == 2 else f"of all {box.operands:,}"
             boxes[box.id] = box._replace(aside=" · ".join(filter(None, [said, box.aside])))
     return view._replace(boxes=tuple(boxes.values()))
 
 
 def _with_equal_branches_stacked(view: View) -> View:
-    """Three or more layers with the same words, between the same boxes, are one stack."""
+    """Three or more layers or heads with the same words, between the same boxes, are one stack."""
     ends: dict[str, set[tuple[str, ...]]] = {box.id: set() for box in view.boxes}
     for link in (*view.links, *view.returns):
         ends[link.source].add(("to", link.target))
-        ends[link.target].add(("from", link.source, link.label))
+        ends[link.target].add(("from", link.source, re.sub(r"(?<=^level) \d+$", "", link.label)))
     alike: dict[Hashable, list[Box]] = {}
     for box in view.boxes:
-        if box.shape == "layer" and box.family == "weights" and box.copies == 1 and _is_plain(box):
+        is_a_layer = box.shape == "layer" or box.title.endswith(" head")
+        if is_a_layer and box.family == "weights" and box.copies == 1 and _is_plain(box):
             alike.setdefault((box.frame, box.title, box.aside, frozenset(ends[box.id])), []).append(box)
-    return _stacked(view, [each for each in alike.values() if len(each) > 2])
+    for row in (each for each in alike.values() if len(each) > 2):
+        are_levels = any(end[2:] == ("level",) for end in ends[row[0].id])
+        view = _stacked(view, [row], _FOR_EACH_LEVEL if are_levels else None)
+    return view
 
 
 def _with_heads_of_levels_stacked(view: View) -> View:
@@ -224,7 +239,7 @@ def _with_heads_of_levels_stacked(view: View) -> View:
             if (counts[fed] > 1 < len(fed) if are_heads else len(fed) == 1)
             if not are_heads or len({sides.get(box.id) for box in alike[key]}) == len(alike[key])
         ]
-        view = _stacked(view, chosen, "one for each level")
+        view = _stacked(view, chosen, _FOR_EACH_LEVEL)
         if len(view.boxes) == before:
             break
     return view

@@ -63,8 +63,22 @@ class SourceNames:
     def position(self, location: Location | None) -> int | None:
         """The `n` of an `x[:, n]` or `x[:, n, :]` at this place."""
         node = self._at(location, ast.Subscript)
-        found = node and re.fullmatch(r"\((?::, )+(-?\d+)(?:(?<=-1):)?(, :)?\)", ast.unparse(node.slice))
+        found = node and re.fullmatch(
+            r"\((?::, )+\[?(-?\d+)(?:\]|(?<=-1):)?(, :)?\)", ast.unparse(node.slice)
+        )
         return int(found[1]) if found else None
+
+    def subscript(self, location: Location | None) -> str:
+        """What stands in the brackets of an `x[...]` at this place."""
+        node = self._at(location, ast.Subscript)
+        return ast.unparse(node.slice) if node else ""
+
+    def variable_for(self, location: Location | None) -> str:
+        """The one that an `x[...]` at this place is assigned to, as it is."""
+        node, names = self._at(location, ast.Subscript), self.variables(location)
+        values = (getattr(statement, "value", None) for statement in self._around(location)[-1:])
+        is_whole = any(node in getattr(value, "elts", [value]) for value in values)
+        return names[0] if is_whole and len(names) == 1 else ""
 
     def keeps_the_start(self, location: Location | None) -> bool:
         """Whether there is an `x[..., :n]` at this place."""
@@ -73,9 +87,18 @@ class SourceNames:
         return isinstance(last, ast.Slice) and not (last.lower or last.step) and bool(last.upper)
 
     def terms(self, location: Location | None) -> list[str]:
-        """The variables or attributes on either side of the operator at this place."""
-        operation = self._at(location, ast.BinOp)
-        return [_subject_of(operation.left), _subject_of(operation.right)] if operation else []
+        """The variables or attributes on either side of the operator at this place, or that its call joins."""
+        match self._at(location, ast.BinOp) or self._at(location, ast.Call):
+            case ast.BinOp(left=left, right=right):
+                return [_subject_of(left), _subject_of(right)]
+            case ast.Call(args=[ast.List(elts=values) | ast.Tuple(elts=values), *_]):
+                return list(map(_name_of, values))
+        return []
+
+    def arguments(self, location: Location | None) -> list[str]:
+        """The variables that the call at this place is given."""
+        call = self._at(location, ast.Call)
+        return list(map(_subject_of, call.args)) if call else []
 
     def only_subtracts_from_variables(self, location: Location | None) -> bool:
         """Whether the statement has a subtraction, and none such as `1 - gate`."""

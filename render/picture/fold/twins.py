@@ -49,7 +49,7 @@ def matched(lesser: range, fuller: range, layers: Layers) -> dict[int, int] | No
 
     def by_path(number: int) -> Hashable:
         path = uncalled(layers.entries[number].node.id.removeprefix(stems[number in fuller]))
-        return by_kind(number), layers.family(number) == "weights" and path
+        return by_kind(number), layers.weighs(number) and path
 
     keys = (by_name, by_kind) if len(lesser) == len(fuller) else (by_path, by_name, by_kind)
     return next(filter(None, (_search(lesser, fuller, layers, key) for key in keys)), None)

@@ -31,7 +31,7 @@ from modelviz.render.picture.text_metrics import with_like_boxes_alike
 from modelviz.render.picture.view import Box, Frame, Link, Message, Options, View
 from modelviz.render.text.styled import clipped
 
-_MOST_RETURNS = 4
+_MOST_RETURNS, _MOST_LEVELS = 4, 5
 _LONG = 24
 """A figure with more boxes is short of room."""
 
@@ -229,11 +229,13 @@ class Views:
         warned = {(unit_of[source], unit_of[target]) for source, target in self._faults.warned}
         anew = {(feed, unit_of[number]) for feed, number in self.edges.take_the_first_input}
         links: dict[tuple[str, str, str], Link] = {}
+        levels = self._levels(crossing, units, unit_of)
         for (feed, target), real in crossing.items():
             index = unit_of[feed[0]]
             source = boxes[index]
             role = self._ports.role(real, units[target].numbers[0]) if boxes[target].shape == "layer" else ""
             ends = source.id, boxes[target].id, labels.get(feed, "" if role in source.title else role)
+            ends = *ends[:2], ends[2] or levels.get(real, "")
             if (real, target) in anew and not units[target].parts[0].children:
                 ends = *ends[:2], "to every block"
             if ends not in links or not links[ends].gradient:
@@ -247,6 +249,17 @@ class Views:
                     argument=arguments.get(real[0]),
                 )
         return tuple(links.values())
+
+    def _levels(
+        self, crossing: _Crossing, units: Sequence[Unit], unit_of: Mapping[int, int]
+    ) -> dict[Feed, str]:
+        """Labels for the copies of one drawn value that each leave a closed block for a box of their own."""
+        copies: dict[Feed, list[Feed]] = {}
+        for (feed, _), real in crossing.items() if self.captions.is_a_figure else ():
+            if units[unit_of[feed[0]]].parts[0].copies == 1:
+                copies.setdefault(feed, []).append(real)
+        apart = (each for each in copies.values() if 2 < len(each) == len(set(each)) <= _MOST_LEVELS)
+        return {real: f"level {at}" for each in apart for at, real in enumerate(sorted(each), 1)}
 
     def _returns(self, part: Part, boxes: list[Box], unit_of: dict[int, int]) -> Iterator[Link]:
         if unit_of[part.start] == unit_of[self.outline.shown_for(part.ranges[0][-1])] and not part.loops:

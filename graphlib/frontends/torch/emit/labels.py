@@ -14,9 +14,10 @@ from modelviz.graphlib.base.code_owners import home_of
 from modelviz.graphlib.frontends.common import ids
 from modelviz.graphlib.frontends.torch import compat, other_libraries, source_lines
 from modelviz.graphlib.frontends.torch.tensors import CASTS, FACTORIES, JOINS, MOVES, REDUCTIONS, names
-from modelviz.graphlib.frontends.torch.trace.data import Value
+from modelviz.graphlib.frontends.torch.trace.data import Call, Value
 from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
+from modelviz.graphlib.ir.norms import ROOT_MEAN_SQUARE, is_an_rms_norm
 
 GLYPHS = {"add": "+", "sub": "−", "rsub": "−", "mul": "×", "div": "÷"}
 _PLUMBING = (VIEWS | MOVES | CASTS | FACTORIES | names("clone copy repeat tile")) - {"flatten", "detach"}
@@ -152,6 +153,14 @@ def describe_module(module: Any) -> str:
         + f", dilation {dilation}" * (dilation != "1")
         + (", depthwise" if groups == module.in_channels else f", {groups} groups") * (groups != 1)
     )
+
+
+def describe_steps(layer: Call) -> str:
+    """A library may give the name of a layer norm to one that doesn't centre its input."""
+    is_misnamed = "layernorm" in layer.kind.lower() and is_an_rms_norm(
+        {call.stem for call in layer.invocations}
+    )
+    return ROOT_MEAN_SQUARE * is_misnamed
 
 
 def _short(option: Any) -> str:

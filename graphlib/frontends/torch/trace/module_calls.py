@@ -118,6 +118,10 @@ class Modules:
             result = self._guarded(module, args, kwargs)
         with DisableTorchFunction():
             is_seen_through = self._is_seen_through(module, node, result)
+            picked = [self.values.of(x) for x in tensors_in(result)]
+        node.description = node.description or labels.describe_steps(node)
+        if len(given) > 1 and self._only_picks(module, node) and picked and set(picked) < set(given):
+            node.inputs, node.plumbing = [value for value in node.inputs if value in picked], len(picked) == 1
         if is_seen_through:
             ignored = {value for x, value in zip(tensors, given) if id(x) not in recorder.touched}
             ignored -= {value for call in node.invocations for value in call.values}
@@ -141,11 +145,17 @@ class Modules:
 
     def _is_seen_through(self, module: Any, node: Call, result: Any) -> bool:
         """Whether the layer computed something, and we saw all that it did with its inputs."""
-        recorder = self.recorder
+        return self._is_in_sight(module, node) and any(
+            self.values.of(x).source is node for x in tensors_in(result)
+        )
+
+    def _only_picks(self, module: Any, node: Call) -> bool:
+        """Whether the layer touched none of its inputs, as one that takes an item from a list."""
+        return self._is_in_sight(module, node) and not (node.invocations or self.recorder.touched)
+
+    def _is_in_sight(self, module: Any, node: Call) -> bool:
         is_hidden = isinstance(module, torch.jit.ScriptModule) or recurrent.is_recurrent(module)
-        if is_hidden or recorder.trace.has_hidden_uses or node.errors or node.unchecked:
-            return False
-        return any(self.values.of(x).source is node for x in tensors_in(result))
+        return not (is_hidden or self.recorder.trace.has_hidden_uses or node.errors or node.unchecked)
 
     def _recur(self, rnn: Any, node: Call, input: Any, hx: Any = None) -> Any:
         is_packed = isinstance(input, PackedSequence)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from modelviz.graphlib.ir.report import Report
+from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import hiding, idioms, idle, running_sums, showing, steps, written_out
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.outputs import outputs_as_boxes
+from modelviz.render.picture.fold.tidy.slices import with_slices_as_splits
 
 _LARGE = 100
 """In a model of this many layers, even the detailed style has no room for dropout."""
 
 
 def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
-    draft = Draft(report)
+    source = SourceNames()
+    draft = Draft(with_slices_as_splits(report, source), source)
     hiding.drop_counters(draft)
+    hiding.drop_caches(draft)
     hiding.make_copies_agree(draft)
     if names_outputs:  # it adds a node, as outputs do, which a page would list among the model's
         running_sums.begin_running_sums(draft)

@@ -16,10 +16,10 @@ from modelviz.render.picture.fold.words.names import POSITIONS, uncalled
 
 
 class Draft:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, source: SourceNames) -> None:
         self.report = report
         """As its front end gave it."""
-        self.source = SourceNames()
+        self.source = source
         self.nodes = dict(report.nodes)
         self.returned = {output.node for output in report.outputs}
         self.users: dict[str, list[str]] = {}
@@ -44,7 +44,7 @@ class Draft:
         while pending:
             node, _, result = self.report.nodes[pending.pop()]
             edges = flowing_into(self.nodes.get(node.id) or self.report.nodes[node.id])
-            if not node.plumbing or result.parameters != 0 or len(seen) > 50 or encodes_positions(node):
+            if not node.plumbing or result.parameters != 0 or len(seen) > 200 or encodes_positions(node):
                 return False
             pending += (fresh := {edge.source for edge in edges} - seen)
             seen |= fresh

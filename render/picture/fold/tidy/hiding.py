@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterable
 from functools import cache
+from itertools import takewhile
 
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge, NodeReport
@@ -12,6 +13,7 @@ from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import SPLITS, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
+from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.vocabulary import ROTARY
 
 _MOST_STEPS_TO_A_MASK = 50
@@ -38,6 +40,23 @@ def _only_norms_take(draft: Draft, id: str) -> bool:
     takers = (user for user in users if any(edge[:2] == (id, 1) for edge in user.edges))
     is_returned = any((output.node, output.output) == (id, 1) for output in draft.report.outputs)
     return not is_returned and all(taker.node.op.family == "norm" for taker in takers)
+
+
+def drop_caches(draft: Draft) -> None:
+    """What a layer keeps from its first call for all the later ones, such as a grid, is no flow between them."""
+    for id, (node, edges, result) in draft.nodes.items():
+        last = len(result.outputs) - 1
+        users = (draft.nodes[user] for user in draft.users.get(id, ()) if last > 0)
+        takers = [user for user in users if any(edge[:2] == (id, last) for edge in user.edges)]
+        if (
+            len(takers) > 1
+            and all(uncalled(each.node.id) == id for each in takers)
+            and id not in draft.returned
+        ):
+            draft.nodes[id] = NodeReport(node, edges, result._replace(outputs=result.outputs[:-1], ports=()))
+            for taker in takers:
+                kept = tuple(edge for edge in taker.edges if edge[:2] != (id, last))
+                draft.nodes[taker.node.id] = taker._replace(edges=kept)
 
 
 def drop_reads_of_sizes(draft: Draft) -> None:
@@ -125,9 +144,12 @@ def make_copies_agree(draft: Draft) -> None:
         if entry.node.location and entry.node.location.line:
             lines.setdefault(line_of(entry.node), []).append(entry)
     looped = {draft.report.model.groups[id].parent for id in draft.report.model.groups if id.endswith("@3")}
+    alive = draft.behind(id for id, entry in draft.nodes.items() if not entry.node.plumbing)
     for first, *later in lines.values():
-        if not first.node.plumbing and len(later) > 1 and not draft.shown_users(later[-1].node.id):
-            draft.set(later[-1].node.id, plumbing=later[-2].node.plumbing)
+        if not first.node.plumbing and len(later) > 1 and later[-1].node.id not in alive:
+            dead = list(takewhile(lambda entry: entry.node.id not in alive, reversed(later)))
+            for entry in dead if 2 * len(dead) <= len(later) else ():
+                draft.set(entry.node.id, plumbing=later[-len(dead) - 1].node.plumbing)
         elif (
             first.node.plumbing and len(later) > 1 and first.node.group in looped and not first.result.params
         ):
@@ -171,14 +193,13 @@ def _steps_to_a_mask(draft: Draft, mask: Edge) -> set[str]:
 
 def drop_what_is_never_called(draft: Draft) -> None:
     """Such a layer is there only to bear a warning, which a figure doesn't draw. An input may be unused too."""
-    warned = {each.node for each in draft.report.diagnostics if each.code == "unused"}
     faulty = {each.node for each in draft.report.diagnostics if each.severity == "error"}
     for id, (node, edges, _) in list(draft.nodes.items()):
         if edges or id in draft.returned or id in faulty:
             continue
         if node.op.kind == "input":
             draft.set(id, plumbing=not _flows_to_a_layer(draft, id) and len(draft.nodes) > 1)
-        elif id in warned and id not in draft.users:
+        elif id not in draft.users:
             del draft.nodes[id]
 
 

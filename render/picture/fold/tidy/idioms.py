@@ -8,6 +8,7 @@ from itertools import islice
 
 from modelviz.graphlib.ir.model import Node
 from modelviz.graphlib.ir.report import Edge
+from modelviz.render.picture.fold.layers import RESTORE
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.steps import DEVIATION
 from modelviz.render.picture.fold.words.names import POSITIONS
@@ -117,7 +118,7 @@ def name_standardizing(draft: Draft) -> None:
         for total, product, restored in undoing:
             draft.nodes[total] = draft.nodes[total]._replace(edges=(restored, Edge(id, 0, 1)))
             draft.present(total, "unstandardize", "arithmetic")
-            draft.set(total, plumbing=False, label="Restore mean and scale")
+            draft.set(total, plumbing=False, label=RESTORE)
             draft.set(product, plumbing=True)
         draft.set(id, plumbing=False, label="Standardize")
         for step in inside:

@@ -142,11 +142,21 @@ def _names(draft: Draft) -> dict[str, str]:
         return {key: name * is_telling(name) for key, name in names.items()}
     places = [_outermost_call(report, output.node) for output in report.outputs]
     returned = draft.source.returned(places[0]) if places else []
-    for key, name in zip(names, returned) if len(returned) == len(names) else ():
+    for (key, node, *_), name in zip(report.outputs, returned) if len(returned) == len(names) else ():
         is_a_name = (is_telling(name) or re.fullmatch(r"[a-wz]\d|[hc]x", name)) and not _OF_A_PART.search(
             name
         )
-        names[key] = names[key] or name * bool(is_a_name and name not in report.model.groups)
+        names[key] = names[key] or name * bool(
+            is_a_name and name not in report.model.groups and name != report.nodes[node].node.op.kind.lower()
+        )
+    calls: dict[str, dict[str, list[str]]] = {}
+    for (key, name), place in zip(names.items(), places):
+        if not name:
+            calls.setdefault(draft.source.callee(place), {})[key] = draft.source.arguments(place)
+    for callee, given in calls.items():  # one module for several values, as a discriminator is
+        differing = [each for each in zip(*given.values()) if all(each) and len(set(each)) == len(given) > 1]
+        if callee and differing:
+            names.update((key, f"output_for_{name}") for key, name in zip(given, differing[0]))
     return names
 
 

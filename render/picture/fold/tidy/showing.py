@@ -16,6 +16,7 @@ from modelviz.render.picture.fold.roles import PRODUCTS
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
 from modelviz.render.picture.fold.words.classes import class_title
 from modelviz.render.picture.fold.words.names import as_title, as_variable
+from modelviz.render.picture.fold.words.sequences import selected_token
 
 _REARRANGES = lazy_pattern("shuffle|patchify|partition|_reverse")
 _QUERIES = lazy_pattern(r"(q|query|queries)(_.*)?")
@@ -192,7 +193,45 @@ def show_changes_of_shape(draft: Draft) -> None:
             and users
             and all(user.op.kind == "Linear" for user in users)
         ):
-            draft.set(id, plumbing=False, label=f"Select {counted(count, 'token')}")
+            is_known = count == 1 and draft.source.position(entry.node.location) is not None
+            picked = selected_token(entry, draft.source) if is_known else counted(count, "token")
+            draft.set(id, plumbing=False, label=f"Select {picked}")
+        elif label := _change_of_length(
+            [draft.nodes[edge.source].node.op.kind for edge in way], before, after
+        ):
+            draft.set(id, plumbing=False, label=label)
+        elif (
+            entry.node.op.kind == "getitem"
+            and _is_a_crop(before, after)
+            and any(user.op.family == "weights" for user in users)
+        ):
+            draft.set(id, plumbing=False, label="Crop")
+
+
+def _change_of_length(kinds: Sequence[str], before: Sequence[Size], after: Sequence[Size]) -> str:
+    """
+    >>> _change_of_length(["view"], (1, 8, 3), (1, 4, 6)), _change_of_length(["transpose"], (1, 8, 4), (1, 4, 8))
+    ('Stack 2 steps', '')
+    """
+    match before, after:
+        case (_, int(length), int(width)), (_, int(steps), int(features)) if length and width and steps:
+            if "repeat_interleave" in kinds and width == features and steps > length and not steps % length:
+                return f"Repeat each step {steps // length} times"
+            is_stacked = length > steps > 1 and not length % steps and features == width * length // steps
+            if is_stacked and set(kinds) <= {"view", "reshape", "contiguous"}:
+                return f"Stack {length // steps} steps"
+    return ""
+
+
+def _is_a_crop(before: Sequence[Size], after: Sequence[Size]) -> bool:
+    """Whether at most half of each side of an image is kept.
+
+    >>> _is_a_crop((1, 4, 64, 33), (1, 4, 12, 12)), _is_a_crop((1, 4, 64, 64), (1, 4, 62, 62))
+    (True, False)
+    """
+    sides = zip(before[2:], after[2:])
+    are_halved = all(isinstance(a, int) and isinstance(b, int) and 1 < b <= a / 2 for a, b in sides)
+    return len(before) == len(after) > 3 and are_halved
 
 
 def _are_patches(image: Sequence[Size], tokens: Sequence[Size]) -> bool:

@@ -41,7 +41,7 @@ from modelviz.render.text.styled import clipped
 SMALL = 12
 """A model of fewer layers has room to spell out its sums, and the names that were generated for its layers."""
 
-_WRAPPER = lazy_pattern("Residual|Pre norm|.*[Ss]ublayer.*|(Up|Down) ?samples?")
+_WRAPPER = lazy_pattern("Block|Residual|Pre norm|.*[Ss]ublayer.*|(Up|Down) ?samples?")
 """The title of a block that only puts a norm or a residual sum around another, or only resamples."""
 
 _A_TOWER = lazy_pattern(r"\w+ (model|encoder|tower)")
@@ -89,6 +89,7 @@ class Captions:
             part.children
             and not (part.stands_for or part.role)
             and (part.is_stage or not is_telling(part.name))
+            and not re.match("att|conv_", part.name)
         )
         rows += self.insides.depthwise(part) if is_a_stage and self._kernels_vary else []
         told = self.readers.structures.windows(part) or self.insides.few_layers(part)
@@ -272,7 +273,9 @@ class Captions:
         if not part.children or part.copies > 1 or part.opaque:
             return False
         title, _, count = self.readers.block(part)
-        is_a_holder = is_container(part.kind) and (title in self.readers.held(part) or ", " in title)
+        is_a_holder = is_container(part.kind) and (
+            title in self.readers.held(part) or ", " in title or "_" in title
+        )
         is_a_stage = self.is_clearer_open(part) and not _A_TOWER.fullmatch(title)
         is_a_wrapper = bool(_WRAPPER.fullmatch(title)) or is_a_stage
         is_a_wrapper = is_a_wrapper or self.readers.structures.is_a_pooling_head(part)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.words.names import capitalised
+from modelviz.render.picture.fold.words.names import capitalised, cased
 from modelviz.render.picture.fold.words.vocabulary import SPELT_OUT
 
 _IN_A_CLASS = {
@@ -19,16 +19,18 @@ _IN_A_CLASS = {
     "act": "activation",
     "bottleneck": "bottleneck",
     "resnet": "ResNet",
+    "relu": "ReLU",
 }
 _CLASS_WORDS = lazy_pattern(
     r"(?<=[A-Za-z][a-z]{2})(?=[A-Z])|(?<=Up|To|Of)(?=[A-Z])|(?=(?:To|With)[A-Z])(?<=.)|(?<=[a-z]In)(?=[A-Z][a-z])|(?<=NeXt|With)(?=[A-Z])"
     r"|(?<=[A-Z]{2})(?=(?:Block|Layer|Module)(?![a-z]))"
-    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d))(?<!FiL)(?!Plus\d)(?=[A-Z][a-z]{2})"
+    r"|(?:(?<=[A-Z]{3})|(?<=[a-z][A-Z])|(?<=\d)(?![A-Z][a-z]+\d[A-Z]))(?<!FiL)(?=[A-Z][a-z]{2})"
+    r"|(?<=[A-Z]{2})(?=[A-Z][a-z]{4}|(?:Up|Down)[A-Z])"
 )
 """Where a class's name is cut. `MbConv` stays whole, since its parts are no words."""
 
 _LAYER_WORDS = lazy_pattern(
-    "(?i)([bgl]n|norm|act|(leaky)?relu|\\dx\\d|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
+    "(?i)([bgil]n|[a-z]{0,2}norm|act|(leaky)?relu|\\dx\\d|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
     "|module|[123]d|_)+"
 )
 _OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
@@ -111,20 +113,20 @@ def class_title(kind: str, model: str = "") -> str:
     ):
         return f"{_OF_A_LIBRARY.sub('', model)} block"
     family, words = without_model(kind, model)
-    if not words or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
+    is_general = words in (["Conv"], ["Transformer", "Block"], ["Transformer", "Layer"])
+    if not words or is_general or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
         is_words = all(re.fullmatch(r"[A-Z][a-z]{3,}", word) for word in _class_words(family))
         is_words = is_words and not (words and _OF_A_LIBRARY.search(model))  # whose family is a proper name
-        words = _class_words(kind) if is_words else [family, *words]
+        words = _class_words(kind) if is_words else [*re.split("(?<=[a-z])(?=Transformer)", family), *words]
     words = [word for at, word in enumerate(words) if at < 2 or word not in ("Continuous", "Single")]
     is_idle = words[-1:] == ["Model"] or (len(words) > 2 and re.fullmatch("[A-Z][a-z]", words[-1]))
     words = words[:-1] if len(words) > 1 and is_idle else words
     words = words[1:] if len(words) > 2 and words[0] == "Basic" else words
     words[1:] = (re.sub(r"(?<=[a-z]{3})\d$", "", word) for word in words[1:])
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
-    spelt = {**_IN_A_CLASS, model.lower(): model} if model.isupper() else _IN_A_CLASS
-    title = " ".join(spelt.get(word.lower(), word) for word in plain)
-    title = re.sub(r"(?i)\b(?!std)[b-df-hj-np-tv-xz]{3}\b", lambda acronym: acronym[0].upper(), title)
-    title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", title)  # RepVGG
+    spelt = {**_IN_A_CLASS, **{each.lower(): each for each in re.findall("[A-Z]{3,}(?![a-z])", model)}}
+    title = " ".join(spelt.get(word.lower()) or cased(word) for word in plain if word)
+    title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", re.sub(r"Vit\b", "ViT", title))  # RepVGG
     title = re.sub("^(up|down)$| basic$", r"\g<0> block", title)
     return capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind
 
@@ -142,8 +144,11 @@ def less_its_holder(kind: str, holder: str, model: str) -> str:
 
 def _class_words(kind: str) -> list[str]:
     words: list[str] = []
-    for word in _CLASS_WORDS.split(re.sub(r"^(\D+)[123][dD](?=$|[A-Z])", r"\1", kind.strip("_"))):
-        if words and _ENDS_A_WORD.fullmatch(word):
+    for word in _CLASS_WORDS.split(
+        re.sub(r"^(\D+)[123][dD](?=$|(?<=[a-z]..)[A-Z]|[A-Z][a-z])", r"\1", kind.strip("_"))
+    ):
+        is_a_version = words and words[-1].lower() in _BARE and word[-1:].isdigit()
+        if words and _ENDS_A_WORD.fullmatch(word) and not is_a_version:
             words[-1] += word
         else:
             words += filter(None, word.split("_"))

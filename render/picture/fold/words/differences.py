@@ -20,8 +20,7 @@ SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
 _EVERY_OTHER, NOT_IN_THE_LAST = "in every other block", "not in the last block"
 _IN_THE_LAST, _ANY_FACTOR = "only in the last block", "the factor varies"
-ANY_WINDOW = "kernel or stride varies"
-"""It is never shown. It only keeps a closed block from listing those of one copy."""
+_ANY_KERNEL, _ANY_STRIDE = "kernel varies", "stride varies"
 RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
@@ -46,7 +45,7 @@ def difference(
     total, keep = len(twins) + len(lacking), {_keeps_the_shape(block, layers) for block in lacking}
     words = [f"in {len(twins)} of {total}"] * bool(lacking)
     kept = {_keeps_the_shape(block, layers) for block in having} if lacking else set()
-    if keep == {False} and (kept == {True} or (layers.kind(number) == "add" and layers.is_residual(number))):
+    if keep == {False} and (kept == {True} or _adds_its_input(number, having, layers)):
         words.append(SAME_SHAPE)
     elif keep == {True} and all(_is_a_shortcut(twin, layers) for twin in twins):
         words.append(_SHORTCUT)
@@ -74,19 +73,23 @@ def difference(
     strides = Counter(window.stride for window in windows)
     if len(strides) > 1:
         words += (f"{stride} in {count} of {total}" for stride, count in strides.items() if stride)
-    words += _range_of(r"dilation (\d+)\b(?!×)", (window.dilation for window in windows), "dilation {} to {}")
-    options = (layers.entries[twin].node.op.describe() for twin in twins)
-    words += _range_of(r"(\d+) groups", options, "{} to {} groups")
+    words += _range_of({window.rate for window in windows}, "dilation {} to {}")
+    groups = (re.search(r"(\d+) groups", layers.entries[twin].node.op.describe()) for twin in twins)
+    words += _range_of({int(found[1]) if found else 1 for found in groups}, "{} to {} groups")
     if re.search("upsampl|interpolate", layers.kind(number)):
         words += [_ANY_FACTOR] * (len({growth(twin, layers) for twin in twins}) > 1)
-    heads = {heads_of(layers.entries[twin], layers.report) or 1 for twin in twins}
-    return " · ".join([*words, *[f"{min(heads)} to {max(heads)} heads"] * (len(heads) > 1)])
+    heads = {count for twin in twins if (count := heads_of(layers.entries[twin], layers.report))}
+    return " · ".join([*words, *_range_of(heads, "{} to {} heads")])
 
 
-def _range_of(pattern: str, options: Iterable[str], form: str) -> list[str]:
-    """Words for the number that `pattern` finds in each, if that varies. Where it finds none, the number is 1."""
-    values = {int(found[1]) if (found := re.search(pattern, each)) else 1 for each in options}
-    return [form.format(min(values), max(values))] * (len(values) > 1)
+def _adds_its_input(number: int, blocks: Sequence[range], layers: Layers) -> bool:
+    """Whether it is a sum with what the first layer of its block takes. A skip from elsewhere is not."""
+    first = {feed for block in blocks if number in block for feed in layers.feeds(block.start)}
+    return layers.kind(number) == "add" and not first.isdisjoint(layers.feeds(number))
+
+
+def _range_of(values: set[int], form: str) -> list[str]:
+    return [form.format(min(values), max(values))] if len(values) > 1 else []
 
 
 def _alternate(having: Sequence[range], lacking: Sequence[range]) -> bool:
@@ -130,11 +133,13 @@ def for_a_block(notes: Sequence[str]) -> str:
     if len(set(notes)) == 1:
         return notes[0]
     shares = [share_in(note) for note in notes]
+    windows = {_ANY_KERNEL: r"(^| · )or \d", _ANY_STRIDE: r"stride \S+ in"}
+    varying = [word for word, sign in windows.items() if any(re.search(sign, note) for note in notes)]
     if not all(shares):
-        return next(heads, ANY_WINDOW * any(re.search(r"stride \S+ in|(^| · )or \d", note) for note in notes))
+        return next(heads, " · ".join(varying))
     share = max(shares, key=lambda share: (len(share), share))
     words = notes[shares.index(share)].replace(_SHORTCUT, _NEW_SHAPE).split(" · ")
-    return " · ".join([share, *(word for word in words if word in RULES)])
+    return " · ".join([share, *(word for word in words if word in RULES), *varying])
 
 
 def for_a_chain(notes: Iterable[str]) -> str:
@@ -162,8 +167,8 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     words = difference.split(" · ")
     if _ANY_FACTOR in words:
         title = re.sub(r"^\d+× upsample", "Upsample", title)
-    if ANY_WINDOW in words:  # it would list the layers of one block as if they were those of each
-        notes = [re.sub(r"\d+(×\d+)+ (?=transposed)", "", each) for each in notes if "stride" not in each]
+    if _ANY_KERNEL in words:  # it would list the layers of one block as if they were those of each
+        notes = [re.sub(r"\b(?!1(×1)+ )\d+(×\d+)+ (?=[a-z])", "", each) for each in notes]
     if _SHORTCUT in words:
         return "Shortcut", [f"identity, or {title}", _NEW_SHAPE]
     if _NEW_SHAPE in words and "shortcut" in notes[:1] and notes[1:]:
@@ -224,9 +229,11 @@ def _keeps_the_shape(block: range, layers: Layers) -> bool:
 
 
 def _is_a_shortcut(number: int, layers: Layers) -> bool:
-    """Whether it is a 1×1 convolution or a pool that changes the shape, alone with its norm on a shortcut."""
-    is_pointwise = window_of(layers.entries[number]).is_pointwise
-    if not (is_pointwise or layers.family(number) == "pool") or len(feeds := layers.feeds(number)) != 1:
+    """Whether it is a convolution or a pool that changes the shape, alone with its norm on a shortcut."""
+    if (
+        not (window_of(layers.entries[number]).kernel or layers.family(number) == "pool")
+        or len(feeds := layers.feeds(number)) != 1
+    ):
         return False
     user = layers.last_use[number]
     user = layers.last_use[user] if layers.family(user) == "norm" else user

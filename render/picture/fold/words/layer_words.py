@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from modelviz.graphlib.ir.norms import is_an_rms_norm
 from modelviz.graphlib.shapes.sizes import Size
-from modelviz.render.picture.fold.layers import SPLITS, Layers
+from modelviz.render.picture.fold.layers import RESTORE, SPLITS, Layers
 from modelviz.render.picture.fold.parts import ATTENTIONS, Part
 from modelviz.render.picture.fold.words.attention import words_on_attention
 from modelviz.render.picture.fold.words.classes import class_title
@@ -23,6 +24,7 @@ from modelviz.render.picture.fold.words.names import (
     name_words,
     own_name,
     projection,
+    uncalled,
 )
 from modelviz.render.picture.fold.words.operations import (
     is_causal,
@@ -35,6 +37,7 @@ from modelviz.render.picture.fold.words.operations import (
 from modelviz.render.picture.fold.words.resampling import growth
 from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
 from modelviz.render.picture.fold.words.structures import Structures
+from modelviz.render.picture.fold.words.titles import letters
 from modelviz.render.text.styled import clipped
 
 SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
@@ -64,12 +67,9 @@ def _of_a_product(number: int, layers: Layers) -> str:
         return "Aggregate neighbours"
     if len(factors) == 3 and factors.count("parameter") == 1:
         return "Bilinear form"
-    return "Inner products" * (
-        len(edges) == 2
-        and len(nodes) == 1
-        and not layers.takes_a_constant(number)
-        and not layers.weighs(number)
-    )
+    if len(edges) != 2 or len(nodes) != 1 or layers.weighs(number):
+        return ""
+    return "MatMul by a constant" if layers.takes_a_constant(number) else "Inner products"
 
 
 class LayerWords:
@@ -82,7 +82,7 @@ class LayerWords:
         first, *rest = (each for top in parts for each in (top.children if top.is_chain else [top]))
         words = self.alone(first)
         followers = [SHORT.get(word, word) for word in (self.alone(each).title for each in rest)]
-        if label := part.label or self._layers.entries[first.start].node.label:
+        if label := part.label or (not first.children and self._layers.entries[first.start].node.label):
             return Words(
                 clipped(", ".join([label, *followers * (len(parts) > 1)])),
                 self._structures.partition(first.start) * label.endswith(" partition"),
@@ -108,6 +108,8 @@ class LayerWords:
             name = beyond(first.kind, said) or name  # a class around a function, such as `MaskedConv2d`
         if words.title in ("Linear", "1×1 conv") and re.search(r"att|sa\.|to_[qkv]$", part.id.lower()):
             name = projection(own_name(part.name)) or name
+        if POSITIONS.search(name) and not self._layers.feeds(first.start):
+            return Words("Position embedding", [f"{words.title} of a fixed encoding"], part.copies)
         if re.search("conv|pool", words.title):  # its title is long already
             return Words(
                 clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
@@ -121,6 +123,9 @@ class LayerWords:
             inner = [child.start for child in part.children if not self._is_a_source(child)]
             own = [self._layers.kind(n) for n in inner[:1] if self._layers.family(n) == part.stands_for]
             word = known(part.kind or part.name * part.found) or known("".join(own))
+            word = "RMSNorm" if word == "LayerNorm" and self._is_uncentred(part) else word
+            if part.stands_for == "norm" and self._undoes_a_norm(part):
+                return Words(RESTORE)
             if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
                 word = f"{SHORT.get(word, word)}, {self.operation(part.stop - 1)}"
             return Words(word or class_title(part.kind, self._model) or part.title)
@@ -165,7 +170,11 @@ class LayerWords:
             keeps_features = (taken.shape or ())[-1:] == (result.outputs[0].shape or ())[-1:]
             token = selected_token(self._layers.entries[part.start], self._layers.source)
             if len(self._layers.feeds(part.start)) > 1 and taken.rank == 2:
-                return Words("Gather rows")
+                index = self._layers.source.subscript(node.location)
+                return Words(
+                    "Gather rows",
+                    [f"at {as_variable(index).lower()}"] * (index.isidentifier() and is_telling(index)),
+                )
             if self._layers.kind(self._layers.feeds(part.start)[0][0]) == "stack":  # that axis has no tokens
                 return Words(f"Select {token}".replace(" token", ""))
             if self._is_a_signal(taken.shape or (), part.start):  # its last axis is time
@@ -174,19 +183,22 @@ class LayerWords:
             is_one = keeps_features and (taken.rank or 0) > (result.outputs[0].rank or 0)
             return Words(f"Select {token}" if is_one else "Select")
         if (
-            node.op.kind == "add"
+            node.op.kind in ("add", "cat")
             and len(self._layers.feeds(part.start)) == 1
             and self._layers.takes_a_constant(part.start)
+            and not (node.op.kind == "cat" and f"{node.group}@2" in self._layers.report.model.groups)
         ):
             terms = zip(self._layers.source.terms(node.location), self._layers.entries[part.start].edges)
             names = [
                 name for name, edge in terms if self._layers.is_constant(edge.source) and is_telling(name)
             ]
-            return Words(f"Add {' '.join(name_words(names[0])) if names else 'constant'}")
+            return Words(f"{known(node.op.kind)} {' '.join(name_words(names[0])) if names else 'constant'}")
         entry = self._layers.entries[part.start]
         if routing := of_experts(entry):
             return Words(*routing)
         title, notes = operation_of(entry, self._model, self._with_options)
+        if "_" in (name := own_name(part.name)) and letters(name) == letters(title) and " " not in title:
+            title = as_title(name) if node.op.family == "other" else title
         if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
             title = f"{factor}× upsample"
         report, source = self._layers.report, self._layers.source
@@ -196,6 +208,16 @@ class LayerWords:
         ):
             title = title.replace(" conv", " causal conv")
         return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
+
+    def _is_uncentred(self, norm: Part) -> bool:
+        return is_an_rms_norm({self._layers.kind(n) for n in norm.ranges[0]})
+
+    def _undoes_a_norm(self, part: Part) -> bool:
+        """Whether it is a later call that works out no statistics, but takes those of the first."""
+        layers, numbers = self._layers, part.ranges[0]
+        groups = {layers.entries[source].node.group for n in numbers for source, _ in layers.feeds(n)}
+        takes_them = uncalled(part.id) != part.id and uncalled(part.id) in groups
+        return takes_them and not any(layers.family(n) in ("reduction", "norm") for n in numbers)
 
     def _is_a_signal(self, shape: tuple[Size, ...], number: int) -> bool:
         """Whether its channels come first, as the last layer with weights before `number` left them."""

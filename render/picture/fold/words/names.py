@@ -9,6 +9,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.words.vocabulary import (
     ARGUMENTS,
     INPUTS,
+    LOWER_CASE,
     PLAIN,
     PROJECTIONS,
     SHORT_WORDS,
@@ -42,6 +43,12 @@ def _in_full(name: str) -> str:
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
     name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
     name = re.sub(r"(?<![a-z])rel(?=_(pos|att|emb|bias))", "relative", name)
+    name = re.sub(
+        r"^embed_([a-z]+?)(?:(?<!s)s)?$",
+        r"\1_embedding",
+        re.sub(r"^predict_([a-z]+)$", r"\1_prediction", name),
+    )
+    name = re.sub(r"(?<=[a-z]{5})(?<!looka)(?<!multi)(?=(head|block|encoder|decoder)s?(?![a-z]))", "_", name)
     name = re.sub(r"^out_(?=[a-z]{3})", "", name).replace("ViT", "Vit")
     return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")
 
@@ -71,7 +78,18 @@ def as_title(name: str) -> str:
     ('User tower', 'LM head', 'Mask tokens')
     """
     words = name_words(name.removesuffix(".weight"))
-    return capitalised(" ".join(word.upper() if _ACRONYM.fullmatch(word) else word for word in words))
+    own = {word.lower(): word.upper() for word in re.findall(r"(?<![A-Za-z])[A-Z]{1,5}(?![a-z])", name)}
+    own |= {word[0]: word.upper() for word in re.findall(r"(?<=_)[a-z]\d(?=_[a-z])", name)}
+    return capitalised(" ".join(own.get(word) or cased(word) for word in words))
+
+
+def cased(word: str) -> str:
+    """
+    >>> cased("bpe"), cased("top"), cased("tscb"), cased("neck")
+    ('BPE', 'top', 'TSCB', 'neck')
+    """
+    is_short = re.fullmatch("[a-z]{2,3}", word) or _ACRONYM.fullmatch(word)
+    return word.upper() if is_short and word not in LOWER_CASE else word
 
 
 def as_variable(name: str) -> str:
@@ -83,7 +101,7 @@ def as_variable(name: str) -> str:
     if len(name) < 4 and name not in SPELT_OUT:
         return name
     words = re.sub(r"(?<=[a-z])(?=\d)", " ", _in_full(name)).replace("_", " ").split()
-    return capitalised(" ".join(SPELT_OUT.get(word, word) for word in words)) or name
+    return capitalised(" ".join(SPELT_OUT.get(word) or cased(word) for word in words)) or name
 
 
 def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
@@ -101,6 +119,9 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Video" if is_a_clip else "Input"
     if re.match("x_(enc|dec)", name):
         name = f"{name[2:]}_input"
+    elif rest := re.fullmatch(r"x\d?_([a-z]{3,})|([a-z]{3,})_x", name):
+        name = rest[1] or rest[2]
+        name += "_input" * (name in ("raw", "local", "global", "dense", "sparse"))
     return INPUTS.get((name, len(shape))) or as_variable(re.sub("_seq$", "_sequence", name))
 
 
@@ -160,7 +181,7 @@ def beyond(name: str, title: str) -> str:
     """What a name says that the title doesn't.
 
     >>> beyond("embed_tokens", "Embedding"), beyond("self_attn_layer_norm", "LayerNorm")
-    ('tokens', '')
+    ('token', '')
     >>> beyond("class_labels_classifier", "Linear")
     'classifier'
     """

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from modelviz.graphlib.base.patterns import lazy_pattern
+from modelviz.graphlib.ir.norms import ROOT_MEAN_SQUARE
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.graphlib.shapes.sizes import UNKNOWN
 from modelviz.render.picture.fold.source_names import SourceNames
@@ -91,6 +92,16 @@ class Window(NamedTuple):
     def is_pointwise(self) -> bool:
         return set(self.kernel.split("×")) == {"1"}
 
+    @property
+    def rate(self) -> int:
+        """Its largest dilation."""
+        return max(map(int, re.findall(r"\d+", self.dilation)), default=1)
+
+    @property
+    def reach(self) -> int:
+        """How many steps a 1D window spans beyond its first."""
+        return (int(self.kernel) - 1) * self.rate
+
 
 def window_of(entry: NodeReport) -> Window:
     op, outputs = entry.node.op, entry.result.outputs
@@ -139,7 +150,7 @@ def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
         return False
     values = report.carried(pad.edges[0]), pad.result.outputs[0], entry.result.outputs[0]
     before, padded, after = ((value.shape or (0,))[-1] for value in values)
-    reach = (int(window.kernel) - 1) * int(window.dilation.removeprefix("dilation ") or 1)
+    reach = window.reach
     return reach > 0 and before is not UNKNOWN and before == after and padded == before + reach
 
 
@@ -153,7 +164,7 @@ def is_cropped_to_the_past(
     (node, _, result), *_ = users
     values = report.carried(entry.edges[0]), entry.result.outputs[0], *result.outputs[:1]
     before, padded, *after = ((value.shape or (0,))[-1] for value in values)
-    reach = (int(window.kernel) - 1) * int(window.dilation.removeprefix("dilation ") or 1)
+    reach = window.reach
     is_cropped = reach > 0 and before is not UNKNOWN and padded == before + reach and after == [before]
     return is_cropped and node.op.kind == "getitem" and source.keeps_the_start(node.location)
 
@@ -247,8 +258,10 @@ def _name(entry: NodeReport, model: str) -> str:
         )
         return " ".join([*words, "conv"]).replace("transpose", "transposed")
     kind = options if kind == "Activation" and options else kind
-    kind = "max" if kind == "amax" else kind
+    kind = "max" if kind == "amax" else "RMSNorm" if options == ROOT_MEAN_SQUARE else kind
     if op.family == "reduction" and kind in ("mean", "max"):
+        if len(entry.edges) == 2 and kind == "max":
+            return "maximum"
         if outputs and outputs[0].rank == 0:
             return kind
         is_over_an_image = re.search(r"dim=[(\[]?(2, 3|-2, -1|-1, -2|1, 2)\b", options.replace("×", ", "))

@@ -34,6 +34,7 @@ from modelviz.render.picture.fold.words.names import (
 from modelviz.render.picture.fold.words.operations import (
     window_of,
 )
+from modelviz.render.picture.fold.words.resampling import is_smaller_than_before
 from modelviz.render.picture.fold.words.sequences import mixes_tokens
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
@@ -161,9 +162,9 @@ class Readers:
             return Words(own, [part.role])
         if not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE:
             return Words(self.structures.role(part))
-        title = re.sub(" [a-z]$", "", as_title(name.removeprefix("to_")))
+        title = re.sub(" [A-Za-z]$", "", as_title(name.removeprefix("to_")))
         if " " not in title and not re.search("(er|or|ion|[Hh]ead|forward|s)$", title):
-            return Words(clipped(f"{title} {role}"))
+            return Words(clipped(role if title in role else f"{title} {role}"))
         return None
 
     def _by_name(self, part: Part, name: str, is_named: bool, copies: int) -> Words | None:
@@ -183,6 +184,8 @@ class Readers:
         if class_says_more and not (is_container(part.kind) or part.role):
             title, axis = self.class_of(part), re.match("(temporal|spatial|inner|outer)_(?!mix)", name)
             title = f"{axis[1]} {title}".capitalize() if axis and axis[1] not in title.lower() else title
+            if side := re.match("(en|de)coder", name):
+                title = re.sub("^Transformer(?= layer$)", side[0].capitalize(), title)
             title += " attention" * (is_attention and "attention" not in title.lower())
             more = beyond(name, f"{title} position {'mlp' * ('MoE' in title)}")
             return Words(title, [more] * (is_named and not (is_one_of_many or part.stands_for)))
@@ -193,7 +196,8 @@ class Readers:
             title = f"{capitalised(after[1])} {'layers' if self._output_of(part) is None else 'head'}"
         title = re.sub(r"^(Down|Up|Middle)( \d+)?$", r"\1 block", title)
         title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
-        if title == self._output_of(part) and part.stands_for != "arithmetic":
+        output = self._output_of(part)
+        if (title == output or (output and name.startswith("to_"))) and part.stands_for != "arithmetic":
             title = f"{title.removesuffix(' logits')} head"
         is_said = part.role.lower() in title.lower().replace("forward", "mlp")
         return Words(clipped(title), [part.role] * (not is_said))
@@ -208,7 +212,9 @@ class Readers:
         is_a_norm = "norm" in slot and "norm" in part.kind.lower()
         *first, last = class_title(part.kind, self._model).lower().split()
         is_fuller = len(first) == 1 and len(name) > 4 and last.startswith(name) and last != name
-        is_fuller = is_fuller or (first == [name.removesuffix("s")] and is_telling(last) and last != "head")
+        is_fuller = is_fuller or (
+            first == [name.removesuffix("s")] and (is_telling(last) or last == "branch") and last != "head"
+        )
         is_fuller = is_fuller or (
             name == last in ("encoder", "decoder") and len(first) == 1 and is_telling(first[0])
         )
@@ -304,7 +310,8 @@ class Readers:
             and (len(held) != 1 or joins(part, self._layers))
             and (level := re.fullmatch(r"(down|up) \d+", part.name))
         ):
-            return Words(f"{level[1].capitalize()} block", copies=copies)
+            shrinks = level[1] == "up" and is_smaller_than_before(part, self._layers)
+            return Words("Decoder block" if shrinks else f"{level[1].capitalize()} block", copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
             others = [c for c in part.children if c.is_chain or not c.children]
@@ -329,6 +336,9 @@ class Readers:
             return Words(", ".join(with_count(kind, count) for kind, count in held.items()), copies=copies)
         numbers = range(part.start, part.start + part.period)
         weighted = [n for n in numbers if self._layers.family(n) == "weights"]
+        if part.stands_for == "arithmetic" and name_words(part.name) == ["attention"]:
+            has_a_softmax = any(self._layers.kind(n) == "softmax" for n in numbers)
+            return Words("Attention", ["no softmax"] * (not has_a_softmax), copies)
         if not weighted or any(len(self._layers.feeds(n)) > 1 for n in numbers):
             return Words(_unnumbered(part.title), copies=copies)
         if len(weighted) == 1 and len(part.children) <= 3 and weighted[0] == part.start:

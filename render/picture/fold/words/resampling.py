@@ -54,6 +54,12 @@ def is_a_level(stage: Part, layers: Layers) -> bool:
     return len(entering) > 1 or sum(layers.last_use[n] >= stage.stop for n in numbers) > 1
 
 
+def is_smaller_than_before(stage: Part, layers: Layers) -> bool:
+    """Whether it gives smaller images than its first layer takes."""
+    before, after = _sides(stage.start, layers)[0], _sides(stage.stop - 1, layers)[1]
+    return isinstance(before, int) and isinstance(after, int) and after < before
+
+
 def halves_the_grid(block: Part, layers: Layers) -> bool:
     """Whether it concatenates branches, whose strides have halved the sides of the image, but for a border."""
     last = block.stop - 1

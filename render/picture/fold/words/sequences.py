@@ -33,4 +33,6 @@ def mixes_tokens(number: int, layers: Layers) -> bool:
         return False
     before, after = layers.report.carried(turn.edges[0]).shape or (), turn.result.outputs[0].shape or ()
     is_turned = len(before) == 3 and before != after == (before[0], before[2], before[1])
-    return is_turned and before in layers.with_features_last
+    earlier = layers.numbers.get(turn.edges[0].source)
+    is_turned_back = earlier is not None and mixes_tokens(earlier, layers)
+    return is_turned and before in layers.with_features_last and not is_turned_back

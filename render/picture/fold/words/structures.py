@@ -14,6 +14,7 @@ from modelviz.render.picture.fold.words.operations import operation_of, window_o
 from modelviz.render.picture.fold.words.titles import is_container
 
 _ONLY_LAYERS = lazy_pattern("(?i)(bn|ln|norm|act|relu|conv|linear|[123]d|_)+")
+_ANY_BLOCK = lazy_pattern("(Basic|Bottleneck|Res|Residual)(Block|Layer)?")
 _FEED_FORWARD = lazy_pattern("mlp|ffn|feed_?forward")
 _A_PROPER_NAME = lazy_pattern(r"[A-Z]\w{1,8}(Net|Mixer|MLP)(V\d)?")
 
@@ -33,6 +34,10 @@ class Structures:
         """For a class that is only called a block or a layer, perhaps after the model."""
         family, words = without_model(part.kind, self._model)
         is_a_term = family.lower().endswith(("former", "attention"))
+        if _ANY_BLOCK.fullmatch("".join(words)) and self._is_inverted(part):
+            return "Inverted residual"
+        if words == ["Basic", "Layer"] and any(child.copies > 1 or child.attends for child in part.children):
+            return "Stage"
         if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
             return ""
         layers, numbers = self._layers, range(part.start, part.start + part.period)
@@ -60,6 +65,18 @@ class Structures:
         return "Residual block" * (
             (is_plain or not family) and any(self.adds_a_shortcut(n, part) for n in sums)
         )
+
+    def _is_inverted(self, part: Part) -> bool:
+        """Whether it widens its input, convolves each channel and narrows it again."""
+        layers = self._layers
+        weighted = [layers.entries[n] for n in part.ranges[0] if layers.family(n) == "weights"]
+        windows = list(map(window_of, weighted))
+        if len(windows) != 3 or not (
+            windows[0].is_pointwise and windows[1].is_depthwise and windows[2].is_pointwise
+        ):
+            return False
+        widths = re.search(r"(\d+) → (\d+)", weighted[0].node.op.describe())
+        return bool(widths and int(widths[1]) < int(widths[2]))
 
     def adds_a_shortcut(self, number: int, around: Part) -> bool:
         """Whether it is a sum of which one term is what enters a block, or a projection of that."""

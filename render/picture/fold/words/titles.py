@@ -86,7 +86,7 @@ def _from_name(part: Part, entry: NodeReport, is_native: bool) -> str | None:
     stem = re.sub(r"_\d+(–\d+)?$", "", name)
     if stem.startswith("node_") and not part.children:  # PyTorch's exporter names a node after its function
         return spoken(stem.removeprefix("node_"))
-    says_the_kind = letters(stem.rpartition("/")[2]) == letters(kind.rpartition(".")[2])
+    says_the_kind = letters(stem.rpartition("/")[2]) in (letters(kind.rpartition(".")[2]), "getitem")
     says_the_kind = says_the_kind and not (part.children and stem == name)
     return None if is_numbered(name) or says_the_kind else name
 

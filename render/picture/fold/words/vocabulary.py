@@ -89,6 +89,25 @@ SPELT_OUT = {
     "txt": "text",
     "wo": "without",
     "crossattention": "cross attention",
+    "aggr": "aggregation",
+    "classif": "classifier",
+    "dst": "destination",
+    "freq": "frequency",
+    "freqs": "frequencies",
+    "imag": "imaginary",
+    "mag": "magnitude",
+    "mem": "memory",
+    "mol": "molecule",
+    "msg": "message",
+    "prev": "previous",
+    "propagate": "message passing",
+    "resid": "residual",
+    "tot": "total",
+    "vec": "vector",
+    "wav": "waveform",
+    "enh": "enhanced",
+    "ctrl": "control",
+    "vocab": "vocabulary",
     **{
         word.lower(): word
         for word in (
@@ -141,6 +160,7 @@ INPUTS = {
     ("mel", 3): "Mel spectrogram",
     ("xyz", 3): "Points",
     ("pooled_projections", 2): "Pooled text embedding",
+    ("batch", 1): "Graph of each node",
     ("idx", 2): "Input tokens",
     ("input_ids", 2): "Input tokens",
     ("decoder_input_ids", 2): "Decoder input tokens",
@@ -162,7 +182,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
     depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul
-    part first last after before ending point depth inter einsum submodule init unit stride upconv downconv"""
+    part first last after before ending tables point depth inter einsum submodule init unit stride upconv downconv"""
 PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""
 
@@ -175,5 +195,15 @@ PROJECTIONS = {
     "qkv": "queries, keys, values",
 }
 SHORT_WORDS = ("key", "std", "low", "box")
+"""Those that say something about a layer."""
+
+_LOWER_CASE = """a act add age all an and any arm as at avg bag be big bin bit box by cap cat cos cut day dim do dot end
+    exp eye fit fix for fly gap gen get go has hat hop hot hub if in is its job key lag law leg let lin lip log low map
+    mat max mel mid min mix mod mul net new no non not now num odd of off old on one or out own pad pan per pre put raw
+    ray red ref reg rel rep res row run sea seq set sin six sky soft std sub sum tag tap ten the tip to top tri two up
+    use val var via vis way web win xyz"""
+LOWER_CASE = frozenset(_LOWER_CASE.split())
+"""Any other word of two or three letters is taken for an acronym."""
+
 ROTARY = r"rotary|\brope|_rope|rot_emb"
 """In the name of a function that applies rotary position embeddings."""

@@ -1,0 +1,50 @@
+"""Finds the slices that together split a value, so that they are drawn as `split` is."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from modelviz.graphlib.ir.described import Described
+from modelviz.graphlib.ir.report import Edge, NodeReport, Report, Result
+from modelviz.graphlib.shapes import sizes
+from modelviz.render.picture.fold.source_names import SourceNames
+
+
+def with_slices_as_splits(report: Report, source: SourceNames) -> Report:
+    """Of `x[:, :n]` and `x[:, n:]`, the first becomes a split and the second only passes on its part."""
+    returned = {output.node for output in report.outputs}
+    alike: dict[Hashable, list[NodeReport]] = {}
+    for entry in report.nodes.values():
+        node, edges, _ = entry
+        is_a_slice = (
+            node.op.kind == "getitem" and node.plumbing and len(edges) == 1 and node.id not in returned
+        )
+        if is_a_slice and report.nodes[edges[0].source].node.op.kind != "parameter":
+            alike.setdefault((edges[0], node.group), []).append(entry)
+    nodes = dict(report.nodes)
+    for slices in alike.values():
+        if len(slices) < 2 or not _cover(slices, report):
+            continue
+        places = [each.node.location for each in slices]
+        if len({source.subscript(place) for place in places}) < len(slices):
+            continue
+        first, *later = slices
+        names = [source.variable_for(place) for place in places]
+        ports = tuple(names) if all(names) and len(set(names)) == len(names) else ()
+        op = Described("", {}, {}).presented_as("split", family="shape")
+        parts = Result(tuple(each.result.outputs[0] for each in slices), ports)
+        nodes[first.node.id] = NodeReport(first.node._replace(op=op), first.edges, parts)
+        op = Described("", {}, {}).presented_as("view", family="shape")
+        for at, (node, _, result) in enumerate(later, 1):
+            nodes[node.id] = NodeReport(node._replace(op=op), (Edge(first.node.id, at, 0),), result)
+    return report._replace(nodes=nodes)
+
+
+def _cover(slices: Sequence[NodeReport], report: Report) -> bool:
+    """Whether they cut one axis, and their lengths there add up to the whole."""
+    whole = report.carried(slices[0].edges[0]).shape or ()
+    shapes = [value.shape or () for each in slices for value in each.result.outputs]
+    if len(shapes) != len(slices) or any(len(shape) != len(whole) for shape in shapes):
+        return False
+    cut = [(size, parts) for size, *parts in zip(whole, *shapes) if set(parts) != {size}]
+    return len(cut) == 1 and not sizes.is_unknown(cut[0][0]) and sizes.total(cut[0][1]) == cut[0][0]
