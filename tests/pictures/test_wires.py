@@ -309,3 +309,24 @@ def test_equal_boxes_side_by_side_are_equally_wide():
         view_of("x", "a x", "b x", "c x", "join a b c", join={"title": "A long title " * 2}, **same)
     )
     assert len({layout.boxes[id].right - layout.boxes[id].left for id in "abc"}) == 1
+
+
+def test_towers_that_enter_a_frame_at_many_depths_are_a_column():
+    inside = {id: {"frame": "f"} for id in "pqrs"}
+    lines = *tower("a", 3), *tower("b", 5), "p b5", "q p a3", "r q b4", "s r b3"
+    layout = laid(view_of(*lines, frames=[Frame("f", None, "Decoder", "", 1, "")], **inside))
+    assert len(set(xs(layout, "b0 b5 p s"))) == 1 and not climbs(layout)
+
+
+def test_a_line_that_passes_a_box_of_a_u_by_keeps_clear_of_the_skips():
+    view = u_net("a p0", "b a")
+    layout = laid(view._replace(links=(*view.links, Link("p2", "p0"))))
+    assert not crossings(layout)
+    assert max(x for x, _ in route(layout, "p2", "p0")) > layout.boxes["p1"].right
+
+
+def test_the_arrow_back_in_a_loop_takes_the_side_that_no_line_enters_by():
+    inside = {id: {"frame": "f"} for id in ("a", "b", "c", "sum", "d")}
+    lines = "x", "m x", "n m", "side x", "a n", "b a side", "c b", "sum b", "d c sum"
+    view = view_of(*lines, frames=[Frame("f", None, "Step", "", 4, "", loops=True)], **inside)
+    assert not crossings(laid(view._replace(returns=(Link("sum", "a", "next step"),))))

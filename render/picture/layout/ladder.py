@@ -205,6 +205,9 @@ class _Ladder:
         if not bottom.frames:  # the arms turn into its sides
             x = max(x, left.axis + bottom.width + 2 * _GAP - right.axis)
         whole.add(right, x, 0)
+        bypasses = (k for k in self.members.links if k not in right.routes and {*k[:2]} <= right.boxes.keys())
+        if any(self.members.paths.next.get(link.source) != link.target for link in bypasses):
+            whole.width += _GAP  # on the inside they would cross the skips
         if self.bottom:
             axis = between + middle.axis if self.shared else (left.axis + x + right.axis) // 2
             whole.add(bottom, max(0, axis - bottom.axis), whole.height + _GAP)

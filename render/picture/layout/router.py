@@ -57,8 +57,10 @@ class Router:
         boxes = self._page.boxes
 
         def order(link: Link) -> tuple[bool, float]:
-            apart = [abs(a - b) for a, b in zip(boxes[link.source].centre, boxes[link.target].centre)]
-            return min(apart) > 0, sum(apart)
+            start, end = boxes[link.source].centre, boxes[link.target].centre
+            way = between(start, end)
+            others = (rect for id, rect in boxes.items() if id not in link[:2])
+            return _direction(start, end) is None or any(map(way.overlaps, others)), _distance(start, end)
 
         for link in sorted((link for link in self._view.links if link not in self._page.routes), key=order):
             route = self._route(link, 70) or self._route(link, 400)

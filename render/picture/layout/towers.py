@@ -44,6 +44,8 @@ def towers_of(members: Members) -> Towers | None:
     join = of[min(joins)] if len(joins) == 1 else ""
     # A frame that attends to a tower is a decoder, and stands beside it.
     if join and (join in joins or members.paths.boxes[min(joins)].family != "attention"):
+        if len({link.target for link in members.into[join]}) > len(towers) + 1:
+            return None  # lines into the depth of a frame need lanes, which only a column has
         above = {of[link.source] for link in members.into[join]}
         for member in reversed(rest):
             if member in above:

@@ -37,6 +37,8 @@ class Item:
     """It has room for one arrow on each side."""
     is_a_tap: bool = False
     """Its line may go on further out."""
+    leads_back: bool = False
+    """The arrow to the start of a loop leaves it."""
     until: int = 0
     """If its path leaves the frame, the row in which that ends."""
 
@@ -82,6 +84,8 @@ def place(items: Sequence[Item], ties: Sequence[Tie], axis: Sequence[Item]) -> N
     passed = {row for chain in residuals for item in chain.items for row in item.rows}
     for chain in filter(_is_a_source, chains):  # a side input leaves the right to a residual
         chain.side = -1 if chain.items[-1].rows[-1] in passed else 0
+    for chain in chains:  # and so does the arrow back in a loop
+        chain.side = -1 if any(item.leads_back for item in chain.items) else chain.side
     _order_branches(chains, ties, chain_of)
     near_axis = dict.fromkeys(c for c in chains if any(chain_of[item].placed for _, item, _ in c.ties))
     for first in (*near_axis, *chains):

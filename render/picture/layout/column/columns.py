@@ -197,6 +197,9 @@ class Columns:
             items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0), order)
             items[slot].is_a_sign, items[slot].is_a_tap = slot in signs, slot in self.taps
             inside[slot.frame].append(items[slot])
+        for link in rows.view.returns:
+            if link.source in self.slots and link.source != link.target:
+                items[self.slots[link.source]].leads_back = True
         for slot, row in self._ends_beyond_frames().items():
             items[slot].until = row
         edges: dict[str | None, list[tuple[Slot, Slot, int]]] = {id: [] for id in paths}
