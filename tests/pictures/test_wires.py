@@ -268,12 +268,14 @@ def test_layers_on_the_way_from_several_levels_to_one_make_a_u_a_column():
     assert len(set(xs(laid(view), "c0 c2 p2 p0"))) == 1
 
 
-def test_a_u_in_an_inset_is_a_u():
+@pytest.mark.parametrize(("shrinks", "arms"), [(True, 2), (False, 1)])
+def test_nested_skips_in_an_inset_are_a_u_if_the_image_shrinks(shrinks, arms):
     u, overview = u_net(), view_of("in", "out in")
+    links = (k if shrinks else k._replace(shape=("1", k.shape[2], "8", "8")) for k in u.links)
     boxes = *overview.boxes, *(box._replace(frame="inset") for box in u.boxes)
     frame = Frame("inset", None, "(a) Generator", "", 1, "", is_inset=True)
-    layout = laid(u._replace(boxes=boxes, frames=(frame,), links=overview.links + u.links))
-    assert all(len(route(layout, f"c{n}", f"p{n}")) == 2 for n in range(3))
+    layout = laid(u._replace(boxes=boxes, frames=(frame,), links=(*overview.links, *links)))
+    assert len(set(xs(layout, "c0 c1 c2 p2 p1 p0"))) == arms
 
 
 def test_blocks_that_refine_a_map_of_one_channel_stay_on_the_main_path():

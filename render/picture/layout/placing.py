@@ -207,11 +207,11 @@ def _arranged(view: View, plan: Plan, most: float) -> Piece:
 
 
 def _inset(view: View, plan: Plan) -> Piece:
-    """A column, or a U if it holds one."""
+    """A U if it works at three sizes or more. Other skips inside each other are residuals and gates."""
     frame = view.frames[0]
     if plan.figures and len(view.links) > len(view.boxes):
         inside = Members(Members(view).inside(frame.id))
-        if (u := u_of(inside)) and len(u.rungs) > 2:  # two are a residual and a gate
+        if (u := u_of(inside)) and len({rung.leaving.shape[2:] for rung in u.rungs}) > 2:
             return _framed(frame, ladder(inside, u, plan), upright=True)
     return column(view, plan)
 

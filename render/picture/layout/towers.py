@@ -102,11 +102,11 @@ def side_by_side(
     lines = 0
     parts = [members.part(tower) for tower in found.towers]
     for tower, piece in zip(found.towers, _levelled(parts, list(map(arrange, parts)))):
-        x = whole.width + _GAP + 8 * lines if axes else 0
+        leaving = [link for m in tower for link in members.out_of[m] if members.of[link.target] not in tower]
+        before, lines = lines, len({(link.source, link.label) for link in leaving})
+        x = whole.width + _GAP + 8 * before + 16 * max(0, lines - 2) if axes else 0
         whole.add(piece, x, 0)
         axes.append(x + piece.axis)
-        leaving = [link for m in tower for link in members.out_of[m] if members.of[link.target] not in tower]
-        lines = len({(link.source, link.label) for link in leaving})
         if any(link.label for link in leaving):
             lines += 4
     whole.axis = axes[-1]

@@ -197,7 +197,7 @@ class Columns:
             items[slot] = Item(range(slot.row, slot.row + 1), *reach, works.get(slot, 0), order)
             items[slot].is_a_sign, items[slot].is_a_tap = slot in signs, slot in self.taps
             inside[slot.frame].append(items[slot])
-        for link in rows.view.returns:
+        for link in rows.view.returns if self.upright else ():
             if link.source in self.slots and link.source != link.target:
                 items[self.slots[link.source]].leads_back = True
         for slot, row in self._ends_beyond_frames().items():
