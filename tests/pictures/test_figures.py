@@ -51,9 +51,9 @@ def words(view):
 
 def test_each_kind_of_block_is_drawn_once_and_its_boxes_have_its_letter():
     view = mixed().view
-    assert [frame.title for frame in view.frames if frame.is_inset] == ["(a) Residual", "(b) Branches"]
+    assert [frame.title for frame in view.frames if frame.is_inset] == ["(a) Residual block", "(b) Branches"]
     marked = [box.title for box in view.boxes if box.title.startswith("(")]
-    assert marked == ["(a) Residual × 2", "(b) Branches", "(a) Residual"]
+    assert marked == ["(a) Residual block × 2", "(b) Branches", "(a) Residual block"]
     around = frames_around(view)
     assert all(around[link.source][:1] == around[link.target][:1] for link in view.links)
     ids = [each.id for each in (*view.boxes, *view.frames)]
@@ -88,7 +88,7 @@ def test_insets_are_chosen_only_where_they_help():
 
 def test_copies_that_differ_in_dilation_fold_and_say_so():
     view = picture(*(Residual(2**n) for n in range(5)), nn.Flatten(), depth=0).view
-    assert words(view)[1] == "Residual × 5 dilation 1 to 16"
+    assert words(view)[1] == "Residual block × 5 dilation 1 to 16"
 
 
 def test_branches_that_differ_in_dilation_stay_apart():

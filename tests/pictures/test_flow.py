@@ -170,7 +170,9 @@ class Valid(nn.Module):
 
 def test_dilated_blocks_without_padding_are_one_repeat():
     view = figure(nn.Sequential(*(Valid(2**at) for at in range(5))), "f32[batch, 8, 64]")
-    assert [(frame.copies, frame.detail) for frame in view.frames] == [(5, "dilation 1 to 16")]
+    assert [(frame.copies, frame.detail) for frame in view.frames] == [
+        (5, "dilation 1 to 16 · the last gives 8×33")
+    ]
 
 
 class Backbone(nn.Module):

@@ -248,3 +248,75 @@ def test_a_repeat_of_three_unlike_blocks_counts_its_copies_and_lists_them_in_ord
     blocks = nn.ModuleList(kind(scale) for _ in range(4) for kind, scale in zip(kinds, (1, 0.5, 0.2)))
     view = figure(Row(blocks=blocks), depth=0)
     assert "× 4" in words(view) and "× 12" not in words(view) and "Gather · Mixer · Spread" in words(view)
+
+
+class Scores(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(()))
+
+    def forward(self, q, k, v):
+        return (q @ k.mT * self.scale).softmax(-1) @ v
+
+
+class Projected(Holder):
+    def forward(self, x):
+        return self.core(*(layer(x) for layer in self.layers))
+
+
+def test_attention_that_is_handed_three_projections_of_one_value_is_not_cross():
+    said = " ".join(titles(figure(Projected(core=Scores(), layers=linears(3)), TOKENS, depth=0)))
+    assert "Self-attention" in said and "Cross" not in said
+
+
+class PixelNorm(nn.Module):
+    def forward(self, x):
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-8)
+
+
+class Mapped(Holder):
+    def forward(self, x):
+        return self.out(self.mapping(x))
+
+
+def test_the_product_in_a_norm_is_no_gate():
+    mapping = nn.Sequential(PixelNorm(), nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 8))
+    assert "Mapping MLP" in titles(figure(Mapped(mapping=mapping, out=nn.Linear(8, 2)), TOKENS, depth=0))
+
+
+def test_a_resize_by_two_factors_gives_neither():
+    assert "Upsample" in titles(figure(nn.Sequential(conv(), nn.Upsample((64, 128)))))
+
+
+class Linearly(Holder):
+    def forward(self, x):
+        q, k, v = (layer(x) for layer in self.layers)
+        return q.relu() @ (k.relu().mT @ v) if self.keys_first else (q.relu() @ k.relu().mT) @ v
+
+
+@pytest.mark.parametrize("keys_first", [True, False])
+def test_attention_is_linear_only_if_it_sums_over_the_tokens_first(keys_first):
+    attention = type("Attention", (Linearly,), {})(layers=linears(3), keys_first=keys_first)
+    view = figure(nn.Sequential(attention, nn.Linear(8, 2)), TOKENS, depth=0)
+    assert ("Linear attention" in titles(view)) == keys_first
+
+
+class Sampled(Holder):
+    def forward(self, x):
+        h = self.layer(x)
+        return (self.factor * h[..., :4]).exp() * (h[..., :4] + h[..., 4:])
+
+
+@pytest.mark.parametrize(("factor", "title"), [(0.5, "exp(x / 2)"), (0.3, "Exp")])
+def test_the_exponential_of_a_half_says_so(factor, title):
+    assert title in titles(figure(Sampled(layer=nn.Linear(8, 8), factor=factor), TOKENS))
+
+
+class Directions(Holder):
+    def forward(self, x):
+        h = self.rnn(x)[0]
+        return h[..., :4] + h[..., 4:]
+
+
+def test_a_sum_of_two_halves_is_no_residual():
+    assert "Add the two halves" in titles(figure(Directions(rnn=nn.GRU(8, 4, bidirectional=True)), TOKENS))

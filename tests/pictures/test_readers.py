@@ -432,7 +432,7 @@ def test_each_statement_of_a_line_names_its_own_output(tmp_path):
     )
     net = runpy.run_path(str(path))["Net"]()
     view = Picture(report_of(net, {"x": ROW}), Options(style="compact")).view
-    assert [each.title for each in view.boxes if each.output] == ["Policy", "Value", "low", "High"]
+    assert [each.title for each in view.boxes if each.output] == ["Policy", "Value", "Low", "High"]
 
 
 def test_gates_inside_each_other_in_a_repeated_block_are_no_u():

@@ -204,6 +204,7 @@ class Boxes:
                 shape = f"{count} scales"
         if last:  # the size at which it works, which is that of its skips
             shape = self._templates.brief(layers.entries[part.children[-1].start - 1].result.outputs[0])
+        brief = [word for word in brief if not (shape and word.startswith("pooled to") and not part.children)]
         aside = " · ".join(filter(None, (first and f"{first} first", *brief, shape, last and f"then {last}")))
         is_a_table = not self._edges.feeds.get(part.start) and box.title.endswith("embedding")
         is_aside = is_a_figure and box.family == "weights" and bool(POSITIONS.search(box.title) or is_a_table)
@@ -275,6 +276,6 @@ def _on_a_sign(note: str) -> str:
 
 def _sides(values: list[tuple[str, Tensor]]) -> set[Size]:
     """Of the images among them, if they all have about the same proportions."""
-    planes = {value.shape[2:] for _, value in values if value.shape and len(value.shape) == 4}
+    planes = {value.shape[2:] for _, value in values if value.shape and len(value.shape) == 4} - {(1, 1)}
     ratios = {round(a / b, 1) for a, b in planes if isinstance(a, int) and isinstance(b, int) and b}
     return {plane[0] for plane in planes} if len(ratios) < 2 or len(planes) > 2 else set()

@@ -9,6 +9,8 @@ from modelviz.render.picture.fold.layers import Feed
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 
+_FEW_COPIES = 4
+
 
 class Edges:
     def __init__(self, outline: Outline) -> None:
@@ -30,6 +32,7 @@ class Edges:
                 self.carried[part] = [((shown_for(part.ranges[0][-1]), 0), part.start)]
             elif part.copies > 1 and part.children and not part.lengths:
                 self._note_what_is_carried(part)
+                self._add_the_other_parts(part)
         self.feeds = {
             number: [(shown_for(source), output) for source, output in feeds]
             for number, feeds in self.real.items()
@@ -70,6 +73,15 @@ class Edges:
             feeds = (feed for twin in part.copies_of(number) for feed in self._layers.feeds(twin))
             self.real[number] = list(
                 dict.fromkeys([*self.real[number], *(f for f in feeds if f[0] < part.start)])
+            )
+
+    def _add_the_other_parts(self, part: Part) -> None:
+        """Each of a few copies may take its own part of one split."""
+        for number in self._drawn(part) if part.copies <= _FEW_COPIES else ():
+            sources = {source for source, _ in self.real[number] if source < part.start}
+            feeds = (feed for twin in part.copies_of(number) for feed in self._layers.feeds(twin))
+            self.real[number] = list(
+                dict.fromkeys([*self.real[number], *(f for f in feeds if f[0] in sources)])
             )
 
     def _note_what_is_carried(self, part: Part) -> None:

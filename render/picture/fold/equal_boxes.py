@@ -11,10 +11,17 @@ from modelviz.render.picture.view import Box, Frame, View
 
 def with_equal_boxes_joined(view: View, kept: Container[str]) -> View:
     """The frames that are `kept` stay, whatever is left in them."""
-    takers, givers = Counter(k.source for k in view.links), Counter(k.target for k in view.links)
+    takers = Counter(link.source for link in view.links)
+    taken: dict[str, set[tuple[str, str]]] = {box.id: set() for box in view.boxes}
+    for link in view.links:
+        taken[link.target].add((link.source, link.label))
     only = {
-        k.target: k.source for k in view.links if takers[k.source] == givers[k.target] == 1 and not k.label
+        k.target: k.source
+        for k in view.links
+        if takers[k.source] == 1 and not k.label and taken[k.target] - {(k.source, "")} <= taken[k.source]
+        if len(taken[k.target]) in (1, len(taken[k.source]))
     }
+    """For a box, the one before it, if all else that it takes also goes to that."""
     gives = {link.source: link.shape for link in view.links}
     looped = {id for link in view.returns for id in link[:2]}
     boxes: list[Box] = []

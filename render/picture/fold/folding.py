@@ -147,6 +147,8 @@ class _Folding:
             return None
         insets = self._insets()
         view = insets.view()
+        if not view and self.views.captions.is_a_figure and insets.opened > opened:
+            return self.views.view(insets.opened, merge=True)
         is_shown = all if is_compact and not is_native else any
         shows_more = not all(is_shown(block in opened for block in kind.blocks) for kind in insets.important)
         if is_compact and not is_native:  # what recurs is better drawn once than opened in some places

@@ -22,7 +22,7 @@ class Helpers:
         self._layers = layers
 
     def gathered(self, parts: list[Part]) -> list[Part]:
-        return self._by_call(self._by_function(parts))
+        return self._by_call(_with_calls_in_one(self._by_function(parts)))
 
     def by_formula(self, parts: list[Part]) -> list[Part]:
         """What one statement works out from one value, without weights, has the name of its variable."""
@@ -102,6 +102,20 @@ class Helpers:
         places = {layers.entries[n].node.location for n in numbers if layers.weighs(n)}
         places.update(group.location for group in layers.report.model.groups.values())
         return set(map(layers.source.function, places))
+
+
+def _with_calls_in_one(parts: list[Part]) -> list[Part]:
+    """A function's operations may come in several stretches, around the helpers that it calls."""
+    gathered: list[Part] = []
+    for name, members in groupby(
+        parts, lambda part: part.found and part.stands_for == "arithmetic" and part.name
+    ):
+        run = list(members)
+        is_one = name and 1 < len(run) < len(parts)
+        gathered += (
+            [_as_one([step for part in run for step in part.children], name)] if name and is_one else run
+        )
+    return gathered
 
 
 def _as_one(run: list[Part], function: str) -> Part:

@@ -124,7 +124,7 @@ class Drafts:
         results = {str(self._layers.entries[each.ranges[0][-1]].result.outputs) for each in kind.blocks}
         inside = {id for id, frames in frames_around(view).items() if block.id in frames}
         has_sizes = any(
-            (b.templates and not view.compact) or re.search(r"(^|· |×)\d+$", b.aside)
+            (b.templates and not view.compact) or re.search(r"(^|· )(\d+|[^ ]+×[^ ]+)$", b.aside)
             for b in view.boxes
             if b.id in inside
         )

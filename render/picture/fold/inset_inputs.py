@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.links import UNNAMED
-from modelviz.render.picture.fold.words.names import as_argument, as_variable
+from modelviz.render.picture.fold.words.names import as_argument, as_variable, uncapitalised
 from modelviz.render.picture.fold.words.vocabulary import PROJECTIONS
 from modelviz.render.picture.view import Box, Link, View
 
@@ -90,6 +91,9 @@ def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:
             names[at] = own[at]
         elif at and (names[at] == "Input" or names[at].endswith("block output")):
             names[at] = _stream_of(value.source, values[0].source, view) or names[at]
+    parameters = [value.argument[1] if value.argument else "" for value in values]
+    if names.count("Input") > 1 and all(len(each) > 2 for each in parameters):
+        names = [as_variable(own) if name == "Input" else name for name, own in zip(names, parameters)]
     places = {box.id: at for at, box in enumerate(view.boxes)}
     for name in {name for name in names if name.endswith(" output") and names.count(name) > 2}:
         alike = [at for at, each in enumerate(names) if each == name]
@@ -101,7 +105,9 @@ def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:
 def _stream_of(id: str, main: str, view: View) -> str:
     """The input that this box comes from, if `main` doesn't."""
     own = _before(id, view) - _before(main, view) - {main}
-    return next((f"From {box.title.lower()}" for box in view.boxes if box.id in own and box.is_input), "")
+    inputs = [box.title for box in view.boxes if box.id in own and box.is_input]
+    common = inputs[0] if len(inputs) == 1 else shared_start(inputs).rpartition(" ")[0] if inputs else ""
+    return f"From {uncapitalised(common)}" * bool(common)
 
 
 def _before(id: str, view: View) -> set[str]:
@@ -115,7 +121,8 @@ def _before(id: str, view: View) -> set[str]:
 def _is_a_skip(link: Link, main: str, view: View) -> bool:
     """Whether a layer's output is joined as it is to a block's path, whose input `main` was computed from it."""
     boxes = {box.id: box for box in view.boxes}
-    is_joined = boxes[link.target].family == "shape" or (len(link.shape) > 3)
+    are_images = len(link.shape) > 3 and any(len(k.shape) > 3 for k in view.links if k.source == main)
+    is_joined = boxes[link.target].family == "shape" or are_images
     if link.label or boxes[link.source].is_input or not is_joined:
         return False
     return link.source in _before(main, view)
@@ -126,8 +133,10 @@ def _name_of(link: Link, view: View) -> str:
     source = next(box for box in view.boxes if box.id == link.source)
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
-    label = link.label * (not link.label.startswith(UNNAMED) and "×" not in link.label)  # a shape is no name
-    if not label and before and re.search(" conv|^Linear", title):  # it would pass for one more layer
+    label = link.label * (
+        not link.label.startswith(UNNAMED) and not re.search(r"×|^(output )?\d+$", link.label)
+    )  # a shape is no name
+    if not label and before and re.search(" conv|^Linear|^MLP", title):  # it would pass for one more layer
         taken = next(box for box in view.boxes if box.id == before[0].source)
         if (role := source.aside.partition(" · ")[0]) in PROJECTIONS.values():
             return role.capitalize()

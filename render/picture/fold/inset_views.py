@@ -34,7 +34,7 @@ def cut_out(view: View, part: Part, title: str, detail: str, is_repeated: bool) 
         if box.id in inside
     ]
     ends = {
-        box.id: box._replace(id=f"{id} {box.id}", frame=id)
+        box.id: box._replace(id=f"{id} {box.id}", frame=id, title=box.title.partition(" × ")[0])
         for box in view.boxes
         if box.output and box.compact
     }

@@ -69,6 +69,11 @@ class Insets:
         """The kinds of block that have an inset, and of which there are three or more."""
         return [kind for kind in self._chosen if sum(block.copies for block in kind.blocks) > 2]
 
+    @property
+    def opened(self) -> set[Part]:
+        """The blocks that are open in the overview."""
+        return self._opened
+
     def view(self) -> View | None:
         """None if no block can have an inset."""
         if len(list(in_sight(self._root, self._opened))) > MOST_BOXES:

@@ -125,6 +125,8 @@ class Interest:
 
     def is_stock(self, part: Part) -> bool:
         """Whether it is in a backbone, or in a large block that the author took from a library."""
+        if part.is_called_again and part.found:
+            part = max(part.children, key=lambda child: child.period)
         around = self._layers.path(self._layers.entries[part.start].node.group)
         last = self._layers.path(self._layers.entries[part.stop - 1].node.group)
         is_inside = any(id in self._stock or id in self._borrowed for id in around if id in last)

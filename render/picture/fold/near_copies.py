@@ -96,7 +96,8 @@ def _with_another_call(run: Part, call: Part, layers: Layers) -> Part | None:
 
 def _with_a_near_copy(run: Part, part: Part, layers: Layers) -> Part | None:
     """The first block may have one more layer with weights, such as a projection, and other widths and strides."""
-    are_numbered = all(re.search(r"\d", each.name) and "@" not in each.id for each in (run, part))
+    calls = {each.id.partition("@")[2] for each in (run, part)}
+    are_numbered = all(re.search(r"\d", uncalled(each.name)) for each in (run, part)) and len(calls) == 1
     are_plain = not any(each.parallel or each.loops or each.opaque or each.stands_for for each in (run, part))
     are_siblings = run.id.rpartition(".")[0] == part.id.rpartition(".")[0]  # unlike the rows of two stages
     if is_container(run.kind) or not (are_numbered and are_plain and are_siblings):

@@ -157,7 +157,7 @@ class Overview:
             if title == "Conv" and count <= _FEW_LAYERS // 2:  # unlike convolutions, which have no other name
                 return True
         if part.is_called_again and part.found:
-            return part.period < 2 * _FEW_LAYERS
+            return part.period < 2 * _FEW_LAYERS or len(part.children) <= 3
         if self.arranges(part):
             is_a_stage = self._is_a_stage(part) and not self._views.captions.is_clearer_open(part)
             return part.loops or not is_a_stage or self._hides_too_much(part)

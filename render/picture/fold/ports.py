@@ -73,12 +73,14 @@ class Ports:
             values = {feed: self._layers.given(self.last_copy(part, feed), part.level)[0] for feed in targets}
             shapes = {feed: self._templates.brief(value) for feed, value in values.items()}
             variables = {feed: self._variable(feed, part.level).lower() for feed in targets}
-            if self._compact and len(set(variables.values()) - {""}) == len(targets):
+            are_named = len(targets) > 2 or all(variables.values())  # of three, the main one needs no name
+            if self._compact and are_named and len(set(variables.values())) == len(targets):
                 return variables
             if len(set(shapes.values())) == len(shapes):  # or else one forked edge would carry both
                 return shapes
-            are_taps = self._compact and len(targets) > 2
-            return {feed: f"level {at}" for at, feed in enumerate(sorted(targets), 1)} if are_taps else {}
+            blocks = sum(each.copies for each in part.walk() if each.children and not each.stands_for)
+            word = "level" if 2 < len(targets) < blocks else "output"
+            return {feed: f"{word} {at}" for at, feed in enumerate(sorted(targets), 1) if self._compact}
         if self._compact:
             named = {
                 feed: re.sub("hidden_states_.*", "x", name).replace("_", " ") for feed, name in named.items()

@@ -74,8 +74,10 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
         or (has_residual and not says_so)
     ):
         return ""
+    is_bare = not any(layers.family(n) == "weights" and layers.feeds(n) for n in range(numbers.start, core))
     queried, attended = (
-        {_unsliced(n, layers) for n in _entering(number, numbers.start, layers)} for number in operands
+        {_sequence_of(n, is_bare, layers) for n in _entering(number, numbers.start, layers)}
+        for number in operands
     )
     queried |= {
         source for n in queried if layers.kind(n) == "add" for source, _ in layers.feeds(n)
@@ -87,10 +89,10 @@ def _attention(part: Part, numbers: range, layers: Layers) -> str:
     return CROSS_ATTENTION if is_apart or says_cross else SELF_ATTENTION
 
 
-def _unsliced(number: int, layers: Layers) -> int:
-    """Two slices of one sequence attend within it."""
-    feeds = layers.feeds(number)
-    return feeds[0][0] if layers.kind(number) == "getitem" and len(feeds) == 1 else number
+def _sequence_of(number: int, is_projected: bool, layers: Layers) -> int:
+    """Two slices of one sequence attend within it. So do two projections, if attention has none of its own."""
+    feeds, kinds = layers.feeds(number), ("getitem", "linear") if is_projected else ("getitem",)
+    return feeds[0][0] if layers.kind(number) in kinds and len(feeds) == 1 else number
 
 
 def _come_only_from(numbers: set[int], sources: set[int], layers: Layers) -> bool:
@@ -151,7 +153,7 @@ def _mlp(part: Part, layers: Layers) -> str:
     are_dense = all(
         re.search("linear|dense|gemm", layers.kind(n)) or _is_transposed_linear(n, layers) for n in weighted
     )
-    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1 and n not in spelt_out]
+    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1 and n not in spelt_out | norms]
     entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
     activates = any(layers.family(n) == "activation" or n in spelt_out for n in numbers[:-1])
     pools = any(layers.family(n) in ("pool", "reduction") and n not in norms for n in numbers)

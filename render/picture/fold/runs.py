@@ -11,10 +11,10 @@ from itertools import groupby
 from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
+from modelviz.render.picture.fold.loops import are_apart, counted_by, share_weights
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
 from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
@@ -178,12 +178,13 @@ class Runs:
     def _run(self, parts: list[Part], period: int, parallel: bool, long: bool) -> Part | None:
         """Copies that are wired alike as one part, unless the picture is clearer with each of them."""
         copy, copies = parts[:period], len(parts) // period
-        loops = self._loops(parts[0].start, parts[period].start)
+        loops = share_weights(parts[0].start, parts[period].start, self._layers)
         blocks = any(part.children for part in copy)
         numbered = [_numberless(part.name) for part in copy] == [_numberless(p.name) for p in parts[-period:]]
         if parallel:
             is_short = period == 1 or (self._is_a_figure and period <= 3 < copies)
             weighs = blocks or (is_short and self._layers.parameters(copy[0].start, copy[0].stop) != 0)
+            weighs = weighs or (self._is_a_figure and 1 < period <= 3 < copies)
             alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
         else:
             if self._is_a_figure and copies == 2 < len(parts):  # a few layers are clearer drawn twice
@@ -200,7 +201,10 @@ class Runs:
         name = span(block.name, self._joined(parts[-period:]).name)
         run = repeated(block, copies, "" if " … " in block.name or (loops and period > 1) else name)
         run.parallel, run.loops = parallel and not loops, loops
-        run.times = self._counted_by(run) if loops else None
+        run.times = counted_by(run, self._layers) if loops else None
+        if loops and self._is_a_figure and not run.times and copies <= _FEW and are_apart(run, self._layers):
+            run.loops, run.is_called_again = False, True
+            run.name = "shared_layers" if run.found else block.name
         inner = [part for part in run.children if part.children]
         if run.found and not (self._is_native or loops or parallel):
             if self._is_a_figure and self._layers.is_chain([part.start for part in copy]) and not blocks:
@@ -210,40 +214,11 @@ class Runs:
                 and inner[0].copies == 1
                 and len(run.children) <= 3
                 and not inner[0].stands_for
+                and not any(self._layers.family(c.start) == "weights" for c in run.children if not c.children)
             ):
                 run.children = [each for part in run.children for each in part.children or [part]]
                 run.kind, run.label = inner[0].kind, inner[0].label  # one frame for the block and its sum
         return run
-
-    def _loops(self, begin: int, second: int) -> bool:
-        """Whether the second copy uses the weights of the first, and has none of its own."""
-        entries, numbers = self._layers.entries, self._layers.numbers
-        owners = [
-            param.owner for entry in entries[second : 2 * second - begin] for param in entry.result.params
-        ]
-        return bool(owners) and all(begin <= numbers.get(owner or "", -1) < second for owner in owners)
-
-    def _counted_by(self, run: Part) -> str | None:
-        """The named size that was tried at this many turns, and that one turn no longer has."""
-        layers, end = self._layers, run.start + run.period
-        around = [
-            feed for number in range(run.start, end) for feed in layers.feeds(number) if feed[0] < run.start
-        ]
-        around += [(use, 0) for use in layers.last_use[run.start : end] if use >= run.stop]
-
-        def names(feeds: list[tuple[int, int]]) -> set[str]:
-            values = (
-                value
-                for number, index in feeds
-                for value in layers.entries[number].result.outputs[index:][:1]
-            )
-            return {name for value in values for size in value.shape or () for name in sizes.names_in(size)}
-
-        trials = layers.report.model.trial_sizes
-        for name in sorted(names(around) - names([(end - 1, 0)])):
-            if name in trials and trials[name] - run.copies in (0, 1):
-                return name if trials[name] == run.copies else f"({name} − 1)"
-        return None
 
     def _meet(self, parts: Sequence[Part], period: int) -> bool:
         """Whether copies that stand side by side, such as heads, all go into one layer, or into a running sum."""
@@ -291,7 +266,8 @@ class Runs:
                 str([p.trainable for p in result.params]),
             )
         counts = [(param.scalars, param.trainable) for param in result.params]
-        return options, outputs, str(counts or self._layers.parameters(number, number + 1))
+        hidden = 0 if self._is_a_figure else self._layers.parameters(number, number + 1)
+        return options, outputs, str(counts or hidden)
 
     @cached_property
     def _has_shrinking_lengths(self) -> bool:

@@ -129,7 +129,9 @@ def _with_leading_norms_merged(view: View) -> View:
             said = ", ".join(map(shortened, box.title.split(", ")))
             words = taker.aside.split(" · ")
             when = "before and after" if said in words else "first"
-            aside = " · ".join([f"{said} {when}", *(word for word in words if word not in ("", said))])
+            aside = " · ".join(
+                [f"{said} {when}", *(word for word in words if word not in ("", said, f"{said} first"))]
+            )
             boxes[target] = taker._replace(aside=aside, nodes=box.nodes + taker.nodes)
             gone.add(box.id)
     return _bypassed(view._replace(boxes=tuple(boxes.values())), gone)

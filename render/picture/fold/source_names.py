@@ -194,12 +194,14 @@ class SourceNames:
 def _subject_of(value: ast.expr) -> str:
     """`z` for `z.detach()`, `entropy` for `dist.entropy()`, and `critic` for `self.critic(h)`."""
     match value:
+        case ast.Constant(value=int(number) | float(number)):
+            return f"{number:g}"
         case ast.Call(func=ast.Attribute(value=inner, attr=method)) if method in _CASTS:
             return _subject_of(inner)
         case ast.Call(func=ast.Attribute(value=ast.Name(id="torch" | "F"))):
             return ""
         case ast.Call(func=function):
-            return re.sub("_(linear|fc|head|layer)$|^(fc|linear)_", "", _name_of(function))
+            return re.sub("_(linear|fc|head|layer)$|^(fc|linear|conv)_", "", _name_of(function))
     return _name_of(value)
 
 

@@ -258,8 +258,14 @@ class Views:
         for (feed, _), real in crossing.items() if self.captions.is_a_figure else ():
             if units[unit_of[feed[0]]].parts[0].copies == 1:
                 copies.setdefault(feed, []).append(real)
-        apart = (each for each in copies.values() if 2 < len(each) == len(set(each)) <= _MOST_LEVELS)
-        return {real: f"level {at}" for each in apart for at, real in enumerate(sorted(each), 1)}
+        labels: dict[Feed, str] = {}
+        for reals in (sorted(set(each)) for each in copies.values() if 1 < len(set(each)) <= _MOST_LEVELS):
+            shapes = [self._templates.brief(self.layers.entries[n].result.outputs[at]) for n, at in reals]
+            if len(reals) == len(set(shapes)) == 2:
+                labels.update(zip(reals, shapes))
+            elif len(reals) > 2:
+                labels.update((real, f"level {at}") for at, real in enumerate(reals, 1))
+        return labels
 
     def _returns(self, part: Part, boxes: list[Box], unit_of: dict[int, int]) -> Iterator[Link]:
         if unit_of[part.start] == unit_of[self.outline.shown_for(part.ranges[0][-1])] and not part.loops:

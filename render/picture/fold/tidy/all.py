@@ -7,6 +7,7 @@ from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import hiding, idioms, idle, running_sums, showing, steps, written_out
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.outputs import outputs_as_boxes
+from modelviz.render.picture.fold.tidy.reused_weights import with_weights_where_they_belong
 from modelviz.render.picture.fold.tidy.slices import with_slices_as_splits
 
 _LARGE = 100
@@ -15,6 +16,7 @@ _LARGE = 100
 
 def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     source = SourceNames()
+    report = with_weights_where_they_belong(report) if names_outputs else report
     draft = Draft(with_slices_as_splits(report, source), source)
     hiding.drop_counters(draft)
     hiding.drop_caches(draft)

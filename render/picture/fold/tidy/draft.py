@@ -22,6 +22,7 @@ class Draft:
         self.source = source
         self.nodes = dict(report.nodes)
         self.returned = {output.node for output in report.outputs}
+        self._owners: dict[str, str] = {}
         self.users: dict[str, list[str]] = {}
         for id, entry in self.nodes.items():
             for edge in entry.edges:
@@ -37,6 +38,19 @@ class Draft:
         """As another op."""
         entry, op = self.nodes[id], Described(options, {}, {}).presented_as(kind, family=family)
         self.nodes[id] = entry._replace(node=entry.node._replace(op=op))
+
+    def hand_over_weights(self, id: str, layer: str) -> None:
+        """A hidden parameter becomes the layer's own, so that a later call is seen to share it."""
+        (node, edges, given), taker = self.nodes[id], self.nodes[layer]
+        self._owners.setdefault(id, layer)
+        params = (
+            each._replace(owner=self._owners.get(each.owner or "", each.owner)) for each in given.params
+        )
+        result = taker.result._replace(
+            params=(*taker.result.params, *params), parameters=taker.result.parameters + given.parameters
+        )
+        self.nodes[layer] = taker._replace(result=result)
+        self.nodes[id] = NodeReport(node, edges, given._replace(params=(), parameters=0))
 
     def is_constant(self, id: str) -> bool:
         """Whether it is plumbing, as is all that feeds it. A module that only encodes positions counts as data."""

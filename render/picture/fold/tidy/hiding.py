@@ -46,7 +46,7 @@ def drop_caches(draft: Draft) -> None:
     """What a layer keeps from its first call for all the later ones, such as a grid, is no flow between them."""
     for id, (node, edges, result) in draft.nodes.items():
         last = len(result.outputs) - 1
-        users = (draft.nodes[user] for user in draft.users.get(id, ()) if last > 0)
+        users = (draft.nodes[user] for user in set(draft.users.get(id, ())) if last > 0)
         takers = [user for user in users if any(edge[:2] == (id, last) for edge in user.edges)]
         if (
             len(takers) > 1

@@ -8,7 +8,7 @@ from itertools import islice
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.ir.report import Edge, NodeReport
 from modelviz.render.picture.fold.layers import flowing_into
-from modelviz.render.picture.fold.tidy.draft import Draft
+from modelviz.render.picture.fold.tidy.draft import Draft, line_of
 from modelviz.render.picture.fold.words.names import POSITIONS
 from modelviz.render.picture.fold.words.operations import is_a_shift
 
@@ -80,7 +80,7 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
             and draft.source.position(node.location) is not None
             and after == (*before[:2], before[3])
         )
-        return len(edges) == 1 and (not is_one or is_a_table or before[-2] == 1)
+        return len(edges) == 1 and (not is_one or is_a_table or before[-2] == 1 or _deals_out(draft, entry))
     if kind in ("cat", "concat", "stack"):  # of one value, or of a value and repeats of its ends
         ways = [draft.way_back(edge) for edge in edges]
         repeats = any(draft.nodes[edge.source].node.op.kind == "repeat" for way in ways for edge in way)
@@ -98,12 +98,25 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         )
     if kind == "detach":  # there is no gradient to stop
         return node.id not in draft.after_weights
-    if kind in ("reshape", "interpolate"):
+    if kind in ("reshape", "interpolate") or (kind in ("mean", "sum") and len(edges) == 1):
         return _keeps_its_size(draft, entry)
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
         before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape or ()
         return len(after) != 2 or before[-1:] == after[-1:] or set(before[2:]) == {1}
     return kind == "einsum" and ranks[0] == ranks[1] and not edges[1:]
+
+
+def _deals_out(draft: Draft, pick: NodeReport) -> bool:
+    """Whether it is one of the picks that hand each place along an axis to a layer of its own."""
+    picks = [
+        id for id in draft.users[pick.edges[0].source] if line_of(draft.nodes[id].node) == line_of(pick.node)
+    ]
+    if (
+        not 2 < len(picks) == (draft.report.carried(pick.edges[0]).shape or ())[1]
+        or pick.node.id not in draft.users
+    ):
+        return False
+    return all(draft.nodes[user].result.parameters != 0 for user in draft.users[pick.node.id])
 
 
 def _keeps_its_size(draft: Draft, entry: NodeReport) -> bool:

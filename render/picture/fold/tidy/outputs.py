@@ -156,7 +156,8 @@ def _names(draft: Draft) -> dict[str, str]:
     for callee, given in calls.items():  # one module for several values, as a discriminator is
         differing = [each for each in zip(*given.values()) if all(each) and len(set(each)) == len(given) > 1]
         if callee and differing:
-            names.update((key, f"output_for_{name}") for key, name in zip(given, differing[0]))
+            stem = "" if callee in ("cat", "stack") else "output_for_"
+            names.update((key, stem + name) for key, name in zip(given, differing[0]))
     return names
 
 

@@ -22,10 +22,19 @@ def begin_running_sums(draft: Draft) -> None:
         )
         for terms in (first.edges, tuple(map(draft.origin, first.edges))) if is_running else ():
             one, other = (draft.nodes[edge.source].node for edge in terms)
-            if line_of(one) == line_of(other) and one.id != other.id:
+            if (
+                line_of(one) == line_of(other)
+                and one.id != other.id
+                and not _is_residual(draft, first, later[0])
+            ):
                 order = list(draft.nodes)
                 _insert_a_sum(draft, first, terms, int(order.index(one.id) > order.index(other.id)))
                 break
+
+
+def _is_residual(draft: Draft, first: NodeReport, second: NodeReport) -> bool:
+    """Whether both terms of the second sum are computed from the first."""
+    return all(first.node.id in draft.behind([edge.source]) for edge in second.edges)
 
 
 def _insert_a_sum(draft: Draft, second: NodeReport, terms: Sequence[Edge], earlier: int) -> None:

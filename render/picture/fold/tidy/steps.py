@@ -25,10 +25,11 @@ def name_steps(draft: Draft) -> None:
         "mul": (_as_a_scale, _as_an_unusual_product),
         "div": (_as_a_unit_vector,),
         "tanh": (_as_a_scaled_tanh,),
+        "exp": (_as_half_an_exponent,),
         "sum": (_as_a_dot_product,),
         "sqrt": (_as_a_deviation,),
         "mean": (_as_a_squared_error,),
-        "add": (_as_straight_through,),
+        "add": (_as_straight_through, _as_a_sum_of_halves),
         **dict.fromkeys(("index_add", "scatter_add"), (_as_a_sum_over_neighbours,)),
         **dict.fromkeys(("sub", "rsub"), (_as_a_complement,)),
     }
@@ -107,6 +108,22 @@ def _as_straight_through(draft: Draft, total: NodeReport) -> _Step | None:
     return None
 
 
+def _as_a_sum_of_halves(draft: Draft, total: NodeReport) -> _Step | None:
+    """Both terms come from one hidden split, so it has one arrow."""
+    splits = [
+        next(
+            (edge[:2] for edge in draft.way_back(term) if draft.nodes[edge.source].node.op.kind in SPLITS),
+            None,
+        )
+        for term in total.edges
+    ]
+    match splits:
+        case [(first, 0 | 1 as one), (second, 0 | 1 as other)] if first == second and one != other:
+            node, _, result = draft.nodes[first]
+            return ("Add the two halves", []) if node.plumbing and len(result.outputs) == 2 else None
+    return None
+
+
 def _as_a_sum_over_neighbours(draft: Draft, total: NodeReport) -> _Step | None:
     """`out.index_add(0, targets, x[sources])`, where one list of edges has both."""
     if len(total.edges) < 2:
@@ -134,11 +151,15 @@ def _as_a_scale(draft: Draft, product: NodeReport) -> _Step | None:
         if inside[0].node.op.kind == "exp" and inside[0].edges:
             inside.append(draft.nodes[draft.origin(inside[0].edges[0]).source])
         weight = inside[-1]
-        is_a_weight = weight.node.op.kind == "parameter" and weight.result.parameters != 0
+        is_a_weight = weight.node.op.kind == "parameter" and any(
+            each.trainable for each in weight.result.params
+        )
         if not is_a_weight or any(len(draft.shown_users(each.node.id)) != 1 for each in inside):
             continue
         if (axes := sum(size != 1 for size in weight.result.outputs[0].shape or ())) <= 1:
-            takers = (draft.nodes[user.id] for user in draft.shown_users(product.node.id))
+            takers = [draft.nodes[user.id] for user in draft.shown_users(product.node.id)]
+            if [each.node.op.kind for each in takers] == ["sum"]:  # a dot product
+                return None
             ends_a_branch = axes and any(_is_a_sum_of_paths(draft, each) for each in takers)
             return SCALES[bool(ends_a_branch)], [each.node.id for each in inside]
     return None
@@ -168,6 +189,20 @@ def _as_a_unit_vector(draft: Draft, quotient: NodeReport) -> _Step | None:
     kinds = [node.op.kind for node in inside]
     label = "Divide by the sum" if kinds == ["sum"] else "Normalize"
     return (label, [node.id for node in inside]) if any(kind in _LENGTHS for kind in kinds) else None
+
+
+def _as_half_an_exponent(draft: Draft, power: NodeReport) -> _Step | None:
+    """With its hidden factor left unsaid, a log-variance would seem to give the variance."""
+    node = draft.nodes[power.edges[0].source].node if power.edges else power.node
+    is_halved = (
+        node.plumbing
+        and len(draft.nodes[node.id].edges) == 1
+        and (
+            (node.op.kind, node.op.describe()) == ("mul", "0.5")
+            or (node.op.kind == "div" and draft.source.terms(node.location)[1:] == ["2"])
+        )
+    )
+    return ("exp(x / 2)", []) if is_halved else None
 
 
 def _as_a_scaled_tanh(draft: Draft, tanh: NodeReport) -> _Step | None:

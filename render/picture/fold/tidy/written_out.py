@@ -28,6 +28,7 @@ def name_layers(draft: Draft) -> None:
             if is_one and len(draft.shown_users(operand.node.id)) == 1:
                 draft.present(id, *(("SiLU", "activation") if kind == "mul" else ("Linear", "weights")))
                 draft.set(operand.node.id, plumbing=True)
+                draft.hand_over_weights(operand.node.id, id)
                 break
 
 
@@ -58,6 +59,7 @@ def _take_in_its_weights(draft: Draft, layer: NodeReport) -> None:
     for id in seen:
         if all(user in seen or user == layer.node.id for user in draft.users[id]):
             draft.set(id, plumbing=True)
+            draft.hand_over_weights(id, layer.node.id)
     op, kernel = layer.node.op, (draft.report.carried(layer.edges[1]).shape or ())[2:]
     if kernel:
         options = filter(None, [f"kernel {'×'.join(map(str, kernel))}", op.describe()])

@@ -41,7 +41,7 @@ from modelviz.render.text.styled import clipped
 SMALL = 12
 """A model of fewer layers has room to spell out its sums, and the names that were generated for its layers."""
 
-_WRAPPER = lazy_pattern("Block|Residual|Pre norm|.*[Ss]ublayer.*|(Up|Down) ?samples?")
+_WRAPPER = lazy_pattern("(Conv b|B)lock|Branches|Residual|Pre norm|.*[Ss]ublayer.*|(Up|Down) ?samples?")
 """The title of a block that only puts a norm or a residual sum around another, or only resamples."""
 
 _A_TOWER = lazy_pattern(r"\w+ (model|encoder|tower)")
@@ -94,7 +94,7 @@ class Captions:
         rows += self.insides.depthwise(part) if is_a_stage and self._kernels_vary else []
         told = self.readers.structures.windows(part) or self.insides.few_layers(part)
         told = [] if self.readers.structures.is_a_pooling_path(part) else told
-        rows += [word for word in told if word.lower() != title.lower()]
+        rows += [word for word in told if word.lower() != title.lower() and set(word.split(", ")) != {title}]
         rows += (word for word in self._variant(part) if not (told and re.search("convs|kernel", word)))
         classes = (child.children and self.readers.class_of(child) in held for child in part.children)
         if title == "Stage" and len(held) == 1 and all(classes):
@@ -220,14 +220,16 @@ class Captions:
         if self.is_a_figure:
             title, notes, counted_copies = self.readers.block(part)
             title = title if counted_copies == copies else "Stage"
-            title = "Shared layers" if title == "Stage" and part.is_called_again else title
+            if part.is_called_again and (part.found or title == "Stage"):
+                title, notes = "Shared layers", []
             notes = [note for note in notes if not note.endswith(" heads")]  # a box inside it has them
-            title = "Repeat" if title in ("Stage", "Blocks") and copies > 1 else title
+            title = "Repeat" if (title in ("Stage", "Blocks") or ", " in title) and copies > 1 else title
             second = " · ".join(filter(None, notes))
             details = [
                 "in parallel" * part.parallel,
                 *self._of_copies(part),
                 *self.weights.briefly(part, part),
+                f"the last gives {clipped(last)}" * (last != first and not part.is_called_again),
             ]
         elif self._leads_with_its_class(part) and not part.is_chain:
             title, _, counted_copies = self.readers.block(part)

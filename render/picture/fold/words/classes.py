@@ -107,6 +107,8 @@ def class_title(kind: str, model: str = "") -> str:
     """
     if re.fullmatch("[A-Z]{1,3}(_[A-Z]{1,4})+|[a-z]{1,2}_[b-df-hj-np-tv-xz]{3}", kind):  # initials
         return kind.upper().replace("_", "-")
+    if kind.lower() in SPELT_OUT and not SPELT_OUT[kind.lower()].islower():
+        return capitalised(SPELT_OUT[kind.lower()])
     kind = re.sub(r"(?<=[a-z]Conv)(\dd)?(BN|Bn|Norm)(Act[a-z]*|ReLU|Relu)?$", "", kind)
     if (initials := re.fullmatch("([A-Z]{2,})Block", kind)) and re.sub("[^A-Z]", "", model).startswith(
         initials[1]
@@ -125,7 +127,11 @@ def class_title(kind: str, model: str = "") -> str:
     words[1:] = (re.sub(r"(?<=[a-z]{3})\d$", "", word) for word in words[1:])
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     spelt = {**_IN_A_CLASS, **{each.lower(): each for each in re.findall("[A-Z]{3,}(?![a-z])", model)}}
+    spelt |= (
+        {family.lower(): family.lower()} if re.fullmatch("[A-Z][aeiou][a-z]", family) else {}
+    )  # a proper name
     title = " ".join(spelt.get(word.lower()) or cased(word) for word in plain if word)
+    title = re.sub("segmentation (?=merg|embed)", "segment ", title)
     title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", re.sub(r"Vit\b", "ViT", title))  # RepVGG
     title = re.sub("^(up|down)$| basic$", r"\g<0> block", title)
     return capitalised(re.sub(r"\b(depth|point) wise", r"\1wise", title)) or kind

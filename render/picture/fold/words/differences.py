@@ -45,9 +45,12 @@ def difference(
     total, keep = len(twins) + len(lacking), {_keeps_the_shape(block, layers) for block in lacking}
     words = [f"in {len(twins)} of {total}"] * bool(lacking)
     kept = {_keeps_the_shape(block, layers) for block in having} if lacking else set()
-    if keep == {False} and (kept == {True} or _adds_its_input(number, having, layers)):
+    has_a_sum = bool(lacking) and all(
+        any(_adds_its_input(n, [block], layers) for n in block) for block in lacking
+    )
+    if keep == {False} and _adds_its_input(number, having, layers):
         words.append(SAME_SHAPE)
-    elif keep == {True} and all(_is_a_shortcut(twin, layers) for twin in twins):
+    elif (keep == {True} or has_a_sum) and all(_is_a_shortcut(twin, layers) for twin in twins):
         words.append(_SHORTCUT)
     elif len(having) == 1 < len(lacking) and having[0].start > max(each.start for each in lacking):
         words.append(_IN_THE_LAST)
@@ -83,9 +86,10 @@ def difference(
 
 
 def _adds_its_input(number: int, blocks: Sequence[range], layers: Layers) -> bool:
-    """Whether it is a sum with what the first layer of its block takes. A skip from elsewhere is not."""
+    """Whether it takes what the first layer of its block does, and is a sum or a norm on the way to one."""
     first = {feed for block in blocks if number in block for feed in layers.feeds(block.start)}
-    return layers.kind(number) == "add" and not first.isdisjoint(layers.feeds(number))
+    total = layers.last_use[number] if layers.family(number) == "norm" else number
+    return layers.kind(total) == "add" and not first.isdisjoint(layers.feeds(number))
 
 
 def _range_of(values: set[int], form: str) -> list[str]:
@@ -168,7 +172,7 @@ def in_a_figure(title: str, notes: Sequence[str], difference: str) -> tuple[str,
     if _ANY_FACTOR in words:
         title = re.sub(r"^\d+× upsample", "Upsample", title)
     if _ANY_KERNEL in words:  # it would list the layers of one block as if they were those of each
-        notes = [re.sub(r"\b(?!1(×1)+ )\d+(×\d+)+ (?=[a-z])", "", each) for each in notes]
+        notes = [re.sub(r"\b(?!1(×1)+ )\d+(×\d+)+ (?=[a-z])|^k = \d+$", "", each) for each in notes]
     if _SHORTCUT in words:
         return "Shortcut", [f"identity, or {title}", _NEW_SHAPE]
     if _NEW_SHAPE in words and "shortcut" in notes[:1] and notes[1:]:

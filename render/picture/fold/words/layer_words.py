@@ -38,6 +38,7 @@ from modelviz.render.picture.fold.words.resampling import growth
 from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import letters
+from modelviz.render.picture.fold.words.variants import bins_of
 from modelviz.render.text.styled import clipped
 
 SHORT = {"BatchNorm": "BN", "GroupNorm": "GN", "LayerNorm": "LN", "InstanceNorm": "IN"}
@@ -94,9 +95,7 @@ class LayerWords:
             found = re.match(r"(\w+?)_(conv|pred|head)s\.", name)
             name = _BRANCHES.get(found[1], found[1]) if found else ""
         said = " ".join([words.title, *words.notes]).replace("stride", "downsampler")
-        said += " dilated" * ("conv" in words.title) + " RNN" * (
-            self._layers.family(first.start) == "recurrent"
-        )
+        said += " dilated" * ("conv" in words.title) + " RNN GRU LSTM"
         name = beyond(name, f"{said} {self._kinds_in(part)}") * (
             has_a_name
             and not (self._is_a_source(first) or words.title.endswith(("embedding", "encoding", "Router")))
@@ -106,7 +105,9 @@ class LayerWords:
         op = self._layers.entries[first.start].node.op
         if not first.children and op.kind.islower() and op.family == "weights":
             name = beyond(first.kind, said) or name  # a class around a function, such as `MaskedConv2d`
-        if words.title in ("Linear", "1×1 conv") and re.search(r"att|sa\.|to_[qkv]$", part.id.lower()):
+        is_in_attention = re.search(r"att|sa\.|to_[qkv]$", part.id.lower())
+        gives_a_score = re.search(r"→ 1\b", op.describe())
+        if words.title in ("Linear", "1×1 conv") and is_in_attention and not gives_a_score:
             name = projection(own_name(part.name)) or name
         if POSITIONS.search(name) and not self._layers.feeds(first.start):
             return Words("Position embedding", [f"{words.title} of a fixed encoding"], part.copies)
@@ -126,6 +127,8 @@ class LayerWords:
             word = "RMSNorm" if word == "LayerNorm" and self._is_uncentred(part) else word
             if part.stands_for == "norm" and self._undoes_a_norm(part):
                 return Words(RESTORE)
+            if word and word.endswith("Norm") and self._is_modulated(part):
+                return Words(f"Adaptive {word}", ["scale, shift"])
             if word and len(inner) == 2 and self._layers.family(part.stop - 1) == "activation":
                 word = f"{SHORT.get(word, word)}, {self.operation(part.stop - 1)}"
             return Words(word or class_title(part.kind, self._model) or part.title)
@@ -173,7 +176,8 @@ class LayerWords:
                 index = self._layers.source.subscript(node.location)
                 return Words(
                     "Gather rows",
-                    [f"at {as_variable(index).lower()}"] * (index.isidentifier() and is_telling(index)),
+                    [f"at {as_variable(index.removeprefix('idx_')).lower()}"]
+                    * (index.isidentifier() and is_telling(index)),
                 )
             if self._layers.kind(self._layers.feeds(part.start)[0][0]) == "stack":  # that axis has no tokens
                 return Words(f"Select {token}".replace(" token", ""))
@@ -192,13 +196,16 @@ class LayerWords:
             names = [
                 name for name, edge in terms if self._layers.is_constant(edge.source) and is_telling(name)
             ]
-            return Words(f"{known(node.op.kind)} {' '.join(name_words(names[0])) if names else 'constant'}")
+            what = " ".join(name_words(names[0])).replace("encoder", "encoding") if names else "constant"
+            return Words(f"{known(node.op.kind)} {what}")
         entry = self._layers.entries[part.start]
         if routing := of_experts(entry):
             return Words(*routing)
         title, notes = operation_of(entry, self._model, self._with_options)
         if "_" in (name := own_name(part.name)) and letters(name) == letters(title) and " " not in title:
             title = as_title(name) if node.op.family == "other" else title
+        if title.startswith("Adaptive ") and title.endswith(" pool") and self._with_options:
+            notes = [bins_of(entry), *notes]
         if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
             title = f"{factor}× upsample"
         report, source = self._layers.report, self._layers.source
@@ -211,6 +218,14 @@ class LayerWords:
 
     def _is_uncentred(self, norm: Part) -> bool:
         return is_an_rms_norm({self._layers.kind(n) for n in norm.ranges[0]})
+
+    def _is_modulated(self, norm: Part) -> bool:
+        """Whether a second value enters it, and it both multiplies and adds."""
+        layers, numbers = self._layers, norm.ranges[0]
+        entering = {source for n in numbers for source, _ in layers.feeds(n) if source < norm.start}
+        joins = {layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1}
+        is_data = [layers.kind(n) != "parameter" for n in entering]
+        return sum(is_data) == 2 and {"mul", "add"} <= joins and layers.family(norm.start) == "norm"
 
     def _undoes_a_norm(self, part: Part) -> bool:
         """Whether it is a later call that works out no statistics, but takes those of the first."""

@@ -42,7 +42,7 @@ def _in_full(name: str) -> str:
     """Abbreviations that are only clear beside another word."""
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
     name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
-    name = re.sub(r"(?<![a-z])rel(?=_(pos|att|emb|bias))", "relative", name)
+    name = re.sub(r"(?<![a-z])rel(?=_(pos|emb|bias|attention_bias))", "relative", name)
     name = re.sub(
         r"^embed_([a-z]+?)(?:(?<!s)s)?$",
         r"\1_embedding",
@@ -98,7 +98,7 @@ def as_variable(name: str) -> str:
     >>> as_variable("pixel_values"), as_variable("image2"), as_variable("z")
     ('Pixel values', 'Image 2', 'z')
     """
-    if len(name) < 4 and name not in SPELT_OUT:
+    if name not in SPELT_OUT and (len(name) < 3 or name == "xyz" or (len(name) == 3 and not name.isalpha())):
         return name
     words = re.sub(r"(?<=[a-z])(?=\d)", " ", _in_full(name)).replace("_", " ").split()
     return capitalised(" ".join(SPELT_OUT.get(word) or cased(word) for word in words)) or name
@@ -113,7 +113,8 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     if name in ("sample", "hidden_states", "x") and ("timestep" in others or "timesteps" in others):
         return "Noisy input"
     if name in ("sample", "hidden_states", "input", "inputs", "inp") or (
-        re.fullmatch("[xX](_in)?", name) and ("y" not in others or len(shape) > 3)
+        re.fullmatch("[xX](_in)?" + "1?" * ("x2" not in others and "x0" not in others), name)
+        and ("y" not in others or len(shape) > 3)
     ):
         is_a_clip = len(shape) == 5 and shape[1] == 3 and shape[2] != shape[3] == shape[4]
         return "Image" if len(shape) == 4 and shape[1] == 3 else "Video" if is_a_clip else "Input"
@@ -203,7 +204,7 @@ def beyond(name: str, title: str) -> str:
 
 def capitalised(text: str) -> str:
     first = "self|cross|feed|pre|post|two|multi|auto"
-    second = "attent|forward|activ|way|head|scale|modal|corr|layer (?=perc)|proc"
+    second = "attent|forward|activ|way|head|scale|modal|corr|layer (?=perc)|proc|train"
     compound = rf"(?i)\b({first}) (?={second})"
     return re.sub(compound, r"\1-", text[:1].upper() + text[1:])
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
+from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.interest import holds_a_backbone, is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
@@ -34,12 +35,13 @@ from modelviz.render.picture.fold.words.names import (
 from modelviz.render.picture.fold.words.operations import (
     window_of,
 )
-from modelviz.render.picture.fold.words.resampling import is_smaller_than_before
+from modelviz.render.picture.fold.words.resampling import level_title
 from modelviz.render.picture.fold.words.sequences import mixes_tokens
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
+_LEVEL = lazy_pattern(r"(down|up) \d+")
 _MOST_KINDS_LISTED = 2
 LEAST_IN_A_BLOCK = 4
 _SLOTS = {
@@ -97,12 +99,13 @@ class Readers:
         is_named = is_telling(name) and " … " not in name and not (part.is_stage and name.startswith("stage"))
         if is_named and is_cryptic(name) and is_container(part.kind):
             is_named = False
-            if (
-                copies == 1
-                and not part.role
-                and self.structures.adds_a_shortcut(self._layers.last_use[part.stop - 1], part)
-            ):
+            if copies == 1 and not part.role and self.structures.is_a_residual_branch(part):
                 return Words("Residual branch")
+        if part.is_called_again and part.found and 4 * (first := part.children[0]).period > 3 * part.period:
+            after = (self.of([each]).title for each in part.children[1:])
+            return Words(self.of([first]).title, [f"then {', '.join(after)}"] * (len(part.children) > 1))
+        if part.is_stage and re.fullmatch(r"middle|down \d+", part.name):
+            return Words(level_title(part, self._layers), copies=copies)
         if is_named and self._is_a_numbered_stage(part, name):
             return (
                 self._by_contents(part)
@@ -160,7 +163,8 @@ class Readers:
             return Words(f"Channel-mixing {role}")
         if not is_named and is_telling(own := class_title(part.kind, self._model)) and "embed" in own:
             return Words(own, [part.role])
-        if not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE:
+        is_a_sublayer = self.structures.is_a_residual_branch(part) and "forward" not in as_title(name)
+        if not is_named or name_words(name) == ["MLP"] or part.role == SQUEEZE_EXCITE or is_a_sublayer:
             return Words(self.structures.role(part))
         title = re.sub(" [A-Za-z]$", "", as_title(name.removeprefix("to_")))
         if " " not in title and not re.search("(er|or|ion|[Hh]ead|forward|s)$", title):
@@ -176,7 +180,9 @@ class Readers:
             is_bare = is_attention and not re.search("(?i)attention|layer|block", title)
             return Words(title + " attention" * is_bare)
         if is_attention and len(words := name_words(name)) == 2 and not part.role:
-            return Words(as_title(" ".join(sorted(words, key="attention".__eq__))))
+            return Words(
+                as_title(" ".join(sorted(words, key="attention".__eq__) if "net" not in words else words))
+            )
         is_small = part.stands_for == "arithmetic" or part.period < LEAST_IN_A_BLOCK
         class_says_more = (
             is_one_of_many or not is_named or is_attention or (is_small and is_telling(part.kind))
@@ -195,7 +201,11 @@ class Readers:
         if (after := re.fullmatch("(?:Conv|Fc|Linear) (.*)", title)) and is_container(part.kind):
             title = f"{capitalised(after[1])} {'layers' if self._output_of(part) is None else 'head'}"
         title = re.sub(r"^(Down|Up|Middle)( \d+)?$", r"\1 block", title)
-        title = re.sub("(?<= block)s$|(?<= layer)s$", "", title) if is_one_of_many else title
+        is_plural = is_one_of_many and re.search(
+            r"(?i)\b(block|layer|tower|head|expert|classifier|conv)s$", title
+        )
+        title = title[:-1] if is_plural else title
+        title = re.sub(r"^(Encoder|Decoder|Extra)s?$", r"\1 block", title) if is_one_of_many else title
         output = self._output_of(part)
         if (title == output or (output and name.startswith("to_"))) and part.stands_for != "arithmetic":
             title = f"{title.removesuffix(' logits')} head"
@@ -218,6 +228,7 @@ class Readers:
         is_fuller = is_fuller or (
             name == last in ("encoder", "decoder") and len(first) == 1 and is_telling(first[0])
         )
+        is_fuller = is_fuller or (name == part.kind.lower() and bool(first))
         is_fuller = is_fuller or (bool(re.search("_(fc|linear)$", name)) and is_telling(part.kind))
         is_fuller = (
             is_fuller or is_cryptic(name) or (part.kind.isupper() and bool(self._documented(part.kind)))
@@ -305,13 +316,8 @@ class Readers:
         roles = {each.role for child in part.children for each in child.walk()}
         if set(held) <= {*ATTENTIONS} and held and any("MLP" in role for role in roles):
             return Words("Transformer block", copies=copies)
-        if (
-            part.is_stage
-            and (len(held) != 1 or joins(part, self._layers))
-            and (level := re.fullmatch(r"(down|up) \d+", part.name))
-        ):
-            shrinks = level[1] == "up" and is_smaller_than_before(part, self._layers)
-            return Words("Decoder block" if shrinks else f"{level[1].capitalize()} block", copies=copies)
+        if part.is_stage and (len(held) != 1 or joins(part, self._layers)) and _LEVEL.fullmatch(part.name):
+            return Words(level_title(part, self._layers), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
             others = [c for c in part.children if c.is_chain or not c.children]
@@ -337,13 +343,29 @@ class Readers:
         numbers = range(part.start, part.start + part.period)
         weighted = [n for n in numbers if self._layers.family(n) == "weights"]
         if part.stands_for == "arithmetic" and name_words(part.name) == ["attention"]:
-            has_a_softmax = any(self._layers.kind(n) == "softmax" for n in numbers)
-            return Words("Attention", ["no softmax"] * (not has_a_softmax), copies)
+            return Words(
+                "Linear attention" if self.structures.attends_linearly(part) else "Attention", (), copies
+            )
+        if not (part.is_named or any(map(self._layers.weighs, numbers))):
+            names = list({self._layer_words.operation(n): None for n in numbers})
+            return Words(
+                "Step"
+                if copies > 1 and not part.parallel
+                else ", ".join(names)
+                if len(names) <= 3
+                else "Arithmetic",
+                (),
+                copies,
+            )
         if not weighted or any(len(self._layers.feeds(n)) > 1 for n in numbers):
             return Words(_unnumbered(part.title), copies=copies)
         if len(weighted) == 1 and len(part.children) <= 3 and weighted[0] == part.start:
             return self.of(part.children)._replace(notes=(), copies=copies)
         kinds = list({self._layer_words.operation(n): None for n in weighted})
+        if copies == 1 and any(self._layers.family(n) == "pool" for n in numbers) and not part.is_stage:
+            return Words("Conv block" if all("conv" in kind.lower() for kind in kinds) else "Block")
+        if self.structures.is_separable(part):
+            return Words("Separable conv", copies=copies)
         general = "Conv" if all("conv" in kind.lower() for kind in kinds) else "Layer"
         notes = [window_of(self._layers.entries[weighted[0]]).stride] * (
             len(weighted) == 1 and self._with_options

@@ -24,9 +24,10 @@ def growth(number: int, layers: Layers) -> int | None:
     """The whole factor by which it enlarges an image."""
     _, edges, result = layers.entries[number]
     values = *map(layers.report.carried, edges[:1]), *result.outputs[:1]
-    match [(value.shape or ())[2:3] for value in values]:
-        case [(int(before),), (int(after),)] if 1 < before < after and not after % before:
-            return after // before
+    match [(value.shape or ())[2:] for value in values]:
+        case [(int(before), *others), (int(after), *theirs)] if 1 < before < after and not after % before:
+            factor = after // before
+            return factor if all(b in (a, a * factor) for a, b in zip(others, theirs)) else None
     return None
 
 
@@ -54,10 +55,19 @@ def is_a_level(stage: Part, layers: Layers) -> bool:
     return len(entering) > 1 or sum(layers.last_use[n] >= stage.stop for n in numbers) > 1
 
 
-def is_smaller_than_before(stage: Part, layers: Layers) -> bool:
-    """Whether it gives smaller images than its first layer takes."""
-    before, after = _sides(stage.start, layers)[0], _sides(stage.stop - 1, layers)[1]
-    return isinstance(before, int) and isinstance(after, int) and after < before
+def level_title(level: Part, layers: Layers) -> str:
+    """After its place in a U, unless it changes the size of its images the other way."""
+    place = level.name.partition(" ")[0].capitalize()
+    before, after = _sides(level.start, layers)[0], _sides(level.stop - 1, layers)[1]
+    if not (isinstance(before, int) and isinstance(after, int)):
+        return f"{place} block"
+    return (
+        "Up block"
+        if after > before
+        else "Decoder block"
+        if after < before and place == "Up"
+        else f"{place} block"
+    )
 
 
 def halves_the_grid(block: Part, layers: Layers) -> bool:

@@ -14,10 +14,11 @@ def selected_token(entry: NodeReport, source: SourceNames) -> str:
     """Which one `x[:, n]` picks."""
     position = source.position(entry.node.location)
     if position is None:
-        mentioned, variables = source.mentioned(entry.node.location), source.variables(entry.node.location)
-        if any(re.search("eos|eot", name) for name in mentioned):
+        place = entry.node.location
+        if any(re.search("eos|eot", name) for name in source.mentioned(place)):
             return "end-of-text token"
-        return beyond(variables[0], "pooled") or "token" if len(variables) == 1 else "token"
+        index = re.fullmatch(r"\(:, ([a-z]{1,4})(, :)?\)", source.subscript(place))
+        return beyond(source.variable_for(place), "pooled") or (f"position {index[1]}" if index else "token")
     return {0: "first token", 1: "second token", -1: "last token"}.get(position, f"token {position}")
 
 

@@ -6,8 +6,10 @@ import re
 from collections.abc import Set
 
 from modelviz.graphlib.base.patterns import lazy_pattern
+from modelviz.graphlib.ir.report import NodeReport
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
+from modelviz.render.picture.fold.roles import PRODUCTS
 from modelviz.render.picture.fold.words.classes import without_model
 from modelviz.render.picture.fold.words.names import is_telling, name_words, own_name
 from modelviz.render.picture.fold.words.operations import operation_of, window_of
@@ -36,6 +38,10 @@ class Structures:
         is_a_term = family.lower().endswith(("former", "attention"))
         if _ANY_BLOCK.fullmatch("".join(words)) and self._is_inverted(part):
             return "Inverted residual"
+        if words == ["Residual"] and all(window_of(e).kernel for e in self._weighted(part)):
+            return "Residual block"
+        if words == ["Attention"] and self.attends_linearly(part):
+            return "Linear attention"
         if words == ["Basic", "Layer"] and any(child.copies > 1 or child.attends for child in part.children):
             return "Stage"
         if is_a_term or [word.lower() for word in words] not in (["block"], ["layer"]):
@@ -52,7 +58,7 @@ class Structures:
             if (mixer := next(own, "")).isupper():
                 return f"{mixer} block"
             return "Conv-attention block" if convolves else "Transformer block"
-        if self._separable(part):
+        if self.is_separable(part):
             return "Separable conv block"
         sums = (child.start for child in part.children if not child.children)
         is_plain = all(
@@ -68,8 +74,7 @@ class Structures:
 
     def _is_inverted(self, part: Part) -> bool:
         """Whether it widens its input, convolves each channel and narrows it again."""
-        layers = self._layers
-        weighted = [layers.entries[n] for n in part.ranges[0] if layers.family(n) == "weights"]
+        weighted = self._weighted(part)
         windows = list(map(window_of, weighted))
         if len(windows) != 3 or not (
             windows[0].is_pointwise and windows[1].is_depthwise and windows[2].is_pointwise
@@ -77,6 +82,28 @@ class Structures:
             return False
         widths = re.search(r"(\d+) → (\d+)", weighted[0].node.op.describe())
         return bool(widths and int(widths[1]) < int(widths[2]))
+
+    def _weighted(self, part: Part) -> list[NodeReport]:
+        return [self._layers.entries[n] for n in part.ranges[0] if self._layers.family(n) == "weights"]
+
+    def attends_linearly(self, part: Part) -> bool:
+        """Whether it has no softmax, and a product sums over the tokens before another takes the queries."""
+        layers = self._layers
+        products = [n for n in part.ranges[0] if layers.kind(n) in PRODUCTS]
+        if len(products) < 2 or any(layers.kind(n) == "softmax" for n in part.ranges[0]):
+            return False
+        first, last = ((layers.entries[n].result.outputs[0].shape or ())[-2:] for n in products[:2])
+        sizes = [size for size in (*first, *last) if isinstance(size, int)]
+        return (
+            len(sizes) == 4
+            and max(sizes[:2]) < max(sizes[2:])
+            and layers.last_use[products[0]] == products[1]
+        )
+
+    def is_a_residual_branch(self, part: Part) -> bool:
+        """Whether what it gives is added to what it takes."""
+        total = self._layers.last_use[part.stop - 1]
+        return total >= part.stop and self.adds_a_shortcut(total, part)
 
     def adds_a_shortcut(self, number: int, around: Part) -> bool:
         """Whether it is a sum of which one term is what enters a block, or a projection of that."""
@@ -127,7 +154,7 @@ class Structures:
         ):
             return []
         windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]
-        if self._separable(part):
+        if self.is_separable(part):
             return [f"{windows[0].kernel} depthwise, 1×1 pointwise"]
         pools = [n for n in numbers if "pool" in layers.kind(n) and window_of(layers.entries[n]).kernel]
         return (
@@ -136,7 +163,7 @@ class Structures:
             else []
         )
 
-    def _separable(self, part: Part) -> bool:
+    def is_separable(self, part: Part) -> bool:
         """Whether its only layers with weights are a depthwise convolution and then a pointwise one."""
         layers, numbers = self._layers, part.ranges[0]
         windows = [window_of(layers.entries[n]) for n in numbers if layers.family(n) == "weights"]

@@ -24,7 +24,7 @@ def _dilation(entry: NodeReport) -> str:
     return window_of(entry).dilation
 
 
-def _bins(entry: NodeReport) -> str:
+def bins_of(entry: NodeReport) -> str:
     is_adaptive = entry.node.op.family == "pool" and "adaptive" in entry.node.op.kind.lower()
     sides = (entry.result.outputs[0].shape or ())[2:] if is_adaptive else ()
     return f"pooled to {'×'.join(map(str, sides))}" if sides else ""
@@ -47,7 +47,7 @@ class Variants:
         self._traits: list[Callable[[NodeReport], str]] = [
             _kernel,
             _dilation,
-            _bins,
+            bins_of,
             partial(_heads, layers.report),
         ]
         self._values = cache(self._values_in)

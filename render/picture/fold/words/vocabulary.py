@@ -98,6 +98,12 @@ SPELT_OUT = {
     "mag": "magnitude",
     "mem": "memory",
     "mol": "molecule",
+    "org": "original",
+    "orig": "original",
+    "const": "constant",
+    "fea": "features",
+    "nbr": "neighbour",
+    "conf": "confidence",
     "msg": "message",
     "prev": "previous",
     "propagate": "message passing",
@@ -197,11 +203,11 @@ PROJECTIONS = {
 SHORT_WORDS = ("key", "std", "low", "box")
 """Those that say something about a layer."""
 
-_LOWER_CASE = """a act add age all an and any arm as at avg bag be big bin bit box by cap cat cos cut day dim do dot end
-    exp eye fit fix for fly gap gen get go has hat hop hot hub if in is its job key lag law leg let lin lip log low map
-    mat max mel mid min mix mod mul net new no non not now num odd of off old on one or out own pad pan per pre put raw
-    ray red ref reg rel rep res row run sea seq set sin six sky soft std sub sum tag tap ten the tip to top tri two up
-    use val var via vis way web win xyz"""
+_LOWER_CASE = """a act add age all an and any arc arm as at avg bag be big bin bit box by cap cat cos cut day dim do dot
+    end exp eye fit fix for fly gap gen get go has hat hop hot hub if in is its job key lag law leg let lin lip log low
+    map mat max mel mid min mix mod mul net new no non not now num odd of off old on one or out own pad pan per pre put
+    raw ray red ref reg rel rep res row run sea seq set sin six sky soft std sub sum tag tap ten the tip to top tri two
+    up use val var via vis way web win xyz"""
 LOWER_CASE = frozenset(_LOWER_CASE.split())
 """Any other word of two or three letters is taken for an acronym."""
 

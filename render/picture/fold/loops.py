@@ -1,0 +1,51 @@
+"""Tells whether copies are the turns of a loop, and what counts them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from modelviz.graphlib.ir.report import NodeReport
+from modelviz.graphlib.shapes import sizes
+from modelviz.graphlib.shapes.tensor import Tensor
+from modelviz.render.picture.fold.layers import SPLITS, Layers
+from modelviz.render.picture.fold.parts import Part
+
+
+def share_weights(begin: int, second: int, layers: Layers) -> bool:
+    """Whether the second copy uses the weights of the first, and has none of its own."""
+    entries = layers.entries[second : 2 * second - begin]
+    owners = [param.owner for entry in entries for param in entry.result.params]
+    return bool(owners) and all(begin <= layers.numbers.get(owner or "", -1) < second for owner in owners)
+
+
+def are_apart(run: Part, layers: Layers) -> bool:
+    """Whether it is a block whose second copy takes nothing from the first."""
+    sources = (source for number in run.ranges[1] for source, _ in layers.feeds(number))
+    return bool(run.children) and not any(source in run.ranges[0] for source in sources)
+
+
+def counted_by(run: Part, layers: Layers) -> str | None:
+    """The named size that was tried at this many turns, if the loop picks along it or its turns are joined into it."""
+    report, first = layers.report, run.ranges[0]
+    steps = {entry.node.id: entry for entry in layers.entries[first.start : first.stop]}
+    for entry in (pending := list(steps.values())):
+        hidden = (report.nodes[edge.source] for edge in entry.edges if edge.source not in steps)
+        for source in (each for each in hidden if each.node.plumbing or each.node.op.kind in SPLITS):
+            pending.append(steps.setdefault(source.node.id, source))
+    joins = (layers.entries[use] for use in layers.last_use[first.start : first.stop] if use >= run.stop)
+
+    def taken(entry: NodeReport) -> set[str]:
+        return _names(map(report.carried, entry.edges[:1]))
+
+    picks = (each for each in steps.values() if each.node.op.kind in ("getitem", "select", "narrow", *SPLITS))
+    names = {name for each in picks for name in taken(each) - _names(each.result.outputs)}
+    names |= {name for each in joins for name in _names(each.result.outputs) - taken(each)}
+    trials = report.model.trial_sizes
+    for name in sorted(names):
+        if name in trials and trials[name] - run.copies in (0, 1):
+            return name if trials[name] == run.copies else f"({name} − 1)"
+    return None
+
+
+def _names(values: Iterable[Tensor]) -> set[str]:
+    return {name for value in values for size in value.shape or () for name in sizes.names_in(size)}
