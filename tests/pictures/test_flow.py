@@ -324,3 +324,21 @@ def test_an_attributes_acronyms_and_words_are_told_apart(name, title):
 )
 def test_a_class_keeps_its_acronyms_and_its_family_where_the_rest_is_general(kind, whole, title):
     assert class_title(kind, whole) == title
+
+
+class Fused(nn.Module):
+    def __init__(self, shared):
+        super().__init__()
+        self.qkv, self.out, self.shared = nn.Linear(8, 8 + 4 * shared), nn.Linear(8, 8), shared
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).unflatten(-1, (-1, 2)).transpose(1, 2).split([4, self.shared, self.shared], 1)
+        k, v = (each.repeat_interleave(4 // self.shared, 1) for each in (k, v))
+        return self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+
+
+@pytest.mark.parametrize(("shared", "heads"), [(1, "4 query heads, 1 key-value"), (4, "4 heads")])
+def test_keys_from_a_fused_projection_may_have_fewer_heads(shared, heads):
+    assert asides(figure(nn.Sequential(Fused(shared), nn.Linear(8, 2)), TOKENS, depth=0), "attention") == [
+        heads
+    ]

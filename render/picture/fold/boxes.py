@@ -199,7 +199,7 @@ class Boxes:
         shape = "" if is_silent else self._changed_shape(box, unit.numbers, values)
         if is_a_figure and box.shape == "block":
             if shape and (names := self._ports.bundled(part, given)):
-                shape = "gives " + " · and ".join(names)  # one size would pass for all
+                shape = "gives " + ", ".join(names)  # one size would pass for all
             if (count := len(_sides(values))) > 2 or (count == 2 and self._goes_one_way(given)):
                 shape = f"{count} scales"
         if last:  # the size at which it works, which is that of its skips

@@ -125,7 +125,7 @@ def _with_leading_norms_merged(view: View) -> View:
     for box, (target, *others) in (each for each in _with_one_input(view) if each[1]):
         taker = boxes[target]
         leads = box.family in ("norm", "activation") and taker.family in ("weights", "attention")
-        if leads and taker.frame == box.frame and not (others or box.aside):
+        if leads and taker.frame == box.frame and taker.copies == 1 and not (others or box.aside):
             said = ", ".join(map(shortened, box.title.split(", ")))
             words = taker.aside.split(" · ")
             when = "before and after" if said in words else "first"

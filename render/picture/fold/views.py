@@ -256,7 +256,8 @@ class Views:
         """Labels for the copies of one drawn value that each leave a closed block for a box of their own."""
         copies: dict[Feed, list[Feed]] = {}
         for (feed, _), real in crossing.items() if self.captions.is_a_figure else ():
-            if units[unit_of[feed[0]]].parts[0].copies == 1:
+            giver = units[unit_of[feed[0]]].parts[0]
+            if giver.copies == 1 or giver.is_called_again:
                 copies.setdefault(feed, []).append(real)
         labels: dict[Feed, str] = {}
         for reals in (sorted(set(each)) for each in copies.values() if 1 < len(set(each)) <= _MOST_LEVELS):

@@ -72,6 +72,15 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         return sum(not _is_a_number(draft, edge) for edge in edges) < 2
     if kind in ("mul", "where", "maskedfill"):
         return sum(not draft.is_constant(edge.source) for edge in edges) < 2
+    if (
+        kind in ("getitem", "indexselect")
+        and edges[1:]
+        and all(draft.is_constant(e.source) for e in edges[1:])
+    ):
+        return (
+            bool(POSITIONS.search(table := draft.origin(edges[0]).source))
+            and draft.nodes[table].node.op.kind == "parameter"
+        )
     if kind == "getitem":  # picking one token is part of the model
         is_a_table = draft.nodes[edges[0].source].node.op.kind == "parameter"
         before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape

@@ -30,6 +30,8 @@ _WAYS = lazy_pattern(
 )
 """The field's words for how attention is restricted or arranged."""
 
+_REPEATS = ("reshape", "expand", "getitem", "unsqueeze", "repeat", "repeat_interleave")
+
 _IN_FUNCTIONS = {ROTARY: "RoPE", "sliding": "sliding window", "alibi": "ALiBi"}
 
 
@@ -163,6 +165,8 @@ def _heads(part: Part, layers: Layers) -> list[str]:
     )
     if heads == 1:
         return []
+    if (fewest := _heads_of_keys(core, layers)) and fewest < heads:
+        return [f"{heads} query heads, {fewest} key-value"]
     linears = [layers.entries[n] for n in range(part.start, core) if layers.kind(n) == "linear"]
     if part.role != SELF_ATTENTION or not linears:
         return [f"{heads} heads"]
@@ -173,3 +177,15 @@ def _heads(part: Part, layers: Layers) -> list[str]:
             shared, rest = divmod(heads * keys, queries)
             return [f"{heads} heads" if rest else f"{heads} query heads, {shared} key-value"]
     return [f"{heads} heads"]
+
+
+def _heads_of_keys(core: int, layers: Layers) -> int | None:
+    """Those that an attention op's keys have before they are repeated for each group of queries."""
+    report, edges = layers.report, layers.entries[core].edges[1:2]
+    last = (report.carried(edges[0]).shape or ())[2:] if edges else ()
+    while edges and (source := report.nodes[edges[0].source]).node.op.kind in _REPEATS:
+        edges = source.edges[:1]
+    match report.carried(edges[0]).shape if edges else None:
+        case (_, int(heads), *rest) if len(rest) == 2 and tuple(rest) == last:
+            return heads
+    return None
