@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
+from collections.abc import Sequence
 
 ROOT_MEAN_SQUARE = "root mean square"
 """The description of a layer that is one."""
 
 
-def is_an_rms_norm(steps: Set[str]) -> bool:
-    """Whether the functions of a norm divide by a root of a mean, with nothing taken away first."""
-    return "mean" in steps and not steps.isdisjoint({"sqrt", "rsqrt"}) and steps.isdisjoint({"sub", "var"})
+def is_an_rms_norm(steps: Sequence[str]) -> bool:
+    """Whether the functions of a norm take a root and just one mean, and none could centre its input."""
+    could_centre = {"sub", "subtract", "var", "std", "sum"}.intersection(steps)
+    return steps.count("mean") == 1 and ("sqrt" in steps or "rsqrt" in steps) and not could_centre

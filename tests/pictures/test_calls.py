@@ -137,3 +137,35 @@ class Optional(nn.Module):
 def test_residual_sums_after_a_block_without_one_are_no_running_sum():
     view = figure(nn.Sequential(*map(Optional, (4, 8, 8, 8))), "f32[batch, 4, 8, 8]")
     assert not [title for title in titles(view) if title == "Add" or title.startswith("Sum over")]
+
+
+def from_one_state(self, x, y):
+    _, state = self.rnn(x)
+    return self.rnn(y, state)[0] * self.rnn(y.flip(1), state)[0]
+
+
+def test_a_state_that_two_later_calls_start_from_keeps_its_wires():
+    view = figure(model(from_one_state, rnn=nn.GRU(8, 8, batch_first=True)), {"x": TOKENS, "y": TOKENS})
+    assert labels(view) == ["state", "state"]
+
+
+def back_to_the_input(self, x, context):
+    return self.second(self.first(x, context, context)[0], x, x)[0]
+
+
+def test_layers_that_attend_to_different_values_are_not_one_box():
+    first, second = (nn.MultiheadAttention(8, 2, batch_first=True) for _ in range(2))
+    view = figure(model(back_to_the_input, first=first, second=second), {"x": TOKENS, "context": TOKENS})
+    assert titles(view).count("Cross-attention") == 2
+
+
+def rolled_out(self, x):
+    for _ in range(self.turns):
+        x = torch.cat([x[:, 1:], self.layers[1](self.layers[0](x).relu()[:, -1])[:, None]], 1)
+    return x
+
+
+@pytest.mark.parametrize("turns", range(11, 15))
+def test_a_loop_that_always_picks_the_last_step_is_not_counted_by_the_length(turns):
+    view = figure(model(rolled_out, layers=linears(2), turns=turns), "f32[batch, seq, 8]")
+    assert [frame.title for frame in view.frames if frame.loops] == [f"Step × {turns}"]

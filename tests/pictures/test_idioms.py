@@ -407,4 +407,4 @@ class Prompt(nn.Module):
 
 def test_a_block_that_hands_on_two_shapes_along_one_edge_names_them():
     model = Net(lambda m, x: m.head(torch.cat(m.prompt(x), -1)), prompt=Prompt(), head=nn.Linear(6, 1))
-    assert said(figure(model, depth=0))["Prompt"] == "gives points · and grid"
+    assert said(figure(model, depth=0))["Prompt"] == "gives points, grid"

@@ -320,3 +320,19 @@ class Directions(Holder):
 
 def test_a_sum_of_two_halves_is_no_residual():
     assert "Add the two halves" in titles(figure(Directions(rnn=nn.GRU(8, 4, bidirectional=True)), TOKENS))
+
+
+class MaskedLayerNorm(Holder):
+    def forward(self, x, other):
+        return self.norm(x) * other + (other.tanh() if self.shifts else x)
+
+
+class Normed(Holder):
+    def forward(self, x, other):
+        return self.layers[1](self.norm(self.layers[0](x), other))
+
+
+@pytest.mark.parametrize("shifts", [True, False])
+def test_a_norm_is_adaptive_only_if_a_second_value_scales_and_shifts_it(shifts):
+    net = Normed(norm=MaskedLayerNorm(norm=nn.LayerNorm(8), shifts=shifts), layers=linears(2))
+    assert ("Adaptive LayerNorm" in titles(figure(net, {"x": TOKENS, "other": TOKENS}))) == shifts

@@ -5,23 +5,24 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Container
+from operator import ne
 
-from modelviz.render.picture.view import Box, Frame, View
+from modelviz.render.picture.view import Box, Frame, Link, View
 
 
 def with_equal_boxes_joined(view: View, kept: Container[str]) -> View:
     """The frames that are `kept` stay, whatever is left in them."""
     takers = Counter(link.source for link in view.links)
-    taken: dict[str, set[tuple[str, str]]] = {box.id: set() for box in view.boxes}
+    taken: dict[str, list[tuple[str, str]]] = {box.id: [] for box in view.boxes}
     for link in view.links:
-        taken[link.target].add((link.source, link.label))
-    only = {
-        k.target: k.source
-        for k in view.links
-        if takers[k.source] == 1 and not k.label and taken[k.target] - {(k.source, "")} <= taken[k.source]
-        if len(taken[k.target]) in (1, len(taken[k.source]))
-    }
-    """For a box, the one before it, if all else that it takes also goes to that."""
+        taken[link.target].append((link.source, link.label))
+
+    def goes_on(link: Link) -> bool:
+        """Whether all else that its target takes also goes to its source, in the same order."""
+        own, before = taken[link.target], taken[link.source]
+        return len(own) == 1 or (len(own) == len(before) and sum(map(ne, own, before)) == 1)
+
+    only = {k.target: k.source for k in view.links if takers[k.source] == 1 and not k.label and goes_on(k)}
     gives = {link.source: link.shape for link in view.links}
     looped = {id for link in view.returns for id in link[:2]}
     boxes: list[Box] = []

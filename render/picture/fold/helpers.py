@@ -108,13 +108,11 @@ def _with_calls_in_one(parts: list[Part]) -> list[Part]:
     """A function's operations may come in several stretches, around the helpers that it calls."""
     gathered: list[Part] = []
     for name, members in groupby(
-        parts, lambda part: part.found and part.stands_for == "arithmetic" and part.name
+        parts, lambda part: part.name * (part.found and part.stands_for == "arithmetic")
     ):
         run = list(members)
-        is_one = name and 1 < len(run) < len(parts)
-        gathered += (
-            [_as_one([step for part in run for step in part.children], name)] if name and is_one else run
-        )
+        steps = [step for part in run for step in part.children]
+        gathered += [_as_one(steps, name)] if name and 1 < len(run) < len(parts) else run
     return gathered
 
 

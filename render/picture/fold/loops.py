@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from modelviz.graphlib.ir.report import NodeReport
@@ -9,6 +10,8 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
+
+_PICKS = ("getitem", "select", "narrow", *SPLITS)
 
 
 def share_weights(begin: int, second: int, layers: Layers) -> bool:
@@ -37,7 +40,12 @@ def counted_by(run: Part, layers: Layers) -> str | None:
     def taken(entry: NodeReport) -> set[str]:
         return _names(map(report.carried, entry.edges[:1]))
 
-    picks = (each for each in steps.values() if each.node.op.kind in ("getitem", "select", "narrow", *SPLITS))
+    def moves(pick: NodeReport) -> bool:
+        """Unlike `x[:, -1]`, which is the same place in every turn."""
+        index = layers.source.subscript(pick.node.location)
+        return not index or bool(re.search(r"(?!None)\b[^\W\d]", index))
+
+    picks = (each for each in steps.values() if each.node.op.kind in _PICKS and moves(each))
     names = {name for each in picks for name in taken(each) - _names(each.result.outputs)}
     names |= {name for each in joins for name in _names(each.result.outputs) - taken(each)}
     trials = report.model.trial_sizes

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import groupby, takewhile
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part
 from modelviz.render.picture.fold.twins import keeps_its_repeats, matched
 from modelviz.render.picture.fold.words.names import uncalled
 from modelviz.render.picture.fold.words.operations import window_of
@@ -51,7 +51,7 @@ def with_shared_layers_folded(parts: list[Part], layers: Layers) -> list[Part]:
         if len(calls) > 2:
             first, last = calls[0], calls[-1][-1]
             whole = Part(
-                f"{first[0].id} … {last.id}", "shared_layers", first[0].start, last.stop, children=first
+                f"{first[0].id} … {last.id}", SHARED_LAYERS, first[0].start, last.stop, children=first
             )
             whole.found, whole.is_called_again, whole.copies = True, True, len(calls)
             return [

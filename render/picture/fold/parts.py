@@ -15,6 +15,9 @@ ATTENTIONS = (SELF_ATTENTION, CROSS_ATTENTION)
 SQUEEZE_EXCITE = "Squeeze-excite"
 """Roles of a part."""
 
+SHARED_LAYERS = "shared_layers"
+"""The name of neighbours that are called together on several values."""
+
 
 @dataclass(eq=False, repr=False, slots=True)
 class Part:

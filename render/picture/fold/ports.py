@@ -17,7 +17,7 @@ from modelviz.render.picture.fold.words.names import are_telling, as_variable, i
 from modelviz.render.picture.fold.words.templates import Templates
 from modelviz.render.text.styled import clipped
 
-_MOST_LABELS, _MOST_SHAPES = 6, 5
+_MOST_LABELS, MOST_SHAPES = 6, 5
 
 
 class Ports:
@@ -68,7 +68,7 @@ class Ports:
         named = {feed: given[feed] for feed in targets if self._port(feed) and feed in given}
         is_obvious = set(targets) == {(part.start, 0)} and self._layers.kind(part.start) not in SPLITS
         go_on = all(self._layers.kind(self._layers.last_use[number]) != OUTPUT for number, _ in targets)
-        go_apart = go_on and 1 < len(targets) <= _MOST_SHAPES and _are_disjoint(list(targets.values()))
+        go_apart = go_on and 1 < len(targets) <= MOST_SHAPES and _are_disjoint(list(targets.values()))
         if part.children and not named and go_apart:
             values = {feed: self._layers.given(self.last_copy(part, feed), part.level)[0] for feed in targets}
             shapes = {feed: self._templates.brief(value) for feed, value in values.items()}

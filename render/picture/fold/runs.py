@@ -16,7 +16,7 @@ from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.loops import are_apart, counted_by, share_weights
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
-from modelviz.render.picture.fold.parts import Part, joined, repeated, shared_stem
+from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
     in_stages,
     levels_of_a_u,
@@ -31,7 +31,7 @@ from modelviz.render.text.styled import span
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
 
-_DILATION = lazy_pattern(r", dilation [\d×]+")
+_DILATION = lazy_pattern(r", dilation \d+\b(?!×)")
 
 _INPUT_WIDTH = lazy_pattern(r"^\d+ → ")
 
@@ -204,7 +204,7 @@ class Runs:
         run.times = counted_by(run, self._layers) if loops else None
         if loops and self._is_a_figure and not run.times and copies <= _FEW and are_apart(run, self._layers):
             run.loops, run.is_called_again = False, True
-            run.name = "shared_layers" if run.found else block.name
+            run.name = SHARED_LAYERS if run.found else block.name
         inner = [part for part in run.children if part.children]
         if run.found and not (self._is_native or loops or parallel):
             if self._is_a_figure and self._layers.is_chain([part.start for part in copy]) and not blocks:

@@ -73,6 +73,16 @@ class SourceNames:
         node = self._at(location, ast.Subscript)
         return ast.unparse(node.slice) if node else ""
 
+    def bounds(self, location: Location | None) -> list[tuple[str, ...]]:
+        """The start, the stop and the step of each slice in an `x[...]` at this place, other than a bare `:`."""
+        node = self._at(location, ast.Subscript)
+        axes = getattr(node.slice, "elts", [node.slice]) if node else ()
+        slices = (each for each in axes if isinstance(each, ast.Slice))
+        parts = (
+            tuple(ast.unparse(part) if part else "" for part in (s.lower, s.upper, s.step)) for s in slices
+        )
+        return list(filter(any, parts))
+
     def variable_for(self, location: Location | None) -> str:
         """The one that an `x[...]` at this place is assigned to, as it is."""
         node, names = self._at(location, ast.Subscript), self.variables(location)
@@ -98,7 +108,8 @@ class SourceNames:
     def arguments(self, location: Location | None) -> list[str]:
         """The variables that the call at this place is given."""
         call = self._at(location, ast.Call)
-        return list(map(_subject_of, call.args)) if call else []
+        variables = {node.id for node in self._nodes(location) if isinstance(node, ast.Name)}
+        return [name * (name in variables) for name in map(_subject_of, call.args)] if call else []
 
     def only_subtracts_from_variables(self, location: Location | None) -> bool:
         """Whether the statement has a subtraction, and none such as `1 - gate`."""

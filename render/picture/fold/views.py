@@ -14,7 +14,7 @@ from modelviz.render.picture.fold.links import with_faults_traced, with_forks
 from modelviz.render.picture.fold.merges import Merges
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.ports import Ports
+from modelviz.render.picture.fold.ports import MOST_SHAPES, Ports
 from modelviz.render.picture.fold.repeats import (
     NEXT_STEP,
     TO_ALL_LATER,
@@ -31,7 +31,7 @@ from modelviz.render.picture.text_metrics import with_like_boxes_alike
 from modelviz.render.picture.view import Box, Frame, Link, Message, Options, View
 from modelviz.render.text.styled import clipped
 
-_MOST_RETURNS, _MOST_LEVELS = 4, 5
+_MOST_RETURNS = 4
 _LONG = 24
 """A figure with more boxes is short of room."""
 
@@ -260,7 +260,7 @@ class Views:
             if giver.copies == 1 or giver.is_called_again:
                 copies.setdefault(feed, []).append(real)
         labels: dict[Feed, str] = {}
-        for reals in (sorted(set(each)) for each in copies.values() if 1 < len(set(each)) <= _MOST_LEVELS):
+        for reals in (sorted(set(each)) for each in copies.values() if 1 < len(set(each)) <= MOST_SHAPES):
             shapes = [self._templates.brief(self.layers.entries[n].result.outputs[at]) for n, at in reals]
             if len(reals) == len(set(shapes)) == 2:
                 labels.update(zip(reals, shapes))

@@ -158,7 +158,7 @@ def describe_module(module: Any) -> str:
 def describe_steps(layer: Call) -> str:
     """A library may give the name of a layer norm to one that doesn't centre its input."""
     is_misnamed = "layernorm" in layer.kind.lower() and is_an_rms_norm(
-        {call.stem for call in layer.invocations}
+        [call.stem for call in layer.invocations]
     )
     return ROOT_MEAN_SQUARE * is_misnamed
 

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.source_names import SourceNames
-from modelviz.render.picture.fold.tidy import hiding, idioms, idle, running_sums, showing, steps, written_out
+from modelviz.render.picture.fold.tidy import (
+    hiding,
+    idioms,
+    idle,
+    reshapes,
+    running_sums,
+    showing,
+    steps,
+    written_out,
+)
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.outputs import outputs_as_boxes
 from modelviz.render.picture.fold.tidy.reused_weights import with_weights_where_they_belong
@@ -43,6 +52,6 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
         written_out.name_layers(draft)
         steps.name_steps(draft)
         idioms.name_standardizing(draft)
-        showing.show_changes_of_shape(draft)
+        reshapes.show_changes_of_shape(draft)
     outputs = list(outputs_as_boxes(draft) if names_outputs else report.outputs)
     return report._replace(nodes=draft.nodes, outputs=outputs)

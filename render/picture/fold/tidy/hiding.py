@@ -48,11 +48,8 @@ def drop_caches(draft: Draft) -> None:
         last = len(result.outputs) - 1
         users = (draft.nodes[user] for user in set(draft.users.get(id, ())) if last > 0)
         takers = [user for user in users if any(edge[:2] == (id, last) for edge in user.edges)]
-        if (
-            len(takers) > 1
-            and all(uncalled(each.node.id) == id for each in takers)
-            and id not in draft.returned
-        ):
+        are_later_calls = all(uncalled(t.node.id) == id and len(t.result.outputs) == last for t in takers)
+        if len(takers) > 1 and are_later_calls and not (result.params or id in draft.returned):
             draft.nodes[id] = NodeReport(node, edges, result._replace(outputs=result.outputs[:-1], ports=()))
             for taker in takers:
                 kept = tuple(edge for edge in taker.edges if edge[:2] != (id, last))
@@ -192,7 +189,7 @@ def _steps_to_a_mask(draft: Draft, mask: Edge) -> set[str]:
 
 
 def drop_what_is_never_called(draft: Draft) -> None:
-    """Such a layer is there only to bear a warning, which a figure doesn't draw. An input may be unused too."""
+    """A layer with no edges is there only to bear a warning, which a figure doesn't draw. Inputs may be unused too."""
     faulty = {each.node for each in draft.report.diagnostics if each.severity == "error"}
     for id, (node, edges, _) in list(draft.nodes.items()):
         if edges or id in draft.returned or id in faulty:

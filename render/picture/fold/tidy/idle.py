@@ -12,7 +12,7 @@ from modelviz.render.picture.fold.tidy.draft import Draft, line_of
 from modelviz.render.picture.fold.words.names import POSITIONS
 from modelviz.render.picture.fold.words.operations import is_a_shift
 
-_MOST_STEPS_FROM_A_TABLE = 10
+_MOST_STEPS_FROM_A_TABLE, _MOST_DEALT = 10, 100
 _DROPS = lazy_pattern("dropout|droppath|stochasticdepth|^identity$|^sequential$")
 _ARRANGES = lazy_pattern(
     r"permute|rearrange|viewas(complex|real)|\w*pad(layer|(ding)?.d)?|clamp|repeatinterleave|(un)?squeeze"
@@ -107,7 +107,8 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
         )
     if kind == "detach":  # there is no gradient to stop
         return node.id not in draft.after_weights
-    if kind in ("reshape", "interpolate") or (kind in ("mean", "sum") and len(edges) == 1):
+    takes_a_stack = kind in ("mean", "sum") and draft.nodes[edges[0].source].node.op.kind == "stack"
+    if kind in ("reshape", "interpolate") or takes_a_stack:
         return _keeps_its_size(draft, entry)
     if kind == "flatten":  # after a global pool, it only drops axes of size 1
         before, after = draft.report.carried(edges[0]).shape or (), result.outputs[0].shape or ()
@@ -117,15 +118,15 @@ def is_idle(draft: Draft, entry: NodeReport) -> bool:
 
 def _deals_out(draft: Draft, pick: NodeReport) -> bool:
     """Whether it is one of the picks that hand each place along an axis to a layer of its own."""
-    picks = [
-        id for id in draft.users[pick.edges[0].source] if line_of(draft.nodes[id].node) == line_of(pick.node)
-    ]
-    if (
-        not 2 < len(picks) == (draft.report.carried(pick.edges[0]).shape or ())[1]
-        or pick.node.id not in draft.users
-    ):
+    takers = [draft.nodes[user] for user in draft.users.get(pick.node.id, ())]
+    size = (draft.report.carried(pick.edges[0]).shape or ())[1]
+    if not (takers and all(each.result.parameters != 0 for each in takers) and isinstance(size, int)):
         return False
-    return all(draft.nodes[user].result.parameters != 0 for user in draft.users[pick.node.id])
+    if not 2 < size <= _MOST_DEALT or draft.source.position(pick.node.location) is not None:
+        return False
+    return size == sum(
+        line_of(draft.nodes[id].node) == line_of(pick.node) for id in draft.users[pick.edges[0].source]
+    )
 
 
 def _keeps_its_size(draft: Draft, entry: NodeReport) -> bool:

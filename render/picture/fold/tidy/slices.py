@@ -12,21 +12,22 @@ from modelviz.render.picture.fold.source_names import SourceNames
 
 def with_slices_as_splits(report: Report, source: SourceNames) -> Report:
     """Of `x[:, :n]` and `x[:, n:]`, the first becomes a split and the second only passes on its part."""
-    returned = {output.node for output in report.outputs}
+    kept = {output.node for output in report.outputs}
+    kept.update(
+        id or "" for each in report.diagnostics if each.severity != "note" for id in (each.node, each.origin)
+    )
     alike: dict[Hashable, list[NodeReport]] = {}
     for entry in report.nodes.values():
         node, edges, _ = entry
-        is_a_slice = (
-            node.op.kind == "getitem" and node.plumbing and len(edges) == 1 and node.id not in returned
-        )
+        is_a_slice = node.op.kind == "getitem" and node.plumbing and len(edges) == 1
         if is_a_slice and report.nodes[edges[0].source].node.op.kind != "parameter":
             alike.setdefault((edges[0], node.group), []).append(entry)
     nodes = dict(report.nodes)
     for slices in alike.values():
-        if len(slices) < 2 or not _cover(slices, report):
+        if len(slices) < 2 or any(each.node.label or each.node.id in kept for each in slices):
             continue
         places = [each.node.location for each in slices]
-        if len({source.subscript(place) for place in places}) < len(slices):
+        if not (_cover(slices, report) and _meet([source.bounds(place) for place in places])):
             continue
         first, *later = slices
         names = [source.variable_for(place) for place in places]
@@ -48,3 +49,18 @@ def _cover(slices: Sequence[NodeReport], report: Report) -> bool:
         return False
     cut = [(size, parts) for size, *parts in zip(whole, *shapes) if set(parts) != {size}]
     return len(cut) == 1 and not sizes.is_unknown(cut[0][0]) and sizes.total(cut[0][1]) == cut[0][0]
+
+
+def _meet(bounds: Sequence[Sequence[tuple[str, ...]]]) -> bool:
+    """Whether each slice begins where another ends, or they take turns with one step.
+
+    >>> _meet([[("", "n", "")], [("n", "", "")]]), _meet([[("", "4", "")], [("2", "6", "")]])
+    (True, False)
+    """
+    if any(len(each) != 1 for each in bounds):
+        return False
+    starts, stops, steps = ({each[0][at] for each in bounds} for at in range(3))
+    starts = {start or "0" for start in starts}
+    if steps != {""}:
+        return steps == {str(len(bounds))} and len(starts) == len(bounds)
+    return len(starts) == len(bounds) and starts - stops == {"0"}

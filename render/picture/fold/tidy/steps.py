@@ -119,8 +119,9 @@ def _as_a_sum_of_halves(draft: Draft, total: NodeReport) -> _Step | None:
     ]
     match splits:
         case [(first, 0 | 1 as one), (second, 0 | 1 as other)] if first == second and one != other:
-            node, _, result = draft.nodes[first]
-            return ("Add the two halves", []) if node.plumbing and len(result.outputs) == 2 else None
+            node, parts = draft.nodes[first].node, draft.nodes[first].result.outputs
+            are_halves = len(parts) == 2 and parts[0].shape == parts[1].shape
+            return ("Add the two halves", []) if node.plumbing and are_halves else None
     return None
 
 

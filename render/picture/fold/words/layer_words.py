@@ -217,15 +217,22 @@ class LayerWords:
         return Words(title, [*["across tokens"] * mixes_tokens(part.start, self._layers), *notes])
 
     def _is_uncentred(self, norm: Part) -> bool:
-        return is_an_rms_norm({self._layers.kind(n) for n in norm.ranges[0]})
+        return is_an_rms_norm([self._layers.kind(n) for n in norm.ranges[0]])
 
     def _is_modulated(self, norm: Part) -> bool:
-        """Whether a second value enters it, and it both multiplies and adds."""
+        """Whether a second value gives both a factor for its result and a term."""
         layers, numbers = self._layers, norm.ranges[0]
-        entering = {source for n in numbers for source, _ in layers.feeds(n) if source < norm.start}
-        joins = {layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1}
-        is_data = [layers.kind(n) != "parameter" for n in entering]
-        return sum(is_data) == 2 and {"mul", "add"} <= joins and layers.family(norm.start) == "norm"
+        own = {source for n in numbers if layers.family(n) == "norm" for source, _ in layers.feeds(n)}
+        sources = {source for n in numbers for source, _ in layers.feeds(n) if source < norm.start}
+        second = {n for n in sources - own if layers.kind(n) != "parameter"}
+        joins = set()
+        for number in numbers if own else ():
+            are_second = [source in second for source, _ in layers.feeds(number)]
+            if are_second and all(are_second):
+                second.add(number)
+            elif any(are_second):
+                joins.add(layers.kind(number))
+        return {"mul", "add"} <= joins
 
     def _undoes_a_norm(self, part: Part) -> bool:
         """Whether it is a later call that works out no statistics, but takes those of the first."""

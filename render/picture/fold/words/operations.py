@@ -150,8 +150,7 @@ def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
         return False
     values = report.carried(pad.edges[0]), pad.result.outputs[0], entry.result.outputs[0]
     before, padded, after = ((value.shape or (0,))[-1] for value in values)
-    reach = window.reach
-    return reach > 0 and before is not UNKNOWN and before == after and padded == before + reach
+    return window.reach > 0 and before is not UNKNOWN and before == after and padded == before + window.reach
 
 
 def is_cropped_to_the_past(
@@ -164,8 +163,9 @@ def is_cropped_to_the_past(
     (node, _, result), *_ = users
     values = report.carried(entry.edges[0]), entry.result.outputs[0], *result.outputs[:1]
     before, padded, *after = ((value.shape or (0,))[-1] for value in values)
-    reach = window.reach
-    is_cropped = reach > 0 and before is not UNKNOWN and padded == before + reach and after == [before]
+    is_cropped = (
+        window.reach > 0 and before is not UNKNOWN and padded == before + window.reach and after == [before]
+    )
     return is_cropped and node.op.kind == "getitem" and source.keeps_the_start(node.location)
 
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
-from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.base.wording import shared_start
 from modelviz.render.picture.fold.interest import holds_a_backbone, is_residual, joins
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
@@ -41,7 +40,6 @@ from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import is_container, letters
 from modelviz.render.text.styled import clipped
 
-_LEVEL = lazy_pattern(r"(down|up) \d+")
 _MOST_KINDS_LISTED = 2
 LEAST_IN_A_BLOCK = 4
 _SLOTS = {
@@ -316,7 +314,11 @@ class Readers:
         roles = {each.role for child in part.children for each in child.walk()}
         if set(held) <= {*ATTENTIONS} and held and any("MLP" in role for role in roles):
             return Words("Transformer block", copies=copies)
-        if part.is_stage and (len(held) != 1 or joins(part, self._layers)) and _LEVEL.fullmatch(part.name):
+        if (
+            part.is_stage
+            and (len(held) != 1 or joins(part, self._layers))
+            and re.fullmatch(r"up \d+", part.name)
+        ):
             return Words(level_title(part, self._layers), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()

@@ -23,17 +23,27 @@ def selected_token(entry: NodeReport, source: SourceNames) -> str:
 
 
 def mixes_tokens(number: int, layers: Layers) -> bool:
-    """Whether it is a linear layer that takes a sequence with its tokens on the last axis."""
+    """Whether it is a linear layer that takes a sequence with its tokens on the last axis.
+
+    A second turn of the axes, straight after such a layer, only turns them back.
+    """
+    turns, earlier = 0, _turned_after(number, layers)
+    while earlier is not None:
+        turns += 1
+        earlier = _turned_after(layers.numbers[earlier], layers) if earlier in layers.numbers else None
+    return turns % 2 == 1
+
+
+def _turned_after(number: int, layers: Layers) -> str | None:
+    """The node whose features a linear layer takes transposed."""
     nodes, (node, edges, _) = layers.report.nodes, layers.entries[number]
     if node.op.kind != "Linear" or not edges:
-        return False
+        return None
     turn = nodes[edges[0].source]
     while turn.node.plumbing and turn.edges and turn.node.op.kind in ("contiguous", "Dropout"):
         turn = nodes[turn.edges[0].source]
     if not (turn.node.plumbing and turn.edges):
-        return False
+        return None
     before, after = layers.report.carried(turn.edges[0]).shape or (), turn.result.outputs[0].shape or ()
     is_turned = len(before) == 3 and before != after == (before[0], before[2], before[1])
-    earlier = layers.numbers.get(turn.edges[0].source)
-    is_turned_back = earlier is not None and mixes_tokens(earlier, layers)
-    return is_turned and before in layers.with_features_last and not is_turned_back
+    return turn.edges[0].source if is_turned and before in layers.with_features_last else None

@@ -207,7 +207,8 @@ _LOWER_CASE = """a act add age all an and any arc arm as at avg bag be big bin b
     end exp eye fit fix for fly gap gen get go has hat hop hot hub if in is its job key lag law leg let lin lip log low
     map mat max mel mid min mix mod mul net new no non not now num odd of off old on one or out own pad pan per pre put
     raw ray red ref reg rel rep res row run sea seq set sin six sky soft std sub sum tag tap ten the tip to top tri two
-    up use val var via vis way web win xyz"""
+    up use val var via vis way web win xyz air bed bus car cow dog ear gas gym ice lab man oil pay sex sun tax
+    eta tau phi psi rho chi pi nu xi"""
 LOWER_CASE = frozenset(_LOWER_CASE.split())
 """Any other word of two or three letters is taken for an acronym."""
 
