@@ -1,7 +1,7 @@
 """A module that is called several times is drawn the same each time, and its calls fold."""
 
 import pytest
-from pictures.test_designs import TOKENS, asides, conv, figure, titles
+from pictures.test_designs import IMAGE, TOKENS, asides, conv, figure, titles
 from pictures.test_flow import labels, model
 from pictures.test_lookalikes import linears
 
@@ -169,3 +169,13 @@ def rolled_out(self, x):
 def test_a_loop_that_always_picks_the_last_step_is_not_counted_by_the_length(turns):
     view = figure(model(rolled_out, layers=linears(2), turns=turns), "f32[batch, seq, 8]")
     assert [frame.title for frame in view.frames if frame.loops] == [f"Step × {turns}"]
+
+
+def cycled(self, a, b):
+    fake = self.there(a)
+    return self.back(fake), self.there(self.back(b))
+
+
+def test_calls_whose_results_go_different_ways_are_not_one_box():
+    view = figure(model(cycled, there=Block(), back=Block()), {"a": IMAGE, "b": IMAGE}, depth=0)
+    assert len([box for box in view.boxes if box.shape == "block"]) == 4

@@ -2,7 +2,10 @@
 
 import pytest
 from pictures.test_consistency import words
-from pictures.test_designs import IMAGE, TOKENS, Residual, conv, figure, titles
+from pictures.test_designs import IMAGE, TOKENS, Residual, asides, conv, figure, titles
+
+import modelviz as mv
+from modelviz.render.picture.fold.words.operations import heads_of
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -336,3 +339,42 @@ class Normed(Holder):
 def test_a_norm_is_adaptive_only_if_a_second_value_scales_and_shifts_it(shifts):
     net = Normed(norm=MaskedLayerNorm(norm=nn.LayerNorm(8), shifts=shifts), layers=linears(2))
     assert ("Adaptive LayerNorm" in titles(figure(net, {"x": TOKENS, "other": TOKENS}))) == shifts
+
+
+class SampledAttention(Holder):
+    def forward(self, x):
+        weights = self.layers[0](x).unflatten(-1, (2, 4)).softmax(-1)
+        values = self.layers[1](x).unflatten(-1, (2, 4))
+        return self.layers[2]((weights * values).flatten(2))
+
+
+def test_tokens_that_come_before_the_heads_are_not_counted_as_heads():
+    report = mv.check(SampledAttention(layers=linears(3)), TOKENS, witness=False)._report
+    assert heads_of(report.nodes["softmax"], report) == 2
+
+
+class Differences(Holder):
+    def forward(self, x):
+        h = self.layer(x)
+        return h[:, 1:] - h[:, :-1]
+
+
+def test_a_difference_of_two_pieces_of_one_value_has_no_constant():
+    assert "constant" not in asides(figure(Differences(layer=nn.Linear(8, 8)), TOKENS), "Subtract")[0]
+
+
+def test_a_convolution_into_patches_is_no_position_embedding():
+    class Patches(Holder):
+        def forward(self, x):
+            return self.pos_embed(x)
+
+    assert "patch embedding" in asides(figure(Patches(pos_embed=nn.Conv2d(8, 8, 4, 4))), "conv")[0]
+
+
+class Projecting(Holder):
+    def forward(self, x):
+        return self.shortcut(x) + 0.2 * self.body(x)
+
+
+def test_the_scale_of_a_branch_is_shown_beside_a_projection_too():
+    assert "× 0.2" in titles(figure(Projecting(shortcut=nn.Conv2d(8, 4, 1), body=conv(8, 4))))

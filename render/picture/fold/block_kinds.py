@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from modelviz.render.picture.fold.layers import Layers
-from modelviz.render.picture.fold.parts import CROSS_ATTENTION, SQUEEZE_EXCITE, Part
+from modelviz.render.picture.fold.parts import SQUEEZE_EXCITE, Part
 from modelviz.render.picture.fold.twins import keeps_its_repeats, matched
 from modelviz.render.picture.fold.words.differences import difference
 from modelviz.render.picture.fold.words.titles import is_container
@@ -39,8 +39,7 @@ class Kinds:
         known: dict[Hashable, list[Kind]] = {}
         blocks = filter(can_open, self.times)
         for block in sorted(blocks, key=lambda each: (-each.period, each.start)):
-            crosses = any(each.role == CROSS_ATTENTION for each in block.walk())
-            kinds = known.setdefault((block.kind, block.label, block.role, crosses), [])
+            kinds = known.setdefault((block.kind, block.label, block.role, block.crosses), [])
             for kind in kinds[-_MOST_COMPARED:]:
                 if twins := self._twins_in(kind.blocks[0], block):
                     break

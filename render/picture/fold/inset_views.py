@@ -12,6 +12,7 @@ from modelviz.render.picture.fold.links import with_forks
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.repeats import TO_ALL_LATER, unrolled
 from modelviz.render.picture.fold.tags import with_positions_as_tags
+from modelviz.render.picture.fold.words.weights import SHARED
 from modelviz.render.picture.text_metrics import with_like_boxes_alike
 from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 
@@ -42,7 +43,7 @@ def cut_out(view: View, part: Part, title: str, detail: str, is_repeated: bool) 
     if len({link.target for link in leaving}) > 1 and not is_repeated:  # which of its ends gives which output
         boxes += dict.fromkeys(ends[link.target] for link in leaving)
         links += tuple(link._replace(target=ends[link.target].id) for link in leaving)
-    boxes, common = _without_what_all_say(boxes)
+    boxes, common = _without_what_all_say(_without_sharing_by_all(boxes))
     returns = tuple(link for link in view.returns if inside.issuperset(link[:2]))
     detail = " · ".join(filter(None, [*common, detail]))
     frames = [Frame(id, None, title, detail, 1, block, loops=bool(returns), is_inset=True)]
@@ -51,6 +52,13 @@ def cut_out(view: View, part: Part, title: str, detail: str, is_repeated: bool) 
     return (
         unrolled(inset) if {link.label for link in returns} == {TO_ALL_LATER} and len(returns) == 1 else inset
     )
+
+
+def _without_sharing_by_all(boxes: list[Box]) -> list[Box]:
+    """The block is called again. On each of its layers, that would read as sharing among them."""
+    if not all(SHARED in box.aside for box in boxes if box.family == "weights"):
+        return boxes
+    return [box._replace(aside=" · ".join(w for w in box.aside.split(" · ") if w != SHARED)) for box in boxes]
 
 
 def _without_what_all_say(boxes: list[Box]) -> tuple[list[Box], list[str]]:

@@ -283,6 +283,7 @@ class Insets:
             part.id: f"like ({letters[like]}) {self._beside(self._kinds.of(part), like)}".strip()
             for part in undrawn
             if overview.compact and (like := drawn.get(self._named(part)))
+            if part.crosses == like.blocks[0].crosses
         }
         lettered = [(letter, insets[kind].view) for kind, letter in letters.items()]
         if any(box.operation == ADD_AND_NORM for _, view in lettered for box in view.boxes):  # then in each

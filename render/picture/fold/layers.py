@@ -95,6 +95,11 @@ class Layers:
         """Whether one of its inputs is hidden, and made from nothing that is shown."""
         return any(self.is_constant(edge.source) for edge in self.entries[number].edges)
 
+    def has_a_constant_operand(self, number: int) -> bool:
+        """Of an operator with one arrow, which might also take two pieces of one value."""
+        is_a_number = len(self.entries[number].edges) == 1
+        return len(self.feeds(number)) == 1 and (is_a_number or self.takes_a_constant(number))
+
     def is_constant(self, id: str) -> bool:
         return id not in self.numbers and not self._bridged[id]
 

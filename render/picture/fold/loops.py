@@ -10,6 +10,7 @@ from modelviz.graphlib.shapes import sizes
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
+from modelviz.render.picture.fold.words.names import uncalled
 
 _PICKS = ("getitem", "select", "narrow", *SPLITS)
 
@@ -25,6 +26,15 @@ def are_apart(run: Part, layers: Layers) -> bool:
     """Whether it is a block whose second copy takes nothing from the first."""
     sources = (source for number in run.ranges[1] for source, _ in layers.feeds(number))
     return bool(run.children) and not any(source in run.ranges[0] for source in sources)
+
+
+def lead_apart(one: range, other: range, layers: Layers) -> bool:
+    """Whether two calls give one shape to different layers, so that on one box nothing would tell their wires apart."""
+    ends = one[-1], other[-1]
+    first, second = (
+        {uncalled(user.node.id) for user in layers.users(end) if user.result.params} for end in ends
+    )
+    return first != second and len({str(layers.entries[end].result.outputs) for end in ends}) == 1
 
 
 def counted_by(run: Part, layers: Layers) -> str | None:

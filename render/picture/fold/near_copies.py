@@ -10,6 +10,7 @@ from functools import partial
 from itertools import groupby, takewhile
 
 from modelviz.render.picture.fold.layers import Layers
+from modelviz.render.picture.fold.loops import lead_apart
 from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part
 from modelviz.render.picture.fold.twins import keeps_its_repeats, matched
 from modelviz.render.picture.fold.words.names import uncalled
@@ -90,6 +91,8 @@ def _with_another_call(run: Part, call: Part, layers: Layers) -> Part | None:
         return None
     takes_from_it = any(run.start <= source < run.stop for n in numbers for source, _ in layers.feeds(n))
     if takes_from_it or any(layers.kind(n) != layers.kind(run.start + n - call.start) for n in numbers):
+        return None
+    if lead_apart(run.ranges[0], numbers, layers):
         return None
     return replace(run, stop=call.stop, copies=run.copies + 1, is_called_again=True)
 

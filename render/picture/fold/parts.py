@@ -81,6 +81,11 @@ class Part:
         """Whether it is attention, or holds some."""
         return any(part.role in ATTENTIONS for part in self.walk())
 
+    @property
+    def crosses(self) -> bool:
+        """Whether it is cross-attention, or holds some."""
+        return any(part.role == CROSS_ATTENTION for part in self.walk())
+
     def holds(self, inner: Part) -> bool:
         return self.start <= inner.start and inner.stop <= self.stop and self.period >= inner.period
 

@@ -112,9 +112,8 @@ class Ports:
         places = (nodes[id].node.location for id, _ in self._layers.leaving(feed, level))
         names = {name for place in places for name in self._layers.source.variables(place) or [""]}
         for group in self._layers.path(self._layers.entries[feed[0]].node.group)[level:][:1] if level else ():
-            names = (
-                set(self._layers.source.variables(self._layers.report.model.groups[group].location)) or names
-            )
+            outer = self._layers.source.variables(self._layers.report.model.groups[group].location)
+            names = set(outer) if len(outer) == 1 else names
         return clipped(as_variable(min(names)), 30) if len(names) == 1 and is_telling(min(names)) else ""
 
     def _port(self, feed: Feed) -> str:

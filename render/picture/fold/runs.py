@@ -14,7 +14,7 @@ from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
-from modelviz.render.picture.fold.loops import are_apart, counted_by, share_weights
+from modelviz.render.picture.fold.loops import are_apart, counted_by, lead_apart, share_weights
 from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
 from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
@@ -203,6 +203,8 @@ class Runs:
         run.parallel, run.loops = parallel and not loops, loops
         run.times = counted_by(run, self._layers) if loops else None
         if loops and self._is_a_figure and not run.times and copies <= _FEW and are_apart(run, self._layers):
+            if copies == 2 and lead_apart(run.ranges[0], run.ranges[1], self._layers):
+                return None
             run.loops, run.is_called_again = False, True
             run.name = SHARED_LAYERS if run.found else block.name
         inner = [part for part in run.children if part.children]

@@ -120,8 +120,12 @@ class Modules:
             is_seen_through = self._is_seen_through(module, node, result)
             picked = [self.values.of(x) for x in tensors_in(result)]
         node.description = node.description or labels.describe_steps(node)
-        if len(given) > 1 and self._only_picks(module, node) and picked and set(picked) < set(given):
-            node.inputs, node.plumbing = [value for value in node.inputs if value in picked], len(picked) == 1
+        if (
+            len(picked) == 1 < len(node.inputs)
+            and picked[0] in node.inputs
+            and self._only_picks(module, node)
+        ):
+            node.description = f"gives input {node.inputs.index(picked[0]) + 1}"  # it may keep the others
         if is_seen_through:
             ignored = {value for x, value in zip(tensors, given) if id(x) not in recorder.touched}
             ignored -= {value for call in node.invocations for value in call.values}

@@ -29,6 +29,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     draft = Draft(with_slices_as_splits(report, source), source)
     hiding.drop_counters(draft)
     hiding.drop_caches(draft)
+    hiding.hide_picks(draft)
     hiding.make_copies_agree(draft)
     if names_outputs:  # it adds a node, as outputs do, which a page would list among the model's
         running_sums.begin_running_sums(draft)

@@ -56,6 +56,16 @@ def drop_caches(draft: Draft) -> None:
                 draft.nodes[taker.node.id] = taker._replace(edges=kept)
 
 
+def hide_picks(draft: Draft) -> None:
+    """A layer that only hands on one of its inputs would seem to join them all."""
+    for id, entry in draft.nodes.items():
+        if entry.node.op.family == "other" and (
+            found := re.fullmatch(r"gives input (\d+)", entry.node.op.describe())
+        ):
+            draft.nodes[id] = entry._replace(edges=entry.edges[int(found[1]) - 1 :][:1])
+            draft.set(id, plumbing=not entry.node.label)
+
+
 def drop_reads_of_sizes(draft: Draft) -> None:
     """A layer for positions is often handed the tokens only to learn how many there are."""
     reads_only_sizes = cache(draft.source.reads_only_sizes)

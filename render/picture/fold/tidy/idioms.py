@@ -12,6 +12,7 @@ from modelviz.render.picture.fold.layers import RESTORE
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.steps import DEVIATION
 from modelviz.render.picture.fold.words.names import POSITIONS
+from modelviz.render.picture.fold.words.operations import window_of
 
 _MOST_IN_A_BRANCH = 200
 
@@ -56,8 +57,17 @@ def name_residual_scales(draft: Draft) -> None:
         users = [draft.nodes[user] for user in draft.users.get(id, ())]
         if re.fullmatch(r"0\.\d\d?", node.op.describe()) and [user.node.op.kind for user in users] == ["add"]:
             others = [draft.origin(edge).source for edge in draft.data_into(users[0]) if edge.source != id]
-            if len(others) == 1 and _has_weights_since(draft, id, others[0]):
+            if len(others) == 1 and _has_weights_since(draft, id, _before_a_projection(draft, others[0])):
                 draft.set(id, plumbing=False, label=f"× {node.op.describe()}")
+
+
+def _before_a_projection(draft: Draft, id: str) -> str:
+    """What a shortcut takes, if it is a convolution with perhaps a pool and a norm that feed nothing else."""
+    while len(edges := draft.nodes[id].edges) == 1 and len(draft.users[id]) == 1:
+        if draft.nodes[id].node.op.family not in ("norm", "pool") and not window_of(draft.nodes[id]).kernel:
+            break
+        id = draft.origin(edges[0]).source
+    return id
 
 
 def _has_weights_since(draft: Draft, id: str, start: str) -> bool:

@@ -192,7 +192,7 @@ class Captions:
         if self._layers.kind(part.start) in ("sub", "rsub") and not (
             part.children or self._model.dialect.is_native
         ):
-            details += ["with a constant"] * (len(self._layers.feeds(part.start)) == 1)
+            details += ["with a constant"] * self._layers.has_a_constant_operand(part.start)
         counts = said.marks if "params" in self._hide else said.counts
         details += ["in parallel" * part.parallel, *self._of_copies(part), *counts, *said.sharing]
         brief += [*self._dilations(part), *said.marks, *said.sharing]

@@ -107,7 +107,8 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
     def features(block: Part) -> list[str]:
         entries = [layers.entries[n] for n in block.ranges[0]]
         telling = (each for each in entries if each.node.op.family in ("weights", "pool", "attention"))
-        names = (uncapitalised(operation_of(each)[0]) for each in telling)
+        names = (uncapitalised(operation_of(each)[0]) for each in telling if each.node.op.kind != "parameter")
+        strides = [{window_of(layers.entries[n]).stride for n in copy} for copy in block.ranges]
         sums = [layers.feeds(n) for n in block.ranges[0] if layers.kind(n) == "add"][-1:]
         projects = any(len(terms) == 2 and min(terms)[0] >= block.start for terms in sums)
         shortcut = ["a projection"] * (
@@ -121,7 +122,7 @@ def apart_from(blocks: Sequence[Part], others: Sequence[Part], layers: Layers) -
         return [
             *attention,
             *experts,
-            *filter(None, (window_of(each).stride for each in entries)),
+            *filter(None, sorted(set.intersection(*strides))),
             *shortcut,
             *names,
         ]

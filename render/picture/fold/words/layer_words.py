@@ -27,6 +27,7 @@ from modelviz.render.picture.fold.words.names import (
     uncalled,
 )
 from modelviz.render.picture.fold.words.operations import (
+    cuts_patches,
     is_causal,
     is_cropped_to_the_past,
     known,
@@ -111,6 +112,8 @@ class LayerWords:
             name = projection(own_name(part.name)) or name
         if POSITIONS.search(name) and not self._layers.feeds(first.start):
             return Words("Position embedding", [f"{words.title} of a fixed encoding"], part.copies)
+        if POSITIONS.search(name) and cuts_patches(self._layers.entries[first.start]):
+            name = "patch embedding"  # its module adds the positions as well
         if re.search("conv|pool", words.title):  # its title is long already
             return Words(
                 clipped(words.title), [clipped(name, 30), ", ".join(followers), *words.notes], part.copies
@@ -166,7 +169,7 @@ class LayerWords:
             return Words("Pre-processing")
         if words := _of_a_product(part.start, self._layers):
             return Words(words)
-        if node.op.kind in ("sub", "rsub") and len(self._layers.feeds(part.start)) == 1:
+        if node.op.kind in ("sub", "rsub") and self._layers.has_a_constant_operand(part.start):
             return Words("Subtract", ["with a constant"])
         if node.op.kind == "getitem" and result.outputs[0].rank in (2, 3) and self._layers.feeds(part.start):
             taken = self._layers.report.carried(self._layers.entries[part.start].edges[0])

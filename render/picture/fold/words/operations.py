@@ -75,7 +75,7 @@ _KINDS = {
 _WITH_WEIGHTS = {"MatMul": "Linear", "Gather": "Embedding"}
 """What an ONNX op is when it has weights."""
 
-_MOST_STEPS_FROM_QUERIES = 12
+_MOST_STEPS_FROM_QUERIES, _MOST_HEADS = 12, 128
 
 _ACRONYMS = lazy_pattern(r"\b(lstm|gru|rnn|fft|elu|selu|glu|mse|nll|ctc|kl|l1)\b")
 
@@ -137,7 +137,9 @@ def heads_of(entry: NodeReport, report: Report) -> int | None:
             break
         entry = report.nodes[entry.edges[0].source]
     queries = (entry.result.outputs[0].shape or ())[:-1] if entry.node.op.kind == "Linear" else ()
-    return None if queries[1:] == shape[1:3] else shape[1]
+    if len(queries) == 2 and queries[1] == shape[1] != shape[2]:  # the tokens come before the heads
+        return shape[2] if isinstance(shape[2], int) else None
+    return None if queries[1:] == shape[1:3] or shape[1] > _MOST_HEADS else shape[1]
 
 
 def is_causal(entry: NodeReport, report: Report, source: SourceNames) -> bool:
@@ -167,6 +169,12 @@ def is_cropped_to_the_past(
         window.reach > 0 and before is not UNKNOWN and padded == before + window.reach and after == [before]
     )
     return is_cropped and node.op.kind == "getitem" and source.keeps_the_start(node.location)
+
+
+def cuts_patches(entry: NodeReport) -> bool:
+    """Whether its stride is its kernel."""
+    window = window_of(entry)
+    return window.stride == f"stride {window.kernel.partition('×')[0]}"
 
 
 def is_a_shift(entry: NodeReport) -> bool:

@@ -8,14 +8,14 @@ from functools import cache, partial
 from modelviz.graphlib.ir.report import NodeReport, Report
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.words.operations import heads_of, window_of
+from modelviz.render.picture.fold.words.operations import cuts_patches, heads_of, window_of
 from modelviz.render.picture.fold.words.titles import is_container
 
 
 def _kernel(entry: NodeReport) -> str:
     window = window_of(entry)
     is_spatial = set(window.kernel.split("×")) - {"1", ""} and entry.node.op.family == "weights"
-    if not is_spatial or window.is_depthwise or window.stride == f"stride {window.kernel.partition('×')[0]}":
+    if not is_spatial or window.is_depthwise or cuts_patches(entry):
         return ""
     return f"{window.kernel} convs" if "×" in window.kernel else f"kernel {window.kernel}"
 

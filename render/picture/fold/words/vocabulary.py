@@ -187,7 +187,7 @@ _PLAIN_WORDS = """layer layers block blocks stage stages features model module m
     sequential conv convs deconv convolution convolutional norm norms fc linear linears lin dense act activation relu
     gelu pool maxpool avgpool avg max global projection project out output outputs input weight final pre post ops
     self attention attentions resnets mixed branch cell table hidden states result res ret kxk pwl dwconv pwconv
-    depthwise pointwise convnormrelu convrelu intermediate outc embedder level base node quant labels ID matmul
+    depthwise pointwise normrelu convrelu intermediate outc embedder level base node quant labels ID matmul
     part first last after before ending tables point depth inter einsum submodule init unit stride upconv downconv"""
 PLAIN = frozenset(_PLAIN_WORDS.split())
 """Words for any layer at all. A name of only these says no more than the layer's kind does."""

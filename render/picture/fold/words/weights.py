@@ -18,6 +18,8 @@ from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.wording import amount, parameter_count
 from modelviz.render.text.styled import clipped
 
+SHARED = "shared weights"
+
 _STATE = lazy_pattern(r"mean|var|count|tracked")
 _LEARNERS = ("weights", "attention", "recurrent", "norm")
 _ADAPTERS = {
@@ -54,6 +56,8 @@ class Weights:
         self._frozen: dict[int, Size] = {}
         self._owners: dict[int, int] = {}
         """For a layer that is drawn, the other one whose weights it uses."""
+        self._is_a_twin: dict[int, bool] = {}
+        """Whether that one is only drawn for a later copy, which has the weights."""
         lent: dict[int, set[int]] = {}
         for number, entry in enumerate(layers.entries):
             for param in entry.result.params:
@@ -63,6 +67,7 @@ class Weights:
                     user, owner = map(outline.shown_for, (number, layers.numbers[param.owner]))
                     if user != owner:
                         self._owners[user] = owner
+                        self._is_a_twin[user] = param.owner != layers.entries[owner].node.id
                         lent.setdefault(owner, set()).add(layers.numbers[param.owner])
         self._frozen = {number: count for number, count in self._frozen.items() if count != 0}
         self._in_order = list(self._frozen)
@@ -91,7 +96,7 @@ class Weights:
         if first.copies > 1 and (trainable != 0 or frozen != 0):
             one = self._trainable(start, start + first.period), self.frozen(start, start + first.period)
             if one == (trainable, frozen):
-                sharing.append("shared weights")
+                sharing.append(SHARED)
             elif (one[0] * first.copies, one[1] * first.copies) == (trainable, frozen):
                 (trainable, frozen), each = one, " each"
         if frozen == 0:
@@ -109,12 +114,12 @@ class Weights:
     def briefly(self, part: Part, last: Part) -> list[str]:
         """Only what holds for all of it."""
         said = self.of(part, last)
-        shared = ["shared weights"] * any(not word.startswith("partly") for word in said.sharing)
+        shared = [SHARED] * any(not word.startswith("partly") for word in said.sharing)
         entries = self._layers.entries[part.start : last.stop] if part.is_stage else ()
         weighted = [entry.result.params for entry in entries if entry.result.params]
         owners = (self._layers.numbers.get(params[0].owner or "", -1) for params in weighted)
         if 3 * sum(owner >= part.start for owner in owners) >= 2 * len(weighted) > 0:
-            return ["shared weights"]  # its later blocks are its first one again
+            return [SHARED]  # its later blocks are its first one again
         if part.is_called_again:  # its caption says so
             shared = []
         lenders = {owner for owner, _ in self._lenders}
@@ -146,7 +151,8 @@ class Weights:
             owners = [entries[self._owners[user]].node for user in users]
             paths = [(*self._layers.path(owner.group), owner.id) for owner in owners]
             common = [ids[0] for ids in zip(*paths) if len(set(ids)) == 1]
-            return [f"shares {clipped(common[-1], 40)}" if common else "shares weights"]
+            is_named = common and not any(self._is_a_twin[user] for user in users)
+            return [f"shares {clipped(common[-1], 40)}" if is_named else "shares weights"]
         lent = self._lenders[bisect_left(self._lenders, (start,)) : bisect_left(self._lenders, (stop,))]
         return ["shared"] if any(not start <= user < stop for _, user in lent) else []
 
