@@ -27,12 +27,12 @@ class Edges:
         """Where every copy takes what entered the first, and not what the copy before it gave."""
         for part in parts:
             if part.is_called_again:
-                self._add_the_other_calls(part)
+                self._add_what_later_copies_take(part)
             elif part.is_dense:
                 self.carried[part] = [((shown_for(part.ranges[0][-1]), 0), part.start)]
             elif part.copies > 1 and part.children and not part.lengths:
                 self._note_what_is_carried(part)
-                self._add_the_other_parts(part)
+                self._add_what_later_copies_take(part)
         self.feeds = {
             number: [(shown_for(source), output) for source, output in feeds]
             for number, feeds in self.real.items()
@@ -68,21 +68,13 @@ class Edges:
     def _drawn(self, part: Part) -> list[int]:
         return [each.start for each in part.walk() if not each.children]
 
-    def _add_the_other_calls(self, part: Part) -> None:
-        for number in self._drawn(part):
+    def _add_what_later_copies_take(self, part: Part) -> None:
+        """Each call of a module has inputs of its own. Each of a few turns may take its own part of one split."""
+        for number in self._drawn(part) if part.is_called_again or part.copies <= _FEW_COPIES else ():
+            sources = {source for source, _ in self.real[number]}
             feeds = (feed for twin in part.copies_of(number) for feed in self._layers.feeds(twin))
-            self.real[number] = list(
-                dict.fromkeys([*self.real[number], *(f for f in feeds if f[0] < part.start)])
-            )
-
-    def _add_the_other_parts(self, part: Part) -> None:
-        """Each of a few copies may take its own part of one split."""
-        for number in self._drawn(part) if part.copies <= _FEW_COPIES else ():
-            sources = {source for source, _ in self.real[number] if source < part.start}
-            feeds = (feed for twin in part.copies_of(number) for feed in self._layers.feeds(twin))
-            self.real[number] = list(
-                dict.fromkeys([*self.real[number], *(f for f in feeds if f[0] in sources)])
-            )
+            more = (f for f in feeds if f[0] < part.start and (part.is_called_again or f[0] in sources))
+            self.real[number] = list(dict.fromkeys([*self.real[number], *more]))
 
     def _note_what_is_carried(self, part: Part) -> None:
         first, carried = part.ranges[0], []

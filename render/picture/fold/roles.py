@@ -153,7 +153,8 @@ def _mlp(part: Part, layers: Layers) -> str:
     are_dense = all(
         re.search("linear|dense|gemm", layers.kind(n)) or _is_transposed_linear(n, layers) for n in weighted
     )
-    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1 and n not in spelt_out | norms]
+    inner = spelt_out | norms
+    joins = [layers.kind(n) for n in numbers if len(layers.feeds(n)) > 1 and n not in inner]
     entering = {source for n in numbers for source, _ in layers.feeds(n) if source < numbers.start}
     activates = any(layers.family(n) == "activation" or n in spelt_out for n in numbers[:-1])
     pools = any(layers.family(n) in ("pool", "reduction") and n not in norms for n in numbers)

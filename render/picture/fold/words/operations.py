@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from modelviz.graphlib.base.patterns import lazy_pattern
@@ -105,13 +106,16 @@ class Window(NamedTuple):
 
 def window_of(entry: NodeReport) -> Window:
     op, outputs = entry.node.op, entry.result.outputs
-    kind, options = op.kind.lower(), op.describe()
-    if not (op.family == "pool" or (op.family == "weights" and "conv" in kind)):
+    if not (op.family == "pool" or (op.family == "weights" and "conv" in op.kind.lower())):
         return Window()
+    return _window(op.kind.lower(), op.describe(), max(1, (outputs[0].rank or 3) - 2) if outputs else 1)
+
+
+@lru_cache(maxsize=1024)
+def _window(kind: str, options: str, axes: int) -> Window:
     if weight := re.match(r"\d+×\d+×([\d×]+)(,|$)(?! \d+ →)", options):  # ONNX gives the weight's shape
         kernel = weight[1]
     elif found := re.search(r"(?:kernel |kernel_shape=|pool |^(?=[\d×]+, \d+ →))([\d×]+)", options):
-        axes = max(1, (outputs[0].rank or 3) - 2) if outputs else 1
         kernel = found[1] if "×" in found[1] else "×".join([found[1]] * axes)
     else:
         kernel = ""
