@@ -118,13 +118,10 @@ class Modules:
             result = self._guarded(module, args, kwargs)
         with DisableTorchFunction():
             is_seen_through = self._is_seen_through(module, node, result)
-            picked = [self.values.of(x) for x in tensors_in(result)]
+            may_pick = len(node.inputs) > 1 and self._only_picks(module, node)
+            picked = [self.values.of(x) for x in tensors_in(result)] if may_pick else []
         node.description = node.description or labels.describe_steps(node)
-        if (
-            len(picked) == 1 < len(node.inputs)
-            and picked[0] in node.inputs
-            and self._only_picks(module, node)
-        ):
+        if len(picked) == 1 and picked[0] in node.inputs:
             node.description = f"gives input {node.inputs.index(picked[0]) + 1}"  # it may keep the others
         if is_seen_through:
             ignored = {value for x, value in zip(tensors, given) if id(x) not in recorder.touched}

@@ -127,9 +127,8 @@ def class_title(kind: str, model: str = "") -> str:
     words[1:] = (re.sub(r"(?<=[a-z]{3})\d$", "", word) for word in words[1:])
     plain = [word.lower() if re.fullmatch("[A-Z][a-z]+", word) else word for word in words]
     spelt = {**_IN_A_CLASS, **{each.lower(): each for each in re.findall("[A-Z]{3,}(?![a-z])", model)}}
-    spelt |= (
-        {family.lower(): family.lower()} if re.fullmatch("[A-Z][aeiou][a-z]", family) else {}
-    )  # a proper name
+    if re.fullmatch("[A-Z][aeiou][a-z]", family):  # a proper name, and no acronym
+        spelt[family.lower()] = family.lower()
     title = " ".join(spelt.get(word.lower()) or cased(word) for word in plain if word)
     title = re.sub("segmentation (?=merg|embed)", "segment ", title)
     title = re.sub(r"^([a-z]{2,3}) (?=[A-Z]{3} )", r"\1", re.sub(r"Vit\b", "ViT", title))  # RepVGG

@@ -45,12 +45,13 @@ def difference(
     total, keep = len(twins) + len(lacking), {_keeps_the_shape(block, layers) for block in lacking}
     words = [f"in {len(twins)} of {total}"] * bool(lacking)
     kept = {_keeps_the_shape(block, layers) for block in having} if lacking else set()
-    has_a_sum = bool(lacking) and all(
-        any(_adds_its_input(n, [block], layers) for n in block) for block in lacking
-    )
     if keep == {False} and _adds_its_input(number, having, layers):
         words.append(SAME_SHAPE)
-    elif (keep == {True} or has_a_sum) and all(_is_a_shortcut(twin, layers) for twin in twins):
+    elif (
+        lacking
+        and all(_is_a_shortcut(twin, layers) for twin in twins)
+        and (keep == {True} or all(_has_a_residual(block, layers) for block in lacking))
+    ):
         words.append(_SHORTCUT)
     elif len(having) == 1 < len(lacking) and having[0].start > max(each.start for each in lacking):
         words.append(_IN_THE_LAST)
@@ -90,6 +91,10 @@ def _adds_its_input(number: int, blocks: Sequence[range], layers: Layers) -> boo
     first = {feed for block in blocks if number in block for feed in layers.feeds(block.start)}
     total = layers.last_use[number] if layers.family(number) == "norm" else number
     return layers.kind(total) == "add" and not first.isdisjoint(layers.feeds(number))
+
+
+def _has_a_residual(block: range, layers: Layers) -> bool:
+    return any(_adds_its_input(number, [block], layers) for number in block)
 
 
 def _range_of(values: set[int], form: str) -> list[str]:

@@ -43,11 +43,8 @@ def _in_full(name: str) -> str:
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
     name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
     name = re.sub(r"(?<![a-z])rel(?=_(pos|emb|bias|attention_bias))", "relative", name)
-    name = re.sub(
-        r"^embed_([a-z]+?)(?:(?<!s)s)?$",
-        r"\1_embedding",
-        re.sub(r"^predict_([a-z]+)$", r"\1_prediction", name),
-    )
+    name = re.sub(r"^predict_([a-z]+)$", r"\1_prediction", name)
+    name = re.sub(r"^embed_([a-z]+?)(?:(?<!s)s)?$", r"\1_embedding", name)
     name = re.sub(r"(?<=[a-z]{5})(?<!looka)(?<!multi)(?=(head|block|encoder|decoder)s?(?![a-z]))", "_", name)
     name = re.sub(r"^out_(?=[a-z]{3})", "", name).replace("ViT", "Vit")
     return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")

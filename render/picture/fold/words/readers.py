@@ -349,16 +349,10 @@ class Readers:
                 "Linear attention" if self.structures.attends_linearly(part) else "Attention", (), copies
             )
         if not (part.is_named or any(map(self._layers.weighs, numbers))):
-            names = list({self._layer_words.operation(n): None for n in numbers})
-            return Words(
-                "Step"
-                if copies > 1 and not part.parallel
-                else ", ".join(names)
-                if len(names) <= 3
-                else "Arithmetic",
-                (),
-                copies,
-            )
+            if copies > 1 and not part.parallel:
+                return Words("Step", copies=copies)
+            names = dict.fromkeys(map(self._layer_words.operation, numbers))
+            return Words(", ".join(names) if len(names) <= 3 else "Arithmetic", copies=copies)
         if not weighted or any(len(self._layers.feeds(n)) > 1 for n in numbers):
             return Words(_unnumbered(part.title), copies=copies)
         if len(weighted) == 1 and len(part.children) <= 3 and weighted[0] == part.start:
