@@ -95,7 +95,7 @@ class Event:
     span: int = 0
     """How many positions the kernel of a convolution along one axis covers."""
     number: float | None = None
-    """Its first operand that is a bare number."""
+    """Its first operand that is a bare number. For a lookup, the id of padding, if that gives zeros."""
     operands: Sequence[bytes] = ()
     """Its numbers and NumPy arrays, once Python has read elements that they may have been made from."""
     means_causal: bool = False

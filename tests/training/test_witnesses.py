@@ -416,3 +416,38 @@ def test_noise_in_training_may_keep_a_layer_of_zeros_from_the_edge(tmp_path):
     constructor = f"{A}; nn.init.zeros_(self.a.weight); nn.init.zeros_(self.a.bias)"
     forward = "h = self.a(x); h = h + torch.randn_like(h) if self.training else h; return h.abs().sqrt()"
     assert check(tmp_path, constructor, forward) == [] and not loses_a_gradient(tmp_path / "net.py")
+
+
+TABLE = "self.e = nn.Embedding(50, 8, padding_idx=0)"
+UNIT = "e = self.e(x); return self.a(e / e.norm(dim=-1, keepdim=True))"
+IDS, PAIR = {"x": "i64[batch, 9]"}, {"x": "i64[batch, 9]", "y": "i64[batch, 9]"}
+KEPT = {**IDS, "keep": "bool[batch, 9]"}
+LOOK_UPS = [
+    (True, TABLE, UNIT, IDS),
+    (True, TABLE, UNIT, KEPT),
+    (True, "self.e = nn.Embedding(50, 8, padding_idx=-1)", UNIT, IDS),
+    (True, "self.e = nn.Embedding(900_000, 8, padding_idx=1)", UNIT, IDS),
+    (True, f"{TABLE}; self.e.weight.data.normal_(0, 0.02); self.e.weight.data[0] = 0", UNIT, IDS),
+    (True, TABLE, "e = self.e(torch.cat([x, y], 1)); return self.a(e / e.norm(dim=-1, keepdim=True))", PAIR),
+    (False, "self.e = nn.Embedding(50, 8)", UNIT, IDS),
+    (False, f"{TABLE}; nn.init.xavier_uniform_(self.e.weight)", UNIT, IDS),
+    (False, "self.e = nn.Embedding(900_000, 8, padding_idx=1); nn.init.normal_(self.e.weight)", UNIT, IDS),
+    (False, TABLE, "return self.a(F.normalize(self.e(x), dim=-1))", IDS),
+    (False, TABLE, "e = self.e(x); return self.a(e / (e.square().sum(-1, keepdim=True).sqrt() + 1e-8))", IDS),
+    (False, TABLE, "e = self.a(self.e(x)); return e / e.norm(dim=-1, keepdim=True)", IDS),
+    (False, TABLE, "e = self.e(x).sum(1); return self.a(e / e.norm(dim=-1, keepdim=True))", IDS),
+    (False, TABLE, "e = self.e(x)[:, -1]; return self.a(e / e.norm(dim=-1, keepdim=True))", IDS),
+    (False, TABLE, "e = self.e(x); return self.a((e / e.norm(dim=-1, keepdim=True)).nan_to_num())", IDS),
+    (False, TABLE, "e = self.e(x)[keep]; return self.a(e / e.norm(dim=-1, keepdim=True))", KEPT),
+    (False, TABLE, "e = self.e(y); return self.a(self.e(x) * e / e.norm(dim=-1, keepdim=True))", PAIR),
+]
+
+
+@pytest.mark.parametrize(("is_faulty", "table", "forward", "inputs"), LOOK_UPS)
+def test_a_division_by_the_norm_of_padding(is_faulty, table, forward, inputs, tmp_path):
+    source = source_of(f"{table}; {A}", forward, ", ".join(inputs))
+    found = [d for d in findings(source, inputs, tmp_path / "net.py") if d.code != "unused"]
+    assert [d.code for d in found] == ["not-finite"] * is_faulty
+    assert all("padding_idx" in d.evidence for d in found)
+    live = runpy.run_path(str(tmp_path / "net.py"))["Net"]()
+    assert ("not-finite" in [d.code for d in mv.check(live, inputs).diagnostics]) == is_faulty

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 from modelviz.graphlib.analysis.witness import masks
@@ -30,7 +30,7 @@ _SINGULAR = {
 def singular_points(bench: Bench) -> Iterator[Diagnostic]:
     """In the first run; then with two inputs that are alike; then with logits as large as training makes them.
 
-    Last come the layers that start at zero, which our random weights hide.
+    Last come the layers that start at zero and the zeros that padding looks up, which our random weights hide.
     """
     events = [event for event in bench.tape.events if _may_fail(event) and bench.is_users(event)]
     found = list(masked_rows(bench, bench.tape, {}))
@@ -59,8 +59,50 @@ def singular_points(bench: Bench) -> Iterator[Diagnostic]:
         ):
             yield _warning(bench, *first_bad, when)
             return
-    if not all(map(_is_kept_from_zero, events)) and (first_bad := _confirmed(bench, _zeroed(bench), {}, {})):
+    exposed = [event for event in events if not _is_kept_from_zero(event)]
+    if exposed and (first_bad := _confirmed(bench, _zeroed(bench), {}, {})):
         yield _warning(bench, *first_bad, "with the weights that start at zero left so")
+    elif first_bad := _on_padding(bench, exposed):
+        yield _warning(bench, *first_bad, "with one token set to padding_idx, whose embedding is all 0")
+
+
+def _on_padding(bench: Bench, events: list[Event]) -> tuple[Event, Tape] | None:
+    """Nothing says which inputs of a table are padded, or at which end, so each way must fail."""
+    makers = (each.source for each in ancestors(map(_operand, events)) if each.source)
+    tables = {
+        each.inputs[1]: each.number for each in makers if each.role == "lookup" and each.number is not None
+    }
+    for table, id in tables.items():
+        lookups = (each for each in bench.readers[table] if each.role == "lookup")
+        names = sorted({name for each in lookups for name in each.inputs[0].inputs} - bench.inputs.masks)
+        found = None
+        for name, end in product(names, (0, -1)):
+            changed = _padded(bench, name, end, id)
+            tape = bench.run(changed, is_at_the_start=True) if changed else Tape()
+            suspects = [each for each in tape.events if _may_fail(each) and _meets_zero(each)]
+            if not (found := _confirmed(bench, list(filter(bench.is_users, suspects)), changed, {})):
+                break
+        if found and not _may_differ_in_training(found[0]):
+            return found
+    return None
+
+
+def _padded(bench: Bench, name: str, end: int, id: float) -> dict[str, Elements]:
+    """The inputs with padding at one end of one sequence. Nothing, if the masks can't be made to say so."""
+    inputs, shape = bench.inputs, bench.shapes[name]
+    masks_fit = all(inputs.kinds[mask] == "mask" and bench.shapes[mask] == shape for mask in inputs.masks)
+    if inputs.kinds[name] != "tokens" or len(shape) < 2 or not masks_fit:
+        return {}
+    fills = {name: id, **{mask: bench.conventions[mask].padding for mask in inputs.masks}}
+    changed = {each: bench.values[each].copy() for each in fills}
+    for each, fill in fills.items():
+        changed[each].flat[end] = fill
+    return changed
+
+
+def _meets_zero(event: Event) -> bool:
+    x = _operand(event)
+    return event.role != "arc" and is_finite(x) and bool((x.elements == 0).any())
 
 
 def _is_kept_from_zero(event: Event) -> bool:

@@ -60,6 +60,8 @@ class _View:
 
 _fills: WeakKeyDictionary[Any, Fill] = WeakKeyDictionary()
 """For each storage whose last write was a fill."""
+_zeroed: WeakKeyDictionary[Any, tuple[int, int]] = WeakKeyDictionary()
+"""For each storage whose last write put zeros in a part of it: where that starts, and its length."""
 _histories: WeakKeyDictionary[Any, _History | None] = WeakKeyDictionary()
 """None stands for elements that are random or lost. A real tensor is listed only then."""
 
@@ -68,6 +70,8 @@ def follow(
     func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any], result: Any, caller: FrameType
 ) -> None:
     """Notes a call that a constructor has just made."""
+    if name == "setitem" and type(args[1]) is int and isinstance(args[2], int | float) and args[0].dim() > 1:
+        args = args[0][args[1]], ..., args[2]
     if name == "setitem" and _takes_all(args[1]) and isinstance(args[2], int | float | torch.Tensor):
         name = "copy_" if isinstance(args[2], torch.Tensor) else "fill_"
         func, args = getattr(torch.Tensor, name), (args[0], args[2])
@@ -95,6 +99,9 @@ def follow(
             _fills[storage] = fill
         else:
             _fills.pop(storage, None)
+        _zeroed.pop(storage, None)
+        if fill == Fill(0) and not is_whole and target.is_contiguous():
+            _zeroed[storage] = int(target.storage_offset()), target.numel()
         if fill and not fill.spread and is_whole:
             call = _Call(torch.full, ((tuple(target.shape), fill.mean), {"dtype": target.dtype}))
             _histories[storage] = _history(target, (call,), fill.mean == 0, 1)
@@ -153,6 +160,13 @@ def starts_at_zero(x: torch.Tensor) -> bool:
         return False
     history = _histories.get(x.untyped_storage())
     return history.is_zero if history else not x.any()
+
+
+def row_starts_at_zero(x: torch.Tensor, row: int) -> bool:
+    """As the `padding_idx` row of an embedding does, unless the table is filled again."""
+    if not (x.is_meta or is_lost(x)):
+        return not x[row].any()
+    return _zeroed.get(x.untyped_storage()) == (x[row].storage_offset(), x[row].numel())
 
 
 def fill_of(x: torch.Tensor) -> Fill | None:

@@ -243,6 +243,10 @@ class Recording(TorchFunctionMode):
         if role == "lookup" and (nudged := self.setup.nudged_token) and _is_the_input(inputs[0], nudged[0]):
             is_nudged = (given[0] == nudged[1])[..., None]
             results = [result := result + is_nudged * torch.arange(result.shape[-1]).cos().to(result.dtype)]
+        if role == "lookup":
+            event.number = self._blank_id(inputs[1], roles.argument(args, kwargs, 2, "padding_idx"))
+            if event.number is not None and self.setup.is_at_the_start:
+                results = [result := result.masked_fill((given[0] == event.number)[..., None], 0)]
         for x in results:
             array = self._give(event, x)
             if targets:
@@ -250,6 +254,13 @@ class Recording(TorchFunctionMode):
         if event.index in self.setup.watched:
             self.watched.append((event, given, results))
         return result
+
+    def _blank_id(self, table: Array, row: int | None) -> int | None:
+        """The `padding_idx`, if that row starts at zero. It gets no gradient, and so stays zero."""
+        if row is None or row < 0:
+            return None
+        weight = next((x for array, x in self.stored if array is table), None)
+        return row if weight is not None and histories.row_starts_at_zero(weight, row) else None
 
     def _before_writing(self, target: torch.Tensor) -> None:
         if self._pools.hold(target):
