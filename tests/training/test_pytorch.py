@@ -294,3 +294,21 @@ class Supervised(torch.nn.Module):
 def test_weights_that_only_training_uses_are_not_called_unused():
     for module in Supervised(), Supervised().eval(), torch.nn.Sequential(Supervised().eval()):
         assert mv.check(module, "f32[4, 8]").diagnostics == []
+
+
+def test_a_line_that_writes_in_place_is_not_said_to_have_no_effect(tmp_path):
+    forward = "self.mean.copy_(x.mean(0).detach()).view(1, 8); return x - self.mean"
+    (tmp_path / "net.py").write_text(source_of("self.register_buffer('mean', torch.zeros(8))", forward, "x"))
+    (found,) = mv.check(f"{tmp_path}/net.py:Net", "f32[4, 8]").diagnostics
+    assert (found.severity, found.message) == ("note", "the result of view is dropped")
+
+
+def test_equal_unused_layers_get_a_warning_for_each_attribute(tmp_path):
+    constructor = f"{LINEAR}; make = lambda: nn.Sequential(nn.Linear(8, 8)); self.b = make(); self.c = make()"
+    constructor += "; self.d, self.e = (nn.LayerNorm(8) for _ in range(2))"
+    (tmp_path / "net.py").write_text(
+        source_of(constructor, "return self.a(x)", "x") + "two = nn.Sequential(Net(), Net())"
+    )
+    found = mv.check(f"{tmp_path}/net.py:two", "f32[4, 8]").diagnostics
+    assert [d.message.partition(" is never used")[0] for d in found] == ["0.b", "0.c", "0.d", "0.e"]
+    assert all(f"also reaches 1.{name}" in d.notes[0] for name, d in zip("bcde", found))

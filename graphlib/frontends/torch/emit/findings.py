@@ -20,7 +20,7 @@ from modelviz.graphlib.frontends.torch.faults.explain import judged
 from modelviz.graphlib.frontends.torch.faults.own_checks import SQUEEZE_ALL
 from modelviz.graphlib.frontends.torch.source_lines import is_users
 from modelviz.graphlib.frontends.torch.symbolic.formulas import PlainSizes
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Value
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Finding, Quote, Value
 from modelviz.graphlib.frontends.torch.weightless import place_of
 from modelviz.graphlib.ir.fix import SetOptions
 from modelviz.graphlib.shapes.tensor import Dim, Tensor
@@ -74,7 +74,7 @@ class Findings:
                 evidence[name] = value and (tensors.get(value) or self._tensor(call, value))
             evidence["inputs"] = list(tensors.values())
             evidence["dims"] = [self._dim(call, axis) for axis in found.axes]
-            evidence["sites"] = list(self._sites(call, found, message))
+            evidence["sites"] = [found.site] if found.site else list(self._sites(call, found, message))
             yield Recorded(diagnostic.with_details(places), evidence, by_rule and by_rule.node.op)
 
     # Words
@@ -84,6 +84,8 @@ class Findings:
         formulas = PlainSizes(self._trace) if call.place in self._formulas.in_branches else self._formulas
 
         def spelled(part: object) -> object:
+            if isinstance(part, Quote):
+                return "".join(str(spelled(each)) for each in part)
             if isinstance(part, list):
                 return " and ".join(str(spelled(each)) for each in part)
             return formulas.tensor(replace(part, dtype_guessed=False)) if isinstance(part, Value) else part

@@ -57,6 +57,8 @@ def assemble(
         is_input = call.kind == "input"
         op = Source(next(sources)) if is_input else _replay(call, formulas, findings, effects, to_export)
         allow = _USED if call.is_kept and call not in ends else frozenset()
+        if call.may_be_for_inference:
+            allow |= {"no-gradient"}
         nodes.append(
             Node(
                 call.id,

@@ -120,6 +120,13 @@ class Value:
         return self.rank_guessed or any(axis.doubtful for axis in self.axes)
 
 
+class Quote(tuple["str | Value", ...]):
+    """PyTorch's words, with a tensor in place of its shape, so that it is shown with its formulas."""
+
+    def __str__(self) -> str:
+        return "".join(piece for piece in self if isinstance(piece, str))
+
+
 class Finding(NamedTuple):
     """A fault or a warning. `axes`, `dtype_of` and `rank_of` are its evidence."""
 
@@ -141,6 +148,8 @@ class Finding(NamedTuple):
     """If given, `message` has a `{name}` for each, so that a tensor among them is shown with its formulas."""
     places: tuple[Related, ...] = ()
     """Other lines that matter, in place of those that led to the call."""
+    site: Hashable = None
+    """What the user must change, if the line doesn't tell. Findings with one site are one fault."""
     quotes_numbers: bool = False
     """Its words are PyTorch's or the user's, so they hold the numbers of one run in place of named sizes."""
 
@@ -183,6 +192,8 @@ class Call:
     """It is a module that is taken whole."""
     is_read: bool = False
     """Python took its output's elements, so it is alive even with no edge out of it."""
+    may_be_for_inference: bool = False
+    """The run was in eval mode, and the code around this call goes another way in training."""
     is_kept: bool = False
     """Its output may be used where the graph doesn't show it, as when it is stored in an attribute."""
     stops_gradient: bool = False

@@ -81,6 +81,12 @@ def methods_in(kind: type) -> list[Method]:
     ]
 
 
+def branches_on_training(module: object) -> bool:
+    nodes = (node for method in methods_of(module) for node in ast.walk(method.tree))
+    tests = (node.test for node in nodes if isinstance(node, ast.If | ast.IfExp))
+    return any(is_own_attribute(node, "training") for test in tests for node in ast.walk(test))
+
+
 def library_bases(module: object) -> list[type]:
     """Those whose code may use or fill a subclass's weights."""
     bases = (base for base in type(module).__mro__ if issubclass(base, nn.Module))

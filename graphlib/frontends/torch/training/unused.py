@@ -53,7 +53,12 @@ def never_called(traced: Traced) -> Iterator[Placed]:
             if keys and keys <= idle_keys and not keys <= reported and id(part) not in called:
                 reported |= keys
                 is_frozen = not any(weight.requires_grad for weight in weights)
-                yield from _never_called(traced, node_of[id(weights[0])], path, name, part, is_frozen)
+                owner, attribute = traced.attribute_holding(f"{path}.{name}".lstrip("."))
+                site = traced.authors.set_at(traced.modules[owner], attribute)  # one helper may make several
+                for call, found in _never_called(
+                    traced, node_of[id(weights[0])], path, name, part, is_frozen
+                ):
+                    yield call, found._replace(site=site and (site, found.severity))
 
 
 def _never_called(
@@ -124,38 +129,103 @@ def _may_read(method: ast.FunctionDef, name: str) -> bool:
 def dropped_results(traced: Traced) -> Iterator[Placed]:
     """`x.masked_fill(...)` as a statement does nothing, as it makes a new tensor."""
     told: set[Location] = set()
-    for call in traced.trace.calls:
-        if call in traced.alive or call in traced.read or call.is_read or call.is_kept or not call.inputs:
+    for call in _loose_ends(traced):
+        if _has_effects(call):
             continue
-        has_effects = any(
-            is_in_place(each.name)
-            or each.kwargs.get("inplace")
-            or "out" in each.kwargs
-            or each.name == "batch_norm"
-            for each in call.invocations
-        )
-        if (
-            call.invocations
-            and not has_effects
-            and traced.authors.wrote(call)
-            and _is_a_whole_statement(call)
-        ):
-            message = f"the result of {call.kind} is dropped, so this line has no effect"
-            yield warning(call, "unused", message, "it doesn't work in place: keep its result, as in x = ...")
-        elif call.invocations and not has_effects and (at := _dropping_caller(call)) and at not in told:
+        if traced.authors.wrote(call) and _is_last_in(call, ast.Expr):
+            help = "it doesn't work in place: keep its result, as in x = ..."
+            if any(map(_has_effects, _in_its_line(call)[1:])):  # as in `w.copy_(x).view(-1)`
+                yield warning(call, "unused", f"the result of {call.kind} is dropped", help, severity="note")
+            else:
+                message = f"the result of {call.kind} is dropped, so this line has no effect"
+                yield warning(call, "unused", message, help)
+        elif not call.weights and (at := _dropping_caller(call)) and at not in told:
             told.add(at)
             message = "the result of this call is dropped, so the line has no effect"
             help = "the function returns new tensors: keep them, as in x = ..."
             yield warning(call, "unused", message, help, (call.location, "it is returned here"), at=at)
 
 
+def dropped_in_any_mode(traced: Traced) -> set[Call]:
+    """The calls whose results the code plainly throws away. Any other may be for a branch that only training takes."""
+    ends = (
+        call
+        for call in _loose_ends(traced)
+        if _is_last_in(call, ast.Expr) or _dropping_caller(call) or _is_given_an_idle_name(call)
+    )
+    return {each for call in ends for each in _in_its_line(call)}
+
+
+def _loose_ends(traced: Traced) -> Iterator[Call]:
+    for call in traced.trace.calls:
+        is_used = call in traced.alive or call in traced.read or call.is_read or call.is_kept
+        if call.inputs and call.invocations and not is_used:
+            yield call
+
+
+def _has_effects(call: Call) -> bool:
+    return any(
+        is_in_place(each.name)
+        or each.kwargs.get("inplace")
+        or "out" in each.kwargs
+        or each.name == "batch_norm"
+        for each in call.invocations
+    )
+
+
+def _in_its_line(call: Call) -> list[Call]:
+    """`call`, then the calls that its line made on the way to it."""
+    found = [call]
+    for each in found:
+        sources = dict.fromkeys(value.source for value in each.inputs if value.source)
+        found += [
+            source
+            for source in sources
+            if source not in found
+            and source.callers == call.callers
+            and (source.location or ())[:2] == (call.location or ())[:2]
+        ]
+    return found
+
+
+def _is_given_an_idle_name(call: Call) -> bool:
+    """As in `y = self.norm(x)`, where no code that can run later names `y`."""
+    if not (call.location and _is_last_in(call, ast.Assign)):
+        return False
+    around = statements_at(call.location.file, call.location.line)
+    statement, functions = around[-1], _functions_around(around[-1], call.location)
+    targets = getattr(statement, "targets", ())
+    if not functions or not all(isinstance(target, ast.Name) for target in targets):
+        return False
+    is_in_a_loop = any(isinstance(each, ast.For | ast.While) for each in around)
+    nodes = list(ast.walk(functions[-1]))
+    if any(isinstance(node, ast.Global | ast.Nonlocal | ast.Lambda | ast.FunctionDef) for node in nodes[1:]):
+        return False
+    names = {"locals", *(target.id for target in targets)}
+    return not any(
+        isinstance(node, ast.Name)
+        and node.id in names
+        and (is_in_a_loop or node.lineno > (statement.end_lineno or 0))
+        and node not in targets
+        for node in nodes
+    )
+
+
 def _dropping_caller(call: Call) -> Location | None:
     """The statement that calls a function and no more, where that function returns the result of `call`."""
-    if not (call.location and call.callers) or call.weights:
+    if not (call.location and call.callers):
         return None
     inner, outer = (statements_at(at.file, at.line)[-1:] for at in (call.location, call.callers[0]))
     is_dropped = any(isinstance(each, ast.Expr) and _is_a_plain_call(each.value) for each in outer)
     return call.callers[0] if is_dropped and inner and _is_returned(inner[0], call.location) else None
+
+
+def _functions_around(statement: ast.stmt, at: Location) -> list[ast.FunctionDef]:
+    return [
+        each
+        for each in statements_in(at.file)
+        if isinstance(each, ast.FunctionDef) and each.lineno <= statement.lineno <= (each.end_lineno or 0)
+    ]
 
 
 def _is_a_plain_call(node: ast.expr) -> bool:
@@ -165,11 +235,7 @@ def _is_a_plain_call(node: ast.expr) -> bool:
 
 def _is_returned(statement: ast.stmt, at: Location) -> bool:
     """By that statement; or by a later one, in a function that keeps nothing in an attribute."""
-    functions = [
-        each
-        for each in statements_in(at.file)
-        if isinstance(each, ast.FunctionDef) and each.lineno <= statement.lineno <= (each.end_lineno or 0)
-    ]
+    functions = _functions_around(statement, at)
     nodes = list(ast.walk(functions[-1])) if functions else []
     if any(
         isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store) for node in nodes
@@ -187,12 +253,13 @@ def _is_returned(statement: ast.stmt, at: Location) -> bool:
     return isinstance(statement, ast.Return) or bool(names & returned)
 
 
-def _is_a_whole_statement(call: Call) -> bool:
+def _is_last_in(call: Call, kind: type[ast.Expr | ast.Assign]) -> bool:
+    """Whether it gives the whole value of a statement of that kind."""
     at = call.location
     for statement in statements_at(at.file, at.line)[-1:] if at else ():
-        if at and isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call | ast.BinOp):
+        if at and isinstance(statement, kind) and isinstance(statement.value, ast.Call | ast.BinOp):
             last = linecache.getline(at.file, statement.end_lineno or 0).encode()[: statement.end_col_offset]
             if at.end_column:
                 return (at.line, at.end_column) == (statement.end_lineno, len(last.decode()) + 1)
-            return (at.line, at.column) == (statement.lineno, statement.col_offset + 1)
+            return (at.line, at.column) == (statement.value.lineno, statement.value.col_offset + 1)
     return False
