@@ -22,7 +22,7 @@ class Net(torch.nn.Module):
     width = 8
     def __init__(self):
         super().__init__()
-        self.cell = torch.nn.Linear(8, 8)
+        self.cell, self.norm, self.acts = torch.nn.Linear(8, 8), None, torch.nn.ModuleDict({{"relu": torch.nn.ReLU()}})
     def forward(self, {names}):
         {body}
         return x
@@ -94,6 +94,17 @@ x = on_gpu()
 x = F.relu(x, inplce=True)
 a, b, c = x.shape
 a, b, c = x.size()
+x = x * x.shape[2]
+x = self.acts["rleu"](x)
+parts = {"left": x, "right": x * n};x = parts["rihgt"]
+parts = [x, x * n];x = parts[2]
+parts = [];for i in range(3):;    parts.append(x * n);x = parts[i + 1]
+parts = [x * i for i in range(3)];x = parts[3]
+x = self.norm(x)
+x = x * self.norm.weight
+h = None;x = h.relu()
+h = None;x = x + h
+h = None;x = h[0]
 """.strip().splitlines()
 
 # Each runs when n is 5.
@@ -110,6 +121,34 @@ on_gpu(**{"t": x for _ in range(4, n)})
 a, b = [x for _ in range(3, n)]
 a, b = x.repeat(3, 1)[:n].squeeze().shape
 x = {5: x}[n]
+parts = {5: x};x = parts[n]
+parts = {n: x};x = parts[5]
+parts = {};parts[n] = x;x = parts[5]
+parts = {};parts.update({n: x});x = parts[5]
+parts = {};same = parts;same[n] = x;x = parts[5]
+parts = [x] * n;x = parts[4]
+parts = [x for _ in range(n)];x = parts[4]
+parts = [];for _ in range(n):;    parts.append(x);x = parts[4]
+parts = [x];parts += [x] * n;x = parts[4]
+parts = [x];parts.extend([x] * n);x = parts[4]
+parts = [x];n > 4 and parts.append(x);x = parts[1]
+parts = [*[x] * n];x = parts[4]
+parts = list(x[0, :n]);x = parts[4]
+parts = {"5": x};key = str(n);x = parts[key]
+parts = {"a": {}};parts["a"][n] = x;x = parts["a"][5]
+x = self.acts[{5: "relu"}.get(n, "none")](x)
+pick = lambda key: self.acts[key];x = pick({5: "relu"}.get(n, "none"))(x)
+self.acts[f"a{n}"] = torch.nn.ReLU();x = self.acts["a5"](x)
+x = x.view([1] * n + [16]);x = x * x.shape[4]
+h = {5: x}.get(n);x = h.relu()
+h = {5: x}.get(n);x = x + h
+self.norm = {5: self.cell}.get(n);x = self.norm(x)
+setattr(self, "norm", {5: self.cell}.get(n));x = self.norm(x)
+if n < 5:;    x = self.norm(x)
+if n > 4:;    return x;x = self.norm(x)
+for _ in range(n, 5):;    x = self.norm(x)
+apply = lambda: self.norm(x);x = apply() if n < 5 else x
+h = None;try:;    h = {5: x}[n];except KeyError:;    pass;x = h.relu()
 for _ in range(4, n):;    x = {"x": x};x = sum(each for _, each in x.items())
 for _ in range(4, n):;    x = x[None];a, b, c = x.shape
 f = 1;if 2 * n > 8:;    f = self.cell;x = f(x)
@@ -377,3 +416,19 @@ def test_a_typed_constructor_under_another_name_is_no_error(write):
     write("net.py", NET.format(names="x", body="x = Floats(self.cell(x))") + "Floats = torch.FloatTensor")
     report = mv.check("net.py:Net", {"x": "f32[2, 8]"})
     assert (report.ok, report.diagnostics) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("body", "quote", "notes"),
+    [
+        ("F.adaptive_max_pool2d(x, 1)", "but got: f32[batch, 8]", 0),
+        ("x.expand(8)", "expand(f32[batch, 8], size=[8])", 0),
+        ("F.pixel_shuffle(x, 2)", "shape for pixel_shuffle: f32[batch, 8]", 0),
+        ("x.expand(x.size(0))", "expand(f32[batch, 8], size=[", 1),
+        ("x[:, 0, 0]", "too many indices for tensor of dimension 2", 0),
+    ],
+)
+def test_a_trial_size_in_pytorchs_words_is_named_or_explained(write, body, quote, notes):
+    (found,) = check(write, f"x = {body};x = self.cell(x)", x="f32[batch, 8]").diagnostics
+    assert quote in found.message
+    assert ["from a run with batch=" in note for note in found.notes] == [True] * notes

@@ -27,7 +27,7 @@ Raiser: TypeAlias = Literal["user", "library", "pytorch", "modelviz"]
 
 _GPU_QUESTIONS = names("is_cuda is_cpu is_available device_count get_device_capability get_device")
 _TEMPLATE_QUESTIONS = names("shape size dim ndim ndimension numel dtype is_floating_point")
-_PLAIN_FUNCTIONS = names("len isinstance tuple list all any min max abs type range")
+_PLAIN_FUNCTIONS = names("len isinstance tuple list all any min max abs type range enumerate zip")
 
 
 def raiser_of(error: BaseException) -> Raiser:
@@ -78,7 +78,7 @@ def is_raised_whatever_the_data(error: BaseException, is_certain: Callable[[torc
     statements = statements_at(frame.f_code.co_filename, line)
     match statements[-1:]:
         case [ast.Assign([ast.Tuple()], ast.Attribute(x, "shape") | ast.Call(ast.Attribute(x, "size"), []))]:
-            is_known = _Condition(frame, is_certain).is_certain_tensor(x)
+            is_known = Condition(frame, is_certain).is_certain_tensor(x)
             return (
                 isinstance(error, ValueError) and is_known and not may_read_another_object(error, is_certain)
             )
@@ -89,7 +89,7 @@ def is_raised_whatever_the_data(error: BaseException, is_certain: Callable[[torc
     return (
         bool(tests)
         and not is_in_a_loop
-        and all(_Condition(frame, is_certain).is_known(test) for test in tests)
+        and all(Condition(frame, is_certain).is_known(test) for test in tests)
     )
 
 
@@ -99,18 +99,18 @@ def may_read_another_object(error: BaseException, is_certain: Callable[[torch.Te
     at = source_lines.locate(places)
     if not (at and (around := statements_at(at.file, at.line))):
         return False
-    condition = _Condition(places[0][0], is_certain)
+    condition = Condition(places[0][0], is_certain)
     read = {node.id for node in ast.walk(around[-1]) if isinstance(node, ast.Name)}
     for block in condition.statements:
         if isinstance(block, ast.If | ast.For | ast.While) and (block.end_lineno or 0) < (at.line or 0):
             inside = [each for each in ast.walk(block) if isinstance(each, ast.stmt)]
-            sets_one = any(next(_assigned_to(name, inside), None) for name in read)
+            sets_one = any(next(assigned_to(name, inside), None) for name in read)
             if sets_one and not condition.is_known(block.iter if isinstance(block, ast.For) else block.test):
                 return True
     return False
 
 
-class _Condition:
+class Condition:
     """Reads an expression in a function that has stopped, to see whether a made-up number could be part of it."""
 
     def __init__(self, frame: FrameType, is_certain: Callable[[torch.Tensor], bool]) -> None:
@@ -146,10 +146,12 @@ class _Condition:
         is_guessed = isinstance(value, Measured) and any(axis.doubtful for axis in value.axes)
         if is_guessed or isinstance(value, torch.Tensor):
             return False
-        assigned = list(_assigned_to(text, self.statements))
+        assigned = list(assigned_to(text, self.statements))
         if assigned and text not in self._following:
             self._following.add(text)
-            return all(map(self.is_known, assigned))
+            is_known = all(map(self.is_known, assigned))
+            self._following.remove(text)
+            return is_known
         is_argument = isinstance(node, ast.Name) and node.id in self._frame.f_locals
         return not assigned and (not is_argument or isinstance(value, str | None))
 
@@ -179,11 +181,11 @@ def _tests_for_a_gpu(error: BaseException) -> bool:
 def _is_about_a_gpu(node: ast.AST | None, file: str, following: set[str]) -> bool:
     if isinstance(node, ast.Constant):
         return isinstance(node.value, str) and node.value.partition(":")[0] in ("cuda", "cpu")
-    if isinstance(node, ast.Call) and _last_name(node.func) == "isinstance":
+    if isinstance(node, ast.Call) and last_name(node.func) == "isinstance":
         return bool(re.search(r"\bcuda\.\w+Tensor\b", ast.unparse(node)))
-    if isinstance(node, ast.Call) and _last_name(node.func) not in ("all", "any", "device", "startswith"):
+    if isinstance(node, ast.Call) and last_name(node.func) not in ("all", "any", "device", "startswith"):
         return _is_about_a_gpu(node.func, file, following)  # not its arguments: `x.to("cuda")` asks nothing
-    name = _last_name(node)
+    name = last_name(node)
     if name in _GPU_QUESTIONS:
         return True
     if name is None:
@@ -193,7 +195,7 @@ def _is_about_a_gpu(node: ast.AST | None, file: str, following: set[str]) -> boo
         return False
     following.add(name)
     statements = statements_in(file)
-    meanings = list(_assigned_to(ast.unparse(node or ast.Pass()), statements))
+    meanings = list(assigned_to(ast.unparse(node or ast.Pass()), statements))
     for function in statements:
         if isinstance(function, ast.FunctionDef) and function.name == name:
             meanings += [
@@ -202,11 +204,11 @@ def _is_about_a_gpu(node: ast.AST | None, file: str, following: set[str]) -> boo
     return any(_is_about_a_gpu(each, file, following) for each in meanings)
 
 
-def _last_name(node: ast.AST | None) -> str | None:
+def last_name(node: ast.AST | None) -> str | None:
     return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else None
 
 
-def _assigned_to(text: str, statements: Sequence[ast.stmt]) -> Iterator[ast.expr]:
+def assigned_to(text: str, statements: Sequence[ast.stmt]) -> Iterator[ast.expr]:
     """The expressions that `statements` give to the variable or attribute that `text` spells."""
     for each in statements:
         targets = each.targets if isinstance(each, ast.Assign) else [getattr(each, "target", None)]

@@ -57,21 +57,27 @@ def dispute(found: Finding) -> None:
 
 def take_back_what_differs(trace: Trace, other: Trace) -> None:
     """Take back the sizes and faults that change when the made-up elements do. `int(x)` loses its tag."""
-    twins = other.keyed()
+    twins, has_another_rank = other.keyed(), False
     for key, call in trace.keyed().items():
         twin = twins.get(key)
-        if call.errors and (twin is None or _faults_of(twin) != _faults_of(call)):
+        may_read_a_rank = has_another_rank and _is_an_exception(call)
+        if call.errors and (may_read_a_rank or twin is None or _faults_of(twin) != _faults_of(call)):
             call.findings = [found for found in call.findings if found.severity != "error"]
             call.unchecked = UNSURE
         for value, again in zip(call.outputs, twin.outputs if twin else ()):
+            has_another_rank |= value.rank != again.rank
             if value.rank == again.rank and value.shape != again.shape:
                 pairs = zip(value.axes, again.shape)
                 value.axes = tuple(a if a.size == n else Axis(a.size, call, doubtful=True) for a, n in pairs)
 
 
+def _is_an_exception(call: Call) -> bool:
+    """The inputs of such a node are only the latest results."""
+    return call.kind == "forward" and not call.failure
+
+
 def _faults_of(call: Call) -> list[object]:
-    is_an_exception = call.kind == "forward" and not call.failure  # its inputs are only the latest results
-    shapes = [] if is_an_exception else [value.shape for value in call.inputs]
+    shapes = [] if _is_an_exception(call) else [value.shape for value in call.inputs]
     return [
         (
             found.code,

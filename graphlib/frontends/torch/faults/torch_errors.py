@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Value
+from modelviz.graphlib.frontends.torch.trace.data import Axis, Finding, Quote, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 _CODES = {
@@ -94,18 +94,29 @@ def quoted(call: Invocation, error: Exception) -> Finding:
     """A finding in PyTorch's words, with whatever evidence those point to."""
     code, values = code_of(error), call.values
     data = [value for value in values if value.weight is None]
-    parts = {"name": call.name, "tensors": data[:3], "complaint": gist(error)}
+    parts = {"name": call.name, "tensors": data[:3], "complaint": _with_shapes_named(gist(error), data)}
     message = "{name} fails on {tensors}: {complaint}" if data else "{name} fails: {complaint}"
     found = Finding(code, message, parts=parts, quotes_numbers=code not in SIZE_FREE)
     if not data:
         return found
     if code in ("axis", "rank"):
-        return found._replace(rank_of=data[0], quotes_numbers=False)
+        return found._replace(rank_of=data[0])
     if code in SIZE_FREE:
         return found._replace(dtype_of=_odd_one(data, code, str(error)))
     numbers = set(map(int, re.findall(r"\d+", str(error))))
     named: list[Axis] = [axis for value in data for axis in value.axes if axis.size in numbers]
     return found._replace(axes=named if len(named) == 1 else ())
+
+
+def _with_shapes_named(complaint: str, tensors: list[Value]) -> Quote:
+    """A list that is the shape of just one of `tensors` stands for it. One number alone could be anything."""
+    shapes = [str(list(value.shape)) for value in tensors]
+    owners = {
+        shape: value for shape, value in zip(shapes, tensors) if value.rank > 1 and shapes.count(shape) == 1
+    }
+    plain = re.sub(r"torch\.Size\((\[[\d, ]*\])\)|Meta\w+Type\{(\[[\d, ]*\])\}", r"\1\2", complaint)
+    pieces = re.split(r"((?<!size=)\[[\d, ]+\])", plain)
+    return Quote(owners.get(piece, piece) for piece in pieces)
 
 
 def _odd_one(values: list[Value], code: str, text: str) -> Value:

@@ -18,7 +18,7 @@ from modelviz.graphlib.base.wording import did_you_mean
 from modelviz.graphlib.frontends.torch import compat, source_lines
 from modelviz.graphlib.frontends.torch.compat import DisableTorchFunction
 from modelviz.graphlib.frontends.torch.emit import labels
-from modelviz.graphlib.frontends.torch.faults import causes, explain, slips, torch_errors
+from modelviz.graphlib.frontends.torch.faults import causes, explain, look_ups, slips, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED
 from modelviz.graphlib.frontends.torch.faults.own_checks import wrong_kind_of_state, wrong_rank_for
 from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
@@ -252,8 +252,11 @@ class Modules:
         if slips.is_an_unknown_name(error, at):
             return True
         has_stand_ins = recorder.has_faults or any(call.unchecked for call in recorder.trace.calls)
-        if not (has_stand_ins or recorder.departure) and slips.is_a_slip(error, at):
-            return not causes.may_read_another_object(error, self._is_known)
+        if not (has_stand_ins or recorder.departure):
+            if slips.is_a_slip(error, at):
+                return not causes.may_read_another_object(error, self._is_known)
+            if look_ups.fails_on_any_data(error, list(recorder.stack()), self._is_known):
+                return True
         is_own_check = raiser == "user" and not recorder.has_faults
         return is_own_check and causes.is_raised_whatever_the_data(error, self._is_known)
 
