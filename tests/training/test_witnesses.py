@@ -451,3 +451,23 @@ def test_a_division_by_the_norm_of_padding(is_faulty, table, forward, inputs, tm
     assert all("padding_idx" in d.evidence for d in found)
     live = runpy.run_path(str(tmp_path / "net.py"))["Net"]()
     assert ("not-finite" in [d.code for d in mv.check(live, inputs).diagnostics]) == is_faulty
+
+
+@pytest.mark.parametrize(
+    ("length", "codes"),
+    [
+        ("steps.sum(1)", []),
+        ("torch.tensor([int(each.sum().item()) for each in steps], device=x.device)", []),
+        ("torch.LongTensor([int(each.sum().item()) for each in steps]).to(x.device)", []),
+        ("torch.zeros(len(x), device=x.device)", ["not-finite"]),
+    ],
+)
+def test_a_length_that_random_weights_predict_proves_no_empty_row(length, codes, tmp_path):
+    forward = (
+        f"guess = self.b(x)[..., 0]; steps = (guess.detach() - 50).round().clamp(min=0); n = {length}; "
+        "hidden = torch.arange(x.size(1), device=x.device) >= n[:, None]; "
+        "return (self.a(x) @ x.mT).masked_fill(hidden[:, None], -torch.inf).softmax(-1) @ x, guess"
+    )
+    source = source_of(f"{A}; self.b = nn.Linear(8, 1)", forward, "x")
+    found = findings(source, {"x": "f32[3, 6, 8]"}, tmp_path / "net.py")
+    assert [d.code for d in found if d.severity != "note"] == codes

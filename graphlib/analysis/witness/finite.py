@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, product
 from typing import Any
 
@@ -13,7 +13,7 @@ from modelviz.graphlib.analysis.witness.zeros import zero_weights_behind
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.statements import statements_in
 from modelviz.graphlib.base.wording import listed
-from modelviz.graphlib.ir.tape import Elements, Event, Tape
+from modelviz.graphlib.ir.tape import Array, Elements, Event, Tape
 
 CODE = "not-finite"
 _ROUNDING = 1e-6
@@ -228,6 +228,7 @@ def masked_rows(bench: Bench, tape: Tape, changed: Mapping[str, Elements]) -> It
         if (
             not masking.applied
             or any(each.is_invented for each in masking.parts)
+            or _may_be_predicted(masking.parts, event, tape)
             or not bench.is_users(event)
         ):
             continue
@@ -260,6 +261,18 @@ def masked_rows(bench: Bench, tape: Tape, changed: Mapping[str, Elements]) -> It
                 else "leave each query at least one key: hide only keys, and never a position from itself"
             )
             yield bench.warning(CODE, event, message, evidence, help, masking.places())
+
+
+def _may_be_predicted(parts: Iterable[Array], event: Event, tape: Tape) -> bool:
+    """A length that our random weights predict may be 0. It may have gone through Python on its way to the mask."""
+    reads = (each for each in tape.events[: event.index] if each.role == "read")
+    was_read = any(x.is_learned for each in reads for x in each.inputs)
+    for each in ancestors(parts):
+        is_from_python = each.source.name in ("tensor", "as_tensor") if each.source else not each.name
+        is_a_count = each.is_learned and each.source and each.source.role == "round"
+        if is_a_count or (was_read and is_from_python):
+            return True
+    return False
 
 
 def _inverted(bench: Bench, event: Event, name: str) -> Diagnostic:
