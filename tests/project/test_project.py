@@ -409,3 +409,36 @@ def test_a_guessed_mask_doesnt_pair_each_sample_with_the_others(write):
     assert checked()[2] == []
     given = checked("net.py", "--input=x=f32[batch, 24]", "--input=x_mask=bool[batch, 1, 24]")
     assert given[2] == [("mixes-samples", "net.py", 11)]
+
+
+@pytest.mark.parametrize(
+    ("layer", "result", "line"),
+    [("Conv(4, 4)", "self.layer(x)", 8), ("nn.Linear(4, 4)", "relu(self.layer(x))", 11)],
+)
+def test_a_name_that_its_file_never_defines_is_an_error(write, layer, result, line):
+    write("net.py", START + module("Net", "width", layer, result=result))
+    status, modules, found, _ = checked()
+    assert (status, modules["net.py:Net"], found) == (1, True, [("python", "net.py", line)])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    ["def main():\n    global width\n    width = 4", "globals().update(width=4)", "from flags import *"],
+)
+def test_a_name_that_other_code_may_define_is_no_error(write, rest):
+    write("net.py", START + module("Net", "", "nn.Linear(width, 4)") + rest)
+    assert checked()[2] == []
+
+
+@pytest.mark.parametrize(("kernel", "codes"), [("(1, 2)", ["rank"]), ("(2,)", [])])
+def test_a_kernel_that_no_input_fits_is_an_error(write, kernel, codes):
+    write("net.py", START + module("Net", "width", f"nn.Conv1d(width, 4, {kernel})"))
+    _, modules, found, _ = checked()
+    assert modules["net.py:Net"] and [each[0] for each in found] == codes
+
+
+def test_a_longest_length_is_guessed_as_that_of_the_sequence(write):
+    result = "self.layer(ids) * torch.ones(1, device=ids.device).expand(max_text_len)[:, None]"
+    write("net.py", START + module("Net", "", "nn.Embedding(9, 4)", "ids, max_text_len", result))
+    status, modules, found, _ = checked()
+    assert (status, modules["net.py:Net"], found) == (0, True, [])

@@ -28,6 +28,7 @@ from modelviz.graphlib.load.project.session import Session
 from modelviz.graphlib.load.project.sites import Site
 from modelviz.graphlib.load.project.stand_in import StandIn, reason_of
 from modelviz.graphlib.load.project.time_limit import TooSlow, time_limit
+from modelviz.graphlib.load.project.undefined import raised_at, undefined_name
 
 if TYPE_CHECKING:
     from modelviz.graphlib.frontends.torch.inputs.found import Found
@@ -69,6 +70,7 @@ class _Check:
             request,
         )
         self._reasons: list[str] = []
+        self._undefined: list[Diagnostic | None] = []
         self._is_jax = False
 
     def run(self) -> Checked:
@@ -89,15 +91,22 @@ class _Check:
             found = import_module(f"modelviz.graphlib.frontends.{finder}").find_inputs(
                 module, self._request, examples, self._numbers(recipe)
             )
-            is_certain = found.is_the_models_fault and recipe.is_the_projects and not self._is_in_doubt()
+            is_misbuilt = not self._is_jax and found.trial.is_a_misbuilt_layer and not _guesses_a_list(recipe)
+            is_trusted = is_misbuilt or (recipe.is_the_projects and not self._is_in_doubt())
+            is_certain = found.is_the_models_fault and is_trusted
             if found.trial.failure and (lack := self._importer.doubts.last):
                 self._reasons.insert(0, lack)
                 break
             if not found.trial.failure or is_certain:
                 return self._checked(module, recipe, found)
             self._reasons.insert(sum(each.startswith("no input") for each in self._reasons), _why_not(found))
+            self._undefined.append(undefined_name(found.trial.failure, found.trial.location))
             if found.trial.is_hopeless:
                 break
+        if error := next(filter(None, self._undefined), None):
+            path, name, _ = self._subject
+            model = Model(name, diagnostics=[error], path=path, target=f"{path}:{name}", parsed=False)
+            return Checked(self._subject, infer(model), is_made_up=True, can_be_named=False)
         return Checked(self._subject, reason=self._reasons[0])
 
     def _class(self) -> type:
@@ -157,6 +166,8 @@ class _Check:
                 call = call_of(cls.__name__, recipe.arguments)
                 fails = f"{call} raises {reason_of(error)}; give its arguments with --set NAME=VALUE"
                 self._reasons.append(missing or fails)
+                if isinstance(error, NameError):
+                    self._undefined.append(undefined_name(reason_of(error), raised_at(error)))
                 break
         return None
 
@@ -266,6 +277,12 @@ class _Check:
 def _fresh(value: Any) -> Any:
     """A constructor may change a list that it is given, as with `reverse()`."""
     return list(value) if type(value) is list else value
+
+
+def _guesses_a_list(recipe: Recipe) -> bool:
+    """Or a config, which may hold one. No guess at a number changes how many axes a kernel has."""
+    guesses = (each.value for each in recipe.arguments.values() if each.is_a_guess)
+    return any(isinstance(each, list | tuple) or _is_a_config(each) for each in guesses)
 
 
 def _is_a_config(value: Any) -> bool:

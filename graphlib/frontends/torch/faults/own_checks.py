@@ -11,7 +11,9 @@ from modelviz.graphlib.frontends.torch.trace.data import Finding, Value
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 
 SQUEEZE_ALL = "squeeze-all"
+NO_INPUT_FITS = "no input can pass through"
 
+_KERNEL_AXES: dict[type, int] = {nn.Conv1d: 1, nn.Conv2d: 2, nn.ConvTranspose1d: 1, nn.ConvTranspose2d: 2}
 _BATCH_NORM_RANKS: dict[type, tuple[int, ...]] = {
     nn.BatchNorm1d: (2, 3),
     nn.BatchNorm2d: (4,),
@@ -54,7 +56,12 @@ def wrong_kind_of_state(rnn: nn.RNNBase, state: object) -> Finding | None:
 
 
 def wrong_rank_for(module: nn.Module, x: Value) -> Finding | None:
-    """The check that batch norms make in Python, before any function is called."""
+    """The check that batch norms make in Python, before any function is called; and a kernel that no input fits."""
+    sides = len(vars(module)["kernel_size"]) if type(module) in _KERNEL_AXES else 0
+    if sides > _KERNEL_AXES.get(type(module), 0):
+        name = type(module).__name__
+        help = f"use nn.{name[:-2]}{sides}d" if sides <= 3 else None
+        return Finding("rank", f"{NO_INPUT_FITS} a {name} with the kernel {module.kernel_size}", help)
     ranks = _BATCH_NORM_RANKS.get(type(module), (x.rank,))
     if x.rank in ranks:
         return None

@@ -174,6 +174,8 @@ class Search:
 
     def _is_the_models_fault(self, guess: Guess, trial: Trial) -> bool:
         """A layer gets a size that other layers set, or one that follows from the size that the model was built for."""
+        if trial.is_a_misbuilt_layer:
+            return True
         if not (trial.is_a_layers and trial.has_passed_a_layer and trial.sizes):
             return False
         sources = {place for _, _, places in trial.sizes for place in places}

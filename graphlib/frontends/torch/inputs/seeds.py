@@ -36,6 +36,7 @@ _BY_NAME = (
     (r".*masks?", ("bool[b, n]", None, "f32[b, n]", "bool[b, 1, n]", "bool[b, 1, 1, n]", "bool[b, n, n]")),
     (r"adj.*|a|.*_adj|laplacian|support", ("f32[b, n, n]", "f32[b, b]", "f32[n, n]")),
     (r"edge_index", ("i64[2, 30]",)),
+    (r"max_(\w+_)?len(gth)?", ("length", None)),
     (r".*len(gth)?s", ("i64[b]",)),
     (r"t|times?|.*time_?steps?|steps?|sigmas?", ("i64[b]", "f32[b]")),
     (r"y|.*(label|target|class)(s|es)?|gt", ("i64[b]", "same", "i64[b, n]", "f32[b]", "f32[b, 10]")),
@@ -142,6 +143,8 @@ class Seeds:
             return first
         has_a_length = first is not None and (first.rank == 3 or (first.rank == 2 and first.dtype == "i64"))
         length = first.dims[1].size if first and has_a_length else self._length or _SOME_LENGTH
+        if text == "length":
+            return length
         sizes = {"n": length, "d": self._width, "s": self._side or _SOME_SIDE}
         template = read_template(re.sub(r"\b[nds]\b", lambda name: str(sizes[name[0]]), text))
         return template._replace(dims=tuple(dim if type(dim.size) is int else BATCH for dim in template.dims))

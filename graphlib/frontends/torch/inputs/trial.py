@@ -13,6 +13,7 @@ from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.errors import Malformed
 from modelviz.graphlib.base.gc_pause import collector_paused
 from modelviz.graphlib.frontends.common.request import Request
+from modelviz.graphlib.frontends.torch.faults.own_checks import NO_INPUT_FITS
 from modelviz.graphlib.frontends.torch.forward_signature import Signature
 from modelviz.graphlib.frontends.torch.loading import input_of
 from modelviz.graphlib.frontends.torch.restoring import Original
@@ -66,6 +67,11 @@ class Trial(NamedTuple):
     """The classes whose `forward` ran."""
     location: Location | None = None
     """Of the call that failed."""
+
+    @property
+    def is_a_misbuilt_layer(self) -> bool:
+        """Its kernel has too many axes, whatever their sizes."""
+        return self.complaint.startswith(NO_INPUT_FITS)
 
 
 class Trials:
