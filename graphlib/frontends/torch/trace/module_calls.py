@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,7 +22,7 @@ from modelviz.graphlib.frontends.torch.emit import labels
 from modelviz.graphlib.frontends.torch.faults import causes, explain, look_ups, slips, torch_errors
 from modelviz.graphlib.frontends.torch.faults.bugs import WE_FAILED
 from modelviz.graphlib.frontends.torch.faults.own_checks import wrong_kind_of_state, wrong_rank_for
-from modelviz.graphlib.frontends.torch.tensors import blank, mapped, tensors_in
+from modelviz.graphlib.frontends.torch.tensors import blank, call_pytorch, mapped, tensors_in
 from modelviz.graphlib.frontends.torch.trace import recurrent
 from modelviz.graphlib.frontends.torch.trace.changes import Rebuilding
 from modelviz.graphlib.frontends.torch.trace.data import Axis, Call, Crash, Finding, Value
@@ -29,9 +30,12 @@ from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder, Scope
 from modelviz.graphlib.ir.model import Group
 
+Run = Callable[..., Any]
+"""Takes a module, and then its arguments."""
+
 
 class Modules:
-    def __init__(self, recorder: Recorder, run: Callable[..., Any]) -> None:
+    def __init__(self, recorder: Recorder, run: Run) -> None:
         self.recorder = recorder
         self.values = recorder.values
         self._run = run
@@ -44,10 +48,18 @@ class Modules:
             else {}
         )
 
-    def call(self, module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def is_direct(self, module: Any) -> bool:
+        """Whether a call of its `forward` would enter it. One from inside, as `super().forward(x)`, doesn't."""
         recorder = self.recorder
+        if module is recorder.module or recorder.whole or recorder.only_counts:
+            return False
+        return id(module) in recorder.paths and not (compat.is_active() or compat.is_still_lazy(module))
+
+    def call(self, module: Any, args: Any, kwargs: dict[str, Any], forward: Run | None = None) -> Any:
+        """`forward` is the function that was called directly, and so without hooks."""
+        recorder, run = self.recorder, partial(call_pytorch, forward) if forward else self._run
         if recorder.whole is not None or recorder.only_counts or compat.is_active():
-            return self._run(module, *args, **kwargs)
+            return run(module, *args, **kwargs)
         if compat.is_still_lazy(module):
             self._materialise(module, args, kwargs)
         name = labels.class_name(module)
@@ -60,11 +72,11 @@ class Modules:
         try:
             is_whole = labels.is_whole(module)
             if not outer[1].modules and not is_whole:
-                return self._guarded(module, args, kwargs, is_root=True)
+                return self._guarded(run, module, args, kwargs, is_root=True)
             ids = recorder.ids
             own_id = ids.for_module(path) if path else ids.for_function(recorder.group, name.lower())
             if is_whole:
-                return self._layer(module, recorder.add(own_id, name, lines), args, kwargs)
+                return self._layer(run, module, recorder.add(own_id, name, lines), args, kwargs)
             short = own_id.removeprefix(f"{(outer[0] or '').partition('@')[0]}.")
             at = lines[0] if lines else recorder.here()
             recorder.trace.groups[own_id] = Group(
@@ -78,7 +90,7 @@ class Modules:
                 arguments=self._arguments(module, args, kwargs) if len(args) + len(kwargs) > 1 else (),
             )
             recorder.group = own_id
-            return self._guarded(module, args, kwargs)
+            return self._guarded(run, module, args, kwargs)
         finally:
             recorder.group, recorder.scope, recorder.caller = outer
             recorder.whole = None
@@ -96,7 +108,7 @@ class Modules:
             {id(weight): name for name, weight in self.recorder.root.named_parameters()}
         )
 
-    def _layer(self, module: Any, node: Call, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _layer(self, run: Run, module: Any, node: Call, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder
         recorder.whole, recorder.touched, node.is_layer = node, set(), True
         tensors = tensors_in((args, kwargs))
@@ -115,7 +127,7 @@ class Modules:
             with DisableTorchFunction():
                 result = self._recur(module, node, *args, **kwargs)
         else:
-            result = self._guarded(module, args, kwargs)
+            result = self._guarded(run, module, args, kwargs)
         with DisableTorchFunction():
             is_seen_through = self._is_seen_through(module, node, result)
             may_pick = len(node.inputs) > 1 and self._only_picks(module, node)
@@ -188,10 +200,12 @@ class Modules:
         sequence = tuple.__new__(PackedSequence, (output, *input[1:])) if is_packed else output
         return sequence, tuple(last) if rnn.mode == "LSTM" else last[0]
 
-    def _guarded(self, module: Any, args: Any, kwargs: dict[str, Any], is_root: bool = False) -> Any:
+    def _guarded(
+        self, run: Run, module: Any, args: Any, kwargs: dict[str, Any], is_root: bool = False
+    ) -> Any:
         """Run `module`. If it raises, report that, and let its caller go on with a guess."""
         try:
-            return self._run(module, *args, **kwargs)
+            return run(module, *args, **kwargs)
         except (ModelvizError, MemoryError):
             raise
         except (Exception, SystemExit) as error:

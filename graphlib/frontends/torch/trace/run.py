@@ -26,6 +26,7 @@ from modelviz.graphlib.frontends.torch.trace.chance import fork_on_chance
 from modelviz.graphlib.frontends.torch.trace.counting import MOST_CALLS, TooLong
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, OUTPUT, Axis, Call, Trace
 from modelviz.graphlib.frontends.torch.trace.data_guesses import Guesses
+from modelviz.graphlib.frontends.torch.trace.direct_calls import see_direct_calls
 from modelviz.graphlib.frontends.torch.trace.evaluate import Runner
 from modelviz.graphlib.frontends.torch.trace.function_mode import Functions
 from modelviz.graphlib.frontends.torch.trace.module_calls import Modules
@@ -210,6 +211,7 @@ def _intercepted(modules: Modules) -> Iterator[None]:
         if modules.recorder.plan.calls == 1:  # calls that are compared get real draws
             fork_on_chance(patches, modules.recorder.root, modules.recorder.guesses)
         patches.wrap(nn.Module, "__call__", traced_call)
+        see_direct_calls(patches, modules.recorder.root, modules.is_direct, modules.call)
         patches.wrap(torch.autocast, "__init__", autocast_on_cpu)
         if modules.recorder.plan.as_jit:
             patches.wrap(torch.jit, "is_tracing", is_tracing)

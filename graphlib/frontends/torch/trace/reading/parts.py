@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from modelviz.graphlib.frontends.torch.trace.direct_calls import Forward
 from modelviz.graphlib.frontends.torch.trace.reading.plain_numbers import Numbers
 from modelviz.graphlib.frontends.torch.trace.reading.seen import ITEMS, TEXT, UNREAD, Seen, lengths_of
 
@@ -64,6 +65,7 @@ def look_up(owner: Any, name: str) -> Any:
     layers = own.get("_modules", {}) if isinstance(owner, nn.Module) else {}
     stores = layers, own, *map(vars, type(owner).__mro__)
     found = next((store[name] for store in stores if name in store), UNREAD)
+    found = found.function if isinstance(found, Forward) else found
     if isinstance(found, staticmethod):
         return found.__func__
     if isinstance(found, classmethod):
