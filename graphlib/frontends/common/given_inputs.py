@@ -65,6 +65,10 @@ def _by_name(given: Mapping[object, object], is_real: bool) -> Request:
         except ModelvizError as error:
             if is_long_form or _has_a_template(value) or _is_meant_as_a_template(value):
                 raise
+            if isinstance(value, str) and not is_real and re.match(r"\s*[(\[]\s*[a-z]+\d*\s*\[", value):
+                members = enumerate(re.findall(r"\w+\s*\[[^][]*\]", value))
+                form = " and ".join(f"'{name}.{at}={each}'" for at, each in members)
+                raise ModelvizError(f"{name} is a tuple, so give each member as an input: {form}") from None
             from modelviz.graphlib.frontends.common.user_code import literal
 
             values[name] = value if is_real else literal(value)

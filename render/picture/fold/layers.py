@@ -20,6 +20,7 @@ from modelviz.render.picture.fold.source_names import SourceNames
 SPLITS = ("chunk", "split", "tensor_split", "unbind")
 SCALES = "Learned scale", "LayerScale"
 """The labels of a product with a weight: anywhere, and before a residual sum."""
+BLEND = "Blend"
 STEPS = (
     "Standard deviation",
     "Weighted sum",
@@ -29,7 +30,7 @@ STEPS = (
     "Elementwise product",
     "1 − x",
     "Straight-through",
-    "Sum over neighbours",
+    BLEND,
 )
 """The labels of a few operations, which may be only a small part of what a function does."""
 RESTORE = "Restore mean and scale"

@@ -140,8 +140,10 @@ class Ports:
         return len(halves) == 2 < halves.total()
 
     def role(self, feed: Feed, number: int) -> str:
-        """What a declared attention layer takes `feed` as, if not as its query."""
+        """What a blend takes `feed` as, or a declared attention layer, if not as its query."""
         node, edges, _ = self._layers.entries[number]
+        if node.op.kind == "blend":
+            return "gate" * (len(edges) == 3 and self._layers.feeds(number)[-1:] == [feed])
         if node.op.kind != "attention" or not self._layers.report.model.dialect.is_native:
             return ""
         slots = [e.slot for e in edges if (self._layers.numbers[e.source], e.output) == feed]

@@ -394,11 +394,14 @@ def _with_inputs_paired(view: View) -> View:
         out_of.get(link.source, []).append(link)
     alike: dict[frozenset[str], list[Box]] = {}
     for source, links in out_of.items():
-        if len(links) > 1 and all(boxes[link.target].shape == "block" for link in links):
+        is_of_a_tuple = links and re.search(r"\.\d+$", boxes[source].title)
+        if is_of_a_tuple or (len(links) > 1 and all(boxes[link.target].shape == "block" for link in links)):
             alike.setdefault(frozenset(link.target for link in links), []).append(boxes[source])
     for first, second in (pair for pair in alike.values() if len(pair) == 2):
+        stem, other = (re.sub(r"\.\d+$", "", box.title) for box in (first, second))
+        both = f"{first.title}, {second.title[:1].lower()}{second.title[1:]}"
         boxes[first.id] = first._replace(
-            title=f"{first.title}, {second.title[:1].lower()}{second.title[1:]}",
+            title=f"{stem} × 2" if stem == other else both,
             aside=", ".join(dict.fromkeys([first.aside, second.aside])),
             nodes=first.nodes + second.nodes,
             tooltip=f"{first.tooltip}\n{second.tooltip}",

@@ -106,6 +106,8 @@ def describe_call(call: Invocation) -> str:
     is_a_power = call.name == "pow" and call.function.__name__ != "__rpow__"  # unlike `2 ** x`
     if is_a_power and isinstance(exponent := call.get(1, "exponent"), int | float):
         return f"{exponent:g}"
+    if call.name == "pad":
+        return _describe_padding(call.get(1, "pad"))
     if call.name == "einsum" and isinstance(call.args[0], str):
         return call.args[0]
     if call.stem in GLYPHS and len(call.args) == 2 and not isinstance(call.args[1], Value | int):
@@ -125,7 +127,16 @@ def _describe_pool(call: Invocation) -> str:
     return f"kernel {kernel}" + f", stride {stride}" * bool(stride and stride != kernel) if is_plain else ""
 
 
+def _describe_padding(sides: object) -> str:
+    """Only one that crops an axis by as much as it pads it has a description."""
+    if not (isinstance(sides, tuple | list) and all(isinstance(side, int) for side in sides)):
+        return ""
+    return "shift" * (any(sides) and not any(map(sum, zip(sides[::2], sides[1::2]))))
+
+
 def describe_module(module: Any) -> str:
+    if re.fullmatch(r"\w+Pad[123]d", type(module).__name__):
+        return _describe_padding(getattr(module, "padding", None))
     if isinstance(module, nn.Linear):
         return f"{module.in_features} → {module.out_features}"
     if isinstance(module, nn.Embedding):

@@ -5,9 +5,12 @@ from __future__ import annotations
 from modelviz.graphlib.ir.report import Report
 from modelviz.render.picture.fold.source_names import SourceNames
 from modelviz.render.picture.fold.tidy import (
+    blends,
+    graphs,
     hiding,
     idioms,
     idle,
+    inputs,
     reshapes,
     running_sums,
     showing,
@@ -28,6 +31,7 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
     report = with_weights_where_they_belong(report) if names_outputs else report
     draft = Draft(with_slices_as_splits(report, source), source)
     hiding.drop_counters(draft)
+    hiding.hide_rescaled_weights(draft)
     hiding.drop_caches(draft)
     hiding.hide_picks(draft)
     hiding.make_copies_agree(draft)
@@ -51,6 +55,9 @@ def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
         hiding.hide_dead_joins(draft)
         hiding.drop_what_is_never_called(draft)
         written_out.name_layers(draft)
+        graphs.name_message_passing(draft)
+        blends.name_blends(draft)
+        inputs.name_members(draft)
         steps.name_steps(draft)
         idioms.name_standardizing(draft)
         reshapes.show_changes_of_shape(draft)

@@ -56,6 +56,25 @@ def drop_caches(draft: Draft) -> None:
                 draft.nodes[taker.node.id] = taker._replace(edges=kept)
 
 
+def hide_rescaled_weights(draft: Draft) -> None:
+    """A layer's weight that `forward` only adjusts in place, as by `self.fc.weight.div_(2)`, stays that layer's own."""
+    for id, (node, _, given) in list(draft.nodes.items()):
+        layer = id.rpartition(".")[0]
+        if node.op.kind != "parameter" or layer not in draft.users.get(id, ()) or id in draft.returned:
+            continue
+        if any(uncalled(user.id) != layer for user in draft.shown_users(id)):
+            continue
+        for call in {user for user in draft.users[id] if uncalled(user) == layer}:
+            taker, edges, result = draft.nodes[call]
+            owner, gained = (None, given.parameters) if call == layer else (layer, 0)
+            params = tuple(each._replace(owner=owner) if each.owner == id else each for each in result.params)
+            result = result._replace(params=params, parameters=result.parameters + gained)
+            draft.nodes[call] = NodeReport(taker, tuple(edge for edge in edges if edge.source != id), result)
+        draft.nodes[id] = NodeReport(
+            node._replace(plumbing=True), (), given._replace(params=(), parameters=0)
+        )
+
+
 def hide_picks(draft: Draft) -> None:
     """A layer that only hands on one of its inputs would seem to join them all."""
     for id, entry in draft.nodes.items():
@@ -155,7 +174,8 @@ def make_copies_agree(draft: Draft) -> None:
     for first, *later in lines.values():
         if not first.node.plumbing and len(later) > 1 and later[-1].node.id not in alive:
             dead = list(takewhile(lambda entry: entry.node.id not in alive, reversed(later)))
-            for entry in dead if 2 * len(dead) <= len(later) else ():
+            are_the_only = all(entry.node.id in alive for entry in later[: -len(dead)])
+            for entry in dead if are_the_only and 2 * len(dead) <= len(later) else ():
                 draft.set(entry.node.id, plumbing=later[-len(dead) - 1].node.plumbing)
         elif (
             first.node.plumbing and len(later) > 1 and first.node.group in looped and not first.result.params

@@ -13,6 +13,7 @@ from modelviz.render.picture.fold.roles import PRODUCTS
 from modelviz.render.picture.fold.tidy.draft import Draft, encodes_positions, line_of
 from modelviz.render.picture.fold.words.classes import class_title
 from modelviz.render.picture.fold.words.names import as_title, as_variable
+from modelviz.render.picture.fold.words.operations import is_a_shift
 
 _REARRANGES = lazy_pattern("shuffle|patchify|partition|_reverse")
 _QUERIES = lazy_pattern(r"(q|query|queries)(_.*)?")
@@ -43,6 +44,8 @@ def show_what_defines_it(draft: Draft) -> None:
                 draft.set(user, plumbing=draft.report.nodes[user].node.plumbing)
         elif node.op.kind in ("view_as", "clone") and (kind := draft.source.autograd_class(node.location)):
             draft.set(id, plumbing=False, label=class_title(kind))  # it only changes the gradient
+        elif is_a_shift(entry) and not draft.is_constant(id) and draft.shown_users(id):
+            draft.set(id, plumbing=False)
         elif label := _rearrangement(draft, node):
             draft.set(id, plumbing=False, label=node.label or label)
 

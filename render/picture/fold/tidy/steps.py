@@ -30,7 +30,6 @@ def name_steps(draft: Draft) -> None:
         "sqrt": (_as_a_deviation,),
         "mean": (_as_a_squared_error,),
         "add": (_as_straight_through, _as_a_sum_of_halves),
-        **dict.fromkeys(("index_add", "scatter_add"), (_as_a_sum_over_neighbours,)),
         **dict.fromkeys(("sub", "rsub"), (_as_a_complement,)),
     }
     for id, entry in list(draft.nodes.items()):
@@ -123,21 +122,6 @@ def _as_a_sum_of_halves(draft: Draft, total: NodeReport) -> _Step | None:
             are_halves = len(parts) == 2 and parts[0].shape == parts[1].shape
             return ("Add the two halves", []) if node.plumbing and are_halves else None
     return None
-
-
-def _as_a_sum_over_neighbours(draft: Draft, total: NodeReport) -> _Step | None:
-    """`out.index_add(0, targets, x[sources])`, where one list of edges has both."""
-    if len(total.edges) < 2:
-        return None
-    targets, messages = (draft.nodes[draft.origin(edge).source] for edge in total.edges[-2:])
-    if messages.node.op.kind != "getitem" or len(messages.edges) != 2:
-        return None
-    if (
-        draft.origin(messages.edges[1]).source != targets.node.id
-        or len(draft.shown_users(messages.node.id)) != 1
-    ):
-        return None
-    return "Sum over neighbours", [messages.node.id, *[targets.node.id] * (targets.node.op.kind in SPLITS)]
 
 
 def _as_a_complement(draft: Draft, difference: NodeReport) -> _Step | None:

@@ -8,7 +8,7 @@ from math import prod
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.parts import SELF_ATTENTION, Part
-from modelviz.render.picture.fold.roles import MANY_STEPS
+from modelviz.render.picture.fold.roles import MANY_STEPS, PRODUCTS
 from modelviz.render.picture.fold.words.classes import class_title, without_model
 from modelviz.render.picture.fold.words.names import beyond, name_words, own_name, projection
 from modelviz.render.picture.fold.words.operations import heads_of, window_of
@@ -37,6 +37,12 @@ _IN_FUNCTIONS = {ROTARY: "RoPE", "sliding": "sliding window", "alibi": "ALiBi"}
 
 def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[str, list[str]]:
     """A title such as `Window self-attention`, and notes."""
+    numbers = part.ranges[0]
+    if not any(_compares(n, layers) for n in numbers):  # only its projections are those of attention
+        title = class_title(part.kind, layers.report.model.name)
+        is_bare = re.fullmatch(r"(?i)(multi-?head )?(self.|cross.)?attention", title)
+        by_fft = any("fft" in layers.kind(n) for n in numbers)
+        return class_title(part.kind) if is_bare else title, ["by FFT"] * by_fft
     own, *notes = _notes(part, layers, with_options)
     ways = list(dict.fromkeys(_WAYS.findall(own))) or [note for note in notes if _WAYS.fullmatch(note)]
     ways = ways or _variant(part, layers) or _by_its_wiring(part, layers)
@@ -56,6 +62,14 @@ def words_on_attention(part: Part, layers: Layers, with_options: bool) -> tuple[
         "Covariance self-", "Cross-covariance "
     )
     return title, [note for note in notes if note and note not in ways]
+
+
+def _compares(number: int, layers: Layers) -> bool:
+    """Whether it may be the product of queries and keys."""
+    is_a_product = (
+        layers.kind(number) in (*PRODUCTS, "mm") or layers.entries[number].node.label == "Dot product"
+    )
+    return is_a_product or layers.family(number) == "attention"
 
 
 def _notes(part: Part, layers: Layers, with_options: bool) -> list[str]:

@@ -85,11 +85,10 @@ class LayerWords:
         words = self.alone(first)
         followers = [SHORT.get(word, word) for word in (self.alone(each).title for each in rest)]
         if label := part.label or (not first.children and self._layers.entries[first.start].node.label):
-            return Words(
-                clipped(", ".join([label, *followers * (len(parts) > 1)])),
-                self._structures.partition(first.start) * label.endswith(" partition"),
-                part.copies,
-            )
+            notes = self._structures.partition(first.start) * label.endswith(" partition")
+            if not first.children and self._layers.kind(first.start) in ("blend", "message_passing"):
+                notes = self._layers.entries[first.start].node.op.describe().split(", ")
+            return Words(clipped(", ".join([label, *followers * (len(parts) > 1)])), notes, part.copies)
         name = own_name(part.name)
         has_a_name = self._layers.family(first.start) in ("weights", "recurrent") and " … " not in name
         if re.search(r"[.–]\d+$", name):  # the name of a list says what each member is for only with its kind

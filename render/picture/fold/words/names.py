@@ -12,6 +12,7 @@ from modelviz.render.picture.fold.words.vocabulary import (
     LOWER_CASE,
     PLAIN,
     PROJECTIONS,
+    PROPER_NAMES,
     SHORT_WORDS,
     SPELT_OUT,
 )
@@ -21,6 +22,10 @@ POSITIONS = lazy_pattern(r"(?<![a-z])pos(?![a-z])|Pos(?![a-z])|[Pp]osition|[Ss]i
 
 _ACRONYM = lazy_pattern(r"(?!s[cp]r|str|spl|thr|s?ch|shr)[b-df-hj-np-tv-xz]{3}[a-z]?")
 """It begins with three consonants that no word does."""
+_TAKES_AN_INPUT = lazy_pattern(
+    r"(coder|ator|former|\b(enc|dec|raw|local|global|sparse|forward|noisy|masked))$"
+)
+"""It names a part of the model, or a kind of input, and no thing by itself."""
 
 
 def uncalled(id: str) -> str:
@@ -46,6 +51,7 @@ def _in_full(name: str) -> str:
     name = re.sub(r"^predict_([a-z]+)$", r"\1_prediction", name)
     name = re.sub(r"^embed_([a-z]+?)(?:(?<!s)s)?$", r"\1_embedding", name)
     name = re.sub(r"(?<=[a-z]{5})(?<!looka)(?<!multi)(?=(head|block|encoder|decoder)s?(?![a-z]))", "_", name)
+    name = re.sub(r"(?<![a-z])log_det(?![a-z])", "logdet", name)
     name = re.sub(r"^out_(?=[a-z]{3})", "", name).replace("ViT", "Vit")
     return name.replace("adaLN", "adaln").replace("log_var", "logvar").replace("pre_logits", "prelogits")
 
@@ -107,6 +113,9 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     ('Image', 'Noisy input', 'Input')
     """
     name = re.sub(r"^(data|batch|inputs?|sample)\.(?=\D)", "", name)
+    name = _without_its_type(name, others)
+    if name == "x" and len(shape) in (2, 3) and ("edge_index" in others or "adj" in others):
+        return "Node features"
     if name in ("sample", "hidden_states", "x") and ("timestep" in others or "timesteps" in others):
         return "Noisy input"
     if name in ("sample", "hidden_states", "input", "inputs", "inp") or (
@@ -120,7 +129,21 @@ def as_input(name: str, shape: Sequence[object], others: Container[str]) -> str:
     elif rest := re.fullmatch(r"x\d?_([a-z]{3,})|([a-z]{3,})_x", name):
         name = rest[1] or rest[2]
         name += "_input" * (name in ("raw", "local", "global", "dense", "sparse"))
-    return INPUTS.get((name, len(shape))) or as_variable(re.sub("_seq$", "_sequence", name))
+    return INPUTS.get((name, len(shape))) or as_variable(re.sub(r"(?<![^_])seq$", "sequence", name))
+
+
+def _without_its_type(name: str, others: Container[str]) -> str:
+    """
+    >>> [_without_its_type(name, ["z_mean"]) for name in ("item_var", "text_input", "z_var", "decoder_input")]
+    ['item', 'text', 'z_var', 'decoder_input']
+    """
+    stem, _, last = name.rpartition("_")
+    is_a_variance = (
+        stem.endswith(("log", "noise", "running")) or f"{stem}_mean" in others or f"{stem}_mu" in others
+    )
+    is_a_thing = is_telling(stem) and not _TAKES_AN_INPUT.search(stem)
+    is_idle = {"var": not is_a_variance, "input": is_a_thing, "tensor": True}.get(last)
+    return stem if is_idle and stem and stem not in others else name
 
 
 def as_argument(name: str) -> str:
@@ -211,4 +234,6 @@ def uncapitalised(text: str) -> str:
     >>> uncapitalised("Residual block"), uncapitalised("ResNet block")
     ('residual block', 'ResNet block')
     """
+    if text.startswith(PROPER_NAMES):
+        return text
     return re.sub("^[A-Z](?=[a-z]+( |$))", lambda first: first[0].lower(), text)

@@ -183,7 +183,9 @@ def cuts_patches(entry: NodeReport) -> bool:
 
 def is_a_shift(entry: NodeReport) -> bool:
     """Whether it pads one end and crops the other."""
-    return "pad" in entry.node.op.kind.lower() and bool(re.search(r"1\W+-1\b", entry.node.op.describe()))
+    return "pad" in entry.node.op.kind.lower() and bool(
+        re.search(r"^shift$|1\W+-1\b", entry.node.op.describe())
+    )
 
 
 def _step(name: str, options: str) -> str:
@@ -259,7 +261,7 @@ def _name(entry: NodeReport, model: str) -> str:
     ):
         return known("".join(own)) or class_title("".join(own))  # only its model is called so
     if is_a_shift(entry):
-        return "Shift by one"
+        return "Shift"
     if kind == "pow" and options:
         return {"2": "square", "0.5": "square root"}.get(options, f"power {options}")
     if op.family == "weights" and "conv" in kind.lower():

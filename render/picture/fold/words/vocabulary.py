@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+PROPER_NAMES = ("Fourier", "Gaussian")
 SPELT_OUT = {
     "attn": "attention",
     "att": "attention",
@@ -114,6 +115,9 @@ SPELT_OUT = {
     "enh": "enhanced",
     "ctrl": "control",
     "vocab": "vocabulary",
+    "nll": "negative log-likelihood",
+    "logdet": "log-determinant",
+    "spect": "spectrogram",
     **{
         word.lower(): word
         for word in (
@@ -151,6 +155,7 @@ SPELT_OUT = {
             "AdaIN",
             "RBF",
             "UNet",
+            *PROPER_NAMES,
         )
     },
 }
@@ -163,6 +168,7 @@ INPUTS = {
     ("x_mark_enc", 3): "Encoder time features",
     ("x_mark_dec", 3): "Decoder time features",
     ("adj", 2): "Adjacency matrix",
+    ("edge_index", 2): "Graph edges",
     ("mel", 3): "Mel spectrogram",
     ("xyz", 3): "Points",
     ("pooled_projections", 2): "Pooled text embedding",
@@ -180,6 +186,7 @@ ARGUMENTS = {
     **dict.fromkeys(("t", "t_emb", "time_emb", "temb"), "Time embedding"),
     "encoder_hidden_states": "Context",
     "adj": "Adjacency matrix",
+    "edge_index": "Graph edges",
 }
 """What the usual names of a block's parameters mean."""
 
