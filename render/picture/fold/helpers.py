@@ -88,7 +88,8 @@ class Helpers:
     def _helper(self, part: Part) -> ast.FunctionDef | None:
         if part.children or self._layers.family(part.start) == "input":
             return None
-        if self._layers.entries[part.start].node.label not in (None, *SCALES, *STEPS):
+        is_a_sum = self._layers.kind(part.start) in ("index_add", "scatter_add")  # as in a softmax over edges
+        if self._layers.entries[part.start].node.label not in (None, *SCALES, *STEPS) and not is_a_sum:
             return None
         function = self._layers.source.function(self._layers.entries[part.start].node.location)
         is_plain = function and not _RUNS_A_MODULE.search(function.name) and function not in self._with_layers

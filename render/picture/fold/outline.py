@@ -23,6 +23,7 @@ from modelviz.render.picture.fold.roles import role_of
 from modelviz.render.picture.fold.runs import Runs
 from modelviz.render.picture.fold.see_through import SeeThrough, in_lanes
 from modelviz.render.picture.fold.ungrouped import (
+    with_bypassed_modules,
     with_dot_product_attention,
     with_modulated_norms,
 )
@@ -151,6 +152,10 @@ class Outline:
         parts = with_modulated_norms(parts, self.layers) if self._is_a_figure and not level else parts
         parts = self._helpers.gathered(parts) if self._helpers else parts
         parts = self._helpers.by_formula(parts) if self._helpers and self._is_a_figure else parts
+        if self._is_a_figure and level:
+            before, parts = set(parts), with_bypassed_modules(parts, prefix, self.layers)
+            for module in set(parts) - before:
+                module.stands_for = self._as_a_whole(module)
         return self._runs.arranged(parts)
 
     def _recurs(self, group: Group) -> bool:

@@ -1,11 +1,33 @@
-"""Finds the attention and the norms that a trace has no group for, so that each can be one part."""
+"""Finds the modules and norms that a trace has no group for, so that each can be one part."""
 
 from __future__ import annotations
 
+import re
+
 from modelviz.render.picture.fold.layers import SPLITS, Layers
 from modelviz.render.picture.fold.parts import Part
-from modelviz.render.picture.fold.roles import PRODUCTS
+from modelviz.render.picture.fold.roles import PRODUCTS, role_of
+from modelviz.render.picture.fold.words.names import own_name, uncalled
 from modelviz.render.picture.fold.words.operations import known
+
+
+def with_bypassed_modules(parts: list[Part], prefix: str, layers: Layers) -> list[Part]:
+    """Attention or an MLP that is run by a method other than `forward` has no group. Its layers' ids show it."""
+    modules: dict[str, list[int]] = {}
+    for at, part in enumerate(parts):
+        owner = re.sub(r"\.[^.]*[^\d.][^.]*(\.\d+)*$", "", part.id)
+        is_its_own = owner != part.id and not f"{uncalled(prefix)}.".startswith(f"{owner}.")
+        if is_its_own and not part.children and layers.family(part.start) == "weights":
+            modules.setdefault(owner, []).append(at)
+    for owner, (first, *_, last) in reversed([each for each in modules.items() if len(each[1]) > 1]):
+        run = parts[first : last + 1]
+        if len(run) == last + 1 - first < len(parts) and all(part.copies == 1 for part in run):
+            whole = Part(
+                f"{run[0].id} … {run[-1].id}", own_name(owner), run[0].start, run[-1].stop, children=run
+            )
+            whole.role = role_of(whole, layers)
+            parts = [*parts[:first], whole, *parts[last + 1 :]] if whole.role else parts
+    return parts
 
 
 def with_dot_product_attention(parts: list[Part], layers: Layers) -> list[Part]:
