@@ -131,7 +131,7 @@ def _by_its_layers(entries: list[NodeReport]) -> str:
         return counted(len(entries), "layer")
     if "attention" in families or ("softmax" in kinds and kinds & {"matmul", "einsum", "bmm"}):
         return "attention block"
-    if ({"add", "mul"} <= joins or "blend" in joins) and "sigmoid" in kinds and not convolves:
+    if {"add", "mul"} <= joins and "sigmoid" in kinds and not convolves:
         return "gated block"
     if "add" in joins:
         return "residual block" if convolves else "feed-forward block"
