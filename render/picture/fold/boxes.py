@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -25,7 +24,7 @@ from modelviz.render.picture.fold.words.differences import (
     in_a_figure,
     share_in,
 )
-from modelviz.render.picture.fold.words.names import POSITIONS, is_telling, name_words, own_name
+from modelviz.render.picture.fold.words.names import POSITIONS, is_telling, name_words, own_name, uncalled
 from modelviz.render.picture.fold.words.operations import known
 from modelviz.render.picture.fold.words.resampling import resampling_in
 from modelviz.render.picture.fold.words.wording import shortened
@@ -188,9 +187,9 @@ class Boxes:
     ) -> Box:
         """With all its words beside its title."""
         part, layers, is_a_figure = unit.parts[0], self._layers, self._captions.is_a_figure
-        is_a_stage = is_a_figure and self._captions.listed(part)
+        is_a_stage = is_a_figure and self._captions.named_in(part)
         first, last = resampling_in(part, layers) if is_a_stage else ("", "")
-        first = "" if is_telling(part.name) and not re.search(r"\d$", part.name) else first
+        first = "" if is_telling(part.name) and not uncalled(part.name)[-1].isdigit() else first
         if is_a_figure and part.is_stage and not (first or last) and box.shape == "block":
             first, last = self._captions.insides.around(part)
         is_a_step = layers.entries[part.start].node.label and box.family == "shape"

@@ -26,11 +26,11 @@ class Edges:
         self.take_the_first_input: set[tuple[Feed, int]] = set()
         """Where every copy takes what entered the first, and not what the copy before it gave."""
         for part in parts:
-            if part.is_called_again:
+            if part.is_called_again or (part.parallel and part.lengths):
                 self._add_what_later_copies_take(part)
             elif part.is_dense:
                 self.carried[part] = [((shown_for(part.ranges[0][-1]), 0), part.start)]
-            elif part.copies > 1 and part.children and not part.lengths:
+            elif part.copies > 1 and part.children and (part.loops or not part.lengths):
                 self._note_what_is_carried(part)
                 self._add_what_later_copies_take(part)
         self.feeds = {
@@ -70,25 +70,27 @@ class Edges:
 
     def _add_what_later_copies_take(self, part: Part) -> None:
         """Each call of a module has inputs of its own. Each of a few turns may take its own part of one split."""
-        for number in self._drawn(part) if part.is_called_again or part.copies <= _FEW_COPIES else ():
+        are_own = part.is_called_again or bool(part.lengths)
+        for number in self._drawn(part) if are_own or part.copies <= _FEW_COPIES else ():
             sources = {source for source, _ in self.real[number]}
             feeds = (feed for twin in part.copies_of(number) for feed in self._layers.feeds(twin))
-            more = (f for f in feeds if f[0] < part.start and (part.is_called_again or f[0] in sources))
+            more = (f for f in feeds if f[0] < part.start and (are_own or f[0] in sources))
             self.real[number] = list(dict.fromkeys([*self.real[number], *more]))
 
     def _note_what_is_carried(self, part: Part) -> None:
         first, carried = part.ranges[0], []
+        second = {part.twin_of(number): self._layers.feeds(number) for number in part.ranges[1]}
         for number in self._drawn(part):
-            for source, output in self._layers.feeds(number + part.period):
+            for source, output in second.get(number, ()):
                 if source == number and self._layers.kind(number) == "add" and len(self.real[number]) == 1:
                     self.running_sums.add(number)
                 elif source in first:
                     carried.append(((self._shown_for(source), output), number))
         around = max((outer.start for outer in self.carried if part.start in outer.ranges[0]), default=0)
         handed_on = {feed for _, taker in carried for feed in self.real[taker]}
-        handed_on -= {feed for _, taker in carried for feed in self._layers.feeds(taker + part.period)}
+        handed_on -= {feed for _, taker in carried for feed in second[taker]}
         for number in self._drawn(part):
-            again = handed_on.intersection(self._layers.feeds(number + part.period))
+            again = handed_on.intersection(second.get(number, ()))
             self.take_the_first_input.update(
                 (feed, number) for feed in again if around <= feed[0] < part.start
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from modelviz.graphlib.base.wording import shared_start
@@ -37,13 +38,18 @@ def entering_boxes(
         names = ["Input"]
     else:
         names = ["Inputs"] if len(values) > _MOST_INPUTS else _names(values, view, is_repeated)
+    keys = [(name, value.source, value.shape) for name, value in zip(names, values)]
+    places = [keys.index(key) if keys.count(key) > 2 else at for at, key in enumerate(keys)]
     boxes = [
-        Box(
-            f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
-        )._replace(aside="×".join(values[at].shape[1:]) * (names.count(name) > 1))
-        for at, name in enumerate(names)
+        Box(f"{frame} {at}", "layer", frame, names[at], family="input", is_input=True, compact=view.compact)
+        for at in dict.fromkeys(places)
     ]
-    ids = {(value.source, value.label): boxes[min(at, len(boxes) - 1)].id for at, value in enumerate(values)}
+    counts = Counter(box.title for box in boxes)
+    boxes = [
+        box._replace(aside="×".join(values[at].shape[1:]) * (counts[box.title] > 1))
+        for at, box in zip(dict.fromkeys(places), boxes)
+    ]
+    ids = {(k.source, k.label): f"{frame} {places[min(at, len(places) - 1)]}" for at, k in enumerate(values)}
     links = [
         link
         if link.source in inside
@@ -92,13 +98,14 @@ def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:
         elif at and (names[at] == "Input" or names[at].endswith("block output")):
             names[at] = _stream_of(value.source, values[0].source, view) or names[at]
     parameters = [value.argument[1] if value.argument else "" for value in values]
-    if names.count("Input") > 1 and all(len(each) > 2 for each in parameters):
-        names = [as_variable(own) if name == "Input" else name for name, own in zip(names, parameters)]
+    if all(len(each) > 2 for each in parameters):
+        twice = {name for name in names if names.count(name) == 2 or name == "Input" and names.count(name) > 1}
+        names = [as_variable(own) if name in twice else name for name, own in zip(names, parameters)]
     places = {box.id: at for at, box in enumerate(view.boxes)}
     for name in {name for name in names if name.endswith(" output") and names.count(name) > 2}:
         alike = [at for at, each in enumerate(names) if each == name]
         for number, at in enumerate(sorted(alike, key=lambda at: places[values[at].source]), 1):
-            names[at] = f"Level {number}"
+            names[at] = f"Level {number}" if len(values[at].shape) > 2 else name
     return names
 
 

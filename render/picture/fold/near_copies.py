@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, takewhile
@@ -130,6 +130,30 @@ def _with_a_near_copy(run: Part, part: Part, layers: Layers) -> Part | None:
     return replace(
         run, name=name, stop=part.stop, copies=len(lengths), lengths=lengths, twins=twins, is_dense=is_dense
     )
+
+
+def twins_of_turns(turns: Sequence[range], layers: Layers) -> dict[int, int] | None:
+    """For each layer of a loop's later turns, its twin in the first. None unless one drawing is true of them all."""
+    first, twins = turns[0], dict[int, int]()
+    for turn in turns[1:]:
+        found = matched(turn, first, layers) if 3 * len(turn) >= 2 * len(first) else None
+        extra = set(first).difference(found.values() if found else ())
+        if not found or sum(layers.family(n) == "weights" and bool(layers.feeds(n)) for n in extra) > 1:
+            return None
+        twins |= found
+    exits = [{layers.last_use[n] for n in turn if layers.last_use[n] >= turns[-1].stop} for turn in turns]
+    if any(each != exits[0] or not each <= exits[-1] for each in exits[:-1]):
+        return None  # as the levels of an encoder have a skip each
+    taken = [{n for n in _entering(turn, layers) if n < first.start} for turn in turns]
+    if are_side_by_side(turns, layers):
+        return twins
+    is_one_size = len({_size(turn, layers) for turn in turns}) == 1
+    return twins if is_one_size and all(each <= taken[0] for each in taken) else None
+
+
+def are_side_by_side(turns: Sequence[range], layers: Layers) -> bool:
+    """Whether no turn takes anything from an earlier one."""
+    return all(n < turns[0].start for turn in turns for n in _entering(turn, layers))
 
 
 def _entering(numbers: range, layers: Layers) -> set[int]:

@@ -127,7 +127,8 @@ class Overview:
             return True
         if not can_open(part) or part in self.torn:
             return False
-        are_blocks = all(can_open(child) or child.role for child in part.children)
+        others = [child for child in part.children if not (can_open(child) or child.role)]
+        are_blocks = len(others) <= (part.found and len(part.children) > 2)
         if part.loops or (is_container(part.kind) and part.copies > 1 and are_blocks):
             return True
         if part.copies > 1 or part.kind in self._repeated or branches(part, self._layers):

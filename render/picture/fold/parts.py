@@ -47,6 +47,8 @@ class Part:
     """The copies are turns of a loop, and use the same weights."""
     times: str | None = None
     """The named size that counts the turns, of which `copies` is only the value that was tried."""
+    turn: str = ""
+    """What the loop that makes its copies calls one of them."""
     lengths: Sequence[int] = ()
     """The number of layers in each copy, if they are only nearly equal. The first has a twin for every layer."""
     twins: dict[int, int] = field(default_factory=dict)

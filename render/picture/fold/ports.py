@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
@@ -81,12 +80,20 @@ class Ports:
             blocks = sum(each.copies for each in part.walk() if each.children and not each.stands_for)
             word = "level" if 2 < len(targets) < blocks else "output"
             return {feed: f"{word} {at}" for at, feed in enumerate(sorted(targets), 1) if self._compact}
+        if self._compact and self._layers.kind(part.start) in SPLITS and not (named or part.children):
+            return self._parts_of_a_split(targets)
         if self._compact:
             named = {
                 feed: re.sub("hidden_states_.*", "x", name).replace("_", " ") for feed, name in named.items()
             }
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
         return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
+
+    def _parts_of_a_split(self, targets: dict[Feed, set[int]]) -> dict[Feed, str]:
+        """On one forked line, several boxes would seem to take the same part."""
+        takers = list(targets.values())
+        is_unclear = len(set().union(*takers)) > 2 and _are_disjoint(takers) and 1 < len(takers) < MOST_SHAPES
+        return {feed: f"part {feed[1] + 1}" for feed in targets if is_unclear}
 
     def bundled(self, part: Part, feeds: Collection[Feed]) -> list[str]:
         """The variables of a few values of unequal shape that leave a closed block on one edge."""
@@ -128,16 +135,7 @@ class Ports:
         if feed[1] == 1 and "maxpool" in self._layers.kind(feed[0]).replace("_", ""):
             return "indices"
         is_cryptic = self._compact and self._layers.kind(feed[0]) in SPLITS and not are_telling(result.ports)
-        is_cryptic = is_cryptic and not self._has_a_shared_half(feed[0])
         return "" if name.strip("_").isdigit() or is_cryptic else clipped(name, 24)
-
-    def _has_a_shared_half(self, split: int) -> bool:
-        """On one line with the other half, it would be unclear which layers take it."""
-        users = range(split + 1, self._layers.last_use[split] + 1)
-        halves = Counter(
-            index for user in users for source, index in self._layers.feeds(user) if source == split
-        )
-        return len(halves) == 2 < halves.total()
 
     def role(self, feed: Feed, number: int) -> str:
         """What a blend takes `feed` as, or a declared attention layer, if not as its query."""

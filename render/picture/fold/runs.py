@@ -15,7 +15,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.loops import are_apart, counted_by, lead_apart, share_weights
-from modelviz.render.picture.fold.near_copies import with_near_copies_folded, with_shared_layers_folded
+from modelviz.render.picture.fold.near_copies import are_side_by_side, twins_of_turns, with_near_copies_folded, with_shared_layers_folded
 from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
     in_stages,
@@ -24,6 +24,7 @@ from modelviz.render.picture.fold.stages import (
     with_rows_gathered,
     without_lone_blocks,
 )
+from modelviz.render.picture.fold.turns import loops_in, turn_name
 from modelviz.render.picture.fold.twins import matched
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.text.styled import span
@@ -51,11 +52,14 @@ class Runs:
         self._is_a_figure = is_a_figure
         self._signatures: dict[Part, int] = {}
         self._known: dict[Hashable, int] = {}
+        self._turns: dict[tuple[int, int], str] = {}
+        """The start and the stop of each turn of a loop in the source, with what it calls that."""
 
     def arranged(self, parts: list[Part]) -> list[Part]:
         """`parts`, with the blocks and runs that are found in them."""
         if levels := levels_of_a_u(parts, self._layers, self._in_a_level, not self._is_native):
             return levels
+        parts = parts if self._is_native else self._with_turns_folded(parts)
         parts = with_operations_bundled(parts, self._layers) if self._is_a_figure else parts
         parts = self._folded(parts, long=False)
         parts = with_shared_layers_folded(parts, self._layers) if self._is_a_figure else parts
@@ -76,6 +80,36 @@ class Runs:
         if self._is_a_figure:
             blocks = without_lone_blocks(blocks, set(parts), self._layers)
         return in_stages(blocks, self._layers, self._is_a_figure)
+
+    def _with_turns_folded(self, parts: list[Part]) -> list[Part]:
+        """A loop of the source is one part, if its first turn can stand for all."""
+        for loop, turns in list(loops_in(parts, self._layers)):
+            self._turns.update(dict.fromkeys(((t[0].start, t[-1].stop) for t in turns), turn_name(loop)))
+            if run := self._as_a_run(turns):
+                start, stop = parts.index(turns[0][0]), parts.index(turns[-1][-1]) + 1
+                parts = [*parts[:start], run, *parts[stop:]]
+        return parts
+
+    def _as_a_run(self, turns: list[list[Part]]) -> Part | None:
+        """Where only some of the turns are exact copies, as when the first also makes what the others share."""
+        layers, members = self._layers, [part for turn in turns for part in turn]
+        folded = self._folded(members, long=False)
+        found = next((part for part in folded if part.found and part not in members), None)
+        if not found or len(folded) == 1:
+            return found
+        size = sum(turn[0].start in found.ranges[0] for turn in turns)  # blocks of two kinds may take turns
+        if not size or len(turns) % size:
+            return None
+        ranges = [range(a[0].start, b[-1].stop) for a, b in zip(turns[::size], turns[size - 1 :: size])]
+        is_apart = any(ranges[0].start <= n < ranges[-1].stop for n in self._apart | self._faulty)
+        if is_apart or not (twins := twins_of_turns(ranges, layers)):
+            return None
+        first = self._block([part for turn in turns[:size] for part in turn])
+        run = replace(first, name="", stop=ranges[-1].stop, copies=len(ranges))
+        run.lengths, run.twins = list(map(len, ranges)), twins
+        run.parallel = are_side_by_side(ranges, layers)
+        run.loops = not run.parallel and share_weights(ranges[0].start, ranges[1].start, layers)
+        return self._as_one_block(run)
 
     def _in_a_level(self, parts: list[Part]) -> list[Part]:
         """The copies in a level of a U each have a skip of their own, so only a long one is searched."""
@@ -201,15 +235,21 @@ class Runs:
         name = span(block.name, self._joined(parts[-period:]).name)
         run = repeated(block, copies, "" if " … " in block.name or (loops and period > 1) else name)
         run.parallel, run.loops = parallel and not loops, loops
-        run.times = counted_by(run, self._layers) if loops else None
+        run = self._as_one_block(run)
         if loops and self._is_a_figure and not run.times and copies <= _FEW and are_apart(run, self._layers):
             if copies == 2 and lead_apart(run.ranges[0], run.ranges[1], self._layers):
                 return None
             run.loops, run.is_called_again = False, True
             run.name = SHARED_LAYERS if run.found else block.name
+        return run
+
+    def _as_one_block(self, run: Part) -> Part:
+        """With the name and the count that its loop gives it, and with no frame around a single block."""
+        run.turn = next(filter(None, (self._turns.get((each.start, each.stop)) for each in run.ranges)), "")
+        run.times = counted_by(run, self._layers) if run.loops else None
         inner = [part for part in run.children if part.children]
-        if run.found and not (self._is_native or loops or parallel):
-            if self._is_a_figure and self._layers.is_chain([part.start for part in copy]) and not blocks:
+        if run.found and not (self._is_native or run.loops or run.parallel):
+            if self._is_a_figure and not inner and self._layers.is_chain(run.ranges[0]):
                 run.is_chain, run.stands_for = True, "weights"
             elif (
                 len(inner) == 1
@@ -299,11 +339,12 @@ class Runs:
     def _best_run(self, parts: list[Part], start: int, stop: int, period: int) -> tuple[int, int, bool]:
         """Where a run in parts[start:stop] is best begun, its copies, and whether they are parallel.
 
-        Layers that repeat can be cut into copies at several places. A block ends where the fewest values cross.
+        Layers that repeat can be cut into copies at several places. A block ends where a turn of its loop does,
+        or else where the fewest values cross.
         """
         if stop - start < 2 * period:
             return stop, 0, False
-        best = (0, 0, 0, False)
+        best = (0, False, 0, 0, False)
         for first in range(start, min(start + min(period, _PHASES_TRIED), stop - 2 * period + 1)):
             begin = parts[first].start
             size = parts[first + period].start - begin
@@ -311,8 +352,9 @@ class Runs:
             weighted = (n for n in range(begin, begin + size) if self._layers.parameters(n, n + 1) != 0)
             # Experts that only add to a running sum stand side by side too.
             summed = carried and min(carried) == begin + size - 1 > max(weighted, default=begin + size)
-            best = max(best, (copies, -len(carried), first, not carried or bool(summed)))
-        return best[2], best[0], best[3]
+            is_a_turn = (begin, begin + size) in self._turns
+            best = max(best, (copies, is_a_turn, -len(carried), first, not carried or bool(summed)))
+        return best[3], best[0], best[4]
 
     def _wired_alike(self, begin: int, size: int, most: int) -> tuple[int, list[int]]:
         """How many copies of `size` layers are wired as the first is, and which of its layers get a value handed on."""

@@ -86,7 +86,7 @@ def in_lanes(block: Part, layers: Layers) -> list[Part]:
         lanes[-1].append(child)
     if not _LEAST_LANES <= len(lanes) == len(set(taken)) or max(taken) >= block.start:
         return [block]
-    if all(len(lane) == 1 for lane in lanes):
+    if all(len(lane) == 1 for lane in lanes) or len({lane[-1].kind for lane in lanes} - {""}) > 1:
         return [block]
     return [
         Part(

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import TypeVar
 
 from modelviz.graphlib.base.diagnostics import Location
@@ -38,6 +39,11 @@ class SourceNames:
         """The innermost one that holds this place."""
         around = reversed(self._around(location))
         return next((each for each in around if isinstance(each, ast.FunctionDef)), None)
+
+    def loops(self, location: Location | None) -> list[tuple[ast.For, int]]:
+        """The `for` loops around this place, outermost first, each with the number of its statement there."""
+        pairs = pairwise(self._around(location))
+        return [(a, a.body.index(b)) for a, b in pairs if isinstance(a, ast.For) and b in a.body]
 
     def variables(self, location: Location | None) -> tuple[str, ...]:
         """What the statement assigns to, as `mean` and `logvar` in `self.mean, self.logvar = h.chunk(2)`."""

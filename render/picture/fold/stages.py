@@ -42,7 +42,8 @@ def levels_of_a_u(
             if far > index + 1 and spans[far][2] == size:
                 skipped.add((index, far))
     nested = [(down, up) for down, up in skipped if any(a < down and up < b for a, b in skipped)]
-    if nested and may_be_flat and sum(not _follows(part, layers) for part in parts) <= _FEW_IN_A_U:
+    inside = parts[spans[0][0] : spans[-1][1]] if nested else ()
+    if nested and may_be_flat and sum(not _follows(part, layers) for part in inside) <= _FEW_IN_A_U:
         return parts
     if not nested or 3 * len(spans) > len(parts):
         return parts if nested and may_be_flat and len(parts) < _MOST_IN_A_U else None
@@ -147,8 +148,9 @@ def without_lone_blocks(parts: list[Part], known: Container[Part], layers: Layer
         return parts
 
     def is_lone(part: Part) -> bool:
-        working = sum(bool(each.children) or layers.weighs(each.start) for each in part.children)
-        return part in found and part.copies == 1 and 3 * working > len(part.children)
+        steps = [each for each in part.children if not _follows(each, layers)]
+        working = sum(bool(each.children) or layers.weighs(each.start) for each in steps)
+        return part in found and part.copies == 1 and 3 * working > len(steps)
 
     return [each for part in parts for each in (part.children if is_lone(part) else [part])]
 

@@ -81,7 +81,7 @@ class Captions:
         if not self.is_a_figure:
             return caption
         title, notes, copies = self.readers.of(parts)
-        held = self.listed(part)
+        held = self.named_in(part)
         rows = [with_count(kind, count) for kind, count in held.items() if kind.lower() not in title.lower()]
         if len(held) == 2 and next(iter(held.values())) == 1 and max(held.values()) > 8:  # a stem is no news
             rows = [with_count(*held.most_common(1)[0])]
@@ -269,6 +269,19 @@ class Captions:
     def listed(self, part: Part) -> Counter[str]:
         """The blocks that its closed box names."""
         return Counter() if self._model.dialect.is_native else self.readers.listed(part)
+
+    def named_in(self, part: Part) -> Counter[str]:
+        """The blocks that it lists. A stage with only a few names them too, if another of its class does."""
+        if held := self.listed(part):
+            return held
+        held = self.readers.held(part) if part.copies == 1 and part.kind in self._listing else Counter()
+        return held if held.keys() <= self._listing.get(part.kind, set()) else Counter()
+
+    @cached_property
+    def _listing(self) -> dict[str, set[str]]:
+        """For each class of stage, the blocks that its boxes name."""
+        stages = (part for part in self._root.walk() if part.children and not is_container(part.kind))
+        return {part.kind: set(held) for part in stages if (held := self.listed(part))}
 
     def is_nameless(self, part: Part) -> bool:
         """Whether it can only be called after what it holds, so that a frame around that would add nothing."""

@@ -120,12 +120,15 @@ class Insides:
         counts: Counter[str] = Counter()
         for child in {uncalled(child.id): child for child in part.children}.values():
             is_a_layer = self._layers.family(child.start) in ("weights", "attention", "recurrent")
+            is_a_layer = is_a_layer and self._layers.kind(child.start) != "parameter"
             if not _follows_a_layer(child, self._layers) and (child.children or is_a_layer):
                 title, _, copies = self._readers.of([child])
                 counts[title] += copies
         # A list of bare layers would pass for a row of them.
         are_bare = all(re.search(" conv$|^Linear|^Head$", title) for title in counts)
         are_bare = are_bare or any(re.fullmatch(r"Stage \d", title) for title in counts)  # one among others
+        if len(counts) > _MOST_STEPS or any(child.found and child.copies > 1 for child in part.children):
+            counts = Counter({kind: n for kind, n in self._readers.held(part).items() if n > 1}) or counts
         return [] if are_bare or len(counts) > _MOST_STEPS else [with_count(*each) for each in counts.items()]
 
     def around(self, stage: Part) -> tuple[str, str]:

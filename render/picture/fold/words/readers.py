@@ -92,6 +92,8 @@ class Readers:
         copies = 1 if part.is_called_again else part.copies
         if part.label:
             return Words(clipped(part.label), copies=copies)
+        if part.turn and part.found and not part.loops:
+            return Words(clipped(as_title(part.turn)), copies=copies)
         if part.role in ATTENTIONS:
             return Words(*words_on_attention(part, self._layers, self._with_options), copies)
         is_named = is_telling(name) and " … " not in name and not (part.is_stage and name.startswith("stage"))
@@ -226,7 +228,7 @@ class Readers:
         is_fuller = is_fuller or (
             name == last in ("encoder", "decoder") and len(first) == 1 and is_telling(first[0])
         )
-        is_fuller = is_fuller or (name == part.kind.lower() and bool(first))
+        is_fuller = is_fuller or (bool(first) and (name == part.kind.lower() or slot == own))
         is_fuller = is_fuller or (bool(re.search("_(fc|linear)$", name)) and is_telling(part.kind))
         is_fuller = (
             is_fuller or is_cryptic(name) or (part.kind.isupper() and bool(self._documented(part.kind)))
@@ -311,6 +313,8 @@ class Readers:
                 if self._layers.family(n) in ("pool", "weights")
             )
             return Words(", ".join(steps), copies=copies)
+        if part.parallel and part.found and self._only_gives_outputs(part):
+            return Words("Prediction head", copies=copies)
         roles = {each.role for child in part.children for each in child.walk()}
         if set(held) <= {*ATTENTIONS} and held and any("MLP" in role for role in roles):
             return Words("Transformer block", copies=copies)
@@ -322,7 +326,8 @@ class Readers:
             return Words(level_title(part, self._layers), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
-            others = [c for c in part.children if c.is_chain or not c.children]
+            others = [c for c in part.children if c.is_chain or c.period < LEAST_IN_A_BLOCK < part.period]
+            others = others or [c for c in part.children if not c.children]
             own = sum(self._layers.family(c.start) == "weights" for c in others)
             if (copies > 1 and own) or (part.found and own > (not joins(part, self._layers))):
                 return Words("Block", copies=copies)
@@ -339,7 +344,7 @@ class Readers:
             if copies > 1 or joins(part, self._layers):  # its inset shows all its blocks as one copy
                 return Words("Block", copies=copies)
             stem = shared_start(held).rstrip("_ ")
-            return Words(stem if stem[-1:].isdigit() else "Block", copies=held.total() * copies)
+            return Words(stem, copies=held.total()) if stem[-1:].isdigit() else Words(f"{held.total():,} blocks")
         if held:
             return Words(", ".join(with_count(kind, count) for kind, count in held.items()), copies=copies)
         numbers = range(part.start, part.start + part.period)
@@ -367,6 +372,13 @@ class Readers:
             len(weighted) == 1 and self._with_options
         )
         return Words(kinds[0] if len(kinds) == 1 else general, notes, len(weighted) * copies)
+
+    def _only_gives_outputs(self, part: Part) -> bool:
+        """Whether it has several layers with weights, and what it gives is only collected and returned."""
+        layers = self._layers
+        ends = {use for use in layers.last_use[part.start : part.stop] if use >= part.stop}
+        are_returned = all(layers.family(n) == "shape" and layers.kind(layers.last_use[n]) == OUTPUT for n in ends)
+        return are_returned and sum(layers.family(n) == "weights" for n in part.ranges[0]) > 1
 
     def _after_a_member(self, part: Part) -> str:
         """A block that the model has no name for, as `Attention block` around a module called `attention`."""

@@ -115,6 +115,8 @@ def _from_contents(part: Part, entry: NodeReport, layers: Layers) -> str:
         return "transformer block"
     if len(titles) <= 3 and len(part.children) <= 3 and len(joined := " + ".join(titles)) <= 40:
         return joined
+    if any(not is_container(block.kind) and not block.found for block in blocks) and not part.attends:
+        return "block"  # its layers are those of other blocks, and say nothing of its own design
     helpers = (c for c in part.children if c.found and c.stands_for == "arithmetic" and not part.stands_for)
     inner = {number for helper in helpers for number in helper.ranges[0]}
     return _by_its_layers([layers.entries[n] for n in part.ranges[0] if n not in inner] or [entry])

@@ -96,7 +96,7 @@ class Weights:
         if first.copies > 1 and (trainable != 0 or frozen != 0):
             one = self._trainable(start, start + first.period), self.frozen(start, start + first.period)
             if one == (trainable, frozen):
-                sharing.append(SHARED)
+                sharing = [SHARED]
             elif (one[0] * first.copies, one[1] * first.copies) == (trainable, frozen):
                 (trainable, frozen), each = one, " each"
         if frozen == 0:
@@ -122,6 +122,9 @@ class Weights:
             return [SHARED]  # its later blocks are its first one again
         if part.is_called_again:  # its caption says so
             shared = []
+        params = [p for entry in self._layers.entries[part.start : last.stop] for p in entry.result.params]
+        if params and all(p.owner and not p.trainable for p in params):  # a later call of a frozen module
+            said = said._replace(marks=["frozen"])
         lenders = {owner for owner, _ in self._lenders}
         if any(self._owners[user] not in lenders for user in _within(self._users, part.start, last.stop)):
             shared = []  # the other layer has no such mark, so this one would be a riddle
