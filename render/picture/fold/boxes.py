@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from modelviz.graphlib.base.wording import counted
 from modelviz.graphlib.ir.op import Family
 from modelviz.graphlib.shapes.sizes import Size
 from modelviz.graphlib.shapes.tensor import Tensor
@@ -93,7 +94,10 @@ class Boxes:
         heading = [part.id] if part.children else [each.id for each in parts]
         lines = [*heading, *details, *templates, *reasons[:1], *(each.description for each in parts)]
         if not part.children and part.start in self._edges.running_sums and not self._is_native and frame:
-            over_blocks: tuple[str, list[str]] = f"Sum over the {frame.copies:,} blocks", []
+            over_blocks: tuple[str, list[str]] = (
+                f"Sum over the {counted(frame.copies, frame.turn or 'block')}",
+                [],
+            )
             title, said = self._captions.readers.running_sum(part.start) if frame.loops else over_blocks
             details, brief = [*said, *details], [*said, *brief]
         box = Box(

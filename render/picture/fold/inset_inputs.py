@@ -99,7 +99,9 @@ def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:
             names[at] = _stream_of(value.source, values[0].source, view) or names[at]
     parameters = [value.argument[1] if value.argument else "" for value in values]
     if all(len(each) > 2 for each in parameters):
-        twice = {name for name in names if names.count(name) == 2 or name == "Input" and names.count(name) > 1}
+        twice = {
+            name for name in names if names.count(name) == 2 or name == "Input" and names.count(name) > 1
+        }
         names = [as_variable(own) if name in twice else name for name, own in zip(names, parameters)]
     places = {box.id: at for at, box in enumerate(view.boxes)}
     for name in {name for name in names if name.endswith(" output") and names.count(name) > 2}:
@@ -141,7 +143,7 @@ def _name_of(link: Link, view: View) -> str:
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
     label = link.label * (
-        not link.label.startswith(UNNAMED) and not re.search(r"×|^(output )?\d+$", link.label)
+        not link.label.startswith(UNNAMED) and not re.search(r"×|^(output |part )?\d+$", link.label)
     )  # a shape is no name
     if not label and before and re.search(" conv|^Linear|^MLP", title):  # it would pass for one more layer
         taken = next(box for box in view.boxes if box.id == before[0].source)

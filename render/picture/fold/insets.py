@@ -120,7 +120,7 @@ class Insets:
 
     def _choose(self, overview: View, is_pressed: bool) -> bool:
         """The kinds that there is room for, each at its smallest. False if an important one is left out."""
-        page, tried, best, missed, has_room = self.page, set[Kind](), 0.0, 0.0, True
+        page, tried, best, has_room = self.page, set[Kind](), 0.0, True
         is_a_figure = self._views.captions.is_a_figure
         while len(self._chosen) < _MOST_INSETS and len(tried) < _MOST_TRIED:
             waiting = [k for k in map(self._kinds.of, self._closed(self._chosen)) if k not in tried]
@@ -128,7 +128,7 @@ class Insets:
                 break
             tried.add(kind := max(waiting, key=self._worth))
             block, worth = kind.blocks[0], self._worth(kind)
-            if worth < (_NEGLIGIBLE * best if has_room else _NOTABLE * max(best, missed)) or self._is_dull(kind):
+            if worth < _NEGLIGIBLE * best or self._is_dull(kind):
                 continue
             is_stock = is_a_figure and self._interest.is_stock(block) and (best > 0 or not has_room)
             is_important = worth >= _IMPORTANT * best and not is_stock
@@ -146,7 +146,7 @@ class Insets:
             elif may_descend:
                 self._overview.too_large.add(block)
             elif is_important and (tries or is_a_figure):
-                has_room, missed = False, max(missed, worth)
+                has_room = False
         return has_room
 
     def _more_room(self, kind: Kind, is_pressed: bool, may_descend: bool) -> list[tuple[int, float]]:
@@ -255,7 +255,11 @@ class Insets:
         factor = max(map(self._interest.factor, kind.blocks)) * (0.5 if only_joins_stages else 1)
         size = self._layers_in(kind)
         if self._kinds.is_once(kind):  # its inset shows a repeat as one box
-            size -= sum(c.stop - c.start - c.period for c in block.walk() if c.copies > 1 and self._kinds.times[c] == 1)
+            size -= sum(
+                c.stop - c.start - c.period
+                for c in block.walk()
+                if c.copies > 1 and self._kinds.times[c] == 1
+            )
         return float(size**0.5) * (1 + min(paths, 4)) * factor
 
     def _beside(self, kind: Kind, other: Kind) -> str:

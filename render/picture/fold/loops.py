@@ -15,11 +15,10 @@ from modelviz.render.picture.fold.words.names import uncalled
 _PICKS = ("getitem", "select", "narrow", *SPLITS)
 
 
-def share_weights(begin: int, second: int, layers: Layers) -> bool:
-    """Whether the second copy uses the weights of the first, and has none of its own."""
-    entries = layers.entries[second : 2 * second - begin]
-    owners = [param.owner for entry in entries for param in entry.result.params]
-    return bool(owners) and all(begin <= layers.numbers.get(owner or "", -1) < second for owner in owners)
+def share_weights(first: range, layers: Layers, later: range) -> bool:
+    """Whether the later copy uses the weights of the first, and has none of its own."""
+    owners = [param.owner for number in later for param in layers.entries[number].result.params]
+    return bool(owners) and all(layers.numbers.get(owner or "", -1) in first for owner in owners)
 
 
 def are_apart(run: Part, layers: Layers) -> bool:

@@ -58,6 +58,13 @@ def _is_a_unit(block: Part, layers: Layers) -> bool:
     return block.kind.endswith(("Layer", "Block")) and any(joins(each, layers) for each in block.walk())
 
 
+def _is_a_formula(block: Part, layers: Layers) -> bool:
+    """Whether it is mostly one long stretch of arithmetic, and its only weights are operands."""
+    bundles = (c.period for c in block.children if c.found and c.stands_for == "arithmetic")
+    kinds = {layers.kind(n) for n in block.ranges[0] if layers.weighs(n)}
+    return kinds == {"parameter"} and 2 * max(bundles, default=0) > block.period >= _LARGE
+
+
 class Outline:
     def __init__(self, report: Report, options: Options) -> None:
         self.layers = layers = Layers(report, options.plumbing)
@@ -299,6 +306,8 @@ class Outline:
         is_plain = not any(
             layers.weighs(n) or layers.family(n) == "attention" for n in range(block.start, block.stop)
         )
+        if self._is_a_figure and _is_a_formula(block, layers):
+            return "weights"
         is_long = block.period >= (8 if self._is_a_figure else 16)
         is_long |= self._is_a_figure and {"sin", "cos"} <= set(map(layers.kind, block.ranges[0]))
         return "arithmetic" if is_plain and is_long and 2 * block.period < len(layers.entries) else None

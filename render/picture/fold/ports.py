@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
@@ -81,7 +82,7 @@ class Ports:
             word = "level" if 2 < len(targets) < blocks else "output"
             return {feed: f"{word} {at}" for at, feed in enumerate(sorted(targets), 1) if self._compact}
         if self._compact and self._layers.kind(part.start) in SPLITS and not (named or part.children):
-            return self._parts_of_a_split(targets)
+            return self._parts_of_a_split(part.start, targets)
         if self._compact:
             named = {
                 feed: re.sub("hidden_states_.*", "x", name).replace("_", " ") for feed, name in named.items()
@@ -89,10 +90,17 @@ class Ports:
         goes_one_way = part.children and len({frozenset(each) for each in targets.values()}) == 1
         return {} if is_obvious or goes_one_way or len(named) > _MOST_LABELS else named
 
-    def _parts_of_a_split(self, targets: dict[Feed, set[int]]) -> dict[Feed, str]:
-        """On one forked line, several boxes would seem to take the same part."""
-        takers = list(targets.values())
+    def _parts_of_a_split(self, split: int, targets: dict[Feed, set[int]]) -> dict[Feed, str]:
+        """On one forked line, several boxes would seem to take the same part. Equal layers are one stack."""
+        layers, takers = self._layers, list(targets.values())
+        users = (
+            n
+            for n in range(split + 1, layers.last_use[split] + 1)
+            if layers.feeds(n)[:1] in ([f] for f in targets)
+        )
+        ops = Counter(layers.entries[n].node.op.describe() for n in users if layers.weighs(n))
         is_unclear = len(set().union(*takers)) > 2 and _are_disjoint(takers) and 1 < len(takers) < MOST_SHAPES
+        is_unclear = is_unclear and max(ops.values(), default=0) < 3
         return {feed: f"part {feed[1] + 1}" for feed in targets if is_unclear}
 
     def bundled(self, part: Part, feeds: Collection[Feed]) -> list[str]:

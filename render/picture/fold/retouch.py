@@ -23,7 +23,7 @@ def retouched(report: Report, options: Options) -> Report:
 
     is_a_figure = options.style == "compact"
     is_for_print = is_a_figure and options.format != "html"
-    report = tidied(report, is_a_figure, names_outputs=is_for_print)
+    report = tidied(report, is_a_figure, may_add_nodes=options.format != "html")
     errors = [each for each in report.diagnostics if each.severity == "error"]
     return (
         report._replace(diagnostics=errors) if is_for_print else report

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import groupby
+from functools import cached_property, partial
+from itertools import groupby, takewhile
 from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
@@ -15,7 +15,12 @@ from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.loops import are_apart, counted_by, lead_apart, share_weights
-from modelviz.render.picture.fold.near_copies import are_side_by_side, twins_of_turns, with_near_copies_folded, with_shared_layers_folded
+from modelviz.render.picture.fold.near_copies import (
+    are_side_by_side,
+    twins_of_turns,
+    with_near_copies_folded,
+    with_shared_layers_folded,
+)
 from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part, joined, repeated, shared_stem
 from modelviz.render.picture.fold.stages import (
     in_stages,
@@ -24,7 +29,7 @@ from modelviz.render.picture.fold.stages import (
     with_rows_gathered,
     without_lone_blocks,
 )
-from modelviz.render.picture.fold.turns import loops_in, turn_name
+from modelviz.render.picture.fold.turns import loops_in, place_of, turn_name
 from modelviz.render.picture.fold.twins import matched
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.text.styled import span
@@ -69,6 +74,8 @@ class Runs:
         if self._is_a_figure and (len(parts) > _FEW or any(part.name == "downsample" for part in parts)):
             parts = with_a_stem(parts, self._layers) if parts[0].start == 0 else parts
             parts = with_rows_gathered(parts, self._layers)
+        elif len(parts) >= LONG and not self._is_native:
+            parts = with_rows_gathered(parts, self._layers)
         if len(parts) < LONG:
             return in_stages(parts, self._layers, self._is_a_figure)
         blocks: list[Part] = []
@@ -77,7 +84,7 @@ class Runs:
             fed = self._layers.feeds(stretch[0].start) and not ends
             blocks += [self._block(stretch)] if fed and 4 <= len(stretch) <= len(parts) / 2 else stretch
         blocks = self._folded(blocks, long=True)
-        if self._is_a_figure:
+        if self._is_a_figure or (not self._is_native and 3 * sum(bool(p.level) for p in parts) > len(parts)):
             blocks = without_lone_blocks(blocks, set(parts), self._layers)
         return in_stages(blocks, self._layers, self._is_a_figure)
 
@@ -96,7 +103,7 @@ class Runs:
         folded = self._folded(members, long=False)
         found = next((part for part in folded if part.found and part not in members), None)
         if not found or len(folded) == 1:
-            return found
+            return None
         size = sum(turn[0].start in found.ranges[0] for turn in turns)  # blocks of two kinds may take turns
         if not size or len(turns) % size:
             return None
@@ -108,7 +115,7 @@ class Runs:
         run = replace(first, name="", stop=ranges[-1].stop, copies=len(ranges))
         run.lengths, run.twins = list(map(len, ranges)), twins
         run.parallel = are_side_by_side(ranges, layers)
-        run.loops = not run.parallel and share_weights(ranges[0].start, ranges[1].start, layers)
+        run.loops = not run.parallel and all(share_weights(ranges[0], layers, each) for each in ranges[1:])
         return self._as_one_block(run)
 
     def _in_a_level(self, parts: list[Part]) -> list[Part]:
@@ -160,12 +167,17 @@ class Runs:
     def _with_a_bare_last_copy(self, parts: list[Part], period: int, long: bool) -> Part | None:
         """Copies in a row, of which the last lacks only the activation that the others end in."""
         layers, (copies, rest) = self._layers, divmod(len(parts), period)
-        activation = parts[period - 1]
-        if rest != period - 1 or copies < 2 or period < 3 or layers.family(activation.start) != "activation":
+        if rest != period - 1 or copies < 2 or period < 3:
             return None
+        activation = parts[period - 1]
         size = activation.stop - parts[0].start
         wired, carried = self._wired_alike(parts[0].start, size, copies)
-        if activation.children or wired < copies or not carried:
+        if (
+            activation.children
+            or layers.family(activation.start) != "activation"
+            or wired < copies
+            or not carried
+        ):
             return None
         last = range(parts[-rest].start, parts[-1].stop)
         if not self._goes_on(parts[0].start, size, last):
@@ -212,7 +224,9 @@ class Runs:
     def _run(self, parts: list[Part], period: int, parallel: bool, long: bool) -> Part | None:
         """Copies that are wired alike as one part, unless the picture is clearer with each of them."""
         copy, copies = parts[:period], len(parts) // period
-        loops = share_weights(parts[0].start, parts[period].start, self._layers)
+        size = parts[period].start - parts[0].start
+        whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
+        loops = share_weights(whole.ranges[0], self._layers, whole.ranges[1])
         blocks = any(part.children for part in copy)
         numbered = [_numberless(part.name) for part in copy] == [_numberless(p.name) for p in parts[-period:]]
         if parallel:
@@ -226,8 +240,6 @@ class Runs:
             alike = (blocks and (numbered or copies > 2 or copy[0].found)) or (long and len(parts) >= 6)
             joins = sum(len(self._layers.feeds(part.start)) > 1 for part in copy)
             alike = alike or (self._is_a_figure and numbered and copies > 2 and joins > 0 and period > 2)
-        size = parts[period].start - parts[0].start
-        whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
         may_vary = not parallel and copies >= (3 if self._is_a_figure else 4)
         if not (alike or loops) or (not may_vary and dilations(self._layers, whole)):
             return None
@@ -246,6 +258,8 @@ class Runs:
     def _as_one_block(self, run: Part) -> Part:
         """With the name and the count that its loop gives it, and with no frame around a single block."""
         run.turn = next(filter(None, (self._turns.get((each.start, each.stop)) for each in run.ranges)), "")
+        if run.parallel and (clause := self._layers.source.comprehension(place_of(run, self._layers))):
+            run.turn = turn_name(clause)
         run.times = counted_by(run, self._layers) if run.loops else None
         inner = [part for part in run.children if part.children]
         if run.found and not (self._is_native or run.loops or run.parallel):
@@ -349,6 +363,9 @@ class Runs:
             begin = parts[first].start
             size = parts[first + period].start - begin
             copies, carried = self._wired_alike(begin, size, (stop - first) // period)
+            later = (range(at, at + size) for at in range(begin + size, begin + copies * size, size))
+            sharing = list(takewhile(partial(share_weights, range(begin, begin + size), self._layers), later))
+            copies = 1 + len(sharing) if sharing else copies  # a loop ends where other weights begin
             weighted = (n for n in range(begin, begin + size) if self._layers.parameters(n, n + 1) != 0)
             # Experts that only add to a running sum stand side by side too.
             summed = carried and min(carried) == begin + size - 1 > max(weighted, default=begin + size)

@@ -67,7 +67,7 @@ def shortened_inset(view: View) -> View:
     """For one that is short of room. A frame inside it stays only if it has more to say than a name."""
     inset, *frames = view.frames
     plain = {f.id for f in frames if f.parent == inset.id and f.copies == 1 and not (f.detail or f.loops)}
-    plain -= {frame.parent for frame in frames} | {box.frame for box in view.boxes if box.family == "attention"}
+    plain -= {f.parent for f in frames} | {f.id for f in frames if "attention" in f.title.lower()}
     view = view._replace(
         frames=tuple(frame for frame in view.frames if frame.id not in plain),
         boxes=tuple(box._replace(frame=inset.id) if box.frame in plain else box for box in view.boxes),

@@ -45,6 +45,11 @@ class SourceNames:
         pairs = pairwise(self._around(location))
         return [(a, a.body.index(b)) for a, b in pairs if isinstance(a, ast.For) and b in a.body]
 
+    def comprehension(self, location: Location | None) -> ast.comprehension | None:
+        """The `for` clause of the statement, if it has just one."""
+        found = [node for node in self._nodes(location) if isinstance(node, ast.comprehension)]
+        return found[0] if len(found) == 1 else None
+
     def variables(self, location: Location | None) -> tuple[str, ...]:
         """What the statement assigns to, as `mean` and `logvar` in `self.mean, self.logvar = h.chunk(2)`."""
         match self._around(location)[-1:]:

@@ -24,7 +24,7 @@ class Loop(NamedTuple):
 
 def loops_in(parts: Sequence[Part], layers: Layers, depth: int = 0) -> Iterator[Loop]:
     """The outermost ones that took several turns."""
-    places = [_place(part, layers) for part in parts]
+    places = [place_of(part, layers) for part in parts]
     steps = [next(iter(layers.source.loops(place)[depth:]), None) for place in places]
     steps = _with_helpers(steps, places, layers)
     for loop, members in groupby(zip(parts, places, steps), lambda each: each[2] and each[2][0]):
@@ -42,7 +42,7 @@ def loops_in(parts: Sequence[Part], layers: Layers, depth: int = 0) -> Iterator[
             yield from [Loop(loop, turns)] if len(turns) > 1 else loops_in(turns[0], layers, depth + 1)
 
 
-def _place(part: Part, layers: Layers) -> Location | None:
+def place_of(part: Part, layers: Layers) -> Location | None:
     """Where the block around it calls it. A weight has no place of its own."""
     number = layers.last_use[part.start] if layers.kind(part.start) == "parameter" else part.start
     node = layers.entries[number].node
@@ -63,7 +63,7 @@ def _with_helpers(
     return [step or (function and callers.get(function.name)) for step, function in zip(steps, functions)]
 
 
-def turn_name(loop: ast.For) -> str:
+def turn_name(loop: ast.For | ast.comprehension) -> str:
     """What the source calls one turn, if it says.
 
     >>> heads = "hop in range(n)", "k in range(self.n_flows)", "i in range(len(self.convs))", "block in self.blocks"

@@ -148,7 +148,8 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
             return _arranged(view, plan._replace(tight=True), most)
         return piece
 
-    if upright and any(frame.is_inset for frame in view.frames):
+    has_insets = any(frame.is_inset for frame in view.frames)
+    if upright and has_insets:
         plans = plans[:1]  # each panel finds its own room
     elif upright and view.compact and len(view.boxes) <= _MOST_IN_A_FIGURE:
         plans.append(Plan(upright, NARROWEST, figures))
@@ -156,7 +157,8 @@ def _attempts(view: View, options: Options, in_columns: bool) -> Iterator[tuple[
     if figures and not upright and has_a_u(view):  # an upright U also reads from left to right
         plans += [Plan(True, room, True) for room in ROOMS]
     plans += [Plan(upright, room) for room in rooms] if figures else []
-    plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
+    if not has_insets:  # they would stand among the boxes of the overview
+        plans += [Plan(True, room, single_file=True) for room in (ROOMS[0], ROOMS[-1])]
     for plan in plans:
         yield plan, piece_of(plan) if plan.upright else piece_of(plan).turned()
 
@@ -175,7 +177,7 @@ def _in_columns(view: View, plan: Plan, tall: Piece, most: float) -> Piece:
 
 def _arranged(view: View, plan: Plan, most: float) -> Piece:
     """`most` is the length at which a left-right row wraps."""
-    if any(frame.is_inset for frame in view.frames) and not plan.single_file:
+    if any(frame.is_inset for frame in view.frames):
         from modelviz.render.picture.layout.packing import with_insets
 
         page = _page(view, most) if plan.upright else Page(most, most, inf, inf)

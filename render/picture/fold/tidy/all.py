@@ -26,16 +26,17 @@ _LARGE = 100
 """In a model of this many layers, even the detailed style has no room for dropout."""
 
 
-def tidied(report: Report, for_a_figure: bool, names_outputs: bool) -> Report:
-    source = SourceNames()
-    report = with_weights_where_they_belong(report) if names_outputs else report
+def tidied(report: Report, for_a_figure: bool, may_add_nodes: bool) -> Report:
+    """A page would list added nodes among the model's."""
+    source, names_outputs = SourceNames(), for_a_figure and may_add_nodes
+    report = with_weights_where_they_belong(report) if may_add_nodes else report
     draft = Draft(with_slices_as_splits(report, source), source)
     hiding.drop_counters(draft)
     hiding.hide_rescaled_weights(draft)
     hiding.drop_caches(draft)
     hiding.hide_picks(draft)
     hiding.make_copies_agree(draft)
-    if names_outputs:  # it adds a node, as outputs do, which a page would list among the model's
+    if names_outputs:
         running_sums.begin_running_sums(draft)
     is_large = sum(not entry.node.plumbing for entry in report.nodes.values()) >= _LARGE
     if for_a_figure or is_large:

@@ -22,6 +22,7 @@ from modelviz.render.picture.fold.words.operations import (
     window_of,
 )
 from modelviz.render.picture.fold.words.readers import LEAST_IN_A_BLOCK, Readers, with_count
+from modelviz.render.picture.fold.words.titles import is_container
 
 _MOST_STEPS = 3
 """Of a block whose box can say all that it does."""
@@ -120,16 +121,29 @@ class Insides:
         counts: Counter[str] = Counter()
         for child in {uncalled(child.id): child for child in part.children}.values():
             is_a_layer = self._layers.family(child.start) in ("weights", "attention", "recurrent")
-            is_a_layer = is_a_layer and self._layers.kind(child.start) != "parameter"
+            is_a_layer = is_a_layer and (
+                self._layers.kind(child.start) != "parameter" or is_telling(child.name)
+            )
             if not _follows_a_layer(child, self._layers) and (child.children or is_a_layer):
                 title, _, copies = self._readers.of([child])
                 counts[title] += copies
         # A list of bare layers would pass for a row of them.
         are_bare = all(re.search(" conv$|^Linear|^Head$", title) for title in counts)
         are_bare = are_bare or any(re.fullmatch(r"Stage \d", title) for title in counts)  # one among others
-        if len(counts) > _MOST_STEPS or any(child.found and child.copies > 1 for child in part.children):
-            counts = Counter({kind: n for kind, n in self._readers.held(part).items() if n > 1}) or counts
+        counts = counts if len(counts) <= _MOST_STEPS else self._recurring(part) or counts
         return [] if are_bare or len(counts) > _MOST_STEPS else [with_count(*each) for each in counts.items()]
+
+    def _recurring(self, part: Part) -> Counter[str]:
+        """The classes of which it holds several blocks, if those are most of it."""
+        counts, size, pending = Counter[str](), Counter[str](), [(child, 1) for child in part.children]
+        for child, times in pending:
+            if child.found or is_container(child.kind):
+                pending += ((each, times * child.copies) for each in child.children)
+            elif child.period >= LEAST_IN_A_BLOCK and not child.stands_for:
+                counts[title := self._readers.class_of(child)] += times * child.copies
+                size[title] += times * (child.stop - child.start)
+        counts = Counter({title: count for title, count in counts.items() if count > 1})
+        return counts if 2 * sum(size[title] for title in counts) > part.period else Counter()
 
     def around(self, stage: Part) -> tuple[str, str]:
         """The pools and joins before and after the blocks that a stage is called after."""

@@ -175,7 +175,9 @@ def are_telling(names: Sequence[str]) -> bool:
     (True, True, False)
     """
     return (
-        any(map(is_telling, names)) or {"k", "v"} <= set(map(str.lower, names)) or set(names) == set("ifgo")
+        any(map(is_telling, names))
+        or {"k", "v"} <= set(map(str.lower, names))
+        or set(names) in (set("ifgo"), set("rz"))
     )
 
 

@@ -326,8 +326,8 @@ class Readers:
             return Words(level_title(part, self._layers), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
-            others = [c for c in part.children if c.is_chain or c.period < LEAST_IN_A_BLOCK < part.period]
-            others = others or [c for c in part.children if not c.children]
+            least = min(LEAST_IN_A_BLOCK, max(child.period for child in part.children))
+            others = [c for c in part.children if c.is_chain or not c.children or c.period < least]
             own = sum(self._layers.family(c.start) == "weights" for c in others)
             if (copies > 1 and own) or (part.found and own > (not joins(part, self._layers))):
                 return Words("Block", copies=copies)
@@ -344,7 +344,9 @@ class Readers:
             if copies > 1 or joins(part, self._layers):  # its inset shows all its blocks as one copy
                 return Words("Block", copies=copies)
             stem = shared_start(held).rstrip("_ ")
-            return Words(stem, copies=held.total()) if stem[-1:].isdigit() else Words(f"{held.total():,} blocks")
+            return (
+                Words(stem, copies=held.total()) if stem[-1:].isdigit() else Words(f"{held.total():,} blocks")
+            )
         if held:
             return Words(", ".join(with_count(kind, count) for kind, count in held.items()), copies=copies)
         numbers = range(part.start, part.start + part.period)
@@ -377,7 +379,9 @@ class Readers:
         """Whether it has several layers with weights, and what it gives is only collected and returned."""
         layers = self._layers
         ends = {use for use in layers.last_use[part.start : part.stop] if use >= part.stop}
-        are_returned = all(layers.family(n) == "shape" and layers.kind(layers.last_use[n]) == OUTPUT for n in ends)
+        are_returned = all(
+            layers.family(n) == "shape" and layers.kind(layers.last_use[n]) == OUTPUT for n in ends
+        )
         return are_returned and sum(layers.family(n) == "weights" for n in part.ranges[0]) > 1
 
     def _after_a_member(self, part: Part) -> str:
