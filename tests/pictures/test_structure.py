@@ -209,7 +209,7 @@ def test_insets_are_lettered_as_they_stand_on_the_page():
     insets = sorted(
         (f for f in view.frames if f.is_inset), key=lambda f: (places[f.id].top, places[f.id].left)
     )
-    assert [frame.title for frame in insets] == ["(a) Wide", "(b) Tall"]
+    assert [frame.title for frame in insets] == ["(a) Stem", "(b) Tall", "(c) Wide"]
 
 
 class Partial(nn.Module):

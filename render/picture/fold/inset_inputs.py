@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from modelviz.graphlib.base.wording import shared_start
-from modelviz.render.picture.fold.links import UNNAMED
+from modelviz.render.picture.fold.links import PART, UNNAMED
 from modelviz.render.picture.fold.words.names import as_argument, as_variable, uncapitalised
 from modelviz.render.picture.fold.words.vocabulary import PROJECTIONS
 from modelviz.render.picture.view import Box, Link, View
@@ -98,9 +98,9 @@ def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:
         elif at and (names[at] == "Input" or names[at].endswith("block output")):
             names[at] = _stream_of(value.source, values[0].source, view) or names[at]
     parameters = [value.argument[1] if value.argument else "" for value in values]
-    if all(len(each) > 2 for each in parameters):
+    if len(set(parameters) - {""}) == len(values):
         twice = {
-            name for name in names if names.count(name) == 2 or name == "Input" and names.count(name) > 1
+            name for name, count in Counter(names).items() if count == 2 or (count > 2 and name == "Input")
         }
         names = [as_variable(own) if name in twice else name for name, own in zip(names, parameters)]
     places = {box.id: at for at, box in enumerate(view.boxes)}
@@ -112,9 +112,10 @@ def _names(values: Sequence[Link], view: View, is_repeated: bool) -> list[str]:
 
 
 def _stream_of(id: str, main: str, view: View) -> str:
-    """The input that this box comes from, if `main` doesn't."""
-    own = _before(id, view) - _before(main, view) - {main}
-    inputs = [box.title for box in view.boxes if box.id in own and box.is_input]
+    """The input that this box comes from, if `main` comes only from others."""
+    own, theirs = _before(id, view), _before(main, view) | {main}
+    sources = [box for box in view.boxes if box.id in own and box.is_input]
+    inputs = [box.title for box in sources] * theirs.isdisjoint(box.id for box in sources)
     common = inputs[0] if len(inputs) == 1 else shared_start(inputs).rpartition(" ")[0] if inputs else ""
     return f"From {uncapitalised(common)}" * bool(common)
 
@@ -143,7 +144,7 @@ def _name_of(link: Link, view: View) -> str:
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
     label = link.label * (
-        not link.label.startswith(UNNAMED) and not re.search(r"×|^(output |part )?\d+$", link.label)
+        not link.label.startswith(UNNAMED) and not re.search(rf"×|^(output |{PART})?\d+$", link.label)
     )  # a shape is no name
     if not label and before and re.search(" conv|^Linear|^MLP", title):  # it would pass for one more layer
         taken = next(box for box in view.boxes if box.id == before[0].source)

@@ -37,6 +37,9 @@ _LAST_RESORT = 1.1
 _SHORTER = 0.7, 0.5
 """The shares of the page that an overview is cut to, in turn, while it leaves no room for an important inset."""
 
+_WIDE = 0.7
+"""A panel that takes more of the page's width has no other beside it."""
+
 _IMPORTANT, _NOTABLE, _NEGLIGIBLE = 0.5, 0.2, 0.02
 """What an inset is worth, as a share of the best one."""
 
@@ -56,6 +59,7 @@ class Insets:
         self._opened = settled or self._overview.opened(always, page, with_backbones=True)
         self._named, self._own_worth = cache(self._class_and_title), cache(self._worth_alone)
         self._drafts = Drafts(views, options, page, self._kinds)
+        self._is_wide = cache(lambda view: size_of(with_forks(view), page.options)[0] > _WIDE * page.width)
         self._has_repeats = any(part.copies > 2 and can_open(part) for part in self._kinds.times)
         self._chosen: dict[Kind, Inset] = {}
         self._size = 0.0, 0.0
@@ -270,6 +274,9 @@ class Insets:
         titles = {kind: inset.view.frames[0].title for kind, inset in insets.items()}
         are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
         as_met = [kind for kind in dict.fromkeys(map(self._kinds.of, closed)) if kind in insets]
+        if len(as_met) > 1 and not self._is_wide(overview):  # the narrow ones can stand beside it
+            outermost = set(map(self._kinds.of, self._closed({})))
+            as_met.sort(key=lambda kind: kind not in outermost or self._is_wide(insets[kind].view))
         letters = dict(zip(as_met, digits[1:] if are_lettered else ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
         for part in closed:

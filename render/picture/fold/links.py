@@ -9,6 +9,9 @@ from modelviz.render.picture.view import Box, Link, View, frames_around
 
 _MOST_TRAILS = 100
 
+PART = "part "
+"""Begins the label of a split's part that has no name."""
+
 UNNAMED = "#"
 """Begins the label of a value that has no name. A number follows, and then perhaps its variable."""
 

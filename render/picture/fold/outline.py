@@ -231,6 +231,7 @@ class Outline:
             and largest.children
             and not (self._model.dialect.is_native or largest.opaque or largest.found or largest.stands_for)
             and not (largest.role or branches(largest, self.layers))
+            and not (largest.name == "backbone" and len(children) > 2 and is_a_backbone(largest, self.layers))
             and not (
                 self._is_a_figure
                 and re.search("(Stage|coder)$", group.kind)

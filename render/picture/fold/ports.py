@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 from modelviz.graphlib.ir.op import signature_of
 from modelviz.render.picture.fold.layers import OUTPUT, SPLITS, Feed
-from modelviz.render.picture.fold.links import UNNAMED
+from modelviz.render.picture.fold.links import PART, UNNAMED
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.tidy.outputs import output_name
@@ -101,7 +101,7 @@ class Ports:
         ops = Counter(layers.entries[n].node.op.describe() for n in users if layers.weighs(n))
         is_unclear = len(set().union(*takers)) > 2 and _are_disjoint(takers) and 1 < len(takers) < MOST_SHAPES
         is_unclear = is_unclear and max(ops.values(), default=0) < 3
-        return {feed: f"part {feed[1] + 1}" for feed in targets if is_unclear}
+        return {feed: f"{PART}{feed[1] + 1}" for feed in targets if is_unclear}
 
     def bundled(self, part: Part, feeds: Collection[Feed]) -> list[str]:
         """The variables of a few values of unequal shape that leave a closed block on one edge."""

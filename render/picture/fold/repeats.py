@@ -39,16 +39,21 @@ def with_states(view: View) -> View:
             for k in entering
             if takers == {e.target for e in entering if (e.source, e.label) == (k.source, k.label)}
         ]
-        if loop is None or len(takers) < 2 or len({link.source for link in firsts}) != 1:
+        is_new = not any(link.shape == back[0].shape for link in entering)  # it begins as zeros
+        if loop is None or len(takers) < 2 or not (is_new or len({link.source for link in firsts}) == 1):
             continue
         state = Box(
             f"{source} (before)", "layer", loop, "Previous state", family="other", compact=view.compact
         )
         at = next(at for at, box in enumerate(view.boxes) if loop in around[box.id])
-        links = [k._replace(source=state.id, label="") if k in firsts else k for k in view.links]
+        if is_new:
+            links = [*view.links, *(k._replace(source=state.id, label="") for k in back)]
+        else:
+            links = [k._replace(source=state.id, label="") if k in firsts else k for k in view.links]
+            links.insert(0, firsts[0]._replace(target=state.id))
         view = view._replace(
             boxes=(*view.boxes[:at], state, *view.boxes[at:]),
-            links=(firsts[0]._replace(target=state.id), *links),
+            links=tuple(links),
             returns=(*(k for k in view.returns if k not in back), back[0]._replace(target=state.id)),
         )
     return view

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from modelviz.render.picture.fold.links import UNNAMED
+from modelviz.render.picture.fold.links import PART, UNNAMED
 from modelviz.render.picture.fold.modulation import with_modulations_merged
 from modelviz.render.picture.fold.words.names import POSITIONS, name_words
 from modelviz.render.picture.view import Box, Link, View
@@ -24,6 +24,7 @@ def _with_names_on_signs(view: View) -> View:
     for link in view.links:
         if (
             link.label[:1] not in ("", UNNAMED)
+            and not link.label.startswith(PART)
             and boxes[link.target].family == "arithmetic"
             and _is_plain(link)
         ):

@@ -134,8 +134,9 @@ def _packed(
     for order in numbers, *moved:
         for panels in ways([choices[number] for number in order], most, outlines):
             is_in_order = packing(order, panels).is_in_order
-            cost = panels.height * (panels.width + most) * (1 if is_in_order else _OUT_OF_ORDER)
-            found.append(((max(0, panels.height - page.height), cost), order, panels))
+            if is_in_order or order is numbers:
+                cost = panels.height * (panels.width + most) * (1 if is_in_order else _OUT_OF_ORDER)
+                found.append(((max(0, panels.height - page.height), cost), order, panels))
     _, order, panels = min(found, key=lambda each: each[0])
     for pieces, (piece, _) in zip(choices, packing(order, panels).places):
         wider = (panels.replaced(piece, each) for each in pieces[: pieces.index(piece)])

@@ -20,8 +20,9 @@ SAME_SHAPE, _NEW_SHAPE = "if the shapes match", "if the shape changes"
 _SHORTCUT, _NOT_IN_THE_FIRST = f"a shortcut {_NEW_SHAPE}", "not in the first block"
 _EVERY_OTHER, NOT_IN_THE_LAST = "in every other block", "not in the last block"
 _IN_THE_LAST, _ANY_FACTOR = "only in the last block", "the factor varies"
+_IN_THE_FIRST = "only in the first block"
 _ANY_KERNEL, _ANY_STRIDE = "kernel varies", "stride varies"
-RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_LAST, _EVERY_OTHER
+RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_FIRST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
 _RANGE = lazy_pattern(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
@@ -34,6 +35,7 @@ def among_near_copies(root: Part, layers: Layers) -> dict[int, str]:
             twins = part.copies_of(number)
             lacking = [copy for copy in part.ranges if not any(twin in copy for twin in twins)]
             note = difference(number, twins, [c for c in part.ranges if c not in lacking], lacking, layers)
+            note = note.replace(f" · {_IN_THE_FIRST}", "")
             notes[number] = note.replace(f"in 1 of {part.copies}", "in the first only")
     return {number: note for number, note in notes.items() if note}
 
@@ -57,6 +59,8 @@ def difference(
         words.append(_IN_THE_LAST)
     elif keep == {True} and kept == {False} and layers.kind(number) != "add":
         words.append(_NEW_SHAPE)
+    elif len(having) == 1 < len(lacking) and having[0].start < min(each.start for each in lacking):
+        words.append(_IN_THE_FIRST)
     elif len(lacking) == len(twins) > 1 and _alternate(having, lacking):
         words.append(_EVERY_OTHER)
     elif len(lacking) == 1 < len(twins) and lacking[0].start < min(twins):
