@@ -85,7 +85,7 @@ def assert_true(view, frame, plans):
             return [False] * (len(plans) - 1) + [True]
         if "in every other block" in said:
             return len(plans) / 2
-        if "in the first only" in box.aside.split(" · "):
+        if "in the first only" in box.aside.split(" · ") or "only in the first block" in said:
             return [True] + [False] * (len(plans) - 1)
         found = re.search(r"in (\d+) of (?:the )?(\d+)", said)
         assert not found or int(found[2]) == len(plans)
@@ -246,7 +246,7 @@ class Outer(nn.Module):
 def test_a_block_inside_near_copies_is_counted_as_each_copy_has_it():
     model = nn.Sequential(Outer(True), Outer(False), Outer(False), nn.Flatten())
     view = drawn(mv.check(model, "f32[batch, 4, 16, 16]", witness=False)._report, layout="insets")
-    assert [box.aside for box in view.boxes if "max pool" in box.title] == ["in 1 of the 6 blocks"]
+    assert [box.aside for box in view.boxes if "max pool" in box.title] == ["only in the first block"]
 
 
 class SqueezeExcite(nn.Module):

@@ -188,3 +188,31 @@ def test_a_long_formula_with_a_few_weights_is_one_box():
         model(lambda self, x: self.head(self.series(self.stem(x))), stem=conv(), series=series, head=conv())
     )
     assert "Series" in titles(view) and not insets(view)
+
+
+def with_a_state_of_zeros(self, frames):
+    state = torch.zeros_like(frames[:, 0])
+    for t in range(5):
+        gate = self.gate(torch.cat([frames[:, t], state], 1)).sigmoid()
+        state = self.update(gate * state) + self.skip(frames[:, t])
+    return state
+
+
+def test_a_state_that_begins_as_zeros_arrives_in_one_box():
+    net = model(with_a_state_of_zeros, gate=nn.Conv2d(16, 8, 1), update=conv(), skip=conv())
+    view = figure(net, "f32[batch, 5, 8, 32, 32]")
+    (state,) = (box.id for box in view.boxes if box.title == "Previous state")
+    assert [link.target for link in view.returns] == [state]
+    assert [link.source for link in view.links].count(state) == 2
+
+
+def with_two_loops(self, x):
+    for cells in self.early, self.late:
+        for _ in range(4):
+            x = cells[1](cells[0](x))
+    return x
+
+
+def test_a_loop_ends_where_other_weights_begin():
+    early, late = (nn.ModuleList([Residual(), Gated()]) for _ in range(2))
+    assert counts(detailed(model(with_two_loops, early=early, late=late))) == [4, 4]

@@ -224,6 +224,7 @@ class Insets:
         self, overview: View, ways: Sequence[dict[Kind, Inset]], rooms: Sequence[tuple[float, float]]
     ) -> bool:
         """Takes the first insets that fit the first room that any do, or make the picture no larger than it was."""
+        ways = [ordered for way in ways for ordered in self._orders(overview, way)]
         size = cache(lambda at: size_of(self._together(overview, ways[at]), self.page.options))
         width, height = self._size
         is_shrunk = not self._chosen and width > self.page.options.most_width  # the letters widen it a little
@@ -233,6 +234,15 @@ class Insets:
                 self._chosen, self._size = ways[at], size(at)
                 return True
         return False
+
+    def _orders(self, overview: View, insets: dict[Kind, Inset]) -> list[dict[Kind, Inset]]:
+        """As a reader meets them, and then with those first that can stand beside the overview."""
+        as_met = [kind for kind in dict.fromkeys(map(self._kinds.of, self._closed(insets))) if kind in insets]
+        orders = [as_met]
+        if len(as_met) > 1 and not self._is_wide(overview):
+            outermost = set(map(self._kinds.of, self._closed({})))
+            orders.append(sorted(as_met, key=lambda k: k not in outermost or self._is_wide(insets[k].view)))
+        return [{kind: insets[kind] for kind in order} for order in dict.fromkeys(map(tuple, orders))]
 
     def _closed(self, insets: dict[Kind, Inset]) -> list[Part]:
         """The blocks that could have an inset, as a reader meets them: in the overview, and then in each inset."""
@@ -273,11 +283,7 @@ class Insets:
         closed = self._closed(insets)
         titles = {kind: inset.view.frames[0].title for kind, inset in insets.items()}
         are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
-        as_met = [kind for kind in dict.fromkeys(map(self._kinds.of, closed)) if kind in insets]
-        if len(as_met) > 1 and not self._is_wide(overview):  # the narrow ones can stand beside it
-            outermost = set(map(self._kinds.of, self._closed({})))
-            as_met.sort(key=lambda kind: kind not in outermost or self._is_wide(insets[kind].view))
-        letters = dict(zip(as_met, digits[1:] if are_lettered else ascii_lowercase))
+        letters = dict(zip(insets, digits[1:] if are_lettered else ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
         for part in closed:
             letter, holder, name = letters.get(self._kinds.of(part)), part, ""

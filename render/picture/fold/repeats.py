@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection
 
 from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
@@ -39,7 +40,9 @@ def with_states(view: View) -> View:
             for k in entering
             if takers == {e.target for e in entering if (e.source, e.label) == (k.source, k.label)}
         ]
-        is_new = not any(link.shape == back[0].shape for link in entering)  # it begins as zeros
+        arrows = Counter(link.target for link in view.links)
+        joins = (box for box in view.boxes if box.id in takers and box.shape != "block")
+        is_new = not firsts and any(0 < arrows[box.id] < box.operands for box in joins)  # it begins as zeros
         if loop is None or len(takers) < 2 or not (is_new or len({link.source for link in firsts}) == 1):
             continue
         state = Box(

@@ -60,7 +60,7 @@ def _with_helpers(
             called = (each.func for each in ast.walk(statement) if isinstance(each, ast.Call))
             callers.update((ast.unparse(each).removeprefix("self."), (loop, at)) for each in called)
     functions = (layers.source.function(place) if callers else None for place in places)
-    return [step or (function and callers.get(function.name)) for step, function in zip(steps, functions)]
+    return [step or callers.get(getattr(function, "name", "")) for step, function in zip(steps, functions)]
 
 
 def turn_name(loop: ast.For | ast.comprehension) -> str:
