@@ -116,7 +116,7 @@ class Runs:
         run.lengths, run.twins = list(map(len, ranges)), twins
         run.parallel = are_side_by_side(ranges, layers)
         run.loops = not run.parallel and all(share_weights(ranges[0], layers, each) for each in ranges[1:])
-        return self._as_one_block(run)
+        return None if found.loops and not (run.loops or run.parallel) else self._as_one_block(run)
 
     def _in_a_level(self, parts: list[Part]) -> list[Part]:
         """The copies in a level of a U each have a skip of their own, so only a long one is searched."""
