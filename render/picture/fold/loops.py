@@ -15,10 +15,25 @@ from modelviz.render.picture.fold.words.names import uncalled
 _PICKS = ("getitem", "select", "narrow", *SPLITS)
 
 
-def share_weights(first: range, layers: Layers, later: range) -> bool:
+def share_weights(first: range, later: range, layers: Layers) -> bool:
     """Whether the later copy uses the weights of the first, and has none of its own."""
     owners = [param.owner for number in later for param in layers.entries[number].result.params]
     return bool(owners) and all(layers.numbers.get(owner or "", -1) in first for owner in owners)
+
+
+def sharing_alike(begin: int, size: int, copies: int, layers: Layers) -> int:
+    """How many copies go by before one borrows other weights than the second does. A loop ends there."""
+
+    def owners(copy: int) -> list[int]:
+        entries = layers.entries[begin + copy * size : begin + (copy + 1) * size]
+        return [layers.numbers.get(p.owner, -1) for entry in entries for p in entry.result.params if p.owner]
+
+    second = owners(1) if copies > 2 else []
+    for copy in range(2, copies) if second else ():
+        own, shift = owners(copy), (copy - 1) * size
+        if len(own) != len(second) or any(new not in (old, old + shift) for old, new in zip(second, own)):
+            return copy
+    return copies
 
 
 def are_apart(run: Part, layers: Layers) -> bool:

@@ -6,15 +6,15 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import groupby, takewhile
+from functools import cached_property
+from itertools import groupby
 from operator import eq
 
 from modelviz.graphlib.base.patterns import lazy_pattern
 from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
-from modelviz.render.picture.fold.loops import are_apart, counted_by, lead_apart, share_weights
+from modelviz.render.picture.fold.loops import are_apart, counted_by, lead_apart, share_weights, sharing_alike
 from modelviz.render.picture.fold.near_copies import (
     are_side_by_side,
     twins_of_turns,
@@ -55,6 +55,9 @@ class Runs:
         self._is_native = layers.report.model.dialect.is_native
         self._apart, self._faulty = set(apart), set(faulty)
         self._is_a_figure = is_a_figure
+        has_modules = any(group.defined_in for group in layers.report.model.groups.values())
+        self._follows_the_author = is_a_figure or (has_modules and not (apart or faulty))
+        """Whether to invent no block or stage where the model's own modules will do."""
         self._signatures: dict[Part, int] = {}
         self._known: dict[Hashable, int] = {}
         self._turns: dict[tuple[int, int], str] = {}
@@ -67,26 +70,26 @@ class Runs:
         parts = parts if self._is_native else self._with_turns_folded(parts)
         parts = with_operations_bundled(parts, self._layers) if self._is_a_figure else parts
         parts = self._folded(parts, long=False)
-        parts = with_shared_layers_folded(parts, self._layers) if self._is_a_figure else parts
+        parts = with_shared_layers_folded(parts, self._layers) if self._follows_the_author else parts
         if not self._is_native:
             parts = with_near_copies_folded(parts, self._layers, self._apart | self._faulty)
             parts = with_operations_bundled(parts, self._layers)
         if self._is_a_figure and (len(parts) > _FEW or any(part.name == "downsample" for part in parts)):
             parts = with_a_stem(parts, self._layers) if parts[0].start == 0 else parts
             parts = with_rows_gathered(parts, self._layers)
-        elif len(parts) >= LONG and not self._is_native:
+        elif len(parts) >= LONG and self._follows_the_author:
             parts = with_rows_gathered(parts, self._layers)
         if len(parts) < LONG:
-            return in_stages(parts, self._layers, self._is_a_figure)
+            return in_stages(parts, self._layers, self._follows_the_author)
         blocks: list[Part] = []
         for stretch in _stretches(parts, self._layers):
             ends = any(self._is_input(part) or self._layers.kind(part.start) == OUTPUT for part in stretch)
             fed = self._layers.feeds(stretch[0].start) and not ends
             blocks += [self._block(stretch)] if fed and 4 <= len(stretch) <= len(parts) / 2 else stretch
         blocks = self._folded(blocks, long=True)
-        if self._is_a_figure or (not self._is_native and 3 * sum(bool(p.level) for p in parts) > len(parts)):
+        if self._follows_the_author:
             blocks = without_lone_blocks(blocks, set(parts), self._layers)
-        return in_stages(blocks, self._layers, self._is_a_figure)
+        return in_stages(blocks, self._layers, self._follows_the_author)
 
     def _with_turns_folded(self, parts: list[Part]) -> list[Part]:
         """A loop of the source is one part, if its first turn can stand for all."""
@@ -115,8 +118,9 @@ class Runs:
         run = replace(first, name="", stop=ranges[-1].stop, copies=len(ranges))
         run.lengths, run.twins = list(map(len, ranges)), twins
         run.parallel = are_side_by_side(ranges, layers)
-        run.loops = not run.parallel and all(share_weights(ranges[0], layers, each) for each in ranges[1:])
-        return None if found.loops and not (run.loops or run.parallel) else self._as_one_block(run)
+        sharing = {share_weights(ranges[0], each, layers) for each in ranges[1:]}
+        run.loops = not run.parallel and all(sharing)
+        return self._as_one_block(run) if len(sharing) == 1 else None
 
     def _in_a_level(self, parts: list[Part]) -> list[Part]:
         """The copies in a level of a U each have a skip of their own, so only a long one is searched."""
@@ -226,7 +230,7 @@ class Runs:
         copy, copies = parts[:period], len(parts) // period
         size = parts[period].start - parts[0].start
         whole = Part("", "", parts[0].start, parts[0].start + size * copies, copies=copies)
-        loops = share_weights(whole.ranges[0], self._layers, whole.ranges[1])
+        loops = share_weights(whole.ranges[0], whole.ranges[1], self._layers)
         blocks = any(part.children for part in copy)
         numbered = [_numberless(part.name) for part in copy] == [_numberless(p.name) for p in parts[-period:]]
         if parallel:
@@ -248,7 +252,13 @@ class Runs:
         run = repeated(block, copies, "" if " … " in block.name or (loops and period > 1) else name)
         run.parallel, run.loops = parallel and not loops, loops
         run = self._as_one_block(run)
-        if loops and self._is_a_figure and not run.times and copies <= _FEW and are_apart(run, self._layers):
+        if (
+            loops
+            and self._follows_the_author
+            and not run.times
+            and copies <= _FEW
+            and are_apart(run, self._layers)
+        ):
             if copies == 2 and lead_apart(run.ranges[0], run.ranges[1], self._layers):
                 return None
             run.loops, run.is_called_again = False, True
@@ -363,9 +373,7 @@ class Runs:
             begin = parts[first].start
             size = parts[first + period].start - begin
             copies, carried = self._wired_alike(begin, size, (stop - first) // period)
-            later = (range(at, at + size) for at in range(begin + size, begin + copies * size, size))
-            sharing = list(takewhile(partial(share_weights, range(begin, begin + size), self._layers), later))
-            copies = 1 + len(sharing) if sharing else copies  # a loop ends where other weights begin
+            copies = sharing_alike(begin, size, copies, self._layers)
             weighted = (n for n in range(begin, begin + size) if self._layers.parameters(n, n + 1) != 0)
             # Experts that only add to a running sum stand side by side too.
             summed = carried and min(carried) == begin + size - 1 > max(weighted, default=begin + size)

@@ -56,6 +56,11 @@ n = (x[..., 0] > -9).sum(1);return self.linear(torch.cat(x.flatten(0, 1).split(n
 return torch.cat([F.pad(x, (torch.tensor(n), 0), "reflect") for n in (1, 2)], 2)
 return x.long().unique(return_inverse=True)[1]
 assert self.linear(x).requires_grad;return x
+assert (x * self.linear.bias).requires_grad and not (x * 2).requires_grad;return x
+self.norm = nn.InstanceNorm1d(6) | assert self.norm(x).relu().requires_grad is False;return x
+assert not (self.linear(x).detach() + x).requires_grad and not self.linear(x).argmax(-1).float().requires_grad;return x
+assert (x.detach().requires_grad_() * 2).requires_grad and (x + torch.ones(8, requires_grad=True)).requires_grad;return x
+y = x * 2;y.requires_grad = True;assert y.exp().requires_grad;return x
 y = x.detach().clone();y.data = x[0];return y
 n = (x[..., 0] > -9).sum(1);return self.linear(x.view(4, int(n[0]), -1)).sum(1)
 return torch.where(x.long())[0].sum()
@@ -301,6 +306,11 @@ def test_an_idiom_has_no_error_where_the_cpu_cannot_vouch_for_it(tmp_path, case,
 def test_what_a_trace_cannot_run_is_unchecked(tmp_path, case, why):
     report = mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"})
     assert all(d.severity != "error" for d in report.diagnostics) and why in str(report)
+
+
+def test_what_a_frozen_layer_gives_wants_no_gradient(tmp_path):
+    case = "self.linear.requires_grad_(False) | assert not self.linear(x).requires_grad;return x"
+    assert mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"}).ok
 
 
 def test_a_failed_topk_still_gives_values_and_indices(tmp_path):

@@ -48,6 +48,7 @@ from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS, Outcome, Run
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import number_in, product_of, recipe_of_scalar
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
+from modelviz.graphlib.shapes.dtypes import INEXACT
 
 _ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "get_device": -1}
 _IGNORED = names("backward retain_grad register_hook data= grad= requires_grad= assert_async record_stream")
@@ -106,6 +107,8 @@ class Functions(TorchFunctionMode):
         self.values = recorder.values
         self.runner = runner
         self._has_gradients = False
+        self._leaves: set[Value] = set()
+        """The values that `forward` itself asks a gradient for."""
         self._quick_calls = QuickCalls(self.values)
         self._handlers: dict[str, Handler] = {
             **dict.fromkeys(_QUESTIONS, self._answer),
@@ -147,6 +150,9 @@ class Functions(TorchFunctionMode):
         self.recorder.departure = _DEPARTURES.get(name, self.recorder.departure)
         if name in _ANSWERS:
             return _ANSWERS[name]
+        asks = name in ("requires_grad_", "requires_grad=") and (*args[1:], *kwargs.values(), True)[0]
+        if asks and not compat.is_transformed(args[:1]):
+            self._leaves.add(self.values.of(args[0]))
         if name in _IGNORED:
             return self._ignore(name, args)
         tensors = tensors_in((args, kwargs))
@@ -160,7 +166,10 @@ class Functions(TorchFunctionMode):
         if name in _SHOWS_A_LENGTH and self.recorder.has_guesses and not self.recorder.only_counts:
             first = self.values.of(tensors[0]).axes[:1]
             self.recorder.guesses.counted.update(axis.size for axis in first if axis.doubtful)
-        return self._handlers.get(name, self._compute)(func, name, args, kwargs)
+        result = self._handlers.get(name, self._compute)(func, name, args, kwargs)
+        if kwargs.get("requires_grad"):
+            self._leaves.update(map(self.values.of, tensors_in(result)))
+        return result
 
     def _ignore(self, name: str, args: Any) -> None:
         self._has_gradients |= name == "backward"
@@ -178,10 +187,19 @@ class Functions(TorchFunctionMode):
         return self._call(_gradient, name, args, {}) if self._has_gradients else None
 
     def _requires_grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        """No autograd graph is built, so this is an estimate."""
-        source = None if isinstance(args[0], torch.nn.Parameter) else self.values.of(args[0]).source
-        is_computed = bool(source and source.inputs and not source.stops_gradient)
-        return func(*args) or (is_computed and args[0].is_floating_point())
+        """No autograd graph is built, so the trace is searched for a weight or a leaf that wants a gradient."""
+        if isinstance(args[0], torch.nn.Parameter):
+            return func(*args)
+        seen = set(pending := [self.values.of(args[0])])
+        for value in pending:
+            if value in self._leaves or value.trains_as is not None:
+                return True
+            if (call := value.source) and not call.stops_gradient and value.dtype in INEXACT:
+                if any(weight.trainable for weight in call.weights.values()):
+                    return True
+                pending += (fresh := set(call.inputs) - seen)
+                seen |= fresh
+        return False
 
     def _address(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """Every meta tensor is at 0, but attention may ask whether `query.data_ptr() == key.data_ptr()`."""
