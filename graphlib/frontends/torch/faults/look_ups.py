@@ -104,12 +104,16 @@ class _Fixed(Condition):
         """
         name, scope = last_name(node), self.statements
         is_local = isinstance(node, ast.Name) and name in self._frame.f_locals
+        is_changeable = isinstance(held := self._value(node), _CHANGEABLE)
         if not is_local:
-            functions = (
+            functions = [
                 each for each in statements_in(_file(self._frame)) if isinstance(each, ast.FunctionDef)
-            )
-            scope = [each for each in functions if each.name != "__init__"]
-        is_changeable = isinstance(self._value(node), _CHANGEABLE)
+            ]
+            built = [part for each in functions if each.name == "__init__" for part in ast.walk(each)]
+            if is_changeable and _is_shared(node, type(held), built):
+                return True
+            later = [ast.Expr(each) for each in built if isinstance(each, ast.Lambda)]
+            scope = [*later, *(each for each in functions if each.name != "__init__")]
         for user in (each for statement in scope for each in ast.walk(statement)):
             for part in ast.iter_child_nodes(user):
                 if isinstance(part, ast.Constant) and part.value == name and isinstance(user, ast.Call):
@@ -122,6 +126,26 @@ class _Fixed(Condition):
                 elif is_changeable and not (_only_reads(user) or (grows and last_name(user) == "append")):
                     return True
         return False
+
+
+def _is_shared(node: ast.Name | ast.Attribute, kind: type, built: list[ast.AST]) -> bool:
+    """Whether the constructors, whose nodes are `built`, may leave that container under a second name."""
+    called = {each.func for each in built if isinstance(each, ast.Call)}
+    made: dict[ast.AST, ast.expr] = {}
+    for user in built:  # a statement comes before its parts
+        match user:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                made.update(zip(targets, values))
+            case ast.Assign([target], value) | ast.AnnAssign(target, value=ast.expr() as value):
+                made[target] = value
+        for part in ast.iter_child_nodes(user):
+            if type(part) is not type(node) or last_name(part) != last_name(node):
+                continue
+            is_written_out = isinstance(made.get(part), ast.Dict | ast.List | ast.DictComp | ast.ListComp)
+            is_new = is_written_out or last_name(getattr(made.get(part), "func", None)) == kind.__name__
+            if not (is_new or _only_reads(user) or isinstance(user, ast.Subscript) or user in called):
+                return True
+    return False
 
 
 def _only_reads(user: ast.AST) -> bool:
