@@ -79,3 +79,12 @@ def test_an_exception_is_the_models_error_and_leaves_it_unchanged(arguments):
     assert found == usual != []
     assert [vars(kind)["forward"] for kind in (Base, Block, nn.Linear)] == before
     assert not any("forward" in vars(module) for module in model.modules())
+
+
+def test_forward_is_still_a_method():
+    def forward(self, x):
+        assert inspect.ismethod(self.block.forward)
+        return self.head(self.block(x))
+
+    report = mv.check(net(forward), X, witness=False)
+    assert report.ok and not report.unchecked

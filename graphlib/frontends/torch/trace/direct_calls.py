@@ -31,6 +31,9 @@ class _Direct:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
+    def __getattribute__(self, name: str) -> Any:
+        return MethodType if name == "__class__" else object.__getattribute__(self, name)  # for `isinstance`
+
     def __eq__(self, other: object) -> bool:
         return other == self.__wrapped__
 
