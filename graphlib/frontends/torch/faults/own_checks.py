@@ -57,8 +57,9 @@ def wrong_kind_of_state(rnn: nn.RNNBase, state: object) -> Finding | None:
 
 def wrong_rank_for(module: nn.Module, x: Value) -> Finding | None:
     """The check that batch norms make in Python, before any function is called; and a kernel that no input fits."""
-    sides = len(vars(module)["kernel_size"]) if type(module) in _KERNEL_AXES else 0
-    if sides > _KERNEL_AXES.get(type(module), 0):
+    weight = module._parameters.get("weight") if type(module) in _KERNEL_AXES else None
+    sides = 0 if weight is None else weight.dim() - 2
+    if sides > _KERNEL_AXES.get(type(module), 0) and sides == len(vars(module)["kernel_size"]):
         name = type(module).__name__
         help = f"use nn.{name[:-2]}{sides}d" if sides <= 3 else None
         return Finding("rank", f"{NO_INPUT_FITS} a {name} with the kernel {module.kernel_size}", help)
