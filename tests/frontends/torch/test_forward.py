@@ -60,6 +60,11 @@ assert (x * self.linear.bias).requires_grad and not (x * 2).requires_grad;return
 self.norm = nn.InstanceNorm1d(6) | assert self.norm(x).relu().requires_grad is False;return x
 assert not (self.linear(x).detach() + x).requires_grad and not self.linear(x).argmax(-1).float().requires_grad;return x
 assert (x.detach().requires_grad_() * 2).requires_grad and (x + torch.ones(8, requires_grad=True)).requires_grad;return x
+y = x.clone().requires_grad_();z = y * 2;y.requires_grad_(False);assert z.requires_grad and not y.requires_grad;return x
+y = self.linear(x);assert not (x.type_as(y).requires_grad or x.expand_as(y).requires_grad or x.view_as(y).requires_grad);return x
+y = x.clone().requires_grad_();with torch.no_grad():;    y += 1;assert y.requires_grad;return x
+assert torch.autograd.Variable(x, requires_grad=True).requires_grad;return x
+self.z = nn.Conv1d(6, 4, (3, 1)); self.z.weight = nn.Parameter(self.z.weight.data.squeeze(-1)) | return self.z(x)
 y = x * 2;y.requires_grad = True;assert y.exp().requires_grad;return x
 y = x.detach().clone();y.data = x[0];return y
 n = (x[..., 0] > -9).sum(1);return self.linear(x.view(4, int(n[0]), -1)).sum(1)
@@ -294,6 +299,8 @@ def test_an_idiom_has_no_error_where_the_cpu_cannot_vouch_for_it(tmp_path, case,
     ("case", "why"),
     [
         ("assert x.is_cuda", "without a GPU"),
+        ("assert (x * 2).requires_grad", "requires_grad of an input"),
+        ("assert (torch.autograd.Variable(x.detach(), requires_grad=True) * 2).requires_grad", "requires_grad of an input"),
         ("g = [];y = self.linear(x);y.register_hook(g.append);y.sum().backward();return g[0]", "backward, which is not run"),
         ("torch.distributed.all_reduce(x);return x", "distributed job"),
         ("return x / torch.distributed.get_world_size()", "distributed job"),
@@ -311,6 +318,18 @@ def test_what_a_trace_cannot_run_is_unchecked(tmp_path, case, why):
 def test_what_a_frozen_layer_gives_wants_no_gradient(tmp_path):
     case = "self.linear.requires_grad_(False) | assert not self.linear(x).requires_grad;return x"
     assert mv.check(f"{written(tmp_path, case)[0]}:Net", {"x": "f32[4, 6, 8]"}).ok
+
+
+def test_asking_for_requires_grad_in_a_loop_looks_at_each_call_once(tmp_path, monkeypatch):
+    from modelviz.graphlib.frontends.torch.trace.wanted_gradients import WantedGradients
+
+    seen, real = [], WantedGradients._of_call
+    monkeypatch.setattr(WantedGradients, "_of_call", lambda self, call: seen.append(call) or real(self, call))
+    path, _ = written(
+        tmp_path, "for _ in range(50):;    x = x.tanh();    x.requires_grad;return self.linear(x)"
+    )
+    assert mv.check(f"{path}:Net", {"x": "f32[4, 6, 8]"}, witness=False).ok
+    assert len(seen) == len(set(seen)) >= 50
 
 
 def test_a_failed_topk_still_gives_values_and_indices(tmp_path):

@@ -48,7 +48,7 @@ from modelviz.graphlib.frontends.torch.trace.evaluate import VIEWS, Outcome, Run
 from modelviz.graphlib.frontends.torch.trace.invocation import Invocation
 from modelviz.graphlib.frontends.torch.trace.measured import number_in, product_of, recipe_of_scalar
 from modelviz.graphlib.frontends.torch.trace.recorder import Recorder
-from modelviz.graphlib.shapes.dtypes import INEXACT
+from modelviz.graphlib.frontends.torch.trace.wanted_gradients import MAYBE, YES, WantedGradients
 
 _ANSWERS = {"device": CPU, "is_meta": False, "is_cpu": True, "is_cuda": False, "get_device": -1}
 _IGNORED = names("backward retain_grad register_hook data= grad= requires_grad= assert_async record_stream")
@@ -107,8 +107,7 @@ class Functions(TorchFunctionMode):
         self.values = recorder.values
         self.runner = runner
         self._has_gradients = False
-        self._leaves: set[Value] = set()
-        """The values that `forward` itself asks a gradient for."""
+        self._wanted = WantedGradients(recorder)
         self._quick_calls = QuickCalls(self.values)
         self._handlers: dict[str, Handler] = {
             **dict.fromkeys(_QUESTIONS, self._answer),
@@ -150,9 +149,8 @@ class Functions(TorchFunctionMode):
         self.recorder.departure = _DEPARTURES.get(name, self.recorder.departure)
         if name in _ANSWERS:
             return _ANSWERS[name]
-        asks = name in ("requires_grad_", "requires_grad=") and (*args[1:], *kwargs.values(), True)[0]
-        if asks and not compat.is_transformed(args[:1]):
-            self._leaves.add(self.values.of(args[0]))
+        if name in ("requires_grad_", "requires_grad=", "detach_") and not compat.is_transformed(args[:1]):
+            self._wanted.set(self.values.of(args[0]), (*args[1:], *kwargs.values(), name != "detach_")[0])
         if name in _IGNORED:
             return self._ignore(name, args)
         tensors = tensors_in((args, kwargs))
@@ -168,7 +166,8 @@ class Functions(TorchFunctionMode):
             self.recorder.guesses.counted.update(axis.size for axis in first if axis.doubtful)
         result = self._handlers.get(name, self._compute)(func, name, args, kwargs)
         if kwargs.get("requires_grad"):
-            self._leaves.update(map(self.values.of, tensors_in(result)))
+            for tensor in tensors_in(result):
+                self._wanted.set(self.values.of(tensor), True)
         return result
 
     def _ignore(self, name: str, args: Any) -> None:
@@ -187,19 +186,14 @@ class Functions(TorchFunctionMode):
         return self._call(_gradient, name, args, {}) if self._has_gradients else None
 
     def _requires_grad(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        """No autograd graph is built, so the trace is searched for a weight or a leaf that wants a gradient."""
         if isinstance(args[0], torch.nn.Parameter):
             return func(*args)
-        seen = set(pending := [self.values.of(args[0])])
-        for value in pending:
-            if value in self._leaves or value.trains_as is not None:
-                return True
-            if (call := value.source) and not call.stops_gradient and value.dtype in INEXACT:
-                if any(weight.trainable for weight in call.weights.values()):
-                    return True
-                pending += (fresh := set(call.inputs) - seen)
-                seen |= fresh
-        return False
+        wanted = self._wanted.of(self.values.of(args[0]))
+        if wanted == MAYBE and func(*args):
+            return True
+        if wanted == MAYBE and source_lines.is_users(self.recorder.place(name).code.co_filename):
+            self.recorder.departure = "requires_grad of an input, which is taken to be False"
+        return wanted == YES
 
     def _address(self, func: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """Every meta tensor is at 0, but attention may ask whether `query.data_ptr() == key.data_ptr()`."""
@@ -273,6 +267,8 @@ class Functions(TorchFunctionMode):
             values.append(self.values.of(tensor))
             return values[-1]
 
+        if name == "lerp":  # only the order of its inputs tells their roles
+            kwargs = {key: kwargs[key] for key in ("input", "end") if key in kwargs} | kwargs
         args, kwargs = mapped((args, kwargs), value_of)
         layer = self.recorder.module if self.recorder.whole else None
         return Invocation(func, name, args, kwargs, values, layer, self.recorder.place(name))

@@ -38,6 +38,8 @@ class Values:
         self._room = _KNOWN_ELEMENTS
         self._modules_imported = len(sys.modules)
         self._all: list[Value] = []
+        self.wrapped_for_gradients: set[Value] = set()
+        """As by `Variable(x, requires_grad=True)`, whose result shares the value of `x`."""
         self.elements_adopted = 0
         """In real tensors, such as those that the traced code made with NumPy."""
         self.made_up: list[weakref.ref[torch.Tensor]] = []
@@ -134,6 +136,8 @@ class Values:
         is_weight = isinstance(tensor, nn.Parameter)
         wrapped = self._wrapped_by(tensor) if tensor.is_meta and id(tensor) not in self._registered else None
         if wrapped and not is_weight:
+            if tensor.requires_grad:
+                self.wrapped_for_gradients.add(wrapped)
             return wrapped
         self.elements_adopted += 0 if is_weight or tensor.is_meta else tensor.numel()
         axes = tuple(map(Axis, tensor.shape))
