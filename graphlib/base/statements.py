@@ -25,6 +25,12 @@ def statements_in(file: str) -> list[ast.stmt]:
     return _statements("".join(linecache.getlines(file)))
 
 
+def asks_about_training(code: ast.AST) -> bool:
+    """Whether it has a branch that training may take another way."""
+    tests = (node.test for node in ast.walk(code) if isinstance(node, ast.If | ast.IfExp))
+    return any("train" in ast.unparse(test) for test in tests)
+
+
 def running_statements(top: FrameType | None = None) -> Iterator[tuple[FrameType, ast.stmt]]:
     """Those that the user's code below the frame `top` is in the middle of, the innermost first."""
     frame: FrameType | None = sys._getframe(1)

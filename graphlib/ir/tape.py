@@ -182,6 +182,8 @@ class Subject(Protocol):
     """What it gives for those."""
     has_users_code: bool
     """False for a library's model, in which the user could mend nothing."""
+    class_names: frozenset[str] | None
+    """Those of its modules and of their bases, if the front end knows them."""
 
     @property
     def work(self) -> Work:

@@ -58,3 +58,12 @@ def test_what_training_does_another_way_is_no_fault(forward, training, tmp_path)
 def test_a_cut_that_training_has_too_is_found_in_eval_mode(tmp_path):
     (found,), _ = found_in("return self.a(F.dropout(x, 0.1, self.training)) * self.b(x).ceil()", tmp_path)
     assert found.code == "no-gradient"
+
+
+@pytest.mark.parametrize("result", ["self.a(x)", "x.relu()"])
+def test_a_callee_may_pass_its_result_on_in_training(result, tmp_path):
+    source = source_of("self.a, self.log = nn.Linear(8, 8), []", "self.side(x); return self.a(x)", "x") + (
+        f"    def side(self, x):\n        y = {result}\n        if self.training:\n"
+        "            self.log.append(y)\n        return y\nNet = Net().eval()\n"
+    )
+    assert findings(source, {"x": "f32[B, 8]"}, tmp_path / "net.py") == []

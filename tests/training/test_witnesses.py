@@ -471,3 +471,13 @@ def test_a_length_that_random_weights_predict_proves_no_empty_row(length, codes,
     source = source_of(f"{A}; self.b = nn.Linear(8, 1)", forward, "x")
     found = findings(source, {"x": "f32[3, 6, 8]"}, tmp_path / "net.py")
     assert [d.code for d in found if d.severity != "note"] == codes
+
+
+@pytest.mark.parametrize(("step", "codes"), [("nn.Identity()", ["not-finite"]), ("globals()['Noise']()", [])])
+def test_only_the_models_own_branch_on_training_excuses_padding(step, codes, tmp_path):
+    forward = UNIT.replace("self.e(x)", "self.step(self.e(x))")
+    source = source_of(f"{TABLE}; {A}; self.step = {step}", forward, "x") + (
+        "class Noise(nn.Module):\n    def forward(self, x):\n"
+        "        return x + torch.randn_like(x) if self.training else x\n"
+    )
+    assert [d.code for d in findings(source, IDS, tmp_path / "net.py")] == codes

@@ -11,7 +11,7 @@ from modelviz.graphlib.analysis.witness import masks
 from modelviz.graphlib.analysis.witness.bench import Bench, ancestors, has_nan, has_weights, is_finite
 from modelviz.graphlib.analysis.witness.zeros import zero_weights_behind
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
-from modelviz.graphlib.base.statements import statements_in
+from modelviz.graphlib.base.statements import asks_about_training, statements_in
 from modelviz.graphlib.base.wording import listed
 from modelviz.graphlib.ir.tape import Array, Elements, Event, Tape
 
@@ -82,7 +82,7 @@ def _on_padding(bench: Bench, events: list[Event]) -> tuple[Event, Tape] | None:
             suspects = [each for each in tape.events if _may_fail(each) and _meets_zero(each)]
             if not (found := _confirmed(bench, list(filter(bench.is_users, suspects)), changed, {})):
                 break
-        if found and not _may_differ_in_training(found[0]):
+        if found and not _may_differ_in_training(bench, found[0]):
             return found
     return None
 
@@ -122,16 +122,39 @@ def _zeroed(bench: Bench) -> list[Event]:
         and not _operand(event).elements.any()
         and any("bias" not in (each.name or "") for each in zero_weights_behind(_operand(event)))
         and bench.is_users(event)
-        and not _may_differ_in_training(event)
+        and not _may_differ_in_training(bench, event)
     ]
 
 
-def _may_differ_in_training(event: Event) -> bool:
+def _may_differ_in_training(bench: Bench, event: Event) -> bool:
     """A run is in eval mode, so it lacks the noise, or the first fill of a weight, that only training has."""
     makers = (each.source for each in ancestors(event.outputs) if each.source)
-    files = {at.file for maker in makers for at in maker.lines}
-    nodes = (node for file in files for each in statements_in(file) for node in ast.walk(each))
-    return any(isinstance(node, ast.If | ast.IfExp) and "train" in ast.unparse(node.test) for node in nodes)
+    places = {at[:2] for maker in makers for at in maker.lines}
+    for file in {file for file, _ in places}:
+        code = statements_in(file)
+        if (classes := bench.subject.class_names) is not None:
+            code = _reached(code, {line or 0 for each, line in places if each == file}, classes)
+        if any(map(asks_about_training, code)):
+            return True
+    return False
+
+
+def _reached(code: list[ast.stmt], lines: set[int], classes: frozenset[str]) -> list[ast.stmt]:
+    """The model's classes, the functions that hold `lines`, and the definitions that these name."""
+    defined = [each for each in code if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    found: list[ast.stmt] = [
+        each for each in defined if isinstance(each, ast.ClassDef) and each.name in classes
+    ]
+    found += [
+        each
+        for each in defined
+        if isinstance(each, ast.FunctionDef)
+        and any(each.lineno <= at <= (each.end_lineno or 0) for at in lines)
+    ]
+    for one in found:  # it grows on the way
+        names = {node.id for node in ast.walk(one) if isinstance(node, ast.Name)}
+        found += [each for each in defined if each.name in names and each not in found]
+    return found
 
 
 def _operand(event: Event) -> Any:

@@ -40,6 +40,7 @@ class JaxSubject:
         }
         self.shapes: Mapping[str, Shape] = {name: self._shape(x) for name, x in inputs.items()}
         self.output_shapes: Sequence[Shape] = [self._shape(x) for _, x in whole.outputs]
+        self.class_names: frozenset[str] | None = None
         self.has_users_code = any(call.lines for call in whole.calls)
         self._nodes = {key: ids[call] for key, call in _keyed(whole.calls) if call in ids}
         self._weights = Weights(program.library == "equinox")

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from torch import nn
 
 from modelviz.graphlib.base.diagnostics import Location
-from modelviz.graphlib.base.statements import statements_at, statements_in
+from modelviz.graphlib.base.statements import asks_about_training, statements_at, statements_in
 from modelviz.graphlib.frontends.torch.tensors import is_in_place
 from modelviz.graphlib.frontends.torch.trace.data import NEVER_CALLED, Call
 from modelviz.graphlib.frontends.torch.training.authors import (
@@ -139,7 +139,7 @@ def dropped_results(traced: Traced) -> Iterator[Placed]:
             else:
                 message = f"the result of {call.kind} is dropped, so this line has no effect"
                 yield warning(call, "unused", message, help)
-        elif not call.weights and (at := _dropping_caller(call)) and at not in told:
+        elif not call.weights and (at := _dropping_caller(call, traced)) and at not in told:
             told.add(at)
             message = "the result of this call is dropped, so the line has no effect"
             help = "the function returns new tensors: keep them, as in x = ..."
@@ -151,7 +151,7 @@ def dropped_in_any_mode(traced: Traced) -> set[Call]:
     ends = (
         call
         for call in _loose_ends(traced)
-        if _is_last_in(call, ast.Expr) or _dropping_caller(call) or _is_given_an_idle_name(call)
+        if _is_last_in(call, ast.Expr) or _dropping_caller(call, traced) or _is_given_an_idle_name(call)
     )
     return {each for call in ends for each in _in_its_line(call)}
 
@@ -211,13 +211,16 @@ def _is_given_an_idle_name(call: Call) -> bool:
     )
 
 
-def _dropping_caller(call: Call) -> Location | None:
+def _dropping_caller(call: Call, traced: Traced) -> Location | None:
     """The statement that calls a function and no more, where that function returns the result of `call`."""
     if not (call.location and call.callers):
         return None
     inner, outer = (statements_at(at.file, at.line)[-1:] for at in (call.location, call.callers[0]))
     is_dropped = any(isinstance(each, ast.Expr) and _is_a_plain_call(each.value) for each in outer)
-    return call.callers[0] if is_dropped and inner and _is_returned(inner[0], call.location) else None
+    if not (is_dropped and inner and _is_returned(inner[0], call.location)):
+        return None
+    is_two_way = any(map(asks_about_training, _functions_around(inner[0], call.location)))
+    return None if is_two_way and not traced.modules[""].training else call.callers[0]
 
 
 def _functions_around(statement: ast.stmt, at: Location) -> list[ast.FunctionDef]:

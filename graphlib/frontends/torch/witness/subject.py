@@ -69,6 +69,8 @@ class ModuleSubject:
         self._original, self._authors = Original(module), Authors()
         owners = (each for each in module.modules() if not is_pytorchs(each))
         self.has_users_code = is_pytorchs(module) or any(map(self._authors.wrote_class_of, owners))
+        kinds = (base for each in module.modules() for base in type(each).__mro__)
+        self.class_names: frozenset[str] | None = frozenset(kind.__name__ for kind in kinds)
         self._is_causal: dict[int, bool] = {}
 
     @cached_property
