@@ -50,6 +50,24 @@ def test_message_passing_says_how_it_aggregates(message, words):
     assert {"Node features", "Graph edges"} <= boxes.keys()
 
 
+SCALES = [
+    (lambda count: count.pow(2), False),
+    (lambda count: count / 2, False),
+    (lambda count: 1 / count, True),
+    (lambda count: 1.0 / count.pow(0.5), True),
+    (lambda count: torch.ones(10) / count, True),
+    (lambda count: count.rsqrt(), True),
+]
+
+
+@pytest.mark.parametrize(("scale", "is_normalised"), SCALES)
+def test_only_a_division_by_the_degree_normalises(scale, is_normalised):
+    def message(h, sources, targets):
+        return scale(torch.zeros(10).index_add(0, targets, torch.ones(30)))[targets][:, None] * h[sources]
+
+    assert ("degree-normalised" in said(on_a_graph(message))["Message passing"]) == is_normalised
+
+
 def test_a_longer_message_keeps_its_steps():
     def forward(self, x, edge_index):
         messages = self.layers[0](x)[edge_index[0]].relu()
@@ -97,6 +115,18 @@ def of_another(a, b, g):
     return a * g + b * (1 - g.cos())
 
 
+def beside_another(a, b, g):
+    return a * g + b * (g - 1) + (1 - b)
+
+
+def subtracted(a, b, g):
+    return torch.add(a * g, b * (1 - g), alpha=-1)
+
+
+def by_keywords(a, b, g):
+    return torch.lerp(weight=g, input=a, end=b)
+
+
 def twice(self, a):
     b, g = self.value(a), self.switch(a).sigmoid()
     rest = 1 - g
@@ -108,14 +138,14 @@ def test_two_blends_may_share_their_complement():
     assert titles(view).count("Blend") == 2 and "1 − x" not in titles(view)
 
 
-@pytest.mark.parametrize("mix", [usual, turned, torch.lerp])
+@pytest.mark.parametrize("mix", [usual, turned, torch.lerp, by_keywords])
 def test_a_blend_is_one_box_whose_gate_has_a_label(mix):
     view = gated(mix)
     assert "Blend" in titles(view) and "1 − x" not in titles(view)
     assert {link.source for link in view.links if link.label == "gate"} == {"switch"}
 
 
-@pytest.mark.parametrize("mix", [from_two, less_one, of_another])
+@pytest.mark.parametrize("mix", [from_two, less_one, of_another, beside_another, subtracted])
 def test_other_sums_of_products_are_no_blend(mix):
     assert "Blend" not in titles(gated(mix))
 

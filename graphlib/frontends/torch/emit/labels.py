@@ -110,6 +110,8 @@ def describe_call(call: Invocation) -> str:
         return _describe_padding(call.get(1, "pad"))
     if call.name == "einsum" and isinstance(call.args[0], str):
         return call.args[0]
+    if call.stem in GLYPHS and isinstance(alpha := call.kwargs.get("alpha"), int | float) and alpha != 1:
+        return f"alpha={alpha:.4g}"
     if call.stem in GLYPHS and len(call.args) == 2 and not isinstance(call.args[1], Value | int):
         return f"{call.args[1]:.4g}" if isinstance(call.args[1], float) else ""
     if re.fullmatch(r"(avg|max)_pool[123]d", call.name):

@@ -40,7 +40,8 @@ def _blend(draft: Draft, total: NodeReport) -> tuple[list[Edge], list[str]] | No
     """`a`, `b` and `g`, and the nodes of the two products and of `1 - g`."""
     if total.node.op.kind == "lerp" and len(total.edges) > 1:
         return list(total.edges), []
-    terms = [draft.nodes[edge.source] for edge in total.edges] if total.node.op.kind == "add" else []
+    is_a_sum = total.node.op.kind == "add" and not total.node.op.describe().startswith("alpha")
+    terms = [draft.nodes[edge.source] for edge in total.edges] if is_a_sum else []
     are_products = all(
         each.node.op.kind == "mul" and len(each.edges) == 2 and draft.users[each.node.id] == [total.node.id]
         for each in terms
@@ -53,7 +54,7 @@ def _blend(draft: Draft, total: NodeReport) -> tuple[list[Edge], list[str]] | No
             if (
                 node.op.kind in ("sub", "rsub")
                 and [edge[:2] for edge in taken] == [gate[:2]]
-                and draft.source.subtracts_from_one(node.location)
+                and draft.source.terms(node.location)[:1] == ["1"]
             ):
                 return [a, b, gate], [one.node.id, other.node.id, node.id]
     return None

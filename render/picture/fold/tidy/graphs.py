@@ -104,7 +104,16 @@ def _end(draft: Draft, index: Edge) -> object:
 
 
 def _comes_from_degrees(draft: Draft, weights: Edge, graph: str) -> bool:
-    """Whether they are worked out from the graph alone, with a count at each node and a power or a division."""
-    kinds = {each.node.op.kind for each in _steps_to(draft, weights)}
-    counts, divides = kinds & {*_SUMS, "bincount"}, kinds & {"pow", "rsqrt", "div", "reciprocal"}
-    return bool(counts and divides) and _graph_behind(draft, weights) == graph
+    """Whether they are worked out from the graph alone, by dividing by a count at each node."""
+    divisors = (edge for each in _steps_to(draft, weights) for edge in _divisors(draft, each))
+    kinds = {each.node.op.kind for edge in divisors for each in _steps_to(draft, edge)}
+    return bool(kinds & {*_SUMS, "bincount"}) and _graph_behind(draft, weights) == graph
+
+
+def _divisors(draft: Draft, entry: NodeReport) -> tuple[Edge, ...]:
+    op = entry.node.op
+    if op.kind == "div":
+        is_of_a_number = "".join(draft.source.terms(entry.node.location)[:1])[:1].isdigit()
+        return entry.edges if is_of_a_number else entry.edges[1:]
+    inverts = op.kind in ("rsqrt", "reciprocal") or (op.kind == "pow" and op.describe().startswith("-"))
+    return entry.edges if inverts else ()
