@@ -73,6 +73,15 @@ def users_line() -> Location | None:
     return location_of(frame.f_code.co_filename, frame.f_code, frame.f_lasti) if frame else None
 
 
+def raised_at(error: BaseException) -> list[tuple[FrameType, int]]:
+    """The frames that it left, the innermost first, each with the offset of its instruction."""
+    places, entry = [], error.__traceback__
+    while entry is not None:
+        places.append((entry.tb_frame, entry.tb_lasti))
+        entry = entry.tb_next
+    return places[::-1]
+
+
 @lru_cache(maxsize=4096)
 def location_of(file: str, code: CodeType, offset: int) -> Location:
     """Where the instruction at `offset` was written. `file` is in the key since equal code may be in two."""

@@ -15,6 +15,7 @@ import torch
 
 from modelviz.graphlib.base.code_owners import is_ours, location_of, within_library
 from modelviz.graphlib.base.code_owners import is_users as is_users
+from modelviz.graphlib.base.code_owners import raised_at as raised_at
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.statements import statements_at
 
@@ -31,14 +32,6 @@ def stack(top: FrameType | None) -> Iterator[Place]:
     while frame is not None and frame is not top:
         yield frame, frame.f_lasti
         frame = frame.f_back
-
-
-def raised_at(error: BaseException) -> list[Place]:
-    places, entry = [], error.__traceback__
-    while entry is not None:
-        places.append((entry.tb_frame, entry.tb_lasti))
-        entry = entry.tb_next
-    return places[::-1]
 
 
 def locate(places: Iterable[Place]) -> Location | None:

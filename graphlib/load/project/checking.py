@@ -28,7 +28,7 @@ from modelviz.graphlib.load.project.session import Session
 from modelviz.graphlib.load.project.sites import Site
 from modelviz.graphlib.load.project.stand_in import StandIn, reason_of
 from modelviz.graphlib.load.project.time_limit import TooSlow, time_limit
-from modelviz.graphlib.load.project.undefined import raised_at, undefined_name
+from modelviz.graphlib.load.project.undefined import undefined_name, undefined_name_behind
 
 if TYPE_CHECKING:
     from modelviz.graphlib.frontends.torch.inputs.found import Found
@@ -167,7 +167,7 @@ class _Check:
                 fails = f"{call} raises {reason_of(error)}; give its arguments with --set NAME=VALUE"
                 self._reasons.append(missing or fails)
                 if isinstance(error, NameError):
-                    self._undefined.append(undefined_name(reason_of(error), raised_at(error)))
+                    self._undefined.append(undefined_name_behind(error))
                 break
         return None
 

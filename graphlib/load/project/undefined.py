@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from modelviz.graphlib.base.code_owners import is_users, location_of
+from modelviz.graphlib.base.code_owners import is_users, location_of, raised_at
 from modelviz.graphlib.base.diagnostics import Diagnostic, Location
 from modelviz.graphlib.base.statements import statements_in
 
@@ -25,11 +25,9 @@ def undefined_name(complaint: str, at: Location | None) -> Diagnostic | None:
     return Diagnostic("error", "python", said[0], help="import it, or define it", location=at)
 
 
-def raised_at(error: BaseException) -> Location | None:
-    entry = error.__traceback__
-    while entry and entry.tb_next:
-        entry = entry.tb_next
-    return entry and location_of(entry.tb_frame.f_code.co_filename, entry.tb_frame.f_code, entry.tb_lasti)
+def undefined_name_behind(error: NameError) -> Diagnostic | None:
+    frame, offset = raised_at(error)[0]
+    return undefined_name(f"NameError: {error}", location_of(frame.f_code.co_filename, frame.f_code, offset))
 
 
 def _defined_by(node: ast.AST) -> str | None:
