@@ -77,3 +77,25 @@ def test_the_slice_that_an_error_comes_from_stays_a_slice():
         model(misfit, first=nn.Linear(8, 8), fits=nn.Linear(4, 2), too_wide=nn.Linear(5, 2)), TOKENS
     )
     assert [box.title for box in view.boxes if box.cause] == ["Select"]
+
+
+def with_returned_halves(self, x):
+    h = self.layers[0](x)
+    mean, logvar = h[..., :4], h[..., 4:]
+    return self.decoder(mean), mean, logvar
+
+
+def test_halves_that_are_also_returned_are_a_split():
+    view = figure(model(with_returned_halves, layers=linears(1), decoder=nn.Linear(4, 8)), TOKENS)
+    assert any(title.startswith(("Split", "Latent")) for title in titles(view))
+
+
+def with_picked_parts(self, x):
+    both = self.layers[0](x).unflatten(-1, (2, 4))
+    shift, scale = both[:, :, 0], both[:, :, 1]
+    return self.norm(x[..., :4]) * scale + shift
+
+
+def test_picks_of_every_place_along_an_axis_are_a_split():
+    view = figure(model(with_picked_parts, layers=linears(1), norm=nn.LayerNorm(4)), TOKENS)
+    assert "Split" in titles(view) and not any("token" in title for title in titles(view))

@@ -216,3 +216,26 @@ def with_two_loops(self, x):
 def test_a_loop_ends_where_other_weights_begin():
     early, late = (nn.ModuleList([Residual(), Gated()]) for _ in range(2))
     assert counts(detailed(model(with_two_loops, early=early, late=late))) == [4, 4]
+
+
+def with_a_memory(self, x):
+    states = []
+    for block in self.blocks:
+        states.append(x := block(x))
+    return self.head(x), [state.detach()[:, :4].exp() for state in states]
+
+
+def test_copies_fold_although_each_is_kept_for_an_output():
+    assert 6 in counts(figure(model(with_a_memory, blocks=blocks(6), head=conv())))
+
+
+class Twice(Holder):
+    def forward(self, one, other):
+        for block in self.blocks:
+            one, other = block(one + other), block(other - one)
+        return one * other
+
+
+def test_a_box_counts_its_modules_and_not_their_calls():
+    net = model(lambda self, x: self.matcher(self.stem(x), x), stem=conv(), matcher=Twice(blocks=blocks(3)))
+    assert not any("× 6" in aside for aside in asides(figure(net, depth=0), "Matcher"))

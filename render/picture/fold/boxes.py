@@ -199,6 +199,7 @@ class Boxes:
         is_a_step = layers.entries[part.start].node.label and box.family == "shape"
         is_inner = is_a_figure and (part.role in ATTENTIONS or is_a_step)
         is_silent = is_inner or self._is_named_by_an_output(unit.numbers[-1])
+        is_silent = is_silent or (is_a_figure and self._is_fitted(part))
         shape = "" if is_silent else self._changed_shape(box, unit.numbers, values)
         if is_a_figure and box.shape == "block":
             if shape and (names := self._ports.bundled(part, given)):
@@ -212,6 +213,18 @@ class Boxes:
         is_a_table = not self._edges.feeds.get(part.start) and box.title.endswith("embedding")
         is_aside = is_a_figure and box.family == "weights" and bool(POSITIONS.search(box.title) or is_a_table)
         return box._replace(details=(), templates=(), aside=aside, compact=True, narrow=is_aside)
+
+    def _is_fitted(self, part: Part) -> bool:
+        """Whether it is a table of positions that is cut or resized unseen, so that its size would look wrong."""
+        layers, user = self._layers, self._layers.last_use[part.start]
+        if (
+            layers.kind(part.start) != "parameter"
+            or layers.kind(user) != "add"
+            or not POSITIONS.search(part.id)
+        ):
+            return False
+        own, total = (set(layers.entries[n].result.outputs[0].shape or ()) for n in (part.start, user))
+        return not own <= {1, *total}
 
     def _goes_one_way(self, given: Collection[Feed]) -> bool:
         """Whether its values are used up at about the same place, unlike a skip and what goes on."""

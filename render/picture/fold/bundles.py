@@ -71,7 +71,8 @@ def _main_function(run: list[Part], layers: Layers) -> str:
     functions = Counter(layers.source.function(entry.node.location) for entry in entries)
     named = (each for each, count in functions.most_common() if each and 3 * count > len(entries))
     name = next((each.name for each in named if not re.search("forward|call", each.name)), "")
-    return name.removesuffix("_cpu")
+    helpers = {part.name for part in run if part.children}
+    return name.removesuffix("_cpu") or (min(helpers) if len(helpers) == 1 else "")
 
 
 def _gives_one_number(part: Part, layers: Layers) -> bool:

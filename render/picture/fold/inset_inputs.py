@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from modelviz.graphlib.base.wording import shared_start
-from modelviz.render.picture.fold.links import PART, UNNAMED
+from modelviz.render.picture.fold.links import PART, TO_EVERY_BLOCK, UNNAMED
 from modelviz.render.picture.fold.words.names import as_argument, as_variable, uncapitalised
 from modelviz.render.picture.fold.words.vocabulary import PROJECTIONS
 from modelviz.render.picture.view import Box, Link, View
@@ -144,7 +144,8 @@ def _name_of(link: Link, view: View) -> str:
     before = [each for each in view.links if each.target == source.id]
     title = re.sub(r" \(?× .*", "", source.title)
     label = link.label * (
-        not link.label.startswith(UNNAMED) and not re.search(rf"×|^(output |{PART})?\d+$", link.label)
+        not link.label.startswith(UNNAMED)
+        and not re.search(rf"×|^(output |{PART})?\d+$|^{TO_EVERY_BLOCK}$", link.label)
     )  # a shape is no name
     if not label and before and re.search(" conv|^Linear|^MLP", title):  # it would pass for one more layer
         taken = next(box for box in view.boxes if box.id == before[0].source)

@@ -136,7 +136,8 @@ class Insets:
                 continue
             is_stock = is_a_figure and self._interest.is_stock(block) and (best > 0 or not has_room)
             is_important = worth >= _IMPORTANT * best and not is_stock
-            is_needed = is_important or (len(kind.blocks) > 2 and is_a_figure and not is_stock)
+            is_notable = len(kind.blocks) > 2 or worth >= _NOTABLE * best
+            is_needed = is_important or (is_notable and is_a_figure and not is_stock)
             may_descend = is_pressed and (block.found or self._kinds.is_once(kind)) and _holds_copies(block)
             height = page.most_height if is_needed or block.attends else page.height
             rooms = [(page.width, float(height))]

@@ -188,6 +188,15 @@ class Layers:
         return last
 
     @cached_property
+    def before_weights(self) -> set[int]:
+        """The layers that have weights, and all that feed them."""
+        found: set[int] = set()
+        for number in reversed(range(len(self.entries))):
+            if number in found or self.weighs(number):
+                found.update([number, *(source for source, _ in self.feeds(number))])
+        return found
+
+    @cached_property
     def with_features_last(self) -> set[tuple[Size, ...] | None]:
         """The shapes that a layer norm takes, or a linear layer straight from another layer."""
         nodes = self.report.nodes

@@ -9,6 +9,7 @@ from modelviz.render.picture.view import Box, Link, View, frames_around
 
 _MOST_TRAILS = 100
 
+TO_EVERY_BLOCK = "to every block"
 PART = "part "
 """Begins the label of a split's part that has no name."""
 

@@ -139,7 +139,10 @@ class Ports:
             names = (
                 ("hidden", "cell") if "cell" in self._layers.kind(feed[0]) else ("outputs", "state", "cell")
             )
-            return names[min(feed[1], len(names) - 1)]
+            at = sum(
+                value.dtype != "i64" for value in result.outputs[: feed[1]]
+            )  # packed, it also gives lengths
+            return names[min(at, len(names) - 1)]
         if feed[1] == 1 and "maxpool" in self._layers.kind(feed[0]).replace("_", ""):
             return "indices"
         is_cryptic = self._compact and self._layers.kind(feed[0]) in SPLITS and not are_telling(result.ports)

@@ -415,7 +415,16 @@ class Runs:
         """Whether a later layer takes from the copy before `base` but not from all, which one frame can't show."""
         last_use = self._layers.last_use
         uses = zip(last_use[begin : begin + size], last_use[base - size : base], last_use[base : base + size])
-        return any(before >= base + size and not first == before == now for first, before, now in uses)
+        return any(
+            before >= base + size and not (first == before == now or self._are_collected(first, before))
+            for first, before, now in uses
+        )
+
+    def _are_collected(self, *takers: int) -> bool:
+        """Whether one line of code takes the values of these copies, and no layer with weights sees them again."""
+        layers = self._layers
+        places = {layers.entries[number].node.location for number in takers}
+        return len(places) == 1 and None not in places and layers.before_weights.isdisjoint(takers)
 
 
 def dilations(layers: Layers, part: Part) -> list[int]:

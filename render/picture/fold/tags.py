@@ -24,7 +24,7 @@ def _with_names_on_signs(view: View) -> View:
     for link in view.links:
         if (
             link.label[:1] not in ("", UNNAMED)
-            and not link.label.startswith(PART)
+            and not (link.label.startswith(PART) or link.label[0].isdigit())
             and boxes[link.target].family == "arithmetic"
             and _is_plain(link)
         ):

@@ -10,7 +10,7 @@ from modelviz.render.picture.fold.edges import Edges
 from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
 from modelviz.render.picture.fold.faults import Faults
 from modelviz.render.picture.fold.layers import Feed
-from modelviz.render.picture.fold.links import with_faults_traced, with_forks
+from modelviz.render.picture.fold.links import TO_EVERY_BLOCK, with_faults_traced, with_forks
 from modelviz.render.picture.fold.merges import Merges
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
@@ -237,7 +237,7 @@ class Views:
             ends = source.id, boxes[target].id, labels.get(feed, "" if role in source.title else role)
             ends = *ends[:2], ends[2] or levels.get(real, "")
             if (real, target) in anew and not units[target].parts[0].children:
-                ends = *ends[:2], "to every block"
+                ends = *ends[:2], TO_EVERY_BLOCK
             if ends not in links or not links[ends].gradient:
                 value = self.layers.given(real, units[index].parts[0].level)[0]
                 links[ends] = Link(

@@ -77,6 +77,8 @@ def rungs_of(members: Members) -> list[Rung]:
     rungs = max(best, key=lambda nest: (len(nest), nest[0].end - nest[0].start), default=[])
     if len(rungs) < 2 or 3 * (rungs[0].end - rungs[0].start) < len(members.main):
         return []
+    if len(rungs) == 2 and len(members.main) - rungs[-1].end > 5 * (rungs[-1].start + 1):
+        return []  # nearly all of it would run upwards
     outermost, innermost = rungs[0].leaving.shape, rungs[-1].leaving.shape
     resized = sum(a != b for a, b in zip(outermost, innermost))
     own = {(rung.start, rung.end) for rung in rungs}

@@ -19,6 +19,7 @@ from modelviz.render.picture.fold.tidy import (
 )
 from modelviz.render.picture.fold.tidy.draft import Draft
 from modelviz.render.picture.fold.tidy.outputs import outputs_as_boxes
+from modelviz.render.picture.fold.tidy.padding import without_padding
 from modelviz.render.picture.fold.tidy.reused_weights import with_weights_where_they_belong
 from modelviz.render.picture.fold.tidy.slices import with_slices_as_splits
 
@@ -30,7 +31,8 @@ def tidied(report: Report, for_a_figure: bool, may_add_nodes: bool) -> Report:
     """A page would list added nodes among the model's."""
     source, names_outputs = SourceNames(), for_a_figure and may_add_nodes
     report = with_weights_where_they_belong(report) if may_add_nodes else report
-    draft = Draft(with_slices_as_splits(report, source), source)
+    report = without_padding(report) if for_a_figure and not report.has_errors else report
+    draft = Draft(with_slices_as_splits(report, source, names_outputs), source)
     hiding.drop_counters(draft)
     hiding.hide_rescaled_weights(draft)
     hiding.drop_caches(draft)

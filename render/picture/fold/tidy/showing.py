@@ -119,8 +119,9 @@ def show_splits(draft: Draft) -> None:
             continue
         ways = [_takers(draft, id, part) for part in range(len(result.outputs))]
         ways = [way for way in ways if way]
+        is_returned = not draft.returned.isdisjoint([id, *draft.users.get(id, ())])
         if (
-            len(set(ways)) > 1
+            (len(set(ways)) > 1 or (is_returned and 0 < len(ways) < len(result.outputs)))
             and not all(_leads_to_attention(draft, way) for way in ways)
             and not (draft.is_constant(id) or _splits_indices(entry))
         ):

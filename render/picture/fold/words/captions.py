@@ -264,7 +264,8 @@ class Captions:
     def _kernels_vary(self) -> bool:
         """Whether its depthwise convolutions have several kernels, so that each stage has to give its own."""
         windows = map(window_of, self._layers.entries)
-        return len({window.kernel for window in windows if window.is_depthwise}) > 1
+        kernels = {window.kernel for window in windows if window.is_depthwise}
+        return len(kernels) > len({kernel.count("×") for kernel in kernels})
 
     def listed(self, part: Part) -> Counter[str]:
         """The blocks that its closed box names."""

@@ -33,7 +33,7 @@ _LAYER_WORDS = lazy_pattern(
     "(?i)([bgil]n|[a-z]{0,2}norm|act|(leaky)?relu|\\dx\\d|conv(olution)?|linear|dense|up(sample)?|down(sample)?|pad|basic|layer|block|unit"
     "|module|[123]d|_)+"
 )
-_OF_A_LIBRARY = lazy_pattern(r"For[A-Z].*|(LMHead)?Model$")
+_OF_A_LIBRARY = lazy_pattern(r"(Model)?For[A-Z].*|(LMHead)?Model$")
 _ENDS_A_WORD = lazy_pattern(r"Net|NeXt|Next|Vi[tT]|Lab|Norm|Neck|Former|[Vv]\d+")
 _BARE = ("block", "layer", "module", "model", "stack", "head", "output", "cell", "unit")
 

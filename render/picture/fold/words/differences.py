@@ -25,7 +25,7 @@ _ANY_KERNEL, _ANY_STRIDE = "kernel varies", "stride varies"
 RULES = SAME_SHAPE, _NEW_SHAPE, _NOT_IN_THE_FIRST, NOT_IN_THE_LAST, _IN_THE_FIRST, _IN_THE_LAST, _EVERY_OTHER
 """Each says which blocks have a layer, better than a count does."""
 _NORM, _ACTIVATION = "[BGIL]N", r"\w*LU6?|\w*[Ss]wish|Mish"
-_RANGE = lazy_pattern(r"(dilation) \d+ to \d+|\d+ to \d+ (groups|heads)")
+_RANGE = lazy_pattern(r"(dilation) \d+ to \d+|(?:\d+|up) to \d+ (groups|heads)")
 
 
 def among_near_copies(root: Part, layers: Layers) -> dict[int, str]:
@@ -86,8 +86,8 @@ def difference(
     words += _range_of({int(found[1]) if found else 1 for found in groups}, "{} to {} groups")
     if re.search("upsampl|interpolate", layers.kind(number)):
         words += [_ANY_FACTOR] * (len({growth(twin, layers) for twin in twins}) > 1)
-    heads = {count for twin in twins if (count := heads_of(layers.entries[twin], layers.report))}
-    return " · ".join([*words, *_range_of(heads, "{} to {} heads")])
+    heads = {heads_of(layers.entries[twin], layers.report) or 0 for twin in twins}
+    return " · ".join([*words, *_range_of(heads, "{} to {} heads" if min(heads) else "up to {1} heads")])
 
 
 def _adds_its_input(number: int, blocks: Sequence[range], layers: Layers) -> bool:

@@ -35,7 +35,7 @@ from modelviz.render.picture.fold.words.operations import (
     operation_of,
     window_of,
 )
-from modelviz.render.picture.fold.words.resampling import growth
+from modelviz.render.picture.fold.words.resampling import growth, shrinks
 from modelviz.render.picture.fold.words.sequences import mixes_tokens, selected_token
 from modelviz.render.picture.fold.words.structures import Structures
 from modelviz.render.picture.fold.words.titles import letters
@@ -210,6 +210,8 @@ class LayerWords:
             notes = [bins_of(entry), *notes]
         if title in ("Resize", "Upsample") and (factor := growth(part.start, self._layers)):
             title = f"{factor}× upsample"
+        elif title == "Upsample" and shrinks(part.start, self._layers):
+            title = "Downsample"
         report, source = self._layers.report, self._layers.source
         if is_causal(entry, report, source) or (
             title.startswith("1D")

@@ -46,7 +46,8 @@ def name_words(name: str) -> list[str]:
 def _in_full(name: str) -> str:
     """Abbreviations that are only clear beside another word."""
     name = re.sub(r"^dist(?=_token)", "distillation", name).replace("head_dist", "distillation_head")
-    name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label))", "positive", name)
+    name = re.sub(r"^pos(?=_(seq|logit|item|sample|score|pair|label|out|z$))", "positive", name)
+    name = re.sub(r"^pred(?=_(model|head|layer|net|mlp))|^y_?(pred|hat)$", "prediction", name)
     name = re.sub(r"(?<![a-z])rel(?=_(pos|emb|bias|attention_bias))", "relative", name)
     name = re.sub(r"^predict_([a-z]+)$", r"\1_prediction", name)
     name = re.sub(r"^embed_([a-z]+?)(?:(?<!s)s)?$", r"\1_embedding", name)

@@ -29,6 +29,7 @@ from modelviz.render.picture.fold.words.names import (
     is_telling,
     name_words,
     own_name,
+    uncalled,
     uncapitalised,
 )
 from modelviz.render.picture.fold.words.operations import (
@@ -262,7 +263,7 @@ class Readers:
         """The blocks in one copy of it, by class. A stage inside it counts as what that holds."""
         counts: Counter[str] = Counter()
         least = min(LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
-        for child in part.children:
+        for child in {uncalled(child.id): child for child in part.children}.values():  # each module once
             if child.role in ATTENTIONS:
                 counts[child.role] += child.copies
             elif child.children and not child.stands_for and child.period >= least:

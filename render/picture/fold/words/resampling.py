@@ -31,6 +31,11 @@ def growth(number: int, layers: Layers) -> int | None:
     return None
 
 
+def shrinks(number: int, layers: Layers) -> bool:
+    before, after = _sides(number, layers)
+    return isinstance(before, int) and isinstance(after, int) and after < before
+
+
 def is_a_row_with_resampling(stage: Part, layers: Layers) -> bool:
     """Whether it is a step that resamples, blocks of one or two classes and at most a norm, and no level of a U."""
     steps = [child for child in stage.children if layers.family(child.start) != "norm" or child.period > 1]
