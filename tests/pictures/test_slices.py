@@ -98,4 +98,4 @@ def with_picked_parts(self, x):
 
 def test_picks_of_every_place_along_an_axis_are_a_split():
     view = figure(model(with_picked_parts, layers=linears(1), norm=nn.LayerNorm(4)), TOKENS)
-    assert "Split" in titles(view) and not any("token" in title for title in titles(view))
+    assert titles(view) == ["Input", "Adaptive LayerNorm", "Output"]

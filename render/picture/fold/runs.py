@@ -416,7 +416,7 @@ class Runs:
         last_use = self._layers.last_use
         uses = zip(last_use[begin : begin + size], last_use[base - size : base], last_use[base : base + size])
         return any(
-            before >= base + size and not (first == before == now or self._are_collected(first, before))
+            before >= base + size and not (first == before == now or self._are_collected(first, before, now))
             for first, before, now in uses
         )
 

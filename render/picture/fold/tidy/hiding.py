@@ -225,7 +225,9 @@ def drop_what_is_never_called(draft: Draft) -> None:
         if edges or id in draft.returned or id in faulty:
             continue
         if node.op.kind == "input":
-            draft.set(id, plumbing=not _flows_to_a_layer(draft, id) and len(draft.nodes) > 1)
+            draft.set(
+                id, plumbing=(node.plumbing or not _flows_to_a_layer(draft, id)) and len(draft.nodes) > 1
+            )
         elif id not in draft.users:
             del draft.nodes[id]
 

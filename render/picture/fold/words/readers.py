@@ -263,7 +263,7 @@ class Readers:
         """The blocks in one copy of it, by class. A stage inside it counts as what that holds."""
         counts: Counter[str] = Counter()
         least = min(LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
-        for child in {uncalled(child.id): child for child in part.children}.values():  # each module once
+        for child in part.children:
             if child.role in ATTENTIONS:
                 counts[child.role] += child.copies
             elif child.children and not child.stands_for and child.period >= least:
@@ -292,7 +292,25 @@ class Readers:
         if has_joins and has_names and not part.is_stage:
             return Counter()
         held = self.held(part)
-        return held if held.total() > 1 and len(held) <= _MOST_KINDS_LISTED else Counter()
+        return (
+            self._each_once(held, part) if held.total() > 1 and len(held) <= _MOST_KINDS_LISTED else Counter()
+        )
+
+    def _each_once(self, held: Counter[str], part: Part) -> Counter[str]:
+        """A module that is called on several values is one block."""
+        layers = self._layers
+        groups = {
+            id for entry in layers.entries[part.start : part.stop] for id in layers.path(entry.node.group)
+        }
+        modules = Counter(layers.report.model.groups[id].kind for id in groups if id == uncalled(id))
+        blocks = (
+            each for each in part.walk() if each.children and not (each.found or is_container(each.kind))
+        )
+        most: Counter[str] = Counter()
+        for kind, title in {each.kind: self.class_of(each) for each in blocks if modules[each.kind]}.items():
+            most[title] += modules[kind]
+        has_calls = any(id != uncalled(id) for id in groups)
+        return Counter({title: min(n, most[title] or n) for title, n in held.items()}) if has_calls else held
 
     def _is_a_stage(self, part: Part) -> bool:
         is_a_class = not is_container(part.kind) and (part.copies > 1 or joins(part, self._layers) > 0)
