@@ -239,3 +239,46 @@ class Twice(Holder):
 def test_a_box_counts_its_modules_and_not_their_calls():
     net = model(lambda self, x: self.matcher(self.stem(x), x), stem=conv(), matcher=Twice(blocks=blocks(3)))
     assert not any("× 6" in aside for aside in asides(figure(net, depth=0), "Matcher"))
+
+
+def with_skips_that_change(self, x):
+    history = [x]
+    for i in range(6):
+        x = self.plain[i](x) + history[0 if i < 4 else i - 1]
+        history.append(x := self.gated[i](x))
+    return x
+
+
+def with_an_activation_at_first(self, x):
+    for i in range(6):
+        x = self.gated[i](self.plain[i](x))
+        x = x.tanh() if i < 4 else x
+    return x
+
+
+@pytest.mark.parametrize("forward", [with_skips_that_change, with_an_activation_at_first])
+def test_turns_that_are_fed_in_other_ways_are_no_copies(forward):
+    gated = nn.ModuleList(Gated() for _ in range(6))
+    assert 6 not in counts(figure(model(forward, plain=blocks(6), gated=gated)))
+
+
+def with_a_sum_of_the_state(self, x):
+    state = torch.zeros(len(x), 8)
+    for t in range(5):
+        state = self.layers[0](x[:, t]).sigmoid() * state + (self.layers[1](x[:, t]) + state).tanh()
+    return state
+
+
+def test_a_sum_with_a_state_that_begins_as_zeros_adds_no_constant():
+    view = figure(model(with_a_sum_of_the_state, layers=linears(2)), "f32[batch, 5, 8]")
+    assert "Previous state" in titles(view) and not any("constant" in title for title in titles(view))
+
+
+def only_activations(self, x):
+    for _ in range(30):
+        x = (x * 2 + 1).tanh()
+    return self.layers[0](x)
+
+
+def test_a_long_row_of_activations_is_drawn():
+    assert "Linear" in titles(figure(model(only_activations, layers=linears(1)), TOKENS))

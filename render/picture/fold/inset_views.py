@@ -19,7 +19,7 @@ from modelviz.render.picture.view import Box, Frame, Link, View, frames_around
 _AGAIN = " in inset "
 
 Marks = Mapping[str, Mapping[str, set[str]]]
-"""For a closed block's id: the letters of each kind of block that it holds, and under "" its own."""
+"""For a closed block's id: the letters of each kind of block that it holds, with its count, and under "" its own."""
 
 
 def cut_out(view: View, part: Part, title: str, detail: str, is_repeated: bool) -> View:
@@ -115,12 +115,13 @@ def _lettered(box: Box, marks: Mapping[str, set[str]], traits: Mapping[str, str]
     words, in_title = box.aside.split(" · ") if box.compact else list(box.details), set[str]()
     words[:0] = (traits[letter] for letter in marks.get("", ()) if letter in traits and box.compact)
     unlisted = []
-    for name, letters in marks.items():
+    for counted, letters in marks.items():
+        name = counted.partition(" × ")[0]
         at = next((n for n, word in enumerate(words) if word.partition(" × ")[0] == name), None)
         if not name or (at is None and name in box.title):
             in_title |= letters
         elif at is None:
-            unlisted.append(f"({', '.join(sorted(letters))}) {name}")
+            unlisted.append(f"({', '.join(sorted(letters))}) {counted}")
         else:
             words[at] = f"({', '.join(sorted(letters))}) {words[at]}"
     words[:0] = unlisted

@@ -25,6 +25,7 @@ from modelviz.render.picture.fold.views import Views
 from modelviz.render.picture.fold.words.captions import is_called_a_layer
 from modelviz.render.picture.fold.words.classes import adaptive_norm
 from modelviz.render.picture.fold.words.differences import apart_from
+from modelviz.render.picture.fold.words.readers import with_count
 from modelviz.render.picture.fold.words.titles import is_container, kind_of
 from modelviz.render.picture.layout.placing import size_of
 from modelviz.render.picture.view import Options, View
@@ -286,11 +287,17 @@ class Insets:
         are_lettered = any(re.search(r" [A-Z]$", title) for title in titles.values())
         letters = dict(zip(insets, digits[1:] if are_lettered else ascii_lowercase))
         marks: dict[str, dict[str, set[str]]] = {}
+        counts, times = Counter[tuple[str, str]](), self._kinds.times
         for part in closed:
             letter, holder, name = letters.get(self._kinds.of(part)), part, ""
             while letter and holder is not self._root and (holder is part or self._overview.arranges(holder)):
                 marks.setdefault(holder.id, {}).setdefault(name, set()).add(letter)
+                counts[holder.id, name] += times[part] * part.copies // (times[holder] * holder.copies)
                 holder, name = self._overview.parent[holder], self._views.captions.kind(part)
+        marks = {
+            id: {name and with_count(name, counts[id, name]): each for name, each in held.items()}
+            for id, held in marks.items()
+        }
         traits = {}
         for kind, letter in letters.items():
             alike = (each for each in letters if each is not kind and titles[each] == titles[kind])

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, takewhile
+from itertools import groupby, pairwise, takewhile
 
 from modelviz.render.picture.fold.layers import Layers
 from modelviz.render.picture.fold.loops import lead_apart
@@ -144,11 +144,24 @@ def twins_of_turns(turns: Sequence[range], layers: Layers) -> dict[int, int] | N
     exits = [{layers.last_use[n] for n in turn if layers.last_use[n] >= turns[-1].stop} for turn in turns]
     if any(each != exits[0] or not each <= exits[-1] for each in exits[:-1]):
         return None  # as the levels of an encoder have a skip each
-    taken = [{n for n in _entering(turn, layers) if n < first.start} for turn in turns]
     if are_side_by_side(turns, layers):
         return twins
     is_one_size = len({_size(turn, layers) for turn in turns}) == 1
-    return twins if is_one_size and all(each <= taken[0] for each in taken) else None
+    return twins if is_one_size and _are_fed_alike(turns, twins, layers) else None
+
+
+def _are_fed_alike(turns: Sequence[range], twins: dict[int, int], layers: Layers) -> bool:
+    """Whether each later turn takes what the second does: the same value, or its twin in the turn before."""
+
+    def taken(turn: range) -> set[tuple[int, int]]:
+        return {(twins[n], source) for n in turn for source, _ in layers.feeds(n) if source < turn.start}
+
+    second, is_drawn = taken(turns[1]), _entering(turns[0], layers)
+    return all(source in is_drawn or source in turns[0] for _, source in second) and all(
+        (n, source) in second or (source in before and (n, twins[source]) in second)
+        for before, turn in pairwise(turns[1:])
+        for n, source in taken(turn)
+    )
 
 
 def are_side_by_side(turns: Sequence[range], layers: Layers) -> bool:

@@ -28,6 +28,11 @@ def with_ends_of_repeats(view: View, sums: Collection[str]) -> View:
 
 def with_states(view: View) -> View:
     """What a loop hands on to several boxes arrives in one, as its first value does, and goes on from there."""
+    carried = {link.target for link in view.returns}  # only their first turn takes a constant
+    boxes = (
+        b._replace(title=b.title.removesuffix(" constant")) if b.id in carried else b for b in view.boxes
+    )
+    view = view._replace(boxes=tuple(boxes))
     for source in dict.fromkeys(link.source for link in view.returns if link.label == NEXT_STEP):
         back = [link for link in view.returns if link.source == source]
         takers, around = {link.target for link in back}, frames_around(view)

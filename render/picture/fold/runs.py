@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby
 from operator import eq
 
-from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.bundles import with_operations_bundled
 from modelviz.render.picture.fold.layers import OUTPUT, Layers
 from modelviz.render.picture.fold.loops import are_apart, counted_by, lead_apart, share_weights, sharing_alike
@@ -22,6 +20,7 @@ from modelviz.render.picture.fold.near_copies import (
     with_shared_layers_folded,
 )
 from modelviz.render.picture.fold.parts import SHARED_LAYERS, Part, joined, repeated, shared_stem
+from modelviz.render.picture.fold.signatures import Signatures
 from modelviz.render.picture.fold.stages import (
     in_stages,
     levels_of_a_u,
@@ -31,15 +30,12 @@ from modelviz.render.picture.fold.stages import (
 )
 from modelviz.render.picture.fold.turns import loops_in, place_of, turn_name
 from modelviz.render.picture.fold.twins import matched
+from modelviz.render.picture.fold.wiring import goes_on, meet, wired_alike
 from modelviz.render.picture.fold.words.operations import window_of
 from modelviz.render.text.styled import span
 
 LONG = 24
 """A list of this many parts is searched for blocks. In a shorter one, every layer is worth its place."""
-
-_DILATION = lazy_pattern(r", dilation \d+\b(?!×)")
-
-_INPUT_WIDTH = lazy_pattern(r"^\d+ → ")
 
 _FEW = 8
 _PERIODS_TRIED = 24
@@ -50,7 +46,6 @@ class Runs:
     def __init__(
         self, layers: Layers, apart: Sequence[int], faulty: Sequence[int], is_a_figure: bool
     ) -> None:
-        """The layers numbered in `apart` are like no other, and the `faulty` only like those with the same faults."""
         self._layers = layers
         self._is_native = layers.report.model.dialect.is_native
         self._apart, self._faulty = set(apart), set(faulty)
@@ -58,8 +53,7 @@ class Runs:
         has_modules = any(group.defined_in for group in layers.report.model.groups.values())
         self._follows_the_author = is_a_figure or (has_modules and not (apart or faulty))
         """Whether to invent no block or stage where the model's own modules will do."""
-        self._signatures: dict[Part, int] = {}
-        self._known: dict[Hashable, int] = {}
+        self._signatures = Signatures(layers, self._apart, self._faulty, is_a_figure)
         self._turns: dict[tuple[int, int], str] = {}
         """The start and the stop of each turn of a loop in the source, with what it calls that."""
 
@@ -147,7 +141,7 @@ class Runs:
         """`parts`, with each run of copies made one part."""
         if not long and not self._may_repeat(parts):
             return parts
-        signatures = [self._signature(part) for part in parts]
+        signatures = [self._signatures.of(part) for part in parts]
         taken = bytearray(len(parts))
         runs: dict[int, tuple[int, Part]] = {}
         for start, stop, period in sorted(_repetitions(signatures), key=lambda r: (r[0] + r[2] - r[1], r[2])):
@@ -175,7 +169,7 @@ class Runs:
             return None
         activation = parts[period - 1]
         size = activation.stop - parts[0].start
-        wired, carried = self._wired_alike(parts[0].start, size, copies)
+        wired, carried = wired_alike(parts[0].start, size, copies, layers)
         if (
             activation.children
             or layers.family(activation.start) != "activation"
@@ -184,7 +178,7 @@ class Runs:
         ):
             return None
         last = range(parts[-rest].start, parts[-1].stop)
-        if not self._goes_on(parts[0].start, size, last):
+        if not goes_on(parts[0].start, size, last, layers):
             return None
         run = self._run(parts[:-rest], period, False, long)
         if (
@@ -198,16 +192,6 @@ class Runs:
         return replace(
             run, stop=last.stop, copies=copies + 1, lengths=[*[size] * copies, len(last)], twins=twins
         )
-
-    def _goes_on(self, begin: int, size: int, last: range) -> bool:
-        """Whether the `last` layers are fed as those of the copy before, and nothing later takes from only that."""
-        feeds, last_use = self._layers.feeds, self._layers.last_use
-        is_wired = all(
-            feeds(number) == [(n + size * (n >= begin), index) for n, index in feeds(number - size)]
-            for number in last
-        )
-        uses = zip(last_use[begin : begin + size], last_use[last.start - size : last.start])
-        return is_wired and not any(first != before >= last.stop for first, before in uses)
 
     def _may_repeat(self, parts: list[Part]) -> bool:
         """In a short list, only blocks, turns of a loop and numbered layers side by side can be copies."""
@@ -237,7 +221,7 @@ class Runs:
             is_short = period == 1 or (self._is_a_figure and period <= 3 < copies)
             weighs = blocks or (is_short and self._layers.parameters(copy[0].start, copy[0].stop) != 0)
             weighs = weighs or (self._is_a_figure and 1 < period <= 3 < copies)
-            alike = weighs and (numbered or (blocks and copies > 3)) and self._meet(parts, period)
+            alike = weighs and (numbered or (blocks and copies > 3)) and meet(parts, period, self._layers)
         else:
             if self._is_a_figure and copies == 2 < len(parts):  # a few layers are clearer drawn twice
                 blocks = any(part.children and not part.is_chain for part in copy)
@@ -286,80 +270,6 @@ class Runs:
                 run.kind, run.label = inner[0].kind, inner[0].label  # one frame for the block and its sum
         return run
 
-    def _meet(self, parts: Sequence[Part], period: int) -> bool:
-        """Whether copies that stand side by side, such as heads, all go into one layer, or into a running sum."""
-        size, last_use = parts[period].start - parts[0].start, self._layers.last_use
-        uses = [max(last_use[copy.start : copy.start + size]) for copy in parts[::period]]
-        return len(set(uses)) == 1 or (period > 1 and all(use < parts[-1].stop for use in uses[:-1]))
-
-    def _signature(self, part: Part) -> int:
-        if part not in self._signatures:
-            key: Hashable
-            if part.children:
-                key = tuple(map(self._signature, part.children))
-            else:
-                node, _, result = self._layers.entries[part.start]
-                faults = self._layers.diagnostics[part.start] if part.start in self._faulty else ()
-                key = (
-                    node.op.kind,
-                    *self._sizes_of(part.start),
-                    node.label,
-                    node.trainable,
-                    bool(result.unchecked),
-                    tuple((fault.code, fault.message) for fault in faults),
-                    part.start if part.start in self._apart or self._is_input(part) else None,
-                )
-            key = key, part.copies, tuple(part.lengths), part.opaque, part.label
-            self._signatures[part] = self._known.setdefault(key, len(self._known))
-        return self._signatures[part]
-
-    def _sizes_of(self, number: int) -> tuple[str, ...]:
-        """A figure shows only what layers with weights give, so there a first copy may take another width."""
-        node, _, result = self._layers.entries[number]
-        options = _DILATION.sub("", node.op.describe())
-        outputs = "" if self._pads_for_a_convolution(number) else str(result.outputs)
-        if self._has_shrinking_lengths and not _is_flat(result.outputs):
-            outputs = str([(value.shape or ())[:-1] for value in result.outputs])
-        if (
-            self._is_a_figure
-            and node.op.family in ("weights", "arithmetic", "index", "other")
-            and _is_flat(result.outputs)
-        ):
-            is_shown = bool(result.params) and node.op.family == "weights"
-            return (
-                _INPUT_WIDTH.sub("", options),
-                outputs * is_shown,
-                str([p.trainable for p in result.params]),
-            )
-        counts = [(param.scalars, param.trainable) for param in result.params]
-        hidden = 0 if self._is_a_figure else self._layers.parameters(number, number + 1)
-        return options, outputs, str(counts or hidden)
-
-    @cached_property
-    def _has_shrinking_lengths(self) -> bool:
-        """Whether dilated convolutions without padding shorten a signal, so that no two copies have one length."""
-        report = self._layers.report
-        for entry in self._layers.entries if self._is_a_figure else ():
-            window = window_of(entry)
-            if (
-                window.rate > 1
-                and not window.stride
-                and re.fullmatch(r"(1×)?\d+", window.kernel)
-                and entry.edges
-            ):
-                source = report.nodes[entry.edges[0].source]
-                before, after = report.carried(entry.edges[0]).shape, entry.result.outputs[0].shape
-                if before and after and before[-1] != after[-1] and "pad" not in source.node.op.kind.lower():
-                    return True
-        return False
-
-    def _pads_for_a_convolution(self, number: int) -> bool:
-        """Such padding grows with the dilation, which copies may differ in."""
-        kinds = [
-            self._layers.entries[n].node.op.kind.lower() for n in (number, self._layers.last_use[number])
-        ]
-        return "pad" in kinds[0] and "conv" in kinds[1]
-
     def _best_run(self, parts: list[Part], start: int, stop: int, period: int) -> tuple[int, int, bool]:
         """Where a run in parts[start:stop] is best begun, its copies, and whether they are parallel.
 
@@ -372,7 +282,7 @@ class Runs:
         for first in range(start, min(start + min(period, _PHASES_TRIED), stop - 2 * period + 1)):
             begin = parts[first].start
             size = parts[first + period].start - begin
-            copies, carried = self._wired_alike(begin, size, (stop - first) // period)
+            copies, carried = wired_alike(begin, size, (stop - first) // period, self._layers)
             copies = sharing_alike(begin, size, copies, self._layers)
             weighted = (n for n in range(begin, begin + size) if self._layers.parameters(n, n + 1) != 0)
             # Experts that only add to a running sum stand side by side too.
@@ -380,51 +290,6 @@ class Runs:
             is_a_turn = (begin, begin + size) in self._turns
             best = max(best, (copies, is_a_turn, -len(carried), first, not carried or bool(summed)))
         return best[3], best[0], best[4]
-
-    def _wired_alike(self, begin: int, size: int, most: int) -> tuple[int, list[int]]:
-        """How many copies of `size` layers are wired as the first is, and which of its layers get a value handed on."""
-        feeds = self._layers.feeds
-        carried: dict[tuple[int, int], tuple[int, int]] = {}
-        takers: dict[tuple[int, int], int] = {}
-        for copy in range(1, most):
-            base = begin + copy * size
-            for number in range(base, base + size):
-                before, now = feeds(number - size), feeds(number)
-                if (
-                    copy == 1 and len(now) > len(before) and not self._is_native
-                ):  # the state began as None or zeros
-                    for new in now:
-                        if begin <= new[0] < base:
-                            takers.setdefault(new, number - size)
-                    now = [new for new in now if not begin <= new[0] < base]
-                if len(before) != len(now):
-                    return copy, [*takers.values()]
-                for old, new in zip(before, now):
-                    shifted = new == (old[0] + size, old[1]) and old[0] >= begin
-                    shared = new[0] == old[0] < begin
-                    handed_on = copy == 1 and old[0] < begin <= new[0] < base
-                    if not (shifted or shared or (handed_on and carried.setdefault(old, new) == new)):
-                        return copy, [*takers.values()]
-                    if handed_on:
-                        takers.setdefault(new, number - size)
-            if takers and self._is_tapped(begin, base, size):
-                return copy, [*takers.values()]
-        return most, [*takers.values()]
-
-    def _is_tapped(self, begin: int, base: int, size: int) -> bool:
-        """Whether a later layer takes from the copy before `base` but not from all, which one frame can't show."""
-        last_use = self._layers.last_use
-        uses = zip(last_use[begin : begin + size], last_use[base - size : base], last_use[base : base + size])
-        return any(
-            before >= base + size and not (first == before == now or self._are_collected(first, before, now))
-            for first, before, now in uses
-        )
-
-    def _are_collected(self, *takers: int) -> bool:
-        """Whether one line of code takes the values of these copies, and no layer with weights sees them again."""
-        layers = self._layers
-        places = {layers.entries[number].node.location for number in takers}
-        return len(places) == 1 and None not in places and layers.before_weights.isdisjoint(takers)
 
 
 def dilations(layers: Layers, part: Part) -> list[int]:
@@ -441,10 +306,6 @@ def dilations(layers: Layers, part: Part) -> list[int]:
             if len(set(own := tuple(window_of(entry).rate for entry in twins))) > 1:
                 rates[own] = None
     return [rate for own in rates for rate in own]
-
-
-def _is_flat(values: Sequence[Tensor]) -> bool:
-    return all(value.rank == 2 for value in values)
 
 
 def _numberless(name: str) -> str:

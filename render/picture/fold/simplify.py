@@ -314,7 +314,7 @@ def _with_heads_named(view: View) -> View:
 
 def _with_exits_after_activations(view: View) -> View:
     """A repeat's line leaves from its end, although the last copy lacks the activation there."""
-    frames, sources = {box.id: box.frame for box in view.boxes}, {k.target: k.source for k in view.links}
+    around, sources = frames_around(view), {k.target: k.source for k in view.links}
     ends = {
         sources[box.id]: box
         for box, targets in _with_one_input(view)
@@ -322,7 +322,7 @@ def _with_exits_after_activations(view: View) -> View:
     }
     links = (
         k._replace(source=ends[k.source].id)
-        if k.source in ends and frames[k.target] != frames[k.source]
+        if k.source in ends and ends[k.source].frame not in (None, *around[k.target])
         else k
         for k in view.links
     )

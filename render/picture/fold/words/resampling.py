@@ -39,9 +39,9 @@ def shrinks(number: int, layers: Layers) -> bool:
 def is_a_row_with_resampling(stage: Part, layers: Layers) -> bool:
     """Whether it is a step that resamples, blocks of one or two classes and at most a norm, and no level of a U."""
     steps = [child for child in stage.children if layers.family(child.start) != "norm" or child.period > 1]
+    steps = [step for step in steps if step.children or layers.family(step.start) != "activation"]
     if len(steps) < 2 or is_a_level(stage, layers):
         return False
-    steps = [step for step in steps if step.children or layers.family(step.start) != "activation"]
     ways = [(steps[0], steps[1:]), (steps[-1], steps[:-1])]
     ways += [(steps[1], steps[2:])] if steps[2:] and (steps[0].is_chain or not steps[0].children) else []
     for step, blocks in ways:
