@@ -342,3 +342,12 @@ def test_keys_from_a_fused_projection_may_have_fewer_heads(shared, heads):
     assert asides(figure(nn.Sequential(Fused(shared), nn.Linear(8, 2)), TOKENS, depth=0), "attention") == [
         heads
     ]
+
+
+def with_two_subtractions(self, x):
+    gate = self.layers[0](x).sigmoid()
+    return self.layers[1](x) * (gate - 1) + (1 - x)
+
+
+def test_only_a_subtraction_from_one_is_called_so():
+    assert titles(figure(model(with_two_subtractions, layers=linears(2)), TOKENS)).count("1 − x") == 1

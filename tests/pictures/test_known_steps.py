@@ -57,6 +57,7 @@ SCALES = [
     (lambda count: 1.0 / count.pow(0.5), True),
     (lambda count: torch.ones(10) / count, True),
     (lambda count: count.rsqrt(), True),
+    (lambda count: count.pow_(-0.5), True),
 ]
 
 

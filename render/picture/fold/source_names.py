@@ -128,7 +128,9 @@ class SourceNames:
         return bool(lefts) and not any(isinstance(left, ast.Constant) for left in lefts)
 
     def subtracts_from_one(self, location: Location | None) -> bool:
-        """Whether every subtraction from a number in the statement is from 1, and there is one."""
+        """Whether the subtraction at this place is. If that is unclear, all those from a number in its statement."""
+        if self._at(location, ast.BinOp):
+            return self.terms(location)[0] == "1"
         return {left.value for left in self._minuends(location) if isinstance(left, ast.Constant)} == {1}
 
     def _minuends(self, location: Location | None) -> list[ast.expr]:

@@ -103,7 +103,7 @@ def describe_call(call: Invocation) -> str:
         return f"{call.values[0].shape[1]} heads" + ", causal" * bool(call.get(5, "is_causal"))
     if call.name == "multi_head_attention_forward":
         return f"{call.get(4, 'num_heads')} heads"
-    is_a_power = call.name == "pow" and call.function.__name__ != "__rpow__"  # unlike `2 ** x`
+    is_a_power = call.name in ("pow", "pow_") and call.function.__name__ != "__rpow__"  # unlike `2 ** x`
     if is_a_power and isinstance(exponent := call.get(1, "exponent"), int | float):
         return f"{exponent:g}"
     if call.name == "pad":
