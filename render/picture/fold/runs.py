@@ -109,6 +109,8 @@ class Runs:
         if is_apart or not (twins := twins_of_turns(ranges, layers)):
             return None
         first = self._block([part for turn in turns[:size] for part in turn])
+        if first.copies > 1:  # a part has only one count
+            return None
         run = replace(first, name="", stop=ranges[-1].stop, copies=len(ranges))
         run.lengths, run.twins = list(map(len, ranges)), twins
         run.parallel = are_side_by_side(ranges, layers)
