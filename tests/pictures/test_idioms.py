@@ -216,6 +216,23 @@ def test_two_values_that_feed_most_blocks_meet_and_run_on_as_one_line():
     assert sum(link.source == bundle for link in view.links) == 5
 
 
+class Guided(Denoiser):
+    def __init__(self):
+        super().__init__()
+        self.mixer = Conditioned(8, True)
+        self.mixer.a, self.mixer.b = nn.Linear(8, 8), nn.Linear(8, 8)
+
+    def forward(self, x, time, text):
+        return super().forward(x, self.mixer(time, time, text), text)
+
+
+def test_a_value_that_also_feeds_the_other_one_keeps_its_own_line():
+    view = figure(Guided(), dict.fromkeys(("x", "time", "text"), "f32[batch, 8]"), depth=0)
+    assert ("text", "mixer") in [link[:2] for link in view.links] or "text" in "".join(
+        b.tag for b in view.boxes
+    )
+
+
 class Block(nn.Module):
     def __init__(self):
         super().__init__()

@@ -176,7 +176,7 @@ def _with_conditioning_bundled(view: View) -> View:
         return view
     bundle = Box(" and ".join(buses), "layer", None, "Conditioning", family="input", compact=True)
     last = max(at for at, box in enumerate(view.boxes) if box.id in buses)
-    if any(box.id in targets for box in view.boxes[:last]):
+    if any(box.id in targets for box in view.boxes[: last + 1]):
         return view
     boxes = [box._replace(narrow=True) if box.id in buses else box for box in view.boxes]
     links = [link for link in view.links if link.source not in buses]

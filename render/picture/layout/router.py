@@ -87,7 +87,7 @@ class Router:
                         self._page.labels[link.source, link.label] = self._label(link.label, route)
 
     def _loop(self, id: str) -> list[Point] | None:
-        """Out of a box and straight back in, at the side that has the fewest lines."""
+        """Out of a box and straight back in, at the side that has no heading and the fewest lines."""
         page = self._page
         loops = []
         for upright in self._upright, not self._upright:
@@ -98,7 +98,8 @@ class Router:
                 route = points if upright else [(y, x) for x, y in points]
                 room = between(route[0], route[2]).inset(-3)
                 if not any(room.overlaps(each) for other, each in page.boxes.items() if other != id):
-                    loops.append((sum(room.overlaps(line.inset(-1)) for line, _ in self._lines), route))
+                    crossed = sum(room.overlaps(line.inset(-1)) for line, _ in self._lines)
+                    loops.append(((any(map(room.overlaps, page.headings.values())), crossed), route))
         return min(loops, key=lambda each: each[0])[1] if loops else None
 
     def _note(self, link: Link, route: list[Point]) -> None:
