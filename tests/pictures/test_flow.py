@@ -351,3 +351,22 @@ def with_two_subtractions(self, x):
 
 def test_only_a_subtraction_from_one_is_called_so():
     assert titles(figure(model(with_two_subtractions, layers=linears(2)), TOKENS)).count("1 − x") == 1
+
+
+def with_every_tap(self, x):
+    taps = [x]
+    for layer in self.layers:
+        taps.append(layer(taps[-1]))
+    return self.head(torch.cat(taps, 1))
+
+
+@pytest.mark.parametrize("style", ["compact", "detailed"])
+def test_a_join_with_fewer_arrows_than_values_counts_them(style):
+    net = model(with_every_tap, layers=nn.ModuleList(Residual() for _ in range(5)), head=conv(48))
+    report = mv.check(net, "f32[batch, 8, 32, 32]", witness=False)._report
+    view = Picture(report, Options(style=style, depth=0)).view
+    assert any("of 6 tensors" in (*box.aside.split(" · "), *box.details) for box in view.boxes)
+
+
+def test_a_block_keeps_its_models_name_if_the_rest_is_a_plain_layer():
+    assert class_title("SplineLinear", "Spline") == "Spline linear"

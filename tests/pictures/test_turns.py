@@ -282,3 +282,24 @@ def only_activations(self, x):
 
 def test_a_long_row_of_activations_is_drawn():
     assert "Linear" in titles(figure(model(only_activations, layers=linears(1)), TOKENS))
+
+
+class Modulated(Holder):
+    def forward(self, x, time):
+        shift = self.modulation(time).tanh()[:, None] if self.modulation else None
+        h = self.layers[1](self.layers[0](x).relu()).relu()
+        return x + self.layers[2](h if shift is None else h + shift).relu()
+
+
+def with_some_modulated(self, x, time):
+    for block in self.blocks:
+        x = block(x, time)
+    return x
+
+
+def test_a_layer_of_some_blocks_is_not_put_down_to_a_shape_that_none_changes():
+    made = [Modulated(modulation=nn.Linear(4, 8) if n % 3 else None, layers=linears(3)) for n in range(5)]
+    net = model(with_some_modulated, blocks=nn.ModuleList(made))
+    view = figure(net, {"x": TOKENS, "time": "f32[batch, 4]"}, layout="insets")
+    said = " ".join(box.aside for box in view.boxes)
+    assert "in 3 of the 5 blocks" in said and "shape" not in said

@@ -74,13 +74,14 @@ class Layers:
 
     def arguments(self, group: str) -> dict[int, tuple[int, str]]:
         """For each layer whose value a module is called with, the place and the name of that parameter."""
-        found: dict[int, tuple[int, str]] = {}
+        found: dict[int, list[tuple[int, str]]] = {}
         groups = self.report.model.groups
         for at, (name, id) in enumerate(groups[group].arguments if group in groups else ()):
             sources = [id] if id in self.numbers else [source for source, _ in self._bridged.get(id, ())]
             if len(set(sources)) == 1:
-                found.setdefault(self.numbers[sources[0]], (at, name))
-        return found
+                found.setdefault(self.numbers[sources[0]], []).append((at, name))
+        # Of the parts of a split, nothing says which parameter takes which.
+        return {n: first for n, (first, *more) in found.items() if not (more and self.kind(n) in SPLITS)}
 
     def kind(self, number: int) -> str:
         return self.entries[number].node.op.kind.lower()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 
 from modelviz.render.picture.view import Box, Link, View, frames_around
@@ -36,6 +36,22 @@ def with_faults_traced(view: View, blame: Sequence[tuple[str, str]]) -> View:
             marked.add(onward[cause])
             cause = onward[cause].target
     return view._replace(links=tuple(link._replace(faulty=link in marked) for link in view.links))
+
+
+def with_bundles_counted(view: View) -> View:
+    """A concatenation that takes more values than it has arrows says how many, as when a closed block gives several."""
+    arrows = Counter(link.target for link in (*view.links, *view.returns))
+
+    def counted(box: Box) -> Box:
+        is_a_join = box.family == "shape" and box.title.lower() in ("cat", "concat", "stack")
+        if not (is_a_join and 0 < arrows[box.id] < box.operands > 2) or box.aside.startswith("of "):
+            return box
+        said = f"of {box.operands:,} tensors"
+        if box.compact:
+            return box._replace(aside=" · ".join(filter(None, [said, box.aside])))
+        return box._replace(details=(*box.details, said))
+
+    return view._replace(boxes=tuple(map(counted, view.boxes)))
 
 
 def with_forks(view: View) -> View:

@@ -356,7 +356,9 @@ def _with_joins_merged(view: View) -> View:
                 if k[:2] != link[:2]
             ]
             aside = "" if is_a_sum else second.aside
-            boxes[second.id] = second._replace(nodes=first.nodes + second.nodes, aside=aside)
+            boxes[second.id] = second._replace(
+                nodes=first.nodes + second.nodes, aside=aside, operands=first.operands + second.operands - 1
+            )
             del boxes[first.id]
     return view._replace(boxes=tuple(boxes.values()), links=tuple(links))
 

@@ -10,7 +10,12 @@ from modelviz.render.picture.fold.edges import Edges
 from modelviz.render.picture.fold.equal_boxes import with_equal_boxes_joined
 from modelviz.render.picture.fold.faults import Faults
 from modelviz.render.picture.fold.layers import Feed
-from modelviz.render.picture.fold.links import TO_EVERY_BLOCK, with_faults_traced, with_forks
+from modelviz.render.picture.fold.links import (
+    TO_EVERY_BLOCK,
+    with_bundles_counted,
+    with_faults_traced,
+    with_forks,
+)
 from modelviz.render.picture.fold.merges import Merges
 from modelviz.render.picture.fold.outline import Outline
 from modelviz.render.picture.fold.parts import Part
@@ -151,6 +156,7 @@ class Views:
         )
         view = simplified(view, is_whole=not inset) if is_a_figure else view
         view = with_states(view) if is_a_figure and not inset else view
+        view = view if self._is_native else with_bundles_counted(view)
         if self._has_tags:
             sums = (unit_of[number] for number in self.edges.running_sums)
             outside = [

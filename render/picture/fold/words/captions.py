@@ -195,6 +195,8 @@ class Captions:
             details += ["with a constant"] * self._layers.has_a_constant_operand(part.start)
         counts = said.marks if "params" in self._hide else said.counts
         details += ["in parallel" * part.parallel, *self._of_copies(part), *counts, *said.sharing]
+        if copies > part.copies > 1:  # the title counts the blocks inside each copy
+            details = [re.sub(" each$", f" for each {copies // part.copies:,}", word) for word in details]
         brief += [*self._dilations(part), *said.marks, *said.sharing]
         return Caption(title, list(filter(None, details)), list(filter(None, brief)), copies)
 
@@ -380,6 +382,7 @@ class Captions:
             return [clipped(part.name)] if self._model.dialect.is_native else []
         few = few_layers(part, self._layers) if is_container(part.kind) and " + " not in part.title else []
         each = " each" * (part.copies > 1 and not part.is_called_again and not self._model.dialect.is_native)
+        each = " in the first" if len(set(part.lengths)) > 1 else each
         return few or [size_in_words(part, self._layers) + each]
 
     def _operation(self, entry: NodeReport, title: str) -> str:

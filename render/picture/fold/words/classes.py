@@ -115,7 +115,7 @@ def class_title(kind: str, model: str = "") -> str:
     ):
         return f"{_OF_A_LIBRARY.sub('', model)} block"
     family, words = without_model(kind, model)
-    is_general = words in (["Conv"], ["Transformer", "Block"], ["Transformer", "Layer"])
+    is_general = words in (["Conv"], ["Linear"], ["Transformer", "Block"], ["Transformer", "Layer"])
     if not words or is_general or (len(words) == 1 and (len(words[0]) < 3 or words[0].lower() in _BARE)):
         is_words = all(re.fullmatch(r"[A-Z][a-z]{3,}", word) for word in _class_words(family))
         is_words = is_words and not (words and _OF_A_LIBRARY.search(model))  # whose family is a proper name

@@ -236,10 +236,15 @@ def _any_of(choices: Sequence[str]) -> str:
 
 
 def _keeps_the_shape(block: range, layers: Layers) -> bool:
-    """Whatever the order of the axes."""
-    ends = (*layers.feeds(block[0])[:1], (block[-1], 0))
-    values = (value for number, index in ends for value in layers.entries[number].result.outputs[index:][:1])
-    return len({tuple(sorted(map(str, value.shape or ()))) for value in values}) == 1
+    """Whether it gives the shape of a value that it takes, whatever the order of the axes."""
+
+    def sizes(number: int, index: int) -> set[tuple[str, ...]]:
+        values = layers.entries[number].result.outputs[index:][:1]
+        return {tuple(sorted(map(str, value.shape or ()))) for value in values}
+
+    entering = {feed for number in block for feed in layers.feeds(number) if feed[0] < block.start}
+    leaving = [sizes(n, 0) for n in block if n == block[-1] or layers.last_use[n] >= block.stop]
+    return not entering or any(sizes(*feed) in leaving for feed in entering)
 
 
 def _is_a_shortcut(number: int, layers: Layers) -> bool:
