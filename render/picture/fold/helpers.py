@@ -9,7 +9,7 @@ from itertools import groupby
 
 from modelviz.graphlib.base.diagnostics import Location
 from modelviz.graphlib.base.patterns import lazy_pattern
-from modelviz.render.picture.fold.layers import SCALES, STEPS, Layers
+from modelviz.render.picture.fold.layers import SCALES, STEPS, SUMS_BY_INDEX, Layers
 from modelviz.render.picture.fold.parts import Part
 from modelviz.render.picture.fold.words.names import is_telling
 from modelviz.render.picture.fold.words.operations import known
@@ -88,7 +88,7 @@ class Helpers:
     def _helper(self, part: Part) -> ast.FunctionDef | None:
         if part.children or self._layers.family(part.start) == "input":
             return None
-        is_a_sum = self._layers.kind(part.start) in ("index_add", "scatter_add")  # as in a softmax over edges
+        is_a_sum = self._layers.kind(part.start) in SUMS_BY_INDEX  # as in a softmax over edges
         if self._layers.entries[part.start].node.label not in (None, *SCALES, *STEPS) and not is_a_sum:
             return None
         function = self._layers.source.function(self._layers.entries[part.start].node.location)

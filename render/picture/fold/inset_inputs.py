@@ -40,14 +40,13 @@ def entering_boxes(
         names = ["Inputs"] if len(values) > _MOST_INPUTS else _names(values, view, is_repeated)
     keys = [(name, value.source, value.shape) for name, value in zip(names, values)]
     places = [keys.index(key) if keys.count(key) > 2 else at for at, key in enumerate(keys)]
+    drawn = {at: names[at] for at in places}
+    counts = Counter(drawn.values())
     boxes = [
-        Box(f"{frame} {at}", "layer", frame, names[at], family="input", is_input=True, compact=view.compact)
-        for at in dict.fromkeys(places)
-    ]
-    counts = Counter(box.title for box in boxes)
-    boxes = [
-        box._replace(aside="×".join(values[at].shape[1:]) * (counts[box.title] > 1))
-        for at, box in zip(dict.fromkeys(places), boxes)
+        Box(
+            f"{frame} {at}", "layer", frame, name, family="input", is_input=True, compact=view.compact
+        )._replace(aside="×".join(values[at].shape[1:]) * (counts[name] > 1))
+        for at, name in drawn.items()
     ]
     ids = {(k.source, k.label): f"{frame} {places[min(at, len(places) - 1)]}" for at, k in enumerate(values)}
     links = [

@@ -18,6 +18,7 @@ from modelviz.graphlib.shapes.tensor import Tensor
 from modelviz.render.picture.fold.source_names import SourceNames
 
 SPLITS = ("chunk", "split", "tensor_split", "unbind")
+SUMS_BY_INDEX = ("index_add", "scatter_add")
 SCALES = "Learned scale", "LayerScale"
 """The labels of a product with a weight: anywhere, and before a residual sum."""
 BLEND = "Blend"

@@ -61,8 +61,8 @@ def _is_a_unit(block: Part, layers: Layers) -> bool:
 def _is_a_formula(block: Part, layers: Layers) -> bool:
     """Whether it is mostly one long stretch of arithmetic, and its only weights are operands."""
     bundles = (c.period for c in block.children if c.found and c.stands_for == "arithmetic")
-    kinds = {layers.kind(n) for n in block.ranges[0] if layers.weighs(n)}
-    return kinds == {"parameter"} and 2 * max(bundles, default=0) > block.period >= _LARGE
+    is_long = 2 * max(bundles, default=0) > block.period >= _LARGE
+    return is_long and {layers.kind(n) for n in block.ranges[0] if layers.weighs(n)} == {"parameter"}
 
 
 class Outline:

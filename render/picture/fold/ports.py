@@ -93,15 +93,12 @@ class Ports:
     def _parts_of_a_split(self, split: int, targets: dict[Feed, set[int]]) -> dict[Feed, str]:
         """On one forked line, several boxes would seem to take the same part. Equal layers are one stack."""
         layers, takers = self._layers, list(targets.values())
-        users = (
-            n
-            for n in range(split + 1, layers.last_use[split] + 1)
-            if layers.feeds(n)[:1] in ([f] for f in targets)
-        )
-        ops = Counter(layers.entries[n].node.op.describe() for n in users if layers.weighs(n))
-        is_unclear = len(set().union(*takers)) > 2 and _are_disjoint(takers) and 1 < len(takers) < MOST_SHAPES
-        is_unclear = is_unclear and max(ops.values(), default=0) < 3
-        return {feed: f"{PART}{feed[1] + 1}" for feed in targets if is_unclear}
+        if not (len(set().union(*takers)) > 2 and _are_disjoint(takers) and 1 < len(takers) < MOST_SHAPES):
+            return {}
+        later = filter(layers.weighs, range(split + 1, layers.last_use[split] + 1))
+        users = (n for n in later if any(feed in targets for feed in layers.feeds(n)[:1]))
+        ops = Counter(layers.entries[n].node.op.describe() for n in users)
+        return {feed: f"{PART}{feed[1] + 1}" for feed in targets if max(ops.values(), default=0) < 3}
 
     def bundled(self, part: Part, feeds: Collection[Feed]) -> list[str]:
         """The variables of a few values of unequal shape that leave a closed block on one edge."""

@@ -6,11 +6,10 @@ import re
 from itertools import islice, permutations
 
 from modelviz.graphlib.ir.report import Edge, NodeReport
-from modelviz.render.picture.fold.layers import SPLITS, flowing_into
+from modelviz.render.picture.fold.layers import SPLITS, SUMS_BY_INDEX, flowing_into
 from modelviz.render.picture.fold.tidy.draft import Draft, line_of
 
 _MOST_STEPS = 60
-_SUMS = ("index_add", "scatter_add")
 _LOOK_UPS = ("getitem", "index_select")
 
 
@@ -20,7 +19,7 @@ def name_message_passing(draft: Draft) -> None:
         if entry.node.plumbing or entry.node.label or not (way := _way_to_combine(draft, entry)):
             continue
         given = entry.edges[-2:]
-        targets, sent = given if entry.node.op.kind in _SUMS else reversed(given)
+        targets, sent = given if entry.node.op.kind in SUMS_BY_INDEX else reversed(given)
         if not (graph := _graph_behind(draft, targets)):
             continue
         messages = draft.nodes[draft.origin(sent).source]
@@ -58,7 +57,7 @@ def _join_sums_over_hops(draft: Draft) -> None:
 
 
 def _way_to_combine(draft: Draft, entry: NodeReport) -> str:
-    if entry.node.op.kind in _SUMS:
+    if entry.node.op.kind in SUMS_BY_INDEX:
         return "sum" * (len(entry.edges) == 3 and draft.is_constant(entry.edges[0].source))
     found = re.fullmatch("(Sum|Mean|Max|Min)Aggregation", entry.node.op.kind)
     return found[1].lower() if found and len(entry.edges) == 2 else ""
@@ -107,7 +106,7 @@ def _comes_from_degrees(draft: Draft, weights: Edge, graph: str) -> bool:
     """Whether they are worked out from the graph alone, by dividing by a count at each node."""
     divisors = (edge for each in _steps_to(draft, weights) for edge in _divisors(draft, each))
     kinds = {each.node.op.kind for edge in divisors for each in _steps_to(draft, edge)}
-    return bool(kinds & {*_SUMS, "bincount"}) and _graph_behind(draft, weights) == graph
+    return bool(kinds & {*SUMS_BY_INDEX, "bincount"}) and _graph_behind(draft, weights) == graph
 
 
 def _divisors(draft: Draft, entry: NodeReport) -> tuple[Edge, ...]:

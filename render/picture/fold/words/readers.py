@@ -262,7 +262,7 @@ class Readers:
     def held(self, part: Part) -> Counter[str]:
         """The blocks in one copy of it, by class. A stage inside it counts as what that holds."""
         counts: Counter[str] = Counter()
-        least = min(LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
+        least = _least_in_a_block_of(part)
         for child in part.children:
             if child.role in ATTENTIONS:
                 counts[child.role] += child.copies
@@ -302,6 +302,8 @@ class Readers:
         groups = {
             id for entry in layers.entries[part.start : part.stop] for id in layers.path(entry.node.group)
         }
+        if all(id == uncalled(id) for id in groups):
+            return held
         modules = Counter(layers.report.model.groups[id].kind for id in groups if id == uncalled(id))
         blocks = (
             each for each in part.walk() if each.children and not (each.found or is_container(each.kind))
@@ -309,8 +311,7 @@ class Readers:
         most: Counter[str] = Counter()
         for kind, title in {each.kind: self.class_of(each) for each in blocks if modules[each.kind]}.items():
             most[title] += modules[kind]
-        has_calls = any(id != uncalled(id) for id in groups)
-        return Counter({title: min(n, most[title] or n) for title, n in held.items()}) if has_calls else held
+        return Counter({title: min(n, most[title] or n) for title, n in held.items()})
 
     def _is_a_stage(self, part: Part) -> bool:
         is_a_class = not is_container(part.kind) and (part.copies > 1 or joins(part, self._layers) > 0)
@@ -345,7 +346,7 @@ class Readers:
             return Words(level_title(part, self._layers), copies=copies)
         if len(held) == 1:
             ((kind, count),) = held.items()
-            least = min(LEAST_IN_A_BLOCK, max(child.period for child in part.children))
+            least = _least_in_a_block_of(part)
             others = [c for c in part.children if c.is_chain or not c.children or c.period < least]
             own = sum(self._layers.family(c.start) == "weights" for c in others)
             if (copies > 1 and own) or (part.found and own > (not joins(part, self._layers))):
@@ -429,6 +430,11 @@ def _unnumbered(title: str) -> str:
     if re.fullmatch(r"\w+\.\d+", title):
         return "Stage" if title.startswith("stage") else "Block"
     return title[:1].upper() + title[1:]
+
+
+def _least_in_a_block_of(part: Part) -> int:
+    """How many layers one of its children needs to count as a block."""
+    return min(LEAST_IN_A_BLOCK, max((child.period for child in part.children), default=0))
 
 
 def _is_mostly_blocks(part: Part) -> bool:
